@@ -22,6 +22,18 @@ enum {
     HLO2PTX_LAUNCH, /* the kernel, with one pointer for each buffer */
     HLO2PTX_COPY,   /* the first buffer to the second, unless they are one */
     HLO2PTX_CALL,   /* the application's function at the call site that `kernel` numbers */
+
+    /* Since version 2. A collective's buffers are its operands, then a result for each, and it has
+     * a transfer for each pair, from the row that `kernel` numbers on. They all have the same
+     * groups. It runs on the run's own stream, when no other is in flight; or it starts on a second
+     * stream, after all that was submitted before it, and its buffers are its own until it is
+     * awaited. */
+    HLO2PTX_COLLECTIVE,
+    HLO2PTX_START_COLLECTIVE,
+
+    /* The run's stream waits for the start whose command `kernel` numbers, and so for all earlier
+     * ones. It has no buffers. Nothing is in flight where a stub's call ends. */
+    HLO2PTX_AWAIT_COLLECTIVE,
 };
 
 typedef struct {
@@ -70,6 +82,33 @@ typedef struct {
     const char *const *attributes;
 } hlo2ptx_call_site;
 
+/* Disjoint lists of ranks; but a permutation's are pairs of a source and a target, and may meet. */
+typedef struct {
+    int64_t count;
+    const int64_t *sizes, *members; /* the members of each in turn */
+} hlo2ptx_groups;
+
+/* An array has a part for each member of its group, in their order, where that is said. A rank that
+ * is in no group of a broadcast, or is no target of a permutation, gets zeros. For the other kinds,
+ * every rank is in a group. Only an all-reduce may work in place. */
+enum {
+    HLO2PTX_ALL_REDUCE,
+    HLO2PTX_ALL_GATHER,     /* into parts */
+    HLO2PTX_REDUCE_SCATTER, /* from parts */
+    HLO2PTX_ALL_TO_ALL,     /* from parts into parts */
+    HLO2PTX_BROADCAST,      /* from a group's first member */
+    HLO2PTX_PERMUTE,
+};
+
+typedef struct {
+    int64_t kind;
+    int64_t groups; /* a position in the variant's table */
+
+    /* Of the two kinds that reduce: an ncclDataType_t, its size, and an ncclRedOp_t. The others
+     * move bytes, and have those of ncclUint8. */
+    int64_t type, element_bytes, reduction;
+} hlo2ptx_transfer;
+
 enum {
     HLO2PTX_COMMANDS, /* `count` of them from `first` on */
     HLO2PTX_BODY,     /* the steps inside it, in order */
@@ -109,6 +148,13 @@ typedef struct hlo2ptx_variant {
     int64_t step_count;
     const hlo2ptx_step *steps;
     const int64_t *read_counts; /* for each command: how many of its first buffers it only reads */
+
+    /* Since version 2. */
+    int64_t rank_offset; /* where among the constants the load puts the rank, as a u32; or -1 */
+    int64_t transfer_count;
+    const hlo2ptx_transfer *transfers;
+    int64_t groups_count;
+    const hlo2ptx_groups *const *groups;
 } hlo2ptx_variant;
 
 /* What a stub calls. The runner keeps a run's first failure, after which nothing is submitted

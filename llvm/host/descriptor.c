@@ -84,6 +84,9 @@ static LLVMValueRef describe_array(descriptor_writer *self, const signature_arra
     words[AT(hlo2ptx_array, layout)] = STORE_ITEMS(self, layout);
     words[AT(hlo2ptx_array, bytes)] = number(self, array->bytes);
     words[AT(hlo2ptx_array, alias)] = number(self, array->alias);
+    words[AT(hlo2ptx_array, whole_rank)] = number(self, rank);
+    words[AT(hlo2ptx_array, whole_sizes)] = STORE_ITEMS(self, shape->sizes);
+    words[AT(hlo2ptx_array, starts)] = number(self, 0);
     return store_words(self, words, COUNT_OF(words));
 }
 
@@ -235,6 +238,11 @@ static LLVMValueRef describe_variant(descriptor_writer *self, const host_entry *
     words[AT(hlo2ptx_variant, step_count)] = number(self, stub.steps.count);
     words[AT(hlo2ptx_variant, steps)] = STORE_ITEMS(self, stub.steps);
     words[AT(hlo2ptx_variant, read_counts)] = STORE_ITEMS(self, stub.read_counts);
+    words[AT(hlo2ptx_variant, rank_offset)] = number(self, -1);
+    words[AT(hlo2ptx_variant, transfer_count)] = number(self, 0);
+    words[AT(hlo2ptx_variant, transfers)] = number(self, 0);
+    words[AT(hlo2ptx_variant, groups_count)] = number(self, 0);
+    words[AT(hlo2ptx_variant, groups)] = number(self, 0);
     return store_words(self, words, COUNT_OF(words));
 }
 
@@ -294,7 +302,9 @@ LLVMValueRef emit_descriptor(ir_builder *ir, const host_program *program, LLVMVa
         entries[i] = describe_entry(self, &program->entries.items[i]);
 
     WORDS(hlo2ptx_program, words);
-    words[AT(hlo2ptx_program, abi_version)] = number(self, HLO2PTX_ABI_VERSION);
+    words[AT(hlo2ptx_program, abi_version)] = number(self, 1);
+    words[AT(hlo2ptx_program, rank_count)] = number(self, 1);
+    words[AT(hlo2ptx_program, weight_sources)] = number(self, 0);
     words[AT(hlo2ptx_program, name)] = store_string(self, program->name);
     words[AT(hlo2ptx_program, entry_count)] = number(self, program->entries.count);
     words[AT(hlo2ptx_program, entries)] = store_words(self, entries, program->entries.count);

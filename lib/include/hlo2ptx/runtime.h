@@ -14,7 +14,7 @@ extern "C" {
 #endif
 
 /* A runtime runs the objects of its own version and of every earlier one. */
-#define HLO2PTX_ABI_VERSION 1
+#define HLO2PTX_ABI_VERSION 2
 
 /* Of every array in device memory, and of the workspace, in bytes. */
 #define HLO2PTX_ALIGNMENT 16
@@ -29,7 +29,9 @@ typedef enum {
     HLO2PTX_OUT_OF_MEMORY = 5,
     HLO2PTX_DEVICE_ERROR = 6, /* any other failure of the driver, or a fault in a kernel */
     HLO2PTX_BAD_WEIGHTS = 7,  /* they cannot be read, or are not what was compiled for */
-    HLO2PTX_CALL_FAILED = 8   /* for a custom call to return, if no other suits */
+    HLO2PTX_CALL_FAILED = 8,  /* for a custom call to return, if no other suits */
+    HLO2PTX_NO_NCCL = 9,      /* the program needs NCCL, which is missing or too old */
+    HLO2PTX_NCCL_ERROR = 10   /* a failure of NCCL, or of another rank's load */
 } hlo2ptx_status;
 
 /* Why the calling thread's last failed call failed, and what to do. Empty if none has. */
@@ -65,10 +67,20 @@ typedef struct {
     void *user; /* for those three, and for custom calls */
 
     int64_t no_graphs; /* not 0: launch kernels singly, as HLO2PTX_GRAPHS=off does */
+
+    /* For a program of several ranks, each of which has an instance on a device of its own. If it
+     * has collectives, all ranks load it at once, each with its ncclComm_t, and run it alike. If
+     * it has none, a rank and the number of ranks may stand in for that, and NCCL is not needed. */
+    void *communicator;
+    int64_t rank, rank_count;
+    const char *nccl; /* the library that made the communicator, if it is not libnccl.so.2 */
 } hlo2ptx_options;
 
+/* clang-format off */
 #define HLO2PTX_DEFAULT_OPTIONS \
-    {sizeof(hlo2ptx_options), 0, NULL, NULL, NULL, 0, NULL, NULL, 0, NULL, NULL, NULL, NULL, 0}
+    {sizeof(hlo2ptx_options), 0, NULL, NULL, NULL, 0, NULL, NULL, 0, NULL, NULL, NULL, NULL, 0, \
+     NULL, 0, 0, NULL}
+/* clang-format on */
 
 /* A parameter, a result or a weight. */
 typedef struct {
@@ -80,6 +92,13 @@ typedef struct {
     const int64_t *layout; /* the dimensions, from the fastest varying to the slowest */
     int64_t bytes;
     int64_t alias; /* the position of the array that it may share memory with, or -1 */
+
+    /* Since ABI version 2. The fields above describe what one rank holds, which is a box of a whole
+     * array. The whole may have one more dimension, at the front, along which ranks' arrays are
+     * stacked. `starts` has the box's first index for each rank in turn, `whole_rank` numbers each;
+     * or it is NULL, and every rank holds all. */
+    int64_t whole_rank;
+    const int64_t *whole_sizes, *starts;
 } hlo2ptx_array;
 
 /* One compiled module. */
@@ -104,6 +123,10 @@ typedef struct {
     int64_t weight_bytes;                /* on the device */
     const void *weight_data;             /* NULL if they are external */
     const struct hlo2ptx_weight *weight_places;
+
+    /* Since ABI version 2. A program of one rank needs nothing of that version, and so says 1. */
+    int64_t rank_count;
+    const int64_t *weight_sources; /* where each weight's whole array starts in `weight_data` */
 } hlo2ptx_program;
 
 /* A program loaded on one device, with its constants and its workspace. */
