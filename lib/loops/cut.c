@@ -1,6 +1,9 @@
 /* A part is built on demand from the results back. An array that has the axis is rebuilt with one
  * position along it. So is a common array of which only that is read, as far back as its dimensions
- * are tied; there it is sliced. Every tuple gains the position as its last element. */
+ * are tied; there it is sliced. Every tuple gains the position as its last element.
+ *
+ * A common value that rounds must not be built in two forms, which might differ. One that turns out
+ * to be wanted so is noted, and the part is built again with that value whole. */
 #include "loops/cut.h"
 
 #include "hlo/query.h"
@@ -9,9 +12,16 @@
 #include "loops/region.h"
 #include "passes/state.h"
 
+/* What all attempts at a part have in common. */
+typedef struct {
+    map is_whole; /* has the instructions that are only ever sliced */
+    bool has_grown;
+} shared_values;
+
 /* The rebuilding of one computation. */
 typedef struct {
     const loop_axis *axis;
+    shared_values *shared;
     hlo_builder builder;
     map built; /* from an instruction and a dimension, or NO_AXIS for all of it */
     hlo_instruction *position;
@@ -76,6 +86,7 @@ static hlo_computation *build_called(const cutter *outer, const hlo_instruction 
                                      const hlo_computation *original, const hlo_shape *argument)
 {
     cutter cutting = {outer->axis,
+                      outer->shared,
                       hlo_builder_for_new(&outer->builder, original->name),
                       {.memory = outer->axis->memory}};
     hlo_instruction *parameter = hlo_parameter(&cutting.builder, argument);
@@ -109,6 +120,25 @@ static hlo_instruction *build_control(cutter *cutting, const hlo_instruction *co
 
 /* Arrays */
 
+static bool is_whole(const cutter *cutting, const hlo_instruction *original)
+{
+    const hlo_instruction *maker = maker_of((hlo_instruction *)original);
+    return MAP_GET(&cutting->shared->is_whole, maker);
+}
+
+static void note_other_forms(const cutter *cutting, const hlo_instruction *original)
+{
+    if (!copies_may_differ(original) || is_whole(cutting, original))
+        return;
+    for (int dimension = NO_AXIS; dimension < index_sizes(original).count; dimension++) {
+        const slot key = {original, dimension};
+        if (MAP_GET(&cutting->built, key)) {
+            *MAP_SLOT(&cutting->shared->is_whole, original) = cutting->shared;
+            cutting->shared->has_grown = true;
+        }
+    }
+}
+
 static hlo_instruction *build_anew(cutter *cutting, const hlo_instruction *original, int dimension)
 {
     hlo_builder *builder = &cutting->builder;
@@ -133,7 +163,7 @@ static hlo_instruction *build_anew(cutter *cutting, const hlo_instruction *origi
         for (int i = 0; i < original->operands.count; i++)
             ties[i] = is_any ? axis_of_array(cutting->axis, hlo_operand(original, i)) : NO_AXIS;
     } else if (original->opcode != HLO_IOTA && !hlo_is_unfilled(original) &&
-               (is_slot || !find_ties(original, dimension, ties))) {
+               (is_slot || is_whole(cutting, original) || !find_ties(original, dimension, ties))) {
         return slice_at_position(cutting, build(cutting, original, NO_AXIS), dimension);
     }
     return build_tied(cutting, original, dimension, ties);
@@ -149,19 +179,22 @@ static hlo_instruction *build(cutter *cutting, const hlo_instruction *original, 
     const slot key = {original, dimension};
     hlo_instruction *built = MAP_GET(&cutting->built, key);
     if (!built) {
+        note_other_forms(cutting, original);
         built = build_anew(cutting, original, dimension);
         *MAP_SLOT(&cutting->built, key) = built;
     }
     return built;
 }
 
-/* Replaces the entry with its part, unless some instruction cannot be rebuilt. */
-static bool cut_along(hlo_module *module, const loop_axis *axis, loop_cut *cut)
+/* NULL if some instruction cannot be rebuilt. */
+static hlo_computation *build_part(hlo_module *module, const loop_axis *axis, shared_values *shared,
+                                   loop_cut *cut)
 {
     const hlo_computation *whole = module->entry;
     diagnostic error = {0};
     const hlo_builder outer = hlo_builder_at(whole->root, &error);
-    cutter cutting = {axis, hlo_builder_for_new(&outer, whole->name), {.memory = axis->memory}};
+    cutter cutting = {
+        axis, shared, hlo_builder_for_new(&outer, whole->name), {.memory = axis->memory}};
     FOR_EACH (parameter, &whole->parameters)
         hlo_parameter(&cutting.builder, (*parameter)->shape);
     cutting.position = hlo_parameter(&cutting.builder, &(hlo_shape){HLO_S32});
@@ -175,8 +208,20 @@ static bool cut_along(hlo_module *module, const loop_axis *axis, loop_cut *cut)
     }
     cutting.builder.computation->root = hlo_tuple(&cutting.builder, results);
     cut->dimensions = (hlo_list){dimensions, results.count};
-    TRY(!error.failed);
-    module->entry = cutting.builder.computation;
+    return error.failed ? NULL : cutting.builder.computation;
+}
+
+/* Replaces the entry with its part, if it can. */
+static bool cut_along(hlo_module *module, const loop_axis *axis, loop_cut *cut)
+{
+    shared_values shared = {{.memory = axis->memory}};
+    hlo_computation *part;
+    do {
+        shared.has_grown = false;
+        part = build_part(module, axis, &shared, cut);
+        TRY(part);
+    } while (shared.has_grown);
+    module->entry = part;
     return true;
 }
 

@@ -27,6 +27,12 @@ typedef struct {
     hlo_instruction **values; /* likewise: before the loop, and lifted if scanned */
 } lifter;
 
+static bool is_small_enough(const lifter *lifting, const hlo_instruction *step, behaviour kind)
+{
+    return hlo_shape_bytes(step->shape) <=
+           MOST_LIFTED_BYTES / (kind == SCANNED ? lifting->trips : 1);
+}
+
 static bool is_worth_lifting(const lifter *lifting, const hlo_instruction *dot)
 {
     const int64_t depth = hlo_list_product(hlo_list_pick(
@@ -34,7 +40,7 @@ static bool is_worth_lifting(const lifter *lifting, const hlo_instruction *dot)
     return lifting->behaviours[hlo_operand(dot, 0)->id] !=
                lifting->behaviours[hlo_operand(dot, 1)->id] &&
            depth >= LEAST_DEPTH && hlo_element_count(dot->shape) <= MOST_MULTIPLIES / depth &&
-           hlo_shape_bytes(dot->shape) <= MOST_LIFTED_BYTES / lifting->trips;
+           is_small_enough(lifting, dot, SCANNED);
 }
 
 /* Before core HLO, a clamp or select may have scalars, and a bitcast-convert another rank. */
@@ -186,9 +192,11 @@ static bool find_counter(const lifter *lifting, trip_counter *counter)
     return false;
 }
 
-static hlo_instruction *slice_of_trip(void *context, hlo_builder *builder, hlo_instruction *state,
-                                      hlo_instruction *lifted)
+static hlo_instruction *value_in_trip(void *context, hlo_builder *builder, hlo_instruction *state,
+                                      const hlo_instruction *step, hlo_instruction *lifted)
 {
+    if (hlo_rank(lifted) == hlo_rank(step)) /* it is the same on each */
+        return lifted;
     const trip_counter *counter = context;
     hlo_instruction *count = hlo_element(builder, state, counter->position), *starts[HLO_MAX_RANK];
     starts[0] =
@@ -214,14 +222,18 @@ hlo_instruction *batch_scanned_products(arena *scratch, hlo_builder *builder, hl
     const hlo_instructions order = hlo_post_order(scratch, body);
     FOR_EACH (step, &order) {
         lifting.behaviours[(*step)->id] = classify(&lifting, *step);
-        if ((*step)->opcode == HLO_DOT && lifting.behaviours[(*step)->id] == SCANNED) {
+        if ((*step)->opcode == HLO_DOT && lifting.behaviours[(*step)->id] == SCANNED)
             PUSH(scratch, &products, *step);
-            PUSH(scratch, &values, before_loop(&lifting, *step));
-        }
     }
+    if (products.count == 0)
+        return NULL;
+    const hlo_instructions passed = steps_to_pass(scratch, body, products);
+    FOR_EACH (step, &passed)
+        if (!is_small_enough(&lifting, *step, lifting.behaviours[(*step)->id]))
+            return NULL;
+    FOR_EACH (step, &passed)
+        PUSH(scratch, &values, before_loop(&lifting, *step));
     builder->origin = loop->origin;
-    return products.count
-               ? pass_into_loop(scratch, builder, loop,
-                                &(passed_values){products, values, slice_of_trip, &counter})
-               : NULL;
+    return pass_into_loop(scratch, builder, loop,
+                          &(passed_values){passed, values, value_in_trip, &counter});
 }

@@ -10,7 +10,6 @@
 typedef struct {
     bool is_invariant;
     bool is_costly;     /* itself, or something invariant that it is made from */
-    bool is_needed;     /* by something that is hoisted */
     int64_t read_bytes; /* of the largest array that it is made from */
 } step_facts;
 
@@ -69,24 +68,56 @@ static void copy_step(arena *scratch, hlo_builder *builder, const hlo_instructio
     values[step->id] = hlo_clone_instruction(builder->computation, step, operands.items);
 }
 
+/* These give a flag for each instruction of a body, by its id. */
+static bool *mark(arena *scratch, const hlo_computation *body, hlo_instructions steps)
+{
+    bool *is_marked = NEW_ARRAY(scratch, bool, body->id_limit);
+    FOR_EACH (step, &steps)
+        is_marked[(*step)->id] = true;
+    return is_marked;
+}
+
+static bool *mark_with_sources(arena *scratch, hlo_instructions order, hlo_instructions steps)
+{
+    bool *is_marked = mark(scratch, order.items[0]->parent, steps);
+    for (int i = order.count - 1; i >= 0; i--)
+        if (is_marked[order.items[i]->id])
+            FOR_EACH (operand, &order.items[i]->operands)
+                is_marked[(*operand)->id] = true;
+    return is_marked;
+}
+
+hlo_instructions steps_to_pass(arena *scratch, const hlo_computation *body, hlo_instructions steps)
+{
+    const hlo_instructions order = hlo_post_order(scratch, body);
+    const bool *is_made_before = mark_with_sources(scratch, order, steps);
+    const bool *is_passed = mark(scratch, body, steps);
+    bool *is_used_inside = NEW_ARRAY(scratch, bool, body->id_limit);
+    for (int i = order.count - 1; i >= 0; i--) {
+        hlo_instruction *step = order.items[i];
+        if (is_passed[step->id] || (is_made_before[step->id] && !is_used_inside[step->id]))
+            continue;
+        if (is_made_before[step->id] && copies_may_differ(step))
+            PUSH(scratch, &steps, step);
+        else
+            FOR_EACH (operand, &step->operands)
+                is_used_inside[(*operand)->id] = true;
+    }
+    return steps;
+}
+
 /* The values of the hoisted steps before the loop. */
 static hlo_instructions compute_before(arena *scratch, hlo_builder *builder,
                                        const hlo_instruction *loop, hlo_instructions order,
-                                       hlo_instructions hoisted, step_facts *facts)
+                                       hlo_instructions hoisted)
 {
-    FOR_EACH (step, &hoisted)
-        facts[(*step)->id].is_needed = true;
-    for (int i = order.count - 1; i >= 0; i--)
-        if (facts[order.items[i]->id].is_needed)
-            FOR_EACH (operand, &order.items[i]->operands)
-                facts[(*operand)->id].is_needed = true;
-
+    const bool *is_needed = mark_with_sources(scratch, order, hoisted);
     hlo_instruction **values =
         NEW_ARRAY(scratch, hlo_instruction *, loop->called.items[1]->id_limit);
     FOR_EACH (step, &order) {
         if ((*step)->opcode == HLO_PARAMETER)
             values[(*step)->id] = hlo_operand(loop, 0);
-        else if (facts[(*step)->id].is_needed)
+        else if (is_needed[(*step)->id])
             copy_step(scratch, builder, *step, values);
     }
     hlo_instructions results = {0};
@@ -110,7 +141,7 @@ static hlo_computation *widened(arena *scratch, hlo_builder *outer, const hlo_co
     FOR_EACH (step, &passed->steps) {
         hlo_instruction *value = hlo_element(&builder, state, old_count + added.count);
         values[(*step)->id] =
-            passed->use ? passed->use(passed->context, &builder, state, value) : value;
+            passed->use ? passed->use(passed->context, &builder, state, *step, value) : value;
         PUSH(scratch, &added, value);
     }
     const hlo_instructions order = hlo_post_order(scratch, old);
@@ -148,7 +179,11 @@ hlo_instruction *hoist_invariants(arena *scratch, hlo_builder *builder, hlo_inst
             PUSH(scratch, &hoisted, *step);
     if (hoisted.count == 0)
         return NULL;
+    hoisted = steps_to_pass(scratch, body, hoisted);
+    FOR_EACH (step, &hoisted)
+        if (hlo_shape_bytes((*step)->shape) > facts[(*step)->id].read_bytes)
+            return NULL;
 
-    const hlo_instructions values = compute_before(scratch, builder, loop, order, hoisted, facts);
+    const hlo_instructions values = compute_before(scratch, builder, loop, order, hoisted);
     return pass_into_loop(scratch, builder, loop, &(passed_values){hoisted, values});
 }

@@ -39,3 +39,14 @@ bool is_free_to_repeat(const hlo_instruction *instruction)
            (instruction->opcode == HLO_CONSTANT && hlo_is_array(instruction->shape) &&
             hlo_rank(instruction) == 0);
 }
+
+bool copies_may_differ(const hlo_instruction *instruction)
+{
+    TRY(hlo_opcode_is(instruction->opcode, HLO_ROUNDS));
+    for (int i = 0; i < hlo_result_count(instruction); i++) {
+        const hlo_type type = hlo_result_shape(instruction, i)->type;
+        if (hlo_is_float(type) || hlo_is_complex(type))
+            return true;
+    }
+    return false;
+}

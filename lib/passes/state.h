@@ -18,13 +18,21 @@ int state_position(const hlo_instruction *instruction);
 /* Does it cost nothing to make again: a scalar constant, an iota, or a broadcast of one? */
 bool is_free_to_repeat(const hlo_instruction *instruction);
 
+/* Might two copies of it differ? They might if it rounds: "rounding" settles each by its own users,
+ * and each sum has its own order. So a pass that comes before that must make such a value once. */
+bool copies_may_differ(const hlo_instruction *instruction);
+
+/* Some steps of a body are to be made before its loop, with all that they are made from. Returns
+ * them, followed by what else must be passed in because a copy that stayed behind might differ. */
+hlo_instructions steps_to_pass(arena *scratch, const hlo_computation *body, hlo_instructions steps);
+
 /* Values from before a loop that take the place of some steps of its body. */
 typedef struct {
     hlo_instructions steps, values;
 
     /* Makes what stands for a step, in the new body. If it is NULL, the value itself does. */
     hlo_instruction *(*use)(void *context, hlo_builder *builder, hlo_instruction *state,
-                            hlo_instruction *value);
+                            const hlo_instruction *step, hlo_instruction *value);
     void *context;
 } passed_values;
 
