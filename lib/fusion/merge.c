@@ -1,14 +1,7 @@
 #include "fusion/merge.h"
 
+#include "hlo/query.h"
 #include "hlo/tuple.h"
-
-bool is_inlined_everywhere(const hlo_instruction *instruction)
-{
-    if (instruction->opcode == HLO_BROADCAST)
-        return is_inlined_everywhere(hlo_operand(instruction, 0));
-    return instruction->opcode == HLO_IOTA ||
-           (instruction->opcode == HLO_CONSTANT && hlo_element_count(instruction->shape) == 1);
-}
 
 /* The arrays that an instruction makes, as others see them. */
 static hlo_instructions values_of(hlo_instruction *const *instruction)
@@ -133,7 +126,7 @@ static hlo_instruction *copy_instruction(copier *copying, const hlo_instruction 
         hlo_instruction *operand = hlo_operand(original, i);
         const bool must_be_in_memory =
             original->opcode == HLO_SCATTER && i < index_target_count(original);
-        operands[i] = is_inlined_everywhere(operand) && !must_be_in_memory
+        operands[i] = hlo_is_free_to_repeat(operand) && !must_be_in_memory
                           ? copy_instruction(copying, operand)
                           : copy_value(copying, operand);
     }

@@ -26,9 +26,5 @@ hlo_computation *merge_draft(arena *scratch, const merge *merging, hlo_module *m
 /* Puts the fusion in the results' place, and removes what that leaves dead. */
 hlo_instruction *merge_commit(const merge *merging, kernel_kind kind);
 
-/* Scalar constants, iotas and broadcasts of them cost nothing to repeat, so each fusion has its
- * own. */
-bool is_inlined_everywhere(const hlo_instruction *instruction);
-
 /* The users of an instruction, each once, looking through get-tuple-elements. */
 hlo_instructions consumers_of(arena *memory, const hlo_instruction *instruction);

@@ -1,5 +1,6 @@
 #include "fusion/fusion.h"
 
+#include "hlo/query.h"
 #include "hlo/visitor.h"
 
 /* Seeds stay well inside the limits, so that what feeds them can still join. */
@@ -56,7 +57,7 @@ static void join(arena *memory, seed *group, hlo_instruction *instruction)
     group->code_size += estimate_operations(instruction);
     group->operands--;
     FOR_EACH (operand, &instruction->operands)
-        group->operands += !is_inlined_everywhere(*operand);
+        group->operands += !hlo_is_free_to_repeat(*operand);
 }
 
 static bool commit(pass_context *pass, const seed *group)

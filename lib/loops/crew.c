@@ -4,7 +4,6 @@
 
 #include "base/integer.h"
 #include "fusion/kinds/update.h"
-#include "hlo/builder.h"
 #include "hlo/query.h"
 #include "plan/kernels.h"
 
@@ -121,29 +120,18 @@ static void add_guest(former *forming, crew_step *step, const plan_kernel *kerne
 static void add_copy(former *forming, crew_step *step, crew_array *from, crew_array *to,
                      const hlo_literal *literal)
 {
-    const hlo_computation *entry = forming->module->entry;
     const crew_array *result = to->home == HOME_RESULT ? to : from;
-    const hlo_type word = to->bytes % 4 ? HLO_U8 : HLO_U32;
-    const hlo_shape *shape =
-        result->home == HOME_RESULT
-            ? hlo_result_shape(entry->root, result->number)
-            : hlo_array_shape(forming->memory, word, HLO_LIST(to->bytes / hlo_type_bytes(word)));
-    hlo_builder builder = hlo_builder_at(entry->root, forming->copies.error);
-    builder = hlo_builder_for_new(&builder, "copy");
+    const hlo_shape *shape = result->home == HOME_RESULT
+                                 ? hlo_result_shape(forming->module->entry->root, result->number)
+                                 : shape_of_words(forming->memory, to->bytes);
     const bool is_immediate = literal && hlo_element_count(literal->shape) == 1 &&
                               (result->home != HOME_RESULT || literal->shape->type == shape->type);
-    builder.computation->root =
-        is_immediate ? hlo_constant(&builder, literal) : hlo_parameter(&builder, shape);
-
-    hlo_instruction *fusion = NEW(forming->memory, hlo_instruction);
-    *fusion = (hlo_instruction){HLO_FUSION, .shape = builder.computation->root->shape,
-                                .attributes = &hlo_no_attributes,
-                                .operands = builder.computation->parameters};
-    PUSH(forming->memory, &fusion->called, builder.computation);
     if (!is_immediate)
         PUSH(forming->memory, &step->arrays, from);
     PUSH(forming->memory, &step->arrays, to);
-    add_guest(forming, step, kernel_for(&forming->copies, fusion, &(bool){false}));
+    add_guest(
+        forming, step,
+        copying_kernel(&forming->copies, forming->module, shape, is_immediate ? literal : NULL));
 }
 
 static bool convert_steps(former *forming, const plan_steps *steps, crew_steps *converted)

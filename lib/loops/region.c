@@ -50,7 +50,7 @@ static hlo_instruction *copy_in(outliner *outlining, hlo_instruction *value)
     hlo_instruction *copy = MAP_GET(&outlining->copies, value);
     if (copy)
         return copy;
-    if (is_member(outlining, value) || is_inlined_everywhere(value) || hlo_is_unfilled(value) ||
+    if (is_member(outlining, value) || hlo_is_free_to_repeat(value) || hlo_is_unfilled(value) ||
         (value->opcode == HLO_BROADCAST && hlo_rank(hlo_operand(value, 0)) == 0)) {
         hlo_instructions operands = {0};
         FOR_EACH (operand, &value->operands)

@@ -64,7 +64,7 @@ static hlo_instruction *widen(arena *memory, hlo_builder *builder, hlo_instructi
     for (int i = 0, next = 0; i < hlo_result_count(model); i++) {
         if (keeps[i])
             PUSH(memory, &elements, kept.items[next++]);
-        else if (model->opcode == HLO_TUPLE && is_free_to_repeat(hlo_operand(model, i)))
+        else if (model->opcode == HLO_TUPLE && hlo_is_free_to_repeat(hlo_operand(model, i)))
             PUSH(memory, &elements, repeat(builder, hlo_operand(model, i)));
         else
             PUSH(memory, &elements, build_zeros(builder, hlo_result_shape(model, i)));
@@ -145,7 +145,7 @@ static hlo_instruction *narrow_loop(arena *memory, hlo_builder *builder, hlo_ins
     hlo_instruction *initial = hlo_operand(loop, 0);
     bool *keeps = find_live_state(memory, loop);
     for (int i = 0; i < hlo_result_count(loop); i++)
-        keeps[i] &= !(is_unchanged(loop, i) && is_free_to_repeat(hlo_operand(initial, i)));
+        keeps[i] &= !(is_unchanged(loop, i) && hlo_is_free_to_repeat(hlo_operand(initial, i)));
     if (all_set(keeps, hlo_result_count(loop)))
         return NULL;
 
@@ -191,7 +191,7 @@ static hlo_instruction *narrow_conditional(arena *memory, hlo_builder *builder,
         bool *keeps = mark_read(conditional->called.items[i]->parameters.items[0],
                                 NEW_ARRAY(memory, bool, hlo_result_count(whole)));
         for (int element = 0; element < hlo_result_count(whole); element++)
-            keeps[element] &= !is_free_to_repeat(hlo_operand(whole, element));
+            keeps[element] &= !hlo_is_free_to_repeat(hlo_operand(whole, element));
         keeps_all &= all_set(keeps, hlo_result_count(whole));
         arguments[i] = (narrowing){whole, keeps};
     }

@@ -100,7 +100,7 @@ static void adopt(pass_context *pass, hlo_instruction *instruction)
         return;
     if (exact_users.count == instruction->users.count && !hlo_is_root(instruction)) {
         mark(pass, instruction);
-    } else if (is_free_to_repeat(instruction)) {
+    } else if (hlo_is_free_to_repeat(instruction)) {
         hlo_instruction *copy =
             hlo_clone_instruction(instruction->parent, instruction, instruction->operands.items);
         mark(pass, copy);

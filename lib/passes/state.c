@@ -31,15 +31,6 @@ int state_position(const hlo_instruction *instruction)
     return reads_state ? (int)instruction->attributes->number : -1;
 }
 
-bool is_free_to_repeat(const hlo_instruction *instruction)
-{
-    if (instruction->opcode == HLO_BROADCAST)
-        instruction = hlo_operand(instruction, 0);
-    return instruction->opcode == HLO_IOTA ||
-           (instruction->opcode == HLO_CONSTANT && hlo_is_array(instruction->shape) &&
-            hlo_rank(instruction) == 0);
-}
-
 bool copies_may_differ(const hlo_instruction *instruction)
 {
     TRY(hlo_opcode_is(instruction->opcode, HLO_ROUNDS));

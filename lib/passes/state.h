@@ -15,9 +15,6 @@ bool is_unchanged(const hlo_instruction *loop, int position);
 /* The position in its computation's argument that an instruction reads, or -1. */
 int state_position(const hlo_instruction *instruction);
 
-/* Does it cost nothing to make again: a scalar constant, an iota, or a broadcast of one? */
-bool is_free_to_repeat(const hlo_instruction *instruction);
-
 /* Might two copies of it differ? They might if it rounds: "rounding" settles each by its own users,
  * and each sum has its own order. So a pass that comes before that must make such a value once. */
 bool copies_may_differ(const hlo_instruction *instruction);

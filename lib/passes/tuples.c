@@ -41,7 +41,7 @@ static hlo_instruction *drop_initial_values(void *context, hlo_builder *builder,
     for (int i = 0; i < hlo_result_count(loop); i++) {
         const hlo_instruction *value = hlo_operand(initial, i);
         if (is_read[i] || !hlo_is_array(value->shape) || holds_no_data(value->shape) ||
-            is_free_to_repeat(value) || value->opcode == HLO_PARAMETER)
+            hlo_is_free_to_repeat(value) || value->opcode == HLO_PARAMETER)
             continue;
         if (!trips && (!while_trip_count(loop, &trips) || !trips))
             return NULL;

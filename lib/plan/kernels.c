@@ -1,5 +1,6 @@
 #include "plan/kernels.h"
 
+#include "hlo/builder.h"
 #include "hlo/printer.h"
 #include "plan/resident.h"
 
@@ -74,4 +75,23 @@ const plan_kernel *kernel_for(kernel_table *table, const hlo_instruction *fusion
         *slot = add_kernel(table, fusion, operand_is_written);
     arena_destroy(key.memory);
     return *slot;
+}
+
+const plan_kernel *copying_kernel(kernel_table *table, hlo_module *module, const hlo_shape *shape,
+                                  const hlo_literal *value)
+{
+    hlo_builder outer = {hlo_computation_create(module, "copy"), table->error};
+    hlo_builder inner = hlo_builder_for_new(&outer, "fused");
+    inner.computation->root = value ? hlo_constant(&inner, value) : hlo_parameter(&inner, shape);
+    if (!value)
+        hlo_parameter(&outer, shape);
+    outer.computation->root = hlo_build(
+        &outer, &(hlo_request){HLO_FUSION, outer.computation->parameters, {&inner.computation, 1}});
+    return kernel_for(table, outer.computation->root, &(bool){false});
+}
+
+const hlo_shape *shape_of_words(arena *memory, int64_t bytes)
+{
+    const hlo_type word = bytes % hlo_type_bytes(HLO_U32) ? HLO_U8 : HLO_U32;
+    return hlo_array_shape(memory, word, HLO_LIST(bytes / hlo_type_bytes(word)));
 }

@@ -1,7 +1,6 @@
 #include "plan/side_by_side.h"
 
 #include "base/integer.h"
-#include "hlo/builder.h"
 #include "plan/kernels.h"
 #include "plan/tiling.h"
 #include "plan/workspace.h"
@@ -307,20 +306,9 @@ static plan_step *step_for(arranger *whole, launch *group)
 
 static bool turn_into_launch(arranger *whole, plan_step *copy)
 {
-    hlo_module *module = whole->module;
-    const int64_t bytes = copy->buffers.items[0]->bytes;
-    const hlo_type type = bytes % sizeof(uint32_t) ? HLO_U8 : HLO_U32;
-    const hlo_shape *shape =
-        hlo_array_shape(module->memory, type, HLO_LIST(bytes / hlo_type_bytes(type)));
-    hlo_builder outer = {hlo_computation_create(module, "copy"), whole->copies.error};
-    hlo_builder inner = hlo_builder_for_new(&outer, "fused");
-    inner.computation->root = hlo_parameter(&inner, shape);
-    outer.computation->root =
-        hlo_build(&outer, &(hlo_request){HLO_FUSION,
-                                         HLO_OPERANDS(hlo_parameter(&outer, shape)),
-                                         {&inner.computation, 1}});
+    const hlo_shape *shape = shape_of_words(whole->module->memory, copy->buffers.items[0]->bytes);
     copy->kind = STEP_LAUNCH;
-    copy->kernel = kernel_for(&whole->copies, outer.computation->root, &(bool){false});
+    copy->kernel = copying_kernel(&whole->copies, whole->module, shape, NULL);
     return copy->kernel;
 }
 

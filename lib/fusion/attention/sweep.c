@@ -353,7 +353,7 @@ static bool is_repeated(const hlo_instruction *x)
 static void gather_members(const sweep *self, hlo_instruction *x, merge *merging, int *repeated)
 {
     const bool is_new = x->id >= self->first_id;
-    if (has_instruction(merging->members, x) || is_inlined_everywhere(x) ||
+    if (has_instruction(merging->members, x) || hlo_is_free_to_repeat(x) ||
         (!is_new && (!is_repeated(x) || ++*repeated > MOST_REPEATED)))
         return;
     PUSH(self->region->memory, &merging->members, x);

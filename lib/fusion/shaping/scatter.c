@@ -62,7 +62,7 @@ static hlo_instruction *scatter_as_select(hlo_builder *builder, const hlo_instru
     const hlo_list sizes = hlo_sizes(scatter);
     hlo_instruction *x = hlo_operand(scatter, 0), *indices = hlo_operand(scatter, 1);
     int64_t of_indices[HLO_MAX_RANK + 1] = {0}, of_updates[HLO_MAX_RANK] = {0};
-    if (!(is_inlined_everywhere(x) || hlo_opcode_is(x->opcode, HLO_ELEMENTWISE)) ||
+    if (!(hlo_is_free_to_repeat(x) || hlo_opcode_is(x->opcode, HLO_ELEMENTWISE)) ||
         hlo_windows_in_batch(scatter) > 1 ||
         !place_dimensions(hlo_builder_memory(builder), scatter, of_indices, of_updates))
         return NULL;
