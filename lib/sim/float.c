@@ -167,6 +167,25 @@ void prepare_float(UNUSED reader *r, instruction *self)
         self->compute = run_rounded;
 }
 
+/* The sources before the last have 16 bits. */
+COMPUTE(mixed)
+{
+    const word *const sources[] = {first, second, third};
+    const int last = self->operand_count - 2;
+    word wide[3][WARP_SIZE];
+    for (int i = 0; i <= last; i++)
+        widen(wide[i], sources[i], self->types[i < last], 0, 0);
+    run_rounded(to, wide[0], wide[1], wide[2], fourth, self);
+    narrow(to, TYPE_F32, self->flags);
+}
+
+static void prepare_mixed(UNUSED reader *r, instruction *self)
+{
+    self->inner = self->compute;
+    self->compute = mixed;
+}
+
+#define MIXED .prepare = prepare_mixed, 100
 #define WRAPPED .prepare = prepare_float
 #define ARITHMETIC(name, signature, table)                                        \
     {name " " ROUNDINGS "? ftz? sat? f32", signature, .by_type = table, WRAPPED}, \
@@ -188,6 +207,9 @@ const form float_forms[] = {
     {"fma|mad " ROUNDINGS " ftz? sat? f32", "Tttt", .by_type = fused, WRAPPED},
     {"fma|mad " ROUNDINGS " f64", "Tttt", .by_type = fused, WRAPPED},
     {"fma rn ftz? sat|relu? " HALVES, "Tttt", .compute = fused_narrow_f32, WRAPPED},
+    {"add " ROUNDINGS "? sat? f32 f16|bf16", "Tut", .by_type = add, MIXED},
+    {"sub " ROUNDINGS "? sat? f32 f16|bf16", "Tut", .by_type = subtract, MIXED},
+    {"fma " ROUNDINGS " sat? f32 f16|bf16", "Tuut", .by_type = fused, MIXED},
     {"div " ROUNDINGS " ftz? f32|f64", "Ttt", .by_type = divide, WRAPPED},
     {"rcp " ROUNDINGS " ftz? f32|f64", "Tt", .by_type = reciprocal, WRAPPED},
     {"sqrt " ROUNDINGS " ftz? f32|f64", "Tt", .by_type = root, WRAPPED},
