@@ -236,6 +236,7 @@ typedef struct {
     hlo_instruction *terms;  /* NULL if there is no such form */
     hlo_instruction *factor; /* f32[batch, query], or NULL for 1 */
     int exponentials;        /* among the terms */
+    bool is_guarded;         /* by a select, which removes the factor too where it gives 0 */
 } weighting;
 
 static weighting with_factor(const sweep *self, weighting weights, hlo_opcode opcode,
@@ -278,6 +279,7 @@ static weighting factor_out(sweep *self, hlo_instruction *x, array_view view, in
             return (weighting){0};
         operands[i] = part.terms;
         whole.exponentials += part.exponentials;
+        whole.is_guarded |= part.is_guarded || (part.factor && x->opcode == HLO_SELECT);
         if (part.factor)
             whole = with_factor(self, whole, HLO_MULTIPLY, part.factor);
     }
@@ -299,6 +301,21 @@ static hlo_instruction *member_of(const region_sink *sink)
     return hlo_operand(sink->instruction, sink->dot.query_side);
 }
 
+/* A query whose weights are all removed gives 0, though its factor is then 1 / 0 or NaN. That is
+ * how a softmax with `where=` treats a row that is wholly masked. */
+static hlo_instruction *apply_factor(hlo_builder *builder, hlo_instruction *total,
+                                     weighting weights)
+{
+    hlo_instruction *factor =
+        hlo_broadcast(builder, weights.factor, hlo_sizes(total), HLO_LIST(0, 1));
+    hlo_instruction *scaled = hlo_multiply(builder, total, factor);
+    if (!weights.is_guarded)
+        return scaled;
+    hlo_instruction *is_empty =
+        hlo_compare(builder, HLO_EQ, total, hlo_splat_like(builder, total, 0));
+    return hlo_select(builder, is_empty, total, scaled);
+}
+
 static bool add_sink(sweep *self, region_sink *sink, weighting weights)
 {
     hlo_builder *builder = self->builder;
@@ -317,12 +334,9 @@ static bool add_sink(sweep *self, region_sink *sink, weighting weights)
         made = hlo_reduce(builder, original == self->region->maximum ? HLO_MAXIMUM : HLO_ADD,
                           weights.terms, HLO_LIST(2));
     }
-    if (weights.factor) {
-        hlo_instruction *factor =
-            hlo_broadcast(builder, weights.factor, hlo_sizes(made), HLO_LIST(0, 1));
+    if (weights.factor)
         made = hlo_convert(
-            builder, hlo_multiply(builder, hlo_convert(builder, made, HLO_F32), factor), type);
-    }
+            builder, apply_factor(builder, hlo_convert(builder, made, HLO_F32), weights), type);
     remember(self, original, made);
     PUSH(self->region->memory, &self->sinks, sink);
     return true;

@@ -118,6 +118,7 @@ static bool classify_elementwise(attention_trace *own, hlo_instruction *x)
             continue;
         TRY(found->is_scaled[id] && !found->is_scaled[x->id] && is_linear_in(x, i));
         found->is_scaled[x->id] = true;
+        found->is_guarded[x->id] = found->is_guarded[id] || x->opcode == HLO_SELECT;
     }
     return true;
 }
@@ -177,6 +178,7 @@ static bool has_canonical_form(attention_trace *own)
     own->is_swept = NEW_ARRAY(memory, bool, search->computation->id_limit);
     own->is_late = NEW_ARRAY(memory, bool, search->computation->id_limit);
     found->is_scaled = NEW_ARRAY(memory, bool, search->computation->id_limit);
+    found->is_guarded = NEW_ARRAY(memory, bool, search->computation->id_limit);
     FOR_EACH (each, &search->order)
         TRY(classify(own, *each));
     FOR_EACH (output, &search->outputs)

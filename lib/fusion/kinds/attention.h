@@ -28,7 +28,8 @@ struct attention_findings {
     hlo_instruction *maximum, *exponential; /* of the softmax, or NULL */
     hlo_instructions swept;                 /* all from the scores to the sinks, producers first */
     bool *is_scaled;                        /* by instruction id: is it linear in `exponential`? */
-    hlo_instructions by_query;              /* other operands that are the same for every key */
+    bool *is_guarded;          /* likewise: and by way of a select, which may remove it? */
+    hlo_instructions by_query; /* other operands that are the same for every key */
 
     /* Each score's two operands, and the right one of each product. */
     matrix_operand own[MAX_SWEPT_SCORES], keys[MAX_SWEPT_SCORES], values[MAX_SWEPT_PRODUCTS];

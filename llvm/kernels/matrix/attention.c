@@ -192,19 +192,19 @@ static carried_values *emit_masked(const attention_kernel *kernel, const step_sc
     return results;
 }
 
-static void scale_row(const attention_kernel *kernel, int row, ir_value scale)
+static void scale_row(const attention_kernel *kernel, int row, ir_value scale,
+                      bool (*is_scaled)(const attention_findings *, const hlo_instruction *sink))
 {
     ir_builder *ir = kernel->emitter->ir;
     const attention_findings *found = kernel->found;
     for (int i = 0; i < found->sums.count; i++) {
         const ir_variable sum = kernel->sums[i].variables[row];
-        if (is_scaled_sink(found, found->sums.items[i]))
+        if (is_scaled(found, found->sums.items[i]))
             ir_set(ir, sum, ir_multiply(ir, ir_get(ir, sum), scale));
     }
     for (int i = 0; i < found->products.count; i++) {
         const warp_tile *tile = &kernel->products[i];
-        for (int j = 0; is_scaled_sink(found, found->products.items[i]) && j < tile->sums.count;
-             j++)
+        for (int j = 0; is_scaled(found, found->products.items[i]) && j < tile->sums.count; j++)
             if (row_of_element(tile, j) == row)
                 ir_set(ir, tile->sums.variables[j],
                        ir_multiply(ir, ir_get(ir, tile->sums.variables[j]), scale));
@@ -245,7 +245,7 @@ static void run_softmax(const attention_kernel *kernel, const step_scores *score
     across_rows(kernel, ir_maximum, greatest);
     for (int row = 0; row < kernel->row_count; row++)
         if (kernel->row_exists[row]->high)
-            scale_row(kernel, row, softmax_weight(ir, before[row], greatest[row]));
+            scale_row(kernel, row, softmax_weight(ir, before[row], greatest[row]), is_scaled_sink);
     carried_set(emitter, kernel->maximum, greatest);
     if (!found->exponential)
         return;
@@ -319,7 +319,13 @@ static void take_step(const attention_kernel *kernel, const ring_step *step)
 
 /* The outputs */
 
-/* A row of nothing but -inf has exp(-inf + inf) in its sums, which is NaN. */
+static bool takes_every_weight(const attention_findings *found, const hlo_instruction *sink)
+{
+    return is_scaled_sink(found, sink) && !found->is_guarded[hlo_operand(sink, 0)->id];
+}
+
+/* A row of nothing but -inf has the weights exp(-inf + inf), which are NaN. A select that stands
+ * between them and a sink is taken to remove them, as it does if it applies the mask again. */
 static row_values *finish_rows(const attention_kernel *kernel, int *count)
 {
     element_emitter *emitter = kernel->emitter;
@@ -329,7 +335,7 @@ static row_values *finish_rows(const attention_kernel *kernel, int *count)
     for (int row = 0; found->exponential && row < kernel->row_count; row++) {
         const ir_value greatest = ir_get(ir, kernel->maximum.variables[row]);
         IR_IF (ir, is(ir, greatest, HLO_EQ, -INFINITY))
-            scale_row(kernel, row, like(ir, greatest, NAN));
+            scale_row(kernel, row, like(ir, greatest, NAN), takes_every_weight);
     }
     *count = found->sums.count + (found->maximum != NULL);
     for (int i = 0; i < *count; i++) {
