@@ -1,5 +1,6 @@
 #include "tests/random/generator.h"
 
+#include "hlo/device.h"
 #include "hlo/printer.h"
 #include "hlo/query.h"
 #include "tests/random/steps.h"
@@ -9,7 +10,8 @@
 enum { MAX_RESULTS = 80 };
 
 static const step *const families[] = {elementwise_steps, movement_steps, reduction_steps,
-                                       product_steps, control_steps};
+                                       line_steps,        product_steps,  attention_steps,
+                                       algebra_steps,     control_steps};
 
 static void start_stream(generator *self, uint64_t number)
 {
@@ -55,10 +57,12 @@ static void grow_chain(generator *self, int steps)
     take_steps(self, steps);
 }
 
-/* Around one of the steps that have kernels of their own, each as likely as another. */
+/* Around one of the steps that have kernels of their own, however rare it is otherwise. */
 static void grow_around_hero(generator *self, int steps)
 {
-    const step *family = chance(self, 50) ? reduction_steps : product_steps;
+    const step *family = DRAW_AMONG(self, step *, reduction_steps, reduction_steps, line_steps,
+                                    line_steps, product_steps, product_steps, product_steps,
+                                    attention_steps, attention_steps, algebra_steps);
     int count = 0;
     while (family[count].take)
         count++;
@@ -163,18 +167,26 @@ static void finish(generator *self, hlo_module *module, text *out)
 
 static void draw_options(generator *self, text *out)
 {
-    static const char *const architectures[] = {"sm_75", "sm_80",  "sm_80",  "sm_86", "sm_89",
-                                                "sm_90", "sm_90a", "sm_90a", "sm_90a"};
+    static const char *const architectures[] = {"sm_75",  "sm_80",  "sm_80",  "sm_80",  "sm_86",
+                                                "sm_87",  "sm_89",  "sm_90",  "sm_90a", "sm_90a",
+                                                "sm_90a", "sm_90a", "sm_90a", "sm_100", "sm_120"};
     const char *architecture = architectures[draw(self, COUNT_OF(architectures))];
     const int fusion = DRAW_AMONG(self, int, 0, 0, 0, 0, 0, 0, 0, 1, 1, 2);
     const bool exact = chance(self, 4), deterministic = chance(self, 20);
     const bool separate = chance(self, 20);
     const int order = chance(self, 70) ? (int)draw(self, 1000) : 0;
+    const int multiprocessors = chance(self, 40) ? 2 + (int)draw(self, 5) : 0;
+    const int rows = chance(self, 40) ? 32 << draw(self, 4) : 0;
+    const int columns = rows ? DRAW_AMONG(self, int, 32, 64, 64, 128, 128, 192, 256) : 0;
+    const bool has_old_driver = device_find(architecture)->capability <= 90 && chance(self, 15);
     const bool keeps = !self->recipe->plain_options;
     text_format(out,
-                "// options %s fusion=%d exact=%d deterministic=%d separate=%d order=%d loops=%d\n",
+                "// options %s fusion=%d exact=%d deterministic=%d separate=%d order=%d loops=%d "
+                "multiprocessors=%d tile=%dx%d driver=%s\n",
                 architecture, keeps * fusion, keeps && exact, keeps && deterministic,
-                keeps && separate, keeps * order, keeps * (order % 2) * (order / 2 % 5));
+                keeps && separate, keeps * order, keeps * (order % 2) * (order / 2 % 5),
+                keeps * multiprocessors, keeps * rows, keeps * columns,
+                keeps && has_old_driver ? "12.0" : "13.0");
 }
 
 const char *generate_trial(arena *memory, const recipe *wanted, int *value_count)

@@ -2,8 +2,11 @@ check_LIBRARIES = tests/random/libgenerator.a
 tests_random_libgenerator_a_SOURCES = \
 	tests/random/generator.c tests/random/generator.h \
 	tests/random/steps.h \
+	tests/random/steps_algebra.c \
+	tests/random/steps_attention.c \
 	tests/random/steps_control.c \
 	tests/random/steps_elementwise.c \
+	tests/random/steps_lines.c \
 	tests/random/steps_movement.c \
 	tests/random/steps_product.c \
 	tests/random/steps_reduction.c \

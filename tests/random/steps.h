@@ -121,6 +121,10 @@ static inline double ulp_of(hlo_type type) /* at 1 */
 {
     return ldexp(1, -hlo_types[hlo_real_type(type)].format.mantissa_bits);
 }
+static inline const hlo_shape *scalar_shape(generator *self, hlo_type type)
+{
+    return hlo_array_shape(self->memory, type, HLO_NO_LIST);
+}
 static inline double power_below(double x)
 {
     return exp2(floor(log2(x)));
@@ -136,8 +140,8 @@ typedef struct {
 } step;
 
 /* Each ends with an empty step. */
-extern const step elementwise_steps[], movement_steps[], reduction_steps[], product_steps[],
-    control_steps[];
+extern const step elementwise_steps[], movement_steps[], reduction_steps[], line_steps[],
+    product_steps[], attention_steps[], algebra_steps[], control_steps[];
 
 void take_steps(generator *self, int count);
 
@@ -145,5 +149,17 @@ void take_steps(generator *self, int count);
 hlo_computation *combiner(generator *self, const hlo_opcode *opcodes, const hlo_type *types,
                           int count);
 
-/* Along the last dimension, of floats within 8 whose error is small. */
-value softmax(generator *self, value x);
+/* An operand and an opcode with which any `terms` of its elements combine exactly, in any order. */
+typedef struct {
+    value x, result; /* the result has no node yet */
+    hlo_opcode opcode;
+    hlo_instruction *initial;
+    bool has_specials;
+} folding;
+
+folding draw_folding(generator *self, value x, int64_t terms);
+
+/* A reduce or reduce-window of it; and what any other result of it must pass through. */
+hlo_instruction *fold_by(generator *self, hlo_opcode opcode, const folding *fold,
+                         const hlo_attributes *attributes);
+hlo_instruction *finished(generator *self, const folding *fold, hlo_instruction *result);

@@ -155,9 +155,28 @@ static void call(generator *self)
     if (chance(self, 20))
         tuple = BUILD(self, HLO_OPT_BARRIER, HLO_OPERANDS(tuple));
     hlo_computation *callee = draw_callee(self, tuple->shape, carried, false);
+    const hlo_opcode opcode = chance(self, 25) ? HLO_FUSION : HLO_CALL;
     for (int times = 1 + (int)draw(self, 2); times > 0; times--)
-        tuple = BUILD(self, HLO_CALL, HLO_OPERANDS(tuple), {&callee, 1});
+        tuple = BUILD(self, opcode, HLO_OPERANDS(tuple), {&callee, 1});
     give_all(self, tuple, carried);
 }
 
-const step control_steps[] = {{loop, 18}, {conditional, 7}, {call, 4}, {0}};
+/* What leaves no code. */
+static void formality(generator *self)
+{
+    const value x = pick(self, 0);
+    hlo_request request = {HLO_ADD_DEPENDENCY, HLO_OPERANDS(x.node, NULL), .shape = x.node->shape};
+    if (chance(self, 40)) {
+        request.operands.items[1] = BUILD(self, HLO_AFTER_ALL);
+    } else if (chance(self, 50)) {
+        request.opcode = HLO_CUSTOM_CALL;
+        request.attributes.custom_call_target = "Sharding";
+    } else {
+        request.opcode = HLO_DOMAIN;
+        request.attributes.others = ", domain={kind=\"sharding\", entry={}, exit={}}";
+    }
+    request.operands.count = 1 + (request.opcode == HLO_ADD_DEPENDENCY);
+    give(self, moved(hlo_build(self->builder, &request), x));
+}
+
+const step control_steps[] = {{loop, 18}, {conditional, 7}, {call, 5}, {formality, 2}, {0}};

@@ -242,6 +242,20 @@ static void function(generator *self)
                        chosen->slope * x.error + ulps * ulp_of(type_of(x)) * chosen->bound});
 }
 
+/* Of arguments that keep well away from the poles: within a half, or for `acosh` from 2 to 4. */
+static void steep_function(generator *self)
+{
+    const hlo_opcode opcode =
+        DRAW_AMONG(self, hlo_opcode, HLO_TAN, HLO_ASIN, HLO_ACOS, HLO_ATANH, HLO_ACOSH);
+    value x = pick(self, FLOATING);
+    x = opcode == HLO_ACOSH ? positive(self, x) : within_two(self, x);
+    hlo_instruction *number = hlo_splat_like(self->builder, x.node, opcode == HLO_ACOSH ? 1 : 0.25);
+    x.node =
+        hlo_binary(self->builder, opcode == HLO_ACOSH ? HLO_ADD : HLO_MULTIPLY, x.node, number);
+    give(self,
+         (value){hlo_unary(self->builder, opcode, x.node), 4, 1, x.error + 8 * ulp_of(type_of(x))});
+}
+
 static void complex_function(generator *self)
 {
     value x = as_type(self, pick(self, EXACT), chance(self, 80) ? HLO_C64 : HLO_C128);
@@ -287,6 +301,32 @@ static void random_bits(generator *self)
         give(self, (value){hlo_element(self->builder, both, i)});
 }
 
+/* The evaluator draws other numbers, so all that is judged is their range. */
+static void random_numbers(generator *self)
+{
+    hlo_builder *builder = self->builder;
+    const value model = pick(self, 0);
+    const hlo_type type = DRAW_AMONG(self, hlo_type, HLO_F32, HLO_BF16, HLO_F64, HLO_S32, HLO_U8);
+    hlo_instruction *low = hlo_scalar(builder, type, 3), *limit = hlo_scalar(builder, type, 8);
+    hlo_instruction *drawn =
+        BUILD(self, HLO_RNG, HLO_OPERANDS(low, limit),
+              .shape = hlo_array_shape(self->memory, type, hlo_sizes(model.node)));
+    hlo_instruction *is_inside = hlo_compare(builder, HLO_GE, drawn, low);
+    give(self, (value){hlo_binary(builder, HLO_AND, is_inside,
+                                  hlo_compare(builder, HLO_LT, drawn, limit))});
+}
+
+/* What is known before the program runs. */
+static void question(generator *self)
+{
+    const value x = pick(self, RANKED);
+    const int64_t along = draw(self, hlo_rank(x.node));
+    give(self, (value){chance(self, 50)
+                           ? BUILD(self, chance(self, 50) ? HLO_PARTITION_ID : HLO_REPLICA_ID)
+                           : BUILD(self, HLO_GET_DIMENSION_SIZE, HLO_OPERANDS(x.node),
+                                   .attributes.dimensions = HLO_LIST(along))});
+}
+
 const step elementwise_steps[] = {
     {parameter, 12},
     {iota, 6},
@@ -300,9 +340,12 @@ const step elementwise_steps[] = {
     {reinterpret, 5},
     {coarsen, 2},
     {function, 16},
+    {steep_function, 2},
     {complex_function, 1},
     {divide_by_constant, 2},
     {map_step, 1},
     {random_bits, 1},
+    {random_numbers, 1},
+    {question, 1},
     {0},
 };

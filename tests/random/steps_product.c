@@ -1,4 +1,4 @@
-/* Steps that contract: dots, convolutions, attention, FFTs and solves. */
+/* Steps that contract: dots and convolutions. */
 #include "tests/random/steps.h"
 
 /* The evaluator's multiplications for each element of the budget. */
@@ -34,16 +34,11 @@ static value contracted(generator *self, hlo_instruction *node, const value fact
                                 factors[0].grid * factors[1].grid});
 }
 
-static const hlo_shape *shape_of_type(generator *self, hlo_type type)
-{
-    return hlo_array_shape(self->memory, type, HLO_NO_LIST);
-}
-
 static hlo_instruction *dot_of(generator *self, hlo_type type, const value factors[2],
                                const hlo_attributes *attributes)
 {
     return BUILD(self, HLO_DOT, HLO_OPERANDS(factors[0].node, factors[1].node),
-                 .shape = shape_of_type(self, type), .attributes = *attributes);
+                 .shape = scalar_shape(self, type), .attributes = *attributes);
 }
 
 /* Gives the dimensions of `x` their roles, and finds a factor to go with it. */
@@ -60,6 +55,9 @@ static void dot_with(generator *self, value x)
     dot.batch[side] = (hlo_list){roles.items, batched};
     dot.contracting[side] = (hlo_list){roles.items + rank - summed, summed};
     dot.precision[0] = dot.precision[1] = chance(self, 20) ? HLO_PRECISION_HIGHEST : 0;
+    if (type_of(x) == HLO_F32 && !dot.precision[0] && chance(self, 40))
+        dot.algorithm = DRAW_AMONG(self, char *, "dot_tf32_tf32_f32", "dot_tf32_tf32_f32",
+                                   "dot_bf16_bf16_f32", "dot_f16_f16_f32", "dot_f32_f32_f32");
 
     const hlo_list batch = hlo_list_pick(memory, hlo_sizes(x.node), dot.batch[side]);
     const hlo_list inner = hlo_list_pick(memory, hlo_sizes(x.node), dot.contracting[side]);
@@ -83,7 +81,13 @@ static void dot_with(generator *self, value x)
         as_factor(self, as_type(self, pick_shaped(self, stored, sizes, EXACT), type_of(x)), depth);
     const hlo_type type = draw_product_type(self, type_of(x));
     const bool has_specials = add_specials(self, &factors[draw(self, 2)]);
-    const value result = contracted(self, dot_of(self, type, factors, &dot), factors, depth);
+    value result = contracted(self, dot_of(self, type, factors, &dot), factors, depth);
+    if (!has_specials && !hlo_is_complex(type) && chance(self, 15)) { /* a gate, as in SwiGLU */
+        factors[!side] = as_factor(self, pick_shaped(self, type_of(x), sizes, EXACT), depth);
+        const value gate = contracted(self, dot_of(self, type, factors, &dot), factors, depth);
+        result =
+            merged(hlo_binary(self->builder, HLO_MAXIMUM, result.node, gate.node), result, gate);
+    }
     give(self, has_specials ? moved(made_finite(self, result.node, result.grid), result) : result);
 }
 
@@ -95,6 +99,23 @@ static void dot(generator *self)
                                      : pick_shaped(self, type, sizes, EXACT);
     for (int siblings = 1 + chance(self, 15); siblings > 0; siblings--)
         dot_with(self, x);
+}
+
+/* Deep enough for the depth to be shared among blocks. */
+static void deep_dot(generator *self)
+{
+    const hlo_type type = draw_factor_type(self);
+    const int64_t rows = 8 + draw(self, 24), depth = draw_size(self, 4 * self->budget / rows);
+    const int64_t columns = 8 + draw(self, 24), turned[] = {chance(self, 50), chance(self, 50)};
+    value factors[2];
+    for (int side = 0; side < 2; side++) {
+        const int64_t lines = side ? columns : rows;
+        const hlo_list sizes = turned[side] ? HLO_LIST(lines, depth) : HLO_LIST(depth, lines);
+        factors[side] = as_factor(self, pick_shaped(self, type, sizes, EXACT), depth);
+    }
+    const hlo_attributes dot = {.contracting = {{turned, 1}, {turned + 1, 1}}};
+    hlo_instruction *result = dot_of(self, draw_product_type(self, type), factors, &dot);
+    give(self, contracted(self, result, factors, depth));
 }
 
 static void ragged_dot(generator *self)
@@ -113,7 +134,7 @@ static void ragged_dot(generator *self)
     give(self, contracted(self,
                           BUILD(self, HLO_RAGGED_DOT,
                                 HLO_OPERANDS(factors[0].node, factors[1].node, lengths),
-                                .shape = shape_of_type(self, type),
+                                .shape = scalar_shape(self, type),
                                 .attributes = {.contracting = {HLO_LIST(1), HLO_LIST(1)},
                                                .ragged = HLO_LIST(0),
                                                .groups = HLO_LIST(0)}),
@@ -140,10 +161,14 @@ static void convolution(generator *self)
     const int64_t groups = chance(self, 30) ? 2 + draw(self, 7) : 1;
     const bool groups_batch = chance(self, 25);
     const int64_t widest = (int64_t)cbrt((double)self->budget) * 2 / groups;
-    const int64_t batch = 1 + draw(self, 3), inputs = draw_size(self, widest);
+    const bool is_gradient = chance(self, 12); /* of a kernel, so the window is nearly the image */
+    const int64_t batch = is_gradient ? draw_size(self, widest) : 1 + draw(self, 3);
+    const int64_t inputs = draw_size(self, is_gradient ? 16 : widest);
     const int64_t outputs = draw_size(self, widest) * groups;
     const hlo_list image =
-        draw_sizes(self, rank, self->budget / (batch * maximum(inputs * groups, outputs)) / 2);
+        draw_sizes(self, rank,
+                   is_gradient ? 8 * self->budget / (batch * inputs * outputs)
+                               : self->budget / (batch * maximum(inputs * groups, outputs)) / 2);
 
     hlo_attributes conv = {.feature_group_count = groups_batch ? 1 : groups,
                            .batch_group_count = groups_batch ? groups : 1};
@@ -152,13 +177,14 @@ static void convolution(generator *self)
                          &window->padding_high,    &window->base_dilations, &window->reversals,
                          &window->window_dilations};
     FOR_EACH (extent, &image) {
-        int64_t items[COUNT_OF(lists)] = {1 + draw(self, minimum(*extent, 3))};
+        const int64_t short_side = 1 + draw(self, minimum(*extent, 3));
+        int64_t items[COUNT_OF(lists)] = {is_gradient ? *extent + 1 - short_side : short_side};
         items[1] = 1 + chance(self, 30);
-        items[2] = draw(self, 3) - (*extent > 6 && chance(self, 15));
+        items[2] = draw(self, 3) - (!is_gradient && *extent > 6 && chance(self, 15));
         items[3] = draw(self, 3);
         items[4] = 1 + chance(self, 15);
         items[5] = chance(self, 15);
-        items[6] = 1 + (*extent > 6 && chance(self, 20));
+        items[6] = 1 + (!is_gradient && *extent > 6 && chance(self, 20));
         for (size_t i = 0; i < COUNT_OF(lists); i++)
             *lists[i] = hlo_list_join(memory, *lists[i], HLO_LIST(items[i]));
     }
@@ -174,7 +200,7 @@ static void convolution(generator *self)
         factors[i] = as_factor(self, pick_shaped(self, type, laid, EXACT), depth);
     }
     draw_labels(self, sizes[0], &conv.labels[2]);
-    const hlo_shape *shape = shape_of_type(self, draw_product_type(self, type));
+    const hlo_shape *shape = scalar_shape(self, draw_product_type(self, type));
     give(self,
          contracted(self,
                     BUILD(self, HLO_CONVOLUTION, HLO_OPERANDS(factors[0].node, factors[1].node),
@@ -182,125 +208,6 @@ static void convolution(generator *self)
                     factors, depth));
 }
 
-/* By position, causally or in a band, or by data. A row may be masked wholly. */
-static hlo_instruction *masked(generator *self, hlo_instruction *scores)
-{
-    hlo_builder *builder = self->builder;
-    const hlo_list sizes = hlo_sizes(scores);
-    hlo_instruction *row = hlo_iota(builder, HLO_S32, sizes, 2);
-    hlo_instruction *column = hlo_iota(builder, HLO_S32, sizes, 3);
-    if (chance(self, 25))
-        row = hlo_add(builder, row, pick_indices(self, HLO_NO_LIST, sizes.items[3]));
-    hlo_instruction *kept = hlo_compare(builder, chance(self, 80) ? HLO_GE : HLO_GT, row, column);
-    if (chance(self, 20)) {
-        column =
-            hlo_add(builder, column, hlo_splat_like(builder, row, (double)draw_size(self, 90)));
-        kept = hlo_binary(builder, HLO_AND, kept, hlo_compare(builder, HLO_LT, row, column));
-    } else if (chance(self, 35)) {
-        kept = pick_like(self, (value){kept}, 0).node;
-    }
-    return hlo_select(builder, kept, scores, hlo_splat_like(builder, scores, -1e30));
-}
-
-/* The arrays are [batch, head, position, width], or have their positions before their heads. */
-static void attention(generator *self)
-{
-    hlo_builder *builder = self->builder;
-    const hlo_type type = draw_float_type(self);
-    const int64_t batch = 1 + chance(self, 30), heads = 1 + draw(self, 3);
-    const int64_t reach = 2 * (int64_t)sqrt((double)self->budget / (double)(batch * heads));
-    const int64_t queries = chance(self, 15) ? 1 : draw_size(self, minimum(reach, 700));
-    const int64_t keys = chance(self, 40) ? queries : draw_size(self, minimum(reach, 700));
-    const int64_t width =
-        chance(self, 80) && reach >= 24 ? 16 << draw(self, 4) : draw_size(self, 24);
-    const int64_t head_axis = 1 + draw(self, 2), position_axis = 3 - head_axis;
-    value arrays[3];
-    for (int i = 0; i < 3; i++) {
-        int64_t sizes[] = {batch, heads, heads, width};
-        sizes[position_axis] = i ? keys : queries;
-        arrays[i] = on_grid(self, pick_shaped(self, type, (hlo_list){sizes, 4}, EXACT), 0.5);
-        arrays[i] = tame(self, arrays[i], 4 / arrays[i].grid);
-    }
-    const hlo_type wide = type == HLO_F64 ? type : HLO_F32;
-    const hlo_list shared = HLO_LIST(0, head_axis);
-    hlo_instruction *scores = dot_of(
-        self, wide, arrays,
-        &(hlo_attributes){.batch = {shared, shared}, .contracting = {HLO_LIST(3), HLO_LIST(3)}});
-    scores = hlo_multiply(builder, scores, hlo_splat_like(builder, scores, 0x1p-5));
-    if (chance(self, 25)) {
-        const value bias = pick_like(self, (value){scores}, EXACT);
-        scores = hlo_add(builder, scores, tame(self, bias, 4 / bias.grid).node);
-    }
-    if (chance(self, 60))
-        scores = masked(self, scores);
-    const value weights = softmax(self, (value){scores});
-    const value factors[] = {{hlo_convert(builder, weights.node, type)}, arrays[2]};
-    hlo_instruction *result =
-        dot_of(self, type, factors,
-               &(hlo_attributes){.batch = {HLO_LIST(0, 1), shared},
-                                 .contracting = {HLO_LIST(3), HLO_LIST(position_axis)}});
-    const double ulp = type == HLO_F32 ? ulp_of(HLO_F16) : ulp_of(type); /* that of tf32 */
-    give(self, (value){hlo_transpose(builder, result, HLO_LIST(0, head_axis, position_axis, 3)), 4,
-                       1, 4 * (weights.error + 2 * ulp)});
-}
-
-static void fft(generator *self)
-{
-    value x = pick(self, EXACT | RANKED);
-    const int rank = hlo_rank(x.node), axes = 1 + (int)draw(self, minimum(rank, 3));
-    hlo_attributes transform = {.fft_type = (hlo_fft_type)draw(self, 4),
-                                .fft_length = {hlo_sizes(x.node).items + rank - axes, axes}};
-    const bool is_double = chance(self, 15);
-    const bool starts_real = transform.fft_type >= HLO_FFT_REAL;
-    x = as_type(self, x,
-                starts_real ? (is_double ? HLO_F64 : HLO_F32)
-                : is_double ? HLO_C128
-                            : HLO_C64);
-    x = tame(self, x, 4 / x.grid);
-    if (transform.fft_type == HLO_FFT_INVERSE_REAL)
-        x.node =
-            BUILD(self, HLO_FFT, HLO_OPERANDS(x.node),
-                  .attributes = {.fft_type = HLO_FFT_REAL, .fft_length = transform.fft_length});
-    const double length = (double)hlo_list_product(transform.fft_length);
-    const bool grows = transform.fft_type == HLO_FFT_FORWARD || transform.fft_type == HLO_FFT_REAL;
-    const double bound = 8 * (grows ? length : 1);
-    give(self, (value){BUILD(self, HLO_FFT, HLO_OPERANDS(x.node), .attributes = transform), bound,
-                       1, bound * ulp_of(type_of(x)) * (8 + 2 * log2(length))});
-}
-
-/* The identity plus something small and symmetric: well conditioned, and positive definite. */
-static void solve(generator *self)
-{
-    hlo_builder *builder = self->builder;
-    const hlo_type type = chance(self, 80) ? HLO_F32 : HLO_F64;
-    const int64_t batch = 1 + draw(self, 3);
-    const int64_t order = draw_size(self, minimum((int64_t)sqrt((double)self->budget) / 2, 80));
-    const hlo_list sizes = HLO_LIST(batch, order, order);
-    value x = pick_shaped(self, type, sizes, EXACT);
-    x = tame(self, x, 4 / x.grid);
-    hlo_instruction *a =
-        hlo_add(builder, x.node, hlo_transpose(builder, x.node, HLO_LIST(0, 2, 1)));
-    a = hlo_multiply(builder, a, hlo_splat_like(builder, a, 1 / power_below(32 * (double)order)));
-    hlo_instruction *row = hlo_iota(builder, HLO_S32, sizes, 1);
-    hlo_instruction *column = hlo_iota(builder, HLO_S32, sizes, 2);
-    a = hlo_add(builder, a, hlo_convert(builder, hlo_compare(builder, HLO_EQ, row, column), type));
-
-    hlo_attributes how = {.lower = chance(self, 50)};
-    if (chance(self, 50))
-        a = BUILD(self, HLO_CHOLESKY, HLO_OPERANDS(a), .attributes = how);
-    how.left_side = chance(self, 50);
-    how.unit_diagonal = chance(self, 20);
-    how.transpose_a = (hlo_transposition)draw(self, 3);
-    const int64_t width = draw_size(self, order);
-    value b = pick_shaped(
-        self, type, HLO_LIST(batch, how.left_side ? order : width, how.left_side ? width : order),
-        EXACT);
-    b = tame(self, b, 4 / b.grid);
-    give(self,
-         (value){BUILD(self, HLO_TRIANGULAR_SOLVE, HLO_OPERANDS(a, b.node), .attributes = how), 16,
-                 1, 256 * ulp_of(type)});
-}
-
 const step product_steps[] = {
-    {dot, 36}, {ragged_dot, 1}, {convolution, 10}, {attention, 5}, {fft, 3}, {solve, 2}, {0},
+    {dot, 36}, {deep_dot, 2}, {ragged_dot, 1}, {convolution, 10}, {0},
 };

@@ -1,16 +1,8 @@
-/* Steps that reduce, accumulate and sort, and the chains of them that networks are made of. */
+/* Steps that reduce, and the chains of them that networks are made of. */
 #include "hlo/query.h"
 #include "tests/random/steps.h"
 
-/* An operand and an opcode with which any `terms` of its elements combine exactly, in any order. */
-typedef struct {
-    value x, result; /* the result has no node yet */
-    hlo_opcode opcode;
-    hlo_instruction *initial;
-    bool has_specials;
-} folding;
-
-static folding draw_folding(generator *self, value x, int64_t terms)
+folding draw_folding(generator *self, value x, int64_t terms)
 {
     if (hlo_is_float(type_of(x)) && (hlo_type_bits(type_of(x)) < 16 || chance(self, 10)))
         x = as_type(self, x, HLO_F32);
@@ -46,13 +38,13 @@ static folding draw_folding(generator *self, value x, int64_t terms)
     return fold;
 }
 
-static hlo_instruction *finished(generator *self, const folding *fold, hlo_instruction *result)
+hlo_instruction *finished(generator *self, const folding *fold, hlo_instruction *result)
 {
     return fold->has_specials ? made_finite(self, result, fold->x.grid) : result;
 }
 
-static hlo_instruction *fold_by(generator *self, hlo_opcode opcode, const folding *fold,
-                                const hlo_attributes *attributes)
+hlo_instruction *fold_by(generator *self, hlo_opcode opcode, const folding *fold,
+                         const hlo_attributes *attributes)
 {
     hlo_computation *reducer = combiner(self, &fold->opcode, &(hlo_type){type_of(fold->x)}, 1);
     return finished(self, fold,
@@ -186,100 +178,6 @@ static void unpool(generator *self)
                source));
 }
 
-static void accumulate(generator *self)
-{
-    const value x = pick(self, RANKED);
-    const int rank = hlo_rank(x.node);
-    const int64_t along = draw(self, rank), length = hlo_size(x.node, along);
-    const folding fold = draw_folding(self, x, length);
-    const hlo_list none = hlo_list_repeat(self->memory, 0, rank);
-    const hlo_list reach = hlo_list_with(self->memory, none, along, length - 1);
-    const bool is_reverse = chance(self, 30);
-    const hlo_window window = {
-        .sizes = hlo_list_with(self->memory, hlo_list_repeat(self->memory, 1, rank), along, length),
-        .padding_low = is_reverse ? none : reach,
-        .padding_high = is_reverse ? reach : none};
-    give(self, moved(fold_by(self, HLO_REDUCE_WINDOW, &fold, &(hlo_attributes){.window = window}),
-                     fold.result));
-}
-
-static void scan(generator *self)
-{
-    const value x = pick(self, RANKED);
-    const int64_t along = draw(self, hlo_rank(x.node));
-    const folding fold = draw_folding(self, x, hlo_size(x.node, along));
-    const hlo_list others = hlo_list_others(self->memory, hlo_rank(x.node), HLO_LIST(along));
-    hlo_instruction *carry =
-        hlo_broadcast(self->builder, fold.initial,
-                      hlo_list_pick(self->memory, hlo_sizes(x.node), others), HLO_NO_LIST);
-    hlo_builder inner = hlo_builder_for_new(self->builder, "next");
-    hlo_instruction *item = hlo_parameter(&inner, carry->shape);
-    hlo_instruction *next =
-        hlo_binary(&inner, fold.opcode, hlo_parameter(&inner, carry->shape), item);
-    inner.computation->root = hlo_tuple(&inner, HLO_OPERANDS(next, next));
-    hlo_instruction *both =
-        BUILD(self, HLO_SCAN, HLO_OPERANDS(fold.x.node, carry), {&inner.computation, 1},
-              .attributes = {
-                  .dimensions = HLO_LIST(along), .carry_count = 1, .is_reverse = chance(self, 30)});
-    for (int i = chance(self, 30); i >= 0; i--)
-        give(self, moved(finished(self, &fold, hlo_element(self->builder, both, i)), fold.result));
-}
-
-/* Sorting */
-
-static void sort(generator *self)
-{
-    const value keys = with_plain_zeros(self, pick(self, RANKED | EXACT | REAL));
-    const int64_t along =
-        chance(self, 60) ? hlo_rank(keys.node) - 1 : draw(self, hlo_rank(keys.node));
-    const int count = 1 + (int)draw(self, 3);
-    value arrays[3] = {keys};
-    const bool has_specials = add_specials(self, &arrays[0]);
-    hlo_instructions operands = {0};
-    hlo_builder inner = hlo_builder_for_new(self->builder, "precedes");
-    for (int i = 0; i < count; i++) {
-        if (i > 0 && chance(self, 40))
-            arrays[i].node = hlo_iota(self->builder, HLO_S32, hlo_sizes(keys.node), along);
-        else if (i > 0)
-            arrays[i] = pick_shaped(self, draw_type(self), hlo_sizes(keys.node), EXACT);
-        PUSH(self->memory, &operands, arrays[i].node);
-        for (int side = 0; side < 2; side++)
-            hlo_parameter(&inner, hlo_array_shape(hlo_builder_memory(&inner), type_of(arrays[i]),
-                                                  HLO_NO_LIST));
-    }
-    hlo_instruction *const *in = inner.computation->parameters.items;
-    hlo_attributes order = {.direction = chance(self, 70) ? HLO_LT : HLO_GT};
-    order.total_order = has_specials || (hlo_is_float(type_of(keys)) && chance(self, 50));
-    hlo_instruction *precedes = hlo_build(
-        &inner, &(hlo_request){HLO_COMPARE, HLO_OPERANDS(in[0], in[1]), .attributes = order});
-    if (count > 1 && !has_specials && !hlo_is_complex(type_of(arrays[1])) && chance(self, 30)) {
-        hlo_instruction *ties = hlo_compare(&inner, HLO_EQ, in[0], in[1]);
-        precedes = hlo_select(&inner, ties, hlo_compare(&inner, HLO_GT, in[2], in[3]), precedes);
-    }
-    inner.computation->root = precedes;
-    hlo_instruction *sorted = BUILD(
-        self, HLO_SORT, operands, {&inner.computation, 1},
-        .attributes = {.dimensions = HLO_LIST(along), .is_stable = count > 1 || chance(self, 50)});
-    for (int i = count > 1 && chance(self, 30); i < count; i++) {
-        hlo_instruction *array = count == 1 ? sorted : hlo_element(self->builder, sorted, i);
-        give(self, moved(i == 0 && has_specials ? made_finite(self, array, keys.grid) : array,
-                         arrays[i]));
-    }
-}
-
-static void top_k(generator *self)
-{
-    value x = with_plain_zeros(self, pick(self, RANKED | EXACT | REAL | ARITHMETIC));
-    const bool has_specials = add_specials(self, &x);
-    const int64_t length = LAST(&x.node->shape->sizes);
-    hlo_attributes wanted = {.k = draw_size(self, chance(self, 70) ? minimum(length, 40) : length)};
-    wanted.largest = chance(self, 80);
-    hlo_instruction *both = BUILD(self, HLO_TOPK, HLO_OPERANDS(x.node), .attributes = wanted);
-    hlo_instruction *best = hlo_element(self->builder, both, 0);
-    give(self, moved(has_specials ? made_finite(self, best, x.grid) : best, x));
-    give(self, (value){hlo_element(self->builder, both, 1)});
-}
-
 /* Chains */
 
 static hlo_instruction *reduced_and_spread(generator *self, hlo_opcode opcode, hlo_instruction *x,
@@ -288,7 +186,8 @@ static hlo_instruction *reduced_and_spread(generator *self, hlo_opcode opcode, h
     return spread_back(self, hlo_reduce(self->builder, opcode, x, dimensions), x, dimensions);
 }
 
-value softmax(generator *self, value x)
+/* Along the last dimension, of floats within 8 whose error is small. */
+static value softmax(generator *self, value x)
 {
     hlo_builder *builder = self->builder;
     const hlo_list last = HLO_LIST(hlo_rank(x.node) - 1);
@@ -347,23 +246,40 @@ static void normalise(generator *self)
     give(self, as_type(self, normalised(result, x, terms_along(self, x, dimensions)), type));
 }
 
+static hlo_instruction *pick_by_feature(generator *self, int64_t size)
+{
+    const value x = pick_shaped(self, HLO_F32, HLO_LIST(size), EXACT);
+    return tame(self, x, 1 / x.grid).node;
+}
+
 static void batch_norm(generator *self)
 {
     hlo_type type;
     const value x = pick_for_chain(self, &type);
-    const int64_t feature = draw(self, hlo_rank(x.node)), size = hlo_size(x.node, feature);
-    value scale = pick_shaped(self, HLO_F32, HLO_LIST(size), EXACT);
-    scale = tame(self, scale, 1 / scale.grid);
-    hlo_instruction *all =
-        BUILD(self, HLO_BATCH_NORM_TRAINING, HLO_OPERANDS(x.node, scale.node, scale.node),
-              .attributes = {.number = feature, .epsilon = 1});
-    value result =
-        normalised(hlo_element(self->builder, all, 0), x, hlo_element_count(x.node->shape) / size);
+    const hlo_attributes how = {.number = draw(self, hlo_rank(x.node)), .epsilon = 1};
+    const int64_t size = hlo_size(x.node, how.number);
+    hlo_instruction *scale = pick_by_feature(self, size), *mean = pick_by_feature(self, size);
+    hlo_instruction *variance = hlo_unary(self->builder, HLO_ABS, scale), *all;
+    value result = normalised(NULL, x, hlo_element_count(x.node->shape) / size);
     result.bound += 1;
-    give(self, result);
+    if (chance(self, 30)) {
+        all = BUILD(self, HLO_BATCH_NORM_INFERENCE,
+                    HLO_OPERANDS(x.node, scale, scale, mean, variance), .attributes = how);
+    } else if (chance(self, 40)) {
+        const value slope = pick_like(self, x, EXACT);
+        all = BUILD(
+            self, HLO_BATCH_NORM_GRAD,
+            HLO_OPERANDS(x.node, scale, mean, variance, tame(self, slope, 1 / slope.grid).node),
+            .attributes = how);
+        result = (value){NULL, 128, 1, 8 * result.error};
+    } else {
+        all = BUILD(self, HLO_BATCH_NORM_TRAINING, HLO_OPERANDS(x.node, scale, mean),
+                    .attributes = how);
+    }
+    give(self, moved(hlo_is_tuple(all->shape) ? hlo_element(self->builder, all, 0) : all, result));
 }
 
 const step reduction_steps[] = {
-    {reduce, 50}, {arg_extremum, 5}, {pool, 7},         {unpool, 2},    {accumulate, 8}, {scan, 2},
-    {sort, 7},    {top_k, 4},        {softmax_step, 6}, {normalise, 6}, {batch_norm, 1}, {0},
+    {reduce, 50},      {arg_extremum, 5}, {pool, 7},       {unpool, 2},
+    {softmax_step, 6}, {normalise, 6},    {batch_norm, 2}, {0},
 };

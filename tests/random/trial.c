@@ -43,15 +43,32 @@ static int64_t real_count(const hlo_shape *shape)
 
 /* Reading a trial */
 
+/* A few of a GPU's multiprocessors. Small arrays fill those, and so take the paths of large ones.
+ */
+static void shrink_device(device_model *device, int multiprocessors)
+{
+    const double share = (double)multiprocessors / device->multiprocessors;
+    device->multiprocessors = multiprocessors;
+    device->bytes_per_second *= share;
+    device->operations_per_second *= share;
+    device->products_per_second *= share;
+}
+
 static bool read_options(judge *self, const char *line)
 {
-    char architecture[16];
-    int fusion, exact, deterministic, separate, order, loops = 0;
+    char architecture[16], driver[8] = "";
+    int fusion, exact, deterministic, separate, order, loops = 0, multiprocessors = 0;
+    tile_size tile = {0};
     TRY(sscanf(line,
-               "// options %15s fusion=%d exact=%d deterministic=%d separate=%d order=%d loops=%d",
-               architecture, &fusion, &exact, &deterministic, &separate, &order, &loops) >= 6);
-    const device_model *device = device_find(architecture);
-    TRY(device);
+               "// options %15s fusion=%d exact=%d deterministic=%d separate=%d order=%d loops=%d "
+               "multiprocessors=%d tile=%dx%d driver=%7s",
+               architecture, &fusion, &exact, &deterministic, &separate, &order, &loops,
+               &multiprocessors, &tile.rows, &tile.columns, driver) >= 6);
+    TRY(device_find(architecture));
+    device_model *device = COPY_ARRAY(self->memory, device_find(architecture), 1);
+    device->forced_tile = tile;
+    if (multiprocessors)
+        shrink_device(device, multiprocessors);
     self->options = (compile_options){.name = "trial",
                                       .pipeline = {.passes = {.device = device,
                                                               .fusion = (fusion_order)fusion,
@@ -62,6 +79,7 @@ static bool read_options(judge *self, const char *line)
     PUSH(self->memory, &self->options.architectures, device);
     self->separate_aliases = separate;
     setenv("HLO2PTX_SIM_ARCH", architecture, true);
+    setenv("HLO2PTX_SIM_DRIVER", driver, true);
     setenv("HLO2PTX_SIM_SEED", arena_format(self->memory, "%d", order), true);
     return true;
 }

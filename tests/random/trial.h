@@ -6,7 +6,9 @@
  *     HloModule ...
  *
  * An input has a least value, a greatest value and a spacing, which is 0 for any bits at all. An
- * output has the error that it may have. `order` is the seed of the simulator's block order. */
+ * output has the error that it may have. `order` is the seed of the simulator's block order.
+ * The options may go on with `multiprocessors=4 tile=64x128 driver=12.0`, where 0 is the default.
+ */
 #pragma once
 
 #include "base/text.h"
