@@ -46,7 +46,7 @@ TEST(faults_that_were_found_stay_fixed)
 static const char *const planted[][2] = {
     {" subtract(", " add("},
     {" minimum(", " maximum("},
-    {"direction=GE", "direction=GT"},
+    {" negate(", " abs("},
 };
 
 static int line_count(const char *trial)
