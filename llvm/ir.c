@@ -1,6 +1,7 @@
 /* Typed values and structured control flow over LLVM-C. */
 #include "llvm/ir.h"
 
+#include "base/activity.h"
 #include "hlo/number.h"
 
 #include <llvm-c/DebugInfo.h>
@@ -14,7 +15,7 @@ static void record_error(LLVMDiagnosticInfoRef report, void *error)
     if (LLVMGetDiagInfoSeverity(report) != LLVMDSError)
         return;
     char *description = LLVMGetDiagInfoDescription(report);
-    diagnose(error, NOWHERE, "LLVM: %s", description);
+    diagnose_internal(error, NOWHERE, "LLVM: %s", description);
     LLVMDisposeMessage(description);
 }
 
@@ -131,7 +132,7 @@ LLVMValueRef ir_call(ir_builder *ir, const char *name, LLVMTypeRef result, LLVMV
         LLVMTypeRef type = LLVMFunctionType(result, parameters, (unsigned)argument_count, false);
         callee = LLVMAddFunction(ir->module, name, type);
         if (strncmp(name, "llvm.", 5) == 0 && !LLVMGetIntrinsicID(callee))
-            diagnose(ir->error, NOWHERE, "internal error: LLVM has no intrinsic %s", name);
+            diagnose_internal(ir->error, NOWHERE, "LLVM has no intrinsic %s", name);
     }
     return LLVMBuildCall2(ir->builder, LLVMGlobalGetValueType(callee), callee, arguments,
                           (unsigned)argument_count, "");

@@ -2,6 +2,7 @@
  * follow from the plan alone, so the PTX is the same on any number of cores. */
 #include "llvm/kernels.h"
 
+#include "base/activity.h"
 #include "base/integer.h"
 #include "llvm/kernels/stage.h"
 
@@ -36,6 +37,14 @@ static int least_ptx_version(const plan *program)
     return 0;
 }
 
+static void emit_blaming(ir_builder *ir, const plan_kernel *kernel)
+{
+    const activity outer =
+        begin_instruction(kernel->name, kernel->fusion ? kernel->fusion->origin.where : NOWHERE);
+    emit_kernel(ir, kernel);
+    current_activity = outer;
+}
+
 static void compile_batch(const compile_job *job, int number)
 {
     const plan *program = job->program;
@@ -48,7 +57,7 @@ static void compile_batch(const compile_job *job, int number)
     ir->part = number;
     const int64_t count = program->kernels.count;
     for (int64_t i = number * count / job->count; i < (number + 1) * count / job->count; i++)
-        emit_kernel(ir, program->kernels.items[i]);
+        emit_blaming(ir, program->kernels.items[i]);
     if (job->prints_llvm) {
         char *printed = LLVMPrintModuleToString(ir->module);
         text_append(&own->llvm_text, printed);
@@ -61,8 +70,10 @@ static void compile_batch(const compile_job *job, int number)
 static void *take_batches(void *context)
 {
     compile_job *job = context;
+    const activity outer = begin_pass("kernels");
     for (int number; (number = atomic_fetch_add(&job->next, 1)) < job->count;)
         compile_batch(job, number);
+    current_activity = outer;
     return NULL;
 }
 

@@ -1,6 +1,7 @@
 /* Sets up the NVPTX target, and takes a module through the optimiser to PTX. */
 #include "llvm/nvptx.h"
 
+#include "base/activity.h"
 #include "llvm/encoding.h"
 #include "llvm/ir.h"
 #include "llvm/math_library.h"
@@ -45,7 +46,7 @@ static void initialise_llvm(void)
 
 static bool fail(diagnostic *error, const char *what, char *message)
 {
-    diagnose(error, NOWHERE, "internal error: %s: %s", what, message);
+    diagnose_internal(error, NOWHERE, "%s: %s", what, message);
     LLVMDisposeMessage(message);
     return false;
 }
@@ -99,7 +100,7 @@ static bool run_llvm_passes(ir_builder *ir, const char *passes)
     LLVMDisposePassBuilderOptions(options);
     if (failure) {
         char *message = LLVMGetErrorMessage(failure);
-        diagnose(ir->error, NOWHERE, "internal error: LLVM's passes: %s", message);
+        diagnose_internal(ir->error, NOWHERE, "LLVM's passes: %s", message);
         LLVMDisposeErrorMessage(message);
     }
     return !ir->error->failed;

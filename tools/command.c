@@ -1,5 +1,6 @@
 #include "tools/command.h"
 
+#include "base/activity.h"
 #include "config.h"
 #include "tools/files.h"
 #include "tools/options.h"
@@ -14,22 +15,25 @@
 static const char *command_name = PACKAGE_NAME;
 
 /* There may be no memory to spare, and other threads may be running. */
-static _Noreturn void exit_saying(const char *message, const char *detail)
+static _Noreturn void exit_saying(const diagnostic *error)
 {
     discard_outputs();
     progress_clear();
-    fprintf(stderr, "%s: error: %s%s\n", command_name, message, detail);
+    fprintf(stderr, "%s: error: %s\n%s", error->place[0] ? error->place : command_name,
+            error->message, error->excerpt);
     _exit(EXIT_BAD_INPUT);
 }
 
 static void exit_on_no_memory(void)
 {
-    exit_saying("out of memory", "");
+    exit_saying(&(diagnostic){.message = "out of memory"});
 }
 
 void exit_on_internal_error(const char *reason)
 {
-    exit_saying("internal error; please report it with the module: ", reason);
+    diagnostic error = {0};
+    diagnose_internal(&error, NOWHERE, "%s", reason);
+    exit_saying(&error);
 }
 
 static void discard_and_die(int number)
@@ -39,13 +43,39 @@ static void discard_and_die(int number)
     raise(number);
 }
 
+/* Outside a pass, the code may be a driver's or the application's, and the signal takes its course.
+ */
+static void exit_on_crash(int number)
+{
+    if (current_activity.pass)
+        exit_on_internal_error(strsignal(number));
+    discard_and_die(number);
+}
+
+/* On a stack of its own, in case the main thread's has overflowed. A sanitiser's handlers stay. */
+static void catch_crashes(void)
+{
+    static const int crashes[] = {SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV};
+    static char stack[1 << 16];
+    struct sigaction before;
+    for (size_t i = 0; i < COUNT_OF(crashes); i++)
+        if (sigaction(crashes[i], NULL, &before) == 0 && before.sa_handler == SIG_DFL)
+            sigaction(crashes[i],
+                      &(struct sigaction){.sa_handler = exit_on_crash, .sa_flags = SA_ONSTACK},
+                      NULL);
+    stack_t present;
+    if (sigaltstack(NULL, &present) == 0 && present.ss_flags & SS_DISABLE)
+        sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL);
+}
+
 static void prepare_for_the_worst(void)
 {
-    static const int endings[] = {SIGABRT, SIGHUP, SIGINT, SIGPIPE, SIGTERM};
+    static const int endings[] = {SIGHUP, SIGINT, SIGPIPE, SIGTERM};
     base_out_of_memory = exit_on_no_memory;
     for (size_t i = 0; i < COUNT_OF(endings); i++)
         if (signal(endings[i], discard_and_die) == SIG_IGN)
             signal(endings[i], SIG_IGN);
+    catch_crashes();
     signal(SIGXFSZ, SIG_IGN); /* so that a file over the size limit is a failed write */
 }
 

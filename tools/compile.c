@@ -1,5 +1,6 @@
 #include "tools/compile.h"
 
+#include "base/activity.h"
 #include "parse/parse.h"
 #include "plan/early.h"
 #include "plan/side_by_side.h"
@@ -188,6 +189,17 @@ bool read_program(arena *memory, const source_file *sources, const compile_optio
     return succeeded;
 }
 
+static plan *plan_launches(hlo_module *module, const pipeline_options *pipeline, diagnostic *error)
+{
+    plan *program = plan_module(module, &pipeline->passes, error);
+    if (!program ||
+        (pipeline->passes.fusion != FUSION_OFF && !launch_side_by_side(module, program, error)) ||
+        (pipeline->verify_each && !verify_plan(program, error)))
+        return NULL;
+    start_kernels_early(module->memory, program);
+    return program;
+}
+
 /* The passes work in place and depend on the device, so each architecture starts from the text. */
 static bool compile_variant(compiler *self, int number, const device_model *device)
 {
@@ -207,13 +219,10 @@ static bool compile_variant(compiler *self, int number, const device_model *devi
     TRY(run_pipeline(module, &pipeline, self->error));
     end_stage(self, "all passes");
 
-    plan *program = plan_module(module, &pipeline.passes, self->error);
+    const activity outer = begin_pass("plan");
+    plan *program = plan_launches(module, &pipeline, self->error);
+    current_activity = outer;
     TRY(program);
-    if (pipeline.passes.fusion != FUSION_OFF)
-        TRY(launch_side_by_side(module, program, self->error));
-    if (pipeline.verify_each)
-        TRY(verify_plan(program, self->error));
-    start_kernels_early(module->memory, program);
     host_variant variant = {.program = program, .ptx = {.memory = self->memory}};
     end_stage(self, "planning");
     progress_say("generating %d kernels of %s for %s", variant.program->kernels.count, entry->name,

@@ -1,5 +1,6 @@
 #include "tools/resident.h"
 
+#include "base/activity.h"
 #include "tools/progress.h"
 
 #include <dlfcn.h>
@@ -152,8 +153,8 @@ bool resident_check_unchanged(const resident *self, int position, const hlo_lite
     const bool is_unchanged = now && hlo_literal_equal(now, written);
     arena_destroy(scratch);
     return is_unchanged ||
-           diagnose(self->error, NOWHERE, "internal error: the program wrote to its parameter %s",
-                    self->entry->interface.arrays.items[position].field);
+           diagnose_internal(self->error, NOWHERE, "the program wrote to its parameter %s",
+                             self->entry->interface.arrays.items[position].field);
 }
 
 bool resident_run(const resident *self)

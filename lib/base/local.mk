@@ -1,4 +1,5 @@
 libcompiler_a_SOURCES += \
+	lib/base/activity.c lib/base/activity.h \
 	lib/base/arena.c lib/base/arena.h \
 	lib/base/diagnostic.c lib/base/diagnostic.h \
 	lib/base/heap.c lib/base/heap.h \

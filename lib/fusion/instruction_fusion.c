@@ -1,3 +1,4 @@
+#include "base/activity.h"
 #include "fusion/fusion.h"
 
 static void fuse_into_consumers(fusion_judge *judge, fusion_queue *queue, hlo_instruction *producer)
@@ -20,10 +21,12 @@ static void fuse_into_consumers(fusion_judge *judge, fusion_queue *queue, hlo_in
 
 bool fuse_from_queue(fusion_judge *judge, fusion_queue *queue)
 {
+    const activity outer = current_activity;
     bool changed = false;
     for (fusion_candidate next; queue->dequeue(queue, &next);) {
         FOR_EACH (position, &next.operands) {
             hlo_instruction *producer = maker_of(hlo_operand(next.consumer, (int)*position));
+            begin_instruction(hlo_opcode_name(producer->opcode), producer->origin.where);
             if (!judge_into_consumers(judge, producer).refusal) {
                 fuse_into_consumers(judge, queue, producer);
                 changed = true;
@@ -31,6 +34,7 @@ bool fuse_from_queue(fusion_judge *judge, fusion_queue *queue)
             }
         }
     }
+    current_activity = outer;
     return changed;
 }
 

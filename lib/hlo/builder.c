@@ -1,5 +1,6 @@
 #include "hlo/builder.h"
 
+#include "base/activity.h"
 #include "hlo/infer.h"
 #include "hlo/query.h"
 
@@ -29,6 +30,7 @@ static hlo_instruction *placeholder(hlo_builder *builder, const hlo_shape *guess
 static hlo_instruction *add_checked(hlo_builder *builder, const hlo_instruction *draft)
 {
     arena *memory = hlo_builder_memory(builder);
+    const bool had_failed = builder->error->failed;
     FOR_EACH (operand, &draft->operands)
         if (!*operand || (*operand)->parent != builder->computation)
             diagnose(builder->error, draft->origin.where,
@@ -37,6 +39,8 @@ static hlo_instruction *add_checked(hlo_builder *builder, const hlo_instruction 
     const hlo_shape *shape =
         builder->error->failed ? NULL : hlo_infer_shape(memory, draft, builder->error);
     if (!shape) {
+        if (!had_failed && current_activity.pass) /* whose input was valid */
+            blame_compiler(builder->error);
         const hlo_instruction *first = draft->operands.count ? hlo_operand(draft, 0) : NULL;
         return placeholder(builder, draft->shape ? draft->shape : first ? first->shape : NULL);
     }

@@ -1,5 +1,7 @@
 #include "hlo/visitor.h"
 
+#include "base/activity.h"
+
 typedef enum { NOT_VISITED, VISITING, VISITED } visit_state;
 
 typedef struct {
@@ -158,7 +160,7 @@ static bool replace(hlo_instruction *old, hlo_instruction *replacement, int firs
                     arena *scratch, diagnostic *error)
 {
     if (!hlo_shape_compatible(old->shape, replacement->shape))
-        return diagnose(
+        return diagnose_internal(
             error, old->origin.where, "a rule replaced %s of shape %s by %s of shape %s",
             hlo_opcode_name(old->opcode), hlo_shape_string(scratch, old->shape),
             hlo_opcode_name(replacement->opcode), hlo_shape_string(scratch, replacement->shape));
@@ -185,6 +187,7 @@ static bool apply_rules(hlo_computation *computation, const hlo_rewriter *rewrit
             continue;
         const int first_new_id = computation->id_limit;
         hlo_builder builder = {computation, error, instruction->origin};
+        begin_instruction(hlo_opcode_name(instruction->opcode), instruction->origin.where);
         hlo_instruction *replacement = rule(context, &builder, instruction);
         TRY(!error->failed);
         if (replacement)
@@ -199,7 +202,9 @@ bool hlo_rewrite(hlo_computation *computation, const hlo_rewriter *rewriter, voi
                  bool *changed, diagnostic *error)
 {
     arena *scratch = arena_create();
+    const activity outer = current_activity;
     const bool succeeded = apply_rules(computation, rewriter, context, changed, scratch, error);
+    current_activity = outer;
     arena_destroy(scratch);
     return succeeded;
 }

@@ -1,4 +1,5 @@
 /* Runs passes, and gives each of them scratch memory, verification, dumps and timing. */
+#include "base/activity.h"
 #include "passes/pipeline.h"
 
 #include "hlo/printer.h"
@@ -67,11 +68,21 @@ static bool dump_module(const runner *run, const char *name)
     return dumped;
 }
 
+static bool verify_after(const runner *run, const pass_entry *entry)
+{
+    const activity outer = begin_pass(entry->name);
+    const bool is_valid = hlo_verify(run->module, run->error) || blame_compiler(run->error);
+    current_activity = outer;
+    return is_valid;
+}
+
 static bool run_function(runner *run, const pass_entry *entry)
 {
     pass_context pass = {run->module, &run->options->passes, arena_create(), run->error};
     const double start = seconds_now();
+    const activity outer = begin_pass(entry->name);
     const bool succeeded = entry->run(&pass);
+    current_activity = outer;
     arena_destroy(pass.scratch);
     record_time(run, entry->name, seconds_now() - start);
     TRY(succeeded && !run->error->failed);
@@ -80,9 +91,7 @@ static bool run_function(runner *run, const pass_entry *entry)
         run->changes++;
         TRY(dump_module(run, entry->name));
     }
-    if (run->options->verify_each && !hlo_verify(run->module, run->error))
-        return diagnostic_append(run->error, " (a fault of the compiler's pass '%s')", entry->name);
-    return true;
+    return !run->options->verify_each || verify_after(run, entry);
 }
 
 /* Goes round a group until each of its passes has run since the last change. */

@@ -1,5 +1,6 @@
 #include "plan/kernels.h"
 
+#include "base/activity.h"
 #include "hlo/builder.h"
 #include "hlo/printer.h"
 #include "plan/resident.h"
@@ -43,8 +44,8 @@ static plan_kernel *add_kernel(kernel_table *table, const hlo_instruction *fusio
 {
     const fusion_analysis *analysis = analysis_of(table, fusion);
     if (analysis->refusal) {
-        diagnose(table->error, fusion->origin.where, "cannot make a kernel for this fusion: %s",
-                 analysis->refusal);
+        diagnose_internal(table->error, fusion->origin.where,
+                          "cannot make a kernel for this fusion: %s", analysis->refusal);
         return NULL;
     }
     plan_kernel *kernel = NEW(table->memory, plan_kernel);
@@ -71,8 +72,10 @@ const plan_kernel *kernel_for(kernel_table *table, const hlo_instruction *fusion
     hlo_print_computation(fusion->called.items[0], (hlo_print_options){.canonical = true}, &key);
     text_append_bytes(&key, operand_is_written, (size_t)fusion->operands.count * sizeof(bool));
     void **slot = map_slot(&table->kernels, key.characters, key.length);
+    const activity outer = begin_instruction("fusion", fusion->origin.where);
     if (!*slot)
         *slot = add_kernel(table, fusion, operand_is_written);
+    current_activity = outer;
     arena_destroy(key.memory);
     return *slot;
 }

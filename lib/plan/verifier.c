@@ -1,5 +1,6 @@
 #include "plan/verifier.h"
 
+#include "base/activity.h"
 #include "hlo/query.h"
 #include "plan/tiling.h"
 
@@ -42,9 +43,9 @@ static bool overlap(const plan_buffer *a, const plan_buffer *b)
 
 static bool fail(const checker *checking, const plan_step *step, const char *fault)
 {
-    return diagnose(checking->error, step->fusion ? step->fusion->origin.where : NOWHERE,
-                    "internal error: in the plan, %s %s",
-                    step->kernel ? step->kernel->name : "a step", fault);
+    return diagnose_internal(checking->error, step->fusion ? step->fusion->origin.where : NOWHERE,
+                             "in the plan, %s %s", step->kernel ? step->kernel->name : "a step",
+                             fault);
 }
 
 static bool check_read(checker *checking, const plan_step *step, int position)

@@ -1,5 +1,6 @@
 #include "llvm/host/object.h"
 
+#include "base/activity.h"
 #include "base/integer.h"
 #include "llvm/host/descriptor.h"
 
@@ -106,7 +107,7 @@ static bool build_module(ir_builder *ir, const host_program *program, text *llvm
     }
     char *message;
     if (LLVMVerifyModule(ir->module, LLVMReturnStatusAction, &message))
-        return fail_with(ir, "internal error: the host stub is not valid IR", message);
+        return fail_with(ir, "the host stub is not valid IR", message) || blame_compiler(ir->error);
     LLVMDisposeMessage(message);
     return !ir->error->failed;
 }

@@ -2,6 +2,7 @@ check_PROGRAMS += tests/tools/run
 TOOL_TESTS = tests/tools/commands.sh tests/tools/install.sh tests/tools/names.sh \
 	tests/tools/weights.sh
 TESTS += tests/tools/run $(TOOL_TESTS)
-tests_tools_run_SOURCES = $(TEST_MAIN) $(TEST_HLO) tests/tools/npy.c tests/tools/safetensors.c
+tests_tools_run_SOURCES = $(TEST_MAIN) $(TEST_HLO) tests/tools/internal_errors.c tests/tools/npy.c \
+	tests/tools/safetensors.c
 tests_tools_run_LDADD = libtools.a $(COMPILER_LIBS) $(JANSSON_LIBS) $(CHECK_LIBS)
 EXTRA_DIST += $(TOOL_TESTS) tests/tools/exports tests/fuzz/files.c tests/fuzz/fuzz-files
