@@ -127,12 +127,21 @@ bool require_comparator(const inference *state)
                              inference_scalar(state, HLO_PRED));
 }
 
+/* Positions are s32. */
+static bool require_sortable(inference *state, int64_t length)
+{
+    REQUIRE(length <= INT32_MAX, "cannot order more than the limit of %d elements along one axis",
+            INT32_MAX);
+    return true;
+}
+
 bool infer_sort(inference *state)
 {
     const int count = state->operand_count;
     REQUIRE(count > 0, "needs an operand");
     const hlo_list sizes = operand_shape(state, 0)->sizes;
     TRY(require_same_sizes(state, 0, count) && require_one_dimension(state, sizes.count));
+    TRY(require_sortable(state, sizes.items[state->attributes->dimensions.items[0]]));
     return require_comparator(state) && result_is_like_operands(state, count, sizes);
 }
 
@@ -142,6 +151,7 @@ bool infer_topk(inference *state)
     const int last = x->sizes.count - 1;
     const int64_t k = state->attributes->k;
     REQUIRE(last >= 0 && !hlo_is_complex(x->type), "cannot order %s", SHAPE_TEXT(x));
+    TRY(require_sortable(state, x->sizes.items[last]));
     REQUIRE(k >= 0 && k <= x->sizes.items[last], "k=%" PRId64 " is out of range for %s", k,
             SHAPE_TEXT(x));
     const hlo_list sizes = hlo_list_with(state->memory, x->sizes, last, k);

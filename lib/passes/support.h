@@ -8,7 +8,7 @@
 #define UNUSED __attribute__((unused))
 
 /* Passes that copy computations refuse to copy more instructions than this in all. */
-enum { MAX_COPIED_INSTRUCTIONS = 2000000 };
+enum { MAX_COPIED_INSTRUCTIONS = 1000000 };
 
 /* Adds the size of `callee` to `*copied`, and fails at `site` if that passes the limit. */
 bool count_copy(pass_context *pass, int64_t *copied, const hlo_instruction *site,

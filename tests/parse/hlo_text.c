@@ -74,6 +74,8 @@ static const char *const errors[][2] = {
     {"x = f32[] parameter(0), metadata={op_name=\"x}", "1:43: this string has no end"},
     {"x = f32[4294967296,4294967296] parameter(0)",
      "1:8: this array is too large: the limit is 2^48 elements"},
+    {"x = f32[5000000000] parameter(0)\ny = topk(x), k=5",
+     "2:1: topk: cannot order more than the limit of 2147483647 elements along one axis"},
     {"x = f32[1000000000] constant({1})",
      "1:30: this constant has too few values for its 1000000000 elements"},
 };
