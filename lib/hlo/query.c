@@ -114,6 +114,12 @@ bool hlo_is_unfilled(const hlo_instruction *instruction)
            strcmp(instruction->attributes->custom_call_target, HLO_UNFILLED_TARGET) == 0;
 }
 
+bool hlo_takes_pairs(const hlo_instruction *loop)
+{
+    const char *config = loop->attributes->backend_config;
+    return config && strcmp(config, HLO_PAIRS_CONFIG) == 0;
+}
+
 bool hlo_is_stacking(const hlo_instruction *instruction)
 {
     const char *config = instruction->attributes->backend_config;

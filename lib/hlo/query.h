@@ -35,6 +35,10 @@ const hlo_shape *hlo_result_shape(const hlo_instruction *instruction, int positi
 const char *hlo_trip_count_config(arena *memory, int64_t trips);
 bool hlo_known_trip_count(const hlo_instruction *loop, int64_t *trips);
 
+/* Marks a while whose body is one trip of the program's loop and then, if that goes on, another. */
+#define HLO_PAIRS_CONFIG "{\"takes_pairs\":true}"
+bool hlo_takes_pairs(const hlo_instruction *loop);
+
 /* An array that a loop stacks its outputs in starts as a custom call that leaves it unfilled. The
  * dynamic-update-slice that fills it is marked, since it must not read the rest. */
 #define HLO_UNFILLED_TARGET "AllocateBuffer"

@@ -1,5 +1,6 @@
 /* A step needs a barrier if it reads what others may still be writing, or writes what they may
- * still be using. Loops are walked until what reaches their start has stopped changing. */
+ * still be using. Loops are walked until what reaches their start has stopped changing. What comes
+ * before a loop is left out of that, and is ended by one barrier there if it has to be. */
 #include "base/integer.h"
 #include "loops/crew.h"
 
@@ -33,32 +34,64 @@ static bool overlap(const crew_array *a, const crew_array *b)
                       a->offset < b->offset + b->bytes && b->offset < a->offset + a->bytes);
 }
 
-static void take_step(const walker *walking, crew_step *step, pending *state)
+static bool uses_shared(const crew_step *step)
 {
-    pending *guests_shared = &state[walking->count - 1];
-    const bool uses_shared = step->guest && step->guest->shared_bytes;
-    if (uses_shared)
-        step->barrier = wider(step->barrier, guests_shared->writes);
+    return step->guest && step->guest->shared_bytes;
+}
+
+static crew_reach barrier_needed(const walker *walking, const crew_step *step, const pending *state)
+{
+    crew_reach needed = uses_shared(step) ? state[walking->count - 1].writes : REACH_THREAD;
     for (int i = 0; i < step->arrays.count; i++)
         FOR_EACH (other, &walking->loop->arrays) {
             if (!overlap(step->arrays.items[i], *other))
                 continue;
-            step->barrier = wider(step->barrier, state[(*other)->id].writes);
+            needed = wider(needed, state[(*other)->id].writes);
             if (guest_writes(step, i))
-                step->barrier = wider(step->barrier, state[(*other)->id].reads);
+                needed = wider(needed, state[(*other)->id].reads);
         }
+    return needed;
+}
 
+static void pass_barrier(const walker *walking, crew_reach barrier, pending *state)
+{
     for (pending *each = state; each < state + walking->count; each++) {
-        each->reads = each->reads > step->barrier ? each->reads : REACH_THREAD;
-        each->writes = each->writes > step->barrier ? each->writes : REACH_THREAD;
+        each->reads = each->reads > barrier ? each->reads : REACH_THREAD;
+        each->writes = each->writes > barrier ? each->writes : REACH_THREAD;
     }
+}
+
+static void take_step(const walker *walking, crew_step *step, pending *state)
+{
+    step->barrier = wider(step->barrier, barrier_needed(walking, step, state));
+    pass_barrier(walking, step->barrier, state);
     for (int i = 0; i < step->arrays.count; i++) {
         const crew_array *array = step->arrays.items[i];
         pending *own = &state[array->id];
         *(guest_writes(step, i) ? &own->writes : &own->reads) = sharers(walking, array);
     }
-    if (uses_shared)
-        guests_shared->writes = REACH_BLOCK;
+    if (uses_shared(step))
+        state[walking->count - 1].writes = REACH_BLOCK;
+}
+
+/* The widest race that the barriers of a step, with all that it nests, leave between it and earlier
+ * accesses. Takes from those what is sure to have ended after the step. */
+static crew_reach race_with(const walker *walking, const crew_step *step, pending *earlier)
+{
+    crew_reach race = REACH_THREAD;
+    pass_barrier(walking, step->entry_barrier, earlier);
+    const int first = step->kind == STEP_WHILE || (step->kind == STEP_REPEAT && step->trip_count);
+    if (first)
+        FOR_EACH (inner, step->bodies.items)
+            race = wider(race, race_with(walking, *inner, earlier));
+    pass_barrier(walking, step->barrier, earlier);
+    race = wider(race, barrier_needed(walking, step, earlier));
+    for (int i = first; i < step->bodies.count; i++) {
+        pending *if_run = COPY_ARRAY(walking->scratch, earlier, walking->count);
+        FOR_EACH (inner, &step->bodies.items[i])
+            race = wider(race, race_with(walking, *inner, if_run));
+    }
+    return race;
 }
 
 /* True if that added anything. */
@@ -75,8 +108,11 @@ static bool merge_into(const walker *walking, pending *state, const pending *oth
 
 static pending *walk(const walker *walking, const crew_steps *steps, const pending *before);
 
-static pending *walk_loop(const walker *walking, crew_step *step, pending *start)
+/* Places the barriers that the trips need among themselves, and returns what the last one leaves.
+ */
+static pending *walk_trips(const walker *walking, crew_step *step)
 {
+    pending *start = NEW_ARRAY(walking->scratch, pending, walking->count);
     for (;;) {
         pending *end = walk(walking, &step->bodies.items[0], start), *leaving = end;
         if (step->kind == STEP_WHILE) {
@@ -84,8 +120,16 @@ static pending *walk_loop(const walker *walking, crew_step *step, pending *start
             end = walk(walking, &step->bodies.items[1], leaving);
         }
         if (!merge_into(walking, start, end))
-            return step->kind == STEP_REPEAT && step->trip_count == 0 ? start : leaving;
+            return leaving;
     }
+}
+
+static void walk_loop(const walker *walking, crew_step *step, pending *state)
+{
+    const pending *left = walk_trips(walking, step);
+    step->entry_barrier = wider(step->entry_barrier, race_with(walking, step, state));
+    pass_barrier(walking, step->entry_barrier, state);
+    merge_into(walking, state, left);
 }
 
 static pending *walk(const walker *walking, const crew_steps *steps, const pending *before)
@@ -94,7 +138,7 @@ static pending *walk(const walker *walking, const crew_steps *steps, const pendi
     FOR_EACH (each, steps) {
         crew_step *step = *each;
         if (step->kind == STEP_REPEAT || step->kind == STEP_WHILE) {
-            state = walk_loop(walking, step, state);
+            walk_loop(walking, step, state);
             continue;
         }
         take_step(walking, step, state);

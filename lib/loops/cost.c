@@ -50,11 +50,12 @@ const device_model *crew_device(arena *memory, const device_model *device, crew_
     return seen;
 }
 
+/* The second trip of a pair is a branch, which counts for half. */
 double runs_of(plan_step_kind kind, int64_t trip_count, int body_count)
 {
     return kind == STEP_REPEAT  ? (double)trip_count
-           : kind == STEP_WHILE ? unknown_trips
-                                : 1.0 / body_count;
+           : kind == STEP_WHILE ? unknown_trips * 2 / (double)(1 + trip_count)
+                                : 1.0 / (double)maximum(body_count, 1);
 }
 
 static void add_launches(const plan_steps *steps, double times, const device_model *device,
@@ -71,14 +72,13 @@ static void add_launches(const plan_steps *steps, double times, const device_mod
             const double bytes = 2 * (double)step->buffers.items[0]->bytes;
             total->seconds += times * (launch_seconds + bytes / device->bytes_per_second);
         }
-        const double decisions =
-            step->kind == STEP_WHILE ? unknown_trips : step->kind == STEP_CHOOSE;
+        const double runs = runs_of(step->kind, step->trip_count, step->bodies.count);
+        const double decisions = step->kind == STEP_WHILE ? runs : step->kind == STEP_CHOOSE;
         total->seconds += times * decisions * decision_seconds;
         total->overhead +=
             times * (step->bodies.count ? decisions * decision_seconds : launch_seconds);
         FOR_EACH (body, &step->bodies)
-            add_launches(body, times * runs_of(step->kind, step->trip_count, step->bodies.count),
-                         device, total);
+            add_launches(body, times * runs, device, total);
     }
 }
 
@@ -143,13 +143,14 @@ static void add_steps(const crew_steps *steps, double times, crew_estimate *tota
 {
     FOR_EACH (each, steps) {
         const crew_step *step = *each;
+        const double runs = runs_of(step->kind, step->trip_count, step->bodies.count);
         total->chain_seconds +=
-            times * barrier_seconds[step->barrier] * (step->kind == STEP_WHILE ? unknown_trips : 1);
+            times * (barrier_seconds[step->entry_barrier] +
+                     barrier_seconds[step->barrier] * (step->kind == STEP_WHILE ? runs : 1));
         if (step->guest)
             add_guest(step, times, total);
         FOR_EACH (body, &step->bodies)
-            add_steps(body, times * runs_of(step->kind, step->trip_count, step->bodies.count),
-                      total);
+            add_steps(body, times * runs, total);
     }
 }
 

@@ -174,8 +174,49 @@ static void add_copy(frame *here, const place *from, const place *to)
 
 /* Choosing where results go */
 
-/* The operand whose contents a result starts from, or NULL: the array that an update changes, or
- * the initial value of a loop's state. */
+static hlo_instruction *starts_from(planner *planning, const hlo_instruction *instruction,
+                                    int result);
+
+static hlo_instruction *origin_of(planner *planning, hlo_instruction *array)
+{
+    const hlo_instruction *maker = maker_of(array);
+    return starts_from(planning, maker, maker == array ? 0 : (int)array->attributes->number);
+}
+
+/* The operand that a branch passes on to a result, as it is or updated; or NULL. */
+static hlo_instruction *carried_by(planner *planning, const hlo_instruction *conditional,
+                                   int branch, int result)
+{
+    hlo_instruction *array = hlo_operand(conditional->called.items[branch]->root, result);
+    while (array && maker_of(array)->opcode != HLO_PARAMETER)
+        array = origin_of(planning, array);
+    return array ? hlo_operand(hlo_operand(conditional, 1 + branch), (int)array->attributes->number)
+                 : NULL;
+}
+
+/* Where branches take an operand to different results, the last one has its way. A scalar is better
+ * left where it is: to write one where it was just read makes the threads of a resident loop wait.
+ */
+static hlo_instruction *carried_to(planner *planning, const hlo_instruction *conditional,
+                                   int result)
+{
+    if (hlo_element_count(hlo_result_shape(conditional, result)) == 1)
+        return NULL;
+    const int last = conditional->called.count - 1;
+    hlo_instruction *operand = carried_by(planning, conditional, last, result);
+    if (operand)
+        return operand;
+    for (int branch = 0; branch < last && !operand; branch++)
+        operand = carried_by(planning, conditional, branch, result);
+    FOR_EACH (other, &conditional->called.items[last]->root->operands)
+        if (maker_of(*other)->opcode == HLO_PARAMETER &&
+            hlo_operand(LAST(&conditional->operands), (int)(*other)->attributes->number) == operand)
+            return NULL;
+    return operand;
+}
+
+/* The operand whose contents a result starts from, or NULL: the array that an update changes, the
+ * initial value of a loop's state, or what a conditional carries through. */
 static hlo_instruction *starts_from(planner *planning, const hlo_instruction *instruction,
                                     int result)
 {
@@ -183,6 +224,8 @@ static hlo_instruction *starts_from(planner *planning, const hlo_instruction *in
         hlo_instruction *initial = hlo_operand(hlo_operand(instruction, 0), result);
         return hlo_is_unfilled(initial) ? NULL : initial;
     }
+    if (instruction->opcode == HLO_CONDITIONAL)
+        return carried_to(planning, instruction, result);
     const resident_loop *loop = instruction->attributes->resident;
     if (loop && loop->starts_from[result] >= 0)
         return hlo_operand(instruction, loop->starts_from[result]);
@@ -233,12 +276,18 @@ static bool can_write(frame *here, const hlo_instruction *instruction, int resul
         return true;
     if (instruction->opcode == HLO_FUSION)
         return writes_safely(here, instruction, result, at);
+    if (instruction->opcode == HLO_CONDITIONAL) { /* its branches see to what they overwrite */
+        if (may_overlap(value_of(here, hlo_operand(instruction, 0))->at, at))
+            return false;
+        if (!at->twin || at->twin->busy_until < here->now)
+            return true;
+    }
     const hlo_instruction *initial = starts_from(here->planning, instruction, result);
     return initial && may_overlap(value_of(here, initial)->at, at);
 }
 
 /* Chooses the place of one result and holds it until `define`. If the result starts from an
- * operand, the place then has that operand's contents. */
+ * operand, the place then has that operand's contents, unless a branch is to put them there. */
 static place *claim(frame *here, const hlo_instruction *instruction, int result)
 {
     const hlo_instruction *array = result_of(instruction, result);
@@ -250,7 +299,7 @@ static place *claim(frame *here, const hlo_instruction *instruction, int result)
                      ? source
                      : fresh_place(here->planning,
                                    hlo_shape_bytes(hlo_result_shape(instruction, result)));
-    if (source)
+    if (source && (instruction->opcode != HLO_CONDITIONAL || chosen->twin == source))
         add_copy(here, source, chosen);
     chosen->busy_until = FOREVER;
     return chosen;
@@ -345,6 +394,7 @@ static bool plan_while(frame *here, const hlo_instruction *loop)
     if (!hlo_known_trip_count(loop, &step->trip_count)) {
         place *goes_on = fresh_place(planning, 1);
         step->kind = STEP_WHILE;
+        step->trip_count = hlo_takes_pairs(loop) ? 2 : 1;
         use_in(here, step, goes_on);
         TRY(plan_body(here, step, loop->called.items[0], lend(planning, state, false),
                       (places){&goes_on, 1, 1}));
@@ -367,10 +417,13 @@ static bool plan_conditional(frame *here, const hlo_instruction *conditional)
     plan_step *step = add_step(here, STEP_CHOOSE);
     use_in(here, step, value_of(here, hlo_operand(conditional, 0))->at);
     for (int i = 0; i < conditional->called.count; i++) {
-        const places arguments =
-            lend(planning, places_of_elements(here, hlo_operand(conditional, i + 1)), false);
-        TRY(plan_body(here, step, conditional->called.items[i], arguments,
-                      lend(planning, results, true)));
+        const places outer = places_of_elements(here, hlo_operand(conditional, i + 1));
+        const places arguments = lend(planning, outer, false), ends = lend(planning, results, true);
+        for (int j = 0; j < outer.count; j++)
+            for (int result = 0; result < results.count; result++)
+                if (may_overlap(outer.items[j], results.items[result]))
+                    arguments.items[j] = ends.items[result];
+        TRY(plan_body(here, step, conditional->called.items[i], arguments, ends));
     }
     define(here, conditional, results);
     return true;
@@ -432,9 +485,7 @@ static void bind_to(frame *here, hlo_instruction *array, place *destination)
 {
     while (array && !value_of(here, array)->bound_to) {
         value_of(here, array)->bound_to = destination;
-        const hlo_instruction *maker = maker_of(array);
-        array =
-            starts_from(here->planning, maker, maker == array ? 0 : (int)array->attributes->number);
+        array = origin_of(here->planning, array);
     }
 }
 
@@ -443,7 +494,7 @@ static hlo_instructions overwritten_by(void *context, const hlo_instruction *ins
     frame *here = context;
     hlo_instructions arrays = {0};
     if (instruction->opcode != HLO_FUSION && instruction->opcode != HLO_WHILE &&
-        !instruction->attributes->resident)
+        instruction->opcode != HLO_CONDITIONAL && !instruction->attributes->resident)
         return arrays;
     for (int i = 0; i < hlo_result_count(instruction); i++) {
         hlo_instruction *initial = starts_from(here->planning, instruction, i);

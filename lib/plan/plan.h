@@ -95,7 +95,7 @@ struct plan_step {
     const plan_call *call;
     VECTOR(const plan_buffer *) buffers;
     VECTOR(plan_steps) bodies;
-    int64_t trip_count;
+    int64_t trip_count; /* of a while: the most trips of the program's loop that one round takes */
 
     /* A copy between a parameter and the result aliased to it, which costs nothing in place. */
     bool joins_alias;

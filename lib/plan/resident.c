@@ -28,14 +28,19 @@ static void explain_guest(const crew_step *step, text *out)
         text_format(out, ", each keeping %" PRId64 " bytes of weights", step->kept_bytes);
 }
 
+static void explain_barrier(crew_reach barrier, const char *when, int indent, text *out)
+{
+    if (barrier != REACH_THREAD)
+        text_format(out, "\n%*s(the %s waits%s)", indent, "",
+                    barrier == REACH_GRID ? "grid" : "block", when);
+}
+
 static void explain_steps(const crew_steps *steps, int indent, text *out)
 {
     FOR_EACH (each, steps) {
         const crew_step *step = *each;
-        if (step->barrier != REACH_THREAD)
-            text_format(out, "\n%*s(the %s waits%s)", indent, "",
-                        step->barrier == REACH_GRID ? "grid" : "block",
-                        step->guest ? "" : " before each decision");
+        explain_barrier(step->entry_barrier, "", indent, out);
+        explain_barrier(step->barrier, step->guest ? "" : " before each decision", indent, out);
         if (step->guest) {
             text_format(out, "\n%*s", indent, "");
             explain_guest(step, out);

@@ -43,8 +43,9 @@ struct crew_step {
     int unroll; /* trips of a repeat in one stretch of code */
 
     crew_reach reach;
-    crew_reach barrier; /* before the guest, or before each read of what a step decides by */
-    int slots;          /* how many of the guest's blocks one of the crew's runs at once */
+    crew_reach barrier;       /* before the guest, or before each read of what a step decides by */
+    crew_reach entry_barrier; /* once, before a loop: what only its first trip would need */
+    int slots;                /* how many of the guest's blocks one of the crew's runs at once */
 
     /* Shared memory that outlives a run of the guest: so many bytes for each slot, or none. Steps
      * with the same weights have the same memory. */

@@ -171,18 +171,18 @@ static void emit_guest(const crew_kernel *kernel, const crew_step *step)
 
 /* Control flow. All of a crew's threads read the same decision. */
 
-static void emit_barrier(const crew_kernel *kernel, const crew_step *step)
+static void emit_barrier(const crew_kernel *kernel, crew_reach barrier)
 {
-    if (step->barrier == REACH_GRID)
+    if (barrier == REACH_GRID)
         crew_grid_barrier(kernel->ir, kernel->at->counters);
-    else if (step->barrier == REACH_BLOCK)
+    else if (barrier == REACH_BLOCK)
         gpu_barrier(kernel->ir);
 }
 
 static ir_value read_decision(const crew_kernel *kernel, const crew_step *step, hlo_type type)
 {
     ir_value decision;
-    emit_barrier(kernel, step);
+    emit_barrier(kernel, step->barrier);
     gpu_load(kernel->ir, kernel->pointers[step->arrays.items[0]->id], type, 1, false, &decision);
     return decision;
 }
@@ -230,6 +230,7 @@ static void emit_steps(const crew_kernel *kernel, const crew_steps *steps)
 {
     FOR_EACH (each, steps) {
         const crew_step *step = *each;
+        emit_barrier(kernel, step->entry_barrier);
         if (step->kind == STEP_REPEAT) {
             emit_repeat(kernel, step);
         } else if (step->kind == STEP_WHILE) {
@@ -237,7 +238,7 @@ static void emit_steps(const crew_kernel *kernel, const crew_steps *steps)
         } else if (step->kind == STEP_CHOOSE) {
             emit_choice(kernel, step, read_decision(kernel, step, HLO_U32), 0);
         } else {
-            emit_barrier(kernel, step);
+            emit_barrier(kernel, step->barrier);
             emit_guest(kernel, step);
         }
     }

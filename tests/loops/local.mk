@@ -1,6 +1,7 @@
 check_PROGRAMS += tests/loops/run
 TESTS += tests/loops/run
 tests_loops_run_SOURCES = $(TEST_MAIN) $(TEST_HLO) $(TEST_EXECUTE) \
+	tests/loops/copies.c \
 	tests/loops/drawn.c \
 	tests/loops/early.c \
 	tests/loops/examples.h \

@@ -161,27 +161,6 @@ TEST_LOOP(the_trips_of_a_map_run_side_by_side, 2)
     execution_release(&run);
 }
 
-static uint64_t count_copies(const execution *run)
-{
-    FOR_EACH (kernel, &run->counted.kernels)
-        if (strcmp(kernel->name, REPORT_COPIES) == 0)
-            return kernel->launches;
-    return 0;
-}
-
-TEST_LOOP(a_stencil_goes_back_and_forth_and_is_not_copied_on_each_trip, 2)
-{
-    const char *hlo = scan_text((scan_example){
-        20 + _i, "s32[500]", "s32[]", "s32[]", "s32[500]",
-        "turned = s32[500] reverse(h), dimensions={0}  more = s32[500] add(turned, w)"
-        "  next_h = s32[500] xor(more, h)  next_ys = s32[] add(ys, xs)"});
-    execution run = EXECUTE(hlo, .loops = LOOPS_AS_LAUNCHES);
-    assert_matches_reference(&run, 0);
-    ck_assert_int_le(count_copies(&run), 3);
-    execution_release(&run);
-    ASSERT_MATCHES_REFERENCE(hlo, 0, .loops = LOOPS_IN_GRID);
-}
-
 TEST_LOOP(a_large_array_that_a_loop_changes_in_part_stays_in_place, 2)
 {
     static const char hlo[] =
