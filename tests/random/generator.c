@@ -62,7 +62,7 @@ static void grow_around_hero(generator *self, int steps)
 {
     const step *family = DRAW_AMONG(self, step *, reduction_steps, reduction_steps, line_steps,
                                     line_steps, product_steps, product_steps, product_steps,
-                                    attention_steps, attention_steps, algebra_steps);
+                                    attention_steps, attention_steps, algebra_steps, control_steps);
     int count = 0;
     while (family[count].take)
         count++;

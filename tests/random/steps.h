@@ -80,6 +80,7 @@ typedef enum {
 value pick(generator *self, demands wanted); /* mostly the latest, so that chains form */
 value pick_shaped(generator *self, hlo_type type, hlo_list sizes, demands wanted);
 value pick_like(generator *self, value model, demands wanted);
+value pick_lines(generator *self, demands wanted, int64_t *along); /* often few, and long */
 hlo_instruction *pick_indices(generator *self, hlo_list sizes, int64_t limit); /* a few stray */
 value new_input(generator *self, hlo_type type, hlo_list sizes);               /* in the entry */
 void give(generator *self, value result);

@@ -135,7 +135,7 @@ static hlo_instruction *draw_simple_mask(const attention *it, hlo_list sizes)
     hlo_instruction *key = hlo_iota(builder, HLO_S32, sizes, KEY_AXIS);
     const hlo_direction direction = DRAW_AMONG(self, hlo_direction, HLO_GE, HLO_GE, HLO_GE, HLO_GT,
                                                HLO_GT, HLO_LE, HLO_LT, HLO_EQ, HLO_NE);
-    switch (draw(self, 8)) {
+    switch (draw(self, 10)) {
     case 0: return pick_like(self, (value){hlo_compare(builder, HLO_EQ, query, key)}, 0).node;
     case 1:
         query = pick_indices(self, HLO_LIST(it->batch), it->keys);
@@ -144,6 +144,14 @@ static hlo_instruction *draw_simple_mask(const attention *it, hlo_list sizes)
     case 2: query = hlo_add(builder, query, pick_indices(self, HLO_NO_LIST, it->keys)); break;
     case 3: key = with_number(it, HLO_SUBTRACT, key, (double)draw(self, it->keys)); break;
     case 4: key = with_number(it, HLO_ADD, key, (double)draw(self, it->queries)); break;
+    case 5:
+        query = hlo_add(builder, query, hlo_iota(builder, HLO_S32, sizes, draw(self, QUERY_AXIS)));
+        break;
+    case 6: { /* all see a prefix */
+        hlo_instruction *prefix = hlo_splat_like(builder, query, (double)draw(self, it->keys));
+        query = hlo_select(builder, hlo_compare(builder, HLO_LT, query, prefix), prefix, query);
+        break;
+    }
     default: break;
     }
     return hlo_compare(builder, direction, query, key);
@@ -204,7 +212,10 @@ static hlo_instruction *draw_weights(attention *it, bool divides)
     const bool zeroes = it->kept && divides && chance(self, 25);
     const double filler =
         zeroes && chance(self, 60) ? -INFINITY : DRAW_AMONG(self, double, -1e4, -1e9, -1e30);
-    if (it->kept && chance(self, 30)) {
+    if (it->kept && chance(self, 10)) {
+        scores = with_number(it, HLO_MULTIPLY, where(it, it->kept, scores, filler), 2);
+        it->scale *= 2;
+    } else if (it->kept && chance(self, 30)) {
         scores = hlo_add(builder, scores,
                          where(it, it->kept, hlo_splat_like(builder, scores, 0), filler));
     } else {

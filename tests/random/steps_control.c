@@ -104,6 +104,20 @@ static hlo_computation *draw_callee(generator *self, const hlo_shape *shape, sta
     return inner.builder.computation;
 }
 
+/* Holds while the counter is below a limit, which it `may_pass` before the loop begins. */
+static hlo_computation *draw_test(generator *self, const hlo_shape *shape, int64_t limit,
+                                  bool may_pass)
+{
+    hlo_builder test = hlo_builder_for_new(self->builder, "goes_on");
+    hlo_instruction *counter = hlo_element(&test, hlo_parameter(&test, shape), 0);
+    const hlo_direction direction = DRAW_AMONG(self, hlo_direction, HLO_LT, HLO_LT, HLO_LT, HLO_LE,
+                                               HLO_GT, may_pass ? HLO_LT : HLO_NE);
+    hlo_instruction *end = hlo_scalar(&test, HLO_S32, (double)(limit - (direction == HLO_LE)));
+    test.computation->root = direction == HLO_GT ? hlo_compare(&test, direction, end, counter)
+                                                 : hlo_compare(&test, direction, counter, end);
+    return test.computation;
+}
+
 static void loop(generator *self)
 {
     if (self->scope->depth == MAX_DEPTH)
@@ -116,15 +130,95 @@ static void loop(generator *self)
         first = hlo_binary(self->builder, HLO_MAXIMUM, first, pick_indices(self, HLO_NO_LIST, 2));
     hlo_instruction *initial = pack(self, first, &carried);
 
-    hlo_builder test = hlo_builder_for_new(self->builder, "goes_on");
-    hlo_instruction *counter = hlo_element(&test, hlo_parameter(&test, initial->shape), 0);
-    test.computation->root =
-        hlo_compare(&test, HLO_LT, counter, hlo_scalar(&test, HLO_S32, (double)trips));
+    hlo_computation *test = draw_test(self, initial->shape, trips, first->opcode != HLO_CONSTANT);
     hlo_computation *body = draw_callee(self, initial->shape, carried, true);
-    hlo_instruction *result = hlo_while(self->builder, test.computation, body, initial);
+    hlo_instruction *result = hlo_while(self->builder, test, body, initial);
     if (chance(self, 5))
-        give_all(self, hlo_while(self->builder, test.computation, body, initial), carried);
+        give_all(self, hlo_while(self->builder, test, body, initial), carried);
     give_all(self, result, carried);
+}
+
+/* A recurrent layer, in whole numbers: h = (xs[t] w + h u) % 3, and ys[t] = h. */
+
+enum {
+    TRIP,
+    HIDDEN_STATE,
+    STACKED_OUTPUTS,
+    STACKED_INPUTS,
+    INPUT_WEIGHTS,
+    STATE_WEIGHTS,
+    LAYER_PARTS
+};
+
+static hlo_instruction *times_weights(generator *self, hlo_builder *builder, hlo_instruction *x,
+                                      hlo_instruction *weights)
+{
+    return hlo_build(builder, &(hlo_request){HLO_DOT, HLO_OPERANDS(x, weights),
+                                             .shape = scalar_shape(self, HLO_F32),
+                                             .attributes.contracting = {HLO_LIST(1), HLO_LIST(0)}});
+}
+
+static hlo_computation *draw_layer(generator *self, const hlo_shape *shape)
+{
+    hlo_builder inner = hlo_builder_for_new(self->builder, "layer"), *builder = &inner;
+    const hlo_instructions all =
+        hlo_tuple_elements(self->memory, builder, hlo_parameter(builder, shape));
+    hlo_instruction **parts = all.items, *time = parts[TRIP];
+    const hlo_list sizes = hlo_sizes(parts[STACKED_INPUTS]);
+    hlo_instruction *zero = hlo_scalar(builder, HLO_S32, 0);
+    if (chance(self, 30))
+        time =
+            hlo_subtract(builder, hlo_scalar(builder, HLO_S32, (double)sizes.items[0] - 1), time);
+    if (chance(self, 30)) { /* as JAX wraps a negative index round */
+        hlo_instruction *wrapped =
+            hlo_add(builder, time, hlo_scalar(builder, HLO_S32, (double)sizes.items[0]));
+        time = hlo_select(builder, hlo_compare(builder, HLO_LT, time, zero), wrapped, time);
+    }
+    hlo_instruction *x =
+        hlo_dynamic_slice(builder, parts[STACKED_INPUTS], HLO_OPERANDS(time, zero, zero),
+                          hlo_list_with(self->memory, sizes, 0, 1));
+    x = hlo_reshape(builder, chance(self, 30) ? hlo_unary(builder, HLO_ABS, x) : x,
+                    (hlo_list){sizes.items + 1, 2});
+    x = times_weights(self, builder, x, parts[INPUT_WEIGHTS]);
+    x = hlo_add(builder, x,
+                times_weights(self, builder, parts[HIDDEN_STATE], parts[STATE_WEIGHTS]));
+    x = hlo_binary(builder, HLO_REMAINDER, x, hlo_splat_like(builder, x, 3));
+    x = parts[HIDDEN_STATE] = hlo_convert(builder, x, hlo_type_of(parts[HIDDEN_STATE]));
+    x = hlo_reshape(builder, x, hlo_list_join(self->memory, HLO_LIST(1), hlo_sizes(x)));
+    parts[STACKED_OUTPUTS] = hlo_dynamic_update_slice(builder, parts[STACKED_OUTPUTS], x,
+                                                      HLO_OPERANDS(time, zero, zero));
+    parts[TRIP] = hlo_add(builder, parts[TRIP], hlo_scalar(builder, HLO_S32, 1));
+    inner.computation->root = hlo_tuple(builder, all);
+    return inner.computation;
+}
+
+static void recurrent_layer(generator *self)
+{
+    const hlo_type type = DRAW_AMONG(self, hlo_type, HLO_F32, HLO_BF16, HLO_F16);
+    const int64_t side = minimum((int64_t)sqrt((double)self->budget), 128),
+                  trips = 2 + draw(self, 6);
+    const int64_t batch = draw_size(self, side / 2), inputs = draw_size(self, side),
+                  width = draw_size(self, side);
+    const hlo_list sizes[LAYER_PARTS] = {[HIDDEN_STATE] = HLO_LIST(batch, width),
+                                         [STACKED_OUTPUTS] = HLO_LIST(trips, batch, width),
+                                         [STACKED_INPUTS] = HLO_LIST(trips, batch, inputs),
+                                         [INPUT_WEIGHTS] = HLO_LIST(inputs, width),
+                                         [STATE_WEIGHTS] = HLO_LIST(width, width)};
+    hlo_instruction *parts[LAYER_PARTS] = {hlo_scalar(self->builder, HLO_S32, 0)};
+    for (int i = HIDDEN_STATE; i < LAYER_PARTS; i++) {
+        if (i == STACKED_OUTPUTS && chance(self, 70)) {
+            parts[i] = hlo_splat(self->builder, type, sizes[i], 0);
+            continue;
+        }
+        const value x = on_grid(self, pick_shaped(self, type, sizes[i], EXACT), 1);
+        parts[i] = tame(self, x, 4 / x.grid).node;
+    }
+    hlo_instruction *initial = hlo_tuple(self->builder, (hlo_instructions){parts, LAYER_PARTS});
+    hlo_computation *test = draw_test(self, initial->shape, trips - chance(self, 15), false);
+    hlo_instruction *result =
+        hlo_while(self->builder, test, draw_layer(self, initial->shape), initial);
+    for (int i = HIDDEN_STATE + chance(self, 30); i <= STACKED_OUTPUTS; i++)
+        give(self, (value){hlo_element(self->builder, result, i), 4, 1});
 }
 
 static void conditional(generator *self)
@@ -166,6 +260,13 @@ static void formality(generator *self)
 {
     const value x = pick(self, 0);
     hlo_request request = {HLO_ADD_DEPENDENCY, HLO_OPERANDS(x.node, NULL), .shape = x.node->shape};
+    if (chance(self, 30)) {
+        hlo_instruction *before = pick(self, 0).node;
+        hlo_instruction *after = hlo_unary(self->builder, HLO_COPY, x.node);
+        hlo_add_control_dependency(before, after);
+        give(self, moved(after, x));
+        return;
+    }
     if (chance(self, 40)) {
         request.operands.items[1] = BUILD(self, HLO_AFTER_ALL);
     } else if (chance(self, 50)) {
@@ -179,4 +280,5 @@ static void formality(generator *self)
     give(self, moved(hlo_build(self->builder, &request), x));
 }
 
-const step control_steps[] = {{loop, 18}, {conditional, 7}, {call, 5}, {formality, 2}, {0}};
+const step control_steps[] = {{loop, 18}, {recurrent_layer, 2}, {conditional, 7},
+                              {call, 5},  {formality, 2},       {0}};

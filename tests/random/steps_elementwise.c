@@ -275,11 +275,28 @@ static void divide_by_constant(generator *self)
     give(self, x);
 }
 
+/* The greater of two scalars, by a conditional. */
+static hlo_computation *branching_maximum(generator *self, hlo_type type)
+{
+    hlo_builder branch = hlo_builder_for_new(self->builder, "same");
+    branch.computation->root = hlo_parameter(&branch, scalar_shape(self, type));
+    hlo_builder inner = hlo_builder_for_new(self->builder, "greater");
+    hlo_instruction *x = hlo_parameter(&inner, scalar_shape(self, type));
+    hlo_instruction *y = hlo_parameter(&inner, x->shape);
+    hlo_computation *branches[] = {branch.computation, branch.computation};
+    inner.computation->root =
+        hlo_build(&inner, &(hlo_request){HLO_CONDITIONAL,
+                                         HLO_OPERANDS(hlo_compare(&inner, HLO_GT, x, y), x, y),
+                                         {branches, 2}});
+    return inner.computation;
+}
+
 static void map_step(generator *self)
 {
     const value x = pick(self, REAL), y = pick_like(self, x, 0);
     hlo_computation *formula =
-        combiner(self, &(hlo_opcode){HLO_MAXIMUM}, &(hlo_type){type_of(x)}, 1);
+        chance(self, 30) ? branching_maximum(self, type_of(x))
+                         : combiner(self, &(hlo_opcode){HLO_MAXIMUM}, &(hlo_type){type_of(x)}, 1);
     const hlo_list all = hlo_list_range(self->memory, 0, hlo_rank(x.node));
     give(self, merged(BUILD(self, HLO_MAP, HLO_OPERANDS(x.node, y.node), {&formula, 1},
                             .attributes.dimensions = all),

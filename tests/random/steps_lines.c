@@ -2,20 +2,6 @@
 #include "hlo/query.h"
 #include "tests/random/steps.h"
 
-/* Often one of a few long lines, since those take several warps, blocks or launches. */
-static value pick_lines(generator *self, demands wanted, int64_t *along)
-{
-    value x = pick(self, RANKED | wanted);
-    *along = chance(self, 50) ? hlo_rank(x.node) - 1 : draw(self, hlo_rank(x.node));
-    if (self->budget < 1000 || chance(self, 50))
-        return x;
-    const int64_t lines = DRAW_AMONG(self, int, 1, 1, 2, 3, 8);
-    const int64_t length = draw_size(self, 2 * self->budget / lines);
-    *along = chance(self, 80);
-    const hlo_list sizes = *along ? HLO_LIST(lines, length) : HLO_LIST(length, lines);
-    return pick_shaped(self, type_of(x), sizes, wanted);
-}
-
 /* Now and then only one end of it is used, or it is turned round. Equal `draws` give equal uses. */
 static hlo_instruction *draw_use(generator *self, hlo_instruction *x, int64_t along, uint64_t draws)
 {

@@ -144,6 +144,13 @@ static void through_nothing(generator *self)
     const int64_t along = draw(self, hlo_rank(x.node));
     hlo_instruction *empty = hlo_slice_along(self->builder, x.node, along, 0, 0);
     empty = hlo_unary(self->builder, HLO_NEGATE, empty);
+    if (chance(self, 25)) {
+        const hlo_list all = hlo_list_range(self->memory, 0, hlo_rank(empty));
+        give(self, moved(BUILD(self, HLO_DOT, HLO_OPERANDS(empty, empty), .shape = empty->shape,
+                               .attributes.contracting = {all, all}),
+                         x));
+        return;
+    }
     if (chance(self, 50)) {
         give(self, moved(hlo_reduce(self->builder, HLO_ADD, empty, HLO_LIST(along)), x));
         return;
@@ -296,9 +303,9 @@ static void scatter(generator *self)
         const bool may_add = !has_grid(types[i]) || units >= 1;
         opcodes[i] = plan.window_count == 1 && chance(self, 50)                  ? HLO_COPY
                      : hlo_is_complex(types[i]) || (may_add && chance(self, 70)) ? HLO_ADD
-                     : has_grid(types[i])
-                         ? HLO_MAXIMUM
-                         : DRAW_AMONG(self, hlo_opcode, HLO_MINIMUM, HLO_MULTIPLY, HLO_XOR);
+                     : has_grid(types[i]) ? HLO_MAXIMUM
+                                          : DRAW_AMONG(self, hlo_opcode, HLO_MINIMUM, HLO_MULTIPLY,
+                                                       HLO_XOR, HLO_SUBTRACT);
         if (opcodes[i] != HLO_ADD || !has_grid(types[i]))
             continue;
         targets[i] = tame(self, on_grid(self, targets[i], 1), power_below(units));
@@ -335,6 +342,7 @@ static void scatter_rows(generator *self)
                                    .collapsed = HLO_LIST(0),
                                    .start_index_map = HLO_LIST(0),
                                    .index_vector_dimension = 1,
+                                   .indices_are_sorted = stride > 0 && chance(self, 30),
                                    .unique_indices = chance(self, 50)};
     give(self, merged(BUILD(self, HLO_SCATTER, HLO_OPERANDS(x.node, rows, update.node),
                             {&replace, 1}, .attributes.indexing = indexing),

@@ -80,6 +80,8 @@ static void dot_with(generator *self, value x)
     factors[!side] =
         as_factor(self, as_type(self, pick_shaped(self, stored, sizes, EXACT), type_of(x)), depth);
     const hlo_type type = draw_product_type(self, type_of(x));
+    if (type == HLO_F32 && !dot.algorithm && chance(self, 10)) /* the factors may differ in type */
+        factors[!side] = as_type(self, factors[!side], HLO_BF16);
     const bool has_specials = add_specials(self, &factors[draw(self, 2)]);
     value result = contracted(self, dot_of(self, type, factors, &dot), factors, depth);
     if (!has_specials && !hlo_is_complex(type) && chance(self, 15)) { /* a gate, as in SwiGLU */
@@ -101,16 +103,14 @@ static void dot(generator *self)
         dot_with(self, x);
 }
 
-/* Deep enough for the depth to be shared among blocks. */
-static void deep_dot(generator *self)
+/* Of two matrices that lie either way round. */
+static void multiply_matrices(generator *self, hlo_type type, const int64_t lines[2], int64_t depth)
 {
-    const hlo_type type = draw_factor_type(self);
-    const int64_t rows = 8 + draw(self, 24), depth = draw_size(self, 4 * self->budget / rows);
-    const int64_t columns = 8 + draw(self, 24), turned[] = {chance(self, 50), chance(self, 50)};
+    const int64_t turned[] = {chance(self, 70), chance(self, 50)};
     value factors[2];
     for (int side = 0; side < 2; side++) {
-        const int64_t lines = side ? columns : rows;
-        const hlo_list sizes = turned[side] ? HLO_LIST(lines, depth) : HLO_LIST(depth, lines);
+        const hlo_list sizes =
+            turned[side] ? HLO_LIST(lines[side], depth) : HLO_LIST(depth, lines[side]);
         factors[side] = as_factor(self, pick_shaped(self, type, sizes, EXACT), depth);
     }
     const hlo_attributes dot = {.contracting = {{turned, 1}, {turned + 1, 1}}};
@@ -118,27 +118,51 @@ static void deep_dot(generator *self)
     give(self, contracted(self, result, factors, depth));
 }
 
+/* Deep enough for the depth to be shared among blocks. */
+static void deep_dot(generator *self)
+{
+    const int64_t lines[] = {8 + draw(self, 24), 8 + draw(self, 24)};
+    const int64_t depth = draw_size(self, 4 * self->budget / lines[0]);
+    multiply_matrices(self, draw_factor_type(self), lines, depth);
+}
+
+/* With several of the largest tiles, and mostly with rows that the copy engine can take. */
+static void wide_dot(generator *self)
+{
+    const hlo_type type =
+        DRAW_AMONG(self, hlo_type, HLO_BF16, HLO_BF16, HLO_F16, HLO_F32, HLO_S8, HLO_F8E4M3FN);
+    const int64_t unit = chance(self, 80) ? 16 : 1, side = (int64_t)sqrt((double)self->budget);
+    int64_t lines[2];
+    lines[0] = round_up(draw_size(self, minimum(4 * side, 2400)), unit);
+    lines[1] = round_up(draw_size(self, minimum(3 * self->budget / lines[0], 512)), unit);
+    multiply_matrices(self, type, lines, round_up(draw_size(self, minimum(side / 2, 300)), unit));
+}
+
 static void ragged_dot(generator *self)
 {
     const hlo_type type = draw_float_type(self);
     const hlo_list sizes = draw_sizes(self, 3, self->budget * 4);
     const int64_t rows = sizes.items[0], depth = sizes.items[1], groups = 1 + draw(self, 4);
+    const bool sums_rows = chance(self, 30); /* as the gradient of the weights does */
+    const int64_t terms = sums_rows ? rows : depth;
+    const hlo_list right =
+        sums_rows ? HLO_LIST(rows, sizes.items[2]) : HLO_LIST(groups, depth, sizes.items[2]);
     value factors[2];
-    factors[0] = as_factor(self, pick_shaped(self, type, HLO_LIST(rows, depth), EXACT), depth);
-    factors[1] = as_factor(
-        self, pick_shaped(self, type, HLO_LIST(groups, depth, sizes.items[2]), EXACT), depth);
+    factors[0] = as_factor(self, pick_shaped(self, type, HLO_LIST(rows, depth), EXACT), terms);
+    factors[1] = as_factor(self, pick_shaped(self, type, right, EXACT), terms);
     hlo_instruction *lengths = pick_indices(self, HLO_LIST(groups), rows / groups);
     hlo_instruction *zero = hlo_scalar(self->builder, HLO_S32, 0);
     lengths = hlo_ternary(self->builder, HLO_CLAMP, zero, lengths,
                           hlo_scalar(self->builder, HLO_S32, floor((double)rows / (double)groups)));
-    give(self, contracted(self,
-                          BUILD(self, HLO_RAGGED_DOT,
-                                HLO_OPERANDS(factors[0].node, factors[1].node, lengths),
-                                .shape = scalar_shape(self, type),
-                                .attributes = {.contracting = {HLO_LIST(1), HLO_LIST(1)},
-                                               .ragged = HLO_LIST(0),
-                                               .groups = HLO_LIST(0)}),
-                          factors, depth));
+    give(self,
+         contracted(
+             self,
+             BUILD(self, HLO_RAGGED_DOT, HLO_OPERANDS(factors[0].node, factors[1].node, lengths),
+                   .shape = scalar_shape(self, type),
+                   .attributes = {.contracting = {HLO_LIST(!sums_rows), HLO_LIST(!sums_rows)},
+                                  .ragged = HLO_LIST(0),
+                                  .groups = sums_rows ? HLO_NO_LIST : HLO_LIST(0)}),
+             factors, terms));
 }
 
 /* Lays out {batch, feature, spatial...}, mostly with the features last. Returns the sizes. */
@@ -209,5 +233,5 @@ static void convolution(generator *self)
 }
 
 const step product_steps[] = {
-    {dot, 36}, {deep_dot, 2}, {ragged_dot, 1}, {convolution, 10}, {0},
+    {dot, 36}, {deep_dot, 2}, {wide_dot, 2}, {ragged_dot, 1}, {convolution, 10}, {0},
 };

@@ -201,9 +201,9 @@ static value softmax(generator *self, value x)
 }
 
 /* Chains work in f32, and give their result in the type that they were given. */
-static value pick_for_chain(generator *self, hlo_type *type)
+static value pick_for_chain(generator *self, hlo_type *type, int64_t *along)
 {
-    const value x = pick(self, RANKED | FLOATING);
+    const value x = pick_lines(self, FLOATING, along);
     *type = type_of(x);
     return as_type(self, tame(self, x, 8 / x.grid), HLO_F32);
 }
@@ -211,7 +211,7 @@ static value pick_for_chain(generator *self, hlo_type *type)
 static void softmax_step(generator *self)
 {
     hlo_type type;
-    const value x = pick_for_chain(self, &type);
+    const value x = pick_for_chain(self, &type, &(int64_t){0});
     give(self, as_type(self, softmax(self, x), type));
 }
 
@@ -233,8 +233,10 @@ static void normalise(generator *self)
 {
     hlo_builder *builder = self->builder;
     hlo_type type;
-    const value x = pick_for_chain(self, &type);
-    const hlo_list dimensions = draw_reduced(self, hlo_rank(x.node));
+    int64_t along;
+    const value x = pick_for_chain(self, &type, &along);
+    const hlo_list dimensions =
+        chance(self, 30) ? draw_reduced(self, hlo_rank(x.node)) : HLO_LIST(along);
     hlo_instruction *centred =
         chance(self, 60) ? hlo_subtract(builder, x.node, mean_along(self, x.node, dimensions))
                          : x.node;
@@ -255,7 +257,7 @@ static hlo_instruction *pick_by_feature(generator *self, int64_t size)
 static void batch_norm(generator *self)
 {
     hlo_type type;
-    const value x = pick_for_chain(self, &type);
+    const value x = pick_for_chain(self, &type, &(int64_t){0});
     const hlo_attributes how = {.number = draw(self, hlo_rank(x.node)), .epsilon = 1};
     const int64_t size = hlo_size(x.node, how.number);
     hlo_instruction *scale = pick_by_feature(self, size), *mean = pick_by_feature(self, size);

@@ -375,6 +375,19 @@ value pick_like(generator *self, value model, demands wanted)
     return moved(hlo_broadcast(self->builder, part.node, sizes, dimensions), part);
 }
 
+value pick_lines(generator *self, demands wanted, int64_t *along)
+{
+    value x = pick(self, RANKED | wanted);
+    *along = chance(self, 50) ? hlo_rank(x.node) - 1 : draw(self, hlo_rank(x.node));
+    if (self->budget < 1000 || chance(self, 50))
+        return x;
+    const int64_t lines = DRAW_AMONG(self, int, 1, 1, 2, 3, 8);
+    const int64_t length = draw_size(self, 2 * self->budget / lines);
+    *along = chance(self, 80);
+    const hlo_list sizes = *along ? HLO_LIST(lines, length) : HLO_LIST(length, lines);
+    return pick_shaped(self, type_of(x), sizes, wanted);
+}
+
 hlo_instruction *pick_indices(generator *self, hlo_list sizes, int64_t limit)
 {
     hlo_builder *builder = self->builder;
