@@ -73,15 +73,23 @@ static const char softmax_after[] =
 
 #define FORWARD "ROOT r = T[Q,D,B] transpose(out), dimensions={1,2,0} }"
 
+#define WEIGHTED_BY(weights)                                                          \
+    "ROOT r = T[B,Q,D] dot(" weights ", v), lhs_batch_dims={0}, rhs_batch_dims={0}, " \
+    "lhs_contracting_dims={2}, rhs_contracting_dims={1} }"
+
 /* The mask is applied again to the weights, and perhaps to their sum, as by softmax(x, where=...).
  * A query with no key then gives 0. */
 #define ZEROED(sum)                                                                             \
     "none = f32[B,Q,K] broadcast(zero), dimensions={}  e2 = f32[B,Q,K] select(open, e, none)\n" \
     "l2 = f32[B,Q] reduce(e2, zero), dimensions={2}, to_apply=sum\n"                            \
     "ls2 = f32[B,Q,K] broadcast(" sum "), dimensions={0,1}  p2 = f32[B,Q,K] divide(e, ls2)\n"   \
-    "kept = f32[B,Q,K] select(open, p2, none)  w2 = T[B,Q,K] convert(kept)\n"                   \
-    "ROOT r = T[B,Q,D] dot(w2, v), lhs_batch_dims={0}, rhs_batch_dims={0}, "                    \
-    "lhs_contracting_dims={2}, rhs_contracting_dims={1} }"
+    "kept = f32[B,Q,K] select(open, p2, none)  w2 = T[B,Q,K] convert(kept)\n" WEIGHTED_BY("w2")
+
+/* The weights are divided by something that is 0 where a score is, as past the last key. */
+#define DAMPED                                                                               \
+    "tiny = f32[B,Q,K] abs(s)  root = f32[B,Q,K] cbrt(tiny)  damped = f32[B,Q,K] divide(p, " \
+    "root)\n"                                                                                \
+    "w2 = T[B,Q,K] convert(damped)\n" WEIGHTED_BY("w2")
 
 #define GRADIENTS                                                                                  \
     "g = T[B,Q,D] parameter(3)\n"                                                                  \
@@ -152,6 +160,7 @@ static const example examples[] = {
     {"f16", 1, 20, 40, 16, LATE("-inf"), ZEROED("l"), "sm_80", 1},
     {"f16", 1, 40, 40, 16, LATE("-inf"), ZEROED("l2"), "sm_90a", 1},
     {"f16", 2, 1, 300, 16, LENGTHS, ZEROED("l2"), "sm_80", 1},
+    {"f16", 1, 8, 20, 16, PLAIN, DAMPED, "sm_80", 1},
     {"f32", 1, 150, 150, 16, WINDOW, FORWARD, "sm_80", 1},
     {"f16", 1, 80, 140, 13, ADDED_AND_CAPPED, FORWARD, "sm_90a", 1},
     {"f16", 1, 80, 200, 16, TWO_MASKS, FORWARD, "sm_80", 1},

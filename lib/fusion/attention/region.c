@@ -38,7 +38,8 @@ static bool add_member(score_region *region, hlo_instruction *instruction, array
     region->views[instruction->id] = view;
     PUSH(region->memory, &region->members, instruction);
     return view.count > 0 && view.count <= MOST_DIGITS && region->members.count <= MOST_MEMBERS &&
-           !hlo_is_root(instruction) && !hlo_is_exact(instruction);
+           !hlo_is_root(instruction) && !hlo_is_exact(instruction) &&
+           !instruction->attributes->result_accuracy;
 }
 
 /* Dots */

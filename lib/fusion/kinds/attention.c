@@ -119,6 +119,8 @@ static bool classify_elementwise(attention_trace *own, hlo_instruction *x)
         TRY(found->is_scaled[id] && !found->is_scaled[x->id] && is_linear_in(x, i));
         found->is_scaled[x->id] = true;
         found->is_guarded[x->id] = found->is_guarded[id] || x->opcode == HLO_SELECT;
+        FOR_EACH (other, &x->operands)
+            found->scales_by_scores |= own->is_swept[(*other)->id] && (*other)->id != id;
     }
     return true;
 }

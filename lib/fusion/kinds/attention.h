@@ -28,7 +28,8 @@ struct attention_findings {
     hlo_instruction *maximum, *exponential; /* of the softmax, or NULL */
     hlo_instructions swept;                 /* all from the scores to the sinks, producers first */
     bool *is_scaled;                        /* by instruction id: is it linear in `exponential`? */
-    bool *is_guarded;          /* likewise: and by way of a select, which may remove it? */
+    bool *is_guarded;      /* likewise: and by way of a select, which may remove it? */
+    bool scales_by_scores; /* is anything linear in `exponential` also made from them otherwise? */
     hlo_instructions by_query; /* other operands that are the same for every key */
 
     /* Each score's two operands, and the right one of each product. */

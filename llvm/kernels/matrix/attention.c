@@ -256,8 +256,20 @@ static void run_softmax(const attention_kernel *kernel, const step_scores *score
     element_define(emitter, found->exponential, scores->points, values);
 }
 
-/* The operand of each sum, then of each product. What is linear in a softmax is 0 already in the
- * columns that do not exist. */
+/* In the columns that do not exist the exponential is 0 already. But so are the scores, and a
+ * function of those need not be finite. */
+static ir_value *emit_scaled(const attention_kernel *kernel, const step_scores *scores,
+                             const hlo_instruction *weights)
+{
+    element_emitter *emitter = kernel->emitter;
+    ir_value *values = element_emit(emitter, weights, scores->points);
+    for (int i = 0; kernel->found->scales_by_scores && i < scores->points.count; i++)
+        values[i] = element_choose(emitter, scores->column_exists.items[i], values[i],
+                                   like(emitter->ir, values[i], 0));
+    return values;
+}
+
+/* The operand of each sum, then of each product. */
 static ir_value **make_weights(const attention_kernel *kernel, const step_scores *scores)
 {
     element_emitter *emitter = kernel->emitter;
@@ -274,7 +286,7 @@ static ir_value **make_weights(const attention_kernel *kernel, const step_scores
                                           ? found->sums.items[i]
                                           : found->products.items[i - found->sums.count];
         if (is_scaled_sink(found, sink))
-            weights[i] = element_emit(emitter, hlo_operand(sink, 0), scores->points);
+            weights[i] = emit_scaled(kernel, scores, hlo_operand(sink, 0));
         else
             PUSH(emitter->memory, &unscaled, hlo_operand(sink, 0));
     }
