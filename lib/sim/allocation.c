@@ -1,6 +1,7 @@
 /* Allocates device memory, and keeps track of which bytes have been written. */
 #include "sim/allocation.h"
 
+#include "sim/driver.h"
 #include "sim/machine.h"
 
 #include <stdlib.h>
@@ -13,7 +14,7 @@ static const uint64_t base_in_window = (1ull << 32) + 256;
 
 static allocation *windows[WINDOW_COUNT];
 static uint32_t last_window = SPACE_GLOBAL, windows_used;
-static uint64_t total_bytes;
+static uint64_t total_bytes[MAX_DEVICES];
 
 /* Zeroed. The pages of a large block cost nothing until they are written. */
 static void *reserve(size_t size)
@@ -56,13 +57,14 @@ static bool take_window(allocation *a)
 
 allocation *allocation_create(uint64_t size, allocation_owner owner)
 {
-    if (size > ((uint64_t)settings.device->memory_gigabytes << 30) - total_bytes)
+    const int device = current_device();
+    if (size > ((uint64_t)settings.device->memory_gigabytes << 30) - total_bytes[device])
         return NULL;
     allocation *a = malloc(sizeof *a);
     if (!a)
         return NULL;
-    *a = (allocation){.size = size, .owner = owner, .undefined_bytes = size};
-    total_bytes += size;
+    *a = (allocation){.size = size, .owner = owner, .device = device, .undefined_bytes = size};
+    total_bytes[device] += size;
     a->lines = round_up(size, LINE_BYTES) / LINE_BYTES;
     a->bytes = reserve(size);
     a->shadow = reserve(shadow_bytes(a));
@@ -96,21 +98,22 @@ void allocation_destroy(allocation *a)
     if (!a)
         return;
     windows[a->base >> WINDOW_BITS] = NULL;
-    total_bytes -= a->size;
+    total_bytes[a->device] -= a->size;
     release(a->bytes, a->size);
     release(a->shadow, shadow_bytes(a));
     free(a);
 }
 
-void allocations_destroy_all(void)
+void allocations_destroy_all(int device)
 {
     for (uint32_t i = 0; i < windows_used; i++)
-        allocation_destroy(windows[i]);
+        if (windows[i] && windows[i]->device == device)
+            allocation_destroy(windows[i]);
 }
 
-uint64_t allocated_bytes(void)
+uint64_t allocated_bytes(int device)
 {
-    return total_bytes;
+    return total_bytes[device];
 }
 
 allocation *allocation_at(uint64_t address)
@@ -135,8 +138,7 @@ void allocation_define(allocation *a, uint64_t offset, uint64_t size)
         define_bits(a, line, line_mask(line, offset, size));
 }
 
-/* The first undefined byte from `offset` on, or `end`. */
-static uint64_t next_undefined(const allocation *a, uint64_t offset, uint64_t end)
+uint64_t next_undefined(const allocation *a, uint64_t offset, uint64_t end)
 {
     for (uint64_t line = offset / LINE_BYTES; a->undefined_bytes && line * LINE_BYTES < end;
          line++) {
@@ -156,12 +158,26 @@ void allocation_read(const allocation *a, uint64_t offset, uint64_t size, void *
         ((char *)to)[at - offset] = (char)POISON_BYTE;
 }
 
-static void undefine_byte(allocation *a, uint64_t offset)
+static void undefine_bits(allocation *a, uint64_t line, uint64_t mask)
 {
     if (!a->undefined_bytes)
         memset(shadow_word(a, SHADOW_DEFINED, 0), 0xff, a->lines * sizeof *a->shadow);
-    *shadow_word(a, SHADOW_DEFINED, offset / LINE_BYTES) &= ~(1ull << offset % LINE_BYTES);
-    a->undefined_bytes++;
+    uint64_t *defined = shadow_word(a, SHADOW_DEFINED, line);
+    a->undefined_bytes += __builtin_popcountll(mask & *defined);
+    *defined &= ~mask;
+}
+
+static void undefine(allocation *a, uint64_t offset, uint64_t size)
+{
+    for (uint64_t line = offset / LINE_BYTES; line * LINE_BYTES < offset + size; line++)
+        undefine_bits(a, line, line_mask(line, offset, size));
+}
+
+void allocation_poison(allocation *a, uint64_t offset, uint64_t size)
+{
+    memset(a->bytes + offset, POISON_BYTE, size);
+    if (settings.check_poison)
+        undefine(a, offset, size);
 }
 
 void allocation_copy(allocation *to, uint64_t to_offset, const allocation *from,
@@ -171,7 +187,7 @@ void allocation_copy(allocation *to, uint64_t to_offset, const allocation *from,
     memcpy(to->bytes + to_offset, from->bytes + from_offset, size);
     allocation_define(to, to_offset, size);
     for (uint64_t at = from_offset; (at = next_undefined(from, at, end)) < end; at++)
-        undefine_byte(to, to_offset + (at - from_offset));
+        undefine(to, to_offset + (at - from_offset), 1);
 }
 
 VECTORIZED static uint64_t count_page(allocation *a, uint64_t first, uint64_t count, unsigned used)

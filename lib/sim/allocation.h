@@ -32,6 +32,7 @@ typedef struct allocation {
     uint64_t base, size;
     char *bytes;
     allocation_owner owner;
+    int device;
     uint64_t undefined_bytes;
     uint64_t lines; /* in each plane */
     uint64_t *shadow;
@@ -43,17 +44,29 @@ static inline uint64_t *shadow_word(const allocation *a, shadow_plane plane, uin
     return &a->shadow[plane * a->lines + line];
 }
 
-/* NULL when the device or the host is out of memory. */
+/* On the current device. NULL when that or the host is out of memory. */
 allocation *allocation_create(uint64_t size, allocation_owner owner);
 allocation *allocation_create_zeroed(uint64_t size); /* which the application cannot free */
 void allocation_destroy(allocation *a);              /* NULL is allowed */
-void allocations_destroy_all(void);
-uint64_t allocated_bytes(void);
+void allocations_destroy_all(int device);
+uint64_t allocated_bytes(int device);
 
 /* The allocation in whose window an address lies, though perhaps out of its bounds; or NULL. */
 allocation *allocation_at(uint64_t address);
 
+typedef struct {
+    allocation *home;
+    uint64_t offset;
+} device_place;
+
+/* Refuses bytes that are not all in one allocation of the current device. */
+CUresult locate(device_place *found, CUdeviceptr address, size_t size);
+
 void allocation_define(allocation *a, uint64_t offset, uint64_t size);
+/* Makes some bytes as they were when new. */
+void allocation_poison(allocation *a, uint64_t offset, uint64_t size);
+/* The first undefined byte from `offset` on, or `end`. */
+uint64_t next_undefined(const allocation *a, uint64_t offset, uint64_t end);
 /* Copies to the host, with poison for the bytes that were never written. */
 void allocation_read(const allocation *a, uint64_t offset, uint64_t size, void *to);
 /* Copies between ranges that do not overlap. What was undefined stays so. */

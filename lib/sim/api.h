@@ -21,6 +21,7 @@
     X(ILLEGAL_STATE, 401, "the operation is not allowed in the present state")          \
     X(LOSSY_QUERY, 402, "the query would lose information")                             \
     X(NOT_FOUND, 500, "named symbol not found")                                         \
+    X(NOT_READY, 600, "the work has not finished")                                      \
     X(ILLEGAL_ADDRESS, 700, "an illegal memory access was encountered")                 \
     X(LAUNCH_OUT_OF_RESOURCES, 701, "too many resources requested for launch")          \
     X(LAUNCH_TIMEOUT, 702, "the launch timed out and was terminated")                   \
@@ -120,6 +121,7 @@ CUresult cuCtxPopCurrent_v2(CUcontext *context);
 CUresult cuCtxSetCurrent(CUcontext context);
 CUresult cuCtxGetCurrent(CUcontext *context);
 CUresult cuCtxGetDevice(CUdevice *device);
+CUresult cuCtxGetStreamPriorityRange(int *least, int *greatest);
 CUresult cuCtxSynchronize(void);
 
 CUresult cuModuleLoadData(CUmodule *loaded, const void *image);

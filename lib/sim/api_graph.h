@@ -15,6 +15,7 @@ typedef enum {
     CU_GRAPH_NODE_TYPE_GRAPH = 4,
     CU_GRAPH_NODE_TYPE_EMPTY,
     CU_GRAPH_NODE_TYPE_CONDITIONAL = 13,
+    NODE_TYPE_NCCL = 100, /* ours, which an application sees as a kernel */
 } CUgraphNodeType;
 
 typedef enum {

@@ -37,6 +37,8 @@ static hlo2ptx_sim_counters *add_kernel(const char *name)
 
 void counters_record(const char *name, const hlo2ptx_sim_counters *launch)
 {
+    if (current_device() != 0)
+        return;
     hlo2ptx_sim_counters *sum = names_find(&by_name, name, strlen(name));
     if (!sum && !(sum = add_kernel(name)))
         return;

@@ -7,5 +7,5 @@
 
 /* Adds all but the name, the launches and the blocks. */
 void counters_add(hlo2ptx_sim_counters *sum, const hlo2ptx_sim_counters *part);
-/* Counts one launch under a name. The caller holds the driver's lock. */
+/* Counts one launch under a name, if it is on device 0. The caller holds the driver's lock. */
 void counters_record(const char *name, const hlo2ptx_sim_counters *launch);

@@ -1,21 +1,24 @@
-/* The driver API: initialisation, errors, the device and its context. */
+/* The driver API: initialisation, errors, the devices and their contexts. */
 #include "sim/driver.h"
 
 #include "sim/allocation.h"
+#include "sim/arrival.h"
 #include "sim/machine.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-struct context primary_context;
+enum { MAX_CONTEXT_DEPTH = 1024 };
+
+struct context contexts[MAX_DEVICES];
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static bool initialized;
-static char fault_reason[MESSAGE_BYTES];
 
 static _Thread_local char last_error[MESSAGE_BYTES];
-static _Thread_local int context_depth; /* each entry of the stack is the primary context */
+static _Thread_local uint8_t context_stack[MAX_CONTEXT_DEPTH]; /* of devices */
+static _Thread_local int context_depth;
 
 int driver_lock(void)
 {
@@ -43,10 +46,30 @@ const char *hlo2ptx_sim_last_error(void)
     return last_error;
 }
 
+int current_device(void)
+{
+    return context_depth ? context_stack[context_depth - 1] : 0;
+}
+
+bool is_other_device(int device)
+{
+    return context_depth && device != current_device();
+}
+
+CUresult check_owner(int device, const char *what)
+{
+    return is_other_device(device)
+               ? refuse(CUDA_ERROR_INVALID_HANDLE, "the %s belongs to device %d, not to device %d",
+                        what, device, current_device())
+               : CUDA_SUCCESS;
+}
+
 CUresult spoil_context(CUresult code, const char *reason)
 {
-    snprintf(fault_reason, sizeof fault_reason, "%s", reason);
-    primary_context.fault = code;
+    struct context *context = &contexts[current_device()];
+    free(context->fault_reason);
+    context->fault_reason = strdup(reason);
+    context->fault = code;
     return refuse(code, "%s", reason);
 }
 
@@ -68,24 +91,35 @@ CUresult driver_check(requirement needed)
     if (!initialized)
         return refuse(CUDA_ERROR_NOT_INITIALIZED, "cuInit has not been called");
     TRY(injected_failure());
-    if (needed == NEEDS_INITIALIZATION)
-        return CUDA_SUCCESS;
+    return needed == NEEDS_CONTEXT ? check_current_context() : CUDA_SUCCESS;
+}
+
+CUresult check_current_context(void)
+{
     if (!context_depth)
         return refuse(CUDA_ERROR_INVALID_CONTEXT, "the thread has no current context");
-    if (!primary_context.retained)
+    const struct context *context = &contexts[current_device()];
+    if (!context->retained)
         return refuse(CUDA_ERROR_CONTEXT_IS_DESTROYED, "the current context has been released");
-    return primary_context.fault ? refuse(primary_context.fault, "%s", fault_reason) : CUDA_SUCCESS;
+    return context->fault
+               ? refuse(context->fault, "%s", context->fault_reason ? context->fault_reason : "")
+               : CUDA_SUCCESS;
+}
+
+CUresult driver_start(void)
+{
+    const char *problem = initialized ? NULL : settings_read();
+    if (problem)
+        return refuse(CUDA_ERROR_NO_DEVICE, "%s", problem);
+    initialized = true;
+    return CUDA_SUCCESS;
 }
 
 CUresult cuInit(unsigned flags)
 {
     HOLD_DRIVER_LOCK;
     REQUIRE(!flags, "cuInit takes no flags");
-    const char *problem = initialized ? NULL : settings_read();
-    if (problem)
-        return refuse(CUDA_ERROR_NO_DEVICE, "%s", problem);
-    initialized = true;
-    return CUDA_SUCCESS;
+    return driver_start();
 }
 
 CUresult cuDriverGetVersion(int *version)
@@ -122,8 +156,9 @@ CUresult cuGetErrorString(CUresult error, const char **text)
 
 static CUresult check_device(CUdevice device)
 {
-    return device ? refuse(CUDA_ERROR_INVALID_DEVICE, "there is no device %d", device)
-                  : CUDA_SUCCESS;
+    return device < 0 || device >= settings.device_count
+               ? refuse(CUDA_ERROR_INVALID_DEVICE, "there is no device %d", device)
+               : CUDA_SUCCESS;
 }
 
 CUresult cuDeviceGet(CUdevice *device, int ordinal)
@@ -139,7 +174,7 @@ CUresult cuDeviceGetCount(int *count)
 {
     ENTER(NEEDS_INITIALIZATION);
     REQUIRE_POINTER(count);
-    *count = 1;
+    *count = settings.device_count;
     return CUDA_SUCCESS;
 }
 
@@ -204,17 +239,26 @@ CUresult cuDeviceGetAttribute(int *value, int attribute, CUdevice device)
     return CUDA_SUCCESS;
 }
 
-static void reset(struct context *context)
+static void reset(int device)
 {
+    struct context *context = &contexts[device];
     for (module *each = context->modules, *next; each; each = next) {
         next = each->next;
         module_unload(each);
     }
-    streams_destroy_all();
-    graphs_destroy_all();
-    allocations_destroy_all();
+    arrivals_drop(device, NULL);
+    streams_destroy_all(device);
+    graphs_destroy_all(device);
+    allocations_destroy_all(device);
     launch_release_memory();
+    free(context->fault_reason);
     *context = (struct context){.retained = context->retained};
+}
+
+void context_release(int device)
+{
+    if (contexts[device].retained && !--contexts[device].retained)
+        reset(device);
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device)
@@ -222,8 +266,8 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device)
     ENTER(NEEDS_INITIALIZATION);
     REQUIRE_POINTER(context);
     TRY(check_device(device));
-    primary_context.retained++;
-    *context = &primary_context;
+    contexts[device].retained++;
+    *context = &contexts[device];
     return CUDA_SUCCESS;
 }
 
@@ -231,10 +275,9 @@ CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device)
 {
     ENTER(NEEDS_INITIALIZATION);
     TRY(check_device(device));
-    if (!primary_context.retained)
+    if (!contexts[device].retained)
         return refuse(CUDA_ERROR_INVALID_CONTEXT, "the primary context has not been retained");
-    if (!--primary_context.retained)
-        reset(&primary_context);
+    context_release(device);
     return CUDA_SUCCESS;
 }
 
@@ -242,13 +285,14 @@ CUresult cuDevicePrimaryCtxReset_v2(CUdevice device)
 {
     ENTER(NEEDS_INITIALIZATION);
     TRY(check_device(device));
-    reset(&primary_context);
+    reset(device);
     return CUDA_SUCCESS;
 }
 
 CUresult check_context(CUcontext context)
 {
-    return context == &primary_context
+    const uintptr_t offset = (uintptr_t)context - (uintptr_t)contexts;
+    return offset % sizeof *context == 0 && offset / sizeof *context < (size_t)settings.device_count
                ? CUDA_SUCCESS
                : refuse(CUDA_ERROR_INVALID_CONTEXT, "there is no such context");
 }
@@ -258,13 +302,25 @@ CUresult check_context_or_current(CUcontext context)
     return context ? check_context(context) : driver_check(NEEDS_CONTEXT);
 }
 
+CUresult context_push(int device)
+{
+    if (context_depth == MAX_CONTEXT_DEPTH)
+        return refuse(CUDA_ERROR_OUT_OF_MEMORY, "the thread's stack of contexts is full");
+    context_stack[context_depth++] = device;
+    return CUDA_SUCCESS;
+}
+
+void context_pop(void)
+{
+    context_depth = MAX(context_depth - 1, 0);
+}
+
 CUresult cuCtxPushCurrent_v2(CUcontext context)
 {
     ENTER(NEEDS_INITIALIZATION);
     REQUIRE_POINTER(context);
     TRY(check_context(context));
-    context_depth++;
-    return CUDA_SUCCESS;
+    return context_push(context - contexts);
 }
 
 CUresult cuCtxPopCurrent_v2(CUcontext *context)
@@ -272,9 +328,9 @@ CUresult cuCtxPopCurrent_v2(CUcontext *context)
     ENTER(NEEDS_INITIALIZATION);
     if (!context_depth)
         return driver_check(NEEDS_CONTEXT);
-    context_depth--;
     if (context)
-        *context = &primary_context;
+        *context = &contexts[current_device()];
+    context_pop();
     return CUDA_SUCCESS;
 }
 
@@ -283,15 +339,15 @@ CUresult cuCtxSetCurrent(CUcontext context)
     ENTER(NEEDS_INITIALIZATION);
     if (context)
         TRY(check_context(context));
-    context_depth = context ? MAX(context_depth, 1) : MAX(context_depth - 1, 0);
-    return CUDA_SUCCESS;
+    context_pop();
+    return context ? context_push(context - contexts) : CUDA_SUCCESS;
 }
 
 CUresult cuCtxGetCurrent(CUcontext *context)
 {
     ENTER(NEEDS_INITIALIZATION);
     REQUIRE_POINTER(context);
-    *context = context_depth ? &primary_context : NULL;
+    *context = context_depth ? &contexts[current_device()] : NULL;
     return CUDA_SUCCESS;
 }
 
@@ -299,7 +355,17 @@ CUresult cuCtxGetDevice(CUdevice *device)
 {
     ENTER(NEEDS_CONTEXT);
     REQUIRE_POINTER(device);
-    *device = 0;
+    *device = current_device();
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetStreamPriorityRange(int *least, int *greatest)
+{
+    ENTER(NEEDS_CONTEXT);
+    if (least)
+        *least = 0;
+    if (greatest)
+        *greatest = -5;
     return CUDA_SUCCESS;
 }
 
@@ -307,6 +373,5 @@ CUresult cuCtxSynchronize(void)
 {
     ENTER(NEEDS_CONTEXT);
     TRY(check_no_capture(true, __func__));
-    streams_drain_all();
-    return CUDA_SUCCESS;
+    return streams_drain_all();
 }

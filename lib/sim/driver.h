@@ -1,24 +1,37 @@
 /* What the driver's entry points share. Work is done when it is submitted, under one lock, so
- * every stream is always idle. */
+ * every stream is always idle; only what NCCL receives comes later (arrival.h). */
 #pragma once
 
 #include "sim/api_graph.h"
 #include "sim/program.h"
 
-/* The primary context of the one device. */
+/* A device's primary context, which is its only one. */
 struct context {
     int retained;
     CUresult fault; /* as on a GPU, a faulty kernel spoils the context until it is reset */
+    char *fault_reason;
     module *modules;
 };
 
-extern struct context primary_context;
+extern struct context contexts[];
+
+/* That of the thread's current context, or 0 if it has none. */
+int current_device(void);
+/* Is some context current, and not that device's? */
+bool is_other_device(int device);
+/* Refuses `what`, which belongs to that device, if another's context is current. */
+CUresult check_owner(int device, const char *what);
+CUresult context_push(int device);
+void context_pop(void);
+void context_release(int device);
 
 typedef enum { NEEDS_INITIALIZATION, NEEDS_CONTEXT } requirement;
 
 int driver_lock(void);
 void driver_unlock(int *held);
+CUresult driver_start(void);
 CUresult driver_check(requirement needed);
+CUresult check_current_context(void);
 /* These two fail when it is the turn of a failure that was asked for. */
 CUresult injected_failure(void);
 CUresult injected_shortage(void);
@@ -30,14 +43,15 @@ CUresult check_version(int since, const char *call);
 
 CUresult check_context(CUcontext context);
 CUresult check_context_or_current(CUcontext context);
-CUresult check_function(const kernel *wanted);
+CUresult check_function(const kernel *wanted); /* that it is of some device */
 CUresult check_stream(CUstream stream);
 /* For a call that a capture forbids: in any mode, or unless the modes are relaxed. */
 CUresult check_no_capture(bool any_mode, const char *call);
 
-void streams_drain_all(void);
-void streams_destroy_all(void);
-void graphs_destroy_all(void);
+/* For a call that waits for all of the current device's work. */
+CUresult streams_drain_all(void);
+void streams_destroy_all(int device);
+void graphs_destroy_all(int device);
 
 #define TRY(call)                        \
     do {                                 \

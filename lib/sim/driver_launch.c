@@ -179,14 +179,22 @@ CUresult task_of_launch(task *made, const CUlaunchConfig *config, CUfunction ent
     return result;
 }
 
+static CUresult duplicate(char **bytes, size_t size)
+{
+    const char *original = *bytes;
+    if (!(*bytes = malloc(size)))
+        return out_of_host_memory();
+    memcpy(*bytes, original, size);
+    return CUDA_SUCCESS;
+}
+
 CUresult task_duplicate(task *made, const task *original)
 {
     *made = *original;
-    if (made->type != CU_GRAPH_NODE_TYPE_KERNEL)
-        return CUDA_SUCCESS;
-    if (!(made->launch.parameters = malloc(made->launch.parameter_bytes)))
-        return out_of_host_memory();
-    memcpy(made->launch.parameters, original->launch.parameters, made->launch.parameter_bytes);
+    if (made->type == NODE_TYPE_NCCL)
+        return duplicate(&made->nccl.calls, made->nccl.bytes);
+    if (made->type == CU_GRAPH_NODE_TYPE_KERNEL)
+        return duplicate(&made->launch.parameters, made->launch.parameter_bytes);
     return CUDA_SUCCESS;
 }
 
@@ -194,12 +202,15 @@ void task_free(task *t)
 {
     if (t->type == CU_GRAPH_NODE_TYPE_KERNEL)
         free(t->launch.parameters);
+    if (t->type == NODE_TYPE_NCCL)
+        free(t->nccl.calls);
 }
 
 /* A graph may have outlived the kernel's module. */
 CUresult run_launch(const task *t, const launch_setting *setting)
 {
     TRY(check_launch(t));
+    TRY(check_owner(t->launch.kernel->module->device, "kernel"));
     char message[MESSAGE_BYTES];
     const CUresult result = launch_run(&t->launch, setting, message);
     return result ? spoil_context(result, message) : CUDA_SUCCESS;

@@ -26,6 +26,7 @@ CUresult cuMemFree_v2(CUdeviceptr address)
     allocation *found = allocation_at(address);
     REQUIRE(!address || (found && found->base == address && found->owner == OWNER_APPLICATION),
             "%#" PRIx64 " is not from cuMemAlloc, or was freed already", address);
+    TRY(arrivals_land(NULL, ALL_ARRIVALS));
     allocation_destroy(found);
     return CUDA_SUCCESS;
 }
@@ -71,7 +72,7 @@ CUresult cuMemGetInfo_v2(size_t *available, size_t *total)
     REQUIRE_POINTER(available);
     REQUIRE_POINTER(total);
     *total = (size_t)settings.device->memory_gigabytes << 30;
-    *available = *total - allocated_bytes();
+    *available = *total - allocated_bytes(current_device());
     return CUDA_SUCCESS;
 }
 
@@ -88,17 +89,15 @@ CUresult cuMemGetAddressRange_v2(CUdeviceptr *base, size_t *size, CUdeviceptr ad
     return CUDA_SUCCESS;
 }
 
-typedef struct {
-    allocation *home;
-    uint64_t offset;
-} place;
-
-static CUresult locate(place *found, CUdeviceptr address, size_t size)
+CUresult locate(device_place *found, CUdeviceptr address, size_t size)
 {
     allocation *home = allocation_at(address);
-    *found = (place){home, home ? address - home->base : 0};
+    *found = (device_place){home, home ? address - home->base : 0};
     REQUIRE(home && found->offset <= home->size && size <= home->size - found->offset,
             "the %zu bytes at %#" PRIx64 " are not all in one allocation", size, address);
+    REQUIRE(!is_other_device(home->device),
+            "the %zu bytes at %#" PRIx64 " are on device %d, not on device %d", size, address,
+            home->device, current_device());
     return CUDA_SUCCESS;
 }
 
@@ -112,10 +111,10 @@ static void count_transfer(const char *name, uint64_t size, int passes)
 }
 
 /* A place that is on the host has no home. */
-static CUresult locate_copy(const task *t, place *target, place *origin)
+static CUresult locate_copy(const task *t, device_place *target, device_place *origin)
 {
     const uint64_t to = t->copy.to, from = t->copy.from, size = t->copy.size;
-    *target = *origin = (place){0};
+    *target = *origin = (device_place){0};
     REQUIRE(to && from, "an end of a copy is NULL");
     if (!t->copy.to_host)
         TRY(locate(target, to, size));
@@ -129,7 +128,7 @@ static CUresult locate_copy(const task *t, place *target, place *origin)
 
 static CUresult run_copy(const task *t, traffic *used)
 {
-    place target, origin;
+    device_place target, origin;
     TRY(locate_copy(t, &target, &origin));
     const uint64_t size = t->copy.size;
     void *host_target = (void *)(uintptr_t)t->copy.to;
@@ -153,7 +152,7 @@ static CUresult run_copy(const task *t, traffic *used)
     return CUDA_SUCCESS;
 }
 
-static CUresult locate_fill(const task *t, place *target)
+static CUresult locate_fill(const task *t, device_place *target)
 {
     const uint32_t unit = t->fill.unit;
     REQUIRE(t->fill.to % unit == 0, "a fill of %u-byte values at %#" PRIx64 " is misaligned", unit,
@@ -164,7 +163,7 @@ static CUresult locate_fill(const task *t, place *target)
 
 static CUresult run_fill(const task *t, traffic *used)
 {
-    place target;
+    device_place target;
     TRY(locate_fill(t, &target));
     const size_t size = t->fill.count * t->fill.unit;
     char *bytes = memcpy(target.home->bytes + target.offset, &t->fill.value, t->fill.unit);
@@ -216,7 +215,7 @@ CUresult task_of_copy(task *made, const CUDA_MEMCPY3D *copy)
     *made = (task){CU_GRAPH_NODE_TYPE_MEMCPY, .copy.size = copy->width};
     TRY(read_end(&copy->to, &made->copy.to, &made->copy.to_host));
     TRY(read_end(&copy->from, &made->copy.from, &made->copy.from_host));
-    place target, origin;
+    device_place target, origin;
     return locate_copy(made, &target, &origin);
 }
 
@@ -227,7 +226,7 @@ CUresult task_of_fill(task *made, const CUDA_MEMSET_NODE_PARAMS *fill)
             "a fill's values have 1, 2 or 4 bytes");
     *made =
         (task){CU_GRAPH_NODE_TYPE_MEMSET, .fill = {fill->to, fill->width, fill->value, fill->unit}};
-    place target;
+    device_place target;
     return locate_fill(made, &target);
 }
 
@@ -237,7 +236,7 @@ static CUresult submit_copy(uint64_t to, bool to_host, uint64_t from, bool from_
     if (!size)
         return check_stream(stream);
     task t = {CU_GRAPH_NODE_TYPE_MEMCPY, .copy = {to, from, size, to_host, from_host}};
-    place target, origin;
+    device_place target, origin;
     TRY(locate_copy(&t, &target, &origin));
     return stream_submit(stream, &t);
 }

@@ -1,5 +1,5 @@
 /* The driver API: modules and their functions. */
-#include "sim/driver.h"
+#include "sim/arrival.h"
 #include "sim/machine.h"
 
 #include <stdio.h>
@@ -36,8 +36,9 @@ CUresult cuModuleLoadDataEx(CUmodule *loaded, const void *image, unsigned option
     write_log(option_count, options, values, CU_JIT_ERROR_LOG_BUFFER, result ? log : "");
     if (result)
         return refuse(result, "%s", log);
-    (*loaded)->next = primary_context.modules;
-    primary_context.modules = *loaded;
+    const int device = (*loaded)->device = current_device();
+    (*loaded)->next = contexts[device].modules;
+    contexts[device].modules = *loaded;
     return CUDA_SUCCESS;
 }
 
@@ -48,18 +49,22 @@ CUresult cuModuleLoadData(CUmodule *loaded, const void *image)
 
 static CUresult find_module(CUmodule wanted, module ***link)
 {
-    for (*link = &primary_context.modules; **link; *link = &(**link)->next)
+    for (*link = &contexts[current_device()].modules; **link; *link = &(**link)->next)
         if (**link == wanted)
             return CUDA_SUCCESS;
-    return refuse(CUDA_ERROR_INVALID_HANDLE, "there is no such module");
+    return refuse(CUDA_ERROR_INVALID_HANDLE, "the current context has no such module");
 }
 
 CUresult check_function(const kernel *wanted)
 {
-    for (const module *m = primary_context.modules; m; m = m->next)
-        for (int i = 0; i < m->kernels.count; i++)
-            if (m->kernels.items[i] == wanted)
-                return CUDA_SUCCESS;
+    for (int tried = 0; tried < settings.device_count; tried++) {
+        const struct context *context =
+            &contexts[(current_device() + tried) % settings.device_count];
+        for (const module *m = context->modules; m; m = m->next)
+            for (int i = 0; i < m->kernels.count; i++)
+                if (m->kernels.items[i] == wanted)
+                    return CUDA_SUCCESS;
+    }
     return refuse(CUDA_ERROR_INVALID_HANDLE, "there is no such function");
 }
 
@@ -68,6 +73,7 @@ CUresult cuModuleUnload(CUmodule loaded)
     ENTER(NEEDS_CONTEXT);
     module **link;
     TRY(find_module(loaded, &link));
+    TRY(arrivals_land(NULL, ALL_ARRIVALS));
     *link = loaded->next;
     module_unload(loaded);
     return CUDA_SUCCESS;

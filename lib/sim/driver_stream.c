@@ -30,11 +30,13 @@ struct event {
     struct handle handle;
     bool timed, recorded;
     uint64_t nanoseconds;
-    uint64_t capture_id; /* of its last record, or 0 */
+    stream_identity stream; /* of its last record, */
+    uint64_t arrivals;      /* and how many there had been by then */
+    uint64_t capture_id;    /* of its last record, or 0 */
     dependency_list frontier;
 };
 
-static struct stream legacy_stream;
+static struct stream legacy_streams[MAX_DEVICES];
 static int capture_count;
 static _Thread_local int thread_mode;
 
@@ -42,6 +44,22 @@ static _Thread_local int thread_mode;
     for (struct stream *each = capture_count ? handle_next(NULL, HANDLE_STREAM) : NULL; each; \
          each = handle_next(each, HANDLE_STREAM))                                             \
         if (each->capture)
+
+static CUstream legacy_stream(void)
+{
+    return &legacy_streams[current_device()];
+}
+
+static stream_identity identify(const struct stream *s)
+{
+    return (stream_identity){s->handle.serial, s->blocking || s == legacy_stream()};
+}
+
+static CUresult land_all_on(const struct stream *s)
+{
+    const stream_identity identity = identify(s);
+    return arrivals_land(&identity, ALL_ARRIVALS);
+}
 
 static CUresult invalidate(capture *c, CUresult code, const char *reason)
 {
@@ -55,7 +73,8 @@ CUresult check_no_capture(bool any_mode, const char *call)
     EACH_CAPTURING (s) {
         const capture *c = s->capture;
         const bool is_mine = c->mode != MODE_RELAXED && pthread_equal(c->thread, pthread_self());
-        if (any_mode || (thread_mode != MODE_RELAXED && is_mine) ||
+        if ((any_mode && !is_other_device(s->handle.device)) ||
+            (thread_mode != MODE_RELAXED && is_mine) ||
             (thread_mode == MODE_GLOBAL && c->mode == MODE_GLOBAL))
             found = s->capture->invalidated = true;
     }
@@ -75,21 +94,24 @@ static CUresult create_stream(CUstream *made, bool blocking)
 /* Turns a built-in stream's number into the stream. With `uses`, the caller gives it work. */
 static CUresult find_stream(CUstream *stream, bool uses)
 {
-    static _Thread_local CUstream own;
-    static _Thread_local uint64_t own_serial;
+    static _Thread_local uint64_t own_serials[MAX_DEVICES];
     if ((uintptr_t)*stream == PER_THREAD_STREAM) {
-        if (!handle_is(own, HANDLE_STREAM) || own->handle.serial != own_serial)
+        uint64_t *serial = &own_serials[current_device()];
+        CUstream own = handle_next(NULL, HANDLE_STREAM);
+        while (own && own->handle.serial != *serial)
+            own = handle_next(own, HANDLE_STREAM);
+        if (!own)
             TRY(create_stream(&own, true));
-        own_serial = own->handle.serial;
+        *serial = own->handle.serial;
         *stream = own;
     }
     if ((uintptr_t)*stream > LEGACY_STREAM)
         return handle_is(*stream, HANDLE_STREAM)
-                   ? CUDA_SUCCESS
+                   ? check_owner((*stream)->handle.device, "stream")
                    : refuse(CUDA_ERROR_INVALID_HANDLE, "there is no such stream");
-    *stream = &legacy_stream;
+    *stream = legacy_stream();
     EACH_CAPTURING (other) {
-        if (other->blocking) {
+        if (other->blocking && !is_other_device(other->handle.device)) {
             other->capture->invalidated |= uses;
             return refuse(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT,
                           "the legacy stream cannot be used while a blocking stream is capturing");
@@ -124,6 +146,7 @@ static CUresult capture_task(CUstream s, task *t)
 static CUresult run_task(CUstream s, const task *t)
 {
     const bool is_kernel = t->type == CU_GRAPH_NODE_TYPE_KERNEL;
+    TRY(land_all_on(s));
     if (!is_kernel || !t->launch.programmatic)
         traffic_free(&s->unfinished);
     if (!is_kernel)
@@ -147,6 +170,15 @@ CUresult stream_submit(CUstream stream, task *t)
     return result;
 }
 
+CUresult stream_examine(CUstream stream, stream_identity *identity, bool *is_capturing)
+{
+    TRY(find_stream(&stream, true));
+    *identity = identify(stream);
+    *is_capturing = stream->capture;
+    traffic_free(&stream->unfinished);
+    return check_valid(stream->capture);
+}
+
 CUresult check_stream(CUstream stream)
 {
     return find_stream(&stream, true);
@@ -159,7 +191,7 @@ static CUresult drain(CUstream stream, const char *refusal)
     if (stream->capture)
         return invalidate(stream->capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, refusal);
     traffic_free(&stream->unfinished);
-    return CUDA_SUCCESS;
+    return land_all_on(stream);
 }
 
 CUresult stream_admit_graph(CUstream stream)
@@ -167,11 +199,13 @@ CUresult stream_admit_graph(CUstream stream)
     return drain(stream, "a graph cannot be launched into a stream that is capturing");
 }
 
-void streams_drain_all(void)
+CUresult streams_drain_all(void)
 {
-    traffic_free(&legacy_stream.unfinished);
+    traffic_free(&legacy_stream()->unfinished);
     EACH_HANDLE (struct stream, s, HANDLE_STREAM)
-        traffic_free(&s->unfinished);
+        if (!is_other_device(s->handle.device))
+            traffic_free(&s->unfinished);
+    return arrivals_land(NULL, ALL_ARRIVALS);
 }
 
 /* Returns the graph if the capture is still valid. */
@@ -207,12 +241,12 @@ static void destroy_event(CUevent event)
     handle_destroy(event);
 }
 
-void streams_destroy_all(void)
+void streams_destroy_all(int device)
 {
-    traffic_free(&legacy_stream.unfinished);
-    for (CUstream s; (s = handle_next(NULL, HANDLE_STREAM));)
+    traffic_free(&legacy_streams[device].unfinished);
+    for (CUstream s; (s = handle_first_of(device, HANDLE_STREAM));)
         destroy_stream(s);
-    for (CUevent event; (event = handle_next(NULL, HANDLE_EVENT));)
+    for (CUevent event; (event = handle_first_of(device, HANDLE_EVENT));)
         destroy_event(event);
 }
 
@@ -244,9 +278,18 @@ CUresult cuStreamSynchronize(CUstream stream)
     return drain(stream, "a stream that is capturing cannot be waited for, or queried");
 }
 
+/* A query cannot tell work that will never end from work that takes long. */
+static CUresult as_query(CUresult waited)
+{
+    HOLD_DRIVER_LOCK;
+    return waited == CUDA_ERROR_LAUNCH_TIMEOUT && !contexts[current_device()].fault
+               ? CUDA_ERROR_NOT_READY
+               : waited;
+}
+
 CUresult cuStreamQuery(CUstream stream)
 {
-    return cuStreamSynchronize(stream);
+    return as_query(cuStreamSynchronize(stream));
 }
 
 /* Makes a new graph if `g` is NULL. */
@@ -445,6 +488,14 @@ static capture *capture_of(const struct event *event)
     return NULL;
 }
 
+static CUresult land_before(const struct event *event)
+{
+    TRY(context_push(event->handle.device));
+    const CUresult result = arrivals_land(&event->stream, event->arrivals);
+    context_pop();
+    return result;
+}
+
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags)
 {
     ENTER(NEEDS_CONTEXT);
@@ -458,8 +509,8 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags)
         return stream->capture && event->recorded
                    ? invalidate(stream->capture, CUDA_ERROR_STREAM_CAPTURE_ISOLATION,
                                 "captured work cannot wait for work that is not captured")
-                   : CUDA_SUCCESS;
-    if (stream == &legacy_stream)
+                   : land_before(event);
+    if (stream == legacy_stream())
         return invalidate(joined, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT,
                           "the legacy stream cannot wait for captured work");
     if (stream->capture && stream->capture != joined)
@@ -492,12 +543,15 @@ CUresult cuEventRecord(CUevent event, CUstream stream)
 {
     ENTER(NEEDS_CONTEXT);
     TRY(check_event(event));
+    TRY(check_owner(event->handle.device, "event"));
     TRY(find_stream(&stream, true));
     TRY(check_valid(stream->capture));
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     event->nanoseconds = now.tv_sec * 1000000000ull + now.tv_nsec;
     event->recorded = true;
+    event->stream = identify(stream);
+    event->arrivals = arrival_count();
     event->capture_id = stream->capture ? stream->capture->id : 0;
     dependencies_clear(&event->frontier);
     return dependencies_add(&event->frontier, &stream->frontier);
@@ -511,7 +565,7 @@ static CUresult check_observable(CUevent event)
         c->invalidated = true;
     return event->capture_id
                ? refuse(CUDA_ERROR_CAPTURED_EVENT, "the event was last recorded in a capture")
-               : CUDA_SUCCESS;
+               : land_before(event);
 }
 
 CUresult cuEventSynchronize(CUevent event)
@@ -522,7 +576,7 @@ CUresult cuEventSynchronize(CUevent event)
 
 CUresult cuEventQuery(CUevent event)
 {
-    return cuEventSynchronize(event);
+    return as_query(cuEventSynchronize(event));
 }
 
 /* The time is the host's, and says nothing of a GPU's. */

@@ -93,23 +93,29 @@ CUresult cuGraphExecDestroy(CUgraphExec e)
     return CUDA_SUCCESS;
 }
 
-void graphs_destroy_all(void)
+static struct graph *first_root_of(int device)
 {
-    for (struct executable *e; (e = handle_next(NULL, HANDLE_EXECUTABLE));) {
+    EACH_HANDLE (struct graph, g, HANDLE_GRAPH)
+        if (g->handle.device == device && !g->parent && !g->is_executed)
+            return g;
+    return NULL;
+}
+
+void graphs_destroy_all(int device)
+{
+    for (struct executable *e; (e = handle_first_of(device, HANDLE_EXECUTABLE));) {
         empty(e);
         handle_destroy(e);
     }
-    for (struct graph *g; (g = handle_next(NULL, HANDLE_GRAPH));) {
-        while (g->parent)
-            g = g->parent->graph;
+    for (struct graph *g; (g = first_root_of(device));)
         graph_destroy(g);
-    }
 }
 
 CUresult cuGraphLaunch(CUgraphExec e, CUstream stream)
 {
     ENTER(NEEDS_CONTEXT);
     TRY(check_executable(e));
+    TRY(check_owner(e->handle.device, "graph"));
     TRY(stream_admit_graph(stream));
     return graph_run(e);
 }

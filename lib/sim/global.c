@@ -456,6 +456,10 @@ void access_global(warp *w, memory_access *a, lanes group)
         fault(w, blamed_lane(a, lane), CUDA_ERROR_ILLEGAL_ADDRESS,
               "out of bounds: %s of %u bytes at address %#" PRIx64 ", which is in no allocation",
               access_name(a), a->size, a->addresses[lane]);
+    if (home->device != w->cluster->launch->request.kernel->module->device)
+        fault(w, blamed_lane(a, lane), CUDA_ERROR_ILLEGAL_ADDRESS,
+              "out of bounds: %s of %u bytes at address %#" PRIx64 ", which is on device %d",
+              access_name(a), a->size, a->addresses[lane], home->device);
     access_check_bounds(w, a, group, home->base, home->size, "an allocation");
     access_allocation(w, a, group, home);
 }

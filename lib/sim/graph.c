@@ -516,7 +516,7 @@ CUresult cuGraphNodeGetType(CUgraphNode node, CUgraphNodeType *type)
     ENTER(NEEDS_INITIALIZATION);
     REQUIRE_POINTER(type);
     TRY(check_node(node));
-    *type = node->work.type;
+    *type = node->work.type == NODE_TYPE_NCCL ? CU_GRAPH_NODE_TYPE_KERNEL : node->work.type;
     return CUDA_SUCCESS;
 }
 

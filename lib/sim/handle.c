@@ -1,7 +1,7 @@
 /* The table of live handles, hashed by address. */
 #include "sim/handle.h"
 
-#include "sim/pool.h"
+#include "sim/driver.h"
 
 #include <stdlib.h>
 
@@ -27,7 +27,7 @@ void *handle_create(handle_kind kind, size_t size)
     struct handle *made = calloc(1, size);
     if (!made)
         return NULL;
-    *made = (struct handle){*bucket_of(made), kind, ++serial};
+    *made = (struct handle){*bucket_of(made), kind, current_device(), ++serial};
     count++;
     return *bucket_of(made) = made;
 }
@@ -56,6 +56,14 @@ void *handle_next(const void *after, handle_kind kind)
         if (!count || ++bucket == buckets + COUNT_OF(buckets))
             return NULL;
     }
+}
+
+void *handle_first_of(int device, handle_kind kind)
+{
+    EACH_HANDLE (struct handle, each, kind)
+        if (each->device == device)
+            return each;
+    return NULL;
 }
 
 size_t handle_count(void)

@@ -13,11 +13,13 @@ typedef enum {
     HANDLE_NODE,
     HANDLE_EXECUTABLE,
     HANDLE_HOST_MEMORY,
+    HANDLE_COMMUNICATOR,
 } handle_kind;
 
 struct handle {
     struct handle *next;
     handle_kind kind;
+    int device;      /* the current one when it was made */
     uint64_t serial; /* never that of another handle */
 };
 
@@ -27,6 +29,7 @@ void handle_destroy(void *object);
 bool handle_is(const void *object, handle_kind kind);
 /* The first object of a kind if `after` is NULL, or else the next; NULL at the end. */
 void *handle_next(const void *after, handle_kind kind);
+void *handle_first_of(int device, handle_kind kind);
 size_t handle_count(void);
 
 #define EACH_HANDLE(type, each, kind) \

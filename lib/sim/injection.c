@@ -6,6 +6,7 @@
 #include "sim/settings.h"
 
 static CUresult injected = CUDA_ERROR_UNKNOWN;
+static _Thread_local uint64_t failing_own_call;
 
 uint64_t hlo2ptx_sim_fail_call(uint64_t number, int code)
 {
@@ -13,6 +14,13 @@ uint64_t hlo2ptx_sim_fail_call(uint64_t number, int code)
     const uint64_t left = settings.failing_call;
     settings.failing_call = number;
     injected = (CUresult)code;
+    return left;
+}
+
+uint64_t hlo2ptx_sim_fail_own_call(uint64_t number)
+{
+    const uint64_t left = failing_own_call;
+    failing_own_call = number;
     return left;
 }
 
@@ -31,6 +39,7 @@ static CUresult count_down(uint64_t *left, CUresult code)
 
 CUresult injected_failure(void)
 {
+    TRY(count_down(&failing_own_call, CUDA_ERROR_UNKNOWN));
     return count_down(&settings.failing_call, injected);
 }
 
@@ -42,8 +51,11 @@ CUresult injected_shortage(void)
 uint64_t hlo2ptx_sim_held(void)
 {
     HOLD_DRIVER_LOCK;
-    uint64_t held = (uint64_t)primary_context.retained + allocated_bytes() + handle_count();
-    for (const module *each = primary_context.modules; each; each = each->next)
-        held++;
+    uint64_t held = handle_count();
+    for (int device = 0; device < settings.device_count; device++) {
+        held += (uint64_t)contexts[device].retained + allocated_bytes(device);
+        for (const module *each = contexts[device].modules; each; each = each->next)
+            held++;
+    }
     return held;
 }

@@ -12,7 +12,9 @@ libhlo2ptx_sim_la_SOURCES = \
 	lib/sim/allocation.c lib/sim/allocation.h \
 	lib/sim/api.h \
 	lib/sim/api_graph.h \
+	lib/sim/api_nccl.h \
 	lib/sim/approximate.c \
+	lib/sim/arrival.c lib/sim/arrival.h \
 	lib/sim/atomic.c lib/sim/atomic.h \
 	lib/sim/barrier.c \
 	lib/sim/bits.c \
@@ -49,6 +51,8 @@ libhlo2ptx_sim_la_SOURCES = \
 	lib/sim/module.c \
 	lib/sim/move.c \
 	lib/sim/narrow.c lib/sim/narrow.h \
+	lib/sim/nccl.h lib/sim/nccl_board.c lib/sim/nccl_communicator.c lib/sim/nccl_group.c \
+	lib/sim/nccl_reduce.c \
 	lib/sim/operands.c \
 	lib/sim/order.c lib/sim/order.h \
 	lib/sim/pool.c lib/sim/pool.h \

@@ -189,6 +189,7 @@ typedef struct {
 typedef struct module {
     pool memory;
     struct module *next;
+    int device;
     int function_count;
     LIST(kernel *) kernels;
     LIST(device_variable) variables;

@@ -163,6 +163,7 @@ static CUresult run_node(const struct executable *e, const struct graph_node *no
     case CU_GRAPH_NODE_TYPE_EMPTY: return CUDA_SUCCESS;
     case CU_GRAPH_NODE_TYPE_GRAPH: return run_nodes(e, node->bodies[0], used);
     case CU_GRAPH_NODE_TYPE_CONDITIONAL: return run_conditional(e, node, used);
+    case NODE_TYPE_NCCL: return run_nccl(&node->work, used);
     case CU_GRAPH_NODE_TYPE_KERNEL: break;
     default: return run_copy_or_fill(&node->work, used);
     }
@@ -181,6 +182,7 @@ static const char *node_name(const struct graph_node *node)
     case CU_GRAPH_NODE_TYPE_KERNEL: return node->work.launch.kernel->name;
     case CU_GRAPH_NODE_TYPE_MEMCPY: return "a copy";
     case CU_GRAPH_NODE_TYPE_MEMSET: return "a fill";
+    case NODE_TYPE_NCCL: return "NCCL";
     default: return "a graph";
     }
 }

@@ -59,9 +59,9 @@ static bool read_checks(const char *list)
     return true;
 }
 
-static bool read_number(const char *name, uint64_t *number)
+static bool read_number(const char *name, const char *otherwise, uint64_t *number)
 {
-    const char *text = variable(name, "0");
+    const char *text = variable(name, otherwise);
     *number = strtoull(text, NULL, 10);
     return !text[strspn(text, "0123456789")];
 }
@@ -93,21 +93,24 @@ int newest_ptx(void)
 
 const char *settings_read(void)
 {
-    uint64_t workers, call, allocation;
+    uint64_t count, workers, call, allocation;
     settings.verbose = strcmp(variable("HLO2PTX_SIM_VERBOSE", "0"), "0");
     settings.device = device_named(variable("HLO2PTX_SIM_ARCH", "sm_90"));
     if (!settings.device)
         return "HLO2PTX_SIM_ARCH must be an architecture that --arch takes, from sm_75 to sm_121";
+    if (!read_number("HLO2PTX_SIM_DEVICES", "1", &count) || count < 1 || count > MAX_DEVICES)
+        return "HLO2PTX_SIM_DEVICES must be a number from 1 to 256";
+    settings.device_count = count;
     if (!read_checks(variable("HLO2PTX_SIM_CHECKS", "race,poison")))
         return "HLO2PTX_SIM_CHECKS must be none, race, poison or race,poison";
-    if (!read_number("HLO2PTX_SIM_SEED", &settings.seed))
+    if (!read_number("HLO2PTX_SIM_SEED", "0", &settings.seed))
         return "HLO2PTX_SIM_SEED must be a whole number";
-    if (!read_number("HLO2PTX_SIM_THREADS", &workers))
+    if (!read_number("HLO2PTX_SIM_THREADS", "0", &workers))
         return "HLO2PTX_SIM_THREADS must be a whole number";
     if (!(settings.driver_version = driver_version_wanted()))
         return "HLO2PTX_SIM_DRIVER must be a version of CUDA from 11.0 to 13.0";
-    if (!read_number("HLO2PTX_SIM_FAIL_CALL", &call) ||
-        !read_number("HLO2PTX_SIM_FAIL_ALLOCATION", &allocation))
+    if (!read_number("HLO2PTX_SIM_FAIL_CALL", "0", &call) ||
+        !read_number("HLO2PTX_SIM_FAIL_ALLOCATION", "0", &allocation))
         return "HLO2PTX_SIM_FAIL_CALL and HLO2PTX_SIM_FAIL_ALLOCATION must be whole numbers";
     settings.failing_call = call ? call : settings.failing_call;
     settings.failing_allocation = allocation ? allocation : settings.failing_allocation;

@@ -21,10 +21,12 @@ enum {
     CONSTANT_BANK_BYTES = 64 << 10,
     MULTIPROCESSOR_REGISTERS = 64 << 10,
     MAX_WORKERS = 64,
+    MAX_DEVICES = 256,
 };
 
 extern struct settings {
     const device_model *device;
+    int device_count; /* all of that model */
     bool check_races, check_poison;
     bool verbose;
     int workers;

@@ -1,8 +1,8 @@
-/* A launch, a copy or a fill that has passed the driver's checks. A stream runs it at once, unless
- * it is capturing; a node of a graph keeps it. */
+/* A launch, a copy, a fill or a group of NCCL calls that has passed the driver's checks. A stream
+ * runs it at once, unless it is capturing; a node of a graph keeps it. */
 #pragma once
 
-#include "sim/driver.h"
+#include "sim/arrival.h"
 #include "sim/machine.h"
 
 typedef struct {
@@ -17,6 +17,10 @@ typedef struct {
             uint64_t to, count;
             uint32_t value, unit;
         } fill;
+        struct {
+            char *calls; /* owned */
+            size_t bytes;
+        } nccl;
     };
 } task;
 
@@ -34,6 +38,10 @@ void task_free(task *t);
 CUresult run_launch(const task *t, const launch_setting *setting);
 /* Adds the memory that it uses to `used`, if that is not NULL. */
 CUresult run_copy_or_fill(const task *t, traffic *used);
+/* For a node of a graph. It gives up the driver's lock while it waits for other ranks. */
+CUresult run_nccl(const task *t, traffic *used);
 
+/* For work that is about to be put on a stream. */
+CUresult stream_examine(CUstream stream, stream_identity *identity, bool *is_capturing);
 /* Runs a task, or captures it. Either way it is freed. */
 CUresult stream_submit(CUstream stream, task *t);

@@ -11,7 +11,8 @@ extern "C" {
 #endif
 
 /* What the launches of one kernel did, summed. Device copies and fills count as the kernels
- * "(copy)" and "(fill)". Copies to and from the host do not count. */
+ * "(copy)" and "(fill)". Copies to and from the host do not count, nor do NCCL's calls, nor any
+ * device but the first. */
 typedef struct {
     const char *name;
     uint64_t launches;
@@ -40,11 +41,14 @@ const char *hlo2ptx_sim_last_error(void);
 /* Makes the `number`th driver call from now, counted from 1, do nothing and return the CUresult
  * `code`; 0 cancels that. Returns how many calls an earlier request had yet to count. */
 uint64_t hlo2ptx_sim_fail_call(uint64_t number, int code);
+/* The same among the calling thread's calls alone, with CUDA_ERROR_UNKNOWN. For both, NCCL's calls
+ * count too, and return ncclSystemError. */
+uint64_t hlo2ptx_sim_fail_own_call(uint64_t number);
 /* The same for the `number`th allocation of device or page-locked memory, which runs out. */
 uint64_t hlo2ptx_sim_fail_allocation(uint64_t number);
 
-/* The allocated bytes, modules, streams, events, graphs and holds on the context, added up. A
- * figure that does not come back to what it was shows a leak. */
+/* The allocated bytes, modules, streams, events, graphs, communicators and holds on contexts, added
+ * up. A figure that does not come back to what it was shows a leak. */
 uint64_t hlo2ptx_sim_held(void);
 
 #ifdef __cplusplus
