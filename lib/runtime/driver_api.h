@@ -30,6 +30,9 @@ typedef cuda_result cuda_map_encoder(cuda_tensor_map *, unsigned type, unsigned 
     X(DRIVER_IS_A_STUB,           CUDA_ERROR_STUB_LIBRARY,                          34) \
     X(DRIVER_NO_DEVICE,           CUDA_ERROR_NO_DEVICE,                            100) \
     X(DRIVER_PTX_TOO_NEW,         CUDA_ERROR_UNSUPPORTED_PTX_VERSION,              222) \
+    X(DRIVER_NOT_READY,           CUDA_ERROR_NOT_READY,                            600) \
+    X(DRIVER_NON_BLOCKING,        CU_STREAM_NON_BLOCKING,                            1) \
+    X(DRIVER_UNTIMED_EVENT,       CU_EVENT_DISABLE_TIMING,                           2) \
     X(DRIVER_MULTIPROCESSORS,     CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,         16) \
     X(DRIVER_CAPABILITY_MAJOR,    CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,     75) \
     X(DRIVER_CAPABILITY_MINOR,    CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,     76) \
@@ -62,6 +65,10 @@ typedef cuda_result cuda_map_encoder(cuda_tensor_map *, unsigned type, unsigned 
     X(context_device,   cuCtxGetDevice,               (int *)) \
     X(wait_for_context, cuCtxSynchronize,             (void)) \
     X(wait_for_stream,  cuStreamSynchronize,          (cuda_stream)) \
+    X(query_stream,     cuStreamQuery,                (cuda_stream)) \
+    X(priority_range,   cuCtxGetStreamPriorityRange,  (int *, int *)) \
+    X(create_stream,    cuStreamCreateWithPriority,   (cuda_stream *, unsigned, int)) \
+    X(destroy_stream,   cuStreamDestroy_v2,           (cuda_stream)) \
     X(load_module,      cuModuleLoadDataEx,           (cuda_module *, const void *, unsigned, unsigned *, void **)) \
     X(unload_module,    cuModuleUnload,               (cuda_module)) \
     X(find_function,    cuModuleGetFunction,          (cuda_function *, cuda_module, const char *)) \
@@ -75,9 +82,12 @@ typedef cuda_result cuda_map_encoder(cuda_tensor_map *, unsigned type, unsigned 
     X(copy_to_device,   cuMemcpyHtoDAsync_v2,         (cuda_pointer, const void *, size_t, cuda_stream)) \
     X(copy_to_host,     cuMemcpyDtoHAsync_v2,         (void *, cuda_pointer, size_t, cuda_stream)) \
     X(copy_on_device,   cuMemcpyDtoDAsync_v2,         (cuda_pointer, cuda_pointer, size_t, cuda_stream)) \
+    X(fill,             cuMemsetD8Async,              (cuda_pointer, unsigned char, size_t, cuda_stream)) \
     X(create_event,     cuEventCreate,                (cuda_event *, unsigned)) \
     X(destroy_event,    cuEventDestroy_v2,            (cuda_event)) \
     X(record_event,     cuEventRecord,                (cuda_event, cuda_stream)) \
+    X(query_event,      cuEventQuery,                 (cuda_event)) \
+    X(await_event,      cuStreamWaitEvent,            (cuda_stream, cuda_event, unsigned)) \
     X(time_between,     cuEventElapsedTime,           (float *, cuda_event, cuda_event))
 /* clang-format on */
 

@@ -4,11 +4,21 @@
 #include <stdio.h>
 #include <string.h>
 
-static _Thread_local char last_error[1024];
+static _Thread_local error_message last_error;
 
 const char *hlo2ptx_last_error(void)
 {
+    return last_error.text;
+}
+
+error_message hlo2ptx_keep_error(void)
+{
     return last_error;
+}
+
+void hlo2ptx_restore_error(const error_message *kept)
+{
+    last_error = *kept;
 }
 
 hlo2ptx_status hlo2ptx_fail(hlo2ptx_status status, const char *format, ...)
@@ -18,7 +28,7 @@ hlo2ptx_status hlo2ptx_fail(hlo2ptx_status status, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-    memcpy(last_error, message, strlen(message) + 1);
+    memcpy(last_error.text, message, strlen(message) + 1);
     return status;
 }
 

@@ -19,6 +19,13 @@ INTERNAL hlo2ptx_status hlo2ptx_fail(hlo2ptx_status status, const char *format, 
     __attribute__((format(printf, 2, 3)));
 INTERNAL hlo2ptx_status hlo2ptx_fail_for_memory(void);
 
+/* For work whose own failures must not replace the thread's message. */
+typedef struct {
+    char text[1024];
+} error_message;
+INTERNAL error_message hlo2ptx_keep_error(void);
+INTERNAL void hlo2ptx_restore_error(const error_message *kept);
+
 /* Tells the application's log, if it has one. */
 INTERNAL void hlo2ptx_log(const hlo2ptx_options *options, hlo2ptx_log_level level,
                           const char *format, ...) __attribute__((format(printf, 3, 4)));

@@ -92,12 +92,12 @@ static hlo2ptx_status count_devices(const gpu_device *gpu, int *count)
 
 static const char ASK[] = "ask about the device";
 
-static hlo2ptx_status open_primary_context(gpu_device *gpu, int device_count)
+static hlo2ptx_status open_primary_context(gpu_device *gpu)
 {
     const int64_t number = gpu->options.device;
-    if (number < 0 || number >= device_count)
+    if (number < 0 || number >= gpu->device_count)
         return hlo2ptx_fail(HLO2PTX_NO_DEVICE, "there is no device %lld: they are numbered 0 to %d",
-                            (long long)number, device_count - 1);
+                            (long long)number, gpu->device_count - 1);
     PROPAGATE(GPU_CALL(gpu, ASK, device, &gpu->handle, (int)number));
     cuda_context context;
     PROPAGATE(GPU_CALL(gpu, "open the device", retain_context, &context, gpu->handle));
@@ -112,19 +112,29 @@ static hlo2ptx_status adopt_context(gpu_device *gpu)
     return hlo2ptx_gpu_leave(gpu, GPU_CALL(gpu, ASK, context_device, &gpu->handle));
 }
 
-hlo2ptx_status hlo2ptx_gpu_open(gpu_device *gpu, const hlo2ptx_options *options)
+hlo2ptx_status hlo2ptx_gpu_start(gpu_device *gpu, const hlo2ptx_options *options)
 {
     *gpu = (gpu_device){.options = *options};
-    int count = 0, major, minor;
     PROPAGATE(open_driver(gpu, options->driver));
     PROPAGATE(find_functions(gpu));
-    PROPAGATE(count_devices(gpu, &count));
-    PROPAGATE(options->context ? adopt_context(gpu) : open_primary_context(gpu, count));
+    return count_devices(gpu, &gpu->device_count);
+}
+
+hlo2ptx_status hlo2ptx_gpu_choose(gpu_device *gpu)
+{
+    int major, minor;
+    PROPAGATE(gpu->options.context ? adopt_context(gpu) : open_primary_context(gpu));
     PROPAGATE(GPU_CALL(gpu, ASK, device_name, gpu->name, sizeof gpu->name - 1, gpu->handle));
     PROPAGATE(GPU_CALL(gpu, ASK, device_attribute, &major, DRIVER_CAPABILITY_MAJOR, gpu->handle));
     PROPAGATE(GPU_CALL(gpu, ASK, device_attribute, &minor, DRIVER_CAPABILITY_MINOR, gpu->handle));
     gpu->capability = 10 * major + minor;
     return HLO2PTX_OK;
+}
+
+hlo2ptx_status hlo2ptx_gpu_open(gpu_device *gpu, const hlo2ptx_options *options)
+{
+    PROPAGATE(hlo2ptx_gpu_start(gpu, options));
+    return hlo2ptx_gpu_choose(gpu);
 }
 
 void hlo2ptx_gpu_close(gpu_device *gpu)
@@ -197,12 +207,18 @@ hlo2ptx_status hlo2ptx_gpu_allocate(const gpu_device *gpu, void **device, size_t
 
 cuda_result hlo2ptx_gpu_free(const gpu_device *gpu, void *device)
 {
-    if (!device)
+    if (!device || gpu->is_stuck)
         return 0;
     if (!gpu->options.deallocate)
         return gpu->driver.free(gpu_address(device));
     gpu->options.deallocate(gpu->options.user, device);
     return 0;
+}
+
+void hlo2ptx_gpu_unload(const gpu_device *gpu, cuda_module module)
+{
+    if (module && !gpu->is_stuck)
+        gpu->driver.unload_module(module);
 }
 
 hlo2ptx_status hlo2ptx_gpu_upload(const gpu_device *gpu, void *device, const void *host,

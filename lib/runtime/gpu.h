@@ -14,15 +14,22 @@ typedef struct {
     void *library;
     driver_functions driver;
     const char *(*simulator_error)(void); /* NULL unless the driver is the simulator */
+    int device_count;                     /* that the driver has */
     int handle;
     cuda_context context;
     int capability; /* 90 for an H100 */
     char name[128];
+    bool
+        is_stuck; /* its work may never end, and freeing would wait for that, so nothing is freed */
 } gpu_device;
 
 /* If the options name no driver, HLO2PTX_DEVICE chooses. Close the device even if this fails. */
 INTERNAL hlo2ptx_status hlo2ptx_gpu_open(gpu_device *gpu, const hlo2ptx_options *options);
 INTERNAL void hlo2ptx_gpu_close(gpu_device *gpu);
+
+/* The two halves of opening: the driver, and then the device of `gpu->options`. */
+INTERNAL hlo2ptx_status hlo2ptx_gpu_start(gpu_device *gpu, const hlo2ptx_options *options);
+INTERNAL hlo2ptx_status hlo2ptx_gpu_choose(gpu_device *gpu);
 
 /* Makes the context current, and restores the caller's. Leaving passes `status` on. */
 INTERNAL hlo2ptx_status hlo2ptx_gpu_enter(const gpu_device *gpu);
@@ -37,7 +44,8 @@ INTERNAL hlo2ptx_status hlo2ptx_gpu_check(const gpu_device *gpu, cuda_result res
 
 /* These need the context to be current. The copies wait for the stream. */
 INTERNAL hlo2ptx_status hlo2ptx_gpu_allocate(const gpu_device *gpu, void **device, size_t bytes);
-INTERNAL cuda_result hlo2ptx_gpu_free(const gpu_device *gpu, void *device); /* NULL is allowed */
+INTERNAL cuda_result hlo2ptx_gpu_free(const gpu_device *gpu, void *device);  /* NULL is allowed */
+INTERNAL void hlo2ptx_gpu_unload(const gpu_device *gpu, cuda_module module); /* here too */
 INTERNAL hlo2ptx_status hlo2ptx_gpu_upload(const gpu_device *gpu, void *device, const void *host,
                                            size_t bytes);
 INTERNAL hlo2ptx_status hlo2ptx_gpu_download(const gpu_device *gpu, void *host, const void *device,

@@ -86,10 +86,10 @@ static void warn_of_fallback(const hlo2ptx_runner *runner, const char *instead)
                 runner->entry->name, instead);
 }
 
-static bool calls_application(const hlo2ptx_variant *variant)
+static bool has_host_commands(const hlo2ptx_variant *variant)
 {
     for (int64_t i = 0; i < variant->command_count; i++)
-        if (variant->commands[i].kind == HLO2PTX_CALL)
+        if (needs_host(&variant->commands[i]))
             return true;
     return false;
 }
@@ -101,7 +101,7 @@ static hlo2ptx_status prepare_whole(const hlo2ptx_runner *runner, entry_graphs *
     bool has_conditions = false;
     const int64_t nodes = hlo2ptx_count_nodes(variant->steps, variant->step_count, &has_conditions);
     self->whole.is_refused = true;
-    if (nodes < 2 || nodes == MOST_NODES || calls_application(variant) ||
+    if (nodes < 2 || nodes == MOST_NODES || has_host_commands(variant) ||
         (has_conditions && !has_later_functions))
         return HLO2PTX_OK;
     if (has_conditions) {
@@ -159,8 +159,7 @@ void hlo2ptx_graphs_close(hlo2ptx_runner *runner)
     discard(self, &self->whole);
     for (int64_t i = 0; self->stretches && i < runner->variant->command_count; i++)
         discard(self, &self->stretches[i]);
-    if (self->deciders)
-        runner->gpu->driver.unload_module(self->deciders);
+    hlo2ptx_gpu_unload(runner->gpu, self->deciders);
     hlo2ptx_gpu_free(runner->gpu, self->kit.trips_left);
     free(self->whole.records.items);
     free(self->stretches);

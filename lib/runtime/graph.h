@@ -1,9 +1,9 @@
 /* A run as one launch of a CUDA graph.
  *
  * The first run builds the graph, and a later one changes only the nodes whose arrays have moved.
- * If the entry calls the application, or has control flow that the driver's graphs cannot hold, the
- * stub drives it instead, and each unbroken stretch of commands is a graph. Whatever the driver
- * refuses falls back a step, in the end to single launches. */
+ * If the entry calls the application or NCCL, or has control flow that the driver's graphs cannot
+ * hold, the stub drives it instead, and each unbroken stretch of commands is a graph. Whatever the
+ * driver refuses falls back a step, in the end to single launches. */
 #pragma once
 
 #include "runtime/instance.h"
@@ -13,7 +13,7 @@ INTERNAL hlo2ptx_status hlo2ptx_graphs_open(hlo2ptx_runner *runner);
 INTERNAL void hlo2ptx_graphs_close(hlo2ptx_runner *runner);
 
 /* Each submits, and sets the runner's status; or does nothing and returns false, which leaves the
- * work to its caller. A run starts with the first. A stretch has no call of the application. */
+ * work to its caller. A run starts with the first. No command of a stretch needs the host. */
 INTERNAL bool hlo2ptx_graphs_submit_run(hlo2ptx_runner *runner);
 INTERNAL bool hlo2ptx_graphs_submit_stretch(hlo2ptx_runner *runner, int64_t first_command,
                                             int64_t count);

@@ -23,6 +23,8 @@ struct hlo2ptx_runner {
     unsigned *blocks;         /* likewise: of its launch on this device */
     void *constants;
     entry_graphs *graphs;
+    struct membership *memberships; /* if the instance has a team: for each row of groups */
+    cuda_event *arrivals;           /* likewise: for each command that starts a collective */
     void **staging; /* device memory for each array of a run on host arrays, from the first one */
 
     void **accepted; /* the last device arrays that passed the checks */
@@ -45,6 +47,8 @@ struct hlo2ptx_runner {
 struct hlo2ptx_instance {
     const hlo2ptx_program *program;
     gpu_device gpu;
+    int64_t rank;
+    struct team *team; /* NULL unless the program has transfers */
     void *workspace;
     bool owns_workspace;
     bool is_running;          /* so that a custom call cannot start another run */
@@ -61,6 +65,21 @@ static inline int64_t array_count(const hlo2ptx_entry *entry)
 static inline bool is_aliased_result(const hlo2ptx_entry *entry, int64_t position)
 {
     return position >= entry->parameter_count && entry->arrays[position]->alias >= 0;
+}
+
+/* No field of version 2 may be read unless this holds. */
+static inline bool has_ranks(const hlo2ptx_program *program)
+{
+    return program->abi_version >= 2;
+}
+
+/* In any variant, since other ranks may choose another. */
+INTERNAL bool hlo2ptx_has_transfers(const hlo2ptx_program *program);
+
+/* Is this work that only the host can put on a stream, and so no node of our graphs? */
+static inline bool needs_host(const hlo2ptx_command *work)
+{
+    return work->kind != HLO2PTX_LAUNCH && work->kind != HLO2PTX_COPY;
 }
 
 static inline hlo2ptx_status report_for(const hlo2ptx_instance *instance, hlo2ptx_status status)

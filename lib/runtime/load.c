@@ -1,5 +1,6 @@
 /* An instance's life: its options, and what its entries share. */
-#include "runtime/instance.h"
+#include "runtime/roll_call.h"
+#include "runtime/team.h"
 #include "runtime/weights.h"
 
 #include <stdlib.h>
@@ -25,13 +26,19 @@ static hlo2ptx_status read_options(const hlo2ptx_options *given, hlo2ptx_options
     return HLO2PTX_OK;
 }
 
-static hlo2ptx_status check_program(const hlo2ptx_program *program, const hlo2ptx_options *options)
+static hlo2ptx_status check_version(const hlo2ptx_program *program)
 {
     if (program->abi_version < 1 || program->abi_version > HLO2PTX_ABI_VERSION)
         return hlo2ptx_fail(HLO2PTX_TOO_OLD,
                             "the program has ABI version %lld, and this libhlo2ptx-rt knows up to "
                             "%d: install a newer one",
                             (long long)program->abi_version, HLO2PTX_ABI_VERSION);
+    return HLO2PTX_OK;
+}
+
+static hlo2ptx_status check_workspace(const hlo2ptx_program *program,
+                                      const hlo2ptx_options *options)
+{
     if (gpu_address(options->workspace) % HLO2PTX_ALIGNMENT)
         return hlo2ptx_fail(HLO2PTX_INVALID_ARGUMENT, "the workspace is not aligned to %d bytes",
                             HLO2PTX_ALIGNMENT);
@@ -54,18 +61,34 @@ static hlo2ptx_status prepare(hlo2ptx_instance *instance)
         if ((size_t)runner->variant->workspace_bytes > workspace_bytes)
             workspace_bytes = (size_t)runner->variant->workspace_bytes;
     }
+    PROPAGATE(hlo2ptx_team_open(instance));
     instance->workspace = gpu->options.workspace;
     instance->owns_workspace = !instance->workspace;
     if (instance->owns_workspace)
         PROPAGATE(hlo2ptx_gpu_allocate(gpu, &instance->workspace, workspace_bytes));
-    return hlo2ptx_weights_acquire(gpu, program, &instance->weights);
+    return hlo2ptx_weights_acquire(gpu, program, instance->rank, &instance->weights);
 }
 
-static hlo2ptx_status open_and_prepare(hlo2ptx_instance *instance, const hlo2ptx_options *options)
+/* All that needs no other rank. Unload what it has made even if it fails. */
+static hlo2ptx_status load_alone(const hlo2ptx_program *program, const hlo2ptx_options *options,
+                                 int64_t rank, hlo2ptx_instance **made)
 {
+    PROPAGATE(check_workspace(program, options));
+    hlo2ptx_instance *instance = *made =
+        calloc(1, sizeof *instance + (size_t)program->entry_count * sizeof *instance->runners);
+    if (!instance)
+        return hlo2ptx_fail_for_memory();
+    instance->program = program;
+    instance->rank = rank;
     PROPAGATE(hlo2ptx_gpu_open(&instance->gpu, options));
     PROPAGATE(hlo2ptx_gpu_enter(&instance->gpu));
     return hlo2ptx_gpu_leave(&instance->gpu, prepare(instance));
+}
+
+static hlo2ptx_status split_communicator(hlo2ptx_instance *instance)
+{
+    PROPAGATE(hlo2ptx_gpu_enter(&instance->gpu));
+    return hlo2ptx_gpu_leave(&instance->gpu, hlo2ptx_team_split(instance));
 }
 
 static hlo2ptx_status load(const hlo2ptx_program *program, hlo2ptx_instance **instance,
@@ -74,13 +97,18 @@ static hlo2ptx_status load(const hlo2ptx_program *program, hlo2ptx_instance **in
     if (!program || !instance)
         return hlo2ptx_fail(HLO2PTX_INVALID_ARGUMENT, "a load needs a program, and a place for the "
                                                       "instance");
-    PROPAGATE(check_program(program, options));
-    hlo2ptx_instance *made =
-        calloc(1, sizeof *made + (size_t)program->entry_count * sizeof *made->runners);
-    if (!made)
-        return hlo2ptx_fail_for_memory();
-    made->program = program;
-    const hlo2ptx_status status = open_and_prepare(made, options);
+    PROPAGATE(check_version(program));
+    hlo2ptx_instance *made = NULL;
+    roll_call call;
+    hlo2ptx_status status = hlo2ptx_roll_call_begin(&call, program, options);
+    if (status == HLO2PTX_OK)
+        status = load_alone(program, options, call.rank, &made);
+    const bool has_team = status == HLO2PTX_OK && made->team;
+    status = hlo2ptx_roll_call_finish(&call, status, has_team ? hlo2ptx_team_fingerprint(made) : 0);
+    if (made)
+        made->gpu.is_stuck = call.is_stuck;
+    if (has_team && status == HLO2PTX_OK)
+        status = split_communicator(made);
     if (status == HLO2PTX_OK)
         *instance = made;
     else
@@ -106,7 +134,9 @@ void hlo2ptx_unload(hlo2ptx_instance *instance)
         return;
     gpu_device *gpu = &instance->gpu;
     const bool entered = gpu->context && gpu->driver.push_context(gpu->context) == 0;
-    if (entered)
+    if (instance->team)
+        hlo2ptx_team_close(instance);
+    else if (entered && !gpu->is_stuck)
         gpu->driver.wait_for_context();
     for (int64_t i = 0; i < instance->program->entry_count; i++)
         hlo2ptx_runner_close(&instance->runners[i]);
@@ -117,6 +147,11 @@ void hlo2ptx_unload(hlo2ptx_instance *instance)
         gpu->driver.pop_context(&(cuda_context){0});
     hlo2ptx_gpu_close(gpu);
     free(instance);
+}
+
+int64_t hlo2ptx_rank(const hlo2ptx_instance *instance)
+{
+    return instance ? instance->rank : -1;
 }
 
 const char *hlo2ptx_device_name(const hlo2ptx_instance *instance)

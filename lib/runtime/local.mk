@@ -3,6 +3,8 @@ noinst_LTLIBRARIES += libruntime.la
 libruntime_la_SOURCES = \
 	lib/runtime/abi.h \
 	lib/runtime/arguments.c \
+	lib/runtime/boxes.c lib/runtime/boxes.h \
+	lib/runtime/collectives.c \
 	lib/runtime/driver_api.h \
 	lib/runtime/error.c lib/runtime/error.h \
 	lib/runtime/gpu.c lib/runtime/gpu.h \
@@ -11,16 +13,20 @@ libruntime_la_SOURCES = \
 	lib/runtime/instance.h \
 	lib/runtime/load.c \
 	lib/runtime/memory.c \
-	lib/runtime/parameters.c lib/runtime/run.c \
+	lib/runtime/nccl.c lib/runtime/nccl.h lib/runtime/nccl_api.h \
+	lib/runtime/parameters.c \
+	lib/runtime/roll_call.c lib/runtime/roll_call.h \
+	lib/runtime/run.c \
 	lib/runtime/runner.c \
 	lib/runtime/safetensors.c lib/runtime/safetensors.h \
+	lib/runtime/team.c lib/runtime/team.h \
 	lib/runtime/weights.c lib/runtime/weights.h
 libruntime_la_LIBADD = $(DL_LIBS)
 
 lib_LTLIBRARIES += libhlo2ptx-rt.la
 libhlo2ptx_rt_la_SOURCES =
 libhlo2ptx_rt_la_LIBADD = libruntime.la
-libhlo2ptx_rt_la_LDFLAGS = -version-info 1:0:0 -no-undefined
+libhlo2ptx_rt_la_LDFLAGS = -version-info 2:0:1 -no-undefined
 pkginclude_HEADERS += lib/include/hlo2ptx/runtime.h
 
 # These are written as they are installed, so that they follow `make install prefix=...`.

@@ -1,5 +1,6 @@
 /* Running: the two entry points, and the calls that a stub makes on the way. */
 #include "runtime/graph.h"
+#include "runtime/team.h"
 
 #include <string.h>
 
@@ -72,7 +73,8 @@ hlo2ptx_status hlo2ptx_issue(hlo2ptx_runner *runner, const hlo2ptx_command *comm
                         (size_t)runner->variant->buffers[command->first_buffer].bytes,
                         runner->stream);
     case HLO2PTX_CALL: return call_application(runner, command->kernel);
-    default: return launch(runner, command);
+    case HLO2PTX_LAUNCH: return launch(runner, command);
+    default: return hlo2ptx_issue_collective(runner, command);
     }
 }
 
@@ -100,8 +102,7 @@ void hlo2ptx_stub_submit(hlo2ptx_runner *runner, int64_t first_command, int64_t 
     for (int64_t first = first_command, next; first < end && runner->status == HLO2PTX_OK;
          first = next) {
         next = first + 1;
-        while (next < end && commands[first].kind != HLO2PTX_CALL &&
-               commands[next].kind != HLO2PTX_CALL)
+        while (next < end && !needs_host(&commands[first]) && !needs_host(&commands[next]))
             next++;
         if (!hlo2ptx_graphs_submit_stretch(runner, first, next - first))
             submit_singly(runner, first, next - first);
@@ -112,6 +113,8 @@ void hlo2ptx_stub_submit(hlo2ptx_runner *runner, int64_t first_command, int64_t 
 int32_t hlo2ptx_stub_read(hlo2ptx_runner *runner, int64_t buffer, int64_t bytes)
 {
     int32_t value = 0;
+    if (runner->status == HLO2PTX_OK)
+        runner->status = hlo2ptx_team_watch(runner->instance, runner->stream);
     if (runner->status == HLO2PTX_OK)
         runner->status = hlo2ptx_gpu_download(runner->gpu, &value, hlo2ptx_locate(runner, buffer),
                                               (size_t)bytes, runner->stream);
@@ -136,17 +139,17 @@ static hlo2ptx_status run_stub(hlo2ptx_runner *runner, void *const *arrays, cuda
     runner->stream = stream;
     runner->status = HLO2PTX_OK;
     if (hlo2ptx_graphs_submit_run(runner))
-        return runner->status;
+        return hlo2ptx_team_end_run(runner);
     if (runner->is_captured && decides_by_data(runner->variant))
-        return hlo2ptx_fail(
-            HLO2PTX_INVALID_ARGUMENT,
-            "%s cannot be captured, since the host has to decide its loops or "
-            "branches: that needs graphs on, a driver for CUDA 12.4, and no custom call",
-            runner->entry->name);
+        return hlo2ptx_fail(HLO2PTX_INVALID_ARGUMENT,
+                            "%s cannot be captured, since the host has to decide its loops or "
+                            "branches: that needs graphs on, a driver for CUDA 12.4, and no custom "
+                            "call or collective",
+                            runner->entry->name);
     runner->instance->is_running = true;
     runner->variant->run(runner);
     runner->instance->is_running = false;
-    return runner->status;
+    return hlo2ptx_team_end_run(runner);
 }
 
 /* An aliased pair is always updated in place on the device, where the input is only a copy. */
@@ -155,6 +158,7 @@ static hlo2ptx_status run_staged(hlo2ptx_runner *runner, void *const *arrays)
     const hlo2ptx_entry *entry = runner->entry;
     const gpu_device *gpu = runner->gpu;
     void **staging = runner->staging;
+    PROPAGATE(hlo2ptx_team_watch(runner->instance, NULL));
     for (int64_t i = 0; i < array_count(entry); i++) {
         const size_t bytes = (size_t)entry->arrays[i]->bytes;
         if (is_aliased_result(entry, i))
@@ -165,6 +169,7 @@ static hlo2ptx_status run_staged(hlo2ptx_runner *runner, void *const *arrays)
             PROPAGATE(hlo2ptx_gpu_upload(gpu, staging[i], arrays[i], bytes));
     }
     PROPAGATE(run_stub(runner, staging, NULL));
+    PROPAGATE(hlo2ptx_team_watch(runner->instance, NULL));
     PROPAGATE(hlo2ptx_gpu_wait(gpu, NULL));
     for (int64_t i = entry->parameter_count; i < array_count(entry); i++)
         PROPAGATE(hlo2ptx_gpu_download(gpu, arrays[i], staging[i], (size_t)entry->arrays[i]->bytes,
@@ -190,6 +195,7 @@ static hlo2ptx_status run(const hlo2ptx_entry *entry, hlo2ptx_instance *instance
         if (++runner == instance->runners + instance->program->entry_count)
             return hlo2ptx_fail(HLO2PTX_INVALID_ARGUMENT, "%s cannot run on an instance of %s",
                                 entry->name, instance->program->name);
+    PROPAGATE(hlo2ptx_team_begin_run(instance));
     PROPAGATE(on_host ? hlo2ptx_check_host_arrays(runner, arrays)
                       : hlo2ptx_check_device_arrays(runner, arrays));
     PROPAGATE(hlo2ptx_gpu_enter(runner->gpu));
@@ -197,14 +203,21 @@ static hlo2ptx_status run(const hlo2ptx_entry *entry, hlo2ptx_instance *instance
                                                   : run_stub(runner, arrays, stream));
 }
 
+static hlo2ptx_status conclude(const hlo2ptx_instance *instance, hlo2ptx_status status)
+{
+    if (instance && instance->team)
+        instance->team->has_failed = status != HLO2PTX_OK;
+    return report_for(instance, status);
+}
+
 hlo2ptx_status hlo2ptx_run(const hlo2ptx_entry *entry, hlo2ptx_instance *instance,
                            void *const *arrays, void *stream)
 {
-    return report_for(instance, run(entry, instance, arrays, false, stream));
+    return conclude(instance, run(entry, instance, arrays, false, stream));
 }
 
 hlo2ptx_status hlo2ptx_run_host(const hlo2ptx_entry *entry, hlo2ptx_instance *instance,
                                 void *const *arrays)
 {
-    return report_for(instance, run(entry, instance, arrays, true, NULL));
+    return conclude(instance, run(entry, instance, arrays, true, NULL));
 }

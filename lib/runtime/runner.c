@@ -179,7 +179,11 @@ static hlo2ptx_status upload_constants(hlo2ptx_runner *runner)
         PROPAGATE(hlo2ptx_gpu_upload(runner->gpu, (char *)runner->constants + constant->offset,
                                      constant->data, (size_t)constant->bytes));
     }
-    return HLO2PTX_OK;
+    const uint32_t rank = (uint32_t)runner->instance->rank;
+    return has_ranks(runner->instance->program) && variant->rank_offset >= 0
+               ? hlo2ptx_gpu_upload(runner->gpu, (char *)runner->constants + variant->rank_offset,
+                                    &rank, sizeof rank)
+               : HLO2PTX_OK;
 }
 
 hlo2ptx_status hlo2ptx_runner_open(hlo2ptx_runner *runner)
@@ -199,8 +203,7 @@ void hlo2ptx_runner_close(hlo2ptx_runner *runner)
             hlo2ptx_gpu_free(gpu, runner->staging[i]);
     hlo2ptx_graphs_close(runner);
     hlo2ptx_gpu_free(gpu, runner->constants);
-    if (runner->module)
-        gpu->driver.unload_module(runner->module);
+    hlo2ptx_gpu_unload(gpu, runner->module);
     free(runner->functions);
     free(runner->blocks);
     free(runner->staging);

@@ -1,5 +1,7 @@
 #include "runtime/safetensors.h"
 
+#include "runtime/boxes.h"
+
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -176,7 +178,7 @@ static shape_text describe(const char *dtype, const int64_t *sizes, int64_t rank
 static hlo2ptx_status check_tensor(const hlo2ptx_program *program, int64_t number,
                                    const tensor_facts *facts, safetensors_bytes data)
 {
-    const hlo2ptx_array *weight = program->weights[number];
+    const hlo2ptx_array whole = hlo2ptx_whole_weight(program, number), *weight = &whole;
     const char *dtype = program->weight_places[number].dtype;
     if (strcmp(facts->dtype, dtype) != 0 || facts->shape.count != weight->rank ||
         memcmp(facts->shape.items, weight->sizes, (size_t)weight->rank * sizeof(int64_t)) != 0)

@@ -12,7 +12,7 @@ typedef struct {
     size_t size;
 } safetensors_bytes;
 
-/* Points each of `tensors`, which start as NULL, at the data of one weight. Each must be there
+/* Points each of `tensors`, which start as NULL, at the whole of one weight. Each must be there
  * once, with the type and sizes that were compiled for. Other tensors are ignored. */
 INTERNAL hlo2ptx_status hlo2ptx_find_tensors(const hlo2ptx_program *program, safetensors_bytes file,
                                              const void **tensors);

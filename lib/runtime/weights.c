@@ -1,5 +1,6 @@
 #include "runtime/weights.h"
 
+#include "runtime/instance.h"
 #include "runtime/safetensors.h"
 
 #include <errno.h>
@@ -17,6 +18,7 @@ enum { FINGERPRINT_WORDS = 4 };
  * of what is in it now, so external weights are told apart by their contents. */
 typedef struct {
     const hlo2ptx_program *program;
+    int64_t rank; /* or 0, if all have the same */
     cuda_context context;
     void *(*allocate)(void *user, size_t bytes);
     void *allocator_state;
@@ -54,22 +56,47 @@ static void add_to_fingerprint(uint64_t *state, const char *bytes, size_t size)
     mix(state, memcpy(last, bytes, size));
 }
 
-/* `tensors` has each weight's bytes, or is NULL for those in the object. */
-static hlo2ptx_status upload(const gpu_device *gpu, const hlo2ptx_program *program,
-                             const void *const *tensors, void **device)
+/* Where one rank's weights come from. */
+typedef struct {
+    const gpu_device *gpu;
+    const hlo2ptx_program *program;
+    int64_t rank;
+    const void **tensors; /* the whole of each, or NULL for those in the object */
+    void *box;            /* room for the largest, or NULL if no weight is split */
+} weight_source;
+
+static bool is_split(const hlo2ptx_program *program, int64_t number)
 {
-    PROPAGATE(hlo2ptx_gpu_allocate(gpu, device, (size_t)program->weight_bytes));
-    if (!tensors)
-        return hlo2ptx_gpu_upload(gpu, *device, program->weight_data,
+    return has_ranks(program) && program->weights[number]->starts;
+}
+
+/* The bytes last until the next call. */
+static const void *part_of(const weight_source *from, int64_t number)
+{
+    const hlo2ptx_program *program = from->program;
+    const void *whole = from->tensors
+                            ? from->tensors[number]
+                            : (const char *)program->weight_data + program->weight_sources[number];
+    if (!is_split(program, number))
+        return whole;
+    hlo2ptx_split(program->weights[number], from->rank, from->box, whole);
+    return from->box;
+}
+
+static hlo2ptx_status upload(const weight_source *from, void **device)
+{
+    const hlo2ptx_program *program = from->program;
+    PROPAGATE(hlo2ptx_gpu_allocate(from->gpu, device, (size_t)program->weight_bytes));
+    if (!from->tensors && !(has_ranks(program) && program->weight_sources))
+        return hlo2ptx_gpu_upload(from->gpu, *device, program->weight_data,
                                   (size_t)program->weight_bytes);
     for (int64_t i = 0; i < program->weight_count; i++)
-        PROPAGATE(hlo2ptx_gpu_upload(gpu, (char *)*device + program->weight_places[i].offset,
-                                     tensors[i], (size_t)program->weights[i]->bytes));
+        PROPAGATE(hlo2ptx_gpu_upload(from->gpu, (char *)*device + program->weight_places[i].offset,
+                                     part_of(from, i), (size_t)program->weights[i]->bytes));
     return HLO2PTX_OK;
 }
 
-static hlo2ptx_status find_or_make(const gpu_device *gpu, const copy_key *key,
-                                   const void *const *tensors, void **device)
+static hlo2ptx_status find_or_make(const weight_source *from, const copy_key *key, void **device)
 {
     shared_copy *copy = copies;
     while (copy && memcmp(&copy->key, key, sizeof *key) != 0)
@@ -78,9 +105,9 @@ static hlo2ptx_status find_or_make(const gpu_device *gpu, const copy_key *key,
         copy = calloc(1, sizeof *copy);
         if (!copy)
             return hlo2ptx_fail_for_memory();
-        const hlo2ptx_status status = upload(gpu, key->program, tensors, &copy->device);
+        const hlo2ptx_status status = upload(from, &copy->device);
         if (status != HLO2PTX_OK) {
-            hlo2ptx_gpu_free(gpu, copy->device);
+            hlo2ptx_gpu_free(from->gpu, copy->device);
             free(copy);
             return status;
         }
@@ -93,37 +120,42 @@ static hlo2ptx_status find_or_make(const gpu_device *gpu, const copy_key *key,
     return HLO2PTX_OK;
 }
 
-static hlo2ptx_status share(const gpu_device *gpu, const hlo2ptx_program *program,
-                            const void *const *tensors, void **device)
+static hlo2ptx_status share(weight_source from, void **device)
 {
+    const hlo2ptx_program *program = from.program;
     if (program->weight_bytes == 0)
         return HLO2PTX_OK;
-    const hlo2ptx_options *options = &gpu->options;
-    copy_key key = {program, gpu->context, options->allocate,
-                    options->allocate ? options->user : NULL};
-    for (int64_t i = 0; tensors && i < program->weight_count; i++)
-        add_to_fingerprint(key.fingerprint, tensors[i], (size_t)program->weights[i]->bytes);
-    pthread_mutex_lock(&lock);
-    const hlo2ptx_status status = find_or_make(gpu, &key, tensors, device);
-    pthread_mutex_unlock(&lock);
-    return status;
-}
-
-static hlo2ptx_status share_contents(const gpu_device *gpu, const hlo2ptx_program *program,
-                                     safetensors_bytes file, void **device)
-{
-    const void **tensors = calloc((size_t)program->weight_count, sizeof *tensors);
-    if (!tensors)
+    int64_t largest_box = 0;
+    for (int64_t i = 0; i < program->weight_count; i++)
+        if (is_split(program, i) && program->weights[i]->bytes >= largest_box)
+            largest_box = program->weights[i]->bytes + 1;
+    if (largest_box && !(from.box = malloc((size_t)largest_box)))
         return hlo2ptx_fail_for_memory();
-    hlo2ptx_status status = hlo2ptx_find_tensors(program, file, tensors);
-    if (status == HLO2PTX_OK)
-        status = share(gpu, program, tensors, device);
-    free(tensors);
+    const hlo2ptx_options *options = &from.gpu->options;
+    copy_key key = {program, from.box ? from.rank : 0, from.gpu->context, options->allocate,
+                    options->allocate ? options->user : NULL};
+    for (int64_t i = 0; from.tensors && i < program->weight_count; i++)
+        add_to_fingerprint(key.fingerprint, part_of(&from, i), (size_t)program->weights[i]->bytes);
+    pthread_mutex_lock(&lock);
+    const hlo2ptx_status status = find_or_make(&from, &key, device);
+    pthread_mutex_unlock(&lock);
+    free(from.box);
     return status;
 }
 
-static hlo2ptx_status share_file(const gpu_device *gpu, const hlo2ptx_program *program,
-                                 const char *path, void **device)
+static hlo2ptx_status share_contents(weight_source from, safetensors_bytes file, void **device)
+{
+    from.tensors = calloc((size_t)from.program->weight_count, sizeof *from.tensors);
+    if (!from.tensors)
+        return hlo2ptx_fail_for_memory();
+    hlo2ptx_status status = hlo2ptx_find_tensors(from.program, file, from.tensors);
+    if (status == HLO2PTX_OK)
+        status = share(from, device);
+    free(from.tensors);
+    return status;
+}
+
+static hlo2ptx_status share_file(weight_source from, const char *path, void **device)
 {
     const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     struct stat about;
@@ -140,18 +172,19 @@ static hlo2ptx_status share_file(const gpu_device *gpu, const hlo2ptx_program *p
     if (bytes == MAP_FAILED)
         return hlo2ptx_fail(HLO2PTX_BAD_WEIGHTS, "cannot read %s: %s", path, reason);
     const safetensors_bytes file = {path, bytes, (size_t)about.st_size};
-    const hlo2ptx_status status = share_contents(gpu, program, file, device);
+    const hlo2ptx_status status = share_contents(from, file, device);
     munmap(bytes, file.size);
     return status;
 }
 
 hlo2ptx_status hlo2ptx_weights_acquire(const gpu_device *gpu, const hlo2ptx_program *program,
-                                       void **device)
+                                       int64_t rank, void **device)
 {
     const hlo2ptx_options *options = &gpu->options;
+    const weight_source from = {.gpu = gpu, .program = program, .rank = rank};
     const int sources = (options->weights_file != NULL) + (options->weights != NULL);
     if (program->weight_count == 0 || program->weight_data)
-        return sources == 0 ? share(gpu, program, NULL, device)
+        return sources == 0 ? share(from, device)
                             : hlo2ptx_fail(HLO2PTX_INVALID_ARGUMENT,
                                            "the options give weights, but %s was not compiled "
                                            "with --external-weights",
@@ -162,10 +195,10 @@ hlo2ptx_status hlo2ptx_weights_acquire(const gpu_device *gpu, const hlo2ptx_prog
                             "weights in the options",
                             program->name);
     if (options->weights_file)
-        return share_file(gpu, program, options->weights_file, device);
+        return share_file(from, options->weights_file, device);
     const safetensors_bytes file = {"the weights' buffer", options->weights,
                                     options->weights_bytes};
-    return share_contents(gpu, program, file, device);
+    return share_contents(from, file, device);
 }
 
 void hlo2ptx_weights_release(const gpu_device *gpu, void *device)

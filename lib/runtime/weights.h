@@ -4,7 +4,9 @@
 
 #include "runtime/gpu.h"
 
-/* Takes external weights from the device's options. Gives NULL if there are no bytes. */
+/* Uploads the rank's box of each. Takes external weights from the device's options. Gives NULL if
+ * there are no bytes. */
 INTERNAL hlo2ptx_status hlo2ptx_weights_acquire(const gpu_device *gpu,
-                                                const hlo2ptx_program *program, void **device);
+                                                const hlo2ptx_program *program, int64_t rank,
+                                                void **device);
 INTERNAL void hlo2ptx_weights_release(const gpu_device *gpu, void *device);

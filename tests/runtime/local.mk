@@ -3,12 +3,15 @@ check_PROGRAMS += tests/runtime/run
 TESTS += tests/runtime/run tests/runtime/cuda_header.sh tests/runtime/threads.sh
 tests_runtime_run_SOURCES = $(TEST_MAIN) \
 	tests/runtime/arguments.c \
+	tests/runtime/boxes.c \
 	tests/runtime/calls.c \
+	tests/runtime/collectives.c \
 	tests/runtime/cooperative.c \
 	tests/runtime/faults.c \
 	tests/runtime/fixture.c tests/runtime/fixture.h \
 	tests/runtime/graphs.c \
 	tests/runtime/loading.c \
+	tests/runtime/ranks.c tests/runtime/ranks.h \
 	tests/runtime/released.c \
 	tests/runtime/weights.c
 tests_runtime_run_LDADD = $(RUNTIME_FIXTURES) libruntime.la $(CHECK_LIBS)

@@ -148,6 +148,15 @@ void hlo2ptx_unload(hlo2ptx_instance *instance);
 const char *hlo2ptx_device_name(const hlo2ptx_instance *instance);
 const char *hlo2ptx_architecture(const hlo2ptx_instance *instance);
 
+/* The instance's rank: 0 in a program of one, and -1 if the load needed none and was told none. */
+int64_t hlo2ptx_rank(const hlo2ptx_instance *instance);
+
+/* These copy a rank's box out of a whole array on the host, and into one. The whole has the layout
+ * of the box, with a stacking dimension slowest. The array must be of ABI version 2 or later. Ranks
+ * must not join into one array at once if their boxes overlap, or share a byte. */
+void hlo2ptx_split(const hlo2ptx_array *array, int64_t rank, void *part, const void *whole);
+void hlo2ptx_join(const hlo2ptx_array *array, int64_t rank, void *whole, const void *part);
+
 /* Memory on the instance's device, for applications that do not use CUDA themselves. Zero bytes
  * give NULL. Free it before the instance is unloaded. */
 hlo2ptx_status hlo2ptx_allocate(hlo2ptx_instance *instance, void **device, size_t bytes);

@@ -1,0 +1,47 @@
+/* Four simulated devices with a thread each, and a program for them. */
+#pragma once
+
+#include "runtime/abi.h"
+#include "runtime/nccl.h"
+#include "tests/runtime/fixture.h"
+
+enum { RANKS = 4 };
+
+typedef struct {
+    int number;
+    hlo2ptx_options options; /* with its device and its communicator */
+    const nccl_functions *nccl;
+} test_rank;
+
+/* Starts the simulator with enough devices. The functions below do that by themselves. */
+void open_devices(void);
+
+/* Runs the function on each rank. As an application would, a rank then ends its communicator,
+ * unless it has put NULL in its place. */
+typedef void rank_function(test_rank *self, int argument);
+void on_ranks(int count, rank_function *function, int argument);
+void on_non_blocking_ranks(rank_function *function, int argument);
+
+/* A program that is written out as tables, to have every kind of transfer and of command, and
+ * groups in odd orders. Rank r's x is 10 * r + {0, 1, 2, 3}. */
+extern const hlo2ptx_program mixing_program;
+
+typedef struct {
+    _Alignas(16) int32_t x[4];
+    _Alignas(16) int32_t sum[4];
+    _Alignas(16) int32_t gathered[8];
+    _Alignas(16) int32_t scattered[2];
+    _Alignas(16) int32_t exchanged[4];
+    _Alignas(16) int32_t broadcast[4];
+    _Alignas(16) int32_t permuted[4];
+    _Alignas(16) int32_t greatest[4];
+    _Alignas(16) int32_t rank[1];
+} mixing_arrays;
+enum { MIXING_ARRAYS = 9 };
+
+mixing_arrays mixing_input(int rank);
+bool is_mixed(const mixing_arrays *got, int rank);
+void point_at(void *pointers[MIXING_ARRAYS], void *arrays);
+
+/* On the host, with the rank's input. A run that succeeds must give the right values. */
+hlo2ptx_status run_mixing(hlo2ptx_instance *instance);
