@@ -38,6 +38,7 @@ include lib/index/local.mk
 include lib/expand/local.mk
 include lib/fusion/local.mk
 include lib/passes/local.mk
+include lib/ranks/local.mk
 include lib/plan/local.mk
 include lib/loops/local.mk
 include llvm/local.mk

@@ -5,6 +5,7 @@
 #include "plan/early.h"
 #include "plan/side_by_side.h"
 #include "plan/verifier.h"
+#include "ranks/ranks.h"
 #include "tools/aliases.h"
 #include "tools/cubin.h"
 #include "tools/dump.h"
@@ -132,7 +133,7 @@ static parse_options parse_options_for(const compiler *self, int number)
     return own;
 }
 
-static hlo_module *parse_entry(compiler *self, int number)
+static hlo_module *parse_entry(compiler *self, int number, text *notes)
 {
     const source_file *source = &self->sources[number];
     progress_say("reading %s", self->result->program.entries.items[number].name);
@@ -141,7 +142,27 @@ static hlo_module *parse_entry(compiler *self, int number)
     if (module)
         PUSH(self->memory, &self->result->modules, module);
     end_stage(self, "parsing");
-    return module;
+    return module && localise_module(module, notes, self->error) ? module : NULL;
+}
+
+static void print_notes(const text *notes)
+{
+    if (notes->length == 0)
+        return;
+    progress_clear();
+    fputs(text_string(notes), stderr);
+}
+
+/* An entry of one rank runs alike on each of several. */
+static bool count_ranks(compiler *self, int number, int64_t count)
+{
+    int64_t *ranks = &self->result->program.rank_count;
+    if (count > 1 && *ranks > 1 && count != *ranks)
+        return diagnose(self->error, NOWHERE,
+                        "%s is for %lld ranks, but an earlier entry is for %lld",
+                        self->sources[number].name, (long long)count, (long long)*ranks);
+    *ranks = count > *ranks ? count : *ranks;
+    return true;
 }
 
 static bool read_entry(compiler *self, int number, bool *alias_is_used)
@@ -152,8 +173,10 @@ static bool read_entry(compiler *self, int number, bool *alias_is_used)
     PUSH(memory, &self->result->program.entries,
          (host_entry){.name = own_name ? arena_format(memory, "%s_%s", options->name, own_name)
                                        : options->name});
-    const hlo_module *module = parse_entry(self, number);
-    TRY(module);
+    text notes = {.memory = memory};
+    const hlo_module *module = parse_entry(self, number, &notes);
+    TRY(module && count_ranks(self, number, module->replica_count));
+    print_notes(&notes);
     signature whole = signature_of(memory, module);
     for (int i = 0; i < options->aliases.count; i++)
         TRY(apply_alias(memory, options->aliases.items[i], own_name ? own_name : options->name,
@@ -184,8 +207,7 @@ bool read_program(arena *memory, const source_file *sources, const compile_optio
     text notes = {.memory = memory};
     const bool succeeded =
         gather_weights(memory, options->weights, sources, &result->program, &notes, error);
-    progress_clear();
-    fputs(text_string(&notes), stderr);
+    print_notes(&notes);
     return succeeded;
 }
 
@@ -204,8 +226,8 @@ static plan *plan_launches(hlo_module *module, const pipeline_options *pipeline,
 static bool compile_variant(compiler *self, int number, const device_model *device)
 {
     host_entry *entry = &self->result->program.entries.items[number];
-    hlo_module *module =
-        entry->variants.count ? parse_entry(self, number) : self->result->modules.items[number];
+    hlo_module *module = entry->variants.count ? parse_entry(self, number, NULL)
+                                               : self->result->modules.items[number];
     TRY(module);
     signature_write_aliases(&self->result->signatures.items[number], module);
 
@@ -238,10 +260,9 @@ static bool compile_variant(compiler *self, int number, const device_model *devi
     return true;
 }
 
-bool compile(arena *memory, const source_file *sources, const compile_options *options,
-             compilation *result, diagnostic *error)
+bool compile_program(arena *memory, const source_file *sources, const compile_options *options,
+                     compilation *result, diagnostic *error)
 {
-    TRY(read_program(memory, sources, options, result, error));
     compiler self = {memory, sources, options, result, error, seconds_now()};
     for (int i = 0; i < result->program.entries.count; i++)
         FOR_EACH (device, &options->architectures)
@@ -254,6 +275,13 @@ bool compile(arena *memory, const source_file *sources, const compile_options *o
                                        dumps.folder ? &llvm_text : NULL, error);
     end_stage(&self, "host object");
     return dump_stage(&dumps, "object", "ll", text_string(&llvm_text), error) && succeeded;
+}
+
+bool compile(arena *memory, const source_file *sources, const compile_options *options,
+             compilation *result, diagnostic *error)
+{
+    return read_program(memory, sources, options, result, error) &&
+           compile_program(memory, sources, options, result, error);
 }
 
 void compilation_release(compilation *result)

@@ -31,10 +31,13 @@ typedef struct {
 bool compile_options_of(arena *memory, const command_line *line, const device_model *fallback,
                         compile_options *options, diagnostic *error);
 
-/* Release the result even if either of these fails. The first stops when it has the modules and
- * their interfaces, and notes on standard error what the weights leave over. */
+/* Release the result even if one of these fails. The first stops when it has the modules and their
+ * interfaces, and notes on standard error what runs replicated and what the weights leave over. The
+ * second goes on from there, and the third is both. */
 bool read_program(arena *memory, const source_file *sources, const compile_options *options,
                   compilation *result, diagnostic *error);
+bool compile_program(arena *memory, const source_file *sources, const compile_options *options,
+                     compilation *result, diagnostic *error);
 bool compile(arena *memory, const source_file *sources, const compile_options *options,
              compilation *result, diagnostic *error);
 void compilation_release(compilation *result);

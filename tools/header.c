@@ -41,6 +41,10 @@ static void print_field(const signature *interface, int position, text *out)
     text_format(out, "    %s%s *%s; /* ", is_parameter ? "const " : "",
                 c_type_of(array->shape->type), array->field);
     hlo_shape_print(array->shape, out);
+    if (array->boxes.starts.count) {
+        text_append(out, " of ");
+        hlo_shape_print(signature_whole_shape(out->memory, array), out);
+    }
     if (array->path && strcmp(array->path, array->field) != 0) {
         text_append(out, " ");
         print_harmless(array->path, out);
@@ -59,6 +63,28 @@ static void print_arguments(const host_entry *entry, text *out)
     if (interface->arrays.count == 0)
         text_append(out, "    void *unused; /* the program has no arrays */\n");
     text_format(out, "} %s_args;\n\n", entry->name);
+}
+
+static void print_boxes(const signature *interface, text *out)
+{
+    enum { MOST_LISTED = 8 };
+    int count = 0;
+    FOR_EACH (array, &interface->arrays) {
+        const int width = array->boxes.whole_sizes.count;
+        if (array->boxes.starts.count == 0)
+            continue;
+        if (count++ == 0)
+            text_append(out, "/* Where each rank's part starts in the whole array, from rank 0 on. "
+                             "The `starts` of the\n * program's arrays say the same, and "
+                             "hlo2ptx_split and hlo2ptx_join follow them.\n");
+        text_format(out, " *   %s:", array->field);
+        for (int64_t rank = 0; rank < interface->rank_count && rank < MOST_LISTED; rank++) {
+            text_append(out, " ");
+            hlo_list_print((hlo_list){array->boxes.starts.items + rank * width, width}, "[]", out);
+        }
+        text_append(out, interface->rank_count > MOST_LISTED ? " ...\n" : "\n");
+    }
+    text_append(out, count ? " */\n\n" : "");
 }
 
 static void print_aliases(const signature *interface, text *out)
@@ -125,8 +151,37 @@ static void print_runs(const host_entry *entry, text *out)
                 name, name);
 }
 
+static bool communicates(const plan_steps *steps)
+{
+    FOR_EACH (step, steps) {
+        if ((*step)->kind == STEP_COLLECTIVE)
+            return true;
+        FOR_EACH (body, &(*step)->bodies)
+            if (communicates(body))
+                return true;
+    }
+    return false;
+}
+
+static void print_ranks(const host_program *program, text *out)
+{
+    bool needs_nccl = false;
+    FOR_EACH (entry, &program->entries)
+        needs_nccl |= communicates(&entry->variants.items[0].program->steps);
+    text_format(out, "/* Each rank has a GPU of its own. %s */\n#define %s_RANKS %lld\n\n",
+                needs_nccl
+                    ? "All load the program at once, each with its ncclComm_t as\n * the "
+                      "options' `communicator`, and then make the same runs in the same order."
+                    : "They never communicate, so the options need only `rank`\n * and "
+                      "`rank_count`.",
+                in_capitals(arena_format(out->memory, "%s", program->name)),
+                (long long)program->rank_count);
+}
+
 static void print_load(const host_program *program, text *out)
 {
+    if (program->rank_count > 1)
+        print_ranks(program, out);
     text_format(out,
                 "/* Loads the program on a GPU. %s */\n"
                 "hlo2ptx_status %s_load(hlo2ptx_instance **instance, "
@@ -182,6 +237,7 @@ void print_header(const host_program *program, text *out)
 
     FOR_EACH (entry, &program->entries) {
         print_arguments(entry, out);
+        print_boxes(&entry->interface, out);
         print_aliases(&entry->interface, out);
         FOR_EACH (array, &entry->interface.arrays)
             print_size(entry->name, array->field, array->bytes, &taken, out);

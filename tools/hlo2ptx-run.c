@@ -49,7 +49,8 @@ static bool check_input_count(const job *self)
         const signature_array *array = &self->interface.arrays.items[i];
         if (!array->is_token && wanted++ < MOST_LISTED)
             text_format(&list, "%s %s %s", wanted > 1 ? "," : ":",
-                        hlo_shape_string(self->memory, array->shape), array->field);
+                        hlo_shape_string(self->memory, signature_whole_shape(self->memory, array)),
+                        array->field);
     }
     const int given = self->line->inputs.count;
     return given == wanted ||
@@ -74,7 +75,8 @@ static bool read_inputs(job *self, signature interface)
             const char *purpose = arena_format(memory, "parameter %d (%s)", used - 1, array->field);
             byte_span file;
             TRY(map_file(memory, path, &file, self->error));
-            self->arrays[i] = npy_decode(memory, file, path, array->shape, purpose, self->error);
+            self->arrays[i] = npy_decode(memory, file, path, signature_whole_shape(memory, array),
+                                         purpose, self->error);
         }
         TRY(self->arrays[i]);
     }
@@ -88,8 +90,9 @@ static bool stage_result(job *self, int position, const hlo_literal *result)
         return true;
     const char *path =
         arena_format(self->memory, "%s/out%d.npy", self->line->output_folder, self->output_count++);
-    const byte_span parts[] = {npy_header(self->memory, array->shape),
-                               {result->data, (size_t)hlo_shape_bytes(array->shape)}};
+    const hlo_shape *shape = signature_whole_shape(self->memory, array);
+    const byte_span parts[] = {npy_header(self->memory, shape),
+                               {result->data, (size_t)hlo_shape_bytes(shape)}};
     return stage_output(self->memory, path, parts, COUNT_OF(parts), self->error);
 }
 

@@ -2,6 +2,7 @@
 noinst_LIBRARIES += libtools.a
 libtools_a_SOURCES = \
 	tools/aliases.c tools/aliases.h \
+	tools/boxes.c tools/boxes.h \
 	tools/command.c tools/command.h \
 	tools/compile.c tools/compile.h \
 	tools/cubin.c tools/cubin.h \

@@ -128,6 +128,8 @@ static hlo2ptx_status time_command(void *context, const hlo2ptx_command *work)
     profiler *self = context;
     hlo2ptx_runner *runner = self->watch.run->runner;
     const hlo2ptx_variant *variant = runner->variant;
+    if (work->kind != HLO2PTX_LAUNCH && work->kind != HLO2PTX_COPY)
+        return hlo2ptx_issue(runner, work);
     kernel_time *row =
         &self->rows[work->kind == HLO2PTX_COPY ? variant->kernel_count : work->kernel];
     row->launches++;

@@ -68,6 +68,19 @@ static namesakes matches_of(matcher *self, const char *path)
     return found;
 }
 
+/* A rank holds each tensor once, for all the entries. */
+static bool divide_like(matcher *self, const signature_array *parameter, host_weight *tensor)
+{
+    if (tensor->part && (!hlo_shape_equal(tensor->part, parameter->shape) ||
+                         !hlo_list_equal(tensor->boxes.starts, parameter->boxes.starts)))
+        return diagnose(self->error, NOWHERE,
+                        "two entries divide the tensor %s of %s among the ranks in different ways",
+                        tensor->name, self->file->path);
+    tensor->part = parameter->shape;
+    tensor->boxes = parameter->boxes;
+    return true;
+}
+
 static bool check_match(matcher *self, const signature_array *parameter, const host_weight *tensor)
 {
     const char *file = self->file->path;
@@ -78,12 +91,16 @@ static bool check_match(matcher *self, const signature_array *parameter, const h
                         "front of the tensor's",
                         tensor->name, file, other->path, parameter->path);
     *MAP_SLOT(&self->takers, tensor) = (void *)parameter;
-    if (tensor->shape && hlo_shape_equal(tensor->shape, parameter->shape))
-        return true;
+    const hlo_shape *whole = signature_whole_shape(self->memory, parameter);
+    if (tensor->shape && !parameter->shape->layout.count && hlo_shape_equal(tensor->shape, whole))
+        return divide_like(self, parameter,
+                           &self->file->tensors.items[tensor - self->file->tensors.items]);
+    if (parameter->shape->layout.count)
+        whole = parameter->shape;
     return diagnose(self->error, NOWHERE, "the tensor %s of %s is %s, but the parameter %s is %s",
                     tensor->name, file,
                     tensor->shape ? hlo_shape_string(self->memory, tensor->shape) : tensor->dtype,
-                    parameter->path, hlo_shape_string(self->memory, parameter->shape));
+                    parameter->path, hlo_shape_string(self->memory, whole));
 }
 
 static bool match(matcher *self, const signature_array *parameter, const host_weight **tensor)
@@ -109,7 +126,7 @@ static bool has_paths(const signature *whole)
 /* What is left of a signature when its weights are taken out. */
 static signature without_weights(arena *memory, const signature *whole, const host_entry *entry)
 {
-    signature rest = {.parameter_count = whole->parameter_count};
+    signature rest = {.parameter_count = whole->parameter_count, .rank_count = whole->rank_count};
     int *positions = NEW_ARRAY(memory, int, whole->arrays.count);
     for (int i = 0; i < whole->arrays.count; i++) {
         positions[i] = rest.arrays.count;
@@ -203,10 +220,13 @@ bool gather_weights(arena *memory, weights_file *file, const source_file *module
         return diagnose(error, NOWHERE, "no tensor of %s matches a parameter", file->path);
 
     qsort(program->weights.items, (size_t)program->weights.count, sizeof(host_weight *), by_name);
+    int64_t whole_bytes = 0;
     FOR_EACH (each, &program->weights) {
         host_weight *weight = &file->tensors.items[*each - file->tensors.items];
         weight->offset = round_up(program->weight_bytes, WEIGHT_ALIGNMENT);
-        program->weight_bytes = weight->offset + (int64_t)weight->data.size;
+        program->weight_bytes = weight->offset + hlo_shape_packed_bytes(weight->part);
+        weight->source = round_up(whole_bytes, WEIGHT_ALIGNMENT);
+        whole_bytes = weight->source + (int64_t)weight->data.size;
     }
     return true;
 }
@@ -227,6 +247,9 @@ void list_arrays(const signature *whole, const host_entry *entry, text *out)
         text_format(out, "%-9s  %-*s  %-*s  %s", role, field_width, array->field, shape_width,
                     hlo_shape_string(memory, array->shape),
                     array->path ? printable(memory, array->path) : "-");
+        if (array->boxes.starts.count)
+            text_format(out, "  part of %s",
+                        hlo_shape_string(memory, signature_whole_shape(memory, array)));
         if (weight)
             text_format(out, "  tensor %s", printable(memory, weight->name));
         if (array->alias >= 0)

@@ -2,7 +2,7 @@
  * control flow. The others compute a new value, each by its handler in the table below. */
 #include "eval/evaluator.h"
 
-#include "eval/operation.h"
+#include "eval/ranks.h"
 #include "hlo/query.h"
 #include "hlo/visitor.h"
 
@@ -15,7 +15,13 @@ static bool leave_zero(const operation *step)
     return true;
 }
 
-/* An elementwise opcode needs no entry. */
+static bool put_rank(const operation *step)
+{
+    hlo_literal_set_bits(step->result, 0, (uint64_t)step->own->rank);
+    return true;
+}
+
+/* An elementwise opcode needs no entry, nor does a collective. */
 static eval_handler *const handlers[HLO_OPCODE_COUNT] = {
     [HLO_ACCUMULATE] = eval_accumulate,
     [HLO_AFTER_ALL] = leave_zero,
@@ -46,7 +52,7 @@ static eval_handler *const handlers[HLO_OPCODE_COUNT] = {
     [HLO_RAGGED_DOT] = eval_ragged_dot,
     [HLO_REDUCE] = eval_reduce,
     [HLO_REDUCE_WINDOW] = eval_reduce_window,
-    [HLO_REPLICA_ID] = leave_zero,
+    [HLO_REPLICA_ID] = put_rank,
     [HLO_RESHAPE] = eval_reshape,
     [HLO_REVERSE] = eval_reverse,
     [HLO_RNG] = eval_rng,
@@ -81,7 +87,7 @@ void *eval_scratch(const operation *step, int64_t count, size_t size)
 static hlo_literal *refuse(const operation *step)
 {
     const hlo_opcode opcode = step->instruction->opcode;
-    const char *reason = hlo_opcode_is(opcode, HLO_COLLECTIVE)   ? "it runs on one device"
+    const char *reason = hlo_opcode_is(opcode, HLO_COLLECTIVE)   ? "it has no other ranks"
                          : hlo_opcode_is(opcode, HLO_NEEDS_HOST) ? "it has no host to talk to"
                                                                  : "its shapes are all static";
     diagnose(step->error, step->instruction->origin.where,
@@ -95,6 +101,8 @@ static hlo_literal *compute(operation step)
     eval_handler *handler = handlers[instruction->opcode];
     if (!handler && hlo_opcode_is(instruction->opcode, HLO_ELEMENTWISE))
         handler = eval_elementwise;
+    if (step.own->others && hlo_opcode_is(instruction->opcode, HLO_COLLECTIVE))
+        handler = eval_collective;
     if (!handler)
         return refuse(&step);
     step.result = eval_value_create(instruction->shape);
@@ -172,7 +180,7 @@ static hlo_literal *dispatch(const operation *step)
 }
 
 static hlo_literal *run_instruction(const hlo_instruction *instruction,
-                                    const hlo_literal *const *operands, uint64_t *draws,
+                                    const hlo_literal *const *operands, evaluation *own,
                                     diagnostic *error)
 {
     const operation step = {.instruction = instruction,
@@ -180,7 +188,7 @@ static hlo_literal *run_instruction(const hlo_instruction *instruction,
                             .operands = operands,
                             .operand_count = instruction->operands.count,
                             .error = error,
-                            .draws = draws};
+                            .own = own};
     hlo_literal *value = dispatch(&step);
     if (!value)
         eval_out_of_memory(&step);
@@ -200,7 +208,7 @@ typedef struct {
     const hlo_literal *const *arguments;
     slot *slots; /* by instruction id */
     VECTOR(const hlo_literal *) operands;
-    uint64_t *draws;
+    evaluation *own;
     diagnostic *error;
 } frame;
 
@@ -219,7 +227,7 @@ static bool visit_instruction(void *context, const hlo_instruction *instruction)
     FOR_EACH (operand, &instruction->operands)
         PUSH(run->memory, &run->operands, run->slots[(*operand)->id].value);
     run->slots[instruction->id].value =
-        run_instruction(instruction, run->operands.items, run->draws, run->error);
+        run_instruction(instruction, run->operands.items, run->own, run->error);
     return run->slots[instruction->id].value;
 }
 
@@ -287,7 +295,7 @@ static bool release_operands(void *context, const hlo_instruction *user)
 }
 
 static hlo_literal *run_computation(const hlo_computation *computation,
-                                    const hlo_literal *const *arguments, uint64_t *draws,
+                                    const hlo_literal *const *arguments, evaluation *own,
                                     diagnostic *error)
 {
     static const hlo_visitor visitor = {.on = {[HLO_PARAMETER] = visit_parameter,
@@ -296,7 +304,7 @@ static hlo_literal *run_computation(const hlo_computation *computation,
                                                [HLO_SUBTRACT] = visit_sum},
                                         .otherwise = visit_instruction,
                                         .after = release_operands};
-    frame run = {.memory = arena_create(), .arguments = arguments, .draws = draws, .error = error};
+    frame run = {.memory = arena_create(), .arguments = arguments, .own = own, .error = error};
     run.slots = NEW_ARRAY(run.memory, slot, computation->id_limit);
     hlo_literal *result = NULL;
     if (hlo_visit(computation, &visitor, &run, error))
@@ -310,23 +318,22 @@ static hlo_literal *run_computation(const hlo_computation *computation,
 hlo_literal *eval_call(const operation *step, const hlo_computation *callee,
                        const hlo_literal *const *arguments)
 {
-    return run_computation(callee, arguments, step->draws, step->error);
+    return run_computation(callee, arguments, step->own, step->error);
 }
 
 /* Evaluates `root` alone, or all of `computation` if there is one. */
 static const hlo_literal *evaluate(arena *memory, const hlo_computation *computation,
                                    const hlo_instruction *root, const hlo_literal *const *inputs,
-                                   diagnostic *error)
+                                   evaluation *own, diagnostic *error)
 {
     const int count = computation ? computation->parameters.count : root->operands.count;
     const hlo_literal **borrowed = NEW_ARRAY(memory, const hlo_literal *, count);
-    uint64_t draws = 0;
     int ready = 0;
     while (ready < count && (borrowed[ready] = eval_value_borrow(inputs[ready])))
         ready++;
     const hlo_literal *value = ready < count ? NULL
-                               : computation ? run_computation(computation, borrowed, &draws, error)
-                                             : run_instruction(root, borrowed, &draws, error);
+                               : computation ? run_computation(computation, borrowed, own, error)
+                                             : run_instruction(root, borrowed, own, error);
     hlo_literal *result = value ? hlo_literal_create(memory, root->shape) : NULL;
     if (result)
         eval_value_copy(result, value);
@@ -341,11 +348,36 @@ static const hlo_literal *evaluate(arena *memory, const hlo_computation *computa
 const hlo_literal *evaluate_computation(arena *memory, const hlo_computation *computation,
                                         const hlo_literal *const *arguments, diagnostic *error)
 {
-    return evaluate(memory, computation, computation->root, arguments, error);
+    return evaluate(memory, computation, computation->root, arguments, &(evaluation){0}, error);
 }
 
 const hlo_literal *evaluate_instruction(arena *memory, const hlo_instruction *instruction,
                                         const hlo_literal *const *operands, diagnostic *error)
 {
-    return evaluate(memory, NULL, instruction, operands, error);
+    return evaluate(memory, NULL, instruction, operands, &(evaluation){0}, error);
+}
+
+typedef struct {
+    arena *memory;
+    const hlo_computation *entry;
+    const hlo_literal *const *arguments, **results;
+    diagnostic *error;
+} module_run;
+
+static bool evaluate_rank(void *context, evaluation *own)
+{
+    const module_run *run = context;
+    const hlo_computation *entry = run->entry;
+    return (run->results[own->rank] =
+                evaluate(run->memory, entry, entry->root,
+                         run->arguments + own->rank * entry->parameters.count, own, run->error));
+}
+
+bool evaluate_module(arena *memory, const hlo_module *module, const hlo_literal *const *arguments,
+                     const hlo_literal **results, diagnostic *error)
+{
+    module_run run = {memory, module->entry, arguments, results, error};
+    return module->is_localised
+               ? eval_each_rank(memory, module->replica_count, evaluate_rank, &run, error)
+               : evaluate_rank(&run, &(evaluation){0});
 }

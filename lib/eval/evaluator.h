@@ -10,3 +10,8 @@ const hlo_literal *evaluate_computation(arena *memory, const hlo_computation *co
 
 const hlo_literal *evaluate_instruction(arena *memory, const hlo_instruction *instruction,
                                         const hlo_literal *const *operands, diagnostic *error);
+
+/* Every rank of a module, which `localise_module` must have been through if it has several. Each
+ * has its arguments in turn, and gets one result. */
+bool evaluate_module(arena *memory, const hlo_module *module, const hlo_literal *const *arguments,
+                     const hlo_literal **results, diagnostic *error);

@@ -14,6 +14,7 @@ libcompiler_a_SOURCES += \
 	lib/eval/movement.c \
 	lib/eval/operation.h \
 	lib/eval/random.c \
+	lib/eval/ranks.c lib/eval/ranks.h \
 	lib/eval/reduction.c \
 	lib/eval/scalar.c \
 	lib/eval/sort.c \

@@ -5,6 +5,15 @@
 #include "eval/value.h"
 #include "eval/view.h"
 
+typedef struct meeting meeting;
+
+/* What lasts through one rank's whole evaluation. */
+typedef struct {
+    uint64_t draws; /* how many random numbers it has taken */
+    int64_t rank;
+    meeting *others; /* NULL unless a whole module is evaluated */
+} evaluation;
+
 /* One instruction being evaluated. Its operands and result are counted values (see value.h). */
 typedef struct {
     const hlo_instruction *instruction;
@@ -14,7 +23,7 @@ typedef struct {
     hlo_literal *result; /* all zero bits, with at least one element somewhere in it */
     arena *scratch;      /* freed after the operation */
     diagnostic *error;
-    uint64_t *draws; /* how many random numbers the whole evaluation has taken */
+    evaluation *own;
 } operation;
 
 /* Fills the result. It fails by recording an error, whatever it then returns. */
@@ -33,6 +42,7 @@ eval_handler
     eval_dot, eval_ragged_dot, eval_convolution,                            /* contraction.c */
     eval_cholesky, eval_triangular_solve, eval_custom_call,                 /* linear_algebra.c */
     eval_rng, eval_rng_bit_generator,                                       /* random.c */
+    eval_collective,                                                        /* ranks.c */
     eval_batch_norm,                                                        /* batch_norm.c */
     eval_fft, eval_dft;                                                     /* fft.c */
 /* clang-format on */

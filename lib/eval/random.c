@@ -117,7 +117,7 @@ bool eval_rng_bit_generator(const operation *step)
 
 static uint64_t draw_bits(const operation *step)
 {
-    return threefry(0, (*step->draws)++);
+    return threefry(0, step->own->draws++);
 }
 
 /* Strictly between 0 and 1. */

@@ -45,10 +45,13 @@ const char *why_not_fusible(const hlo_instruction *instruction)
         return NULL;
     switch (opcode) {
     case HLO_CONSTANT:
-    case HLO_PARAMETER: return "it is in memory already";
+    case HLO_PARAMETER:
+    case HLO_REPLICA_ID: return "it is in memory already";
     case HLO_CUSTOM_CALL: return "it is a library call";
     case HLO_DOMAIN: return "it is the border of a domain";
-    default: return "it computes no elements";
+    default:
+        return hlo_opcode_is(opcode, HLO_COLLECTIVE) ? "it is a collective"
+                                                     : "it computes no elements";
     }
 }
 

@@ -41,6 +41,11 @@ typedef struct {
     bool indices_are_sorted, unique_indices;
 } hlo_indexing;
 
+/* Lists of devices: the members of each in turn. */
+typedef struct {
+    hlo_list sizes, members;
+} hlo_groups;
+
 typedef struct {
     int64_t number; /* parameter(N); `index` of get-tuple-element; iota_dimension; feature_index */
     const hlo_literal *literal;
@@ -77,12 +82,16 @@ typedef struct {
     hlo_distribution distribution;
     hlo_fusion_kind kind;
 
+    hlo_groups replica_groups; /* or source_target_pairs */
+    int64_t channel;
+    bool use_global_device_ids;
+
     const char *custom_call_target;
     const char *backend_config; /* as spelled, or NULL */
     bool has_side_effect;
     const struct resident_loop *resident; /* ours, and never printed: the kernel that runs a call */
 
-    /* Attributes that the compiler keeps but does not interpret, such as replica_groups, as
+    /* Attributes that the compiler keeps but does not interpret, such as api_version, as
      * spelled: ", name=value" for each. NULL if there are none. */
     const char *others;
 } hlo_attributes;

@@ -143,7 +143,7 @@ bool require_reducer(const inference *state, const hlo_computation *computation,
                                         : hlo_tuple_shape(state->memory, scalars, count));
 }
 
-static bool infer_as_given(inference *state)
+bool infer_as_given(inference *state)
 {
     return require_given(state) && result_is(state, state->given);
 }
@@ -180,15 +180,6 @@ static bool infer_device_number(inference *state)
     return result_is_array(state, HLO_U32, HLO_NO_LIST);
 }
 
-/* Its shape depends on the number of devices, which is for the pass that lowers it to check. */
-static bool infer_collective(inference *state)
-{
-    REQUIRE(state->operand_count > 0, "needs an operand");
-    TRY(require_dimensions(state, "dimensions", state->attributes->dimensions,
-                           operand_shape(state, 0)->sizes.count));
-    return infer_as_given(state);
-}
-
 static bool refuse_dynamic_size(inference *state)
 {
     return inference_fails(state, "dynamic dimensions are not supported: export the program with "
@@ -203,14 +194,18 @@ typedef struct {
     int computation_count;
 } opcode_rule;
 
-/* Elementwise opcodes and collectives that have no row here share a rule each. */
+/* Elementwise opcodes, starts and finishes that have no row here share a rule each. */
 static const opcode_rule rules[HLO_OPCODE_COUNT] = {
     [HLO_ACCUMULATE] = {infer_accumulate, ARRAYS, 1},
     [HLO_ADD_DEPENDENCY] = {infer_as_operand, ANY_SHAPES},
     [HLO_AFTER_ALL] = {infer_after_all, ANY_SHAPES},
+    [HLO_ALL_GATHER] = {infer_all_gather},
     [HLO_ALL_REDUCE] = {infer_all_reduce, ARRAYS, 1},
+    [HLO_ALL_REDUCE_DONE] = {infer_as_operand, ANY_SHAPES},
     [HLO_ALL_REDUCE_START] = {infer_all_reduce, ARRAYS, 1},
+    [HLO_ALL_TO_ALL] = {infer_all_to_all},
     [HLO_ARGSORT] = {infer_argsort, ARRAYS, ANY_NUMBER},
+    [HLO_ASYNC_UPDATE] = {infer_as_operand, ANY_SHAPES},
     [HLO_BATCH_NORM_GRAD] = {infer_batch_norm},
     [HLO_BATCH_NORM_INFERENCE] = {infer_batch_norm},
     [HLO_BATCH_NORM_TRAINING] = {infer_batch_norm},
@@ -218,6 +213,8 @@ static const opcode_rule rules[HLO_OPCODE_COUNT] = {
     [HLO_BROADCAST] = {infer_broadcast},
     [HLO_CALL] = {infer_call, ANY_SHAPES, 1},
     [HLO_CHOLESKY] = {infer_cholesky},
+    [HLO_COLLECTIVE_BROADCAST] = {infer_collective_broadcast},
+    [HLO_COLLECTIVE_PERMUTE] = {infer_collective_permute},
     [HLO_CONCATENATE] = {infer_concatenate},
     [HLO_CONDITIONAL] = {infer_conditional, ANY_SHAPES, ANY_NUMBER},
     [HLO_CONSTANT] = {infer_constant},
@@ -249,7 +246,7 @@ static const opcode_rule rules[HLO_OPCODE_COUNT] = {
     [HLO_RECV] = {infer_as_given, ANY_SHAPES},
     [HLO_RECV_DONE] = {infer_as_given, ANY_SHAPES},
     [HLO_REDUCE] = {infer_reduce, ARRAYS, 1},
-    [HLO_REDUCE_SCATTER] = {infer_collective, ARRAYS, 1},
+    [HLO_REDUCE_SCATTER] = {infer_reduce_scatter, ARRAYS, 1},
     [HLO_REDUCE_WINDOW] = {infer_reduce_window, ARRAYS, 1},
     [HLO_REPLICA_ID] = {infer_device_number},
     [HLO_RESHAPE] = {infer_reshape},
@@ -275,8 +272,10 @@ static opcode_rule rule_for(hlo_opcode opcode)
 {
     if (rules[opcode].rule)
         return rules[opcode];
-    return hlo_opcode_is(opcode, HLO_COLLECTIVE) ? (opcode_rule){infer_collective, ANY_SHAPES}
-                                                 : (opcode_rule){infer_elementwise};
+    if (hlo_opcode_is(opcode, HLO_STARTS))
+        return (opcode_rule){infer_start, ANY_SHAPES, ANY_NUMBER};
+    return hlo_opcode_is(opcode, HLO_FINISHES) ? (opcode_rule){infer_done, ANY_SHAPES}
+                                               : (opcode_rule){infer_elementwise};
 }
 
 static bool infer(inference *state)

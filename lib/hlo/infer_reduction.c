@@ -48,14 +48,6 @@ bool infer_select_and_scatter(inference *state)
     return result_is_array(state, x->type, x->sizes);
 }
 
-bool infer_all_reduce(inference *state)
-{
-    const int count = state->operand_count;
-    REQUIRE(count > 0, "needs an operand");
-    TRY(require_reducer(state, called_computation(state, 0), 1));
-    return count == 1 ? result_is(state, operand_shape(state, 0)) : infer_tuple(state);
-}
-
 /* What a scan's computation takes: a slice of each input, then the carries. */
 static bool require_scan_step(const inference *state, int input_count, int64_t along)
 {

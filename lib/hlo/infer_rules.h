@@ -17,12 +17,14 @@ typedef struct {
 
 typedef bool inference_rule(inference *state);
 
-inference_rule infer_elementwise, infer_map;
+inference_rule infer_as_given, infer_elementwise, infer_map;
 inference_rule infer_iota, infer_bitcast, infer_broadcast, infer_reshape, infer_transpose,
     infer_reverse, infer_slice, infer_pad, infer_concatenate, infer_dimension_size;
 inference_rule infer_dynamic_slice, infer_dynamic_update_slice, infer_gather, infer_scatter;
 inference_rule infer_reduce, infer_reduce_window, infer_select_and_scatter, infer_scan, infer_sort,
-    infer_topk, infer_batch_norm, infer_all_reduce;
+    infer_topk, infer_batch_norm;
+inference_rule infer_all_reduce, infer_all_gather, infer_reduce_scatter, infer_all_to_all,
+    infer_collective_broadcast, infer_collective_permute, infer_start, infer_done;
 inference_rule infer_dot, infer_ragged_dot, infer_convolution, infer_fft, infer_cholesky,
     infer_triangular_solve;
 inference_rule infer_accumulate, infer_argsort, infer_count_digits, infer_partition, infer_dft;

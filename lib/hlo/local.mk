@@ -1,11 +1,13 @@
 libcompiler_a_SOURCES += \
 	lib/hlo/attributes.c lib/hlo/attributes.h \
 	lib/hlo/builder.c lib/hlo/builder.h \
+	lib/hlo/collective.c lib/hlo/collective.h \
 	lib/hlo/device.c lib/hlo/device.h \
 	lib/hlo/domain.c lib/hlo/domain.h \
 	lib/hlo/domain_metadata.c lib/hlo/domain_metadata.h \
 	lib/hlo/graphviz.c lib/hlo/graphviz.h \
 	lib/hlo/infer.c lib/hlo/infer.h \
+	lib/hlo/infer_collective.c \
 	lib/hlo/infer_contraction.c \
 	lib/hlo/infer_control.c \
 	lib/hlo/infer_elementwise.c \
@@ -26,6 +28,7 @@ libcompiler_a_SOURCES += \
 	lib/hlo/query.c lib/hlo/query.h \
 	lib/hlo/shape.c lib/hlo/shape.h \
 	lib/hlo/shape_tree.c lib/hlo/shape_tree.h \
+	lib/hlo/sharding.c lib/hlo/sharding.h \
 	lib/hlo/syntax.c lib/hlo/syntax.h \
 	lib/hlo/tuple.c lib/hlo/tuple.h \
 	lib/hlo/type.c lib/hlo/type.h \

@@ -65,6 +65,12 @@ typedef struct {
     location where;
 } hlo_alias;
 
+/* Where the ranks' arrays lie in a whole one, which may have one more dimension, at the front, to
+ * stack them along. `starts` has an index for each rank in turn; or nothing, if each holds all. */
+typedef struct {
+    hlo_list whole_sizes, starts;
+} hlo_boxes;
+
 /* The layouts of the entry computation's parameters and root are those of the program's arrays. */
 struct hlo_module {
     arena *memory;
@@ -73,6 +79,11 @@ struct hlo_module {
     hlo_computations computations; /* all of them, in order of making */
     VECTOR(hlo_alias) aliases;
     int64_t replica_count, partition_count;
+
+    /* Set by the "ranks" pass. If there are several, `boxes` has an item for each array of the
+     * entry's parameters, and then of its result. */
+    bool is_localised;
+    VECTOR(hlo_boxes) boxes;
 };
 
 hlo_module *hlo_module_create(const char *name);

@@ -17,6 +17,8 @@ enum {
     HLO_NEEDS_HOST = 1 << 6,
     HLO_ROUNDS = 1 << 7,   /* on floats, the exact result need not be a value of its type */
     HLO_ON_LINES = 1 << 8, /* see hlo/lines.h */
+    HLO_STARTS = 1 << 9,   /* an operation that is done later: see hlo/collective.h */
+    HLO_FINISHES = 1 << 10,
 };
 
 enum { HLO_VARIADIC = -1 };
@@ -31,16 +33,21 @@ enum { HLO_VARIADIC = -1 };
     X(ADD_DEPENDENCY,           "add-dependency",           2,            0) \
     X(AFTER_ALL,                "after-all",                HLO_VARIADIC, 0) \
     X(ALL_GATHER,               "all-gather",               HLO_VARIADIC, HLO_COLLECTIVE) \
-    X(ALL_GATHER_DONE,          "all-gather-done",          HLO_VARIADIC, HLO_COLLECTIVE) \
-    X(ALL_GATHER_START,         "all-gather-start",         HLO_VARIADIC, HLO_COLLECTIVE) \
+    X(ALL_GATHER_DONE,          "all-gather-done",          1,            HLO_COLLECTIVE | HLO_FINISHES) \
+    X(ALL_GATHER_START,         "all-gather-start",         HLO_VARIADIC, HLO_COLLECTIVE | HLO_STARTS) \
     X(ALL_REDUCE,               "all-reduce",               HLO_VARIADIC, HLO_COLLECTIVE) \
-    X(ALL_REDUCE_DONE,          "all-reduce-done",          HLO_VARIADIC, HLO_COLLECTIVE) \
-    X(ALL_REDUCE_START,         "all-reduce-start",         HLO_VARIADIC, HLO_COLLECTIVE) \
+    X(ALL_REDUCE_DONE,          "all-reduce-done",          1,            HLO_COLLECTIVE | HLO_FINISHES) \
+    X(ALL_REDUCE_START,         "all-reduce-start",         HLO_VARIADIC, HLO_COLLECTIVE | HLO_STARTS) \
     X(ALL_TO_ALL,               "all-to-all",               HLO_VARIADIC, HLO_COLLECTIVE) \
+    X(ALL_TO_ALL_DONE,          "all-to-all-done",          1,            HLO_COLLECTIVE | HLO_FINISHES) \
+    X(ALL_TO_ALL_START,         "all-to-all-start",         HLO_VARIADIC, HLO_COLLECTIVE | HLO_STARTS) \
     X(AND,                      "and",                      2,            HLO_ELEMENTWISE | HLO_COMMUTES) \
     X(ARGSORT,                  "argsort",                  HLO_VARIADIC, HLO_ON_LINES) \
     X(ASIN,                     "asin",                     1,            HLO_ELEMENTWISE | HLO_COSTLY | HLO_ROUNDS) \
     X(ASINH,                    "asinh",                    1,            HLO_ELEMENTWISE | HLO_COSTLY | HLO_ROUNDS) \
+    X(ASYNC_DONE,               "async-done",               1,            HLO_COLLECTIVE | HLO_FINISHES) \
+    X(ASYNC_START,              "async-start",              HLO_VARIADIC, HLO_COLLECTIVE | HLO_STARTS) \
+    X(ASYNC_UPDATE,             "async-update",             1,            HLO_COLLECTIVE | HLO_FINISHES) \
     X(ATAN2,                    "atan2",                    2,            HLO_ELEMENTWISE | HLO_COSTLY | HLO_ROUNDS) \
     X(ATANH,                    "atanh",                    1,            HLO_ELEMENTWISE | HLO_COSTLY | HLO_ROUNDS) \
     X(BATCH_NORM_GRAD,          "batch-norm-grad",          5,            0) \
@@ -55,9 +62,11 @@ enum { HLO_VARIADIC = -1 };
     X(CHOLESKY,                 "cholesky",                 1,            0) \
     X(CLAMP,                    "clamp",                    3,            HLO_ELEMENTWISE) \
     X(COLLECTIVE_BROADCAST,     "collective-broadcast",     HLO_VARIADIC, HLO_COLLECTIVE) \
+    X(COLLECTIVE_BROADCAST_DONE, "collective-broadcast-done", 1,            HLO_COLLECTIVE | HLO_FINISHES) \
+    X(COLLECTIVE_BROADCAST_START, "collective-broadcast-start", HLO_VARIADIC, HLO_COLLECTIVE | HLO_STARTS) \
     X(COLLECTIVE_PERMUTE,       "collective-permute",       HLO_VARIADIC, HLO_COLLECTIVE) \
-    X(COLLECTIVE_PERMUTE_DONE,  "collective-permute-done",  HLO_VARIADIC, HLO_COLLECTIVE) \
-    X(COLLECTIVE_PERMUTE_START, "collective-permute-start", HLO_VARIADIC, HLO_COLLECTIVE) \
+    X(COLLECTIVE_PERMUTE_DONE,  "collective-permute-done",  1,            HLO_COLLECTIVE | HLO_FINISHES) \
+    X(COLLECTIVE_PERMUTE_START, "collective-permute-start", HLO_VARIADIC, HLO_COLLECTIVE | HLO_STARTS) \
     X(COMPARE,                  "compare",                  2,            HLO_ELEMENTWISE) \
     X(COMPLEX,                  "complex",                  2,            HLO_ELEMENTWISE) \
     X(CONCATENATE,              "concatenate",              HLO_VARIADIC, HLO_MOVES) \
@@ -118,6 +127,8 @@ enum { HLO_VARIADIC = -1 };
     X(REDUCE,                   "reduce",                   HLO_VARIADIC, HLO_ROUNDS) \
     X(REDUCE_PRECISION,         "reduce-precision",         1,            HLO_ELEMENTWISE) \
     X(REDUCE_SCATTER,           "reduce-scatter",           HLO_VARIADIC, HLO_COLLECTIVE) \
+    X(REDUCE_SCATTER_DONE,      "reduce-scatter-done",      1,            HLO_COLLECTIVE | HLO_FINISHES) \
+    X(REDUCE_SCATTER_START,     "reduce-scatter-start",     HLO_VARIADIC, HLO_COLLECTIVE | HLO_STARTS) \
     X(REDUCE_WINDOW,            "reduce-window",            HLO_VARIADIC, HLO_ROUNDS) \
     X(REMAINDER,                "remainder",                2,            HLO_ELEMENTWISE | HLO_COSTLY | HLO_ROUNDS) \
     X(REPLICA_ID,               "replica-id",               0,            0) \

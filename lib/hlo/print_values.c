@@ -1,5 +1,6 @@
 #include "hlo/print_values.h"
 
+#include "hlo/collective.h"
 #include "hlo/number.h"
 
 #include <inttypes.h>
@@ -172,6 +173,16 @@ static void print_labels(const hlo_convolution_labels labels[3], text *out)
     }
 }
 
+static void print_groups(hlo_groups groups, text *out)
+{
+    text_append(out, "{");
+    HLO_FOR_EACH_GROUP (group, groups) {
+        text_append(out, group.items == groups.members.items ? "" : ",");
+        hlo_list_print(group, "{}", out);
+    }
+    text_append(out, "}");
+}
+
 static bool has_something_to_say(const hlo_syntax *syntax, const hlo_attributes *attributes,
                                  const void *field)
 {
@@ -207,6 +218,7 @@ void hlo_print_attribute(const hlo_syntax *syntax, const hlo_attributes *attribu
         print_float(HLO_F64, hlo_float_encode(HLO_F64, *(const double *)field), out);
         break;
     case HLO_SYNTAX_LIST: hlo_list_print(*(const hlo_list *)field, "{}", out); break;
+    case HLO_SYNTAX_GROUPS: print_groups(*(const hlo_groups *)field, out); break;
     case HLO_SYNTAX_CHOICE: text_append(out, syntax->choices[*(const unsigned *)field]); break;
     case HLO_SYNTAX_STRING: hlo_print_quoted(*(const char *const *)field, out); break;
     case HLO_SYNTAX_VERBATIM: text_append(out, *(const char *const *)field); break;

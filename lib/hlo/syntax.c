@@ -9,6 +9,9 @@
 #define DIMENSIONS {"dimensions", FIELD(LIST, dimensions), HLO_REQUIRED}
 #define TO_APPLY   {"to_apply", KIND(CALLEE), HLO_REQUIRED}
 #define WINDOW     {"window", KIND(WINDOW)}
+#define CHANNEL    {"channel_id", FIELD(INTEGER, channel)}
+#define PAIRS      {"source_target_pairs", FIELD(GROUPS, replica_groups), HLO_REQUIRED}
+#define THREAD     {"async_execution_thread", KIND(DROPPED)}
 #define KEPT(name) {name, KIND(KEPT)}
 
 #define PRODUCT \
@@ -38,12 +41,15 @@ static const hlo_syntax *const own[HLO_OPCODE_COUNT] = {
         {"k", FIELD(INTEGER, k), HLO_REQUIRED},
         {"sorted_length", FIELD(INTEGER, sorted_length)},
         {"to_apply", KIND(CALLEE)}),
+    [HLO_ASYNC_START] = ROWS({"calls", KIND(CALLEE), HLO_REQUIRED}, THREAD),
     [HLO_BATCH_NORM_GRAD] = ROWS(BATCH_NORM),
     [HLO_BATCH_NORM_INFERENCE] = ROWS(BATCH_NORM),
     [HLO_BATCH_NORM_TRAINING] = ROWS(BATCH_NORM),
     [HLO_BROADCAST] = ROWS({"dimensions", FIELD(LIST, dimensions), HLO_ALWAYS_PRINTED}),
     [HLO_CALL] = ROWS(TO_APPLY, KEPT("is_composite")),
     [HLO_CHOLESKY] = ROWS({"lower", FIELD(BOOLEAN, lower)}),
+    [HLO_COLLECTIVE_PERMUTE] = ROWS(CHANNEL, PAIRS),
+    [HLO_COLLECTIVE_PERMUTE_START] = ROWS(CHANNEL, PAIRS),
     [HLO_COMPARE] = ROWS(
         {"direction", FIELD(CHOICE, direction), HLO_REQUIRED,
          CHOICES("EQ", "NE", "LT", "LE", "GT", "GE")},
@@ -144,12 +150,18 @@ static const hlo_syntax *const own[HLO_OPCODE_COUNT] = {
 
 static const hlo_syntax *const of_collectives = ROWS(
     {"dimensions", FIELD(LIST, dimensions)},
+    CHANNEL,
+    {"replica_groups", FIELD(GROUPS, replica_groups), HLO_ALWAYS_PRINTED},
+    {"use_global_device_ids", FIELD(BOOLEAN, use_global_device_ids)},
     {"to_apply", KIND(CALLEE)},
-    KEPT("channel_id"), KEPT("replica_groups"), KEPT("use_global_device_ids"),
-    KEPT("constrain_layout"), KEPT("source_target_pairs"), KEPT("slice_sizes"));
+    {"constrain_layout", KIND(DROPPED)},
+    THREAD);
+
+static const hlo_syntax *const of_finishes = ROWS(
+    {"channel_id", KIND(DROPPED)}, {"calls", KIND(DROPPED)}, THREAD);
 
 static const hlo_syntax *const of_host_transfers = ROWS(
-    KEPT("channel_id"), KEPT("is_host_transfer"),
+    CHANNEL, KEPT("is_host_transfer"),
     KEPT("infeed_config"), KEPT("outfeed_config"), KEPT("outfeed_shape"));
 
 static const hlo_syntax *const of_functions = ROWS(
@@ -172,6 +184,7 @@ const hlo_syntax *hlo_own_syntax(hlo_opcode opcode)
 {
     static const hlo_syntax none = {0};
     return own[opcode]                             ? own[opcode]
+           : hlo_opcode_is(opcode, HLO_FINISHES)   ? of_finishes
            : hlo_opcode_is(opcode, HLO_COLLECTIVE) ? of_collectives
            : hlo_opcode_is(opcode, HLO_NEEDS_HOST) ? of_host_transfers
            : hlo_opcode_is(opcode, HLO_COSTLY)     ? of_functions

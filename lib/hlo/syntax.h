@@ -11,6 +11,7 @@ typedef enum {
     HLO_SYNTAX_BOOLEAN, /* true */
     HLO_SYNTAX_REAL,    /* 0.001 */
     HLO_SYNTAX_LIST,    /* {1,0} */
+    HLO_SYNTAX_GROUPS,  /* {{0,1},{2,3}} */
     HLO_SYNTAX_CHOICE,  /* an enumeration */
     HLO_SYNTAX_STRING,  /* "quoted", and kept without its quotes and escapes */
     HLO_SYNTAX_VERBATIM,

@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 #include "fusion/fusion.h"
+#include "hlo/collective.h"
 #include "hlo/query.h"
 #include "hlo/visitor.h"
 #include "loops/crew.h"
@@ -97,7 +98,8 @@ static bool is_worth_trying(const pass_context *pass, arena *scratch, hlo_comput
     FOR_EACH (computation, &all) {
         count += (*computation)->instruction_count;
         HLO_FOR_EACH_INSTRUCTION (instruction, *computation)
-            TRY(pass->options->loops != LOOPS_BY_COST || !is_large_product(instruction));
+            TRY(!hlo_involves_ranks(instruction) &&
+                (pass->options->loops != LOOPS_BY_COST || !is_large_product(instruction)));
     }
     return count <= MOST_INSTRUCTIONS;
 }

@@ -2,6 +2,7 @@
 #include "parse/hlo_parser.h"
 
 #include "hlo/syntax.h"
+#include "parse/mesh.h"
 
 typedef VECTOR(int64_t) numbers;
 
@@ -201,6 +202,7 @@ static bool parse_attribute(hlo_parser *parser, const hlo_syntax *syntax,
     case HLO_SYNTAX_BOOLEAN: return scan_boolean(in, field);
     case HLO_SYNTAX_REAL: return scan_real(in, field);
     case HLO_SYNTAX_LIST: return parse_list(parser, field);
+    case HLO_SYNTAX_GROUPS: return parse_groups(parser->scratch, in, field);
     case HLO_SYNTAX_CHOICE: return scan_choice(in, syntax->choices, field);
     case HLO_SYNTAX_STRING: return scan_string(in, parser->scratch, field);
     case HLO_SYNTAX_VERBATIM: return parse_verbatim(in, parser->scratch, field);

@@ -58,7 +58,6 @@ static bool parse_module_attribute(hlo_parser *parser)
         "allow_spmd_sharding_propagation_to_parameters",
         "buffer_donor",
         "debug_attributes",
-        "frontend_attributes",
         "is_scheduled",
         "origin_recovery_table",
     };
@@ -73,6 +72,8 @@ static bool parse_module_attribute(hlo_parser *parser)
         return parse_device_count(in, &parser->module->replica_count);
     if (span_is(name, "num_partitions"))
         return parse_device_count(in, &parser->module->partition_count);
+    if (span_is(name, "frontend_attributes"))
+        return scan_verbatim(in, &parser->frontend_attributes);
     for (size_t i = 0; i < COUNT_OF(dropped); i++)
         if (span_is(name, dropped[i]))
             return scan_verbatim(in, &(span){0});

@@ -30,6 +30,7 @@ typedef struct {
     VECTOR(span) computation_mentions; /* the first of each, in the order of the module's list */
     map attributes;                    /* by hash, so that equal ones are shared */
     map stack_frames;                  /* from id to source_line */
+    span frontend_attributes;          /* the module's */
 
     /* entry_computation_layout, or NULLs. The parameters are a tuple. */
     const char *layout_position;
@@ -37,7 +38,8 @@ typedef struct {
 } hlo_parser;
 
 /* hlo_text.c. Fills an empty module, but does not verify it. */
-bool parse_hlo_text(hlo_module *module, const source_file *file, diagnostic *error);
+bool parse_hlo_text(hlo_module *module, const source_file *file, span *frontend_attributes,
+                    diagnostic *error);
 
 /* A name, which may be defined later, or a definition in place. */
 bool parse_operand(hlo_parser *parser, hlo_instruction **operand);

@@ -326,7 +326,8 @@ static bool parse_computations(hlo_parser *parser)
     return true;
 }
 
-bool parse_hlo_text(hlo_module *module, const source_file *file, diagnostic *error)
+bool parse_hlo_text(hlo_module *module, const source_file *file, span *frontend_attributes,
+                    diagnostic *error)
 {
     scanner in = scan_start(file, error);
     arena *scratch = arena_create();
@@ -343,6 +344,7 @@ bool parse_hlo_text(hlo_module *module, const source_file *file, diagnostic *err
     };
     const bool succeeded =
         parse_header(&parser) && parse_computations(&parser) && apply_entry_layout(&parser);
+    *frontend_attributes = parser.frontend_attributes;
     arena_destroy(scratch);
     return succeeded;
 }

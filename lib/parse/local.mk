@@ -7,11 +7,15 @@ libcompiler_a_SOURCES += \
 	lib/parse/hlo_parser.h \
 	lib/parse/hlo_text.c \
 	lib/parse/hlo_values.c \
+	lib/parse/mesh.c \
+	lib/parse/mesh.h \
 	lib/parse/options.h \
 	lib/parse/parse.c \
 	lib/parse/parse.h \
 	lib/parse/scanner.c \
 	lib/parse/scanner.h \
+	lib/parse/shardy.c \
+	lib/parse/shardy.h \
 	lib/parse/stablehlo/arrays.c \
 	lib/parse/stablehlo/attributes.c \
 	lib/parse/stablehlo/control.c \

@@ -4,6 +4,7 @@
 #include "hlo/verifier.h"
 #include "parse/foreign_calls.h"
 #include "parse/hlo_parser.h"
+#include "parse/shardy.h"
 #include "parse/stablehlo/stablehlo.h"
 
 #define BYTECODE_MARK "ML\xefR"
@@ -133,11 +134,15 @@ static bool is_mlir(const scanner *in)
 static bool parse_text(hlo_module *module, const scanner *in, const parse_options *options)
 {
     if (is_mlir(in))
-        return parse_stablehlo(module, in->file, options, in->error);
+        return parse_stablehlo(module, in->file, options, in->error) &&
+               hlo_verify(module, in->error);
     if (options->shapes.count || options->platform_index)
         return scan_fails(in, in->at,
                           "--shape and --platform-index are for StableHLO, but this is HLO text");
-    return parse_hlo_text(module, in->file, in->error);
+    span attributes;
+    return parse_hlo_text(module, in->file, &attributes, in->error) &&
+           hlo_verify(module, in->error) &&
+           (!strstr(in->at, "xla.sdy.") || translate_shardy_calls(module, attributes, in->error));
 }
 
 hlo_module *parse_module_with(const source_file *source, const parse_options *options,
@@ -147,7 +152,7 @@ hlo_module *parse_module_with(const source_file *source, const parse_options *op
     const source_file *file =
         load_source(module->memory, source->name, (span){source->characters, source->length});
     const scanner in = scan_start(file, error);
-    if (require_text(&in) && parse_text(module, &in, options) && hlo_verify(module, error) &&
+    if (require_text(&in) && parse_text(module, &in, options) &&
         rewrite_foreign_calls(module, file, options->drop_callbacks, error)) {
         if (options->row_major)
             make_entry_row_major(module);

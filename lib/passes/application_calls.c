@@ -40,11 +40,6 @@ static const hlo_shape *with_next_layout(arena *memory, const hlo_shape *array, 
     return hlo_shape_with_layout(memory, array, (hlo_list){order, rank});
 }
 
-static bool has_elements(const hlo_shape *shape)
-{
-    return hlo_is_array(shape) && !holds_no_data(shape);
-}
-
 static const char *why_unsupported(const hlo_instruction *call, const hlo_shape_tree *results)
 {
     const char *aliases = kept_attribute(call, "output_to_operand_aliasing=");
@@ -53,12 +48,12 @@ static const char *why_unsupported(const hlo_instruction *call, const hlo_shape_
     if (call->called.count)
         return "calls a computation";
     FOR_EACH (operand, &call->operands)
-        if (!has_elements((*operand)->shape))
-            return "has an operand that is a tuple, a token or an empty array";
+        if (!hlo_is_array((*operand)->shape))
+            return "has an operand that is a tuple or a token";
     FOR_EACH (leaf, &results->leaves)
-        if (!has_elements((*leaf)->shape))
-            return "has a result that is a token or an empty array";
-    return NULL;
+        if (!hlo_is_array((*leaf)->shape))
+            return "has a result that is a token";
+    return results->leaves.count && holds_no_data(call->shape) ? "has only empty results" : NULL;
 }
 
 static bool store_operands(arena *memory, hlo_builder *builder, const hlo_instruction *call,

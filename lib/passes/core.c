@@ -25,10 +25,12 @@ static bool is_core_opcode(hlo_opcode opcode)
     case HLO_PARAMETER:
     case HLO_REDUCE:
     case HLO_REDUCE_WINDOW:
+    case HLO_REPLICA_ID:
     case HLO_SCATTER:
     case HLO_TUPLE:
     case HLO_WHILE: return true;
-    default: return hlo_opcode_is(opcode, HLO_ELEMENTWISE | HLO_MOVES | HLO_ON_LINES);
+    default:
+        return hlo_opcode_is(opcode, HLO_ELEMENTWISE | HLO_MOVES | HLO_ON_LINES | HLO_COLLECTIVE);
     }
 }
 
@@ -67,11 +69,11 @@ static bool is_plain_array(const hlo_shape *shape)
 static bool stays_at_boundary(const hlo_instruction *empty)
 {
     const hlo_computation *entry = empty->parent->module->entry;
-    TRY(empty->parent == entry);
     if (empty->opcode == HLO_PARAMETER)
-        return empty->users.count == 0;
-    return empty->opcode == HLO_CONSTANT && empty->users.count == 1 &&
-           empty->users.items[0] == entry->root;
+        return empty->parent == entry && empty->users.count == 0;
+    FOR_EACH (user, &empty->users)
+        TRY(*user == entry->root || (*user)->opcode == HLO_CUSTOM_CALL);
+    return empty->opcode == HLO_CONSTANT;
 }
 
 static const char *tuple_fault(const hlo_instruction *tuple)

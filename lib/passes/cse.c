@@ -101,9 +101,12 @@ static const hlo_computation *representative(numbering *seen, hlo_computation *c
     return known;
 }
 
+/* A program that gathers an array twice, or computes from it again behind a barrier, does so to
+ * avoid keeping the result. */
 static bool may_merge(const hlo_instruction *instruction)
 {
-    return instruction->opcode != HLO_PARAMETER && instruction->opcode != HLO_TUPLE &&
+    return instruction->opcode != HLO_ALL_GATHER && instruction->opcode != HLO_OPT_BARRIER &&
+           instruction->opcode != HLO_PARAMETER && instruction->opcode != HLO_TUPLE &&
            instruction->control_predecessors.count == 0 &&
            instruction->control_successors.count == 0;
 }

@@ -32,6 +32,8 @@ static step_facts study(const hlo_instruction *loop, const hlo_instruction *step
                             .read_bytes = bytes};
     if (hlo_is_exact(step) != hlo_is_exact(loop)) /* its result would cross a border */
         return (step_facts){0};
+    if (step->opcode == HLO_REPLICA_ID) /* which a loop that is one kernel cannot ask for */
+        return (step_facts){.is_invariant = true, .is_costly = true, .read_bytes = bytes};
     if (step->opcode == HLO_CONSTANT || step->opcode == HLO_IOTA)
         return (step_facts){.is_invariant = true, .read_bytes = bytes};
     if (!hlo_is_array(step->shape) ||

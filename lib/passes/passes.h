@@ -23,6 +23,7 @@ pass_function decompose_operations;
 pass_function inline_calls;
 pass_function flatten_control;
 pass_function split_complex;
+pass_function remove_barriers;
 pass_function check_core;
 
 /* Domains. Borders are made only between exact instructions and others. */

@@ -4,6 +4,7 @@
 #include "fusion/fusion.h"
 #include "loops/resident.h"
 #include "passes/passes.h"
+#include "ranks/ranks.h"
 
 /* clang-format off */
 static const pass_entry clean_up[] = {
@@ -23,8 +24,9 @@ static const pass_entry clean_up[] = {
     {"remove-domains", "applies each domain's metadata, and drops borders", remove_domains}
 
 const pass_entry pipeline_passes[] = {
+    {"ranks",     "leaves the program that each of several ranks runs",   localise_ranks},
     {"calls",     "binds custom calls to the application's functions",    bind_application_calls},
-    {"refuse",    "refuses what cannot run ahead of time on one GPU",     refuse_unsupported},
+    {"refuse",    "refuses what cannot run ahead of time",                refuse_unsupported},
     {"signature", "gives the entry flat arrays, as they lie in memory",   flatten_signature},
     {"layouts",   "turns bitcasts into transposes, and drops layouts",    remove_layouts},
     DISSOLVE,
@@ -36,6 +38,7 @@ const pass_entry pipeline_passes[] = {
     DISSOLVE,
 
     /* Expansions. They may emit complex numbers, nested tuples and loops, but no calls. */
+    {"collectives", "leaves only the collectives that NCCL has",          lower_collectives},
     {"linear-algebra", "expands factorisations and solves into loops",    expand_linear_algebra},
     {"expand",    "expands sorts, scans, FFTs and other rare operations", expand_operations},
 
@@ -45,6 +48,7 @@ const pass_entry pipeline_passes[] = {
     {"complex",   "splits complex arrays into their real parts",          split_complex},
     ISOLATE,
     CLEAN_UP,
+    {"barriers",  "drops the barriers that kept recomputations apart",    remove_barriers},
     {"core",      "checks that the module is core HLO",                   check_core},
 
     /* From core HLO to kernels. */

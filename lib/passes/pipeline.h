@@ -11,7 +11,9 @@
  *   They are made by `tuple` instructions, and used only by get-tuple-element, as are the results
  *   of a variadic reduce, reduce-window or scatter. A conditional chooses by an s32.
  * - A custom call is one of the application's functions, and its result is such a flat tuple too.
- * - An array with no elements is an entry parameter with no use, or a constant in the entry's root.
+ * - A collective is one that NCCL has, on one array, and replica-id is the rank: see ranks/ranks.h.
+ * - An array with no elements is an entry parameter with no use, or a constant that only the
+ *   entry's root and custom calls use.
  * - A `domain` of one array stands between exact instructions and others, until fusion is done.
  * - The other opcodes are: the elementwise ones, less copy, real, imag, complex, logistic and
  *   stochastic-convert; constant, iota, broadcast, reshape, transpose, reverse, slice, pad,

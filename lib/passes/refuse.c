@@ -1,12 +1,9 @@
-/* Refuses what cannot run ahead of time on one GPU, and says what to do instead. An unknown custom
+/* Refuses what cannot run ahead of time, and says what to do instead. An unknown custom
  * call is left for `check_core`, since only then is it known that no expansion took it. */
 #include "passes/passes.h"
 #include "passes/support.h"
 
-#include <inttypes.h>
 #include <string.h>
-
-static const char ONE_DEVICE_ADVICE[] = "export the program for one device, with no mesh or pmap";
 
 static bool calls_back(const hlo_instruction *instruction)
 {
@@ -36,9 +33,6 @@ static bool check_instruction(diagnostic *error, const hlo_instruction *instruct
                       "%s moves data to or from the host during a run, which is not supported; "
                       "pass the data as a parameter or a result",
                       name);
-    if (hlo_opcode_is(instruction->opcode, HLO_COLLECTIVE))
-        return refuse(error, instruction, "the collective %s needs several devices; %s", name,
-                      ONE_DEVICE_ADVICE);
     if (has_dynamic_shape(instruction))
         return refuse(
             error, instruction,
@@ -48,30 +42,11 @@ static bool check_instruction(diagnostic *error, const hlo_instruction *instruct
     return true;
 }
 
-/* The error points at the first instruction that is sharded, if any is. */
-static bool check_device_count(const pass_context *pass)
-{
-    const hlo_module *module = pass->module;
-    const bool partitioned = module->partition_count > 1;
-    if (!partitioned && module->replica_count <= 1)
-        return true;
-    const hlo_instruction *site = module->entry->root;
-    HLO_FOR_EACH_INSTRUCTION (instruction, module->entry)
-        if (instruction->origin.sharding) {
-            site = instruction;
-            break;
-        }
-    return refuse(pass->error, site,
-                  "the module has %" PRId64 " %s, which need several devices; %s",
-                  partitioned ? module->partition_count : module->replica_count,
-                  partitioned ? "partitions" : "replicas", ONE_DEVICE_ADVICE);
-}
-
 bool refuse_unsupported(pass_context *pass)
 {
     const hlo_computations computations = hlo_reachable_computations(pass->scratch, pass->module);
     FOR_EACH (computation, &computations)
         HLO_FOR_EACH_INSTRUCTION (instruction, *computation)
             TRY(check_instruction(pass->error, instruction));
-    return check_device_count(pass);
+    return true;
 }

@@ -121,6 +121,18 @@ static const char *heading_of(arena *memory, const plan_step *step, int body)
     return arena_format(memory, "in case %d:", body);
 }
 
+static void explain_collective(explainer *explaining, const plan_step *step)
+{
+    const plan_step *own = step->awaited ? step->awaited : step;
+    const int count = own->collectives.count;
+    text *out = new_line(explaining, 0);
+    text_append(out, step->awaited ? "the end of " : step->is_overlapped ? "the start of " : "");
+    text_format(out, "%s %s", hlo_opcode_name(own->collectives.items[0]->opcode),
+                hlo_shape_string(explaining->scratch, own->collectives.items[0]->shape));
+    if (count > 1)
+        text_format(out, ", combined with %d more", count - 1);
+}
+
 static void explain_steps(explainer *explaining, const plan_steps *steps)
 {
     FOR_EACH (each, steps) {
@@ -132,6 +144,8 @@ static void explain_steps(explainer *explaining, const plan_steps *steps)
             text_format(new_line(explaining, 0), "a copy of %" PRId64 " bytes%s",
                         step->buffers.items[0]->bytes,
                         step->joins_alias ? ", unless in place" : "");
+        else if (step->kind == STEP_COLLECTIVE || step->kind == STEP_AWAIT)
+            explain_collective(explaining, step);
         else if (step->bodies.count == 0)
             text_append(new_line(explaining, 0), "a call out of the program");
         for (int i = 0; i < step->bodies.count; i++) {

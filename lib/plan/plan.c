@@ -10,6 +10,7 @@
 #include "hlo/builder.h"
 #include "hlo/query.h"
 #include "plan/kernels.h"
+#include "plan/overlap.h"
 #include "plan/resident.h"
 #include "plan/schedule.h"
 #include "plan/workspace.h"
@@ -99,11 +100,20 @@ static place *constant_place(planner *planning, const hlo_literal *literal)
     return place_in(planning, *slot, false);
 }
 
+/* Zeros, which no other constant shares. */
 static place *counter_place(planner *planning, int64_t bytes)
 {
     const hlo_shape *shape = hlo_array_shape(planning->memory, HLO_U8, HLO_LIST(bytes));
     return place_in(planning, add_constant(planning, hlo_literal_create(planning->memory, shape)),
                     true);
+}
+
+static place *rank_place(planner *planning)
+{
+    plan *program = planning->program;
+    if (!program->rank)
+        program->rank = counter_place(planning, sizeof(uint32_t))->held;
+    return place_in(planning, (plan_buffer *)program->rank, false);
 }
 
 static bool may_overlap(const place *a, const place *b)
@@ -351,6 +361,23 @@ static bool plan_custom_call(frame *here, const hlo_instruction *call)
     return true;
 }
 
+/* An all-reduce works in place if nothing else needs its operand. */
+static bool plan_collective(frame *here, const hlo_instruction *collective)
+{
+    place *operand = value_of(here, hlo_operand(collective, 0))->at;
+    const place *wish = value_of(here, collective)->bound_to;
+    const bool is_in_place = collective->opcode == HLO_ALL_REDUCE && operand->is_writable &&
+                             busy_until(operand) == here->now &&
+                             !can_write(here, collective, 0, wish);
+    place *result = is_in_place ? operand : claim(here, collective, 0);
+    plan_step *step = add_step(here, STEP_COLLECTIVE);
+    PUSH(here->planning->memory, &step->collectives, collective);
+    use_in(here, step, operand);
+    use_in(here, step, result);
+    define(here, collective, (places){&result, 1});
+    return true;
+}
+
 /* The same buffers, as a computation that is called sees them. */
 static places lend(planner *planning, places outer, bool are_writable)
 {
@@ -435,7 +462,10 @@ static bool plan_instruction(frame *here, const hlo_instruction *instruction)
         return plan_fusion(here, instruction);
     if (hlo_is_unfilled(instruction))
         return true; /* the loop that fills it chooses its place */
+    if (hlo_opcode_is(instruction->opcode, HLO_COLLECTIVE))
+        return plan_collective(here, instruction);
     switch (instruction->opcode) {
+    case HLO_REPLICA_ID: value_of(here, instruction)->at = rank_place(here->planning); return true;
     case HLO_FUSION: return plan_fusion(here, instruction);
     case HLO_CUSTOM_CALL: return plan_custom_call(here, instruction);
     case HLO_WHILE: return plan_while(here, instruction);
@@ -583,6 +613,7 @@ static bool plan_entry(planner *planning, const hlo_module *module)
         result->held->twin = result->twin->held;
     }
     TRY(plan_computation(planning, entry, parameters, results, &planning->program->steps));
+    overlap_collectives(planning->memory, planning->program);
     pack_workspace(planning->program);
     return true;
 }
@@ -591,6 +622,7 @@ plan *plan_module(hlo_module *module, const pass_options *options, diagnostic *e
 {
     plan *program = NEW(module->memory, plan);
     program->device = options->device;
+    program->rank_count = module->replica_count;
     arena *scratch = arena_create();
     planner planning = {.program = program,
                         .options = options,

@@ -81,12 +81,14 @@ typedef struct plan_step plan_step;
 typedef VECTOR(plan_step *) plan_steps;
 
 typedef enum {
-    STEP_LAUNCH, /* `kernel` on `buffers` */
-    STEP_COPY,   /* buffers[0] to buffers[1]; nothing if the caller made them one pointer */
-    STEP_CALL,   /* `call` on `buffers`: its operands, then its results */
-    STEP_REPEAT, /* bodies[0], `trip_count` times */
-    STEP_WHILE,  /* bodies[0]; then, if the byte in buffers[0] is not 0, bodies[1] and again */
-    STEP_CHOOSE, /* the body that the s32 in buffers[0] names, or the last if it names none */
+    STEP_LAUNCH,     /* `kernel` on `buffers` */
+    STEP_COPY,       /* buffers[0] to buffers[1]; nothing if the caller made them one pointer */
+    STEP_CALL,       /* `call` on `buffers`: its operands, then its results */
+    STEP_COLLECTIVE, /* `collectives` on `buffers`: the operand of each, then the result of each */
+    STEP_AWAIT,      /* the end of `awaited`, whose `buffers` it has */
+    STEP_REPEAT,     /* bodies[0], `trip_count` times */
+    STEP_WHILE,      /* bodies[0]; then, if the byte in buffers[0] is not 0, bodies[1] and again */
+    STEP_CHOOSE,     /* the body that the s32 in buffers[0] names, or the last if it names none */
 } plan_step_kind;
 
 struct plan_step {
@@ -100,16 +102,21 @@ struct plan_step {
     /* A copy between a parameter and the result aliased to it, which costs nothing in place. */
     bool joins_alias;
 
+    /* They have the same groups. If overlapped, they run on a second stream until awaited. */
+    VECTOR(const hlo_instruction *) collectives;
+    bool is_overlapped;
+    const plan_step *awaited;
+
     const hlo_instruction *fusion; /* that a launch stands for; NULL for a copy */
     plan_steps members;            /* the launches that a side-by-side one stands for */
 };
 
-/* Does a launch, a copy or a call write its buffer at a position? */
+/* Does a step with no bodies write its buffer at a position? */
 static inline bool plan_step_writes(const plan_step *step, int position)
 {
-    return position >= (step->kind == STEP_COPY   ? 1
+    return position >= (step->kind == STEP_LAUNCH ? step->kernel->operand_count
                         : step->kind == STEP_CALL ? step->call->instruction->operands.count
-                                                  : step->kernel->operand_count);
+                                                  : step->buffers.count / 2);
 }
 
 typedef struct {
@@ -123,6 +130,8 @@ typedef struct {
     VECTOR(plan_kernel *) kernels;
     VECTOR(plan_constant) constants;
     int64_t workspace_bytes, constant_bytes;
+    int64_t rank_count;
+    const plan_buffer *rank; /* the constant that a load sets to the rank, or NULL */
 } plan;
 
 /* Plans a module that the pipeline has run on. The plan lives in the module's arena, and has a

@@ -7,6 +7,7 @@
 
 typedef struct {
     uint64_t launches, bytes_moved;
+    uint64_t collectives, collective_bytes;
 } cost;
 
 /* total + amount * times, which stops at the greatest number: loops may nest without limit. */
@@ -58,6 +59,8 @@ static void tally_choice(const plan_step *step, uint64_t times, const ledger *bo
     } else {
         total->launches = add_times(total->launches, most.launches, times);
         total->bytes_moved = add_times(total->bytes_moved, most.bytes_moved, times);
+        total->collectives = add_times(total->collectives, most.collectives, times);
+        total->collective_bytes = add_times(total->collective_bytes, most.collective_bytes, times);
     }
 }
 
@@ -71,6 +74,13 @@ static void tally(const plan_steps *steps, uint64_t times, const ledger *book, c
             if (!step->joins_alias)
                 tally_launch(step, times, book, total);
             break;
+        case STEP_COLLECTIVE:
+            total->collectives = add_times(total->collectives, 1, times);
+            for (int i = 0; i < step->collectives.count; i++)
+                total->collective_bytes = add_times(total->collective_bytes,
+                                                    (uint64_t)step->buffers.items[i]->bytes, times);
+            break;
+        case STEP_AWAIT:
         case STEP_CALL: break;
         case STEP_REPEAT:
             tally(step->bodies.items, add_times(0, times, (uint64_t)step->trip_count), book, total);
@@ -149,6 +159,13 @@ static void print_members(const report *figures, text *out)
     text_format(out, "  \"bytes_moved\": %" PRIu64 ",\n", report_bytes_moved(figures));
     text_format(out, "  \"workspace_bytes\": %" PRId64 ",\n", program->workspace_bytes);
     text_format(out, "  \"constant_bytes\": %" PRId64 ",\n", program->constant_bytes);
+    if (program->rank_count > 1) {
+        cost planned = {0};
+        tally(&program->steps, 1, NULL, &planned);
+        text_format(out, "  \"ranks\": %" PRId64 ",\n", program->rank_count);
+        text_format(out, "  \"collectives\": %" PRIu64 ",\n", planned.collectives);
+        text_format(out, "  \"collective_bytes\": %" PRIu64 ",\n", planned.collective_bytes);
+    }
     if (figures->seconds_per_run > 0)
         text_format(out, "  \"seconds_per_run\": %.6e,\n", figures->seconds_per_run);
     text_append(out, "  \"kernels\": [");

@@ -50,12 +50,15 @@ static int64_t bytes_held(hlo_instruction *array)
     FOR_EACH (user, &array->users)
         if (hlo_is_root(*user) && (*user)->opcode == HLO_TUPLE)
             return 0;
-    return maker_of(array)->called.count ? hlo_shape_bytes(array->shape) : 0;
+    const hlo_instruction *maker = maker_of(array);
+    return maker->called.count || hlo_opcode_is(maker->opcode, HLO_COLLECTIVE)
+               ? hlo_shape_bytes(array->shape)
+               : 0;
 }
 
 static bool lowers_memory(const progress *so_far, hlo_instruction *instruction)
 {
-    if (instruction->opcode != HLO_FUSION)
+    if (instruction->opcode != HLO_FUSION && !hlo_opcode_is(instruction->opcode, HLO_COLLECTIVE))
         return instruction->opcode != HLO_WHILE && instruction->opcode != HLO_CONDITIONAL;
     int64_t gain = 0;
     FOR_EACH (operand, &instruction->operands)

@@ -167,6 +167,12 @@ signature signature_of(arena *memory, const hlo_module *module)
     const hlo_shape_tree results = hlo_shape_tree_create(memory, entry->root->shape);
     FOR_EACH (leaf, &results.leaves)
         add_result(&self, entry->root, *leaf);
+    self.result.rank_count = module->replica_count;
+    for (int i = 0; i < module->boxes.count; i++)
+        if (module->boxes.items[i].starts.count)
+            self.result.arrays.items[i].boxes =
+                (hlo_boxes){hlo_list_copy(memory, module->boxes.items[i].whole_sizes),
+                            hlo_list_copy(memory, module->boxes.items[i].starts)};
 
     FOR_EACH (alias, &module->aliases) {
         const int parameter =
@@ -180,6 +186,13 @@ signature signature_of(arena *memory, const hlo_module *module)
         }
     }
     return self.result;
+}
+
+const hlo_shape *signature_whole_shape(arena *memory, const signature_array *array)
+{
+    return array->boxes.starts.count
+               ? hlo_array_shape(memory, array->shape->type, array->boxes.whole_sizes)
+               : array->shape;
 }
 
 void signature_unpair(signature *interface, int position)

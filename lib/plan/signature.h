@@ -11,6 +11,8 @@ typedef struct {
     int64_t bytes;
     int alias; /* the position of the array that it may share memory with, or -1 */
 
+    hlo_boxes boxes; /* `shape` is that of one rank's box, if there are any starts */
+
     /* Where it is in the module: a parameter's number, and a shape index in that or in the root. */
     int64_t parameter;
     hlo_list index;
@@ -19,10 +21,15 @@ typedef struct {
 typedef struct {
     VECTOR(signature_array) arrays; /* the parameters, then the results, with tuples flattened */
     int parameter_count;
+    int64_t rank_count;
 } signature;
 
-/* Take it before the passes, which change the entry's types. It outlives the module. */
+/* Take it after `localise_module` and before the other passes, which change the entry's types. It
+ * outlives the module. */
 signature signature_of(arena *memory, const hlo_module *module);
+
+/* The array that the ranks' boxes make up. */
+const hlo_shape *signature_whole_shape(arena *memory, const signature_array *array);
 
 /* Takes an array out of the aliased pair that it is in, if any. */
 void signature_unpair(signature *interface, int position);

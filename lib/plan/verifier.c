@@ -4,6 +4,8 @@
 #include "hlo/query.h"
 #include "plan/tiling.h"
 
+#include <string.h>
+
 typedef struct {
     const plan_buffer *buffer;
     bool is_filled;
@@ -20,7 +22,8 @@ typedef struct {
     const plan *program;
     map known; /* from a buffer to its contents */
     VECTOR(contents *) all;
-    int depth; /* of control flow */
+    int depth;            /* of control flow */
+    plan_steps in_flight; /* collectives that have yet to be awaited, the latest last */
 } checker;
 
 static contents *contents_of(checker *checking, const plan_buffer *buffer)
@@ -78,7 +81,7 @@ static bool check_write(checker *checking, const plan_step *step, int position)
     contents now = {.maker = step->fusion,
                     .result = step->fusion ? position - step->kernel->operand_count : 0,
                     .depth = checking->depth};
-    if (step->kind == STEP_CALL)
+    if (step->kind == STEP_CALL || step->kind == STEP_COLLECTIVE)
         now.maker = NULL;
     else if (!step->fusion)
         now = *contents_of(checking, step->buffers.items[0]);
@@ -118,6 +121,25 @@ static bool check_launch(checker *checking, plan_step *const *step)
                 if (plan_step_writes(*member, i) == is_write)
                     TRY(is_write ? check_write(checking, *member, i)
                                  : check_read(checking, *member, i));
+    return true;
+}
+
+/* A collective in flight has its buffers to itself. */
+static bool check_flights(checker *checking, plan_step *step)
+{
+    plan_steps *flying = &checking->in_flight;
+    if (step->kind == STEP_AWAIT) {
+        if (!flying->count || flying->items[0] != step->awaited)
+            return fail(checking, step, "awaits a collective out of turn");
+        memmove(flying->items, flying->items + 1, (size_t)--flying->count * sizeof(plan_step *));
+        return true;
+    }
+    if (flying->count && (step->bodies.count || (step->collectives.count && !step->is_overlapped)))
+        return fail(checking, step, "comes while a collective is in flight");
+    FOR_EACH (other, flying)
+        TRY(check_apart(checking, step, *other) && check_apart(checking, *other, step));
+    if (step->is_overlapped)
+        PUSH(checking->scratch, flying, step);
     return true;
 }
 
@@ -180,12 +202,14 @@ static bool check_steps(checker *checking, const plan_steps *steps)
 {
     FOR_EACH (each, steps) {
         const plan_step *step = *each;
+        TRY(check_flights(checking, *each));
         if (step->kind == STEP_CHOOSE)
             TRY(check_read(checking, step, 0) && check_branches(checking, step));
-        else
+        else if (step->kind != STEP_AWAIT)
             TRY(step->bodies.count ? check_loop(checking, step) : check_launch(checking, each));
     }
-    return true;
+    return checking->in_flight.count == 0 ||
+           fail(checking, checking->in_flight.items[0], "is never awaited");
 }
 
 bool verify_plan(const plan *program, diagnostic *error)

@@ -84,9 +84,11 @@ static LLVMValueRef describe_array(descriptor_writer *self, const signature_arra
     words[AT(hlo2ptx_array, layout)] = STORE_ITEMS(self, layout);
     words[AT(hlo2ptx_array, bytes)] = number(self, array->bytes);
     words[AT(hlo2ptx_array, alias)] = number(self, array->alias);
-    words[AT(hlo2ptx_array, whole_rank)] = number(self, rank);
-    words[AT(hlo2ptx_array, whole_sizes)] = STORE_ITEMS(self, shape->sizes);
-    words[AT(hlo2ptx_array, starts)] = number(self, 0);
+    const hlo_list starts = array->boxes.starts;
+    const hlo_list whole = starts.count ? array->boxes.whole_sizes : shape->sizes;
+    words[AT(hlo2ptx_array, whole_rank)] = number(self, whole.count);
+    words[AT(hlo2ptx_array, whole_sizes)] = STORE_ITEMS(self, whole);
+    words[AT(hlo2ptx_array, starts)] = starts.count ? STORE_ITEMS(self, starts) : number(self, 0);
     return store_words(self, words, COUNT_OF(words));
 }
 
@@ -145,6 +147,20 @@ static LLVMValueRef describe_calls(descriptor_writer *self, const host_stub *stu
     for (int i = 0; i < stub->calls.count; i++)
         sites[i] = describe_call_site(self, stub->calls.items[i]);
     return store_words(self, sites, stub->calls.count);
+}
+
+static LLVMValueRef describe_groups(descriptor_writer *self, const host_stub *stub)
+{
+    LLVMValueRef *all = NEW_ARRAY(self->ir->memory, LLVMValueRef, stub->groups.count);
+    for (int i = 0; i < stub->groups.count; i++) {
+        const hlo_groups groups = stub->groups.items[i];
+        WORDS(hlo2ptx_groups, words);
+        words[AT(hlo2ptx_groups, count)] = number(self, groups.sizes.count);
+        words[AT(hlo2ptx_groups, sizes)] = STORE_ITEMS(self, groups.sizes);
+        words[AT(hlo2ptx_groups, members)] = STORE_ITEMS(self, groups.members);
+        all[i] = store_words(self, words, COUNT_OF(words));
+    }
+    return store_words(self, all, stub->groups.count);
 }
 
 static LLVMValueRef describe_tensor_maps(descriptor_writer *self, const plan_kernel *kernel)
@@ -238,11 +254,12 @@ static LLVMValueRef describe_variant(descriptor_writer *self, const host_entry *
     words[AT(hlo2ptx_variant, step_count)] = number(self, stub.steps.count);
     words[AT(hlo2ptx_variant, steps)] = STORE_ITEMS(self, stub.steps);
     words[AT(hlo2ptx_variant, read_counts)] = STORE_ITEMS(self, stub.read_counts);
-    words[AT(hlo2ptx_variant, rank_offset)] = number(self, -1);
-    words[AT(hlo2ptx_variant, transfer_count)] = number(self, 0);
-    words[AT(hlo2ptx_variant, transfers)] = number(self, 0);
-    words[AT(hlo2ptx_variant, groups_count)] = number(self, 0);
-    words[AT(hlo2ptx_variant, groups)] = number(self, 0);
+    words[AT(hlo2ptx_variant, rank_offset)] =
+        number(self, program->rank ? program->rank->offset : -1);
+    words[AT(hlo2ptx_variant, transfer_count)] = number(self, stub.transfers.count);
+    words[AT(hlo2ptx_variant, transfers)] = STORE_ITEMS(self, stub.transfers);
+    words[AT(hlo2ptx_variant, groups_count)] = number(self, stub.groups.count);
+    words[AT(hlo2ptx_variant, groups)] = describe_groups(self, &stub);
     return store_words(self, words, COUNT_OF(words));
 }
 
@@ -279,10 +296,13 @@ static void describe_weights(descriptor_writer *self, const host_program *progra
     const int count = program->weights.count * WORD_COUNT(hlo2ptx_weight);
     LLVMValueRef *places = NEW_ARRAY(self->ir->memory, LLVMValueRef, count), *row = places;
     signature tensors = {0};
+    VECTOR(int64_t) sources = {0};
     FOR_EACH (each, &program->weights) {
         const host_weight *weight = *each;
-        PUSH(self->ir->memory, &tensors.arrays, unnamed_array(weight->shape));
+        PUSH(self->ir->memory, &tensors.arrays, unnamed_array(weight->part));
         LAST(&tensors.arrays).field = weight->name;
+        LAST(&tensors.arrays).boxes = weight->boxes;
+        PUSH(self->ir->memory, &sources, weight->source);
         row[AT(hlo2ptx_weight, dtype)] = store_string(self, weight->dtype);
         row[AT(hlo2ptx_weight, offset)] = number(self, weight->offset);
         row += WORD_COUNT(hlo2ptx_weight);
@@ -293,6 +313,7 @@ static void describe_weights(descriptor_writer *self, const host_program *progra
     words[AT(hlo2ptx_program, weight_data)] =
         embeds_weights(program) ? reserve_weights(self) : number(self, 0);
     words[AT(hlo2ptx_program, weight_places)] = store_words(self, places, count);
+    words[AT(hlo2ptx_program, weight_sources)] = STORE_ITEMS(self, sources);
 }
 
 LLVMValueRef emit_descriptor(ir_builder *ir, const host_program *program, LLVMValueRef *entries)
@@ -302,9 +323,9 @@ LLVMValueRef emit_descriptor(ir_builder *ir, const host_program *program, LLVMVa
         entries[i] = describe_entry(self, &program->entries.items[i]);
 
     WORDS(hlo2ptx_program, words);
-    words[AT(hlo2ptx_program, abi_version)] = number(self, 1);
-    words[AT(hlo2ptx_program, rank_count)] = number(self, 1);
-    words[AT(hlo2ptx_program, weight_sources)] = number(self, 0);
+    words[AT(hlo2ptx_program, abi_version)] =
+        number(self, program->rank_count > 1 ? HLO2PTX_ABI_VERSION : 1);
+    words[AT(hlo2ptx_program, rank_count)] = number(self, program->rank_count);
     words[AT(hlo2ptx_program, name)] = store_string(self, program->name);
     words[AT(hlo2ptx_program, entry_count)] = number(self, program->entries.count);
     words[AT(hlo2ptx_program, entries)] = store_words(self, entries, program->entries.count);

@@ -17,7 +17,10 @@ typedef struct {
     const char *name, *dtype; /* as its file has them */
     const hlo_shape *shape;
     byte_span data;
-    int64_t offset; /* among all the weights on the device */
+    const hlo_shape *part; /* what one rank holds of it */
+    hlo_boxes boxes;
+    int64_t offset; /* of that, among all the weights on the device */
+    int64_t source; /* of all of it, among those in the object */
 } host_weight;
 
 typedef struct {
@@ -33,7 +36,8 @@ typedef struct {
     const char *name; /* likewise, for the rest of the exported symbols */
     VECTOR(host_entry) entries;
     VECTOR(const host_weight *) weights; /* in order of name, and of offset */
-    int64_t weight_bytes;
+    int64_t weight_bytes;                /* on one device */
+    int64_t rank_count;
     bool has_external_weights;
     const char *triple; /* of the host, or NULL for this machine's */
 } host_program;

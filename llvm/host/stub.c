@@ -1,10 +1,15 @@
 #include "llvm/host/stub.h"
 
+#include "base/map.h"
+#include "hlo/collective.h"
+#include "hlo/query.h"
+
 typedef struct {
     ir_builder *ir;
     host_stub stub;
     VECTOR(hlo2ptx_buffer) arguments; /* where each array that the plan numbers lies */
     int submitted;                    /* how many of the commands the code so far has submitted */
+    map starts;                       /* from an overlapped collective to its command's number */
 } stub_writer;
 
 static void emit_steps(stub_writer *self, const plan_steps *steps);
@@ -21,6 +26,40 @@ static int64_t add_buffer(stub_writer *self, const plan_buffer *buffer)
     return self->stub.buffers.count - 1;
 }
 
+static int64_t number_groups(stub_writer *self, hlo_groups groups)
+{
+    FOR_EACH (known, &self->stub.groups)
+        if (hlo_groups_equal(*known, groups))
+            return known - self->stub.groups.items;
+    PUSH(self->ir->memory, &self->stub.groups, groups);
+    return self->stub.groups.count - 1;
+}
+
+static void add_transfer(stub_writer *self, const hlo_instruction *collective)
+{
+    static const int64_t kinds[HLO_OPCODE_COUNT] = {
+        [HLO_ALL_REDUCE] = HLO2PTX_ALL_REDUCE,          [HLO_ALL_GATHER] = HLO2PTX_ALL_GATHER,
+        [HLO_REDUCE_SCATTER] = HLO2PTX_REDUCE_SCATTER,  [HLO_ALL_TO_ALL] = HLO2PTX_ALL_TO_ALL,
+        [HLO_COLLECTIVE_BROADCAST] = HLO2PTX_BROADCAST, [HLO_COLLECTIVE_PERMUTE] = HLO2PTX_PERMUTE,
+    };
+    hlo_opcode reduction = HLO_ADD;
+    const bool reduces =
+        collective->called.count && hlo_simple_reducer(collective->called.items[0], &reduction);
+    const hlo_type type = reduces ? hlo_type_of(collective) : HLO_U8;
+    const int64_t groups = number_groups(self, collective->attributes->replica_groups);
+    PUSH(self->ir->memory, &self->stub.transfers,
+         (hlo2ptx_transfer){kinds[collective->opcode], groups, hlo_transfer_type(type),
+                            hlo_type_bytes(type), hlo_transfer_reduction(reduction)});
+}
+
+static void add_await(stub_writer *self, const plan_step *step)
+{
+    const int *start = MAP_GET(&self->starts, step->awaited);
+    PUSH(self->ir->memory, &self->stub.commands,
+         (hlo2ptx_command){HLO2PTX_AWAIT_COLLECTIVE, *start, self->stub.buffers.count});
+    PUSH(self->ir->memory, &self->stub.read_counts, 0);
+}
+
 static void add_command(stub_writer *self, const plan_step *step)
 {
     hlo2ptx_command command = {HLO2PTX_COPY, 0, self->stub.buffers.count, step->buffers.count};
@@ -31,6 +70,13 @@ static void add_command(stub_writer *self, const plan_step *step)
         command.kind = HLO2PTX_CALL;
         command.kernel = self->stub.calls.count;
         PUSH(self->ir->memory, &self->stub.calls, step->call);
+    } else if (step->kind == STEP_COLLECTIVE) {
+        command.kind = step->is_overlapped ? HLO2PTX_START_COLLECTIVE : HLO2PTX_COLLECTIVE;
+        command.kernel = self->stub.transfers.count;
+        FOR_EACH (collective, &step->collectives)
+            add_transfer(self, *collective);
+        *MAP_SLOT(&self->starts, step) =
+            COPY_ARRAY(self->ir->memory, &self->stub.commands.count, 1);
     }
     PUSH(self->ir->memory, &self->stub.commands, command);
     int reads = 0;
@@ -152,7 +198,12 @@ static void emit_steps(stub_writer *self, const plan_steps *steps)
         switch (step->kind) {
         case STEP_LAUNCH:
         case STEP_CALL:
+        case STEP_COLLECTIVE:
         case STEP_COPY: add_command(self, step); break;
+        case STEP_AWAIT: /* a later one covers it */
+            if (each == &LAST(steps) || each[1]->kind != STEP_AWAIT)
+                add_await(self, step);
+            break;
         case STEP_REPEAT: emit_repeat(self, step); break;
         case STEP_WHILE: emit_while(self, step); break;
         case STEP_CHOOSE: emit_choice(self, step); break;
@@ -164,7 +215,7 @@ static void emit_steps(stub_writer *self, const plan_steps *steps)
 
 host_stub emit_stub(ir_builder *ir, const host_entry *entry, const plan *program)
 {
-    stub_writer self = {.ir = ir};
+    stub_writer self = {.ir = ir, .starts = {.memory = ir->memory}};
     int64_t position = 0;
     FOR_EACH (weight, &entry->weight_of)
         PUSH(ir->memory, &self.arguments,

@@ -15,6 +15,8 @@ typedef struct {
     VECTOR(hlo2ptx_step) steps;
     VECTOR(int64_t) read_counts;
     VECTOR(const plan_call *) calls;
+    VECTOR(hlo2ptx_transfer) transfers;
+    VECTOR(hlo_groups) groups;
 } host_stub;
 
 host_stub emit_stub(ir_builder *ir, const host_entry *entry, const plan *program);

@@ -32,13 +32,14 @@ file_parts object_file_parts(arena *memory, const host_program *program, byte_sp
     }
     char *patched = arena_copy(memory, object.bytes, object.size, 1);
     const int64_t start = round_up((int64_t)object.size, WIDEST_ACCESS_BYTES);
-    move_section(patched, start, program->weight_bytes);
+    const host_weight *last = LAST(&program->weights);
+    move_section(patched, start, last->source + (int64_t)last->data.size);
     PUSH(memory, &parts, (byte_span){patched, object.size});
     int64_t end = (int64_t)object.size;
     FOR_EACH (weight, &program->weights) {
-        PUSH(memory, &parts, zeros(memory, start + (*weight)->offset - end));
+        PUSH(memory, &parts, zeros(memory, start + (*weight)->source - end));
         PUSH(memory, &parts, (*weight)->data);
-        end = start + (*weight)->offset + (int64_t)(*weight)->data.size;
+        end = start + (*weight)->source + (int64_t)(*weight)->data.size;
     }
     return parts;
 }

@@ -37,7 +37,7 @@ static const char *const operations[] = {
     "f32[4,4] sort(x), dimensions={0}, is_stable=true, to_apply=less",
     "f32[4,4] conditional(p, x, x), true_computation=same, false_computation=same",
     "f32[4,4] fusion(x), kind=kLoop, calls=same, control-predecessors={zero}",
-    "f32[4,4] all-reduce(x), to_apply=sum, replica_groups={{0,1}}",
+    "f32[4,4] all-reduce(x), replica_groups={{0,1}}, to_apply=sum",
     "() custom-call(x), custom_call_target=\"a\\\"b\\012\", backend_config={k = \"}\"}",
     "f32[] negate(zero), sharding={replicated}, frontend_attributes={precision=\"exact\"}, "
     "metadata={op_name=\"f/neg\" source_file=\"a b.py\" source_line=3}",

@@ -1,64 +1,192 @@
 /* Operations that involve other devices or the host, spelled as XLA would have them. */
+#include "hlo/collective.h"
+#include "hlo/tuple.h"
+#include "parse/shardy.h"
 #include "parse/stablehlo/translator.h"
 
-#include <inttypes.h>
-
 /* dense<[[0, 1], [2, 3]]> : tensor<2x2xi64> is {{0,1},{2,3}}, less any -1 that fills a row. */
-static void print_groups(site *at, const char *name, text *out)
+static hlo_groups read_groups(site *at)
 {
-    const span value = attribute(at, name);
-    const hlo_list members = mlir_integers(at->tree, value);
-    if (!mlir_has(value) || has_failed(at))
-        return;
+    arena *scratch = at->context->scratch;
+    const span value = attribute(at, "replica_groups|source_target_pairs");
+    if (!mlir_has(value))
+        return (hlo_groups){0};
     scanner in = mlir_scan(at->tree, value);
     const hlo_shape *type = NULL;
-    if (!mlir_read_balanced(&in, ":", &(span){0}) || !scan_expect(&in, ':') ||
+    if (!scan_accept_word(&in, "dense"))
+        mlir_fails(at->tree, value, "expected the groups as a dense array of integers");
+    if (has_failed(at) || !mlir_read_balanced(&in, ":", &(span){0}) || !scan_expect(&in, ':') ||
         !mlir_read_type(at->tree, &in, &type))
-        return;
-    const int width = type->sizes.count == 2 && members.count ? (int)type->sizes.items[1] : 1;
-    text_format(out, ", %s={", name);
-    for (int first = 0; width > 0 && first + width <= members.count; first += width) {
-        hlo_list row = {members.items + first, width};
-        while (row.count && row.items[row.count - 1] < 0)
-            row.count--;
-        text_append(out, first ? "," : "");
-        hlo_list_print(row, "{}", out);
+        return (hlo_groups){0};
+    const hlo_list all = mlir_integers(at->tree, value);
+    const int64_t width = type->sizes.count == 2 ? type->sizes.items[1] : 1;
+    VECTOR(int64_t) sizes = {0}, members = {0};
+    for (int i = 0; width > 0 && i < all.count; i++) {
+        if (all.items[i] == -1)
+            continue;
+        if (i % width == 0 || all.items[i - 1] == -1)
+            PUSH(scratch, &sizes, 0);
+        LAST(&sizes)++;
+        PUSH(scratch, &members, all.items[i]);
     }
-    text_append(out, "}");
+    return (hlo_groups){{sizes.items, sizes.count}, {members.items, members.count}};
 }
 
+static bool read_channel(site *at)
+{
+    const mlir_dictionary channel = mlir_fields_of(at->tree, attribute(at, "channel_handle"));
+    at->request.attributes.channel = mlir_integer(at->tree, mlir_find(channel, "handle"));
+    return mlir_is_static(at->request.shape) || site_fails(at, "cannot have symbolic sizes");
+}
+
+hlo_instruction *translate_host_transfer(site *at)
+{
+    return read_channel(at) ? build_request(at) : NULL;
+}
+
+/* A reducer may work in a wider type than the operands, which HLO's may not. */
 hlo_instruction *translate_collective(site *at)
 {
-    if (!mlir_is_static(at->request.shape))
-        return site_fails(at, "cannot have symbolic sizes");
-    text others = {.memory = at->context->scratch};
-    const mlir_dictionary channel = mlir_fields_of(at->tree, attribute(at, "channel_handle"));
-    const int64_t handle = mlir_integer(at->tree, mlir_find(channel, "handle"));
-    if (handle > 0)
-        text_format(&others, ", channel_id=%" PRId64, handle);
-    if (hlo_opcode_is(at->request.opcode, HLO_COLLECTIVE)) {
-        print_groups(at, "replica_groups", &others);
-        print_groups(at, "source_target_pairs", &others);
-        if (mlir_has(attribute(at, "use_global_device_ids")))
-            text_append(&others, ", use_global_device_ids=true");
+    hlo_request *request = &at->request;
+    request->attributes.replica_groups = read_groups(at);
+    request->attributes.use_global_device_ids = mlir_has(attribute(at, "use_global_device_ids"));
+    FOR_EACH (region, &at->source->regions)
+        if ((*region)->arguments.count)
+            FOR_EACH (x, &request->operands)
+                *x = hlo_convert(&at->builder, *x, (*region)->arguments.items[0]->type->type);
+    return read_channel(at) ? translate_map(at) : NULL;
+}
+
+/* HLO joins the parts along the dimension that it split, so they are moved from there. */
+hlo_instruction *translate_all_to_all(site *at)
+{
+    arena *scratch = at->context->scratch;
+    hlo_request *request = &at->request;
+    const int64_t parts = mlir_integer(at->tree, required_attribute(at, "split_count"));
+    const int64_t joined = mlir_integer(at->tree, required_attribute(at, "concat_dimension"));
+    const hlo_groups groups = read_groups(at);
+    if (parts < 1 || (groups.sizes.count && parts != hlo_group_size(groups)))
+        return site_fails(at, "the split_count must be the size of each group");
+    hlo_instruction *all = translate_collective(at);
+    hlo_instructions results = {0};
+    for (int i = 0; i < request->operands.count && !has_failed(at); i++) {
+        hlo_instruction *x = request->operands.count == 1 ? all : hlo_element(&at->builder, all, i);
+        const int64_t split = request->attributes.dimensions.items[0];
+        if (joined < 0 || joined >= hlo_rank(x) || hlo_size(x, split) % parts)
+            return site_fails(at, "these dimensions do not suit %s",
+                              hlo_shape_string(scratch, x->shape));
+        x = hlo_split_into_parts(&at->builder, x, split, parts);
+        PUSH(scratch, &results, hlo_join_parts(&at->builder, x, joined));
     }
-    at->request.attributes.others = others.characters;
-    return translate_map(at);
+    return one_or_tuple(&at->builder, results);
+}
+
+/* Shardings */
+
+static hlo_shardings read_shardy(translator *context, span value, span manual_axes)
+{
+    hlo_shardings shardings = {0};
+    int64_t device_count = 0;
+    scanner in = mlir_scan(context->tree, value), axes;
+    if (mlir_has(manual_axes))
+        axes = mlir_scan(context->tree, manual_axes);
+    if (!parse_shardy_shardings(&in, &context->meshes, mlir_has(manual_axes) ? &axes : NULL,
+                                &shardings, &device_count))
+        shardings.count = 0;
+    return shardings;
+}
+
+const char *translate_sharding(translator *context, mlir_dictionary attributes)
+{
+    arena *memory = context->module->memory;
+    if (context->module->partition_count == 1)
+        return NULL;
+    const span spelled = mlir_find(attributes, "mhlo.sharding");
+    const span value = mlir_find(attributes, "sdy.sharding");
+    if (mlir_has(value)) {
+        const hlo_shardings shardings = read_shardy(context, value, (span){0});
+        return shardings.count == 1 ? hlo_sharding_string(memory, shardings.items[0]) : NULL;
+    }
+    const char *string = mlir_string(context->tree, spelled);
+    if (!*string)
+        return NULL;
+
+    /* It will be printed as it stands, so it has to be a sharding and no more. */
+    const source_file file = {"mhlo.sharding", string, strlen(string)};
+    diagnostic fault = {0};
+    scanner in = scan_start(&file, &fault);
+    if (!parse_shardings(context->scratch, &in, &(hlo_shardings){0}) ||
+        (!scan_at_end(&in) && !scan_expected(&in, "the end of the sharding")))
+        mlir_fails(context->tree, spelled, "%s", fault.message);
+    return arena_format(memory, "%s", string);
+}
+
+hlo_instruction *translate_sharding_constraint(site *at)
+{
+    const span value = attribute(at, "sharding|#0");
+    if (at->context->module->partition_count == 1 || !mlir_has(value))
+        return operand(at, 0);
+    const hlo_shardings shardings = read_shardy(at->context, value, (span){0});
+    if (shardings.count != 1 || shardings.items[0].form != HLO_TILED)
+        return operand(at, 0);
+    at->builder.origin.sharding =
+        hlo_sharding_string(hlo_builder_memory(&at->builder), shardings.items[0]);
+    return hlo_build(&at->builder, &(hlo_request){HLO_CUSTOM_CALL, HLO_OPERANDS(operand(at, 0)),
+                                                  .shape = operand(at, 0)->shape,
+                                                  .attributes.custom_call_target = "Sharding"});
+}
+
+/* Takes values into a manual region, or out of it. */
+static bool cross_edge(site *at, bool enters, hlo_instructions values)
+{
+    arena *scratch = at->context->scratch;
+    const char *name = enters ? "in_shardings" : "out_shardings";
+    const span value = required_attribute(at, name), axes = required_attribute(at, "manual_axes");
+    TRY(!has_failed(at));
+    const hlo_shardings shardings = read_shardy(at->context, value, axes);
+    if (shardings.count != values.count)
+        return site_fails(at, "needs %d %s", values.count, name);
+    for (int i = 0; i < values.count; i++) {
+        const hlo_sharding sharding = shardings.items[i];
+        hlo_shape shape = *values.items[i]->shape;
+        if (!(enters ? hlo_tile_sizes : hlo_whole_sizes)(scratch, sharding, shape.sizes,
+                                                         &shape.sizes))
+            return site_fails(at, "%s cannot be divided as %s says",
+                              hlo_shape_string(scratch, values.items[i]->shape), name);
+        values.items[i] =
+            hlo_region_edge(&at->builder, enters ? HLO_TO_LOCAL_TARGET : HLO_TO_GLOBAL_TARGET,
+                            values.items[i], sharding, &shape);
+    }
+    return !has_failed(at);
 }
 
 /* On one device, the body of a shard_map sees each array whole. */
 hlo_instruction *translate_manual_computation(site *at)
 {
-    const int64_t device_count = at->context->module->partition_count;
-    if (device_count > 1)
-        return site_fails(at,
-                          "the module has %" PRId64 " partitions, which need several devices; "
-                          "export the program for one device, with no mesh or pmap",
-                          device_count);
+    arena *scratch = at->context->scratch;
+    hlo_request *call = &at->request;
     if (at->source->regions.count != 1)
         return site_fails(at, "needs a body");
+    const mlir_region *body = at->source->regions.items[0];
     hlo_instructions results = {0};
-    translate_region(at->context, &at->builder, at->source->regions.items[0], at->request.operands,
-                     &results);
-    return one_or_tuple(&at->builder, results);
+    if (at->context->module->partition_count == 1) {
+        translate_region(at->context, &at->builder, body, call->operands, &results);
+        return one_or_tuple(&at->builder, results);
+    }
+
+    if (body->arguments.count != call->operands.count)
+        return site_fails(at, "its body needs %d arguments", call->operands.count);
+    if (!cross_edge(at, true, call->operands))
+        return NULL;
+    const hlo_shape **shapes = NEW_ARRAY(scratch, const hlo_shape *, call->operands.count);
+    for (int i = 0; i < call->operands.count; i++)
+        shapes[i] = operand(at, i)->shape;
+    hlo_computation *region = translate_region_apart(at, body, shapes);
+    hlo_instruction *local =
+        hlo_build(&at->builder, &(hlo_request){HLO_CALL, call->operands, {&region, 1}});
+    if (at->source->results.count != 1 && hlo_is_tuple(local->shape))
+        results = hlo_tuple_elements(scratch, &at->builder, local);
+    else
+        PUSH(scratch, &results, local);
+    return cross_edge(at, false, results) ? one_or_tuple(&at->builder, results) : NULL;
 }

@@ -2,6 +2,7 @@
  */
 #include "parse/stablehlo/stablehlo.h"
 
+#include "parse/shardy.h"
 #include "parse/stablehlo/translator.h"
 
 #include <ctype.h>
@@ -19,6 +20,15 @@ typedef struct {
     bool has_platforms;
 } entry;
 
+/* On one partition, shardings say nothing, and are not read. */
+static bool read_mesh(translator *context, const char *name, span value)
+{
+    if (context->module->partition_count == 1 || !mlir_has(value))
+        return true;
+    scanner in = mlir_scan(context->tree, value);
+    return parse_shardy_mesh(&in, (span){name, strlen(name)}, &context->meshes);
+}
+
 static bool list_functions(entry *self)
 {
     mlir_tree *tree = self->tree;
@@ -26,12 +36,14 @@ static bool list_functions(entry *self)
     int public_count = 0;
     FOR_EACH (each, &tree->module->regions.items[0]->operations) {
         const mlir_operation *function = *each;
-        if (span_is(function->name, "sdy.mesh"))
+        const char *name = mlir_string(tree, mlir_find(function->attributes, "sym_name"));
+        if (span_is(function->name, "sdy.mesh")) {
+            TRY(read_mesh(self->context, name, mlir_find(function->attributes, "mesh")));
             continue;
+        }
         if (!span_is(function->name, "func.func"))
             return mlir_fails(tree, function->name, "expected a function, but found '%.*s'",
                               SPAN_TEXT(function->name));
-        const char *name = mlir_string(tree, mlir_find(function->attributes, "sym_name"));
         void **slot = map_slot(&self->context->functions, name, strlen(name));
         if (*slot)
             return mlir_fails(tree, function->name, "there is already a function named '%.100s'",
@@ -241,7 +253,8 @@ static hlo_instruction *translate_argument(entry *self, const mlir_value *argume
     return parameter;
 }
 
-/* A result with a path or a layout is a copy that has them, since its value may have its own. */
+/* A result with a path, a layout or a sharding is a copy that has them, since its value may have
+ * its own. */
 static hlo_instruction *translate_result(entry *self, const mlir_value *declared,
                                          hlo_instruction *value)
 {
@@ -252,7 +265,8 @@ static hlo_instruction *translate_result(entry *self, const mlir_value *declared
                                  : value->shape;
     settle_layout(self, declared, &shape);
     const bool has_path = *path && strcmp(path, "result");
-    if (!has_path && hlo_shape_equal(shape, value->shape))
+    self->builder.origin.sharding = translate_sharding(self->context, declared->attributes);
+    if (!has_path && !self->builder.origin.sharding && hlo_shape_equal(shape, value->shape))
         return value;
     const char *prefix = strncmp(path, "result", strlen("result")) ? "result" : ""; /* older JAX */
     self->builder.origin.op_name = has_path ? arena_format(memory, "%s%s", prefix, path) : NULL;
@@ -303,6 +317,7 @@ static bool translate_module(hlo_module *module, mlir_tree *tree, const parse_op
         .scratch = tree->memory,
         .values = NEW_ARRAY(tree->memory, hlo_instruction *, tree->value_count),
         .functions = empty,
+        .meshes = empty,
         .active = empty,
         .rules = empty,
         .constants = empty,

@@ -149,7 +149,7 @@ static const operation_rule rules[] = {
     /* Other devices, and the host. */
     {"all_gather", HLO_ALL_GATHER, 1, translate_collective, FIELDS(DIMENSIONS("all_gather_dim"))},
     {"all_reduce", HLO_ALL_REDUCE, 1, translate_collective},
-    {"all_to_all", HLO_ALL_TO_ALL, 1, translate_collective, FIELDS(DIMENSIONS("split_dimension"))},
+    {"all_to_all", HLO_ALL_TO_ALL, 1, translate_all_to_all, FIELDS(DIMENSIONS("split_dimension"))},
     {"collective_broadcast", HLO_COLLECTIVE_BROADCAST, 1, translate_collective},
     {"collective_permute", HLO_COLLECTIVE_PERMUTE, 1, translate_collective},
     {"reduce_scatter", HLO_REDUCE_SCATTER, 1, translate_collective,
@@ -158,12 +158,12 @@ static const operation_rule rules[] = {
     {"replica_id", HLO_REPLICA_ID},
     {"manual_computation", HLO_CALL, 0, translate_manual_computation},
     {"propagation_barrier", HLO_COPY, 1, translate_identity},
-    {"reshard", HLO_COPY, 1, translate_identity},
-    {"sharding_constraint", HLO_COPY, 1, translate_identity},
-    {"infeed", HLO_INFEED, 0, translate_collective},
-    {"outfeed", HLO_OUTFEED, 0, translate_collective},
-    {"recv", HLO_RECV, 0, translate_collective},
-    {"send", HLO_SEND, 0, translate_collective},
+    {"reshard", HLO_COPY, 1, translate_sharding_constraint},
+    {"sharding_constraint", HLO_COPY, 1, translate_sharding_constraint},
+    {"infeed", HLO_INFEED, 0, translate_host_transfer},
+    {"outfeed", HLO_OUTFEED, 0, translate_host_transfer},
+    {"recv", HLO_RECV, 0, translate_host_transfer},
+    {"send", HLO_SEND, 0, translate_host_transfer},
 };
 /* clang-format on */
 

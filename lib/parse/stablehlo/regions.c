@@ -45,6 +45,7 @@ hlo_origin origin_of(translator *context, const char *position, span source,
     const scanner in = {context->tree->file};
     hlo_origin origin = {.where = scan_location(&in, position),
                          .frontend_attributes = frontend_attributes(context, attributes)};
+    origin.sharding = translate_sharding(context, attributes);
     mlir_apply_location(context->tree, context->module->memory, source, &origin);
     return origin;
 }

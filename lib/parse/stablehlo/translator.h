@@ -18,6 +18,7 @@ typedef struct {
     arena *scratch;
     hlo_instruction **values; /* by id */
     map functions;            /* by name */
+    map meshes;               /* by name */
     map active;               /* the functions that are being translated */
     map rules;                /* by an operation's name */
     map constants;            /* the literal of each constant that has been read */
@@ -117,7 +118,11 @@ const char *translate_accuracy(site *at);
 translation translate_custom_call;
 
 /* devices.c */
-translation translate_collective, translate_manual_computation;
+translation translate_collective, translate_all_to_all, translate_host_transfer,
+    translate_manual_computation, translate_sharding_constraint;
+
+/* The sharding among an operation's or an argument's attributes, as HLO spells it; or NULL. */
+const char *translate_sharding(translator *context, mlir_dictionary attributes);
 
 /* special.c */
 translation translate_special, translate_next_after;

@@ -1,0 +1,8 @@
+/* Orders collectives among the other steps, so that small ones are combined and the rest run beside
+ * independent kernels. Every rank has the same plan, and so issues them in the same order. */
+#pragma once
+
+#include "plan/plan.h"
+
+/* Comes before the workspace is packed, and may raise its peak by a small part. */
+void overlap_collectives(arena *memory, plan *program);

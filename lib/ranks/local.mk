@@ -1,0 +1,7 @@
+libcompiler_a_SOURCES += \
+	lib/ranks/interface.c \
+	lib/ranks/localise.c lib/ranks/localiser.h \
+	lib/ranks/lower.c \
+	lib/ranks/numbering.c \
+	lib/ranks/ranks.h \
+	lib/ranks/regions.c
