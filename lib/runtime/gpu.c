@@ -146,6 +146,14 @@ void hlo2ptx_gpu_close(gpu_device *gpu)
     *gpu = (gpu_device){0};
 }
 
+void hlo2ptx_gpu_give_up(gpu_device *gpu)
+{
+    gpu->is_stuck = true;
+    hlo2ptx_log(&gpu->options, HLO2PTX_LOG_WARNING,
+                "a collective does not end, so the instance's device memory is not freed: after a "
+                "failure, abort the communicator before anything else");
+}
+
 hlo2ptx_status hlo2ptx_gpu_enter(const gpu_device *gpu)
 {
     return GPU_CALL(gpu, "make the context current", push_context, gpu->context);

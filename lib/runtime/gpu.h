@@ -19,8 +19,7 @@ typedef struct {
     cuda_context context;
     int capability; /* 90 for an H100 */
     char name[128];
-    bool
-        is_stuck; /* its work may never end, and freeing would wait for that, so nothing is freed */
+    bool is_stuck;
 } gpu_device;
 
 /* If the options name no driver, HLO2PTX_DEVICE chooses. Close the device even if this fails. */
@@ -30,6 +29,9 @@ INTERNAL void hlo2ptx_gpu_close(gpu_device *gpu);
 /* The two halves of opening: the driver, and then the device of `gpu->options`. */
 INTERNAL hlo2ptx_status hlo2ptx_gpu_start(gpu_device *gpu, const hlo2ptx_options *options);
 INTERNAL hlo2ptx_status hlo2ptx_gpu_choose(gpu_device *gpu);
+
+/* For a device whose work may never end. Freeing would wait for that, so nothing more is freed. */
+INTERNAL void hlo2ptx_gpu_give_up(gpu_device *gpu);
 
 /* Makes the context current, and restores the caller's. Leaving passes `status` on. */
 INTERNAL hlo2ptx_status hlo2ptx_gpu_enter(const gpu_device *gpu);

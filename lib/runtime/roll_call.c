@@ -140,8 +140,9 @@ static hlo2ptx_status answer_and_free(roll_call *call, answer *ours)
     gpu_device *gpu = &call->gpu;
     PROPAGATE(hlo2ptx_gpu_enter(gpu));
     const hlo2ptx_status status = exchange(call, ours);
-    gpu->is_stuck = call->is_stuck =
-        status != HLO2PTX_OK && gpu->driver.query_stream(NULL) == DRIVER_NOT_READY;
+    call->is_stuck = status != HLO2PTX_OK && gpu->driver.query_stream(NULL) == DRIVER_NOT_READY;
+    if (call->is_stuck)
+        hlo2ptx_gpu_give_up(gpu);
     hlo2ptx_gpu_free(gpu, call->answers);
     return hlo2ptx_gpu_leave(gpu, status == HLO2PTX_OK ? judge(ours) : status);
 }

@@ -341,11 +341,8 @@ static bool end_communicators(team *self, gpu_device *gpu)
         return true;
     }
     const bool is_aborted = abort_splits_in_time(self);
-    gpu->is_stuck = !is_aborted || !has_ended(self, gpu, PATIENCE_SECONDS);
-    if (gpu->is_stuck)
-        hlo2ptx_log(&gpu->options, HLO2PTX_LOG_WARNING,
-                    "a collective does not end, so the instance's device memory cannot be freed: "
-                    "after a failure, abort the communicator before unloading");
+    if (!is_aborted || !has_ended(self, gpu, PATIENCE_SECONDS))
+        hlo2ptx_gpu_give_up(gpu);
     return is_aborted;
 }
 

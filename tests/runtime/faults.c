@@ -1,5 +1,5 @@
 /* Fails each driver call and each allocation of a load and two runs in turn. */
-#include "tests/runtime/fixture.h"
+#include "tests/runtime/ranks.h"
 
 /* The linker sends the runtime's allocations here. */
 void *__real_calloc(size_t count, size_t size);
@@ -150,4 +150,93 @@ TEST(a_run_allocates_nothing)
     const int made = heap.made;
     ck_assert(status == HLO2PTX_OK && made == 0 && SIMULATOR(hlo2ptx_sim_held)() == held);
     hlo2ptx_unload(instance);
+}
+
+/* Several ranks, of which the second meets the failure */
+
+static struct {
+    bool was_reached;
+    _Atomic int failures, given_up, leaked;
+} trial;
+
+/* A positive number is that of a call of the driver or of NCCL, and a negative one of an allocation
+ * on the host. After a failure, a rank does what the manual says. */
+static void load_and_run_with_failure(test_rank *self, int number)
+{
+    uint64_t (*fail_own_call)(uint64_t) = SIMULATOR(hlo2ptx_sim_fail_own_call);
+    const bool is_victim = self->number == 1;
+    fail_own_call(is_victim && number > 0 ? (uint64_t)number : 0);
+    heap.countdown = is_victim && number < 0 ? -number : 0;
+    heap.live = 0;
+    hlo2ptx_instance *instance;
+    hlo2ptx_status status = hlo2ptx_load(&mixing_program, &instance, &self->options);
+    for (int run = 0; run < 2 && status == HLO2PTX_OK; run++)
+        status = run_mixing(instance);
+    if (is_victim)
+        trial.was_reached = fail_own_call(0) == 0 && heap.countdown == 0;
+    heap.countdown = 0;
+    if (status != HLO2PTX_OK)
+        abort_communicator(self);
+    hlo2ptx_unload(instance);
+    trial.failures += status != HLO2PTX_OK;
+    trial.given_up += self->has_given_up;
+    trial.leaked += heap.live;
+}
+
+/* Only a rank that cannot answer the roll call leaves the others with work that never ends. Nothing
+ * else leaks, unless what fails is one of the two calls that free what the roll call used. */
+TEST_LOOP(each_call_of_a_rank_may_fail, 2)
+{
+    enum { CALLS_THAT_AN_ANSWER_NEEDS = 17, CALLS_THAT_FREE = 2 };
+    int failed = 0, stuck = 0, leaky = 0, number = 0;
+    do {
+        const uint64_t held = held_on_devices();
+        trial.failures = trial.given_up = 0;
+        if (_i)
+            on_non_blocking_ranks(load_and_run_with_failure, ++number);
+        else
+            on_ranks(RANKS, load_and_run_with_failure, ++number);
+        failed += trial.failures > 0;
+        stuck += trial.given_up > 0;
+        leaky += !trial.given_up && held_on_devices() != held;
+    } while (trial.was_reached);
+    ck_assert_int_le(stuck, CALLS_THAT_AN_ANSWER_NEEDS + _i);
+    ck_assert_int_le(leaky, CALLS_THAT_FREE);
+    ck_assert(trial.leaked == 0 && trial.failures == 0 && failed > 200);
+}
+
+TEST(each_allocation_of_a_rank_may_fail_and_then_all_do)
+{
+    const uint64_t held = held_on_devices();
+    int number = 0;
+    do {
+        trial.failures = 0;
+        on_ranks(RANKS, load_and_run_with_failure, --number);
+        ck_assert_int_eq(trial.failures, trial.was_reached ? RANKS : 0);
+        ck_assert(trial.leaked == 0 && held_on_devices() == held);
+    } while (trial.was_reached);
+    ck_assert_int_lt(number, -15);
+}
+
+static void unload_with_failure(test_rank *self, int number)
+{
+    uint64_t (*fail_own_call)(uint64_t) = SIMULATOR(hlo2ptx_sim_fail_own_call);
+    heap.live = 0;
+    hlo2ptx_instance *instance;
+    trial.failures += hlo2ptx_load(&mixing_program, &instance, &self->options) != HLO2PTX_OK ||
+                      run_mixing(instance) != HLO2PTX_OK;
+    fail_own_call(self->number == 1 ? (uint64_t)number : 0);
+    hlo2ptx_unload(instance);
+    if (self->number == 1)
+        trial.was_reached = fail_own_call(0) == 0;
+    trial.leaked += heap.live;
+}
+
+TEST(each_call_of_a_ranks_unload_may_fail)
+{
+    int number = 0;
+    do
+        on_ranks(RANKS, unload_with_failure, ++number);
+    while (trial.was_reached);
+    ck_assert(number > 20 && trial.failures == 0 && trial.leaked == 0);
 }

@@ -1,6 +1,7 @@
 # These tests link objects that hlo2ptx made, as an application does.
 check_PROGRAMS += tests/runtime/run
-TESTS += tests/runtime/run tests/runtime/cuda_header.sh tests/runtime/threads.sh
+TESTS += tests/runtime/run tests/runtime/cuda_header.sh tests/runtime/nccl_header.sh \
+	tests/runtime/threads.sh
 tests_runtime_run_SOURCES = $(TEST_MAIN) \
 	tests/runtime/arguments.c \
 	tests/runtime/boxes.c \
@@ -19,6 +20,7 @@ tests_runtime_run_LDFLAGS = -Wl,--wrap=calloc,--wrap=malloc,--wrap=free
 tests_runtime_run_DEPENDENCIES = $(RUNTIME_FIXTURES) libruntime.la libhlo2ptx-sim.la
 EXTRA_DIST += tests/runtime/released tests/runtime/cuda_header.sh tests/runtime/threads.sh \
 	tests/runtime/applications/cuda_header.c tests/runtime/applications/threads.c \
+	tests/runtime/nccl_header.sh tests/runtime/applications/nccl_header.c \
 	tests/runtime/branching.hlo tests/runtime/collatz.hlo tests/runtime/rotating.hlo
 
 RUNTIME_FIXTURES = tests/runtime/made/abi1.o \

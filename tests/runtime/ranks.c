@@ -24,11 +24,33 @@ typedef struct {
 
 static nccl_library nccl;
 
-void open_devices(void)
+static void open_devices(void)
 {
     setenv("HLO2PTX_SIM_DEVICES", "4", true);
-    if (!nccl.call.split)
-        ASSERT_OK(hlo2ptx_nccl_open(&nccl, simulator()));
+    if (nccl.call.split)
+        return;
+    ASSERT_OK(hlo2ptx_nccl_open(&nccl, simulator()));
+    for (int i = 1; i < RANKS; i++)
+        ck_assert_int_eq(simulator()->driver.retain_context(&(cuda_context){0}, i), 0);
+}
+
+uint64_t held_on_devices(void)
+{
+    open_devices();
+    return SIMULATOR(hlo2ptx_sim_held)();
+}
+
+void abort_communicator(test_rank *self)
+{
+    if (nccl.call.abort(self->options.communicator) != 0)
+        ck_abort_msg("rank %d cannot abort", self->number);
+    self->options.communicator = NULL;
+}
+
+static void listen(void *rank, hlo2ptx_log_level level, const char *message)
+{
+    if (level == HLO2PTX_LOG_WARNING && strstr(message, "is not freed"))
+        ((test_rank *)rank)->has_given_up = true;
 }
 
 /* It is left in progress. */
@@ -52,7 +74,7 @@ static void *run_rank(void *argument)
     if (self->id)
         join_without_blocking(&self->rank, self->id);
     self->function(&self->rank, self->argument);
-    ck_assert_int_eq(nccl.call.abort(self->rank.options.communicator), 0);
+    abort_communicator(&self->rank);
     return NULL;
 }
 
@@ -61,7 +83,9 @@ static void run_threads(int count, rank_thread each, const nccl_communicator *co
     rank_thread threads[RANKS];
     for (int i = 0; i < count; i++) {
         threads[i] = each;
-        threads[i].rank = (test_rank){i, simulated(), &nccl.call};
+        threads[i].rank = (test_rank){.number = i, .options = simulated()};
+        threads[i].rank.options.log = listen;
+        threads[i].rank.options.user = &threads[i].rank;
         threads[i].rank.options.device = i;
         threads[i].rank.options.communicator = communicators[i];
         ck_assert_int_eq(pthread_create(&threads[i].thread, NULL, run_rank, &threads[i]), 0);

@@ -10,17 +10,18 @@ enum { RANKS = 4 };
 typedef struct {
     int number;
     hlo2ptx_options options; /* with its device and its communicator */
-    const nccl_functions *nccl;
+    bool has_given_up;       /* the log has heard that memory was not freed */
 } test_rank;
 
-/* Starts the simulator with enough devices. The functions below do that by themselves. */
-void open_devices(void);
+/* What the simulator holds, once every device's context is retained, so that none hides a leak. */
+uint64_t held_on_devices(void);
 
-/* Runs the function on each rank. As an application would, a rank then ends its communicator,
- * unless it has put NULL in its place. */
+/* Runs the function on each rank. A rank then aborts its communicator, if it has not yet. */
 typedef void rank_function(test_rank *self, int argument);
 void on_ranks(int count, rank_function *function, int argument);
 void on_non_blocking_ranks(rank_function *function, int argument);
+
+void abort_communicator(test_rank *self);
 
 /* A program that is written out as tables, to have every kind of transfer and of command, and
  * groups in odd orders. Rank r's x is 10 * r + {0, 1, 2, 3}. */

@@ -6,11 +6,13 @@ tests_sim_run_SOURCES = $(TEST_MAIN) \
 	tests/sim/copies.c \
 	tests/sim/counters.c \
 	tests/sim/device.c tests/sim/device.h \
+	tests/sim/devices.c \
 	tests/sim/driver.c \
 	tests/sim/graphs.c \
 	tests/sim/instructions.c \
 	tests/sim/matrices.c \
 	tests/sim/memory_faults.c \
+	tests/sim/nccl.c \
 	tests/sim/reader.c \
 	tests/sim/streams.c
 tests_sim_run_LDADD = libhlo2ptx-sim.la $(CHECK_LIBS) -lm
