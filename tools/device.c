@@ -1,14 +1,19 @@
 #include "tools/device.h"
 
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 enum { H100_CAPABILITY = 90 };
 
-void suit_simulator_to(device_list architectures)
+void suit_simulator_to(device_list architectures, int64_t rank_count)
 {
+    char count[24];
+    snprintf(count, sizeof count, "%lld", (long long)rank_count);
+    if (rank_count > 1)
+        setenv("HLO2PTX_SIM_DEVICES", count, false);
     FOR_EACH (device, &architectures)
         if ((*device)->capability <= H100_CAPABILITY)
             return;
@@ -42,7 +47,7 @@ static hlo2ptx_status open_with(run_device *self, const char *driver)
 
 /* A GPU that is there but does not work is an error, and no reason to simulate. */
 bool device_open(run_device *self, arena *memory, const char *choice, device_list architectures,
-                 diagnostic *error)
+                 int64_t rank_count, diagnostic *error)
 {
     *self = (run_device){0};
     const char *wish = choice ? choice : getenv("HLO2PTX_DEVICE");
@@ -51,11 +56,20 @@ bool device_open(run_device *self, arena *memory, const char *choice, device_lis
     if (!may_simulate && strcmp(wish, "gpu") != 0)
         return diagnose(error, NOWHERE, "HLO2PTX_DEVICE is '%s', and must be 'gpu' or 'sim'", wish);
 
-    suit_simulator_to(architectures);
+    suit_simulator_to(architectures, rank_count);
     hlo2ptx_status status = must_simulate ? HLO2PTX_NO_DEVICE : open_with(self, SYSTEM_DRIVER);
     if (may_simulate && (status == HLO2PTX_NO_DRIVER || status == HLO2PTX_NO_DEVICE))
         status = open_with(self, find_simulator(memory));
-    return status == HLO2PTX_OK || diagnose(error, NOWHERE, "%s", hlo2ptx_last_error());
+    if (status != HLO2PTX_OK)
+        return diagnose(error, NOWHERE, "%s", hlo2ptx_last_error());
+    return self->gpu.device_count >= rank_count ||
+           diagnose(error, NOWHERE,
+                    "the program needs %lld GPUs, one for each rank, and there %s %d: %s",
+                    (long long)rank_count, self->gpu.device_count == 1 ? "is" : "are",
+                    self->gpu.device_count,
+                    device_is_simulated(self)
+                        ? "unset HLO2PTX_SIM_DEVICES"
+                        : "export it for a smaller mesh, or try it with --device sim");
 }
 
 void device_close(run_device *self)

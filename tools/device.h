@@ -11,7 +11,7 @@ typedef struct {
 
 /* `choice` is "gpu", "sim", or NULL for a GPU if there is one. Close it even if this fails. */
 bool device_open(run_device *self, arena *memory, const char *choice, device_list architectures,
-                 diagnostic *error);
+                 int64_t rank_count, diagnostic *error);
 void device_close(run_device *self);
 
 static inline bool device_is_simulated(const run_device *self)
@@ -20,5 +20,6 @@ static inline bool device_is_simulated(const run_device *self)
 }
 
 /* The simulator stands for an H100 unless HLO2PTX_SIM_ARCH says otherwise. If an H100 could run
- * none of these architectures, this sets that variable to the first. */
-void suit_simulator_to(device_list architectures);
+ * none of these architectures, this sets that variable to the first. Likewise it sets
+ * HLO2PTX_SIM_DEVICES to the number of ranks. */
+void suit_simulator_to(device_list architectures, int64_t rank_count);

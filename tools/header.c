@@ -1,6 +1,7 @@
 #include "tools/header.h"
 
 #include "base/map.h"
+#include "plan/overlap.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -151,23 +152,11 @@ static void print_runs(const host_entry *entry, text *out)
                 name, name);
 }
 
-static bool communicates(const plan_steps *steps)
-{
-    FOR_EACH (step, steps) {
-        if ((*step)->kind == STEP_COLLECTIVE)
-            return true;
-        FOR_EACH (body, &(*step)->bodies)
-            if (communicates(body))
-                return true;
-    }
-    return false;
-}
-
 static void print_ranks(const host_program *program, text *out)
 {
     bool needs_nccl = false;
     FOR_EACH (entry, &program->entries)
-        needs_nccl |= communicates(&entry->variants.items[0].program->steps);
+        needs_nccl |= plan_communicates(&entry->variants.items[0].program->steps);
     text_format(out, "/* Each rank has a GPU of its own. %s */\n#define %s_RANKS %lld\n\n",
                 needs_nccl
                     ? "All load the program at once, each with its ncclComm_t as\n * the "

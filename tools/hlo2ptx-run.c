@@ -145,10 +145,13 @@ static bool check_memory(const job *self, const host_program *program, bool is_s
         if (array->alias < i || self->line->separate_aliases)
             on_device += (double)array->bytes;
         if (i >= self->interface.parameter_count)
-            largest_result = fmax(largest_result, (double)hlo_shape_bytes(array->shape));
+            largest_result =
+                fmax(largest_result,
+                     (double)hlo_shape_bytes(signature_whole_shape(self->memory, array)));
     }
-    return require_memory(largest_result + (is_simulated ? on_device : 0), "the program's arrays",
-                          self->error);
+    return require_memory(largest_result +
+                              (is_simulated ? on_device * (double)program->rank_count : 0),
+                          "the program's arrays", self->error);
 }
 
 static bool run_once(job *self, const resident *loaded)
@@ -210,14 +213,14 @@ static bool run_compiled(job *self, const compilation *compiled, const run_devic
     progress_clear();
     if (succeeded && (!self->line->device || self->line->architectures.count != 1))
         fprintf(stderr, "hlo2ptx-run: running %s code on %s, %s\n",
-                hlo2ptx_architecture(loaded.instance),
+                loaded.variant->program->device->architecture,
                 device_is_simulated(device) ? "the simulator" : "the GPU", device->gpu.name);
     succeeded = succeeded && run_once(self, &loaded) && measure(self, &loaded, device);
     resident_close(&loaded);
     return succeeded;
 }
 
-static bool run_on_device(job *self, const run_device *device)
+static bool run_on_device(job *self, compilation *program, const run_device *device)
 {
     if (self->line->benchmark_runs && !can_be_timed(device))
         return diagnose(self->error, NOWHERE,
@@ -229,13 +232,8 @@ static bool run_on_device(job *self, const run_device *device)
                         device->gpu.name, device->gpu.capability, device_models[0].architecture);
     if (self->line->architectures.count == 0)
         self->options.architectures.items[0] = best;
-    self->options.external_weights = true; /* they are in this process already */
-    compilation compiled;
-    const bool succeeded =
-        compile(self->memory, &self->source, &self->options, &compiled, self->error) &&
-        run_compiled(self, &compiled, device);
-    compilation_release(&compiled);
-    return succeeded;
+    return compile_program(self->memory, &self->source, &self->options, program, self->error) &&
+           run_compiled(self, program, device);
 }
 
 static bool run(arena *memory, const command_line *line, diagnostic *error)
@@ -248,9 +246,14 @@ static bool run(arena *memory, const command_line *line, diagnostic *error)
         return list_parameters(memory, &self.source, &self.options, error);
     if (uses_reference(line))
         return run_on_reference(&self);
-    run_device device;
-    const bool succeeded = device_open(&device, memory, line->device, line->architectures, error) &&
-                           run_on_device(&self, &device);
+    self.options.external_weights = true; /* they are in this process already */
+    compilation program;
+    run_device device = {0};
+    const bool succeeded = read_program(memory, &self.source, &self.options, &program, error) &&
+                           device_open(&device, memory, line->device, line->architectures,
+                                       program.program.rank_count, error) &&
+                           run_on_device(&self, &program, &device);
+    compilation_release(&program);
     device_close(&device);
     return succeeded;
 }

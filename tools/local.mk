@@ -15,6 +15,7 @@ libtools_a_SOURCES = \
 	tools/npy.c tools/npy.h \
 	tools/options.c tools/options.h \
 	tools/progress.c tools/progress.h \
+	tools/rank_threads.c tools/rank_threads.h \
 	tools/reference.c tools/reference.h \
 	tools/resident.c tools/resident.h \
 	tools/safetensors.c tools/safetensors.h \

@@ -19,6 +19,7 @@ typedef struct {
 /* While one is open, the device's context is current. */
 typedef struct {
     const resident *run;
+    const resident_rank *rank;
     const gpu_device *gpu;
     lap laps[LAPS_IN_FLIGHT];
     int lap_count;
@@ -56,9 +57,9 @@ static hlo2ptx_status end_lap(stopwatch *watch)
                     watch->laps[watch->lap_count++].end, NULL);
 }
 
-static hlo2ptx_status open_stopwatch(stopwatch *watch, const resident *run)
+static hlo2ptx_status open_stopwatch(stopwatch *watch, const resident *run, int rank)
 {
-    *watch = (stopwatch){.run = run, .gpu = &run->instance->gpu};
+    *watch = (stopwatch){run, &run->ranks[rank], &run->ranks[rank].instance->gpu};
     return hlo2ptx_gpu_enter(watch->gpu);
 }
 
@@ -76,29 +77,42 @@ static hlo2ptx_status close_stopwatch(stopwatch *watch, hlo2ptx_status status)
     return hlo2ptx_gpu_leave(watch->gpu, status);
 }
 
-static hlo2ptx_status submit_runs(const resident *self, int runs)
+static hlo2ptx_status submit_runs(const stopwatch *watch, int runs)
 {
     for (int i = 0; i < runs; i++)
-        PROPAGATE(self->run(self->instance, self->arrays, NULL));
+        PROPAGATE(watch->run->run(watch->rank->instance, watch->rank->arrays, NULL));
     return HLO2PTX_OK;
 }
 
 static hlo2ptx_status time_runs(stopwatch *watch, int runs, double *seconds)
 {
-    PROPAGATE(submit_runs(watch->run, WARM_UP_RUNS));
+    PROPAGATE(submit_runs(watch, WARM_UP_RUNS));
     PROPAGATE(hlo2ptx_gpu_wait(watch->gpu, NULL));
     PROPAGATE(start_lap(watch, seconds));
-    PROPAGATE(submit_runs(watch->run, runs));
+    PROPAGATE(submit_runs(watch, runs));
     return end_lap(watch);
+}
+
+typedef struct {
+    const resident *run;
+    int runs;
+    double seconds; /* of the first rank */
+} trial;
+
+static hlo2ptx_status time_rank(void *context, int rank)
+{
+    trial *self = context;
+    stopwatch watch;
+    double unused = 0;
+    PROPAGATE(open_stopwatch(&watch, self->run, rank));
+    return close_stopwatch(&watch, time_runs(&watch, self->runs, rank ? &unused : &self->seconds));
 }
 
 bool benchmark(const resident *self, int runs, double *seconds_per_run)
 {
-    stopwatch watch;
-    double seconds = 0;
-    TRY(resident_check(self, open_stopwatch(&watch, self)));
-    TRY(resident_check(self, close_stopwatch(&watch, time_runs(&watch, runs, &seconds))));
-    *seconds_per_run = seconds / runs;
+    trial timed = {self, runs};
+    TRY(resident_each_rank(self, time_rank, &timed));
+    *seconds_per_run = timed.seconds / runs;
     return true;
 }
 
@@ -119,6 +133,7 @@ typedef struct {
 } kernel_time;
 
 typedef struct {
+    const resident *run;
     stopwatch watch;
     kernel_time *rows; /* for each kernel, and a last one for copies */
 } profiler;
@@ -126,7 +141,7 @@ typedef struct {
 static hlo2ptx_status time_command(void *context, const hlo2ptx_command *work)
 {
     profiler *self = context;
-    hlo2ptx_runner *runner = self->watch.run->runner;
+    hlo2ptx_runner *runner = self->watch.rank->instance->runners;
     const hlo2ptx_variant *variant = runner->variant;
     if (work->kind != HLO2PTX_LAUNCH && work->kind != HLO2PTX_COPY)
         return hlo2ptx_issue(runner, work);
@@ -165,21 +180,30 @@ static void print_times(kernel_time *rows, int count, text *out)
     }
 }
 
+/* The other ranks only keep the first one company. */
+static hlo2ptx_status profile_rank(void *context, int rank)
+{
+    profiler *self = context;
+    stopwatch own, *watch = rank ? &own : &self->watch;
+    PROPAGATE(open_stopwatch(watch, self->run, rank));
+    hlo2ptx_runner *runner = watch->rank->instance->runners;
+    runner->intercept = rank ? NULL : time_command;
+    runner->intercept_context = self;
+    const hlo2ptx_status status = close_stopwatch(watch, submit_runs(watch, 1));
+    runner->intercept = NULL;
+    runner->intercept_context = NULL;
+    return status;
+}
+
 bool profile_times(const resident *self, text *out)
 {
     const plan *program = self->variant->program;
     const int count = program->kernels.count + 1;
-    profiler watcher = {.rows = NEW_ARRAY(out->memory, kernel_time, count)};
+    profiler watcher = {self, .rows = NEW_ARRAY(out->memory, kernel_time, count)};
     for (int i = 0; i < count; i++)
         watcher.rows[i] = (kernel_time){i < count - 1 ? program->kernels.items[i] : NULL, i};
 
-    TRY(resident_check(self, open_stopwatch(&watcher.watch, self)));
-    self->runner->intercept = time_command;
-    self->runner->intercept_context = &watcher;
-    const hlo2ptx_status status = close_stopwatch(&watcher.watch, submit_runs(self, 1));
-    self->runner->intercept = NULL;
-    self->runner->intercept_context = NULL;
-    TRY(resident_check(self, status));
+    TRY(resident_each_rank(self, profile_rank, &watcher));
     print_times(watcher.rows, count, out);
     return true;
 }

@@ -1,5 +1,6 @@
 /* --benchmark and --profile. Times come from CUDA events, with the arrays on the device. Each of
- * these runs the program again, so arrays that it updates in place change. */
+ * these runs the program again, so arrays that it updates in place change. Of several ranks, the
+ * first is measured. */
 #pragma once
 
 #include "tools/resident.h"

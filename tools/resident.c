@@ -1,6 +1,8 @@
 #include "tools/resident.h"
 
 #include "base/activity.h"
+#include "plan/overlap.h"
+#include "tools/boxes.h"
 #include "tools/progress.h"
 
 #include <dlfcn.h>
@@ -15,11 +17,16 @@ static const object_import runtime_functions[] = {
 
 /* One of the simulator's own functions, or NULL on a GPU. */
 #define SIMULATOR_FUNCTION(self, function) \
-    ((__typeof__(&(function)))dlsym((self)->instance->gpu.library, #function))
+    ((__typeof__(&(function)))dlsym((self)->ranks->instance->gpu.library, #function))
 
-bool resident_check(const resident *self, hlo2ptx_status status)
+static bool check(const resident *self, hlo2ptx_status status)
 {
     return status == HLO2PTX_OK || diagnose(self->error, NOWHERE, "%s", hlo2ptx_last_error());
+}
+
+bool resident_each_rank(const resident *self, rank_job *job, void *context)
+{
+    return on_each_rank(self->rank_count, job, context, self->is_stuck, self->error);
 }
 
 static void *entry_point(const resident *self, arena *memory, const char *verb)
@@ -28,61 +35,102 @@ static void *entry_point(const resident *self, arena *memory, const char *verb)
                          self->error);
 }
 
-static bool load_program(resident *self, arena *memory, byte_span object,
-                         const resident_options *wishes)
+static bool link_object(resident *self, arena *memory, byte_span object)
 {
     self->object = object_load(object, runtime_functions, COUNT_OF(runtime_functions), self->error);
     TRY(self->object);
-    hlo2ptx_status (*load)(hlo2ptx_instance **, const hlo2ptx_options *);
-    load = (__typeof__(load))entry_point(self, memory, "load");
+    self->load = (__typeof__(self->load))entry_point(self, memory, "load");
     self->run = (__typeof__(self->run))entry_point(self, memory, "run");
-    TRY(load && self->run);
+    return self->load && self->run;
+}
 
+static hlo2ptx_status connect_ranks(resident *self, arena *memory)
+{
+    if (!plan_communicates(&self->entry->variants.items[0].program->steps))
+        return HLO2PTX_OK;
+    PROPAGATE(
+        hlo2ptx_gpu_open(&self->first_gpu, &(hlo2ptx_options){.driver = self->options.driver}));
+    PROPAGATE(hlo2ptx_nccl_open(&self->nccl, &self->first_gpu));
+    nccl_communicator *made = NEW_ARRAY(memory, nccl_communicator, self->rank_count);
+    PROPAGATE(
+        NCCL_CALL(&self->nccl, "connect the devices", create_all, made, self->rank_count, NULL));
+    self->communicators = made;
+    return HLO2PTX_OK;
+}
+
+static hlo2ptx_status load_rank(void *context, int rank)
+{
+    const resident *self = context;
+    resident_rank *own = &self->ranks[rank];
     hlo2ptx_options options = HLO2PTX_DEFAULT_OPTIONS;
-    options.driver = wishes->driver;
-    options.weights = wishes->weights.bytes;
-    options.weights_bytes = wishes->weights.size;
-    TRY(resident_check(self, load(&self->instance, &options)));
-    self->runner = self->instance->runners;
-    FOR_EACH (variant, &self->entry->variants)
-        if (strcmp(variant->program->device->architecture, hlo2ptx_architecture(self->instance)) ==
-            0)
-            self->variant = variant;
-    return true;
+    options.driver = self->options.driver;
+    options.weights = self->options.weights.bytes;
+    options.weights_bytes = self->options.weights.size;
+    options.device = options.rank = rank;
+    options.rank_count = self->rank_count;
+    options.communicator = self->communicators ? self->communicators[rank] : NULL;
+    PROPAGATE(self->load(&own->instance, &options));
+
+    const signature *interface = &self->entry->interface;
+    for (int i = 0; i < interface->arrays.count; i++) {
+        const signature_array *array = &interface->arrays.items[i];
+        if (is_aliased_result(own->instance->runners->entry, i) && !self->options.separate_aliases)
+            own->arrays[i] = own->arrays[array->alias];
+        else
+            PROPAGATE(hlo2ptx_allocate(own->instance, &own->arrays[i], (size_t)array->bytes));
+    }
+    return HLO2PTX_OK;
 }
 
 bool resident_open(resident *self, arena *memory, const host_program *program, byte_span object,
                    resident_options options, diagnostic *error)
 {
-    const signature *interface = &program->entries.items[0].interface;
-    *self = (resident){.entry = program->entries.items,
-                       .error = error,
-                       .arrays = NEW_ARRAY(memory, void *, interface->arrays.count)};
-    TRY(load_program(self, memory, object, &options));
-    for (int i = 0; i < interface->arrays.count; i++) {
-        const signature_array *array = &interface->arrays.items[i];
-        if (is_aliased_result(self->runner->entry, i) && !options.separate_aliases)
-            self->arrays[i] = self->arrays[array->alias];
-        else
-            TRY(resident_check(
-                self, hlo2ptx_allocate(self->instance, &self->arrays[i], (size_t)array->bytes)));
-    }
+    *self = (resident){program->entries.items,
+                       options,
+                       error,
+                       .rank_count = (int)program->rank_count,
+                       .ranks = NEW_ARRAY(memory, resident_rank, program->rank_count),
+                       .is_stuck = NEW(memory, bool)};
+    for (int i = 0; i < self->rank_count; i++)
+        self->ranks[i].arrays = NEW_ARRAY(memory, void *, self->entry->interface.arrays.count);
+    TRY(link_object(self, memory, object) && check(self, connect_ranks(self, memory)) &&
+        resident_each_rank(self, load_rank, self));
+    const char *chosen = hlo2ptx_architecture(self->ranks->instance);
+    FOR_EACH (variant, &self->entry->variants)
+        if (strcmp(variant->program->device->architecture, chosen) == 0)
+            self->variant = variant;
     return true;
 }
 
 /* Is this a parameter whose memory a result takes? */
-static bool is_updated_in_place(const resident *self, int position)
+static bool is_updated_in_place(const resident *self, int rank, int position)
 {
     const int alias = self->entry->interface.arrays.items[position].alias;
-    return alias > position && self->arrays[alias] == self->arrays[position];
+    void *const *arrays = self->ranks[rank].arrays;
+    return alias > position && arrays[alias] == arrays[position];
+}
+
+static hlo2ptx_status unload_rank(void *context, int rank)
+{
+    const resident *self = context;
+    const resident_rank *own = &self->ranks[rank];
+    for (int i = 0; own->instance && i < self->entry->interface.arrays.count; i++)
+        if (!is_updated_in_place(self, rank, i))
+            hlo2ptx_free(own->instance, own->arrays[i]);
+    hlo2ptx_unload(own->instance);
+    if (self->communicators)
+        (self->error->failed ? self->nccl.call.abort
+                             : self->nccl.call.destroy)(self->communicators[rank]);
+    return HLO2PTX_OK;
 }
 
 void resident_close(resident *self)
 {
-    for (int i = 0; self->instance && i < self->entry->interface.arrays.count; i++)
-        if (!is_updated_in_place(self, i))
-            hlo2ptx_free(self->instance, self->arrays[i]);
-    hlo2ptx_unload(self->instance);
+    if (*self->is_stuck)
+        return;
+    resident_each_rank(self, unload_rank, self);
+    hlo2ptx_nccl_close(&self->nccl);
+    hlo2ptx_gpu_close(&self->first_gpu);
     object_unload(self->object);
     *self = (resident){0};
 }
@@ -99,62 +147,117 @@ static bool lacks_memory(const resident *self, const signature_array *array)
                     (long long)array->bytes, array->field);
 }
 
-/* Moves an array between the host and the device, packing or unpacking it if need be. */
-static bool transfer(const resident *self, arena *scratch, int position, void *host, bool to_device)
+/* Moves a rank's array between the host and the device, packing or unpacking it if need be. */
+static bool transfer(const resident *self, arena *scratch, int rank, int position, void *host,
+                     bool to_device)
 {
     const signature_array *array = &self->entry->interface.arrays.items[position];
     const size_t bytes = (size_t)array->bytes;
+    if (bytes == 0)
+        return true;
     hlo_literal literal = {.shape = array->shape, .data = host};
     void *packed = needs_packing(array->shape) ? arena_try_allocate(scratch, bytes, 1) : host;
     if (!packed)
         return lacks_memory(self, array);
-    void *device = self->arrays[position];
+    hlo2ptx_instance *instance = self->ranks[rank].instance;
+    void *device = self->ranks[rank].arrays[position];
     if (to_device) {
         if (packed != host)
             hlo_literal_pack(&literal, packed);
-        return resident_check(self, hlo2ptx_copy_to_device(self->instance, device, packed, bytes));
+        return check(self, hlo2ptx_copy_to_device(instance, device, packed, bytes));
     }
-    TRY(resident_check(self, hlo2ptx_copy_to_host(self->instance, packed, device, bytes)));
+    TRY(check(self, hlo2ptx_copy_to_host(instance, packed, device, bytes)));
     if (packed != host)
         hlo_literal_unpack(&literal, packed);
     return true;
 }
 
-static bool transfer_array(const resident *self, int position, void *host, bool to_device)
+typedef bool box_action(const resident *self, arena *scratch, int rank, int position,
+                        const hlo_literal *whole);
+
+static bool for_each_box(const resident *self, int position, const hlo_literal *whole,
+                         box_action *act)
 {
-    if (self->entry->interface.arrays.items[position].bytes == 0)
-        return true;
-    arena *scratch = arena_create();
-    const bool succeeded = transfer(self, scratch, position, host, to_device);
-    arena_destroy(scratch);
+    bool succeeded = true;
+    for (int rank = 0; rank < self->rank_count && succeeded; rank++) {
+        arena *scratch = arena_create();
+        succeeded = act(self, scratch, rank, position, whole);
+        arena_destroy(scratch);
+    }
     return succeeded;
+}
+
+static bool write_box(const resident *self, arena *scratch, int rank, int position,
+                      const hlo_literal *whole)
+{
+    const signature_array *array = &self->entry->interface.arrays.items[position];
+    const hlo_literal *box = box_of(scratch, whole, array->shape, array->boxes, rank);
+    return box ? transfer(self, scratch, rank, position, box->data, true)
+               : lacks_memory(self, array);
+}
+
+static const hlo_literal *fetch_box(const resident *self, arena *scratch, int rank, int position)
+{
+    const signature_array *array = &self->entry->interface.arrays.items[position];
+    const hlo_literal *box = hlo_literal_create(scratch, array->shape);
+    if (!box)
+        lacks_memory(self, array);
+    return box && transfer(self, scratch, rank, position, box->data, false) ? box : NULL;
+}
+
+static bool read_box(const resident *self, arena *scratch, int rank, int position,
+                     const hlo_literal *whole)
+{
+    const hlo_boxes boxes = self->entry->interface.arrays.items[position].boxes;
+    if (!is_first_holder(boxes, rank))
+        return true;
+    if (boxes.starts.count == 0)
+        return transfer(self, scratch, rank, position, whole->data, false);
+    const hlo_literal *box = fetch_box(self, scratch, rank, position);
+    TRY(box);
+    put_box((hlo_literal *)whole, box, boxes, rank);
+    return true;
+}
+
+static bool check_box(const resident *self, arena *scratch, int rank, int position,
+                      const hlo_literal *whole)
+{
+    const signature_array *array = &self->entry->interface.arrays.items[position];
+    if (is_updated_in_place(self, rank, position))
+        return true;
+    const hlo_literal *written = box_of(scratch, whole, array->shape, array->boxes, rank);
+    const hlo_literal *now = fetch_box(self, scratch, rank, position);
+    TRY(now && (written || lacks_memory(self, array)));
+    return hlo_literal_equal(now, written) ||
+           diagnose_internal(self->error, NOWHERE, "the program wrote to its parameter %s",
+                             array->field);
 }
 
 bool resident_write(const resident *self, int position, const hlo_literal *array)
 {
-    return transfer_array(self, position, array->data, true);
+    return for_each_box(self, position, array, write_box);
 }
 
 const hlo_literal *resident_read(const resident *self, arena *memory, int position)
 {
     const signature_array *array = &self->entry->interface.arrays.items[position];
-    const hlo_literal *literal = hlo_literal_create(memory, array->shape);
-    if (!literal)
+    const hlo_literal *whole = hlo_literal_create(memory, signature_whole_shape(memory, array));
+    if (!whole)
         lacks_memory(self, array);
-    return literal && transfer_array(self, position, literal->data, false) ? literal : NULL;
+    return whole && for_each_box(self, position, whole, read_box) ? whole : NULL;
 }
 
 bool resident_check_unchanged(const resident *self, int position, const hlo_literal *written)
 {
-    if (is_updated_in_place(self, position))
-        return true;
-    arena *scratch = arena_create();
-    const hlo_literal *now = resident_read(self, scratch, position);
-    const bool is_unchanged = now && hlo_literal_equal(now, written);
-    arena_destroy(scratch);
-    return is_unchanged ||
-           diagnose_internal(self->error, NOWHERE, "the program wrote to its parameter %s",
-                             self->entry->interface.arrays.items[position].field);
+    return for_each_box(self, position, written, check_box);
+}
+
+static hlo2ptx_status run_rank(void *context, int rank)
+{
+    const resident *self = context;
+    const resident_rank *own = &self->ranks[rank];
+    PROPAGATE(self->run(own->instance, own->arrays, NULL));
+    return hlo2ptx_synchronize(own->instance, NULL);
 }
 
 bool resident_run(const resident *self)
@@ -164,12 +267,11 @@ bool resident_run(const resident *self)
         reset_counters();
     arena *scratch = arena_create();
     const report planned = report_from_plan(scratch, self->variant->program);
-    progress_say("running on %s", hlo2ptx_device_name(self->instance));
+    progress_say("running on %s", hlo2ptx_device_name(self->ranks->instance));
     progress_count_launches(SIMULATOR_FUNCTION(self, hlo2ptx_sim_launches),
                             report_launches(&planned));
     arena_destroy(scratch);
-    return resident_check(self, self->run(self->instance, self->arrays, NULL)) &&
-           resident_check(self, hlo2ptx_synchronize(self->instance, NULL));
+    return resident_each_rank(self, run_rank, (void *)self);
 }
 
 report resident_report(const resident *self, arena *memory)

@@ -1,9 +1,11 @@
 /* A compiled program at work in this process. Its object is linked in and called as an
- * application would call it, so what runs is what ships. */
+ * application would call it, so what runs is what ships. Rank r is on device r. */
 #pragma once
 
 #include "plan/report.h"
 #include "runtime/instance.h"
+#include "runtime/nccl.h"
+#include "tools/rank_threads.h"
 #include "llvm/host/loader.h"
 
 typedef struct {
@@ -13,14 +15,27 @@ typedef struct {
 } resident_options;
 
 typedef struct {
+    hlo2ptx_instance *instance;
+    void **arrays; /* on the device, for each array of the signature */
+} resident_rank;
+
+typedef struct {
     const host_entry *entry;
+    resident_options options;
     diagnostic *error;
     loaded_object *object;
+    hlo2ptx_status (*load)(hlo2ptx_instance **, const hlo2ptx_options *);
     hlo2ptx_status (*run)(hlo2ptx_instance *, void *const *arrays, void *stream);
-    hlo2ptx_instance *instance;
-    hlo2ptx_runner *runner;
     const host_variant *variant; /* the one that the runtime chose */
-    void **arrays;               /* on the device, for each array of the signature */
+
+    int rank_count;
+    resident_rank *ranks;
+    bool *is_stuck; /* see `on_each_rank` */
+
+    /* Only for a program with collectives. */
+    gpu_device first_gpu;
+    nccl_library nccl;
+    nccl_communicator *communicators;
 } resident;
 
 /* Loads a program of one entry, and allocates its arrays. Close it even if this fails. */
@@ -28,10 +43,9 @@ bool resident_open(resident *self, arena *memory, const host_program *program, b
                    resident_options options, diagnostic *error);
 void resident_close(resident *self);
 
-/* Turns the runtime's failure into a diagnostic. */
-bool resident_check(const resident *self, hlo2ptx_status status);
+bool resident_each_rank(const resident *self, rank_job *job, void *context);
 
-/* An array by its position in the signature. Reading gives NULL on error. */
+/* A whole array by its position in the signature. Reading gives NULL on error. */
 bool resident_write(const resident *self, int position, const hlo_literal *array);
 const hlo_literal *resident_read(const resident *self, arena *memory, int position);
 
@@ -41,5 +55,5 @@ bool resident_check_unchanged(const resident *self, int position, const hlo_lite
 /* Runs once and waits. */
 bool resident_run(const resident *self);
 
-/* The last run as the simulator counted it, or on a GPU as the plan has it. */
+/* The first rank's last run as the simulator counted it, or on a GPU as the plan has it. */
 report resident_report(const resident *self, arena *memory);

@@ -30,7 +30,7 @@ pass_function merge_fusions;
 pass_function fuse_outputs;
 
 /* Does a consumer depend on its producer by way of a third, so that the two cannot be joined? */
-bool joining_makes_cycle(arena *memory, hlo_instruction *producer, const hlo_instruction *consumer);
+bool joining_makes_cycle(hlo_instruction *producer, const hlo_instruction *consumer);
 
 /* Instruction fusion on one computation, in the order of any queue. True if it fused anything. */
 bool fuse_from_queue(fusion_judge *judge, fusion_queue *queue);

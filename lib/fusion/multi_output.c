@@ -74,11 +74,13 @@ static bool has_detour(joiner *joining, hlo_instruction *from, const hlo_instruc
     return false;
 }
 
-bool joining_makes_cycle(arena *memory, hlo_instruction *producer, const hlo_instruction *consumer)
+bool joining_makes_cycle(hlo_instruction *producer, const hlo_instruction *consumer)
 {
-    joiner joining = {.judge.memory = memory};
+    joiner joining = {.judge.memory = arena_create()};
     node_of(&joining, consumer)->level = 1; /* above all others, so that the search has no limit */
-    return has_detour(&joining, producer, consumer);
+    const bool found = has_detour(&joining, producer, consumer);
+    arena_destroy(joining.judge.memory);
+    return found;
 }
 
 typedef struct {

@@ -70,7 +70,7 @@ static void explain_boundary(explainer *explaining, hlo_instruction *producer,
     const char *alone = judge_into_consumers(&explaining->judge, producer).refusal;
     if (alone && consumers_of(explaining->scratch, producer).count > 1)
         alone = judge_merger(&explaining->judge, producer).refusal;
-    const char *together = joining_makes_cycle(explaining->scratch, producer, consumer)
+    const char *together = joining_makes_cycle(producer, consumer)
                                ? "another kernel must come between them"
                                : judge_together(&explaining->judge, producer, consumer).refusal;
     static const char too_late[] = "it became possible only after that pass";

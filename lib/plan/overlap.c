@@ -329,10 +329,18 @@ static node *choose_early(const scheduler *self)
     return NULL;
 }
 
-static bool have_same_groups(const node *a, const node *b)
+/* Sends and receives all go through the communicator of every rank. */
+static bool is_point_to_point(const hlo_instruction *collective)
 {
-    return hlo_groups_equal(a->step->collectives.items[0]->attributes->replica_groups,
-                            b->step->collectives.items[0]->attributes->replica_groups);
+    return collective->opcode == HLO_COLLECTIVE_PERMUTE || collective->opcode == HLO_ALL_TO_ALL;
+}
+
+static bool share_communicator(const node *a, const node *b)
+{
+    const hlo_instruction *x = a->step->collectives.items[0], *y = b->step->collectives.items[0];
+    return is_point_to_point(x) || is_point_to_point(y)
+               ? is_point_to_point(x) && is_point_to_point(y)
+               : hlo_groups_equal(x->attributes->replica_groups, y->attributes->replica_groups);
 }
 
 /* The first small collective that is ready, with the others that can go with it. */
@@ -351,7 +359,7 @@ static combination combine(scheduler *self, nodes storage)
         FOR_EACH (earlier, &each->before)
             each->follows_small |= !(*earlier)->is_done && (*earlier)->follows_small;
         if (!is_small(each) || each->follows_small ||
-            (found.members.count && !have_same_groups(each, found.members.items[0])))
+            (found.members.count && !share_communicator(each, found.members.items[0])))
             continue;
         if (view.passed && !can_run_at_once(self, each)) {
             found.may_grow |= found.members.count > 0;
@@ -394,10 +402,7 @@ static void schedule(scheduler *self)
 
 static void arrange_run(arena *memory, const device_model *device, plan_steps run, plan_steps *out)
 {
-    bool communicates = false;
-    FOR_EACH (step, &run)
-        communicates |= (*step)->kind == STEP_COLLECTIVE;
-    if (!communicates) {
+    if (!plan_communicates(&run)) {
         FOR_EACH (step, &run)
             PUSH(memory, out, *step);
         return;
@@ -431,4 +436,16 @@ void overlap_collectives(arena *memory, plan *program)
 {
     if (program->rank_count > 1)
         arrange(memory, program->device, &program->steps);
+}
+
+bool plan_communicates(const plan_steps *steps)
+{
+    FOR_EACH (step, steps) {
+        if ((*step)->kind == STEP_COLLECTIVE)
+            return true;
+        FOR_EACH (body, &(*step)->bodies)
+            if (plan_communicates(body))
+                return true;
+    }
+    return false;
 }

@@ -6,3 +6,6 @@
 
 /* Comes before the workspace is packed, and may raise its peak by a small part. */
 void overlap_collectives(arena *memory, plan *program);
+
+/* Is there a collective among the steps, or in their bodies? */
+bool plan_communicates(const plan_steps *steps);

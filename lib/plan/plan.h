@@ -102,7 +102,7 @@ struct plan_step {
     /* A copy between a parameter and the result aliased to it, which costs nothing in place. */
     bool joins_alias;
 
-    /* They have the same groups. If overlapped, they run on a second stream until awaited. */
+    /* They share a communicator. If overlapped, they run on a second stream until awaited. */
     VECTOR(const hlo_instruction *) collectives;
     bool is_overlapped;
     const plan_step *awaited;

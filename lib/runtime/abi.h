@@ -24,10 +24,9 @@ enum {
     HLO2PTX_CALL,   /* the application's function at the call site that `kernel` numbers */
 
     /* Since version 2. A collective's buffers are its operands, then a result for each, and it has
-     * a transfer for each pair, from the row that `kernel` numbers on. They all have the same
-     * groups. It runs on the run's own stream, when no other is in flight; or it starts on a second
-     * stream, after all that was submitted before it, and its buffers are its own until it is
-     * awaited. */
+     * a transfer for each pair, from the row that `kernel` numbers on. They share a communicator.
+     * It runs on the run's own stream, when no other is in flight; or it starts on a second stream,
+     * after all that was submitted before it, and its buffers are its own until it is awaited. */
     HLO2PTX_COLLECTIVE,
     HLO2PTX_START_COLLECTIVE,
 

@@ -78,8 +78,8 @@ TEST(a_join_never_makes_a_cycle)
                  "  ROOT r = f32[1000] add(a, c)");
     hlo_instruction *sine = fusion_with(module, HLO_SINE), *add = fusion_with(module, HLO_ADD);
     ck_assert_ptr_ne(sine, add);
-    ck_assert(joining_makes_cycle(test_memory(), sine, add));
-    ck_assert(!joining_makes_cycle(test_memory(), sine, test_find(module, "c")));
+    ck_assert(joining_makes_cycle(sine, add));
+    ck_assert(!joining_makes_cycle(sine, test_find(module, "c")));
 }
 
 TEST(a_small_update_stays_in_place)

@@ -1,6 +1,7 @@
 #include "tests/support/execute.h"
 
 #include "parse/parse.h"
+#include "ranks/ranks.h"
 #include "tools/device.h"
 #include "tools/reference.h"
 #include "tools/resident.h"
@@ -46,7 +47,7 @@ execution compile_for_test(const char *hlo, execute_options options)
                                 .exact = options.exact},
                      .verify_each = true},
     };
-    suit_simulator_to(settings.architectures);
+    suit_simulator_to(settings.architectures, MOST_TEST_RANKS);
     diagnostic error = {0};
     const source_file source = {"test.hlo", hlo, strlen(hlo)};
     require(compile(run.memory, &source, &settings, &run.compiled, &error), run.memory, &error);
@@ -108,7 +109,7 @@ static void choose_inputs(execution *run, const execute_options *options)
     run->results = run->inputs + run->input_count;
     uint64_t state = options->seed;
     for (int i = 0; i < run->input_count; i++) {
-        const hlo_shape *shape = interface->arrays.items[i].shape;
+        const hlo_shape *shape = signature_whole_shape(run->memory, &interface->arrays.items[i]);
         const hlo_literal *given = options->inputs ? options->inputs[i] : NULL;
         ck_assert_msg(!given || hlo_shape_compatible(given->shape, shape), "input %d is not %s", i,
                       hlo_shape_string(run->memory, shape));
@@ -206,7 +207,9 @@ void assert_matches_reference(const execution *run, double tolerance)
         NEW_ARRAY(run->memory, const hlo_literal *, run->input_count + run->result_count);
     for (int i = 0; i < run->input_count; i++)
         arrays[i] = run->inputs[i];
-    require(module && evaluate_arrays(run->memory, module, arrays, &error), run->memory, &error);
+    require(module && localise_module(module, NULL, &error) &&
+                evaluate_arrays(run->memory, module, arrays, &error),
+            run->memory, &error);
     for (int i = 0; i < run->result_count; i++)
         compare(run, i, arrays[run->input_count + i], tolerance);
     hlo_module_destroy(module);

@@ -8,6 +8,8 @@
 #include "plan/report.h"
 #include "tools/compile.h"
 
+enum { MOST_TEST_RANKS = 8 };
+
 /* Zero is a good value for each. */
 typedef struct {
     const char *architecture; /* sm_80 if NULL */
