@@ -131,16 +131,15 @@ static void fold(uint64_t *hash, const int64_t *words, int64_t count)
 static void fold_collective(uint64_t *hash, const hlo2ptx_variant *variant,
                             const hlo2ptx_command *command)
 {
-    const hlo2ptx_transfer *transfers = &variant->transfers[command->kernel];
-    const hlo2ptx_groups *groups = variant->groups[transfers->groups];
-    fold(hash, (int64_t[]){command->buffer_count, groups->count}, 2);
-    fold(hash, groups->sizes, groups->count);
-    fold(hash, groups->members, count_members(groups));
-    for (int64_t i = 0; i < command->buffer_count / 2; i++)
-        fold(hash,
-             (int64_t[]){transfers[i].kind, transfers[i].type, transfers[i].reduction,
-                         variant->buffers[command->first_buffer + i].bytes},
-             4);
+    fold(hash, &command->buffer_count, 1);
+    for (int64_t i = 0; i < command->buffer_count / 2; i++) {
+        const hlo2ptx_transfer *each = &variant->transfers[command->kernel + i];
+        const hlo2ptx_groups *groups = variant->groups[each->groups];
+        const int64_t bytes = variant->buffers[command->first_buffer + i].bytes;
+        fold(hash, (int64_t[]){each->kind, each->type, each->reduction, bytes, groups->count}, 5);
+        fold(hash, groups->sizes, groups->count);
+        fold(hash, groups->members, count_members(groups));
+    }
 }
 
 uint64_t hlo2ptx_team_fingerprint(const hlo2ptx_instance *instance)
@@ -203,8 +202,8 @@ static hlo2ptx_status split_for_all(hlo2ptx_instance *instance)
         EACH_COLLECTIVE(command, variant)
         {
             const hlo2ptx_transfer *each = &variant->transfers[command->kernel];
-            for (int64_t i = 0; i < command->buffer_count / 2; i++)
-                if (needs_communicator(&each[i]))
+            for (int64_t i = 0; i < command->buffer_count / 2; i++, each++)
+                if (needs_communicator(each))
                     PROPAGATE(find_or_split(instance, variant->groups[each->groups],
                                             &runner->memberships[each->groups]));
         }
