@@ -16,6 +16,13 @@ EXAMPLES = \
 	docs/examples/gpt2/generate.c \
 	docs/examples/gpt2/tokens.c \
 	docs/examples/gpt2/tokens.h \
+	docs/examples/tensor-parallel/Makefile \
+	docs/examples/tensor-parallel/export.py \
+	docs/examples/tensor-parallel/model.hlo \
+	docs/examples/tensor-parallel/processes.c \
+	docs/examples/tensor-parallel/rank.c \
+	docs/examples/tensor-parallel/rank.h \
+	docs/examples/tensor-parallel/threads.c \
 	docs/examples/train/Makefile \
 	docs/examples/train/app.c \
 	docs/examples/train/export.py \

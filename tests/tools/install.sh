@@ -34,6 +34,20 @@ expect 0 '-1 0.25 25 0.5 -0.75' custom-call/app
 expect 0 'step 400: loss 0.0' train/app
 expect 1 '' grep -iE 'llvm|cuda|jansson|hlo2ptx-sim' <(ldd classifier/app)
 
+# Ranks as threads, and as processes where there is Open MPI.
+if [[ -f /usr/local/cuda/include/nccl.h ]]; then
+    ranks=("$MAKE" -s -C tensor-parallel NVIDIA=-lhlo2ptx-sim
+        CFLAGS="$CFLAGS -std=c99 -Wall -Wextra -Wpedantic -Werror")
+    "${ranks[@]}" threads
+    expect 0 'rank 3: 0 of 512' env HLO2PTX_SIM_DEVICES=4 tensor-parallel/threads
+    if hash ompi_info mpicc 2>/dev/null && [[ $CFLAGS != *-fsanitize* ]]; then
+        "${ranks[@]}" processes
+        mpirun=(env HLO2PTX_SIM_DEVICES=4 mpirun --allow-run-as-root --oversubscribe --mca btl '^tcp')
+        expect 0 'rank 3: 0 of 512' "${mpirun[@]}" -n 4 tensor-parallel/processes
+        expect 1 'for 4 ranks, and the communicator has 2' "${mpirun[@]}" -n 2 tensor-parallel/processes
+    fi
+fi
+
 # An application never falls back to the simulator by itself.
 if ! PATH=$PATH:/sbin ldconfig -p | grep -q libcuda.so.1; then
     expect 1 'install the NVIDIA driver, or set HLO2PTX_DEVICE=sim' \
