@@ -66,6 +66,21 @@ TEST(panels_have_no_bank_conflicts)
     assert_exact_in(run, 1);
 }
 
+/* ldmatrix cannot turn 32-bit elements over, so threads load those of a right operand singly. */
+TEST_LOOP(nor_have_panels_of_tf32_that_lie_along_their_lines, 4)
+{
+    const char *hlo =
+        "a = f32[128,128] parameter(0)  b = f32[128,128] parameter(1)"
+        "  c = f32[128,128] dot(a, b), lhs_contracting_dims={1}, rhs_contracting_dims={0}";
+    static const tile_size tiles[] = {{64, 16}, {32, 32}, {64, 64}, {128, 64}};
+    execution run =
+        EXECUTE(hlo, _i == 3 ? "sm_90a" : "sm_80", .tile = tiles[_i], .whole_numbers = true);
+    assert_matches_reference(&run, 0);
+    ck_assert_ptr_nonnull(strstr(run.ptx, "tf32"));
+    ck_assert_int_eq(run.total.bank_conflicts, 0);
+    execution_release(&run);
+}
+
 /* 18 rows of tiles are two bands of unequal height, and 144 tiles are more than one turn. */
 TEST(a_persistent_grid_of_clusters_takes_every_tile)
 {

@@ -21,6 +21,8 @@ void tile_matrix(arena *memory, plan_kernel *kernel, plan_tiling *tiling,
                                       i ? tile->columns : tile->rows, tile->depth, device);
         panel.sharers = i ? tile->cluster : 1;
         add_to_ring(memory, kernel, ring, panel);
+        ring->panels[i].swizzles_pairs = ring->panels[i].fill != FILL_MAPPED &&
+                                         !panel.is_depth_minor && hlo_type_bytes(panel.type) == 4;
     }
     matrix->band = BAND_ROWS / (tile->rows * tile->cluster);
 

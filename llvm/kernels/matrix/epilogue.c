@@ -53,6 +53,7 @@ static writer lay_out(const ring *self, const epilogue *work)
                                         .is_depth_minor = true,
                                         .major = FRAGMENT_ROWS,
                                         .span = (int)minimum(writing.width, 128 / size),
+                                        .swizzles_pairs = size == 4 && !outputs->is_row_minor,
                                         .offset = i * FRAGMENT_ROWS * writing.width * size};
     writing.base = shared_at(writing.emitter, work->staging,
                              index_affine(writing.emitter->indices, STAGING_BYTES, self->warp, 0));

@@ -117,11 +117,38 @@ static void multiply_by_lanes(const warp_tile *tiles, int count, panel left, con
 
 /* Warps */
 
-/* Sixteen lines of a slice, as four matrices of 8 lines by 16 bytes. A left operand wants the two
- * halves of the lines first, and a right operand the two halves of the depth.
+/* A word holds one tf32, of depth t or t + 4. With `takes_pairs` those are 2t and 2t + 1 instead.
  *
- * A word holds one tf32, of depth t or t + 4. With `takes_pairs` those are 2t and 2t + 1 instead.
- */
+ * The copy engine's swizzle puts the two pieces that a warp reads from each of four rows in the
+ * same banks. There the upper half of the warp takes its two depths in the other order. */
+static void load_single_words(const warp_tile *tile, panel from, expression line, expression depth,
+                              bool is_left, bool takes_pairs, ir_value words[4])
+{
+    element_emitter *emitter = tile->emitter;
+    index_context *indices = emitter->indices;
+    const bool is_crossed =
+        from.planned->fill == FILL_MAPPED && !takes_pairs && from.planned->span > slice_depth(tile);
+    const int apart = takes_pairs ? 1 : slice_depth(tile) / 2;
+    expression crossing = index_divide(indices, tile->lane, is_crossed ? WARP_SIZE / 2 : WARP_SIZE);
+    expression in_order = index_below(indices, crossing, 1);
+    depth = by_lane(tile, depth, 1 + takes_pairs, 1, 4, 0);
+    for (int line_half = 0; line_half < 2; line_half++) {
+        expression own_line = by_lane(tile, line, 1, 4, 8, 8 * line_half);
+        ir_value loaded[2];
+        for (int turn = 0; turn < 2; turn++) {
+            expression half = index_affine(indices, turn ? -1 : 1, crossing, turn);
+            expression own_depth = index_combine(indices, apart, half, depth);
+            gpu_load(emitter->ir, panel_address(emitter, from, own_line, own_depth), HLO_U32, 1,
+                     false, &loaded[turn]);
+        }
+        for (int half = 0; half < 2; half++)
+            words[is_left ? 2 * half + line_half : 2 * line_half + half] =
+                element_choose(emitter, in_order, loaded[half], loaded[!half]);
+    }
+}
+
+/* Sixteen lines of a slice, as four matrices of 8 lines by 16 bytes. A left operand wants the two
+ * halves of the lines first, and a right operand the two halves of the depth. */
 static void load_words(const warp_tile *tile, panel from, expression line, int slice, bool is_left,
                        bool takes_pairs, ir_value words[4])
 {
@@ -129,14 +156,7 @@ static void load_words(const warp_tile *tile, panel from, expression line, int s
     const int half = slice_depth(tile) / 2;
     expression depth = index_constant(emitter->indices, (int64_t)slice * 2 * half);
     if (hlo_type_bytes(from.planned->type) == 4 && (takes_pairs || !from.planned->is_depth_minor)) {
-        for (int i = 0; i < 4; i++) {
-            const int line_half = is_left ? i % 2 : i / 2, depth_half = is_left ? i / 2 : i % 2;
-            expression own_line = by_lane(tile, line, 1, 4, 8, 8 * line_half);
-            expression own_depth =
-                by_lane(tile, depth, 1 + takes_pairs, 1, 4, depth_half * (takes_pairs ? 1 : half));
-            gpu_load(emitter->ir, panel_address(emitter, from, own_line, own_depth), HLO_U32, 1,
-                     false, &words[i]);
-        }
+        load_single_words(tile, from, line, depth, is_left, takes_pairs, words);
         return;
     }
     line = by_lane(tile, line, 8, is_left ? 8 : 16, 2, 0);

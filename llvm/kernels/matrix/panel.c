@@ -35,7 +35,8 @@ expression panel_plain_offset(index_context *indices, const panel_plan *planned,
         row_offset(indices, planned, planned->is_depth_minor ? line : depth, minor));
 }
 
-/* The number of a 16-byte piece within its row is xored with that of its 128 bytes. */
+/* The number of a piece within its row, or of a pair of them, is xored with that of its 128 bytes.
+ */
 LLVMValueRef panel_address(element_emitter *emitter, panel at, expression line, expression depth)
 {
     index_context *indices = emitter->indices;
@@ -43,13 +44,13 @@ LLVMValueRef panel_address(element_emitter *emitter, panel at, expression line, 
     const int size = hlo_type_bytes(planned->type), span_bytes = planned->span * size;
     expression major = planned->is_depth_minor ? line : depth;
     expression minor = planned->is_depth_minor ? depth : line;
+    const int moved_bytes = WIDEST_ACCESS_BYTES * (planned->swizzles_pairs ? 2 : 1);
     expression phase =
         index_modulo(indices, index_divide(indices, major, BANK_ROW_BYTES / span_bytes),
-                     span_bytes / WIDEST_ACCESS_BYTES);
+                     span_bytes / moved_bytes);
     const ir_value within = element_index(
         emitter, index_affine(indices, size, index_modulo(indices, minor, planned->span), 0));
-    const ir_value twist =
-        element_index(emitter, index_affine(indices, WIDEST_ACCESS_BYTES, phase, 0));
+    const ir_value twist = element_index(emitter, index_affine(indices, moved_bytes, phase, 0));
 
     /* All but the base and the constant stays the same from one step to the next. */
     expression row = row_offset(indices, planned, major, minor);
