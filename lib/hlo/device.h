@@ -25,6 +25,8 @@ typedef struct {
     struct {
         unsigned kinds; /* a bit for each kind of kernel that can be a guest */
         bool is_one_thread;
+        int grid_shared_bytes; /* only in a grid: what a block has for its guests and their weights
+                                */
         double stage_seconds, serial_step_seconds; /* for those of a launch */
     } crew;
 } device_model;

@@ -6,8 +6,9 @@
 
 #include <math.h>
 
-/* A loop whose end depends on its data is taken to be of middling length. */
-static const double unknown_trips = 50;
+/* A loop whose end depends on its data is taken to be fairly short. Were it taken to be long, the
+ * innermost of a nest of them would outweigh all the launches around it. */
+static const double unknown_trips = 16;
 
 static const double launch_seconds = 2e-6, decision_seconds = 5e-6;
 static const double barrier_seconds[] = {[REACH_BLOCK] = 3e-8, [REACH_GRID] = 1.2e-6};
@@ -15,14 +16,17 @@ static const double barrier_seconds[] = {[REACH_BLOCK] = 3e-8, [REACH_GRID] = 1.
 /* One thread's instructions mostly wait for one another, and the first of a stage for a load. */
 static const double instruction_seconds = 1.2e-9, block_stage_seconds = 4e-8,
                     grid_stage_seconds = 4e-7;
-static const double multiprocessor_bytes_per_second = 1e11;
+static const double multiprocessor_bytes_per_second = 1e11, shared_bytes_per_second = 2e11;
+
+/* For an element that is not beside the next thread's: vectors of them take turns at the banks. */
+static const double scattered_access_seconds = 1.5e-10;
 
 /* A grid keeps fewer threads on the device than a launch would, and hides less latency. */
 static const double grid_slowdown = 1.2;
 
 /* Past this a thread's arrays spill from its registers, and most operations need a load. */
 enum { REGISTER_BYTES = 768, SPILLED_SLOWDOWN = 3 };
-enum { RESIDENT_THREADS = 1024, RESIDENT_SHARED_BYTES = 160 << 10 }; /* of a multiprocessor */
+enum { RESIDENT_THREADS = 1024 }; /* of a multiprocessor */
 
 const device_model *crew_device(arena *memory, const device_model *device, crew_reach crew)
 {
@@ -34,6 +38,7 @@ const device_model *crew_device(arena *memory, const device_model *device, crew_
     seen->is_specific = false;
     if (crew == REACH_GRID) {
         seen->crew.stage_seconds = barrier_seconds[REACH_GRID];
+        seen->crew.grid_shared_bytes = device->block_shared_bytes;
         seen->block_shared_bytes = device->block_shared_bytes / 2;
         return seen;
     }
@@ -112,6 +117,18 @@ static void add_traffic(const crew_step *step, double times, crew_estimate *tota
     }
 }
 
+/* A matrix guest's own estimate has its weights kept already, if they fit. */
+static double seconds_saved_by_keeping(const crew_step *step, const device_model *device)
+{
+    const fusion_analysis *analysis = guest_analysis(step);
+    if (!step->kept_bytes || analysis->kind == KERNEL_MATRIX)
+        return 0;
+    kernel_work rest = analysis->work;
+    rest.bytes = maximum(0, rest.bytes - step->kept_bytes * step->guest->blocks);
+    return estimate_seconds(&analysis->work, device) - estimate_seconds(&rest, device) -
+           (double)(step->slots * step->rounds * step->kept_bytes) / shared_bytes_per_second;
+}
+
 static void add_guest(const crew_step *step, double times, crew_estimate *total)
 {
     const fusion_analysis *analysis = guest_analysis(step);
@@ -121,7 +138,8 @@ static void add_guest(const crew_step *step, double times, crew_estimate *total)
     add_traffic(step, times, total, &bytes);
     if (step->reach == REACH_GRID) {
         seconds = (step->barrier == REACH_GRID) * grid_stage_seconds +
-                  grid_slowdown * (analysis->seconds - barrier_seconds[REACH_GRID]);
+                  grid_slowdown * (analysis->seconds - barrier_seconds[REACH_GRID] -
+                                   seconds_saved_by_keeping(step, device));
     } else if (step->reach == REACH_THREAD) {
         seconds = operations * instruction_seconds;
         operations *= total->loop->crew == REACH_THREAD ? 1 : total->loop->threads;
@@ -132,6 +150,7 @@ static void add_guest(const crew_step *step, double times, crew_estimate *total)
             (double)analysis->elements >= 2 * threads ? 2 : 1; /* of a thread's elements */
         const double levels = analysis->kind == KERNEL_UPDATE ? 0 : analysis->heroes.count;
         seconds = block_stage_seconds * (1 + 2 * levels) + bytes / multiprocessor_bytes_per_second +
+                  work->scattered_accesses * scattered_access_seconds +
                   fmax(operations / threads * instruction_seconds / overlap, operations / rate);
         operations *= fmax(1, WARP_SIZE / threads);
     }
@@ -159,12 +178,18 @@ double estimate_crew(const resident_loop *loop, const device_model *device)
     crew_estimate total = {loop, device};
     add_steps(&loop->steps, 1, &total);
     int64_t private_bytes = 0;
-    FOR_EACH (array, &loop->arrays)
-        if ((*array)->home == HOME_REGISTERS)
-            private_bytes = maximum(private_bytes, (*array)->bytes);
+    FOR_EACH (each, &loop->arrays) {
+        const crew_array *array = *each;
+        if (array->home == HOME_REGISTERS)
+            private_bytes = maximum(private_bytes, array->bytes);
+        if (array->original) {
+            total.chain_seconds += (double)array->bytes / multiprocessor_bytes_per_second;
+            total.bytes += (double)array->original->bytes;
+        }
+    }
     const double slowdown = 2 * private_bytes > REGISTER_BYTES ? SPILLED_SLOWDOWN : 1;
 
-    const int64_t resident = clamp(RESIDENT_SHARED_BYTES / (loop->shared_bytes + 1), 1,
+    const int64_t resident = clamp(device->block_shared_bytes / maximum(loop->shared_bytes, 1), 1,
                                    maximum(1, RESIDENT_THREADS / loop->threads));
     const double waves = (double)ceiling_divide(loop->blocks, resident * device->multiprocessors);
     const double arithmetic =

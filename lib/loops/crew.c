@@ -23,6 +23,7 @@ enum {
     THREAD_REPEATS_OPERATIONS = 256,
     BLOCK_REPEATS_BYTES = 8192,
     BLOCK_REPEATS_OPERATIONS = 16384,
+    LONE_BLOCK_REPEATS_BYTES = 32768, /* of a guest that has only one block to begin with */
 
     THREAD_CREWS_BLOCK = 128,
     MOST_CREW_THREADS = 512, /* which leaves each 128 registers */
@@ -206,7 +207,7 @@ static void suggest_reaches(former *forming)
     crew_array **sorted = COPY_ARRAY(forming->scratch, loop->arrays.items, loop->arrays.count);
     qsort((void *)sorted, (size_t)loop->arrays.count, sizeof *sorted, by_size);
     int64_t room = loop->crew == REACH_GRID
-                       ? 2 * BLOCK_REPEATS_BYTES
+                       ? forming->device->block_shared_bytes / 4
                        : forming->device->block_shared_bytes - GUESTS_SHARED_BYTES;
     for (int i = 0; i < loop->arrays.count; i++) {
         const crew_array *array = sorted[i];
@@ -229,10 +230,14 @@ static void suggest_reaches(former *forming)
 static crew_reach least_reach(const crew_step *step)
 {
     const fusion_analysis *analysis = guest_analysis(step);
-    if (!is_plain(step) || needs_atomics(step) || analysis->work.bytes > BLOCK_REPEATS_BYTES ||
-        analysis->work.operations > BLOCK_REPEATS_OPERATIONS)
+    const bool is_small = step->guest->blocks == 1
+                              ? analysis->work.bytes <= LONE_BLOCK_REPEATS_BYTES
+                              : analysis->work.bytes <= BLOCK_REPEATS_BYTES &&
+                                    analysis->work.operations <= BLOCK_REPEATS_OPERATIONS;
+    if (!is_plain(step) || needs_atomics(step) || !is_small)
         return REACH_GRID;
-    return is_among(step, FLAT_KINDS) && analysis->work.operations <= THREAD_REPEATS_OPERATIONS
+    return is_among(step, FLAT_KINDS) && analysis->work.bytes <= BLOCK_REPEATS_BYTES &&
+                   analysis->work.operations <= THREAD_REPEATS_OPERATIONS
                ? REACH_THREAD
                : REACH_BLOCK;
 }
@@ -405,6 +410,7 @@ static void choose_threads(const former *forming)
 static bool lay_out_memory(const former *forming, int64_t arrays_bytes)
 {
     resident_loop *loop = forming->loop;
+    const int64_t room = forming->device->block_shared_bytes - arrays_bytes;
     int64_t guests_bytes = 0;
     FOR_EACH (each, &forming->guests) {
         crew_step *step = *each;
@@ -412,10 +418,11 @@ static bool lay_out_memory(const former *forming, int64_t arrays_bytes)
         const int64_t spread = step->reach == REACH_GRID ? loop->blocks : 1;
         step->slots = (int)minimum(step->reach == REACH_THREAD ? 1 : loop->threads / guest->threads,
                                    ceiling_divide(guest->blocks, spread));
-        if (guest->shared_bytes)
-            step->slots = (int)minimum(step->slots, BLOCK_BARRIERS);
-        guests_bytes = maximum(guests_bytes,
-                               step->slots * round_up(guest->shared_bytes, GUEST_SHARED_ALIGNMENT));
+        const int64_t bytes = round_up(guest->shared_bytes, GUEST_SHARED_ALIGNMENT);
+        if (bytes)
+            step->slots = (int)minimum(step->slots, clamp(room / bytes, 1, BLOCK_BARRIERS));
+        step->rounds = ceiling_divide(guest->blocks, spread * step->slots);
+        guests_bytes = maximum(guests_bytes, step->slots * bytes);
     }
     int64_t scratch_bytes = 0;
     FOR_EACH (each, &loop->arrays) {
@@ -425,7 +432,7 @@ static bool lay_out_memory(const former *forming, int64_t arrays_bytes)
         if (array->home == HOME_SCRATCH)
             scratch_bytes = maximum(scratch_bytes, array->offset + array->bytes);
     }
-    TRY(guests_bytes + arrays_bytes <= forming->device->block_shared_bytes);
+    TRY(guests_bytes <= room);
     loop->shared_bytes = (int)(guests_bytes + arrays_bytes);
     loop->scratch_bytes = round_up(scratch_bytes, WIDEST_ACCESS_BYTES);
     return loop->crew_count == 1 || loop->scratch_bytes <= MOST_SCRATCH_BYTES / loop->crew_count;
@@ -455,6 +462,7 @@ static bool form(former *forming)
     choose_threads(forming);
     TRY(loop->blocks <= INT32_MAX && lay_out_memory(forming, shared_bytes));
     place_barriers(forming->scratch, loop);
+    keep_weights(forming->memory, forming->scratch, loop, forming->device);
     return true;
 }
 

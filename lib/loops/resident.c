@@ -140,7 +140,8 @@ static void add_traffic(const crew_steps *steps, double times, traffic *by_id)
     FOR_EACH (each, steps) {
         const crew_step *step = *each;
         for (int i = 0; i < step->arrays.count; i++) {
-            traffic *own = &by_id[step->arrays.items[i]->id];
+            const crew_array *array = step->arrays.items[i];
+            traffic *own = &by_id[array->original ? array->original->id : array->id];
             *(guest_writes(step, i) ? &own->written : &own->read) +=
                 times * (double)bytes_touched(step, i);
         }
@@ -204,7 +205,6 @@ static void commit(const contest *choosing, hlo_instruction *control, region *ou
     if (pass->error->failed)
         return;
     summarise(choosing, call);
-    keep_weights(pass->module->memory, pass->scratch, choosing->best, pass->options->device);
     for (int i = 0; i < outlined->results.count; i++)
         hlo_replace_uses(outlined->results.items[i], hlo_element(&outer, call, i));
     FOR_EACH (result, &outlined->results)

@@ -6,6 +6,15 @@
 
 enum { INDENT = 2 };
 
+hlo_list crew_part_sizes(arena *memory, crew_part part)
+{
+    hlo_list sizes = part.whole->sizes;
+    for (int i = 0; i < sizes.count; i++)
+        if (part.cuts.items[i] >= 0)
+            sizes = hlo_list_with(memory, sizes, i, 1);
+    return sizes;
+}
+
 static void explain_guest(const crew_step *step, text *out)
 {
     static const char *const runners[] = {"each thread", "the block", "the grid"};
@@ -67,7 +76,9 @@ void explain_resident(const resident_loop *loop, int indent, text *out)
     text_format(out, "one %s:", crews[loop->crew]);
     FOR_EACH (array, &loop->arrays)
         if ((*array)->original)
-            text_format(out, "\n%*sthe block keeps operand %d in shared memory: %" PRId64 " bytes",
-                        indent + INDENT, "", (*array)->original->number, (*array)->bytes);
+            text_format(out,
+                        "\n%*sthe block keeps %soperand %d in shared memory: %" PRId64 " bytes",
+                        indent + INDENT, "", (*array)->part.whole ? "its part of " : "",
+                        (*array)->original->number, (*array)->bytes);
     explain_steps(&loop->steps, indent + INDENT, out);
 }

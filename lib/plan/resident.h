@@ -22,12 +22,23 @@ typedef enum {
     HOME_COUNTERS,   /* at `offset` */
 } crew_home;
 
+/* What one crew has of a larger array: its own position along some dimensions. */
+typedef struct {
+    const hlo_shape *whole; /* NULL if it has all */
+    hlo_list cuts;          /* for each dimension: the cut that gives the position, or -1 */
+} crew_part;
+
+hlo_list crew_part_sizes(arena *memory, crew_part part);
+
 typedef struct crew_array {
     int id; /* its position in the loop's `arrays` */
     crew_home home;
     int number;
     int64_t offset, bytes;
-    const struct crew_array *original; /* an operand, which each block copies here at the start */
+
+    /* An operand, of which each block copies a part here at the start; or NULL. */
+    const struct crew_array *original;
+    crew_part part;
 } crew_array;
 
 typedef struct crew_step crew_step;
@@ -46,9 +57,10 @@ struct crew_step {
     crew_reach barrier;       /* before the guest, or before each read of what a step decides by */
     crew_reach entry_barrier; /* once, before a loop: what only its first trip would need */
     int slots;                /* how many of the guest's blocks one of the crew's runs at once */
+    int64_t rounds;           /* and how often, if the launch has all the blocks that it asks for */
 
-    /* Shared memory that outlives a run of the guest: so many bytes for each slot, or none. Steps
-     * with the same weights have the same memory. */
+    /* Shared memory that outlives a run of the guest: so many bytes for each of its blocks, or
+     * none. Steps with the same weights have the same memory. */
     int64_t kept_offset, kept_bytes;
 };
 

@@ -41,7 +41,9 @@ bool tile_kernel(arena *memory, plan_kernel *kernel, const fusion_analysis *anal
         KERNEL_KINDS(X)
 #undef X
     }
-    if (kernel->shared_bytes > device->block_shared_bytes)
+
+    /* A crew may have more to give a guest than it offers, and checks for itself. */
+    if (kernel->shared_bytes > device->block_shared_bytes && !device->crew.kinds)
         return diagnose(error, kernel->fusion->origin.where,
                         "this needs %d bytes of shared memory, and a block of %s has %d",
                         kernel->shared_bytes, device->architecture, device->block_shared_bytes);

@@ -18,7 +18,7 @@ typedef struct {
     ir_value block, thread;
     ir_value *coordinates;  /* of the crew, along each cut */
     LLVMValueRef *pointers; /* by array id */
-    map *holders; /* by `kept_offset`: the guest's block whose weights are there, in this slot */
+    map *is_filled; /* by `kept_offset`: a variable that says whether the weights are there */
 } crew_kernel;
 
 static void emit_steps(const crew_kernel *kernel, const crew_steps *steps);
@@ -30,56 +30,89 @@ static ir_value number(const crew_kernel *kernel, int64_t value)
 
 /* Guests */
 
-/* How one guest's emitter sees the results, of which the crew has only its part. */
+/* How one emitter sees the arrays of which the crew has only its part. */
 typedef struct {
     const crew_kernel *kernel;
     element_emitter *emitter;
     expression *coordinates;
 } part_view;
 
-static expression offset_in_whole(void *context, LLVMValueRef array, expression offset)
+static part_view view_of(const crew_kernel *kernel, element_emitter *emitter)
+{
+    const loop_cuts cuts = kernel->loop->cuts;
+    part_view view = {kernel, emitter, NEW_ARRAY(emitter->memory, expression, cuts.count)};
+    for (int i = 0; i < cuts.count; i++)
+        view.coordinates[i] = element_variable(emitter, kernel->coordinates[i], cuts.items[i].size);
+    return view;
+}
+
+/* From an offset in the part to one in the whole, or back. */
+static expression move_offset(const part_view *view, crew_part part, expression offset,
+                              bool to_whole)
+{
+    index_context *indices = view->emitter->indices;
+    const hlo_list whole = part.whole->sizes, own = crew_part_sizes(indices->memory, part);
+    const index_point *point = index_delinearize(indices, offset, to_whole ? own : whole);
+    expression at[HLO_MAX_RANK];
+    for (int i = 0; i < whole.count; i++)
+        at[i] = part.cuts.items[i] < 0 ? point->items[i]
+                : to_whole             ? view->coordinates[part.cuts.items[i]]
+                                       : index_constant(indices, 0);
+    return index_linearize(indices, index_point_of(indices, at, whole.count),
+                           to_whole ? whole : own);
+}
+
+static crew_part part_of_result(arena *memory, const resident_loop *loop, int result)
+{
+    const hlo_shape *whole = loop->analysis.outputs.items[result]->shape;
+    crew_part part = {whole, hlo_list_repeat(memory, -1, whole->sizes.count)};
+    for (int i = 0; i < loop->cuts.count; i++)
+        if (loop->cuts.items[i].dimensions.items[result] >= 0)
+            part.cuts =
+                hlo_list_with(memory, part.cuts, loop->cuts.items[i].dimensions.items[result], i);
+    return part;
+}
+
+/* A guest takes a result to be only its part, and an operand to be whole though a part is kept. */
+static expression relocate(void *context, LLVMValueRef array, expression offset)
 {
     const part_view *view = context;
     const resident_loop *loop = view->kernel->loop;
-    index_context *indices = view->emitter->indices;
-    for (int result = 0; result < loop->analysis.outputs.count; result++) {
-        if (view->kernel->at->outputs[result] != array)
-            continue;
-        const hlo_list whole = hlo_sizes(loop->analysis.outputs.items[result]);
-        hlo_list part = whole;
-        expression at[HLO_MAX_RANK] = {0};
-        for (int i = 0; i < loop->cuts.count; i++) {
-            const int64_t dimension = loop->cuts.items[i].dimensions.items[result];
-            if (dimension >= 0) {
-                part = hlo_list_with(indices->memory, part, dimension, 1);
-                at[dimension] = view->coordinates[i];
-            }
-        }
-        const index_point *within = index_delinearize(indices, offset, part);
-        for (int i = 0; i < whole.count; i++)
-            at[i] = at[i] ? at[i] : within->items[i];
-        return index_linearize(indices, index_point_of(indices, at, whole.count), whole);
-    }
+    for (int result = 0; result < loop->analysis.outputs.count; result++)
+        if (view->kernel->at->outputs[result] == array)
+            return move_offset(view, part_of_result(view->emitter->memory, loop, result), offset,
+                               true);
+    FOR_EACH (copy, &loop->arrays)
+        if ((*copy)->part.whole && view->kernel->pointers[(*copy)->id] == array)
+            return move_offset(view, (*copy)->part, offset, false);
     return offset;
 }
 
-/* A grid with fewer blocks than it asked for has several of a guest's take turns in one slot, and
- * each then finds the weights of another. */
+static ir_variable kept_flag(const crew_kernel *kernel, const crew_step *step)
+{
+    return *(const ir_variable *)*MAP_SLOT(kernel->is_filled, step->kept_offset);
+}
+
+/* A slot has memory for each round. A grid with fewer blocks than it asked for may need more
+ * rounds, which then take turns in that memory and fetch their weights each time. */
 static void lend_kept_memory(const crew_kernel *kernel, const crew_step *step, ir_value block,
-                             stage *at)
+                             ir_value stride, stage *at)
 {
     ir_builder *ir = kernel->ir;
-    const ir_variable *holder = *MAP_SLOT(kernel->holders, step->kept_offset);
-    const ir_value slot = ir_divide(ir, kernel->thread, number(kernel, step->guest->threads));
-    const ir_value offset = ir_multiply(ir, slot, number(kernel, step->kept_bytes));
+    const ir_value rounds = number(kernel, step->rounds);
+    ir_value place = ir_divide(ir, kernel->thread, number(kernel, step->guest->threads));
+    place = ir_multiply(ir, place, rounds);
+    place = ir_add(ir, place, ir_remainder(ir, ir_divide(ir, block, stride), rounds));
+    const ir_value offset = ir_multiply(ir, place, number(kernel, step->kept_bytes));
     at->kept = gpu_element_address(ir, bytes_on(at->emitter, kernel->at->shared, step->kept_offset),
                                    HLO_U8, offset);
-    at->must_fill_kept = ir_compare(ir, HLO_NE, ir_get(ir, *holder), block);
-    ir_set(ir, *holder, block);
+    const ir_value are_enough = ir_compare(ir, HLO_GE, ir_multiply(ir, rounds, stride),
+                                           number(kernel, step->guest->blocks));
+    at->must_fill_kept = ir_not(ir, ir_and(ir, ir_get(ir, kept_flag(kernel, step)), are_enough));
 }
 
 static void emit_guest_block(const crew_kernel *kernel, const crew_step *step, ir_value block,
-                             ir_value thread, LLVMValueRef shared)
+                             ir_value stride, ir_value thread, LLVMValueRef shared)
 {
     const resident_loop *loop = kernel->loop;
     arena *memory = arena_create();
@@ -88,13 +121,10 @@ static void emit_guest_block(const crew_kernel *kernel, const crew_step *step, i
         pointers[i] = kernel->pointers[step->arrays.items[i]->id];
     stage at = stage_for(memory, kernel->ir, step->guest, pointers, block, thread, shared);
     if (step->kept_bytes)
-        lend_kept_memory(kernel, step, block, &at);
+        lend_kept_memory(kernel, step, block, stride, &at);
 
-    part_view view = {kernel, at.emitter, NEW_ARRAY(memory, expression, loop->cuts.count)};
-    for (int i = 0; i < loop->cuts.count; i++)
-        view.coordinates[i] =
-            element_variable(at.emitter, kernel->coordinates[i], loop->cuts.items[i].size);
-    at.emitter->relocate = loop->cuts.count ? offset_in_whole : NULL;
+    part_view view = view_of(kernel, at.emitter);
+    at.emitter->relocate = loop->cuts.count ? relocate : NULL;
     at.emitter->relocation = &view;
     at.emitter->unrolls_loops = step->reach == REACH_THREAD;
     emit_stage(&at);
@@ -107,12 +137,12 @@ static void emit_rounds(const crew_kernel *kernel, const crew_step *step, ir_val
 {
     const plan_kernel *guest = step->guest;
     if (step->reach != REACH_GRID && guest->blocks == step->slots) {
-        emit_guest_block(kernel, step, first, thread, shared);
+        emit_guest_block(kernel, step, first, stride, thread, shared);
         return;
     }
     IR_FOR (kernel->ir, round, first, number(kernel, guest->blocks), stride) {
         round.unroll = 1;
-        emit_guest_block(kernel, step, round.counter, thread, shared);
+        emit_guest_block(kernel, step, round.counter, stride, thread, shared);
         if (guest->shared_bytes)
             gpu_barrier(kernel->ir);
     }
@@ -144,6 +174,8 @@ static void emit_shared_guest(const crew_kernel *kernel, const crew_step *step)
         emit_rounds(kernel, step, first, stride, ir_remainder(ir, kernel->thread, threads), shared);
         ir->barrier_number = NULL;
     }
+    if (step->kept_bytes)
+        ir_set(ir, kept_flag(kernel, step), ir_integer(ir, HLO_PRED, true));
 }
 
 /* Of the crews that agree on a result, the first writes it. */
@@ -268,35 +300,54 @@ static LLVMValueRef locate_array(const crew_kernel *kernel, const crew_array *ar
     return own;
 }
 
-/* No block of a guest has a slot's kept memory at first. */
-static void declare_holders(const crew_kernel *kernel, const crew_steps *steps)
+static void declare_kept_flags(const crew_kernel *kernel, const crew_steps *steps)
 {
     FOR_EACH (each, steps) {
         const crew_step *step = *each;
         FOR_EACH (body, &step->bodies)
-            declare_holders(kernel, body);
-        if (step->kept_bytes && !*MAP_SLOT(kernel->holders, step->kept_offset)) {
-            const ir_variable holder = ir_local(kernel->ir, number(kernel, step->guest->blocks));
-            *MAP_SLOT(kernel->holders, step->kept_offset) =
-                COPY_ARRAY(kernel->holders->memory, &holder, 1);
+            declare_kept_flags(kernel, body);
+        if (step->kept_bytes && !*MAP_SLOT(kernel->is_filled, step->kept_offset)) {
+            const ir_variable flag = ir_local(kernel->ir, ir_integer(kernel->ir, HLO_PRED, false));
+            *MAP_SLOT(kernel->is_filled, step->kept_offset) =
+                COPY_ARRAY(kernel->is_filled->memory, &flag, 1);
         }
     }
+}
+
+/* The bytes in each unbroken run of a part. */
+static int64_t run_bytes(const crew_array *copy)
+{
+    const crew_part part = copy->part;
+    if (!part.whole)
+        return copy->bytes;
+    int64_t bytes = hlo_type_bytes(part.whole->type);
+    for (int i = part.cuts.count - 1; part.cuts.items[i] < 0; i--)
+        bytes *= part.whole->sizes.items[i];
+    return bytes;
 }
 
 static void copy_operand(const crew_kernel *kernel, const crew_array *copy)
 {
     ir_builder *ir = kernel->ir;
-    const hlo_type word = copy->bytes % 4 ? HLO_U8 : HLO_U32;
-    const int64_t width = common_divisor(copy->bytes, WIDEST_ACCESS_BYTES);
-    const int count = (int)width / hlo_type_bytes(word);
-    const ir_value first = ir_multiply(ir, kernel->thread, number(kernel, width));
-    IR_FOR (ir, offset, first, number(kernel, copy->bytes),
-            number(kernel, width * kernel->loop->threads)) {
-        ir_value words[WIDEST_ACCESS_BYTES];
-        LLVMValueRef from = kernel->pointers[copy->original->id], to = kernel->pointers[copy->id];
-        gpu_load(ir, gpu_element_address(ir, from, HLO_U8, offset.counter), word, count, true,
-                 words);
-        gpu_store(ir, gpu_element_address(ir, to, HLO_U8, offset.counter), words, count);
+    element_emitter *emitter = kernel->at->emitter;
+    const hlo_type type = copy->part.whole  ? copy->part.whole->type
+                          : copy->bytes % 4 ? HLO_U8
+                                            : HLO_U32;
+    const int width =
+        (int)common_divisor(run_bytes(copy), WIDEST_ACCESS_BYTES) / hlo_type_bytes(type);
+    const int64_t runs = copy->bytes / hlo_type_bytes(type) / width;
+    IR_FOR (ir, run, kernel->thread, number(kernel, runs), number(kernel, kernel->loop->threads)) {
+        element_begin_scope(emitter);
+        const part_view view = view_of(kernel, emitter);
+        expression to =
+            index_affine(emitter->indices, width, element_variable(emitter, run.counter, runs), 0);
+        expression from = copy->part.whole ? move_offset(&view, copy->part, to, true) : to;
+        ir_value values[WIDEST_ACCESS_BYTES];
+        gpu_load(ir, element_address(emitter, kernel->pointers[copy->original->id], type, from),
+                 type, width, true, values);
+        gpu_store(ir, element_address(emitter, kernel->pointers[copy->id], type, to), values,
+                  width);
+        element_end_scope(emitter);
     }
 }
 
@@ -322,7 +373,7 @@ void emit_resident_stage(const stage *at)
                           loop,
                           .coordinates = NEW_ARRAY(emitter->memory, ir_value, loop->cuts.count),
                           .pointers = NEW_ARRAY(emitter->memory, LLVMValueRef, loop->arrays.count),
-                          .holders = &(map){.memory = emitter->memory}};
+                          .is_filled = &(map){.memory = emitter->memory}};
     gpu_use_all_registers(emitter->ir);
     kernel.block = element_index(emitter, at->block);
     kernel.thread = element_index(emitter, at->thread);
@@ -340,7 +391,7 @@ void emit_resident_stage(const stage *at)
         }
         FOR_EACH (array, &loop->arrays)
             kernel.pointers[(*array)->id] = locate_array(&kernel, *array, crew_number);
-        declare_holders(&kernel, &loop->steps);
+        declare_kept_flags(&kernel, &loop->steps);
         copy_operands(&kernel);
         emit_steps(&kernel, &loop->steps);
     }

@@ -12,6 +12,7 @@
  * So there is no branch but around stores, and all lanes reach the shuffles and the barriers. */
 #include "plan/tilings/row.h"
 #include "base/integer.h"
+#include "llvm/kernels/lines.h"
 #include "llvm/kernels/team.h"
 
 typedef const index_expression *expression;
@@ -198,9 +199,9 @@ static tile_layout kept_layout(const row_kernel *kernel, hlo_type type, int coun
 {
     element_emitter *emitter = kernel->emitter;
     const int64_t width = common_divisor(count, WIDEST_ACCESS_BYTES / hlo_type_bytes(type));
-    *shape = hlo_array_shape(
-        emitter->memory, type,
-        HLO_LIST(kernel->tiling->trips, count / width, emitter->kernel->threads, width));
+    *shape =
+        hlo_array_shape(emitter->memory, type,
+                        HLO_LIST(trip->high + 1, count / width, emitter->kernel->threads, width));
     tile_layout layout = {0};
     for (int i = 0; i < count; i++) {
         const expression at[] = {trip, index_constant(emitter->indices, i / width),
@@ -233,6 +234,29 @@ static void pass_through_shared_memory(const row_kernel *kernel, const lines *co
     }
 }
 
+/* Weights are read once, in the first sweep of a resident loop's first trip. `turn` counts this
+ * block's trips of the sweep, and is NULL for the rest of the columns. */
+static void recall_weights(const row_kernel *kernel, const lines *columns, expression turn)
+{
+    element_emitter *emitter = kernel->emitter;
+    const int64_t before = turn ? 0 : row_swept_elements(kernel->tiling) * emitter->kernel->threads;
+    FOR_EACH (weights, &kernel->tiling->weights) {
+        const hlo_type type = hlo_type_of(weights->array);
+        LLVMValueRef kept =
+            bytes_on(emitter, kernel->at->kept, weights->offset + before * hlo_type_bytes(type));
+        const tile_layout points = layout_of(kernel, EACH_ELEMENT, weights->array, columns, NULL);
+        const hlo_shape *shape;
+        const tile_layout slots = kept_layout(
+            kernel, type, points.count, turn ? turn : index_constant(emitter->indices, 0), &shape);
+        if (kernel->round == 0)
+            ELEMENT_IF (emitter, as_condition(emitter, kernel->at->must_fill_kept))
+                element_store(emitter, kept, shape, slots, NULL,
+                              element_emit(emitter, weights->array, points));
+        element_define(emitter, weights->array, points,
+                       element_load(emitter, kept, shape, slots, false));
+    }
+}
+
 static void take_columns(const row_kernel *kernel, running_reduces reduces, const lines *columns)
 {
     FOR_EACH (running, &reduces)
@@ -255,14 +279,17 @@ static void sweep(const row_kernel *kernel, running_reduces reduces)
             expression trip =
                 pieces == 1 ? turn : element_variable(emitter, element_index(emitter, turn), trips);
             const lines columns = columns_of_trip(kernel, trip, kernel->tiling->vectors);
+            recall_weights(kernel, &columns, loop.trip);
             pass_through_shared_memory(kernel, &columns, trip);
             take_columns(kernel, reduces, &columns);
         }
     }
     if (kernel->rest.at.count)
         ELEMENT_IF (emitter,
-                    index_below(indices, index_affine(indices, -1, kernel->piece, pieces - 1), 1))
+                    index_below(indices, index_affine(indices, -1, kernel->piece, pieces - 1), 1)) {
+            recall_weights(kernel, &kernel->rest, NULL);
             take_columns(kernel, reduces, &kernel->rest);
+        }
 }
 
 /* Rounds */

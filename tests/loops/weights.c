@@ -130,3 +130,81 @@ TEST(a_grid_with_fewer_blocks_than_it_asked_for_fetches_the_weights_again)
     ck_assert_int_lt(run.total.blocks, keeping_step(&resident_of(&run)->steps)->guest->blocks);
     execution_release(&run);
 }
+
+/* What one more trip requests of device memory. */
+static uint64_t requested_by_a_trip(const char *(*text_for)(int trips, int row), int row,
+                                    loop_placement loops, double tolerance)
+{
+    uint64_t requested[2];
+    for (int i = 0; i < 2; i++) {
+        execution run =
+            EXECUTE(text_for(4 + 2 * i, row), "sm_87", .loops = loops, .low = -0.1, .high = 0.1);
+        assert_matches_reference(&run, tolerance);
+        requested[i] = run.total.bytes_requested;
+        execution_release(&run);
+    }
+    return (requested[1] - requested[0]) / 2;
+}
+
+/* Threads read the vector on each trip: once for every row, or once for every few columns. */
+static const struct {
+    const char *type;
+    int rows, size, contracted;
+    double most_share; /* of the matrix's elements, as a trip still requests of the vector's */
+} vector_products[] = {{"f32", 1, 300, 0, 0.5},
+                       {"f32", 1, 331, 1, 1.7},
+                       {"f32", 2, 200, 0, 1},
+                       {"bf16", 1, 400, 0, 0.5}};
+
+static const char *vector_recurrence(int trips, int row)
+{
+    arena *memory = test_memory();
+    const int size = vector_products[row].size;
+    const char *type = vector_products[row].type;
+    const char *state = arena_format(memory, "%s[%d,%d]", type, vector_products[row].rows, size);
+    return scan_text((scan_example){
+        trips, state, "f32[]", "f32[]", arena_format(memory, "%s[%d,%d]", type, size, size),
+        arena_format(memory,
+                     "z = %s dot(h, w), lhs_contracting_dims={1}, rhs_contracting_dims={%d}"
+                     "  next_h = %s cosine(z)  next_ys = f32[] add(ys, xs)",
+                     state, vector_products[row].contracted, state)});
+}
+
+TEST_EACH(a_grid_reads_a_matrix_that_it_multiplies_by_vectors_once, vector_products)
+{
+    const bool is_narrow = vector_products[_i].type[0] == 'b';
+    const double bytes =
+        (is_narrow ? 2.0 : 4.0) * vector_products[_i].size * vector_products[_i].size;
+    const uint64_t requested =
+        requested_by_a_trip(vector_recurrence, _i, LOOPS_IN_GRID, is_narrow ? 3e-2 : 1e-4);
+    ck_assert_double_lt((double)requested, vector_products[_i].most_share * bytes);
+}
+
+TEST(with_too_few_blocks_it_reads_it_again)
+{
+    ck_assert_int_eq(setenv("HLO2PTX_SIM_ARCH", "sm_87", true), 0);
+    execution run =
+        EXECUTE(plain_recurrence(3, 1, 900), .loops = LOOPS_IN_GRID, .low = -0.1, .high = 0.1);
+    assert_matches_reference(&run, 1e-4);
+    const crew_step *step = keeping_step(&resident_of(&run)->steps);
+    ck_assert_int_lt((int64_t)run.total.blocks * step->slots * step->rounds, step->guest->blocks);
+    execution_release(&run);
+}
+
+/* Each of five parts has a matrix of its own, and they lie along each dimension in turn. */
+static const char *ensemble(int trips, int dimension)
+{
+    static const char *const shapes[] = {"f32[5,24,24]", "f32[24,5,24]", "f32[24,24,5]"};
+    return scan_text((scan_example){
+        trips, "f32[5,24]", "f32[]", "f32[]", shapes[dimension],
+        arena_format(test_memory(),
+                     "z = f32[5,24] dot(h, w), lhs_batch_dims={0}, lhs_contracting_dims={1}, "
+                     "rhs_batch_dims={%d}, rhs_contracting_dims={%d}"
+                     "  next_h = f32[5,24] cosine(z)  next_ys = f32[] add(ys, xs)",
+                     dimension, dimension == 0)});
+}
+
+TEST_LOOP(a_part_reads_its_own_weights_once, 3)
+{
+    ck_assert_uint_eq(requested_by_a_trip(ensemble, _i, LOOPS_IN_BLOCKS, 1e-5), 0);
+}

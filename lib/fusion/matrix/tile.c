@@ -214,6 +214,21 @@ static int choose_cluster(const tile_request *request, const matrix_tile *tile)
     return is_shared ? 2 : 1;
 }
 
+/* The lines of a tile that a resident loop would not load again. It keeps the operand that has more
+ * of them, which is taken to be its weights, if all of a block's turns fit beside the ring. */
+static int kept_lines(const tile_request *request, const matrix_tile *tile, int64_t turns)
+{
+    const matrix_operand *operands = request->operands;
+    const int lines = operands[0].lines > request->products * operands[1].lines
+                          ? tile->rows
+                          : request->products * tile->columns;
+    const int room =
+        request->device->crew.grid_shared_bytes - tile->stages * step_bytes(request, tile);
+    const int64_t each =
+        round_up(operands->depth, tile->depth) * hlo_type_bytes(tile->engine.types[0]);
+    return room / turns / each >= lines ? lines : 0;
+}
+
 /* A step takes as long as its arithmetic, its loads from L2, or the wait for them. */
 static double estimate_tile(const tile_request *request, const matrix_tile *tile)
 {
@@ -226,14 +241,18 @@ static double estimate_tile(const tile_request *request, const matrix_tile *tile
     const double lone_group = is_group && tile->warps_down == GROUP_WARPS ? 0.2 : 0;
     const double arithmetic =
         area * tile->depth * (1 + fragment_loads + lone_group) / engine_rate(&tile->engine, device);
-    const double shared_out = 1 - (1 - 1.0 / tile->cluster) * request->products * tile->columns /
-                                      (tile->rows + request->products * tile->columns);
+    const int64_t blocks_each = ceiling_divide(tile->count, device->multiprocessors);
+    const double spared_lines = (1 - 1.0 / tile->cluster) * request->products * tile->columns +
+                                kept_lines(request, tile, blocks_each);
+    const double loaded = 1 - spared_lines / (tile->rows + request->products * tile->columns);
     const double loads =
-        step_bytes(request, tile) * shared_out / (cache_speedup * device->bytes_per_second);
+        step_bytes(request, tile) * loaded / (cache_speedup * device->bytes_per_second);
 
     const int64_t resident =
-        is_group ? 1 : clamp((160 << 10) / (tile->stages * step_bytes(request, tile)), 1, 4);
-    const double turns = (double)ceiling_divide(tile->count, device->multiprocessors);
+        is_group || device->crew.grid_shared_bytes
+            ? 1
+            : clamp((160 << 10) / (tile->stages * step_bytes(request, tile)), 1, 4);
+    const double turns = (double)blocks_each;
     const double rounds = ceil(turns / (double)resident);
     const double step = fmax(turns * device->multiprocessors * fmax(arithmetic, loads),
                              rounds * load_seconds / (tile->stages - 1));

@@ -14,9 +14,11 @@ enum {
     MAX_ELEMENTS = 32,
 
     LINE_LANES = 8,      /* whose widest accesses cover a cache line */
+    SECTOR_LANES = 2,    /* and a sector */
     RESIDENT_BLOCKS = 4, /* on each multiprocessor, that a long kernel aims at */
     LEAST_PIECE_TRIPS = 2,
     LEAST_SPLIT_TRIPS = 8, /* a shorter sweep ends before blocks could meet */
+    SPLIT_LENGTH = LEAST_SPLIT_TRIPS * BLOCK_THREADS, /* of columns that come to as many */
 };
 
 /* What every choice below looks at. */
@@ -50,16 +52,37 @@ static void divide_into_trips(row_tiling *row, int64_t preferred, int64_t most)
     row->trips = needed <= most ? 0 : row->runs / ((int64_t)row->team.count * row->vectors);
 }
 
+int64_t row_swept_elements(const row_tiling *row)
+{
+    return ceiling_divide(row->trips, row->team.pieces) * row->height * row->vectors * row->width;
+}
+
+int64_t row_rest_elements(const row_tiling *row)
+{
+    const int64_t runs = row->runs - row->trips * row->team.count * row->vectors;
+    return row->height * (ceiling_divide(runs, row->team.count) * row->width +
+                          ceiling_divide(row->edge_elements, row->team.count));
+}
+
+/* The blocks of a resident loop's grid are there already, one to a multiprocessor. A guest should
+ * have them all, however little each is given, and gains little from more. */
+static bool is_in_grid(const problem *given)
+{
+    return given->device->crew.grid_shared_bytes;
+}
+
 /* Long rows that are too few to fill the device are split among blocks. */
 static void split_among_blocks(const problem *given)
 {
     team_tiling *team = &given->row->team;
-    const int64_t wanted = (int64_t)RESIDENT_BLOCKS * given->device->multiprocessors;
+    const int64_t wanted =
+        (int64_t)(is_in_grid(given) ? 2 : RESIDENT_BLOCKS) * given->device->multiprocessors;
     team->groups = ceiling_divide(given->found->rows, (int64_t)team->teams * given->row->height);
     team->pieces = 1;
     if (given->device->multiprocessors > 1 && row_may_split(given->found) &&
         given->row->trips >= LEAST_SPLIT_TRIPS)
-        team->pieces = clamp(wanted / team->groups, 1, given->row->trips / LEAST_PIECE_TRIPS);
+        team->pieces = clamp(wanted / team->groups, 1,
+                             given->row->trips / (is_in_grid(given) ? 1 : LEAST_PIECE_TRIPS));
 }
 
 /* Between rounds, what does not fit in registers waits in shared memory, as far as that goes. */
@@ -192,7 +215,11 @@ void tile_row(arena *memory, plan_kernel *kernel, plan_tiling *tiling, const dev
     row->team = (team_tiling){.count = (int)threads, .stride = 1, .teams = 1};
     if (threads <= WARP_SIZE || has_cross)
         row->team.teams = (int)maximum(block / threads, 1);
-    divide_into_trips(row, preferred, has_cross ? INT_MAX : most);
+    const int64_t spread =
+        ceiling_divide(given.found->rows * row->runs, threads * device->multiprocessors);
+    const bool spreads = is_in_grid(&given) && row_may_split(given.found);
+    divide_into_trips(row, spreads ? minimum(preferred, spread) : preferred,
+                      has_cross ? INT_MAX : most);
     finish(memory, &given, kernel);
 }
 
@@ -216,6 +243,9 @@ void tile_column(arena *memory, plan_kernel *kernel, plan_tiling *tiling,
     int64_t lanes = takes_run ? 1 : minimum(next_power_of_two(adjacent / row->height), WARP_SIZE);
     while (lanes > LINE_LANES && lanes * row->height > WARP_SIZE / 2 &&
            threads_across < lanes * RESIDENT_BLOCKS * device->multiprocessors)
+        lanes /= 2;
+    while (is_in_grid(&given) && lanes > SECTOR_LANES && found->length < SPLIT_LENGTH &&
+           2 * ceiling_divide(threads_across, lanes) <= device->multiprocessors)
         lanes /= 2;
 
     /* Adjacent columns give wide reads of what is the same for all rows, such as the vector in a

@@ -10,6 +10,14 @@
 #include "plan/tiling.h"
 #include "plan/tilings/team.h"
 
+/* In a resident loop: an array that is the same on each trip, with an element for each of the
+ * rows'. Threads leave theirs in the stage's `kept` memory: those of a sweep's loop, and then the
+ * rest. */
+typedef struct {
+    const hlo_instruction *array;
+    int offset;
+} row_weights;
+
 typedef struct row_tiling {
     team_tiling team;
     int height, width, vectors;
@@ -25,6 +33,7 @@ typedef struct row_tiling {
     /* By operand: where in shared memory the first sweep leaves what its loop has read, for later
      * sweeps; or NOT_KEPT. */
     int *kept_at;
+    VECTOR(row_weights) weights;
 
     /* With cross reduces, a block takes several sets of rows in turn. */
     int64_t passes;
@@ -32,3 +41,7 @@ typedef struct row_tiling {
 } row_tiling;
 
 enum { NOT_KEPT = -1 };
+
+/* The elements that one thread takes in the loop of a sweep, and after it. */
+int64_t row_swept_elements(const row_tiling *row);
+int64_t row_rest_elements(const row_tiling *row);
