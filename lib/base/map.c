@@ -1,9 +1,10 @@
 #include "base/map.h"
 
+#include <stdbool.h>
 #include <string.h>
 
 struct map_entry {
-    const void *key; /* NULL in a free entry */
+    const void *key; /* NULL in a free entry, and empty for a key that its hash tells apart */
     size_t key_size;
     uint64_t hash;
     void *value;
@@ -15,6 +16,7 @@ static uint64_t mix(uint64_t hash, uint64_t word)
     return hash ^ (hash >> 32);
 }
 
+/* For one seed and one size up to a word's, no two keys have the same hash: `mix` loses nothing. */
 uint64_t hash_bytes(uint64_t seed, const void *bytes, size_t size)
 {
     const char *next = bytes;
@@ -30,13 +32,18 @@ uint64_t hash_bytes(uint64_t seed, const void *bytes, size_t size)
     return mix(hash, rest);
 }
 
+static bool is_told_by_hash(size_t key_size)
+{
+    return key_size <= sizeof(uint64_t);
+}
+
 /* The entry that holds the key, or the free one where it belongs. */
 static struct map_entry *probe(const map *table, const void *key, size_t key_size, uint64_t hash)
 {
     for (size_t at = hash;; at++) {
         struct map_entry *entry = &table->entries[at & (table->capacity - 1)];
         if (!entry->key || (entry->hash == hash && entry->key_size == key_size &&
-                            (key_size == 0 || memcmp(entry->key, key, key_size) == 0)))
+                            (is_told_by_hash(key_size) || memcmp(entry->key, key, key_size) == 0)))
             return entry;
     }
 }
@@ -65,7 +72,8 @@ void **map_slot(map *table, const void *key, size_t key_size)
     const uint64_t hash = hash_bytes(0, key, key_size);
     struct map_entry *entry = probe(table, key, key_size, hash);
     if (!entry->key) {
-        *entry = (struct map_entry){arena_copy(table->memory, key, key_size, 1), key_size, hash, 0};
+        key = is_told_by_hash(key_size) ? "" : arena_copy(table->memory, key, key_size, 1);
+        *entry = (struct map_entry){key, key_size, hash, NULL};
         table->count++;
     }
     return &entry->value;

@@ -66,6 +66,8 @@ merge merge_into_consumer(arena *memory, hlo_instruction *producer, hlo_instruct
     return merging;
 }
 
+typedef VECTOR(uintptr_t) words;
+
 /* Copying goes from the results back, so nothing dead comes along. The recursion is as deep as a
  * fusion may be long. */
 typedef struct {
@@ -74,6 +76,7 @@ typedef struct {
     hlo_instructions operands;
     map copies; /* from an instruction outside, or inside a member */
     map made;   /* from an instruction's contents, so that earlier duplicates become one again */
+    words key;  /* room for those contents */
 } copier;
 
 static hlo_instruction *copy_value(copier *copying, hlo_instruction *value);
@@ -82,15 +85,16 @@ static hlo_instruction *clone_once(copier *copying, const hlo_instruction *origi
                                    hlo_instruction *const *operands)
 {
     arena *memory = copying->made.memory;
-    VECTOR(uintptr_t) key = {0};
-    PUSH(memory, &key, original->opcode);
-    PUSH(memory, &key, (uintptr_t)original->shape);
-    PUSH(memory, &key, (uintptr_t)original->attributes);
+    words *key = &copying->key;
+    key->count = 0;
+    PUSH(memory, key, original->opcode);
+    PUSH(memory, key, (uintptr_t)original->shape);
+    PUSH(memory, key, (uintptr_t)original->attributes);
     FOR_EACH (called, &original->called)
-        PUSH(memory, &key, (uintptr_t)*called);
+        PUSH(memory, key, (uintptr_t)*called);
     for (int i = 0; i < original->operands.count; i++)
-        PUSH(memory, &key, (uintptr_t)operands[i]);
-    void **slot = map_slot(&copying->made, key.items, (size_t)key.count * sizeof *key.items);
+        PUSH(memory, key, (uintptr_t)operands[i]);
+    void **slot = map_slot(&copying->made, key->items, (size_t)key->count * sizeof *key->items);
     if (!*slot)
         *slot = hlo_clone_instruction(copying->computation, original, operands);
     return *slot;
@@ -135,8 +139,8 @@ static hlo_instruction *copy_instruction(copier *copying, const hlo_instruction 
 
 static hlo_instruction *add_parameter(copier *copying, hlo_instruction *value)
 {
-    hlo_attributes *attributes = NEW(copying->computation->module->memory, hlo_attributes);
-    attributes->number = copying->operands.count;
+    const hlo_attributes *attributes =
+        hlo_numbered(copying->computation->module->memory, copying->operands.count);
     PUSH(copying->copies.memory, &copying->operands, value);
     hlo_instruction *parameter =
         hlo_add_instruction(copying->computation, HLO_PARAMETER, value->shape, NULL, 0, attributes);

@@ -73,16 +73,37 @@ static bool fields_equal(const field *each, const void *a, const void *b)
 
 bool hlo_attributes_equal(const hlo_attributes *a, const hlo_attributes *b)
 {
-    for (const field *each = fields; a != b && each < fields + COUNT_OF(fields); each++)
+    if (a == b || !memcmp((const char *)a, b, sizeof *a)) /* the usual way to be equal */
+        return true;
+    for (const field *each = fields; each < fields + COUNT_OF(fields); each++)
         if (!fields_equal(each, place_of(a, each), place_of(b, each)))
             return false;
     return true;
 }
 
+#define FOUR(n) {.number = (n)}, {.number = (n) + 1}, {.number = (n) + 2}, {.number = (n) + 3}
+static const hlo_attributes numbered[] = {FOUR(0), FOUR(4), FOUR(8), FOUR(12)};
+#undef FOUR
+
+static bool is_small_number(int64_t number)
+{
+    return number >= 0 && number < (int64_t)COUNT_OF(numbered);
+}
+
+const hlo_attributes *hlo_numbered(arena *memory, int64_t number)
+{
+    if (is_small_number(number))
+        return &numbered[number];
+    hlo_attributes *made = NEW(memory, hlo_attributes);
+    made->number = number;
+    return made;
+}
+
 const hlo_attributes *hlo_attributes_copy(arena *memory, const hlo_attributes *attributes)
 {
-    if (hlo_attributes_equal(attributes, &hlo_no_attributes))
-        return &hlo_no_attributes;
+    const int64_t number = attributes->number;
+    if (is_small_number(number) && hlo_attributes_equal(attributes, &numbered[number]))
+        return number ? &numbered[number] : &hlo_no_attributes;
     hlo_attributes *copy = COPY_ARRAY(memory, attributes, 1);
     for (const field *each = fields; each < fields + COUNT_OF(fields); each++) {
         void *place = (char *)copy + each->offset;
@@ -123,6 +144,19 @@ static uint64_t hash_field(uint64_t hash, const field *each, const void *place)
     }
 }
 
+/* A word at a time, which is several times as fast as a call to memcmp. */
+static bool is_all_zeros(const char *place, size_t size)
+{
+    uint64_t bits = 0;
+    for (uint64_t word; size >= sizeof word; size -= sizeof word, place += sizeof word) {
+        memcpy(&word, place, sizeof word);
+        bits |= word;
+    }
+    while (size--)
+        bits |= (unsigned char)*place++;
+    return !bits;
+}
+
 /* Most fields are unset, and add nothing. */
 uint64_t hlo_attributes_hash(const hlo_attributes *attributes)
 {
@@ -131,7 +165,8 @@ uint64_t hlo_attributes_hash(const hlo_attributes *attributes)
         return hash;
     for (const field *each = fields; each < fields + COUNT_OF(fields); each++) {
         const void *place = place_of(attributes, each);
-        if (!fields_equal(each, place, place_of(&hlo_no_attributes, each)))
+        if (!is_all_zeros(place, each->size) &&
+            !fields_equal(each, place, place_of(&hlo_no_attributes, each)))
             hash = hash_field(hash + each->offset, each, place);
     }
     return hash;

@@ -98,6 +98,9 @@ typedef struct {
 
 extern const hlo_attributes hlo_no_attributes;
 
+/* Those of a parameter or of a tuple's element. The first few are shared, since they are many. */
+const hlo_attributes *hlo_numbered(arena *memory, int64_t number);
+
 /* Copies the lists and strings too, but not the literal. */
 const hlo_attributes *hlo_attributes_copy(arena *memory, const hlo_attributes *attributes);
 

@@ -64,9 +64,11 @@ hlo_computations hlo_callees_first(arena *memory, hlo_computations tops)
         } else if (!MAP_GET(&seen, top.computation)) {
             *MAP_SLOT(&seen, top.computation) = top.computation;
             PUSH(memory, &stack, (step){top.computation, true});
-            for (const hlo_instruction *each = top.computation->last; each; each = each->previous)
-                for (int i = each->called.count - 1; i >= 0; i--)
-                    PUSH(memory, &stack, (step){each->called.items[i]});
+            for (hlo_instructions callers = top.computation->callers; callers.count;) {
+                const hlo_instruction *caller = POP(&callers);
+                for (int i = caller->parent ? caller->called.count - 1 : -1; i >= 0; i--)
+                    PUSH(memory, &stack, (step){caller->called.items[i]});
+            }
         }
     }
     return order;
@@ -81,6 +83,11 @@ hlo_computations hlo_reachable_computations(arena *memory, const hlo_module *mod
 static arena *memory_of(const hlo_instruction *instruction)
 {
     return instruction->parent->module->memory;
+}
+
+static void forget_order(hlo_computation *computation)
+{
+    computation->post_order.count = 0;
 }
 
 /* Searches the shorter of the two lists. */
@@ -111,6 +118,7 @@ static void link_operand(hlo_instruction *user, int position, hlo_instruction *o
     use->count++;
     if (position < use->first_position)
         use->first_position = position;
+    forget_order(user->parent);
     user->operands.items[position] = operand;
     user->reads.items[position] = use;
 }
@@ -121,6 +129,7 @@ static void unlink_operand(hlo_instruction *user, int position)
     hlo_instruction *operand = hlo_operand(user, position);
     hlo_use *use = user->reads.items[position];
     user->reads.items[position] = NULL;
+    forget_order(user->parent);
     if (--use->count)
         return;
     hlo_use *moved = POP(&operand->uses);
@@ -161,6 +170,20 @@ static void place_parameter(hlo_computation *computation, hlo_instruction *param
     computation->parameters.items[parameter->attributes->number] = parameter;
 }
 
+static bool may_call(hlo_opcode opcode)
+{
+    return !hlo_opcode_is(opcode, HLO_ELEMENTWISE | HLO_MOVES) && opcode != HLO_PARAMETER &&
+           opcode != HLO_CONSTANT && opcode != HLO_GET_TUPLE_ELEMENT;
+}
+
+void hlo_fill_opcode(hlo_instruction *blank, hlo_opcode opcode)
+{
+    blank->opcode = opcode;
+    blank->parent->opcodes_made[opcode / 64] |= UINT64_C(1) << opcode % 64;
+    if (may_call(opcode))
+        PUSH(memory_of(blank), &blank->parent->callers, blank);
+}
+
 hlo_instruction *hlo_add_instruction(hlo_computation *computation, hlo_opcode opcode,
                                      const hlo_shape *shape, hlo_instruction *const *operands,
                                      int operand_count, const hlo_attributes *attributes)
@@ -178,6 +201,9 @@ hlo_instruction *hlo_add_instruction(hlo_computation *computation, hlo_opcode op
     computation->removed_from_end = NULL;
     computation->last = added;
     computation->instruction_count++;
+    if (opcode != HLO_OPCODE_COUNT)
+        hlo_fill_opcode(added, opcode);
+    forget_order(computation);
 
     for (int i = 0; i < operand_count; i++)
         hlo_append_operand(added, operands[i]);
@@ -263,6 +289,7 @@ void hlo_add_control_dependency(hlo_instruction *before, hlo_instruction *after)
         return;
     PUSH(memory_of(before), &before->control_successors, after);
     PUSH(memory_of(after), &after->control_predecessors, before);
+    forget_order(after->parent);
 }
 
 void hlo_drop_control_dependencies(hlo_instruction *instruction)
@@ -272,6 +299,7 @@ void hlo_drop_control_dependencies(hlo_instruction *instruction)
     FOR_EACH (after, &instruction->control_successors)
         remove_from(&(*after)->control_predecessors, instruction);
     instruction->control_predecessors.count = instruction->control_successors.count = 0;
+    forget_order(instruction->parent);
 }
 
 void hlo_replace_uses_before(hlo_instruction *old, hlo_instruction *replacement, int id_limit)

@@ -53,7 +53,13 @@ struct hlo_computation {
     hlo_instructions parameters;   /* by number */
     hlo_instruction *first, *last; /* all of them, in order of making, not of use */
     int instruction_count, id_limit;
-    hlo_instruction *removed_from_end; /* private: its `next` is whatever is appended next */
+
+    /* Private. All but the first spare a walk, which in a long computation misses every cache. */
+    hlo_instruction *removed_from_end; /* its `next` is whatever is appended next */
+    hlo_instructions callers;          /* those made that may call a computation, removed or not */
+    uint64_t opcodes_made[(HLO_OPCODE_COUNT + 63) / 64];
+    hlo_instructions post_order; /* as the last rewrite found it; emptied by any change of edges */
+    const hlo_instruction *post_order_root;
 };
 
 /* A result that may take the memory of a parameter. The lists are shape indices. */
@@ -106,6 +112,10 @@ hlo_instruction *hlo_add_instruction(hlo_computation *computation, hlo_opcode op
                                      const hlo_shape *shape, hlo_instruction *const *operands,
                                      int operand_count, const hlo_attributes *attributes);
 
+/* A parser may meet a name before its definition. It then adds a blank, whose opcode is
+ * HLO_OPCODE_COUNT, and calls this later. */
+void hlo_fill_opcode(hlo_instruction *blank, hlo_opcode opcode);
+
 /* Appends the like of `original` on other operands, with no control dependencies. */
 hlo_instruction *hlo_clone_instruction(hlo_computation *computation,
                                        const hlo_instruction *original,
@@ -150,6 +160,12 @@ static inline hlo_instruction *hlo_live(hlo_instruction *instruction)
     while (instruction && !instruction->parent)
         instruction = instruction->next;
     return instruction;
+}
+
+/* False only if the computation has no such instruction. */
+static inline bool hlo_may_hold(const hlo_computation *computation, hlo_opcode opcode)
+{
+    return computation->opcodes_made[opcode / 64] >> opcode % 64 & 1;
 }
 
 static inline hlo_instruction *hlo_operand(const hlo_instruction *instruction, int position)

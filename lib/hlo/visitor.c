@@ -122,12 +122,22 @@ static bool collect(void *context, const hlo_instruction *instruction)
     return true;
 }
 
+static bool knows_post_order(const hlo_computation *computation)
+{
+    return computation->post_order.count && computation->post_order_root == computation->root;
+}
+
 static bool find_post_order(arena *memory, const hlo_computation *computation,
                             hlo_instructions *order, diagnostic *error)
 {
     static const hlo_visitor collector = {.otherwise = collect, .visits_unreachable = true};
     const int count = computation->instruction_count;
     *order = (hlo_instructions){NEW_ARRAY(memory, hlo_instruction *, count), .capacity = count};
+    if (knows_post_order(computation)) {
+        FOR_EACH (each, &computation->post_order)
+            collect(order, *each);
+        return true;
+    }
     const hlo_instruction *root = computation->root ? computation->root : computation->last;
     return !root || hlo_visit_from(root, &collector, order, error);
 }
@@ -175,11 +185,30 @@ static bool replace(hlo_instruction *old, hlo_instruction *replacement, int firs
     return true;
 }
 
+/* Most passes change nothing, so the next can take the same order. Only a rewrite keeps it, since
+ * a computation that is merely read may be read by several threads. */
+static void keep_post_order(hlo_computation *computation, hlo_instructions order)
+{
+    computation->post_order.count = 0;
+    FOR_EACH (each, &order)
+        PUSH(computation->module->memory, &computation->post_order, *each);
+    computation->post_order_root = computation->root;
+}
+
+static bool may_apply(const hlo_rewriter *rewriter, const hlo_computation *computation)
+{
+    for (hlo_opcode opcode = 0; opcode < HLO_OPCODE_COUNT; opcode++)
+        if (hlo_may_hold(computation, opcode) && CHOOSE(rewriter, opcode))
+            return true;
+    return false;
+}
+
 static bool apply_rules(hlo_computation *computation, const hlo_rewriter *rewriter, void *context,
                         bool *changed, arena *scratch, diagnostic *error)
 {
     hlo_instructions order;
     TRY(find_post_order(scratch, computation, &order, error));
+    keep_post_order(computation, order);
     FOR_EACH (each, &order) {
         hlo_instruction *instruction = *each;
         hlo_rule *rule = CHOOSE(rewriter, instruction->opcode);
@@ -201,6 +230,8 @@ static bool apply_rules(hlo_computation *computation, const hlo_rewriter *rewrit
 bool hlo_rewrite(hlo_computation *computation, const hlo_rewriter *rewriter, void *context,
                  bool *changed, diagnostic *error)
 {
+    if (!may_apply(rewriter, computation))
+        return true;
     arena *scratch = arena_create();
     const activity outer = current_activity;
     const bool succeeded = apply_rules(computation, rewriter, context, changed, scratch, error);

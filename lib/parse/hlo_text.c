@@ -120,8 +120,10 @@ static bool parse_operation(hlo_parser *parser, hlo_instruction *instruction)
     hlo_attributes attributes = {0};
     span name;
     TRY(scan_name(in, "an opcode", &name));
-    if (!hlo_opcode_from_name(name.characters, name.length, &instruction->opcode))
+    hlo_opcode opcode;
+    if (!hlo_opcode_from_name(name.characters, name.length, &opcode))
         return scan_fails(in, name.characters, "unknown opcode '%.*s'", SPAN_TEXT(name));
+    hlo_fill_opcode(instruction, opcode);
     TRY(parse_operands(parser, instruction, &attributes));
     TRY(parse_attributes(parser, instruction, &attributes));
     instruction->attributes = share_attributes(parser, &attributes);

@@ -65,3 +65,17 @@ TEST(division_rounds_as_named_for_negative_values)
     ck_assert_int_eq(common_divisor(-12, 18), 6);
     ck_assert_int_eq(next_power_of_two(33), 64);
 }
+
+TEST(short_keys_differ_by_any_bit_and_by_length)
+{
+    map table = {.memory = arena_create()};
+    for (size_t size = 1; size <= 2 * sizeof(uint64_t); size++)
+        for (size_t bit = 0; bit <= 8 * size; bit++) {
+            unsigned char key[2 * sizeof(uint64_t) + 1] = {0};
+            key[bit / 8] = 1 << bit % 8;
+            void **slot = map_slot(&table, key, size);
+            ck_assert_ptr_null(*slot);
+            *slot = &table;
+        }
+    arena_destroy(table.memory);
+}

@@ -164,3 +164,44 @@ TEST(a_replacement_must_keep_the_shape)
         !hlo_rewrite_module(module, &(hlo_rewriter){.on_binary = widen}, NULL, &changed, &error));
     ck_assert_str_eq(error.message, "a rule replaced add of shape f32[] by convert of shape f64[]");
 }
+
+static hlo_instruction *keep(void *context, hlo_builder *builder, hlo_instruction *instruction)
+{
+    (void)context, (void)builder, (void)instruction;
+    return NULL;
+}
+
+/* The post-order, and then a rewrite, which leaves the computation remembering it. */
+static const char *order_before_rewriting(hlo_computation *computation)
+{
+    text names = {.memory = test_memory()};
+    const hlo_instructions order = hlo_post_order(test_memory(), computation);
+    FOR_EACH (each, &order)
+        text_format(&names, "%s ", (*each)->name);
+    bool changed = false;
+    ck_assert(hlo_rewrite(computation, &(hlo_rewriter){.otherwise = keep}, NULL, &changed,
+                          &(diagnostic){0}));
+    return text_string(&names);
+}
+
+TEST(a_remembered_order_gives_way_to_every_change)
+{
+    hlo_computation *entry = test_parse("a = f32[] constant(1)  b = f32[] constant(2)"
+                                        "  c = f32[] constant(3)  ROOT r = f32[] add(a, b)")
+                                 ->entry;
+    hlo_instruction *a = entry->first, *b = a->next, *c = b->next, *r = entry->root;
+    ck_assert_str_eq(order_before_rewriting(entry), "c a b r ");
+    ck_assert_str_eq(order_before_rewriting(entry), "c a b r ");
+    hlo_set_operand(r, 0, c);
+    ck_assert_str_eq(order_before_rewriting(entry), "a c b r ");
+    hlo_add_control_dependency(b, a);
+    ck_assert_str_eq(order_before_rewriting(entry), "b a c r ");
+    hlo_drop_control_dependencies(a);
+    ck_assert_str_eq(order_before_rewriting(entry), "a c b r ");
+    entry->root = a;
+    ck_assert_str_eq(order_before_rewriting(entry), "c b r a ");
+    hlo_remove_instruction(r);
+    ck_assert_str_eq(order_before_rewriting(entry), "b c a ");
+    hlo_add_instruction(entry, HLO_CONSTANT, a->shape, NULL, 0, a->attributes)->name = "d";
+    ck_assert_str_eq(order_before_rewriting(entry), "b c d a ");
+}
