@@ -22,6 +22,7 @@ AC_ARG_ENABLE([compiler],
 AM_CONDITIONAL([BUILD_COMPILER], [test "$enable_compiler" != no])
 AS_IF([test "$enable_compiler" != no], [
     HLO2PTX_LLVM([22])
+    HLO2PTX_STATIC_LLVM
     HLO2PTX_LIBCLC
     PKG_CHECK_MODULES([JANSSON], [jansson >= 2.8], [],
         [AC_MSG_ERROR([Jansson is needed, to read weights: install libjansson-dev])])

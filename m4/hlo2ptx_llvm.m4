@@ -21,3 +21,34 @@ AC_SUBST([LLVM_BINDIR], [$("$LLVM_CONFIG" --bindir)])
 AC_SUBST([LLVM_CPPFLAGS], ["-isystem $("$LLVM_CONFIG" --includedir)"])
 AC_SUBST([LLVM_LIBS], [$("$LLVM_CONFIG" --ldflags --libs --system-libs | tr '\n' ' ')])
 ])
+
+# HLO2PTX_STATIC_LLVM
+# Sets STATIC_LLVM_LIBS to link LLVM's archives, or the shared library if they will not link.
+# Loading that library takes longer than compiling a small program does.
+AC_DEFUN([HLO2PTX_STATIC_LLVM], [
+AC_ARG_ENABLE([static-llvm],
+    [AS_HELP_STRING([--disable-static-llvm], [link hlo2ptx with the shared LLVM library])])
+STATIC_LLVM_LIBS=$LLVM_LIBS
+
+AC_MSG_CHECKING([whether to link hlo2ptx with LLVM's archives])
+llvm_is_static=no
+AS_IF([test "$enable_static_llvm" != no], [
+    llvm_parts="nvptx native passes linker bitreader"
+    for llvm_target in $("$LLVM_CONFIG" --targets-built); do
+        AS_CASE([$llvm_target], [AArch64 | X86], [llvm_parts="$llvm_parts $llvm_target"])
+    done
+    llvm_archives=$("$LLVM_CONFIG" --link-static --ldflags --libs $llvm_parts 2>/dev/null | tr '\n' ' ')
+    llvm_saved_libs=$LIBS
+    # lld, where there is one, links them several times as fast.
+    for llvm_linker in -fuse-ld=lld ""; do
+        LIBS="$llvm_linker -Wl,--gc-sections $llvm_archives -l:libstdc++.a -lz -lzstd -lm"
+        AC_LINK_IFELSE([AC_LANG_CALL([], [LLVMContextCreate])],
+            [STATIC_LLVM_LIBS=$LIBS llvm_is_static=yes; break])
+    done
+    LIBS=$llvm_saved_libs
+])
+AC_MSG_RESULT([$llvm_is_static])
+AS_IF([test "$enable_static_llvm,$llvm_is_static" = yes,no],
+    [AC_MSG_ERROR([LLVM's archives do not link: install g++, zlib1g-dev and libzstd-dev])])
+AC_SUBST([STATIC_LLVM_LIBS])
+])

@@ -26,7 +26,7 @@ EXTRA_DIST += tools/fit-special-functions tools/quickstart
 
 bin_PROGRAMS += hlo2ptx hlo2ptx-opt hlo2ptx-run
 hlo2ptx_SOURCES = tools/hlo2ptx.c
-hlo2ptx_LDADD = libtools.a $(BACKEND_LIBS) $(JANSSON_LIBS)
+hlo2ptx_LDADD = libtools.a libbackend.a $(COMPILER_LIBS) $(STATIC_LLVM_LIBS) $(JANSSON_LIBS)
 hlo2ptx_opt_SOURCES = tools/hlo2ptx-opt.c
 hlo2ptx_opt_LDADD = libtools.a $(COMPILER_LIBS)
 hlo2ptx_run_SOURCES = tools/hlo2ptx-run.c
