@@ -31,6 +31,19 @@ TEST(a_communicator_may_be_non_blocking)
     ck_assert_int_eq(held_on_devices(), before);
 }
 
+static void run_compiled(test_rank *self, int no_graphs)
+{
+    self->options.no_graphs = no_graphs;
+    assert_runs_sharded(&sharded_program, &self->options);
+}
+
+TEST_LOOP(a_compiled_program_runs_with_its_part_of_the_weights, 2)
+{
+    const uint64_t before = held_on_devices();
+    on_ranks(RANKS, run_compiled, _i);
+    ck_assert_int_eq(held_on_devices(), before);
+}
+
 cuda_result cuStreamBeginCapture_v2(cuda_stream, unsigned);
 cuda_result cuStreamEndCapture(cuda_stream, cuda_graph *);
 cuda_result cuGraphInstantiateWithFlags(cuda_executable *, cuda_graph, unsigned long long);

@@ -112,7 +112,27 @@ void on_non_blocking_ranks(rank_function *function, int argument)
                 (nccl_communicator[RANKS]){0});
 }
 
-/* The program */
+void assert_runs_sharded(const hlo2ptx_program *program, const hlo2ptx_options *options)
+{
+    static const float whole_x[] = {1, 2, 3, 4, 5, 6, 7, 8};
+    static const float expected[][8] = {
+        {16, 28, 24, 40}, {10, 20, 31, 41, 12, 22, 33, 43}, {24, 32, 40, 48, 56, 64, 8, 16}};
+    hlo2ptx_instance *instance = load(program, options);
+    const hlo2ptx_entry *entry = program->entries[0];
+    float x[2], results[3][4], part[4];
+    hlo2ptx_split(entry->arrays[0], hlo2ptx_rank(instance), x, whole_x);
+    for (int run = 0; run < 2; run++) {
+        ASSERT_OK(hlo2ptx_run_host(
+            entry, instance, (void *[]){x, &(int32_t){3}, results[0], results[1], results[2]}));
+        for (int i = 0; i < 3; i++) {
+            hlo2ptx_split(entry->arrays[2 + i], hlo2ptx_rank(instance), part, expected[i]);
+            ck_assert_mem_eq(results[i], part, (size_t)entry->arrays[2 + i]->bytes);
+        }
+    }
+    hlo2ptx_unload(instance);
+}
+
+/* The program that is written out */
 
 #define MIXING_FIELDS(F) \
     F(x) F(sum) F(gathered) F(scattered) F(exchanged) F(broadcast) F(permuted) F(greatest) F(rank)
@@ -209,13 +229,13 @@ static const hlo2ptx_variant variant = {
     .groups = groups,
 };
 
-static const hlo2ptx_entry entry = {"mixing", 1, MIXING_ARRAYS - 1,
-                                    arrays,   1, (const hlo2ptx_variant *const[]){&variant}};
+static const hlo2ptx_entry mixing_entry = {"mixing", 1, MIXING_ARRAYS - 1,
+                                           arrays,   1, (const hlo2ptx_variant *const[]){&variant}};
 
 const hlo2ptx_program mixing_program = {.abi_version = 2,
                                         .name = "mixing",
                                         .entry_count = 1,
-                                        .entries = (const hlo2ptx_entry *const[]){&entry},
+                                        .entries = (const hlo2ptx_entry *const[]){&mixing_entry},
                                         .workspace_bytes = 32,
                                         .rank_count = RANKS};
 
@@ -260,7 +280,7 @@ hlo2ptx_status run_mixing(hlo2ptx_instance *instance)
     mixing_arrays values = mixing_input(rank);
     void *pointers[MIXING_ARRAYS];
     point_at(pointers, &values);
-    const hlo2ptx_status status = hlo2ptx_run_host(&entry, instance, pointers);
+    const hlo2ptx_status status = hlo2ptx_run_host(&mixing_entry, instance, pointers);
     if (status == HLO2PTX_OK && !is_mixed(&values, rank))
         ck_abort_msg("rank %d has wrong values", rank);
     return status;

@@ -23,6 +23,10 @@ void on_non_blocking_ranks(rank_function *function, int argument);
 
 void abort_communicator(test_rank *self);
 
+/* Runs a program that was compiled from sharded.hlo, and checks the rank's results. */
+extern const hlo2ptx_program sharded_program;
+void assert_runs_sharded(const hlo2ptx_program *program, const hlo2ptx_options *options);
+
 /* A program that is written out as tables, to have every kind of transfer and of command, and
  * groups in odd orders. Rank r's x is 10 * r + {0, 1, 2, 3}. */
 extern const hlo2ptx_program mixing_program;

@@ -1,4 +1,5 @@
-#include "tests/runtime/fixture.h"
+#include "runtime/weights.h"
+#include "tests/runtime/ranks.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -148,4 +149,28 @@ TEST(only_a_program_with_external_weights_takes_them)
                  "weights_file");
     ASSERT_FAILS(hlo2ptx_load(&embedded_program, &instance, &some), HLO2PTX_INVALID_ARGUMENT,
                  "not compiled with --external-weights");
+}
+
+TEST(ranks_in_one_context_have_copies_of_their_own)
+{
+    const gpu_device *gpu = simulator();
+    void *copies[3];
+    float w1[2];
+    ASSERT_OK(hlo2ptx_gpu_enter(gpu));
+    for (int i = 0; i < 3; i++)
+        ASSERT_OK(hlo2ptx_weights_acquire(gpu, &sharded_program, i % 2, &copies[i]));
+    ck_assert(copies[0] != copies[1] && copies[0] == copies[2]);
+    const int64_t offset = sharded_program.weight_places[1].offset;
+    ASSERT_OK(hlo2ptx_gpu_download(gpu, w1, (char *)copies[1] + offset, sizeof w1, NULL));
+    ASSERT_FLOATS(w1, 30, 40);
+}
+
+TEST(a_file_must_have_the_whole_of_a_split_weight)
+{
+    extern const hlo2ptx_program abi2_program;
+    gpu_device gpu = *simulator();
+    void *copy;
+    gpu.options = with_weights("{" TENSOR("layers.0.w", "F32", "[2]", "[0,8]") "," W1 "}");
+    ASSERT_FAILS(hlo2ptx_weights_acquire(&gpu, &abi2_program, 0, &copy), HLO2PTX_BAD_WEIGHTS,
+                 "as F32[2], and abi2 was compiled for F32[4]");
 }
