@@ -211,8 +211,8 @@ static void suggest_reaches(former *forming)
                        : forming->device->block_shared_bytes - GUESTS_SHARED_BYTES;
     for (int i = 0; i < loop->arrays.count; i++) {
         const crew_array *array = sorted[i];
-        const bool may_move = (array->home == HOME_SCRATCH || array->home == HOME_RESULT) &&
-                              !forming->is_stacked[array->id];
+        const bool may_move = array->home == HOME_SCRATCH ||
+                              (array->home == HOME_RESULT && !forming->is_stacked[array->id]);
         crew_reach *reach = &forming->reaches[array->id];
         room -= may_move ? round_up(array->bytes, WIDEST_ACCESS_BYTES) : 0;
         if (!may_move)

@@ -8,6 +8,9 @@
 #include "passes/scanned.h"
 #include "passes/trip_count.h"
 
+/* An unrolled loop has at most so many trips and instructions, and slices no larger array. */
+enum { MOST_UNROLLED_TRIPS = 8, MOST_UNROLLED_INSTRUCTIONS = 1024, MOST_SLICED_ELEMENTS = 8 };
+
 typedef struct {
     pass_context *pass;
     int64_t copied;
@@ -20,6 +23,35 @@ static hlo_instruction *run_once(control_simplifier *state, hlo_instruction *cal
     if (!count_copy(state->pass, &state->copied, caller, computation))
         return NULL;
     return hlo_inline_computation(caller->parent, computation, caller->operands.items + operand);
+}
+
+/* A few trips of elementwise work can join the kernels around them once they are no loop. The
+ * rounds of JAX's random numbers are such, when it lowers them for a CPU. */
+static bool is_better_unrolled(const hlo_computation *body, int64_t trips)
+{
+    TRY(trips <= MOST_UNROLLED_TRIPS &&
+        trips * body->instruction_count <= MOST_UNROLLED_INSTRUCTIONS);
+    HLO_FOR_EACH_INSTRUCTION (step, body) {
+        const hlo_opcode opcode = step->opcode;
+        TRY(hlo_opcode_is(opcode, HLO_ELEMENTWISE) || opcode == HLO_PARAMETER ||
+            opcode == HLO_CONSTANT || opcode == HLO_TUPLE || opcode == HLO_GET_TUPLE_ELEMENT ||
+            opcode == HLO_BROADCAST || opcode == HLO_RESHAPE ||
+            (opcode == HLO_SLICE &&
+             hlo_element_count(hlo_operand(step, 0)->shape) <= MOST_SLICED_ELEMENTS));
+    }
+    return true;
+}
+
+static hlo_instruction *unroll(control_simplifier *state, hlo_instruction *loop, int64_t trips)
+{
+    const hlo_computation *body = loop->called.items[1];
+    hlo_instruction *value = hlo_operand(loop, 0);
+    for (int64_t trip = 0; trip < trips; trip++) {
+        if (!count_copy(state->pass, &state->copied, loop, body))
+            return NULL;
+        value = hlo_inline_computation(loop->parent, body, &value);
+    }
+    return value;
 }
 
 /* Notes the elements that are read from a tuple. */
@@ -160,8 +192,9 @@ static hlo_instruction *simplify_loop(void *context, hlo_builder *builder, hlo_i
     control_simplifier *state = context;
     arena *memory = state->pass->scratch;
     int64_t trips;
-    if (while_trip_count(loop, &trips) && trips <= 1)
-        return trips ? run_once(state, loop, 1, 0) : hlo_operand(loop, 0);
+    if (while_trip_count(loop, &trips) &&
+        (trips <= 1 || is_better_unrolled(loop->called.items[1], trips)))
+        return unroll(state, loop, trips);
     if (!has_plain_state(loop))
         return NULL;
     state->pass->changed |= bypass_unchanged_state(loop);

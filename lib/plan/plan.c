@@ -293,6 +293,9 @@ static bool can_write(frame *here, const hlo_instruction *instruction, int resul
             return true;
     }
     const hlo_instruction *initial = starts_from(here->planning, instruction, result);
+    if (instruction->attributes->resident) /* a branch may have one array under two names */
+        FOR_EACH (operand, &instruction->operands)
+            TRY(*operand == initial || !may_overlap(value_of(here, *operand)->at, at));
     return initial && may_overlap(value_of(here, initial)->at, at);
 }
 

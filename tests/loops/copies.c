@@ -27,12 +27,18 @@ static const char *loop_on_two(const char *before, const char *body)
         "A", "s32[3000]");
 }
 
+static const hlo_literal *number(int32_t value)
+{
+    hlo_literal *literal =
+        hlo_literal_create(test_memory(), hlo_array_shape(test_memory(), HLO_S32, HLO_NO_LIST));
+    memcpy(literal->data, &value, sizeof value);
+    return literal;
+}
+
 static hlo2ptx_sim_counters count_for(const char *hlo, int trips, loop_placement loops)
 {
-    hlo_literal *count = hlo_literal_create(test_memory(), &(hlo_shape){HLO_S32});
-    memcpy(count->data, &(int32_t){trips}, sizeof(int32_t));
     execution run =
-        EXECUTE(hlo, .loops = loops, .inputs = (const hlo_literal *[]){NULL, NULL, count});
+        EXECUTE(hlo, .loops = loops, .inputs = (const hlo_literal *[]){NULL, NULL, number(trips)});
     assert_matches_reference(&run, 0);
     ck_assert_int_eq(resident_of(&run) != NULL, loops != LOOPS_AS_LAUNCHES);
     const hlo2ptx_sim_counters total = run.total;
@@ -113,12 +119,43 @@ TEST_LOOP(a_branch_updates_a_donated_array_in_place, 4)
                   "  c = ($A) conditional(which, given, given), branch_computations={same, changed}"
                   "  y = $A get-tuple-element(c), index=0 }",
                   "A", "s32[3000]");
-    hlo_literal *which = hlo_literal_create(test_memory(), &(hlo_shape){HLO_S32});
-    memcpy(which->data, &(int32_t){_i % 2}, sizeof(int32_t));
     execution run = EXECUTE(hlo, .loops = LOOPS_AS_LAUNCHES, .separate_aliases = _i / 2,
-                            .inputs = (const hlo_literal *[]){NULL, which});
+                            .inputs = (const hlo_literal *[]){NULL, number(_i % 2)});
     assert_matches_reference(&run, 0);
     ck_assert_int_eq(run.total.bytes_moved < STATE_BYTES, _i / 2 == 0);
+    execution_release(&run);
+}
+
+/* The long sort keeps the conditional from being one kernel with the loop. */
+TEST(a_resident_loop_does_not_update_an_array_that_its_branch_has_under_another_name)
+{
+    const char *hlo = test_fill(
+        test_memory(),
+        "more { p = $S parameter(0)  t = s32[] get-tuple-element(p), index=0"
+        "  n = s32[] constant(9)  go = pred[] compare(t, n), direction=LT }\n"
+        "step { p = $S parameter(0)  t = s32[] get-tuple-element(p), index=0"
+        "  x = $A get-tuple-element(p), index=1  old = $A get-tuple-element(p), index=2"
+        "  one = s32[] constant(1)  u = s32[] add(t, one)"
+        "  row = s32[1,64] dynamic-slice(old, t, one), dynamic_slice_sizes={1,64}"
+        "  turned = s32[1,64] reverse(row), dimensions={1}"
+        "  y = $A dynamic-update-slice(x, turned, u, one)"
+        "  r = $S tuple(u, y, old) }\n"
+        "looping { p = ($A, $A) parameter(0)  zero = s32[] constant(0)"
+        "  x = $A get-tuple-element(p), index=0  old = $A get-tuple-element(p), index=1"
+        "  start = $S tuple(zero, x, old)"
+        "  end = $S while(start), condition=more, body=step"
+        "  y = $A get-tuple-element(end), index=1 }\n"
+        "less { x = s32[] parameter(0)  y = s32[] parameter(1)"
+        "  z = pred[] compare(x, y), direction=LT }\n"
+        "sorting { x = $A parameter(0)  f = s32[262144] reshape(x)"
+        "  s = s32[262144] sort(f), dimensions={0}, to_apply=less  y = $A reshape(s) }\n"
+        "ENTRY e { a = $A parameter(0)  which = s32[] parameter(1)  x = $A negate(a)"
+        "  both = ($A, $A) tuple(x, x)"
+        "  c = $A conditional(which, x, both), branch_computations={sorting, looping} }\n",
+        "SA", "(s32[], s32[4096,64], s32[4096,64])", "s32[4096,64]");
+    execution run = EXECUTE(hlo, .inputs = (const hlo_literal *[]){NULL, number(1)});
+    assert_matches_reference(&run, 0);
+    ck_assert_ptr_nonnull(resident_of(&run));
     execution_release(&run);
 }
 

@@ -108,3 +108,14 @@ TEST_EACH(a_product_of_each_slice_is_made_once_before_the_loop, products)
     ck_assert_int_eq(test_count(module, HLO_DOT), 1);
     ASSERT_MATCHES_REFERENCE(hlo, 0);
 }
+
+TEST_LOOP(a_few_trips_of_elementwise_work_are_no_loop, 2)
+{
+    const char *hlo = scan_text((scan_example){
+        _i ? 9 : 5, "u32[100]", "u32[2]", "u32[2]", "u32[100]",
+        "first = u32[1] slice(ys), slice={[0:1]}  key = u32[] reshape(first)"
+        "  keys = u32[100] broadcast(key), dimensions={}  mixed = u32[100] xor(h, keys)"
+        "  next_h = u32[100] multiply(mixed, w)  next_ys = u32[2] add(ys, xs)"});
+    ck_assert_int_eq(test_count(after_passes(hlo, "lower"), HLO_WHILE), _i);
+    ASSERT_MATCHES_REFERENCE(hlo, 0);
+}
