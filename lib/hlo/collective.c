@@ -181,13 +181,13 @@ hlo_instruction *hlo_by_rank(hlo_builder *builder, hlo_list table)
 {
     if (hlo_list_all_are(table, table.items[0]))
         return hlo_scalar(builder, HLO_S32, (double)table.items[0]);
-    arena *scratch = arena_create();
+    arena *memory = hlo_builder_memory(builder);
     hlo_literal *values =
-        hlo_literal_create(scratch, hlo_array_shape(scratch, HLO_S32, HLO_LIST(table.count)));
+        hlo_literal_create(memory, hlo_array_shape(memory, HLO_S32, HLO_LIST(table.count)));
     for (int i = 0; i < table.count; i++)
         hlo_literal_set_real(values, i, (double)table.items[i]);
-    hlo_instruction *all = hlo_constant(builder, values);
-    arena_destroy(scratch);
+    hlo_instruction *all =
+        hlo_build(builder, &(hlo_request){HLO_CONSTANT, .attributes.literal = values});
     hlo_instruction *rank = hlo_build(builder, &(hlo_request){HLO_REPLICA_ID});
     return hlo_reshape(builder, hlo_dynamic_slice(builder, all, HLO_OPERANDS(rank), HLO_LIST(1)),
                        HLO_NO_LIST);

@@ -1,8 +1,6 @@
 /* Which box of which whole array each rank holds. Replicas have arrays of their own, which are
  * stacked, as pmap has them. So are those of partitions, where nothing says how they relate. */
-#include "hlo/query.h"
 #include "hlo/tuple.h"
-#include "hlo/visitor.h"
 #include "passes/support.h"
 #include "ranks/localiser.h"
 
@@ -19,38 +17,6 @@ static leaf_list interface_leaves(arena *memory, const hlo_computation *entry)
             PUSH(memory, &all, *leaf);
     }
     return all;
-}
-
-/* For each instruction of the entry, by id: do all ranks surely have the same value? */
-static bool *find_common_values(localiser *self)
-{
-    arena *scratch = self->pass.scratch;
-    const hlo_computation *entry = self->pass.module->entry;
-    map tells_apart = {.memory = scratch};
-    const hlo_computations all = hlo_reachable_computations(scratch, self->pass.module);
-    bool *is_common = NEW_ARRAY(scratch, bool, entry->id_limit);
-    FOR_EACH (computation, &all) {
-        const hlo_instructions order = hlo_post_order(scratch, *computation);
-        FOR_EACH (item, &order) {
-            const hlo_instruction *each = *item;
-            bool differs = hlo_involves_ranks(each) ||
-                           (each->opcode == HLO_CUSTOM_CALL && !hlo_is_annotation(each));
-            FOR_EACH (callee, &each->called)
-                differs |= MAP_GET(&tells_apart, *callee) != NULL;
-            if (differs)
-                *MAP_SLOT(&tells_apart, *computation) = self;
-            if (*computation != entry)
-                continue;
-            FOR_EACH (operand, &each->operands)
-                differs |= !is_common[(*operand)->id];
-            if (each->opcode == HLO_PARAMETER)
-                differs = !each->origin.sharding || strcmp(each->origin.sharding, "{replicated}");
-            if (each->opcode == HLO_ALL_REDUCE || each->opcode == HLO_ALL_GATHER)
-                differs = each->attributes->replica_groups.sizes.count > 1;
-            is_common[each->id] = !differs;
-        }
-    }
-    return is_common;
 }
 
 static bool is_stated(hlo_sharding sharding)

@@ -30,6 +30,10 @@ bool number_ranks(localiser *self);
 bool divide_interface(localiser *self);
 bool expand_conversions(localiser *self);
 
+/* agreement.c. For each instruction of the entry, by id: do all ranks surely have the same value?
+ * The interface must have the parameters. */
+const bool *find_common_values(localiser *self);
+
 /* interface.c. The first reads the interface of a module that XLA has partitioned. */
 bool read_interface(localiser *self);
 bool place_boxes(localiser *self);

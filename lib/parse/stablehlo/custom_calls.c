@@ -147,7 +147,7 @@ static const struct {
     {"stablehlo.dynamic_reduce_window", 7, dynamic_reduce_window},
     {"stablehlo.dynamic_rng_bit_generator", 2, dynamic_rng_bits},
     {"stablehlo.dynamic_top_k", 2, dynamic_top_k},
-    {"Sharding", 1, translate_identity},
+    {"Sharding", 1, translate_annotation},
 };
 
 /* With symbolic shapes, the last operands are the sizes of the results. */

@@ -121,6 +121,16 @@ const char *translate_sharding(translator *context, mlir_dictionary attributes)
     return arena_format(memory, "%s", string);
 }
 
+hlo_instruction *translate_annotation(site *at)
+{
+    hlo_instruction *x = operand(at, 0);
+    if (!at->builder.origin.sharding)
+        return x;
+    return hlo_build(&at->builder,
+                     &(hlo_request){HLO_CUSTOM_CALL, HLO_OPERANDS(x), .shape = x->shape,
+                                    .attributes.custom_call_target = "Sharding"});
+}
+
 hlo_instruction *translate_sharding_constraint(site *at)
 {
     const span value = attribute(at, "sharding|#0");
@@ -131,9 +141,7 @@ hlo_instruction *translate_sharding_constraint(site *at)
         return operand(at, 0);
     at->builder.origin.sharding =
         hlo_sharding_string(hlo_builder_memory(&at->builder), shardings.items[0]);
-    return hlo_build(&at->builder, &(hlo_request){HLO_CUSTOM_CALL, HLO_OPERANDS(operand(at, 0)),
-                                                  .shape = operand(at, 0)->shape,
-                                                  .attributes.custom_call_target = "Sharding"});
+    return translate_annotation(at);
 }
 
 /* Takes values into a manual region, or out of it. */
