@@ -18,6 +18,7 @@ include tests/index/local.mk
 include tests/expand/local.mk
 include tests/fusion/local.mk
 include tests/passes/local.mk
+include tests/ranks/local.mk
 include tests/plan/local.mk
 include tests/runtime/local.mk
 include tests/sim/local.mk

@@ -18,7 +18,8 @@ enum {
     MOST_STARTED_EARLY = 2,
     WINDOW = 512, /* of steps that are looked at */
 
-    /* Reordering lengthens lives. They may pass the old peak by this much, or by this part. */
+    /* Reordering lengthens lives. They may pass the old peak by this much, by this part, or by the
+     * size of one collective. */
     SPARE_BYTES = 8 << 20,
     SPARE_PART = 16,
 };
@@ -153,17 +154,18 @@ static void build_graph(scheduler *self, plan_steps steps)
             last_call = &all[i];
         }
     }
-    int64_t live = 0, peak = 0;
+    int64_t live = 0, peak = 0, spare = SPARE_BYTES;
     for (node *each = all; each; each = each->next) {
         const turnover bytes = turnover_of(each);
         each->live_bytes = live + bytes.born;
         peak = maximum(peak, each->live_bytes);
+        spare = maximum(spare, is_collective(each) ? bytes_of(each) : 0);
         live += bytes.born - bytes.dying;
         count_uses(each, 1);
     }
     for (node *each = all; each; each = each->next)
         count_uses(each, -1);
-    self->byte_limit = peak + maximum(SPARE_BYTES, peak / SPARE_PART);
+    self->byte_limit = peak + maximum(spare, peak / SPARE_PART);
 }
 
 /* Running steps */

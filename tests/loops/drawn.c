@@ -365,16 +365,10 @@ static const char *draw_module(arena *memory, uint64_t seed)
     return text_string(&out);
 }
 
-static int seed_setting(int position, int otherwise)
-{
-    const char *setting = getenv("LOOP_SEEDS"), *comma = setting ? strchr(setting, ',') : NULL;
-    return comma ? (int)strtol(position ? comma + 1 : setting, NULL, 10) : otherwise;
-}
-
-TEST_LOOP(a_drawn_loop_gives_the_same_wherever_it_runs, seed_setting(1, 6))
+TEST_LOOP(a_drawn_loop_gives_the_same_wherever_it_runs, test_seed_count("LOOP_SEEDS", 6))
 {
     arena *memory = arena_create();
-    const uint64_t seed = (uint64_t)seed_setting(0, 0) + (uint64_t)_i;
+    const uint64_t seed = test_first_seed("LOOP_SEEDS") + (uint64_t)_i;
     const char *hlo = draw_module(memory, seed);
     if (seed_setting(1, 0) == 1)
         puts(hlo);

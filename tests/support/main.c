@@ -41,6 +41,18 @@ void test_register(const char *file, const TTest *test, int repeats)
     tcase_add_loop_test(case_of_file(file), test, 0, repeats);
 }
 
+unsigned test_first_seed(const char *variable)
+{
+    const char *setting = getenv(variable);
+    return setting ? (unsigned)strtoul(setting, NULL, 10) : 0;
+}
+
+int test_seed_count(const char *variable, int usual)
+{
+    const char *setting = getenv(variable), *comma = setting ? strchr(setting, ',') : NULL;
+    return comma ? (int)strtol(comma + 1, NULL, 10) : usual;
+}
+
 int main(void)
 {
     srunner_run_all(runner, CK_ENV);

@@ -6,6 +6,10 @@
 
 void test_register(const char *file, const TTest *test, int repeats);
 
+/* From an environment variable of the form FIRST,COUNT; or else 0, and `usual`. */
+unsigned test_first_seed(const char *variable);
+int test_seed_count(const char *variable, int usual);
+
 /* Runs the body with `_i` from 0 to `repeats` - 1, as one test each. */
 #define TEST_LOOP(name, repeats)                                   \
     static void name##_body(int _i);                               \
