@@ -313,6 +313,12 @@ static bool is_large(const node *each)
     return is_collective(each) && !is_small(each);
 }
 
+static bool prepares(const node *each)
+{
+    return each->step->kind == STEP_LAUNCH && each->follower_count == 1 &&
+           is_large(each->only_follower);
+}
+
 static node *choose_early(const scheduler *self)
 {
     int room = MOST_STARTED_EARLY - (self->flights.count - self->awaited);
@@ -320,10 +326,8 @@ static node *choose_early(const scheduler *self)
         node *each = view.at;
         if (room <= 0)
             break;
-        const bool prepares = each->follower_count == 1 && is_large(each->only_follower) &&
-                              each->step->kind == STEP_LAUNCH;
-        const int64_t then_born = prepares ? bytes_of(each->only_follower) : 0;
-        if ((prepares || is_large(each)) && can_run_at_once(self, each) &&
+        const int64_t then_born = prepares(each) ? bytes_of(each->only_follower) : 0;
+        if ((prepares(each) || is_large(each)) && can_run_at_once(self, each) &&
             fits(self, &view, then_born))
             return each;
         room -= is_large(each);
@@ -375,11 +379,17 @@ static combination combine(scheduler *self, nodes storage)
     return found;
 }
 
+/* While collectives are queued up, starting more would only take memory. */
 static node *choose_in_order(const scheduler *self)
 {
-    FOR_EACH_PENDING (view, self)
-        if (!is_small(view.at) && can_run_at_once(self, view.at))
+    const int oldest = self->flights.count - MOST_STARTED_EARLY;
+    const bool has_backlog = oldest >= 0 && self->flights.items[oldest]->end > self->now;
+    FOR_EACH_PENDING (view, self) {
+        const node *each = view.at;
+        const bool adds_to_backlog = is_large(each) || (prepares(each) && each->before.count == 0);
+        if (!is_small(each) && !(has_backlog && adds_to_backlog) && can_run_at_once(self, each))
             return fits(self, &view, 0) ? view.at : NULL;
+    }
     return NULL;
 }
 

@@ -63,6 +63,9 @@ static bool lowers_memory(const progress *so_far, hlo_instruction *instruction)
     int64_t gain = 0;
     FOR_EACH (operand, &instruction->operands)
         gain += node_of(so_far, *operand)->unread == 1 ? bytes_held(*operand) : 0;
+    if (instruction->opcode !=
+        HLO_FUSION) /* if it costs nothing, the sooner the more is overlapped */
+        return gain >= bytes_held(instruction);
     if (!hlo_is_tuple(instruction->shape))
         return gain > bytes_held(instruction);
     FOR_EACH (element, &instruction->users)

@@ -370,7 +370,7 @@ TEST_LOOP(a_drawn_loop_gives_the_same_wherever_it_runs, test_seed_count("LOOP_SE
     arena *memory = arena_create();
     const uint64_t seed = test_first_seed("LOOP_SEEDS") + (uint64_t)_i;
     const char *hlo = draw_module(memory, seed);
-    if (seed_setting(1, 0) == 1)
+    if (test_seed_count("LOOP_SEEDS", 0) == 1)
         puts(hlo);
     for (int where = LOOPS_BY_COST; where <= LOOPS_IN_GRID; where++)
         ASSERT_MATCHES_REFERENCE(hlo, 0, .loops = (loop_placement)where, .seed = seed);
