@@ -85,12 +85,6 @@ static hlo2ptx_status load_alone(const hlo2ptx_program *program, const hlo2ptx_o
     return hlo2ptx_gpu_leave(&instance->gpu, prepare(instance));
 }
 
-static hlo2ptx_status split_communicator(hlo2ptx_instance *instance)
-{
-    PROPAGATE(hlo2ptx_gpu_enter(&instance->gpu));
-    return hlo2ptx_gpu_leave(&instance->gpu, hlo2ptx_team_split(instance));
-}
-
 static hlo2ptx_status load(const hlo2ptx_program *program, hlo2ptx_instance **instance,
                            const hlo2ptx_options *options)
 {
@@ -108,7 +102,7 @@ static hlo2ptx_status load(const hlo2ptx_program *program, hlo2ptx_instance **in
     if (made)
         made->gpu.is_stuck = call.is_stuck;
     if (has_team && status == HLO2PTX_OK)
-        status = split_communicator(made);
+        status = hlo2ptx_team_split(made);
     if (status == HLO2PTX_OK)
         *instance = made;
     else

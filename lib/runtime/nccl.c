@@ -61,6 +61,9 @@ hlo2ptx_status hlo2ptx_nccl_settle(const nccl_library *nccl, nccl_communicator c
                                    nccl_result result, const char *action)
 {
     while (result == NCCL_IN_PROGRESS) {
+        if (nccl->is_abandoned)
+            return hlo2ptx_fail(HLO2PTX_NCCL_ERROR, "cannot %s: the instance was abandoned",
+                                action);
         PROPAGATE(NCCL_CALL(nccl, action, state, communicator, &result));
         if (result == NCCL_IN_PROGRESS)
             sched_yield();

@@ -9,6 +9,7 @@
 typedef struct {
     void *library; /* NULL if it is the device's simulator */
     nccl_functions call;
+    _Atomic bool is_abandoned; /* any thread may set it, to end the waits below */
 } nccl_library;
 
 /* Opens the one that the device's options name; or else the simulator's own, if that is the driver;
@@ -34,5 +35,6 @@ INTERNAL hlo2ptx_status hlo2ptx_nccl_settle(const nccl_library *nccl,
 INTERNAL hlo2ptx_status hlo2ptx_nccl_wait(const nccl_library *nccl, const gpu_device *gpu,
                                           cuda_stream stream,
                                           const nccl_communicator *communicators, int64_t count);
+/* Fails if one of them has. */
 INTERNAL hlo2ptx_status hlo2ptx_nccl_poll(const nccl_library *nccl,
                                           const nccl_communicator *communicators, int64_t count);

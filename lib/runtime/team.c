@@ -213,16 +213,29 @@ static hlo2ptx_status split_for_all(hlo2ptx_instance *instance)
 
 hlo2ptx_status hlo2ptx_team_split(hlo2ptx_instance *instance)
 {
-    const hlo2ptx_status status = split_for_all(instance);
+    hlo2ptx_status status = hlo2ptx_gpu_enter(&instance->gpu);
+    if (status == HLO2PTX_OK)
+        status = hlo2ptx_gpu_leave(&instance->gpu, split_for_all(instance));
     instance->team->is_out_of_step = status != HLO2PTX_OK;
     return status;
 }
 
 /* Running */
 
+void hlo2ptx_abandon(hlo2ptx_instance *instance)
+{
+    if (instance && instance->team)
+        instance->team->nccl.is_abandoned = true;
+}
+
+static bool is_in_step(const team *self)
+{
+    return !self->is_out_of_step && !self->nccl.is_abandoned;
+}
+
 static hlo2ptx_status check_in_step(const team *self)
 {
-    return self->is_out_of_step
+    return !is_in_step(self)
                ? hlo2ptx_fail(HLO2PTX_NCCL_ERROR,
                               "an earlier failure has left this rank out of step with the others: "
                               "abort the communicator, and unload the instance")
@@ -285,7 +298,7 @@ static bool has_ended(const team *self, const gpu_device *gpu, int seconds)
 hlo2ptx_status hlo2ptx_team_allow_free(const hlo2ptx_instance *instance)
 {
     team *self = instance->team;
-    if (!self || !self->is_out_of_step)
+    if (!self || is_in_step(self))
         return HLO2PTX_OK;
     const int seconds = self->has_been_patient ? 0 : PATIENCE_SECONDS;
     self->has_been_patient = true;
@@ -328,12 +341,13 @@ static bool abort_splits_in_time(team *self)
 static bool end_communicators(team *self, gpu_device *gpu)
 {
     const error_message kept = hlo2ptx_keep_error();
-    if (!self->is_out_of_step && hlo2ptx_nccl_poll(&self->nccl, self->communicators + 1,
-                                                   self->communicator_count - 1) != HLO2PTX_OK) {
+    const int64_t splits = self->communicator_count - 1;
+    if (is_in_step(self) &&
+        hlo2ptx_nccl_poll(&self->nccl, self->communicators + 1, splits) != HLO2PTX_OK) {
         self->is_out_of_step = true;
         hlo2ptx_restore_error(&kept);
     }
-    if (!self->is_out_of_step && gpu->driver.wait_for_context() == 0 && !self->has_failed) {
+    if (is_in_step(self) && gpu->driver.wait_for_context() == 0 && !self->has_failed) {
         for (int64_t i = 1; i < self->communicator_count; i++)
             if (self->communicators[i])
                 self->nccl.call.destroy(self->communicators[i]);

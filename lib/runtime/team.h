@@ -1,5 +1,5 @@
 /* An instance's part in the collectives of its program: the communicators, the second stream, and
- * what is done when ranks fall out of step. The context must be current for all of this. */
+ * what is done when ranks fall out of step. The context must be current for most of this. */
 #pragma once
 
 #include "runtime/instance.h"
@@ -35,7 +35,7 @@ INTERNAL hlo2ptx_status hlo2ptx_team_open(hlo2ptx_instance *instance);
 /* Equal on ranks whose variants make the same calls of NCCL. */
 INTERNAL uint64_t hlo2ptx_team_fingerprint(const hlo2ptx_instance *instance);
 
-/* Makes the groups' communicators, together with all other ranks. */
+/* Makes the groups' communicators, together with all other ranks. It enters the context itself. */
 INTERNAL hlo2ptx_status hlo2ptx_team_split(hlo2ptx_instance *instance);
 
 /* Waits for the device, or marks it as stuck if its work may never end. */

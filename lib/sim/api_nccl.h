@@ -70,9 +70,9 @@ ncclResult_t ncclCommSplit(ncclComm_t comm, int colour, int key, ncclComm_t *mad
 ncclResult_t ncclCommFinalize(ncclComm_t comm);
 ncclResult_t ncclCommDestroy(ncclComm_t comm);
 ncclResult_t ncclCommAbort(ncclComm_t comm);
-ncclResult_t ncclCommCount(ncclComm_t comm, int *size);
-ncclResult_t ncclCommUserRank(ncclComm_t comm, int *rank);
-ncclResult_t ncclCommCuDevice(ncclComm_t comm, int *device);
+ncclResult_t ncclCommCount(ncclComm_t comm, int *answer);
+ncclResult_t ncclCommUserRank(ncclComm_t comm, int *answer);
+ncclResult_t ncclCommCuDevice(ncclComm_t comm, int *answer);
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *state);
 
 ncclResult_t ncclGroupStart(void);

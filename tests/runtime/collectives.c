@@ -4,7 +4,7 @@
 #include "tests/runtime/ranks.h"
 
 #include <pthread.h>
-#include <stdlib.h>
+#include <unistd.h>
 
 static void load_and_run(test_rank *self, int no_graphs)
 {
@@ -312,4 +312,53 @@ static void lose_the_others_unseen(test_rank *self, int on_host)
 TEST_LOOP(a_wait_reports_an_asynchronous_error, 2)
 {
     on_ranks(RANKS, lose_the_others_unseen, _i);
+}
+
+static void submit_only_the_maximum(hlo2ptx_runner *runner)
+{
+    hlo2ptx_stub_submit(runner, 10, 1);
+}
+
+/* Rank 0's stream is stuck in a collective of another instance, so its wait sees no error. */
+static void abandon_rank_0(test_rank *self, int is_during_the_wait)
+{
+    static hlo2ptx_instance *waiting;
+    changed_program copy;
+    copy_program(&copy);
+    copy.variant.run = submit_only_the_maximum;
+    hlo2ptx_instance *instance = load(&mixing_program, &self->options);
+    hlo2ptx_instance *other = load(&copy.program, &self->options);
+    void *arrays = NULL, *pointers[MIXING_ARRAYS];
+    if (self->number == 0) {
+        waiting = instance;
+        put_input(other, &arrays);
+        point_at(pointers, arrays);
+        ASSERT_OK(hlo2ptx_copy_to_device(other, other->workspace, (int32_t[4]){0}, 16));
+        ASSERT_OK(hlo2ptx_run(&copy.entry, other, pointers, NULL));
+        hlo2ptx_abandon(is_during_the_wait ? NULL : instance);
+    } else {
+        hlo2ptx_unload(other);
+    }
+    pthread_barrier_wait(&all_ranks);
+    if (self->number == 1) {
+        usleep(10000);
+        hlo2ptx_abandon(waiting);
+    }
+    if (self->number == 0) {
+        ck_assert_int_eq(hlo2ptx_synchronize(instance, NULL), HLO2PTX_NCCL_ERROR);
+        hlo2ptx_abandon(other);
+        hlo2ptx_unload(other);
+        ASSERT_FAILS(run_mixing(instance), HLO2PTX_NCCL_ERROR, "out of step");
+        ASSERT_OK(hlo2ptx_free(instance, arrays));
+    }
+    pthread_barrier_wait(&all_ranks);
+    hlo2ptx_unload(instance);
+}
+
+TEST_LOOP(abandoning_an_instance_ends_its_waits, 2)
+{
+    const uint64_t before = held_on_devices();
+    pthread_barrier_init(&all_ranks, NULL, RANKS);
+    on_ranks(RANKS, abandon_rank_0, _i);
+    ck_assert_int_eq(held_on_devices(), before);
 }

@@ -46,7 +46,7 @@ enum { MIXING_ARRAYS = 9 };
 
 mixing_arrays mixing_input(int rank);
 bool is_mixed(const mixing_arrays *got, int rank);
-void point_at(void *pointers[MIXING_ARRAYS], void *arrays);
+void point_at(void *pointers[MIXING_ARRAYS], void *all);
 
 /* On the host, with the rank's input. A run that succeeds must give the right values. */
 hlo2ptx_status run_mixing(hlo2ptx_instance *instance);

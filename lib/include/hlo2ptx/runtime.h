@@ -151,6 +151,10 @@ const char *hlo2ptx_architecture(const hlo2ptx_instance *instance);
 /* The instance's rank: 0 in a program of one, and -1 if the load needed none and was told none. */
 int64_t hlo2ptx_rank(const hlo2ptx_instance *instance);
 
+/* For an application that has learnt that another rank is lost. Any thread may call this, during
+ * another call too. The instance's waits then fail, and its unload aborts its collectives. */
+void hlo2ptx_abandon(hlo2ptx_instance *instance);
+
 /* These copy a rank's box out of a whole array on the host, and into one. The whole has the layout
  * of the box, with a stacking dimension slowest. The array must be of ABI version 2 or later. Ranks
  * must not join into one array at once if their boxes overlap, or share a byte. */
