@@ -141,7 +141,8 @@ static void print_runs(const host_entry *entry, text *out)
         "void *stream);\n\n",
         waits ? " This program has a loop or a\n * branch that depends on data, which a graph "
                 "decides on the device. The call waits for the\n * stream only if the host has to "
-                "decide: with graphs off, a driver from before CUDA 12.4, or a\n * custom call."
+                "decide: with graphs off, a driver from before CUDA 12.4, a\n * custom call or a "
+                "collective."
               : " It does not wait.",
         name, name);
     text_format(out,

@@ -99,8 +99,7 @@ hlo2ptx_status hlo2ptx_team_open(hlo2ptx_instance *instance)
     PROPAGATE(hlo2ptx_nccl_open(&self->nccl, gpu));
     PROPAGATE(check_device(self, gpu));
     size_t most = 1;
-    EACH_RUNNER(hlo2ptx_runner, runner, instance)
-    {
+    EACH_RUNNER (hlo2ptx_runner, runner, instance) {
         PROPAGATE(open_runner(runner));
         most += (size_t)runner->variant->groups_count;
     }
@@ -145,10 +144,9 @@ static void fold_collective(uint64_t *hash, const hlo2ptx_variant *variant,
 uint64_t hlo2ptx_team_fingerprint(const hlo2ptx_instance *instance)
 {
     uint64_t hash = 0;
-    EACH_RUNNER(const hlo2ptx_runner, runner, instance)
-    {
-        EACH_COLLECTIVE(command, runner->variant)
-        fold_collective(&hash, runner->variant, command);
+    EACH_RUNNER (const hlo2ptx_runner, runner, instance) {
+        EACH_COLLECTIVE (command, runner->variant)
+            fold_collective(&hash, runner->variant, command);
         fold(&hash, &instance->program->entry_count, 1);
     }
     return hash;
@@ -196,11 +194,9 @@ static hlo2ptx_status find_or_split(const hlo2ptx_instance *instance, const hlo2
 /* In the order of use, which the fingerprint covers. */
 static hlo2ptx_status split_for_all(hlo2ptx_instance *instance)
 {
-    EACH_RUNNER(hlo2ptx_runner, runner, instance)
-    {
+    EACH_RUNNER (hlo2ptx_runner, runner, instance) {
         const hlo2ptx_variant *variant = runner->variant;
-        EACH_COLLECTIVE(command, variant)
-        {
+        EACH_COLLECTIVE (command, variant) {
             const hlo2ptx_transfer *each = &variant->transfers[command->kernel];
             for (int64_t i = 0; i < command->buffer_count / 2; i++, each++)
                 if (needs_communicator(each))
@@ -370,8 +366,7 @@ void hlo2ptx_team_close(hlo2ptx_instance *instance)
     team *self = instance->team;
     gpu_device *gpu = &instance->gpu;
     const bool can_free = !self->run_end || gpu->is_stuck || end_communicators(self, gpu);
-    EACH_RUNNER(hlo2ptx_runner, runner, instance)
-    {
+    EACH_RUNNER (hlo2ptx_runner, runner, instance) {
         for (int64_t i = 0; runner->arrivals && i < runner->variant->command_count; i++)
             destroy_event(gpu, runner->arrivals[i]);
         free(runner->arrivals);

@@ -28,8 +28,7 @@ typedef struct team {
     bool has_been_patient;
 } team;
 
-/* Gives the instance a team if its program has transfers, and makes all that needs no other rank.
- */
+/* If the program has transfers, makes the team, with all that needs no other rank. */
 INTERNAL hlo2ptx_status hlo2ptx_team_open(hlo2ptx_instance *instance);
 
 /* Equal on ranks whose variants make the same calls of NCCL. */

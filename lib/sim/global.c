@@ -456,7 +456,7 @@ void access_global(warp *w, memory_access *a, lanes group)
         fault(w, blamed_lane(a, lane), CUDA_ERROR_ILLEGAL_ADDRESS,
               "out of bounds: %s of %u bytes at address %#" PRIx64 ", which is in no allocation",
               access_name(a), a->size, a->addresses[lane]);
-    if (home->device != w->cluster->launch->request.kernel->module->device)
+    if (home->device != w->cluster->launch->device)
         fault(w, blamed_lane(a, lane), CUDA_ERROR_ILLEGAL_ADDRESS,
               "out of bounds: %s of %u bytes at address %#" PRIx64 ", which is on device %d",
               access_name(a), a->size, a->addresses[lane], home->device);

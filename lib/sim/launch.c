@@ -275,6 +275,7 @@ CUresult launch_run(const launch_request *request, const launch_setting *setting
     static uint64_t serial;
     launch l = {.request = *request,
                 .setting = *setting,
+                .device = request->kernel->module->device,
                 .overlaps = !traffic_is_empty(setting->unfinished),
                 .serial = ++serial,
                 .lock = PTHREAD_MUTEX_INITIALIZER,

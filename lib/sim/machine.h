@@ -175,6 +175,7 @@ enum { MESSAGE_BYTES = 600 };
 typedef struct launch {
     launch_request request;
     launch_setting setting;
+    int device;
     bool overlaps;           /* with earlier kernels */
     uint64_t grid_workspace; /* where a cooperative launch keeps its barrier */
     uint64_t serial;

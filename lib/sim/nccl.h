@@ -122,8 +122,7 @@ ncclResult_t board_create(ncclUniqueId *id);
 ncclResult_t board_sit(communicator *comm, const ncclUniqueId *id);
 /* The others no longer wait for it. Once it has no users, it also gives up the board. */
 void board_leave(communicator *comm);
-/* Gives a child its parent's board, and that name. It has the parent's rank until it is finished.
- */
+/* Gives a child its parent's board, and that name. It keeps the parent's rank for now. */
 ncclResult_t board_share(communicator *child, const communicator *parent, uint64_t name);
 /* Runs calls that all have one board. */
 ncclResult_t board_exchange(nccl_call *calls, size_t count);

@@ -41,9 +41,25 @@ static uint64_t fold_integers(ptx_type type, ncclRedOp_t reduction, uint64_t lef
     }
 }
 
+/* The usual case, with no conversions. */
+static void add_floats(char *sums, const char *added, size_t bytes)
+{
+    for (size_t at = 0; at < bytes; at += sizeof(float)) {
+        float left, right;
+        memcpy(&left, sums + at, sizeof left);
+        memcpy(&right, added + at, sizeof right);
+        left += right;
+        memcpy(sums + at, &left, sizeof left);
+    }
+}
+
 void nccl_reduce(const call_terms *terms, char *sums, const char *added, size_t bytes, int position,
                  int size)
 {
+    if (terms->type == ncclFloat32 && terms->reduction == ncclSum) {
+        add_floats(sums, added, bytes);
+        return;
+    }
     const struct nccl_type *type = &nccl_types[terms->type];
     const int divisor = terms->reduction == ncclAvg && position == size - 1 ? size : 1;
     const bool is_float = ptx_types[type->element].kind == KIND_FLOAT;

@@ -218,6 +218,23 @@ TEST(each_allocation_of_a_rank_may_fail_and_then_all_do)
     ck_assert_int_lt(number, -15);
 }
 
+static void count_allocations_of_a_run(test_rank *self, int no_graphs)
+{
+    self->options.no_graphs = no_graphs;
+    hlo2ptx_instance *instance = load(&mixing_program, &self->options);
+    ASSERT_OK(run_mixing(instance)); /* which makes the arrays' copies */
+    heap.made = 0;
+    const hlo2ptx_status status = run_mixing(instance);
+    const int made = heap.made;
+    ck_assert(status == HLO2PTX_OK && made == 0);
+    hlo2ptx_unload(instance);
+}
+
+TEST_LOOP(a_run_of_a_rank_allocates_nothing, 2)
+{
+    on_ranks(RANKS, count_allocations_of_a_run, _i);
+}
+
 static void unload_with_failure(test_rank *self, int number)
 {
     uint64_t (*fail_own_call)(uint64_t) = SIMULATOR(hlo2ptx_sim_fail_own_call);

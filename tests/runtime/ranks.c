@@ -74,6 +74,7 @@ static void *run_rank(void *argument)
     if (self->id)
         join_without_blocking(&self->rank, self->id);
     self->function(&self->rank, self->argument);
+    ck_assert_msg(nccl.call.end_group() != 0, "a group was left open");
     abort_communicator(&self->rank);
     return NULL;
 }

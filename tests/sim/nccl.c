@@ -71,8 +71,8 @@ static ncclResult_t sum(const struct rank *r)
 static void sum_on_all(void)
 {
     FINE(ncclGroupStart());
-    EACH_RANK(r)
-    FINE(sum(r));
+    EACH_RANK (r)
+        FINE(sum(r));
     FINE(ncclGroupEnd());
 }
 
@@ -80,8 +80,7 @@ TEST(collectives_work_in_place)
 {
     open_ranks();
     FINE(ncclGroupStart());
-    EACH_RANK(r)
-    {
+    EACH_RANK (r) {
         const int i = r - ranks;
         FINE(ncclAllReduce(r->in, r->in, 2, ncclUint32, ncclMax, r->comm, r->stream));
         FINE(ncclAllGather(r->in + 10 + i, r->in + 10, 1, ncclUint32, r->comm, r->stream));
@@ -91,8 +90,7 @@ TEST(collectives_work_in_place)
                            r->stream));
     }
     FINE(ncclGroupEnd());
-    EACH_RANK(r)
-    {
+    EACH_RANK (r) {
         const int i = r - ranks;
         ck_assert_int_eq(result(r, r->in + 1), 103);
         ck_assert_int_eq(result(r, r->in + 12), 1203);
@@ -115,6 +113,7 @@ static const struct {
     {ncclUint64, ncclMax, 8, {1, ~0ull, 2}, ~0ull},
     {ncclBfloat16, ncclSum, 2, {0x4380, 0x3f80, 0x3f80}, 0x4380}, /* 256 + 1 is rounded, twice */
     {ncclFloat16, ncclProd, 2, {0x4000, 0x4200, 0xbc00}, 0xc600},
+    {ncclFloat32, ncclSum, 4, {0x3f800000, 0x40000000, 0x40400000}, 0x40c00000},
     {ncclFloat32, ncclMax, 4, {0x7fc00000, 0x3f800000, 0x7fc00000}, 0x3f800000},
     {ncclFloat64, ncclAvg, 8, {0, 0x4018ull << 48, 0}, 0x4000ull << 48},
     {ncclFloat8e4m3, ncclSum, 1, {0x7e, 0x7e, 0}, 0x7e},
@@ -124,8 +123,7 @@ TEST_EACH(reduces_each_kind_of_type, reductions)
 {
     open_ranks();
     FINE(ncclGroupStart());
-    EACH_RANK(r)
-    {
+    EACH_RANK (r) {
         OK(cuCtxSetCurrent(r->context));
         OK(cuMemcpyHtoD_v2(address(r->in), &reductions[_i].values[r - ranks], 8));
         FINE(ncclAllReduce(r->in, r->out, 1, reductions[_i].type, reductions[_i].reduction, r->comm,
@@ -155,8 +153,7 @@ TEST_EACH(reports_ranks_that_disagree, mismatches)
 {
     open_ranks();
     FINE(ncclGroupStart());
-    EACH_RANK(r)
-    {
+    EACH_RANK (r) {
         const int wrong = r == &ranks[2] ? _i : -1;
         if (wrong != 3)
             FINE(ncclAllReduce(r->in, r->out, wrong == 0 ? 5 : 4,
@@ -219,8 +216,8 @@ TEST_LOOP(a_result_arrives_only_when_it_is_awaited, 2)
         OK(cuEventCreate(&events[i], 0));
         OK(cuEventRecord(events[i], ranks->stream));
         FINE(ncclGroupStart());
-        EACH_RANK(r)
-        FINE(ncclAllReduce(r->in + i, r->out + i, 1, ncclInt32, ncclSum, r->comm, r->stream));
+        EACH_RANK (r)
+            FINE(ncclAllReduce(r->in + i, r->out + i, 1, ncclInt32, ncclSum, r->comm, r->stream));
         FINE(ncclGroupEnd());
     }
     OK(cuStreamWaitEvent(NULL, events[_i], 0));

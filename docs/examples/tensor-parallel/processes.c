@@ -1,5 +1,4 @@
-/* One process for each GPU, on one machine or several. MPI only starts them and spreads NCCL's id.
- */
+/* One process for each GPU, on one machine or several. MPI starts them and spreads an id. */
 #include "rank.h"
 
 #include <cuda.h>
