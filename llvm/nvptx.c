@@ -40,7 +40,13 @@ static void initialise_llvm(void)
     LLVMInitializeNVPTXTarget();
     LLVMInitializeNVPTXTargetMC();
     LLVMInitializeNVPTXAsmPrinter();
-    const char *const options[] = {"hlo2ptx", "-nvptx-short-ptr"}; /* 32-bit shared addresses */
+    const char *const options[] = {
+        "hlo2ptx",
+        "-nvptx-short-ptr", /* 32-bit shared addresses */
+        /* Emitters keep no running value in memory, and the search for one compares every pair of
+         * a loop's accesses. */
+        "-disable-licm-promotion",
+    };
     LLVMParseCommandLineOptions(COUNT_OF(options), options, NULL);
 }
 
