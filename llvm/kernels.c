@@ -12,7 +12,7 @@
 #include <string.h>
 
 /* Each batch pays again for setting LLVM up, and for the library functions that it calls. */
-enum { MAX_BATCHES = 24, LEAST_BATCH_KERNELS = 2 };
+enum { MAX_BATCHES = 24 };
 
 typedef struct {
     text ptx, llvm_text;
@@ -104,7 +104,7 @@ bool emit_kernels(const plan *program, const math_library *math, text *ptx, text
                   diagnostic *error)
 {
     arena *scratch = arena_create();
-    const int count = (int)clamp(program->kernels.count / LEAST_BATCH_KERNELS, 1, MAX_BATCHES);
+    const int count = (int)clamp(program->kernels.count, 1, MAX_BATCHES);
     compile_job job = {program, math, llvm_text != NULL, NEW_ARRAY(scratch, batch, count), count};
     run_on_all_cores(&job);
     for (int i = 0; i < count; i++) {
