@@ -5,11 +5,12 @@
 #include "hlo/query.h"
 #include "hlo/visitor.h"
 
-typedef struct {
+typedef struct node {
     hlo_instruction *instruction;
     int rank;    /* in depth-first order */
     int missing; /* operands that are still to run */
     int unread;  /* users that are */
+    const struct node *last_reader;
     bool is_scheduled, is_waiting;
     hlo_instructions overwritten;
 } node;
@@ -94,10 +95,10 @@ static void take(progress *so_far, node *taken)
     /* The last reader of an operand may now free it, or be free to overwrite it. */
     for (int i = 0; i < instruction->operands.count; i++) {
         const hlo_instruction *operand = hlo_operand(instruction, i);
-        bool is_repeat = false;
-        for (int j = 0; j < i && instruction->opcode != HLO_FUSION && !is_repeat; j++)
-            is_repeat = hlo_operand(instruction, j) == operand;
-        if (!is_repeat && --node_of(so_far, operand)->unread == 1)
+        node *read = node_of(so_far, operand);
+        const bool is_repeat = read->last_reader == taken;
+        read->last_reader = taken;
+        if (!is_repeat && --read->unread == 1)
             FOR_EACH (user, &operand->users)
                 offer(so_far, node_of(so_far, *user));
     }
