@@ -7,21 +7,53 @@
 
 kernel_table kernel_table_create(plan *program, arena *memory, arena *scratch, diagnostic *error)
 {
-    return (kernel_table){
-        program, memory, scratch, error, {.memory = scratch}, {.memory = scratch}};
+    return (kernel_table){program,
+                          memory,
+                          scratch,
+                          error,
+                          {.memory = scratch},
+                          {.memory = scratch},
+                          {.memory = scratch}};
+}
+
+/* What all fusions with one text have in common. */
+typedef struct {
+    const hlo_instruction *analysed; /* the one that `analysis` points into, or NULL until asked */
+    fusion_analysis analysis;
+} family;
+
+static family *family_of(kernel_table *table, const hlo_instruction *fusion)
+{
+    void **known = MAP_SLOT(&table->family_of, fusion);
+    if (!*known) {
+        text key = {.memory = arena_create()};
+        hlo_print_computation(fusion->called.items[0], (hlo_print_options){.canonical = true},
+                              &key);
+        void **slot = map_slot(&table->families, key.characters, key.length);
+        *known = *slot = *slot ? *slot : NEW(table->scratch, family);
+        arena_destroy(key.memory);
+    }
+    return *known;
 }
 
 const fusion_analysis *analysis_of(kernel_table *table, const hlo_instruction *fusion)
 {
     if (fusion->attributes->resident)
         return &fusion->attributes->resident->analysis;
-    void **slot = MAP_SLOT(&table->analyses, fusion);
-    if (!*slot) {
-        const fusion_analysis analysis =
-            analyze_fusion(table->memory, fusion->called.items[0], table->program->device);
-        *slot = COPY_ARRAY(table->memory, &analysis, 1);
-    }
-    return *slot;
+    family *equals = family_of(table, fusion);
+    if (!equals->analysed)
+        *equals = (family){
+            fusion, analyze_fusion(table->memory, fusion->called.items[0], table->program->device)};
+    return &equals->analysis;
+}
+
+/* A kernel's analysis has to point into its own fusion. */
+static fusion_analysis own_analysis(kernel_table *table, const hlo_instruction *fusion)
+{
+    const fusion_analysis *shared = analysis_of(table, fusion);
+    if (fusion->attributes->resident || family_of(table, fusion)->analysed == fusion)
+        return *shared;
+    return analyze_fusion(table->memory, fusion->called.items[0], table->program->device);
 }
 
 /* Such as "row_divide_3": its kind, what it makes, and its number. */
@@ -42,7 +74,7 @@ static const char *kernel_name(arena *memory, const fusion_analysis *analysis, i
 static plan_kernel *add_kernel(kernel_table *table, const hlo_instruction *fusion,
                                const bool *operand_is_written)
 {
-    const fusion_analysis *analysis = analysis_of(table, fusion);
+    const fusion_analysis own = own_analysis(table, fusion), *analysis = &own;
     if (analysis->refusal) {
         diagnose_internal(table->error, fusion->origin.where,
                           "cannot make a kernel for this fusion: %s", analysis->refusal);
@@ -69,7 +101,8 @@ const plan_kernel *kernel_for(kernel_table *table, const hlo_instruction *fusion
                               const bool *operand_is_written)
 {
     text key = {.memory = arena_create()};
-    hlo_print_computation(fusion->called.items[0], (hlo_print_options){.canonical = true}, &key);
+    const uintptr_t equals = (uintptr_t)family_of(table, fusion);
+    text_append_bytes(&key, &equals, sizeof equals);
     text_append_bytes(&key, operand_is_written, (size_t)fusion->operands.count * sizeof(bool));
     void **slot = map_slot(&table->kernels, key.characters, key.length);
     const activity outer = begin_instruction("fusion", fusion->origin.where);

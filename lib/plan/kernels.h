@@ -8,12 +8,14 @@ typedef struct {
     plan *program;
     arena *memory, *scratch;
     diagnostic *error;
-    map analyses; /* from a fusion */
-    map kernels;  /* from a fusion's text and which of its operands are written */
+    map families;  /* of equal fusions, from their text */
+    map family_of; /* from a fusion */
+    map kernels;   /* from a family and which of its operands are written */
 } kernel_table;
 
 kernel_table kernel_table_create(plan *program, arena *memory, arena *scratch, diagnostic *error);
 
+/* The instructions that it names may be those of an equal fusion. */
 const fusion_analysis *analysis_of(kernel_table *table, const hlo_instruction *fusion);
 
 /* The kernel that runs a fusion, which joins the plan unless its like is there. NULL on error. */
