@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+enum { NEARBY_BYTES = 960 }; /* an arena then fits the sizes that malloc recycles fastest */
 enum { FIRST_CHUNK_BYTES = 4 << 10, LARGEST_CHUNK_BYTES = 16 << 20, HUGE_PAGE_BYTES = 2 << 20 };
 
 typedef struct chunk {
@@ -20,6 +21,7 @@ struct arena {
     size_t left;
     size_t chunk_bytes;
     size_t held_bytes;
+    alignas(max_align_t) char nearby[NEARBY_BYTES]; /* all that most scratch arenas need */
 };
 
 void (*base_out_of_memory)(void) = abort;
@@ -35,8 +37,9 @@ static void *must_exist(void *allocation)
 
 arena *arena_create(void)
 {
-    arena *memory = must_exist(calloc(1, sizeof *memory));
-    memory->chunk_bytes = FIRST_CHUNK_BYTES;
+    arena *memory = must_exist(malloc(sizeof *memory));
+    *memory =
+        (arena){.next = memory->nearby, .left = NEARBY_BYTES, .chunk_bytes = FIRST_CHUNK_BYTES};
     return memory;
 }
 

@@ -163,7 +163,10 @@ uint64_t hlo_attributes_hash(const hlo_attributes *attributes)
     uint64_t hash = 0;
     if (attributes == &hlo_no_attributes)
         return hash;
-    for (const field *each = fields; each < fields + COUNT_OF(fields); each++) {
+    const int64_t number = attributes->number;
+    const bool is_only_a_number = is_small_number(number) && attributes == &numbered[number];
+    for (const field *each = fields; each < fields + (is_only_a_number ? 1 : COUNT_OF(fields));
+         each++) {
         const void *place = place_of(attributes, each);
         if (!is_all_zeros(place, each->size) &&
             !fields_equal(each, place, place_of(&hlo_no_attributes, each)))
