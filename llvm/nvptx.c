@@ -46,6 +46,8 @@ static void initialise_llvm(void)
         /* Emitters keep no running value in memory, and the search for one compares every pair of
          * a loop's accesses. */
         "-disable-licm-promotion",
+        /* Strength reduction tries every way to regroup a long index, and then chooses badly. */
+        "-scalar-evolution-huge-expr-threshold=64",
     };
     LLVMParseCommandLineOptions(COUNT_OF(options), options, NULL);
 }
