@@ -22,6 +22,24 @@ ir_value crew_grid_blocks(ir_builder *ir)
     return ir_apply(ir, "llvm.nvvm.read.ptx.sreg.nctaid.x", HLO_U32, NULL, 0);
 }
 
+static void issue(ir_builder *ir, const char *code, const char *constraints, LLVMValueRef *inputs,
+                  unsigned count)
+{
+    LLVMTypeRef *types = NEW_ARRAY(ir->memory, LLVMTypeRef, count);
+    for (unsigned i = 0; i < count; i++)
+        types[i] = LLVMTypeOf(inputs[i]);
+    LLVMTypeRef type = LLVMFunctionType(LLVMVoidTypeInContext(ir->context), types, count, false);
+    LLVMValueRef assembly =
+        LLVMGetInlineAsm(type, code, strlen(code), constraints, strlen(constraints), true, false,
+                         LLVMInlineAsmDialectATT, false);
+    LLVMBuildCall2(ir->builder, type, assembly, inputs, count, "");
+}
+
+void crew_prefetch_line(ir_builder *ir, LLVMValueRef address)
+{
+    issue(ir, "prefetch.global.L1 [$0];", "l", &address, 1);
+}
+
 /* The blocks' shares add up to 2^31, so the top bit turns over when the last one arrives. */
 void crew_grid_barrier(ir_builder *ir, LLVMValueRef counter)
 {
@@ -37,7 +55,6 @@ void crew_grid_barrier(ir_builder *ir, LLVMValueRef counter)
                                "@waits bra WAIT${:uid};\n"
                                "fence.acq_rel.gpu;\n"
                                "}";
-    static const char constraints[] = "l,r,~{memory}";
     const ir_value zero = ir_integer(ir, HLO_U32, 0), one = ir_integer(ir, HLO_U32, 1);
     gpu_barrier(ir);
     IR_IF (ir, ir_compare(ir, HLO_EQ, gpu_thread_number(ir), zero)) {
@@ -45,13 +62,7 @@ void crew_grid_barrier(ir_builder *ir, LLVMValueRef counter)
             ir_subtract(ir, ir_integer(ir, HLO_U32, INT64_C(0x80000001)), crew_grid_blocks(ir));
         const ir_value share =
             ir_select(ir, ir_compare(ir, HLO_EQ, gpu_block_number(ir), zero), rest, one);
-        LLVMValueRef inputs[] = {counter, share.llvm};
-        LLVMTypeRef types[] = {LLVMTypeOf(counter), LLVMTypeOf(share.llvm)};
-        LLVMTypeRef type = LLVMFunctionType(LLVMVoidTypeInContext(ir->context), types, 2, false);
-        LLVMValueRef assembly =
-            LLVMGetInlineAsm(type, code, strlen(code), constraints, strlen(constraints), true,
-                             false, LLVMInlineAsmDialectATT, false);
-        LLVMBuildCall2(ir->builder, type, assembly, inputs, 2, "");
+        issue(ir, code, "l,r,~{memory}", (LLVMValueRef[]){counter, share.llvm}, 2);
     }
     gpu_barrier(ir);
 }

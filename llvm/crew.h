@@ -8,6 +8,9 @@ LLVMValueRef crew_private_array(ir_builder *ir, int64_t bytes);
 
 ir_value crew_grid_blocks(ir_builder *ir); /* a u32 */
 
+/* Starts bringing the line of an address in device memory to the multiprocessor's cache. */
+void crew_prefetch_line(ir_builder *ir, LLVMValueRef address);
+
 /* Waits for all threads of a cooperative launch, and makes their writes visible. The low 31 bits of
  * the u32 at `counter` must be zero, and are so again afterwards. */
 void crew_grid_barrier(ir_builder *ir, LLVMValueRef counter);

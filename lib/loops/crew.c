@@ -463,6 +463,7 @@ static bool form(former *forming)
     TRY(loop->blocks <= INT32_MAX && lay_out_memory(forming, shared_bytes));
     place_barriers(forming->scratch, loop);
     keep_weights(forming->memory, forming->scratch, loop, forming->device);
+    plan_prefetches(forming->memory, loop);
     return true;
 }
 

@@ -29,6 +29,9 @@ void place_barriers(arena *scratch, resident_loop *loop);
 /* Gives a formed crew's spare shared memory to what it would read again on each trip (keep.c). */
 void keep_weights(arena *memory, arena *scratch, resident_loop *loop, const device_model *device);
 
+/* Has a block ask ahead for the scanned inputs that it does not keep (prefetch.c). */
+void plan_prefetches(arena *memory, const resident_loop *loop);
+
 /* Estimates, which only rank choices (cost.c) */
 
 /* How often a step's body runs, on average. */

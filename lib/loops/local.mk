@@ -5,6 +5,7 @@ libcompiler_a_SOURCES += \
 	lib/loops/cost.c \
 	lib/loops/cut.c lib/loops/cut.h lib/loops/cut_trips.c \
 	lib/loops/keep.c \
+	lib/loops/prefetch.c \
 	lib/loops/region.c lib/loops/region.h \
 	lib/loops/resident.c lib/loops/resident.h \
 	lib/loops/crew.c lib/loops/crew.h \

@@ -1,6 +1,7 @@
 /* Finds the outputs that a loop stacks: arrays of which each trip writes one slice, that nothing in
  * the loop reads, and that are written all over by its end. Their initial value, which JAX gives as
- * zeros, is never seen, so they start unfilled and are updated in place. */
+ * zeros, is never seen, so they start unfilled and are updated in place. The inputs that it scans
+ * are marked too. */
 #include "hlo/visitor.h"
 #include "passes/passes.h"
 #include "passes/scanned.h"
@@ -33,12 +34,28 @@ static bool is_stacked(const hlo_instruction *loop, int64_t trips, int position)
            llabs(start.step) * trips == hlo_size(update, dimension);
 }
 
+static bool mark_scanned_inputs(const hlo_instruction *loop, int64_t trips)
+{
+    bool has_marked = false;
+    HLO_FOR_EACH_INSTRUCTION (slice, loop->called.items[1]) {
+        int dimension;
+        progression start;
+        if (slice->opcode == HLO_DYNAMIC_SLICE && !scan_direction(slice) &&
+            find_scan(loop, trips, slice, &dimension, &start)) {
+            mark_scan(slice, start);
+            has_marked = true;
+        }
+    }
+    return has_marked;
+}
+
 static hlo_instruction *unfill_outputs(void *context, hlo_builder *builder, hlo_instruction *loop)
 {
-    const pass_context *pass = context;
+    pass_context *pass = context;
     int64_t trips;
     if (!hlo_known_trip_count(loop, &trips) || !has_plain_state(loop))
         return NULL;
+    pass->changed |= mark_scanned_inputs(loop, trips);
     hlo_instruction *initial = hlo_operand(loop, 0);
     hlo_instructions state = {0};
     bool has_changed = false;

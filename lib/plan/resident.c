@@ -35,6 +35,8 @@ static void explain_guest(const crew_step *step, text *out)
                     guest->blocks, guest->threads);
     if (step->kept_bytes)
         text_format(out, ", each keeping %" PRId64 " bytes of weights", step->kept_bytes);
+    if (step->prefetches.count)
+        text_append(out, ", and prefetches");
 }
 
 static void explain_barrier(crew_reach barrier, const char *when, int indent, text *out)

@@ -41,6 +41,13 @@ typedef struct crew_array {
     crew_part part;
 } crew_array;
 
+/* A dynamic-slice in a guest, of an operand or of slices of one. What lies `ahead` elements on from
+ * it in that operand is asked into the cache. */
+typedef struct {
+    const hlo_instruction *slice;
+    int64_t ahead;
+} crew_prefetch;
+
 typedef struct crew_step crew_step;
 typedef VECTOR(crew_step *) crew_steps;
 
@@ -62,6 +69,7 @@ struct crew_step {
     /* Shared memory that outlives a run of the guest: so many bytes for each of its blocks, or
      * none. Steps with the same weights have the same memory. */
     int64_t kept_offset, kept_bytes;
+    VECTOR(crew_prefetch) prefetches;
 };
 
 /* An axis along which the parts are independent. Each part has one position on it. */

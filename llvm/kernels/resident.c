@@ -111,15 +111,22 @@ static void lend_kept_memory(const crew_kernel *kernel, const crew_step *step, i
     at->must_fill_kept = ir_not(ir, ir_and(ir, ir_get(ir, kept_flag(kernel, step)), are_enough));
 }
 
+static const LLVMValueRef *pointers_of(arena *memory, const crew_kernel *kernel,
+                                       const crew_step *step)
+{
+    LLVMValueRef *pointers = NEW_ARRAY(memory, LLVMValueRef, step->arrays.count);
+    for (int i = 0; i < step->arrays.count; i++)
+        pointers[i] = kernel->pointers[step->arrays.items[i]->id];
+    return pointers;
+}
+
 static void emit_guest_block(const crew_kernel *kernel, const crew_step *step, ir_value block,
                              ir_value stride, ir_value thread, LLVMValueRef shared)
 {
     const resident_loop *loop = kernel->loop;
     arena *memory = arena_create();
-    LLVMValueRef *pointers = NEW_ARRAY(memory, LLVMValueRef, step->arrays.count);
-    for (int i = 0; i < step->arrays.count; i++)
-        pointers[i] = kernel->pointers[step->arrays.items[i]->id];
-    stage at = stage_for(memory, kernel->ir, step->guest, pointers, block, thread, shared);
+    stage at = stage_for(memory, kernel->ir, step->guest, pointers_of(memory, kernel, step), block,
+                         thread, shared);
     if (step->kept_bytes)
         lend_kept_memory(kernel, step, block, stride, &at);
 
@@ -190,8 +197,36 @@ static ir_value is_writer(const crew_kernel *kernel, const crew_array *array)
     return is_first;
 }
 
+/* The crew's threads are spread evenly over the slice. Near the operand's end they stay inside it.
+ */
+static void emit_prefetch(const crew_kernel *kernel, const crew_step *step, crew_prefetch wanted)
+{
+    arena *memory = arena_create();
+    element_emitter *emitter =
+        element_emitter_create(memory, kernel->ir, step->guest, pointers_of(memory, kernel, step));
+    index_context *indices = emitter->indices;
+    const hlo_instruction *array = wanted.slice;
+    const int64_t count = hlo_element_count(array->shape), threads = kernel->loop->threads;
+    expression own = index_affine(indices, ceiling_divide(count, threads),
+                                  element_variable(emitter, kernel->thread, threads), 0);
+    const index_point *point =
+        index_delinearize(indices, index_confine(indices, own, count), hlo_sizes(array));
+    for (; array->opcode != HLO_PARAMETER; array = hlo_operand(array, 0))
+        point = index_reads_of(indices, array, point, NULL).items[0].point;
+    expression offset =
+        index_affine(indices, 1, index_linearize(indices, point, hlo_sizes(array)), wanted.ahead);
+    offset = index_confine(indices, offset, hlo_element_count(array->shape));
+    ELEMENT_IF (emitter, index_below(indices, own, count))
+        crew_prefetch_line(kernel->ir,
+                           element_address(emitter, emitter->operands[array->attributes->number],
+                                           hlo_type_of(array), offset));
+    arena_destroy(memory);
+}
+
 static void emit_guest(const crew_kernel *kernel, const crew_step *step)
 {
+    FOR_EACH (wanted, &step->prefetches)
+        emit_prefetch(kernel, step, *wanted);
     IR_IF (kernel->ir, is_writer(kernel, LAST(&step->arrays))) {
         if (step->reach == REACH_THREAD)
             emit_rounds(kernel, step, number(kernel, 0), number(kernel, 1), number(kernel, 0),

@@ -211,3 +211,35 @@ TEST_LOOP(a_transform_and_a_transpose_are_guests, 2)
     ck_assert_ptr_nonnull(resident_of(&run));
     execution_release(&run);
 }
+
+static const crew_step *prefetching_step(const crew_steps *steps)
+{
+    FOR_EACH (step, steps) {
+        const crew_step *found = (*step)->prefetches.count ? *step : NULL;
+        FOR_EACH (body, &(*step)->bodies)
+            found = found ? found : prefetching_step(body);
+        if (found)
+            return found;
+    }
+    return NULL;
+}
+
+TEST_LOOP(a_block_asks_ahead_for_its_part_of_a_scanned_input, 2)
+{
+    const char *hlo = scan_text((scan_example){
+        40, "f32[3,100]", "f32[]", "f32[40,3,100]", "f32[]",
+        arena_format(
+            test_memory(),
+            "last = s32[] constant(39)  back = s32[] subtract(last, t)"
+            "  s = f32[1,3,100] dynamic-slice(xs, %s, zero, zero), dynamic_slice_sizes={1,3,100}"
+            "  x = f32[3,100] reshape(s)  turned = f32[3,100] reverse(h), dimensions={1}"
+            "  next_h = f32[3,100] add(turned, x)  next_ys = f32[] add(ys, w)",
+            _i ? "back" : "t")});
+    execution run = EXECUTE(hlo, .loops = LOOPS_IN_BLOCKS);
+    assert_matches_reference(&run, 0);
+    ck_assert_int_eq(resident_of(&run)->crew_count, 3);
+    ck_assert_int_eq(prefetching_step(&resident_of(&run)->steps)->prefetches.items->ahead,
+                     (_i ? -4 : 4) * 300);
+    ck_assert_ptr_nonnull(strstr(run.ptx, "prefetch.global"));
+    execution_release(&run);
+}
