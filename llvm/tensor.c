@@ -10,7 +10,8 @@
 typedef struct {
     ir_value *items;
     int count;
-    bool are_read; /* as well as written */
+    bool are_read;   /* as well as written */
+    bool come_early; /* before the last input is read */
 } assembly_results;
 
 static char constraint_of(hlo_type type)
@@ -28,7 +29,8 @@ static void assemble(ir_builder *ir, const char *code, assembly_results results,
     LLVMTypeRef *result_types = NEW_ARRAY(ir->memory, LLVMTypeRef, results.count);
     text constraints = {.memory = ir->memory};
     for (int i = 0; i < results.count; i++) {
-        text_format(&constraints, "=%c,", constraint_of(results.items[i].type));
+        text_format(&constraints, "=%s%c,", results.come_early ? "&" : "",
+                    constraint_of(results.items[i].type));
         result_types[i] = ir_carrier_type(ir, results.items[i].type);
     }
     for (int i = 0; i < count; i++) {
@@ -274,45 +276,56 @@ static void append_registers(text *code, int first, int count)
     text_append(code, "}");
 }
 
-void tensor_multiply_group(ir_builder *ir, const matrix_engine *engine, group_operand left,
-                           group_operand right, int columns, bool adds, ir_value *sums)
-{
-    const int count = columns / 2, left_count = left.words ? 4 : 1;
-    ir_value inputs[4 + 2];
-    memcpy(inputs, left.words ? left.words : &left.descriptor, (size_t)left_count * sizeof *inputs);
-    inputs[left_count] = right.descriptor;
-    inputs[left_count + 1] = ir_integer(ir, HLO_PRED, adds);
+typedef VECTOR(ir_value) assembly_inputs;
 
-    text code = {.memory = ir->memory};
-    text_format(&code, "wgmma.mma_async.sync.aligned.m64n%dk%d.%s.%s.%s ", columns,
+/* The inputs are numbered from `first_input` on. */
+static void append_product(ir_builder *ir, const matrix_engine *engine, int columns,
+                           const group_product *product, int first_input, assembly_inputs *inputs,
+                           text *code)
+{
+    const group_operand left = product->left, right = product->right;
+    text_format(code, "wgmma.mma_async.sync.aligned.m64n%dk%d.%s.%s.%s ", columns,
                 slice_depth(engine), hlo_type_name(engine->accumulator),
                 multiplied_name(engine->types[0]), multiplied_name(engine->types[1]));
-    append_registers(&code, 0, count);
-    text_append(&code, ", ");
+    append_registers(code, product->first_sum, columns / 2);
+    text_append(code, ", ");
     if (left.words)
-        append_registers(&code, count, 4);
+        append_registers(code, first_input + inputs->count, 4);
     else
-        text_format(&code, "$%d", count);
-    text_format(&code, ", $%d, $%d", count + left_count, count + left_count + 1);
+        text_format(code, "$%d", first_input + inputs->count);
+    for (int i = 0; i < (left.words ? 4 : 1); i++)
+        PUSH(ir->memory, inputs, left.words ? left.words[i] : left.descriptor);
+
+    text_format(code, ", $%d, $%d", first_input + inputs->count, first_input + inputs->count + 1);
+    PUSH(ir->memory, inputs, right.descriptor);
+    PUSH(ir->memory, inputs, ir_integer(ir, HLO_PRED, product->adds));
     if (engine->accumulator == HLO_F32)
-        text_append(&code, ", 1, 1");
+        text_append(code, ", 1, 1");
     if (hlo_type_bytes(engine->types[0]) == 2) {
         if (!left.words)
-            text_format(&code, ", %d", left.is_transposed);
-        text_format(&code, ", %d", right.is_transposed);
+            text_format(code, ", %d", left.is_transposed);
+        text_format(code, ", %d", right.is_transposed);
     }
-    text_append(&code, ";");
-    assemble(ir, code.characters, (assembly_results){sums, count, adds}, inputs, left_count + 2);
+    text_append(code, ";\n\t");
+}
+
+/* All are one statement, since LLVM's time for each grows with the square of its operands. */
+void tensor_multiply_group(ir_builder *ir, const matrix_engine *engine, int columns,
+                           group_products products, ir_value *sums, int sum_count)
+{
+    assembly_inputs inputs = {0};
+    text code = {.memory = ir->memory};
+    FOR_EACH (product, &products)
+        append_product(ir, engine, columns, product, sum_count, &inputs, &code);
+    text_append(&code, "wgmma.commit_group.sync.aligned;");
+    assemble(ir, code.characters,
+             (assembly_results){sums, sum_count, products.items->adds, .come_early = true},
+             inputs.items, inputs.count);
 }
 
 void tensor_begin_products(ir_builder *ir)
 {
     issue_alone(ir, "wgmma.fence.sync.aligned;");
-}
-
-void tensor_commit_products(ir_builder *ir)
-{
-    issue_alone(ir, "wgmma.commit_group.sync.aligned;");
 }
 
 void tensor_await_products(ir_builder *ir, int pending_groups)

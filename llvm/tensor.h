@@ -55,11 +55,20 @@ typedef struct {
 ir_value tensor_descriptor(ir_builder *ir, LLVMValueRef start, int span_bytes, int strip_bytes);
 ir_value tensor_advance_descriptor(ir_builder *ir, ir_value descriptor, int bytes);
 
-/* wgmma on 64 rows: `sums` are columns / 2 values, which are only written unless it `adds`. */
-void tensor_multiply_group(ir_builder *ir, const matrix_engine *engine, group_operand left,
-                           group_operand right, int columns, bool adds, ir_value *sums);
+/* A wgmma on 64 rows. It has columns / 2 sums, which are only written unless it `adds`. */
+typedef struct {
+    group_operand left, right;
+    int first_sum;
+    bool adds;
+} group_product;
+
+typedef VECTOR(group_product) group_products;
+
+/* Starts products, in order, and commits them as one group. Every sum must be among theirs, and
+ * the first product on each must agree in `adds`. */
+void tensor_multiply_group(ir_builder *ir, const matrix_engine *engine, int columns,
+                           group_products products, ir_value *sums, int sum_count);
 void tensor_begin_products(ir_builder *ir);
-void tensor_commit_products(ir_builder *ir);
 void tensor_await_products(ir_builder *ir, int pending_groups);
 
 /* Keeps what computes these values before this point, and what reads them after it. To LLVM a

@@ -3,6 +3,8 @@
 #include "llvm/encoding.h"
 #include "llvm/tensor.h"
 
+#include <string.h>
+
 typedef const index_expression *expression;
 
 enum { GROUP_ROWS = GROUP_WARPS * FRAGMENT_ROWS, LEFT_WORDS = 4 };
@@ -222,31 +224,34 @@ static void multiply_by_group(const warp_tile *tiles, int count, ir_value *words
     const int each = tiles->across * FRAGMENT_ELEMENTS;
     expression first_row = index_affine(emitter->indices, GROUP_ROWS,
                                         index_divide(emitter->indices, tiles->row, GROUP_ROWS), 0);
-    ir_value *sums[MAX_SIBLING_PRODUCTS];
-    for (int i = 0; i < count; i++) {
-        sums[i] = carried_get(emitter, tiles[i].sums);
-        if (adds)
-            tensor_pin(emitter->ir, sums[i], tiles[i].sums.count);
-    }
+    const int per_tile = tiles->sums.count;
+    ir_value *sums = NEW_ARRAY(emitter->memory, ir_value, count * per_tile);
+    for (int i = 0; i < count; i++)
+        memcpy(&sums[i * per_tile], carried_get(emitter, tiles[i].sums),
+               (size_t)per_tile * sizeof *sums);
+
+    if (adds)
+        tensor_pin(emitter->ir, sums, count * per_tile);
     if (words)
         tensor_pin(emitter->ir, words, slices * tiles->down * LEFT_WORDS);
 
     tensor_begin_products(emitter->ir);
+    group_products products = {0};
     for (int slice = 0; slice < slices; slice++) {
         for (int down = 0; down < tiles->down; down++) {
             const group_operand rows =
                 words ? (group_operand){&words[(slice * tiles->down + down) * LEFT_WORDS]}
                       : describe(tiles, left, first_row, down * tiles->row_step, slice);
             for (int i = 0; i < count; i++)
-                tensor_multiply_group(emitter->ir, tiles->engine, rows,
-                                      describe(tiles, rights[i], tiles->column, 0, slice),
-                                      tiles->across * FRAGMENT_COLUMNS, adds || slice > 0,
-                                      &sums[i][down * each]);
+                PUSH(emitter->memory, &products,
+                     (group_product){rows, describe(tiles, rights[i], tiles->column, 0, slice),
+                                     i * per_tile + down * each, adds || slice > 0});
         }
     }
-    tensor_commit_products(emitter->ir);
+    tensor_multiply_group(emitter->ir, tiles->engine, tiles->across * FRAGMENT_COLUMNS, products,
+                          sums, count * per_tile);
     for (int i = 0; i < count; i++)
-        carried_set(emitter, tiles[i].sums, sums[i]);
+        carried_set(emitter, tiles[i].sums, &sums[i * per_tile]);
 }
 
 void await_tiles(const warp_tile *tiles, int count)
