@@ -39,8 +39,10 @@ AS_IF([test "$enable_static_llvm" != no], [
     done
     llvm_archives=$("$LLVM_CONFIG" --link-static --ldflags --libs $llvm_parts 2>/dev/null | tr '\n' ' ')
     llvm_saved_libs=$LIBS
-    # lld links them several times as fast. A file that it wrote through a mapping is slow to map.
-    for llvm_linker in "-fuse-ld=lld -Wl,--no-mmap-output-file" ""; do
+    # lld links them several times as fast. Its options spare the program page faults as it starts:
+    # they keep the constructors together, and the file in large pieces of the page cache.
+    llvm_lld="-fuse-ld=lld -Wl,-z,keep-text-section-prefix,--no-mmap-output-file"
+    for llvm_linker in "$llvm_lld" ""; do
         LIBS="$llvm_linker -Wl,--gc-sections $llvm_archives -l:libstdc++.a -lz -lzstd -lm"
         AC_LINK_IFELSE([AC_LANG_CALL([], [LLVMContextCreate])],
             [STATIC_LLVM_LIBS=$LIBS llvm_is_static=yes; break])
