@@ -49,6 +49,7 @@ const char *why_not_fusible(const hlo_instruction *instruction)
     case HLO_REPLICA_ID: return "it is in memory already";
     case HLO_CUSTOM_CALL: return "it is a library call";
     case HLO_DOMAIN: return "it is the border of a domain";
+    case HLO_OPT_BARRIER: return "it is a barrier";
     default:
         return hlo_opcode_is(opcode, HLO_COLLECTIVE) ? "it is a collective"
                                                      : "it computes no elements";

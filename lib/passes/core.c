@@ -22,6 +22,7 @@ static bool is_core_opcode(hlo_opcode opcode)
     case HLO_DOT:
     case HLO_GET_TUPLE_ELEMENT:
     case HLO_IOTA:
+    case HLO_OPT_BARRIER:
     case HLO_PARAMETER:
     case HLO_REDUCE:
     case HLO_REDUCE_WINDOW:

@@ -1,6 +1,5 @@
 /* Removes what only guides a scheduler or a partitioner, and writes small operations in terms of
  * core ones. With no side effects left to order, data dependencies are all that a program needs. */
-#include "hlo/tuple.h"
 #include "hlo/visitor.h"
 #include "passes/bits.h"
 #include "passes/passes.h"
@@ -28,27 +27,6 @@ static hlo_instruction *after_all(UNUSED void *pass, hlo_builder *builder,
                                   hlo_instruction *instruction)
 {
     return instruction->operands.count ? build_zeros(builder, instruction->shape) : NULL;
-}
-
-/* jax.checkpoint puts a barrier before what it recomputes, which would otherwise be merged with the
- * first computation, and so be kept in memory after all. That matters only for large arrays. */
-static bool keeps_barrier(const hlo_shape *shape)
-{
-    enum { LEAST_BYTES = 1 << 20 };
-    return hlo_is_array(shape) && !hlo_is_complex(shape->type) &&
-           hlo_shape_bytes(shape) >= LEAST_BYTES;
-}
-
-static hlo_instruction *split_barrier(void *pass, hlo_builder *builder, hlo_instruction *barrier)
-{
-    if (keeps_barrier(barrier->shape))
-        return NULL;
-    const hlo_shape_tree tree =
-        hlo_tuple_disassemble(((pass_context *)pass)->scratch, builder, hlo_operand(barrier, 0));
-    FOR_EACH (leaf, &tree.leaves)
-        if (keeps_barrier((*leaf)->shape))
-            (*leaf)->value = hlo_unary(builder, HLO_OPT_BARRIER, (*leaf)->value);
-    return hlo_tuple_assemble(builder, &tree);
 }
 
 static hlo_instruction *dimension_size(UNUSED void *pass, hlo_builder *builder,
@@ -165,7 +143,6 @@ static const hlo_rewriter decompositions = {.on = {
                                                 [HLO_DOT] = match_factors,
                                                 [HLO_GET_DIMENSION_SIZE] = dimension_size,
                                                 [HLO_LOGISTIC] = logistic,
-                                                [HLO_OPT_BARRIER] = split_barrier,
                                                 [HLO_PARTITION_ID] = zeros,
                                                 [HLO_REPLICA_ID] = only_rank,
                                                 [HLO_SELECT] = broadcast_scalars,
@@ -180,10 +157,4 @@ bool decompose_operations(pass_context *pass)
             hlo_drop_control_dependencies(instruction);
         }
     return hlo_rewrite_module(pass->module, &decompositions, pass, &pass->changed, pass->error);
-}
-
-bool remove_barriers(pass_context *pass)
-{
-    static const hlo_rewriter rewriter = {.on[HLO_OPT_BARRIER] = first_operand};
-    return hlo_rewrite_module(pass->module, &rewriter, pass, &pass->changed, pass->error);
 }

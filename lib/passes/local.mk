@@ -28,6 +28,7 @@ libcompiler_a_SOURCES += \
 	lib/passes/runner.c \
 	lib/passes/signature.c lib/passes/signature.h \
 	lib/passes/simplify.c \
+	lib/passes/barriers.c \
 	lib/passes/batch_products.c lib/passes/scanned.c lib/passes/scanned.h lib/passes/stack.c \
 	lib/passes/state.c lib/passes/state.h \
 	lib/passes/support.c lib/passes/support.h \

@@ -21,9 +21,9 @@ pass_function flatten_signature;
 pass_function remove_layouts;
 pass_function decompose_operations;
 pass_function inline_calls;
+pass_function split_barriers;
 pass_function flatten_control;
 pass_function split_complex;
-pass_function remove_barriers;
 pass_function check_core;
 
 /* Domains. Borders are made only between exact instructions and others. */
@@ -36,6 +36,9 @@ pass_function remove_domains;
 pass_function count_trips;
 pass_function unfill_stacked_outputs;
 pass_function settle_rounding;
+
+/* Just after it. */
+pass_function remove_barriers;
 
 /* Cleaning up. These take layouts to mean nothing, so `remove_layouts` comes first. */
 pass_function remove_empty_arrays;

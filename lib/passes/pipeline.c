@@ -33,6 +33,7 @@ const pass_entry pipeline_passes[] = {
     {"exact",     "carries the mark precision=\"exact\" into callees",     spread_exactness},
     {"decompose", "removes annotations, and rewrites small operations",   decompose_operations},
     {"inline",    "inlines calls, fusions and maps",                      inline_calls},
+    {"barriers",  "keeps the barriers that save memory, one for each array", split_barriers},
     ISOLATE,
     CLEAN_UP,
     DISSOLVE,
@@ -48,7 +49,6 @@ const pass_entry pipeline_passes[] = {
     {"complex",   "splits complex arrays into their real parts",          split_complex},
     ISOLATE,
     CLEAN_UP,
-    {"barriers",  "drops the barriers that kept recomputations apart",    remove_barriers},
     {"core",      "checks that the module is core HLO",                   check_core},
 
     /* From core HLO to kernels. */
@@ -63,6 +63,7 @@ const pass_entry pipeline_passes[] = {
     {"fuse",      "fuses producers into their consumers",                 fuse_instructions},
     {"merge",     "merges fusions into their users where fewer bytes move", merge_fusions},
     {"fuse-outputs", "joins fusions into ones with several outputs",      fuse_outputs},
+    {"remove-barriers", "drops those that were kept",                     remove_barriers},
     DISSOLVE,
     {"alternate", "pairs trips whose state would otherwise be copied",    alternate_state},
     {"dce",       NULL,                                                   remove_dead_code},

@@ -15,6 +15,7 @@
  * - An array with no elements is an entry parameter with no use, or a constant that only the
  *   entry's root and custom calls use.
  * - A `domain` of one array stands between exact instructions and others, until fusion is done.
+ *   So does an opt-barrier of one array, in the entry, before what is to be recomputed.
  * - The other opcodes are: the elementwise ones, less copy, real, imag, complex, logistic and
  *   stochastic-convert; constant, iota, broadcast, reshape, transpose, reverse, slice, pad,
  *   concatenate, dynamic-slice, dynamic-update-slice, gather, scatter, reduce, reduce-window, dot,
