@@ -18,6 +18,7 @@ nobase_dist_doc_DATA += \
 	docs/passes.md \
 	docs/random-testing.md \
 	docs/runtime.md \
+	docs/sharding.md \
 	docs/simulator.md \
 	docs/sorts-and-scans.md \
 	docs/weights.md \

@@ -103,3 +103,19 @@ TEST(an_explanation_gives_the_reason_for_each_boundary)
         ck_assert_msg(strstr(text_string(&out), lines[i]), "%s", text_string(&out));
     execution_release(&run);
 }
+
+/* What jax.checkpoint asks for: `again` must be computed from x, and `first` must not be kept. */
+TEST_LOOP(a_barrier_keeps_a_large_recomputation_apart, 2)
+{
+    static const char pattern[] =
+        "x = $S parameter(0)  first = $S exponential(x)"
+        "  y = $S dot(first, first), lhs_contracting_dims={1}, rhs_contracting_dims={0}"
+        "  t = tuple(x, y)  b = opt-barrier(t)  u = $S get-tuple-element(b), index=0"
+        "  v = $S get-tuple-element(b), index=1  again = $S exponential(u)"
+        "  ROOT r = $S multiply(again, v)";
+    execution run =
+        compile_for_test(test_fill(test_memory(), pattern, "S", _i ? "f32[512,512]" : "f32[64,64]"),
+                         (execute_options){0});
+    ck_assert_int_eq(test_count(run.compiled.modules.items[0], HLO_EXPONENTIAL), _i ? 2 : 1);
+    execution_release(&run);
+}
