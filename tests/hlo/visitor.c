@@ -162,7 +162,8 @@ TEST(a_replacement_must_keep_the_shape)
     ck_assert(!changed);
     ck_assert(
         !hlo_rewrite_module(module, &(hlo_rewriter){.on_binary = widen}, NULL, &changed, &error));
-    ck_assert_str_eq(error.message, "a rule replaced add of shape f32[] by convert of shape f64[]");
+    ck_assert_str_eq(error.message, "internal error, at add: a rule replaced add of shape f32[] by "
+                                    "convert of shape f64[]; please report this, with the module");
 }
 
 static hlo_instruction *keep(void *context, hlo_builder *builder, hlo_instruction *instruction)
