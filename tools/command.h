@@ -28,7 +28,7 @@ typedef struct {
     tile_size tile;
     int benchmark_runs;
     bool separate_aliases, profile;
-    bool no_fusion, deterministic, verify_each, time_passes;
+    bool no_fusion, deterministic, keep_collectives, verify_each, time_passes;
     bool explain, graph;
     bool list_passes, help, version;
 } command_line;

@@ -1,7 +1,6 @@
 #include "tools/header.h"
 
 #include "base/map.h"
-#include "plan/overlap.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -155,11 +154,9 @@ static void print_runs(const host_entry *entry, text *out)
 
 static void print_ranks(const host_program *program, text *out)
 {
-    bool needs_nccl = false;
-    FOR_EACH (entry, &program->entries)
-        needs_nccl |= plan_communicates(&entry->variants.items[0].program->steps);
+
     text_format(out, "/* Each rank has a GPU of its own. %s */\n#define %s_RANKS %lld\n\n",
-                needs_nccl
+                host_needs_nccl(program)
                     ? "All load the program at once, each with its ncclComm_t as\n * the "
                       "options' `communicator`, and then make the same runs in the same order."
                     : "They never communicate, so the options need only `rank`\n * and "
@@ -170,7 +167,7 @@ static void print_ranks(const host_program *program, text *out)
 
 static void print_load(const host_program *program, text *out)
 {
-    if (program->rank_count > 1)
+    if (program->rank_count > 1 || host_needs_nccl(program))
         print_ranks(program, out);
     text_format(out,
                 "/* Loads the program on a GPU. %s */\n"

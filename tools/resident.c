@@ -1,7 +1,6 @@
 #include "tools/resident.h"
 
 #include "base/activity.h"
-#include "plan/overlap.h"
 #include "tools/boxes.h"
 #include "tools/progress.h"
 
@@ -46,8 +45,7 @@ static bool link_object(resident *self, arena *memory, byte_span object)
 
 static hlo2ptx_status connect_ranks(resident *self, arena *memory)
 {
-    if (!plan_communicates(&self->entry->variants.items[0].program->steps))
-        return HLO2PTX_OK;
+
     PROPAGATE(
         hlo2ptx_gpu_open(&self->first_gpu, &(hlo2ptx_options){.driver = self->options.driver}));
     PROPAGATE(hlo2ptx_nccl_open(&self->nccl, &self->first_gpu));
@@ -93,7 +91,8 @@ bool resident_open(resident *self, arena *memory, const host_program *program, b
                        .is_stuck = NEW(memory, bool)};
     for (int i = 0; i < self->rank_count; i++)
         self->ranks[i].arrays = NEW_ARRAY(memory, void *, self->entry->interface.arrays.count);
-    TRY(link_object(self, memory, object) && check(self, connect_ranks(self, memory)) &&
+    TRY(link_object(self, memory, object) &&
+        (!host_needs_nccl(program) || check(self, connect_ranks(self, memory))) &&
         resident_each_rank(self, load_rank, self));
     const char *chosen = hlo2ptx_architecture(self->ranks->instance);
     FOR_EACH (variant, &self->entry->variants)

@@ -28,6 +28,7 @@ typedef struct {
     const application_function *application_functions;
     int application_function_count;
     loop_placement loops;
+    bool keeps_collectives; /* even those that move nothing between ranks */
 } pass_options;
 
 /* The function that an instruction calls, or NULL. The "calls" pass numbers such calls from 1. */

@@ -446,7 +446,7 @@ static void arrange(arena *memory, const device_model *device, plan_steps *steps
 
 void overlap_collectives(arena *memory, plan *program)
 {
-    if (program->rank_count > 1)
+    if (plan_communicates(&program->steps))
         arrange(memory, program->device, &program->steps);
 }
 

@@ -1,6 +1,7 @@
 #include "plan/report.h"
 
 #include "base/map.h"
+#include "plan/overlap.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -159,7 +160,7 @@ static void print_members(const report *figures, text *out)
     text_format(out, "  \"bytes_moved\": %" PRIu64 ",\n", report_bytes_moved(figures));
     text_format(out, "  \"workspace_bytes\": %" PRId64 ",\n", program->workspace_bytes);
     text_format(out, "  \"constant_bytes\": %" PRId64 ",\n", program->constant_bytes);
-    if (program->rank_count > 1) {
+    if (program->rank_count > 1 || plan_communicates(&program->steps)) {
         cost planned = {0};
         tally(&program->steps, 1, NULL, &planned);
         text_format(out, "  \"ranks\": %" PRId64 ",\n", program->rank_count);

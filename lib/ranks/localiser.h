@@ -27,12 +27,12 @@ bool number_ranks(localiser *self);
 
 /* regions.c, for a module of whole arrays and manual regions. The first chooses the interface, and
  * leaves conversions only where a whole array is really needed. The second carries those out. */
-bool divide_interface(localiser *self);
+bool divide_interface(localiser *whole);
 bool expand_conversions(localiser *self);
 
 /* agreement.c. For each instruction of the entry, by id: do all ranks surely have the same value?
  * The interface must have the parameters. */
-const bool *find_common_values(localiser *self);
+const bool *find_common_values(localiser *whole);
 
 /* interface.c. The first reads the interface of a module that XLA has partitioned. */
 bool read_interface(localiser *self);

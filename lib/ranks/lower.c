@@ -14,6 +14,7 @@ typedef struct {
     const hlo_instruction *original;
     hlo_groups groups;
     int64_t parts; /* the size of each group, or 0 if they differ */
+    bool keeps_idle;
 } lowering;
 
 static hlo_instruction *build_collective(const lowering *self, hlo_opcode opcode,
@@ -259,7 +260,7 @@ static hlo_instruction *lower_array(const lowering *self, hlo_instruction *x,
 {
     if (holds_no_data(result) || self->groups.members.count == 0)
         return build_zeros(self->builder, result);
-    if (is_idle(self))
+    if (!self->keeps_idle && is_idle(self))
         return x;
     return self->original->called.count
                ? reduce(self, x)
@@ -272,7 +273,8 @@ static hlo_instruction *lower(void *context, hlo_builder *builder, hlo_instructi
     if (!hlo_opcode_is(collective->opcode, HLO_COLLECTIVE))
         return NULL;
     const hlo_groups groups = collective->attributes->replica_groups;
-    const lowering self = {builder, pass->scratch, collective, groups, hlo_group_size(groups)};
+    const lowering self = {builder, pass->scratch,          collective,
+                           groups,  hlo_group_size(groups), pass->options->keeps_collectives};
     if (collective->opcode == HLO_ALL_TO_ALL && collective->attributes->dimensions.count == 0)
         return exchange_operands(&self);
     hlo_instructions results = {0};

@@ -2,6 +2,7 @@
 
 #include "base/activity.h"
 #include "base/integer.h"
+#include "plan/overlap.h"
 #include "llvm/host/descriptor.h"
 
 #include <llvm-c/Analysis.h>
@@ -9,6 +10,14 @@
 #include <llvm-c/TargetMachine.h>
 #include <llvm/Config/Targets.h>
 #include <string.h>
+
+bool host_needs_nccl(const host_program *program)
+{
+    FOR_EACH (entry, &program->entries)
+        if (plan_communicates(&entry->variants.items[0].program->steps))
+            return true;
+    return false;
+}
 
 int64_t host_workspace_bytes(const host_program *program)
 {

@@ -51,5 +51,8 @@ bool emit_object(arena *memory, const host_program *program, byte_span *object, 
 /* The most that any variant needs. */
 int64_t host_workspace_bytes(const host_program *program);
 
+/* Has some entry a collective? */
+bool host_needs_nccl(const host_program *program);
+
 /* LLVM calls this where it would otherwise abort. The handler must not return. */
 void set_llvm_fatal_handler(void (*handler)(const char *reason));

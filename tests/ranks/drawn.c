@@ -15,15 +15,14 @@ static const char *const steps[] = {
     "$V = $S add($X, $Y)",
     "$V = $S multiply($X, $Y)",
     "t$V = $S transpose($X), dimensions={1,0}  $V = $S subtract(t$V, $Y)",
-    "c$V = s32[2,2] slice($Y), slice={[0:2],[1:3]}"
-    "  $V = $S dynamic-update-slice($X, c$V, rank, rank)",
+    "c$V = slice($Y), slice={[0:2],[1:3]}  $V = $S dynamic-update-slice($X, c$V, rank, rank)",
     "$V = $S all-reduce($X), replica_groups=$G, to_apply=f",
     "$V = $S all-reduce($X), replica_groups=$G, to_apply=f",
     "$V = $S all-to-all($X), replica_groups=$G, dimensions={$D}",
     "$V = $S collective-permute($X), source_target_pairs={{0,1},{1,2},{3,0}}",
     "$V = $S collective-broadcast($X), replica_groups=$G",
-    "p$V = reduce-scatter($X), replica_groups=$G, dimensions={$D}, to_apply=f"
-    "  $V = $S all-gather(p$V), replica_groups=$G, dimensions={$D}",
+    ("p$V = reduce-scatter($X), replica_groups=$G, dimensions={$D}, to_apply=f"
+     "  $V = $S all-gather(p$V), replica_groups=$G, dimensions={$D}"),
 };
 
 static const char *drawn_module(uint64_t state, int size)

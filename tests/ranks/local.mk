@@ -7,4 +7,5 @@ tests_ranks_run_SOURCES = $(TEST_MAIN) $(TEST_HLO) $(TEST_EXECUTE) \
 	tests/ranks/overlap.c \
 	tests/ranks/regions.c \
 	tests/ranks/spellings.c
+EXTRA_DIST += tests/ranks/one_rank.hlo
 tests_ranks_run_LDADD = $(TOOL_LIBS) $(CHECK_LIBS)

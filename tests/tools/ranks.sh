@@ -32,6 +32,15 @@ expect 0 '"collective_bytes": 8' cat report.json
 sed 's/num_partitions=2/&, replica_count=2/; s/{{0,1}}/{{0,1},{2,3}}/' sum.hlo >four.hlo
 expect 1 'is for 4 ranks, but an earlier entry is for 2' hlo2ptx sum.hlo four.hlo -o both
 
+# Among one rank, collectives leave no call of NCCL unless they are kept.
+hlo2ptx "$srcdir/tests/ranks/one_rank.hlo" -o alone
+expect 1 '' grep RANKS alone.h
+npy one.npy 'f32[2]' '{3, 4}'
+echo 'x = f32[2] parameter(0)  ROOT y = f32[2] collective-permute(x), source_target_pairs={{0,0}}' |
+    hlo2ptx-run - --keep-collectives --input one.npy --output-dir out --report report.json
+expect 0 '"collectives": 1' cat report.json
+expect 0 '3 4' floats 2 out/out0.npy
+
 # A call of the application's may take and give empty arrays.
 echo 'x = f32[4] parameter(0)  none = f32[0] parameter(1)
     ROOT c = (u8[0], f32[4]) custom-call(none, x), custom_call_target="mine"' >empty.hlo
