@@ -5,10 +5,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 enum { NEARBY_BYTES = 960 }; /* an arena then fits the sizes that malloc recycles fastest */
-enum { FIRST_CHUNK_BYTES = 4 << 10, LARGEST_CHUNK_BYTES = 16 << 20, HUGE_PAGE_BYTES = 2 << 20 };
+enum { FIRST_CHUNK_BYTES = 4 << 10, LARGEST_CHUNK_BYTES = 1 << 20 };
 
 typedef struct chunk {
     struct chunk *next;
@@ -54,21 +53,11 @@ void arena_destroy(arena *memory)
     free(memory);
 }
 
-/* A large graph is walked all over, and in small pages each step would miss the TLB too. */
-static void prefer_huge_pages(char *start, size_t bytes)
-{
-    const size_t skipped = -(uintptr_t)start % HUGE_PAGE_BYTES;
-    if (bytes >= skipped + HUGE_PAGE_BYTES)
-        madvise(start + skipped, (bytes - skipped) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES,
-                MADV_HUGEPAGE);
-}
-
 static char *add_chunk(arena *memory, size_t bytes)
 {
     chunk *added = calloc(1, sizeof *added + bytes);
     if (!added)
         return NULL;
-    prefer_huge_pages(added->bytes, bytes);
     added->next = memory->chunks;
     memory->chunks = added;
     memory->held_bytes += sizeof *added + bytes;
