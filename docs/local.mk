@@ -4,6 +4,7 @@ nobase_dist_doc_DATA += \
 	docs/building.md \
 	docs/commands.md \
 	docs/comparison.md \
+	docs/compile-time.md \
 	docs/fusion.md \
 	docs/gpu-kit.md \
 	docs/gpus.md \
