@@ -1,5 +1,6 @@
 #include "hlo/sharding.h"
 
+#include "hlo/collective.h"
 #include "hlo/domain_metadata.h"
 
 #include <string.h>
@@ -100,6 +101,31 @@ hlo_instruction *hlo_conversion(hlo_builder *builder, const char *target, hlo_in
     return call;
 }
 
+static hlo_instruction *sum_addends(hlo_builder *builder, hlo_instruction *x, hlo_groups addends)
+{
+    hlo_computation *sum = hlo_reducer(builder, HLO_ADD, hlo_type_of(x));
+    const hlo_attributes among = {
+        .replica_groups = addends, .channel = 1, .use_global_device_ids = true};
+    return hlo_build(
+        builder, &(hlo_request){HLO_ALL_REDUCE, HLO_OPERANDS(x), {&sum, 1}, .attributes = among});
+}
+
+/* The first of each group keeps its array, and a permutation gives the others zeros. */
+static hlo_instruction *split_into_addends(hlo_builder *builder, hlo_instruction *x,
+                                           hlo_groups addends)
+{
+    arena *memory = hlo_builder_memory(builder);
+    VECTOR(int64_t) firsts = {0};
+    HLO_FOR_EACH_GROUP (group, addends) {
+        PUSH(memory, &firsts, group.items[0]);
+        PUSH(memory, &firsts, group.items[0]);
+    }
+    const hlo_groups pairs = hlo_even_groups(memory, (hlo_list){firsts.items, firsts.count}, 2);
+    return hlo_build(builder,
+                     &(hlo_request){HLO_COLLECTIVE_PERMUTE, HLO_OPERANDS(x),
+                                    .attributes = {.replica_groups = pairs, .channel = 1}});
+}
+
 hlo_instruction *hlo_region_edge(hlo_builder *builder, const char *target, hlo_instruction *x,
                                  hlo_sharding sharding, const hlo_shape *result)
 {
@@ -109,7 +135,11 @@ hlo_instruction *hlo_region_edge(hlo_builder *builder, const char *target, hlo_i
     const hlo_metadata *sides[] = {hlo_sharding_kind.parse(memory, "{}"),
                                    hlo_sharding_kind.parse(memory, "{manual}")};
     const bool enters = strcmp(target, HLO_TO_LOCAL_TARGET) == 0;
+    const bool is_unreduced = hlo_group_size(sharding.addends) > 1;
+    if (is_unreduced && !enters)
+        x = sum_addends(builder, x, sharding.addends);
     x = hlo_build_border(builder, x, (hlo_border){own, sides[!enters]});
     x = hlo_conversion(builder, target, x, NULL, result);
-    return hlo_build_border(builder, x, (hlo_border){sides[enters], own});
+    x = hlo_build_border(builder, x, (hlo_border){sides[enters], own});
+    return is_unreduced && enters ? split_into_addends(builder, x, sharding.addends) : x;
 }

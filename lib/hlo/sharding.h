@@ -20,6 +20,10 @@ typedef struct {
      * partitions that hold the first in row-major order, then those that hold the next, and so on.
      */
     hlo_list tiles, holders;
+
+    /* At the edge of a region, if any axes are unreduced: the groups of partitions whose arrays
+     * add up to a tile. `hlo_region_edge` deals with those, and nothing else need. */
+    hlo_groups addends;
 } hlo_sharding;
 
 #define HLO_WHOLE_SHARDING ((hlo_sharding){HLO_WHOLE})

@@ -188,19 +188,24 @@ bool parse_mesh_axes(arena *memory, scanner *in, const mesh *within, mesh_axes *
     return scan_is_well(in);
 }
 
-/* A group is the devices that differ only along the axes. */
-static bool parse_mesh_groups(arena *memory, scanner *in, hlo_groups *groups)
+bool group_mesh(arena *memory, const scanner *in, const mesh *whole, mesh_axes axes,
+                hlo_groups *groups)
 {
-    mesh grid;
-    mesh_axes axes = {0};
     hlo_list arranged;
-    TRY(parse_mesh(memory, in, &grid) && parse_mesh_axes(memory, in, &grid, &axes) &&
-        arrange_mesh(memory, in, &grid, axes, &arranged));
+    TRY(arrange_mesh(memory, in, whole, axes, &arranged));
     int64_t size = 1;
     FOR_EACH (axis, &axes)
         size *= axis->size;
     *groups = hlo_column_groups(memory, arranged, size);
     return true;
+}
+
+static bool parse_mesh_groups(arena *memory, scanner *in, hlo_groups *groups)
+{
+    mesh grid;
+    mesh_axes axes = {0};
+    return parse_mesh(memory, in, &grid) && parse_mesh_axes(memory, in, &grid, &axes) &&
+           group_mesh(memory, in, &grid, axes, groups);
 }
 
 static bool parse_iota_groups(arena *memory, scanner *in, hlo_groups *groups)
@@ -253,10 +258,11 @@ static bool parse_tiles(arena *memory, scanner *in, hlo_sharding *sharding)
     return check_devices(memory, in, start, sharding->holders, sharding->tiles);
 }
 
-/* The last dimensions of the tiles may stand for devices that hold copies. */
+/* The last dimensions of the tiles may stand for devices that hold copies. If they hold addends
+ * instead, no device has a box of the array, and the sharding is as good as unstated. */
 static bool parse_sharding_field(arena *memory, scanner *in, hlo_sharding *sharding, int *copying)
 {
-    static const char *const kinds[] = {"replicated", "manual", NULL};
+    static const char *const kinds[] = {"unreduced", "replicated", "manual", NULL};
     if (scan_accept_word(in, "replicated")) {
         sharding->form = HLO_WHOLE;
     } else if (scan_accept_word(in, "manual")) {
@@ -268,13 +274,17 @@ static bool parse_sharding_field(arena *memory, scanner *in, hlo_sharding *shard
         ++*copying;
     } else if (scan_accept_word(in, "last_tile_dims")) {
         TRY(scan_expect(in, '=') && scan_expect(in, '{'));
-        for (int count = 0; scan_next_item(in, '}', count); count++, ++*copying)
-            TRY(scan_choice(in, kinds, &(unsigned){0}));
+        for (int count = 0; scan_next_item(in, '}', count); count++, ++*copying) {
+            unsigned kind;
+            TRY(scan_choice(in, kinds, &kind));
+            sharding->form = kind == 0 ? HLO_UNSTATED : sharding->form;
+        }
     } else if (scan_accept_word(in, "metadata") || scan_accept_word(in, "device")) {
         TRY(scan_expect(in, '=') && scan_verbatim(in, &(span){0}));
     } else if (scan_accept_word(in, "shard_as") || scan_accept_word(in, "shard_like")) {
         TRY(scan_integer(in, &(int64_t){0}));
-    } else if (!scan_accept_word(in, "maximal") && !scan_accept_word(in, "unknown")) {
+    } else if (!scan_accept_word(in, "maximal") && !scan_accept_word(in, "unknown") &&
+               !scan_accept_word(in, "unreduced")) {
         return scan_expected(in, "replicated, manual or devices=");
     }
     return scan_is_well(in);

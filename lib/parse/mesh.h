@@ -30,6 +30,10 @@ bool parse_mesh_axes(arena *memory, scanner *in, const mesh *within, mesh_axes *
 bool arrange_mesh(arena *memory, const scanner *in, const mesh *whole, mesh_axes axes,
                   hlo_list *devices);
 
+/* The groups of devices that differ only along `axes`. Fails likewise. */
+bool group_mesh(arena *memory, const scanner *in, const mesh *whole, mesh_axes axes,
+                hlo_groups *groups);
+
 /* {{0,1},{2,3}}, or [2,2]<=[4], or mesh['x'=2,'y'=2] {'y'}. */
 bool parse_groups(arena *memory, scanner *in, hlo_groups *groups);
 

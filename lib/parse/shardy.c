@@ -57,17 +57,22 @@ static bool parse_manual_axes(arena *memory, scanner in, const mesh *within, mes
     return parse_mesh_axes(memory, &in, within, axes);
 }
 
-/* ", replicated={...}, unreduced={...}>". Other axes are replicated in any case. */
-static bool parse_other_axes(arena *memory, scanner *in, const mesh *within)
+/* ", replicated={...}, unreduced={...}>". Other axes are replicated in any case. So are unreduced
+ * ones that are not manual, since every rank then has the sum. */
+static bool parse_other_axes(arena *memory, scanner *in, const mesh *within, mesh_axes manual,
+                             mesh_axes *unreduced)
 {
     while (scan_accept(in, ',')) {
         span name;
         mesh_axes axes = {0};
         TRY(scan_key(in, &name) && parse_mesh_axes(memory, in, within, &axes));
-        if (axes.count && !span_is(name, "replicated"))
-            return scan_fails(in, name.characters,
-                              "%.*s axes are not supported: sum over them inside the shard_map",
-                              SPAN_TEXT(name));
+        if (span_is(name, "replicated"))
+            continue;
+        if (!span_is(name, "unreduced"))
+            return scan_fails(in, name.characters, "expected replicated or unreduced axes");
+        FOR_EACH (axis, &axes)
+            if (has_axis(manual, axis->axis))
+                PUSH(memory, unreduced, *axis);
     }
     return scan_expect(in, '>');
 }
@@ -77,7 +82,7 @@ static bool parse_one(scanner *in, map *meshes, const scanner *manual_axes, hlo_
 {
     arena *memory = meshes->memory;
     const mesh *within = parse_mesh_or_name(in, meshes);
-    mesh_axes manual = {0}, dividing = {0};
+    mesh_axes manual = {0}, dividing = {0}, unreduced = {0};
     TRY(within && (!manual_axes || parse_manual_axes(memory, *manual_axes, within, &manual)));
     *device_count = maximum(*device_count, within->devices.count);
 
@@ -96,10 +101,10 @@ static bool parse_one(scanner *in, map *meshes, const scanner *manual_axes, hlo_
             }
     }
     hlo_list holders;
-    TRY(scan_is_well(in) && parse_other_axes(memory, in, within) &&
+    TRY(scan_is_well(in) && parse_other_axes(memory, in, within, manual, &unreduced) &&
         arrange_mesh(memory, &start, within, dividing, &holders));
     PUSH(memory, out, hlo_tiled_sharding((hlo_list){tiles.items, tiles.count}, holders));
-    return true;
+    return !unreduced.count || group_mesh(memory, &start, within, unreduced, &LAST(out).addends);
 }
 
 bool parse_shardy_shardings(scanner *in, map *meshes, const scanner *manual_axes,
@@ -181,6 +186,9 @@ static hlo_instruction *translate_call(void *context, hlo_builder *builder, hlo_
 {
     call_reader *self = context;
     const char *target = call->attributes->custom_call_target;
+    if (strcmp(target, "xla.sdy.ShardingGroup") == 0 && hlo_is_tuple(call->shape) &&
+        call->shape->elements.count == 0)
+        return hlo_tuple(builder, (hlo_instructions){0});
     const bool enters = strcmp(target, "xla.sdy.GlobalToLocalShape") == 0;
     if (!enters && strcmp(target, "xla.sdy.LocalToGlobalShape") != 0)
         return NULL;

@@ -14,6 +14,6 @@ bool parse_shardy_mesh(scanner *in, span name, map *meshes);
 bool parse_shardy_shardings(scanner *in, map *meshes, const scanner *manual_axes,
                             hlo_shardings *out, int64_t *device_count);
 
-/* Spells the edges of HLO's manual regions as hlo/sharding.h has them. `module_attributes` are the
- * module's frontend_attributes, which hold its meshes. */
+/* Spells the edges of HLO's manual regions as hlo/sharding.h has them, and drops sharding groups.
+ * `module_attributes` are the module's frontend_attributes, which hold its meshes. */
 bool translate_shardy_calls(hlo_module *module, span module_attributes, diagnostic *error);

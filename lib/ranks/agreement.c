@@ -26,6 +26,8 @@ static hlo_list agree_on_both(const analysis *self, hlo_list a, hlo_list b)
 {
     if (b.items == a.items || b.items == self->all_agree.items)
         return a;
+    if (a.items == self->all_agree.items)
+        return b;
     int64_t *both = NEW_ARRAY(self->memory, int64_t, a.count);
     map firsts = {.memory = arena_create()};
     for (int rank = 0; rank < a.count; rank++)

@@ -24,7 +24,8 @@ static bool is_stated(hlo_sharding sharding)
     return sharding.form == HLO_WHOLE || sharding.form == HLO_TILED;
 }
 
-/* XLA prints no sharding for a result. One is taken from its alias, or found to be replicated. */
+/* XLA prints no sharding for a result. It is that of the parameter that it updates, or else may be
+ * found to be replicated. */
 bool read_interface(localiser *self)
 {
     arena *scratch = self->pass.scratch;
@@ -46,7 +47,7 @@ bool read_interface(localiser *self)
         const hlo_shape_tree parameter =
             hlo_shape_tree_create(scratch, entry->parameters.items[alias->parameter]->shape);
         const int leaf = hlo_shape_tree_find(&parameter, alias->parameter_index)->first_leaf;
-        if (!hlo_is_tuple(result->shape) && !is_stated(own.items[result->first_leaf]))
+        if (!is_stated(own.items[result->first_leaf]) && is_update(module, alias))
             own.items[result->first_leaf] = self->interface.items[firsts[alias->parameter] + leaf];
     }
     const bool *is_common = find_common_values(self);

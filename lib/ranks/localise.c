@@ -97,17 +97,24 @@ static bool apply_sharding_domains(localiser *self, hlo_instructions edges)
     return true;
 }
 
+static bool count_holders(localiser *self, const hlo_instruction *annotated, int64_t *least)
+{
+    hlo_shardings shardings;
+    TRY(read_shardings(self, annotated, &shardings));
+    FOR_EACH (each, &shardings)
+        *least = maximum(*least, each->holders.count);
+    return true;
+}
+
 /* JAX's HLO states no numbers of devices, so one that is left at 1 is the least that will do. */
 static bool count_devices(localiser *self, const survey *found)
 {
     hlo_module *module = self->pass.module;
     int64_t least[HLO_OF_RANKS + 1] = {1, 1, 1, 1};
-    FOR_EACH (edge, &found->edges) {
-        hlo_shardings shardings;
-        TRY(read_shardings(self, *edge, &shardings));
-        FOR_EACH (each, &shardings)
-            least[HLO_OF_PARTITIONS] = maximum(least[HLO_OF_PARTITIONS], each->holders.count);
-    }
+    FOR_EACH (edge, &found->edges)
+        TRY(count_holders(self, *edge, &least[HLO_OF_PARTITIONS]));
+    if (found->edges.count && found->wish)
+        TRY(count_holders(self, found->wish, &least[HLO_OF_PARTITIONS]));
     FOR_EACH (each, &found->involved) {
         int64_t *count = &least[hlo_group_mode_of(*each)];
         FOR_EACH (member, &(*each)->attributes->replica_groups.members)
@@ -145,9 +152,19 @@ static bool ranks_differ(const localiser *self)
     return take_survey(self).involved.count > 0;
 }
 
+/* Regions that divide no array and tell no ranks apart are mere annotations. */
+static bool has_regions(const survey *found)
+{
+    FOR_EACH (edge, &found->edges)
+        if (found->involved.count ||
+            !hlo_shape_compatible((*edge)->shape, hlo_operand(*edge, 0)->shape))
+            return true;
+    return false;
+}
+
 static void note_wish(localiser *self, const survey *found)
 {
-    if (found->wish && found->edges.count == 0)
+    if (found->wish && !has_regions(found))
         add_note(self, found->wish,
                  "this sharding is ignored, and each device that runs the program holds every "
                  "array whole; only what is inside a shard_map is divided");
@@ -169,8 +186,8 @@ static bool localise(localiser *self)
         TRY(number_ranks(self) && read_interface(self));
     } else {
         note_wish(self, &found);
-        TRY(number_ranks(self) && (!found.edges.count || divide_interface(self)) &&
-            expand_conversions(self));
+        const bool divides = has_regions(&found);
+        TRY(number_ranks(self) && (!divides || divide_interface(self)) && expand_conversions(self));
     }
     TRY(place_boxes(self));
     if (!ranks_differ(self))

@@ -181,9 +181,10 @@ static hlo_instruction *combine(const lowering *self, hlo_instruction *x, hlo_in
     hlo_computation *reducer = self->original->called.items[0];
     if (is_scalar_formula(reducer))
         return apply_scalar_formula(self->builder, reducer, HLO_OPERANDS(x, y), hlo_sizes(x));
-    refuse(self->builder->error, self->original,
-           "the computation of a %s may hold only elementwise operations on scalars, with no loops",
-           hlo_opcode_name(self->original->opcode));
+    refuse(
+        self->builder->error, self->original,
+        "the computation of this %s may hold only elementwise operations on scalars, with no loops",
+        hlo_opcode_name(self->original->opcode));
     return x;
 }
 
@@ -223,9 +224,8 @@ static hlo_instruction *reduce_uneven_groups(const lowering *self, hlo_instructi
 static hlo_instruction *reduce(const lowering *self, hlo_instruction *x)
 {
     hlo_opcode opcode;
-    hlo_instruction *result = hlo_simple_reducer(self->original->called.items[0], &opcode)
-                                  ? reduce_by_transfer(self, x, opcode)
-                                  : NULL;
+    const bool is_simple = hlo_simple_reducer(self->original->called.items[0], &opcode);
+    hlo_instruction *result = is_simple ? reduce_by_transfer(self, x, opcode) : NULL;
     if (result)
         return result;
     if (!self->parts)
@@ -238,6 +238,11 @@ static hlo_instruction *reduce(const lowering *self, hlo_instruction *x)
         stack = move(self, HLO_ALL_TO_ALL,
                      hlo_split_into_parts(self->builder, x, dimension, self->parts), HLO_LIST(0));
     }
+    /* Where the order cannot matter, one reduction does for any number of ranks. */
+    const hlo_type type = hlo_type_of(x);
+    if (is_simple && (type == HLO_PRED || hlo_is_integer(type)) &&
+        hlo_identity_bits(opcode, type, &(uint64_t){0}))
+        return hlo_reduce(self->builder, opcode, stack, HLO_LIST(0));
     return combine_layers(self, stack, 0, self->parts);
 }
 

@@ -6,6 +6,15 @@
 #include "passes/support.h"
 #include "ranks/localiser.h"
 
+static hlo_instruction *operands_of(hlo_builder *builder, const hlo_instruction *start)
+{
+    const hlo_shape *stated = start->shape->elements.items[0];
+    hlo_instruction *all = start->operands.count == 1 && !hlo_is_tuple(stated)
+                               ? hlo_operand(start, 0)
+                               : hlo_tuple(builder, start->operands);
+    return hlo_shape_compatible(all->shape, stated) ? all : build_zeros(builder, stated);
+}
+
 /* The whole operation, in the tuple that its start gives. That may pass through loops. */
 static hlo_instruction *run_started(hlo_builder *builder, const hlo_instruction *start)
 {
@@ -17,9 +26,12 @@ static hlo_instruction *run_started(hlo_builder *builder, const hlo_instruction 
     if (gives_result)
         return result;
     hlo_instructions parts = {0};
-    FOR_EACH (shape, &start->shape->elements)
-        PUSH(hlo_builder_memory(builder), &parts,
-             parts.count == 1 ? result : build_zeros(builder, *shape));
+    FOR_EACH (shape, &start->shape->elements) {
+        hlo_instruction *part = parts.count == 0   ? operands_of(builder, start)
+                                : parts.count == 1 ? result
+                                                   : build_zeros(builder, *shape);
+        PUSH(hlo_builder_memory(builder), &parts, part);
+    }
     if (!hlo_shape_compatible(result->shape, start->shape->elements.items[1]))
         refuse(builder->error, start, "%s: the result is %s", hlo_opcode_name(start->opcode),
                hlo_shape_string(hlo_builder_memory(builder), result->shape));

@@ -222,19 +222,31 @@ static hlo_sharding wish_of_parameter(divider *self, const hlo_instruction *para
 }
 
 /* A result that may take a parameter's memory is divided alike, so that it can be passed in again.
- */
+ * It must have the same sizes for that. */
 static void bind_aliased_results(divider *self, const hlo_instruction *parameter,
-                                 hlo_sharding sharding)
+                                 const hlo_shape *whole, hlo_sharding sharding)
 {
     FOR_EACH (alias, &parameter->parent->module->aliases) {
         if (alias->parameter != parameter->attributes->number)
             continue;
-        const hlo_shape_node *node = hlo_shape_tree_find(&self->results, alias->result_index);
-        const int count =
-            hlo_shape_tree_create(self->whole->pass.scratch, node->shape).leaves.count;
-        for (int i = 0; i < count; i++)
-            self->wishes[node->first_leaf + i] = sharding;
+        const hlo_shape_node *result = hlo_shape_tree_find(&self->results, alias->result_index);
+        if (sharding.form != HLO_TILED || hlo_list_equal(result->shape->sizes, whole->sizes))
+            self->wishes[result->first_leaf] = sharding;
     }
+}
+
+static void drop_unequal_aliases(hlo_module *module)
+{
+    const hlo_computation *entry = module->entry;
+    int kept = 0;
+    FOR_EACH (alias, &module->aliases) {
+        const hlo_shape *from =
+            hlo_subshape(entry->parameters.items[alias->parameter]->shape, alias->parameter_index);
+        const hlo_shape *to = hlo_subshape(entry->root->shape, alias->result_index);
+        if (hlo_shape_packed_bytes(from) == hlo_shape_packed_bytes(to))
+            module->aliases.items[kept++] = *alias;
+    }
+    module->aliases.count = kept;
 }
 
 static void divide_parameter(divider *self, hlo_instruction *parameter)
@@ -245,7 +257,7 @@ static void divide_parameter(divider *self, hlo_instruction *parameter)
         fitted(whole, wish_of_parameter(self, parameter), &parameter->shape);
     for (int i = hlo_shape_tree_create(whole->pass.scratch, shape).leaves.count; i > 0; i--)
         PUSH(whole->pass.scratch, &whole->interface, sharding);
-    bind_aliased_results(self, parameter, sharding);
+    bind_aliased_results(self, parameter, shape, sharding);
     if (sharding.form != HLO_TILED)
         return;
     hlo_builder builder = hlo_builder_at(parameter, whole->pass.error);
@@ -274,7 +286,9 @@ bool divide_interface(localiser *whole)
     FOR_EACH (parameter, &whole->pass.module->entry->parameters)
         divide_parameter(&self, *parameter);
     divide_results(&self);
-    return !whole->pass.error->failed && rewrite_with(&self, look_through);
+    TRY(!whole->pass.error->failed);
+    drop_unequal_aliases(whole->pass.module);
+    return rewrite_with(&self, look_through);
 }
 
 /* What is left */

@@ -60,6 +60,10 @@ static const struct {
      "  ROOT r = u32[4] all-gather-done(s)",
      "1 2 11 12 1 2 11 12 21 22 31 32 21 22 31 32"},
     {FOUR,
+     "s = (u32[2], u32[8]) all-gather-start(x), dimensions={0}"
+     "  ROOT r = u32[2] get-tuple-element(s), index=0",
+     "1 2 11 12 21 22 31 32"},
+    {FOUR,
      "s = (u32[2], u32[2], u32[], u32[]) collective-permute-start(x), source_target_pairs={{3,0}}"
      "  ROOT r = u32[2] collective-permute-done(s)",
      "31 32 0 0 0 0 0 0"},
@@ -129,6 +133,16 @@ TEST_EACH(any_reducer_works_on_any_type, reducers)
     const hlo_module *lowered = run.compiled.modules.items[0];
     ck_assert_int_eq(test_count(lowered, HLO_ALL_GATHER), reducers[_i].is_gathered ? 2 : 0);
     ck_assert_int_eq(test_count(lowered, HLO_ALL_REDUCE), reducers[_i].is_gathered ? 0 : 2);
+    execution_release(&run);
+}
+
+TEST(a_gathered_sum_of_integers_does_not_grow_with_the_ranks)
+{
+    execution run = compile_for_test(
+        module_with("replica_count=4096", "s16", SUM,
+                    "x = s16[8] parameter(0)  ROOT r = s16[8] all-reduce(x), to_apply=f"),
+        (execute_options){0});
+    ck_assert_int_lt(test_count(run.compiled.modules.items[0], HLO_SLICE), 8);
     execution_release(&run);
 }
 

@@ -1,6 +1,7 @@
 /* Manual regions, and which part of each array a rank is given. */
 #include "tests/ranks/examples.h"
 
+#include "hlo/verifier.h"
 #include "tools/header.h"
 
 /* y = x + 100 * partition, on a 2 x 2 mesh. $I and $O are the shardings, and $L the local sizes. */
@@ -66,6 +67,10 @@ static const region regions[] = {
     {"[{\"b\"}, {\"a\"}]", "2,1", "0 201 2 203 104 305 106 307"},
     {"[{\"b\", \"a\"}, {}]", "1,2", "0 1 202 203 104 105 306 307"},
     {"[{\"a\", ?}p1, {\"b\"}]", "2,1", "300 201 302 203 104 5 106 7", ", device_ids=[3, 2, 1, 0]"},
+
+    /* One partition of each pair gets x and the other 0, and what they give is added up. */
+    {"[{\"a\"}, {}], unreduced={\"b\"}", "2,2", "100 101 102 103 504 505 506 507"},
+    {"[{}, {}], unreduced={\"a\", \"b\"}", "4,2", "600 601 602 603 604 605 606 607"},
 
     /* What main declares is kept, at the cost of a slice or a gather. */
     {"[{\"a\"}, {\"b\"}]", "2,1", "0 101 2 103 204 305 206 307", .parameter = REPLICATED},
@@ -159,6 +164,45 @@ TEST(what_lies_outside_runs_replicated_with_a_note)
     execution_release(&run);
 }
 
+TEST(an_alias_is_dropped_if_its_arrays_are_divided_into_unequal_parts)
+{
+    hlo_module *module = test_parse("HloModule m, input_output_alias={ {}: (0, {}, may-alias) }\n"
+                                    "ENTRY e { x = f32[8] parameter(0)  " TO_LOCAL("a", "x")
+                                        TO_GLOBAL("b", "a") "ROOT c = f32[2,4] reshape(b) }");
+    notes_of(module);
+    ck_assert_int_eq(module->aliases.count, 0);
+    ck_assert(hlo_verify(module, &(diagnostic){0}));
+}
+
+/* Only the parameter's sharding counts the devices, and it matters only if they differ. */
+TEST_LOOP(a_region_that_divides_nothing_may_leave_one_rank, 2)
+{
+    hlo_module *module = test_parse(
+        test_fill(test_memory(),
+                  "ENTRY e { x = u32[8] parameter(0), sharding={devices=[4]<=[4]}"
+                  "  a = u32[8] custom-call(x), custom_call_target=\"SPMDFullToShardShape\""
+                  "  p = u32[] $P  b = u32[8] broadcast(p), dimensions={}  c = u32[8] add(a, b)"
+                  "  ROOT d = u32[8] custom-call(c), custom_call_target=\"SPMDShardToFullShape\" }",
+                  "P", _i ? "partition-id()" : "constant(1)"));
+    ASSERT_MENTIONS(notes_of(module), _i ? "each rank gathers it" : "this sharding is ignored");
+    ck_assert_int_eq(module->replica_count, _i ? 4 : 1);
+}
+
+static const char *const sharding_groups[] = {
+    "ENTRY e { x = f32[8] parameter(0)"
+    "  g = () custom-call(x), custom_call_target=\"xla.sdy.ShardingGroup\","
+    " custom_call_has_side_effect=true  ROOT y = f32[8] negate(x) }",
+    "func.func @main(%x: tensor<8xf32>) -> tensor<8xf32> {\n"
+    "  sdy.sharding_group %x group_id=0 : tensor<8xf32>\n"
+    "  %y = stablehlo.negate %x : tensor<8xf32>\n"
+    "  return %y : tensor<8xf32>\n}",
+};
+
+TEST_EACH(sharding_groups_are_ignored, sharding_groups)
+{
+    ASSERT_MATCHES_REFERENCE(sharding_groups[_i], 0);
+}
+
 TEST(wishes_alone_leave_a_program_of_one_rank)
 {
     hlo_module *module = test_parse("HloModule m, num_partitions=4\n"
@@ -190,4 +234,20 @@ TEST(a_partitioned_module_states_its_parts)
                          hlo_literal_integer(x, 12) + hlo_literal_integer(x, 15));
     assert_matches_reference(&run, 0);
     execution_release(&run);
+}
+
+/* XLA aliases by size alone, so a transposed result may be divided the other way round. */
+TEST_LOOP(only_an_update_is_divided_like_its_alias, 2)
+{
+    hlo_module *module = test_parse(
+        test_fill(test_memory(),
+                  "HloModule m, num_partitions=4, input_output_alias={ {}: (0, {}, may-alias) }\n"
+                  "fused { p = f32[4,4] parameter(0)  q = f32[4,4] $O  ROOT n = f32[4,4] negate(q)"
+                  "  }\n"
+                  "ENTRY e_spmd { x = f32[4,4] parameter(0), sharding={devices=[2,2]<=[4]}"
+                  "  ROOT y = f32[4,4] fusion(x), kind=kLoop, calls=fused }",
+                  "O", _i ? "transpose(p), dimensions={1,0}" : "add(p, p)"));
+    notes_of(module);
+    ck_assert(
+        hlo_list_equal(LAST(&module->boxes).whole_sizes, _i ? HLO_LIST(4, 4, 4) : HLO_LIST(8, 8)));
 }

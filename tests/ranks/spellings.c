@@ -85,6 +85,8 @@ TEST(an_unstated_number_of_devices_is_the_least_that_will_do)
 static const char *const shardings[][2] = {
     {"{replicated}", "{replicated}"},
     {"{maximal device=1}", "{}"},
+    {"{unreduced}", "{}"},
+    {"{devices=[2,1,4]<=[8] last_tile_dims={unreduced}}", "{}"},
     {"{devices=[1,1,4]<=[4] last_tile_dim_replicate}", "{replicated}"},
     {"{devices=[2,2]0,1,2,3 metadata={op_name=\"a}\"}}", "{devices=[2,2]<=[4]}"},
     {"{devices=[2,1,2]<=[2,2]T(1,0) last_tile_dim_replicate}",

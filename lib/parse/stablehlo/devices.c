@@ -144,6 +144,12 @@ hlo_instruction *translate_sharding_constraint(site *at)
     return translate_annotation(at);
 }
 
+/* A wish that some arrays be divided alike, which gives nothing. */
+hlo_instruction *translate_sharding_group(site *at)
+{
+    return hlo_tuple(&at->builder, (hlo_instructions){0});
+}
+
 /* Takes values into a manual region, or out of it. */
 static bool cross_edge(site *at, bool enters, hlo_instructions values)
 {

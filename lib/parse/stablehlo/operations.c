@@ -160,6 +160,7 @@ static const operation_rule rules[] = {
     {"propagation_barrier", HLO_COPY, 1, translate_identity},
     {"reshard", HLO_COPY, 1, translate_sharding_constraint},
     {"sharding_constraint", HLO_COPY, 1, translate_sharding_constraint},
+    {"sharding_group", HLO_TUPLE, 1, translate_sharding_group},
     {"infeed", HLO_INFEED, 0, translate_host_transfer},
     {"outfeed", HLO_OUTFEED, 0, translate_host_transfer},
     {"recv", HLO_RECV, 0, translate_host_transfer},

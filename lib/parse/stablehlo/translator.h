@@ -119,7 +119,8 @@ translation translate_custom_call;
 
 /* devices.c */
 translation translate_collective, translate_all_to_all, translate_host_transfer,
-    translate_manual_computation, translate_annotation, translate_sharding_constraint;
+    translate_manual_computation, translate_annotation, translate_sharding_constraint,
+    translate_sharding_group;
 
 /* The sharding among an operation's or an argument's attributes, as HLO spells it; or NULL. */
 const char *translate_sharding(translator *context, mlir_dictionary attributes);
