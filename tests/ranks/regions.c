@@ -2,6 +2,7 @@
 #include "tests/ranks/examples.h"
 
 #include "hlo/verifier.h"
+#include "parse/parse.h"
 #include "tools/header.h"
 
 /* y = x + 100 * partition, on a 2 x 2 mesh. $I and $O are the shardings, and $L the local sizes. */
@@ -113,6 +114,35 @@ TEST_LOOP(a_sharding_must_fit_its_array, 2)
                     _i ? "does not divide u32[4,2] into parts of u32[2,2]" : "must be u32[2,2]");
     ASSERT_MENTIONS(test_parse_error(source_of(&(region){"[{\"c\"}, {}]", "2,2"}, _i)),
                     "the mesh has no axis 'c'");
+}
+
+TEST(symbolic_sizes_stay_known_inside_a_region)
+{
+    static const char source[] =
+        "module attributes {jax.uses_shape_polymorphism = true, mhlo.num_partitions = 2 : i32} {\n"
+        "sdy.mesh @mesh = <[\"a\"=2]>\n"
+        "func.func @main(%x: tensor<?xi32>) -> tensor<?xi32> {\n"
+        "  %n = stablehlo.get_dimension_size %x, dim = 0 : (tensor<?xi32>) -> tensor<i32>\n"
+        "  %y = sdy.manual_computation(%n, %x) in_shardings=[<@mesh, []>, <@mesh, [{\"a\"}]>]"
+        " out_shardings=[<@mesh, [{\"a\"}]>] manual_axes={\"a\"}"
+        " (%m: tensor<i32>, %own: tensor<?xi32>) {\n"
+        "    %sizes = stablehlo.reshape %m : (tensor<i32>) -> tensor<1xi32>\n"
+        "    %i = stablehlo.dynamic_iota %sizes, dim = 0 : (tensor<1xi32>) -> tensor<?xi32>\n"
+        "    %all = \"stablehlo.all_gather\"(%own) <{all_gather_dim = 0 : i64, channel_handle ="
+        " #stablehlo.channel_handle<handle = 1, type = 0>, replica_groups = dense<[[0, 1]]> :"
+        " tensor<1x2xi64>, use_global_device_ids}> : (tensor<?xi32>) -> tensor<?xi32>\n"
+        "    %s = stablehlo.add %all, %i : tensor<?xi32>\n"
+        "    sdy.return %s : tensor<?xi32>\n"
+        "  } : (tensor<i32>, tensor<?xi32>) -> tensor<?xi32>\n"
+        "  return %y : tensor<?xi32>\n"
+        "}}";
+    const source_file file = {"test", source, strlen(source)};
+    const parse_options options = {.shapes = {(const char *[]){"arg0=6"}, 1}};
+    diagnostic error = {0};
+    hlo_module *module = test_keep(parse_module_with(&file, &options, &error));
+    ck_assert_msg(module, "%s", error.message);
+    ck_assert(localise_module(module, NULL, &error));
+    ck_assert(hlo_list_equal(LAST(&module->boxes).whole_sizes, HLO_LIST(12)));
 }
 
 TEST(the_header_gives_each_rank_its_slice)

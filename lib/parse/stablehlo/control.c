@@ -102,11 +102,29 @@ const mlir_operation *find_function(translator *context, span symbol)
 
 /* JAX passes the symbolic sizes and the platform index to each function, and does not always mark
  * them. So where there are any, every known scalar is taken for one. */
-static const hlo_literal *fixed_argument(const translator *context, const hlo_instruction *given)
+const hlo_literal *fixed_argument(const translator *context, const hlo_instruction *given)
 {
     return context->is_polymorphic && given && hlo_is_array(given->shape) && !hlo_rank(given)
                ? known_value(context, given)
                : NULL;
+}
+
+static hlo_instruction *add_argument(site *at, hlo_builder *inner, const hlo_instruction *given)
+{
+    hlo_instruction *parameter = add_parameter(at, inner, given->shape);
+    const hlo_literal *constant = fixed_argument(at->context, given);
+    return constant ? hlo_constant(inner, constant) : parameter;
+}
+
+hlo_instruction *call_region(site *at, const mlir_region *region, hlo_instructions arguments)
+{
+    hlo_builder inner = hlo_builder_for_new(&at->builder, "region");
+    hlo_instructions values = {0};
+    FOR_EACH (given, &arguments)
+        PUSH(at->context->scratch, &values, add_argument(at, &inner, *given));
+    inner.computation->root =
+        one_or_tuple(&inner, translate_within(at, &inner, region, values, NULL, values));
+    return hlo_build(&at->builder, &(hlo_request){HLO_CALL, arguments, {&inner.computation, 1}});
 }
 
 /* All that a function's translation depends on. */
@@ -131,14 +149,10 @@ static void translate_body(site *at, hlo_builder *inner, const mlir_operation *f
     translator *context = at->context;
     const mlir_region *body = function->regions.items[0];
     hlo_instructions values = {0}, results = {0};
-    for (int i = 0; i < body->arguments.count; i++) {
-        const mlir_value *declared = body->arguments.items[i];
-        const hlo_instruction *given = arguments ? arguments->items[i] : NULL;
-        hlo_instruction *parameter =
-            add_parameter(at, inner, given ? given->shape : declared->type);
-        const hlo_literal *constant = fixed_argument(context, given);
-        PUSH(context->scratch, &values, constant ? hlo_constant(inner, constant) : parameter);
-    }
+    for (int i = 0; i < body->arguments.count; i++)
+        PUSH(context->scratch, &values,
+             arguments ? add_argument(at, inner, arguments->items[i])
+                       : add_parameter(at, inner, body->arguments.items[i]->type));
     if (translate_region(context, inner, body, values, &results) &&
         check_returned(context, function, results)) {
         inner->computation->root = one_or_tuple(inner, results);

@@ -32,16 +32,17 @@ static hlo_groups read_groups(site *at)
     return (hlo_groups){{sizes.items, sizes.count}, {members.items, members.count}};
 }
 
-static bool read_channel(site *at)
+static void read_channel(site *at)
 {
     const mlir_dictionary channel = mlir_fields_of(at->tree, attribute(at, "channel_handle"));
     at->request.attributes.channel = mlir_integer(at->tree, mlir_find(channel, "handle"));
-    return mlir_is_static(at->request.shape) || site_fails(at, "cannot have symbolic sizes");
 }
 
 hlo_instruction *translate_host_transfer(site *at)
 {
-    return read_channel(at) ? build_request(at) : NULL;
+    read_channel(at);
+    return mlir_is_static(at->request.shape) ? build_request(at)
+                                             : site_fails(at, "cannot have symbolic sizes");
 }
 
 /* A reducer may work in a wider type than the operands, which HLO's may not. */
@@ -54,7 +55,10 @@ hlo_instruction *translate_collective(site *at)
         if ((*region)->arguments.count)
             FOR_EACH (x, &request->operands)
                 *x = hlo_convert(&at->builder, *x, (*region)->arguments.items[0]->type->type);
-    return read_channel(at) ? translate_map(at) : NULL;
+    read_channel(at);
+    if (!mlir_is_static(request->shape)) /* so it is inferred */
+        request->shape = NULL;
+    return translate_map(at);
 }
 
 /* HLO joins the parts along the dimension that it split, so they are moved from there. */
@@ -150,6 +154,13 @@ hlo_instruction *translate_sharding_group(site *at)
     return hlo_tuple(&at->builder, (hlo_instructions){0});
 }
 
+/* JAX passes sizes into a region as scalars, and they must stay known there. */
+static const hlo_literal *symbolic_size(const site *at, const hlo_instruction *x,
+                                        hlo_sharding sharding)
+{
+    return sharding.addends.sizes.count ? NULL : fixed_argument(at->context, x);
+}
+
 /* Takes values into a manual region, or out of it. */
 static bool cross_edge(site *at, bool enters, hlo_instructions values)
 {
@@ -167,9 +178,12 @@ static bool cross_edge(site *at, bool enters, hlo_instructions values)
                                                          &shape.sizes))
             return site_fails(at, "%s cannot be divided as %s says",
                               hlo_shape_string(scratch, values.items[i]->shape), name);
+        const hlo_literal *size = enters ? symbolic_size(at, values.items[i], sharding) : NULL;
         values.items[i] =
-            hlo_region_edge(&at->builder, enters ? HLO_TO_LOCAL_TARGET : HLO_TO_GLOBAL_TARGET,
-                            values.items[i], sharding, &shape);
+            size
+                ? hlo_constant(&at->builder, size)
+                : hlo_region_edge(&at->builder, enters ? HLO_TO_LOCAL_TARGET : HLO_TO_GLOBAL_TARGET,
+                                  values.items[i], sharding, &shape);
     }
     return !has_failed(at);
 }
@@ -192,12 +206,7 @@ hlo_instruction *translate_manual_computation(site *at)
         return site_fails(at, "its body needs %d arguments", call->operands.count);
     if (!cross_edge(at, true, call->operands))
         return NULL;
-    const hlo_shape **shapes = NEW_ARRAY(scratch, const hlo_shape *, call->operands.count);
-    for (int i = 0; i < call->operands.count; i++)
-        shapes[i] = operand(at, i)->shape;
-    hlo_computation *region = translate_region_apart(at, body, shapes);
-    hlo_instruction *local =
-        hlo_build(&at->builder, &(hlo_request){HLO_CALL, call->operands, {&region, 1}});
+    hlo_instruction *local = call_region(at, body, call->operands);
     if (at->source->results.count != 1 && hlo_is_tuple(local->shape))
         results = hlo_tuple_elements(scratch, &at->builder, local);
     else

@@ -97,6 +97,8 @@ hlo_list known_integers(site *at, const hlo_instruction *instruction); /* an err
 const mlir_operation *find_function(translator *context, span symbol);
 hlo_computation *translate_region_apart(site *at, const mlir_region *region,
                                         const hlo_shape *const *shapes);
+const hlo_literal *fixed_argument(const translator *context, const hlo_instruction *given);
+hlo_instruction *call_region(site *at, const mlir_region *region, hlo_instructions arguments);
 hlo_computation *translate_function(site *at, span symbol, const hlo_instructions *arguments);
 bool check_returned(translator *context, const mlir_operation *function, hlo_instructions results);
 translation translate_call, translate_composite, translate_while, translate_branches,
