@@ -198,27 +198,60 @@ static hlo_instruction *combine_layers(const lowering *self, hlo_instruction *st
     return combine(self, front, combine_layers(self, stack, first + count / 2, count - count / 2));
 }
 
-/* A gather needs groups of one size, so this one is among all ranks. */
+/* The array of the member that is `distance` further round the group, if the group is that large.
+ */
+static hlo_instruction *fetch_from_member(const lowering *self, hlo_instruction *x, int distance)
+{
+    VECTOR(int64_t) pairs = {0};
+    HLO_FOR_EACH_GROUP (group, self->groups)
+        for (int i = 0; distance < group.count && i < group.count; i++) {
+            PUSH(self->memory, &pairs, group.items[(i + distance) % group.count]);
+            PUSH(self->memory, &pairs, group.items[i]);
+        }
+    lowering shift = *self;
+    shift.groups = hlo_even_groups(self->memory, (hlo_list){pairs.items, pairs.count}, 2);
+    return move(&shift, HLO_COLLECTIVE_PERMUTE, x, HLO_NO_LIST);
+}
+
+/* For each rank, how far round its group the member at `position` is, or -1 if there is none. */
+static hlo_instruction *distance_to_member(const lowering *self, int position)
+{
+    const int ranks = self->groups.members.count;
+    int64_t *table = NEW_ARRAY(self->memory, int64_t, ranks);
+    HLO_FOR_EACH_GROUP (group, self->groups)
+        for (int i = 0; i < group.count; i++)
+            table[group.items[i]] =
+                position < group.count ? (position + group.count - i) % group.count : -1;
+    return hlo_by_rank(self->builder, (hlo_list){table, ranks});
+}
+
+/* A gather needs groups of one size. One among all ranks would wait for other groups, which may
+ * be in another branch. So members send their arrays to each other. */
 static hlo_instruction *reduce_uneven_groups(const lowering *self, hlo_instruction *x)
 {
     hlo_builder *builder = self->builder;
-    const int ranks = self->groups.members.count;
-    lowering everyone = *self;
-    everyone.groups = hlo_even_groups(self->memory, hlo_list_range(self->memory, 0, ranks), ranks);
-    hlo_instruction *all = move(&everyone, HLO_ALL_GATHER, as_layer(self, x), HLO_LIST(0));
-    hlo_instruction *result = x;
-    HLO_FOR_EACH_GROUP (group, self->groups) {
-        int64_t *is_member = NEW_ARRAY(self->memory, int64_t, ranks);
-        hlo_instruction *total = NULL;
-        FOR_EACH (member, &group) {
-            hlo_instruction *own = layer(self, all, *member);
-            total = total ? combine(self, total, own) : own;
-            is_member[*member] = 1;
+    hlo_instructions layers = {0};
+    PUSH(self->memory, &layers, as_layer(self, x));
+    FOR_EACH (size, &self->groups.sizes)
+        while (layers.count < *size) {
+            hlo_instruction *fetched = fetch_from_member(self, layers.items[0], layers.count);
+            PUSH(self->memory, &layers, fetched);
         }
-        hlo_instruction *flag = hlo_by_rank(builder, (hlo_list){is_member, ranks});
-        result = hlo_select(builder, hlo_convert(builder, flag, HLO_PRED), total, result);
+    hlo_instruction *stack = hlo_concatenate(builder, layers, 0), *total = NULL;
+    hlo_instruction *zero = hlo_scalar(builder, HLO_S32, 0);
+    for (int i = 0; i < layers.count; i++) {
+        hlo_instruction *distance = distance_to_member(self, i);
+        hlo_instructions starts = {0};
+        while (starts.count < hlo_rank(stack)) {
+            hlo_instruction *start = starts.count ? zero : distance;
+            PUSH(self->memory, &starts, start);
+        }
+        hlo_instruction *next =
+            layer(self, hlo_dynamic_slice(builder, stack, starts, hlo_sizes(layers.items[0])), 0);
+        hlo_instruction *is_there = hlo_compare(builder, HLO_GE, distance, zero);
+        total = total ? hlo_select(builder, is_there, combine(self, total, next), total) : next;
     }
-    return result;
+    return total;
 }
 
 static hlo_instruction *reduce(const lowering *self, hlo_instruction *x)

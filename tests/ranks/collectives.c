@@ -131,8 +131,22 @@ TEST_EACH(any_reducer_works_on_any_type, reducers)
     execution run = EXECUTE(source, .whole_numbers = true, .low = -3, .high = 3);
     assert_matches_reference(&run, 0);
     const hlo_module *lowered = run.compiled.modules.items[0];
-    ck_assert_int_eq(test_count(lowered, HLO_ALL_GATHER), reducers[_i].is_gathered ? 2 : 0);
+    ck_assert_int_eq(test_count(lowered, HLO_ALL_GATHER), reducers[_i].is_gathered);
     ck_assert_int_eq(test_count(lowered, HLO_ALL_REDUCE), reducers[_i].is_gathered ? 0 : 2);
+    execution_release(&run);
+}
+
+TEST(a_group_does_not_wait_for_one_that_takes_another_branch)
+{
+    execution run =
+        EXECUTE("HloModule m, replica_count=3\n"
+                "f { a = u32[] parameter(0)  b = u32[] parameter(1)  ROOT c = u32[] xor(a, b) }\n"
+                "meet { x = u32[] parameter(0)"
+                "  ROOT y = u32[] all-reduce(x), replica_groups={{1,2},{0}}, to_apply=f }\n"
+                "skip { ROOT x = u32[] parameter(0) }\n"
+                "ENTRY e { r = u32[] replica-id()  i = s32[] convert(r)"
+                "  ROOT c = u32[] conditional(i, r, r), branch_computations={skip, meet} }");
+    ck_assert_str_eq(spelled(run.results[0]), "0 3 3");
     execution_release(&run);
 }
 
