@@ -262,7 +262,10 @@ static ir_value apply_to_floats(ir_builder *ir, const hlo_instruction *instructi
     case HLO_ROUND_NEAREST_AFZ: return IR_INTRINSIC(ir, "round", x);
     case HLO_ROUND_NEAREST_EVEN: return IR_INTRINSIC(ir, "roundeven", x);
     case HLO_SQRT: return IR_INTRINSIC(ir, "sqrt", x);
-    case HLO_DIVIDE: return ir_divide(ir, x, operands[1]);
+    case HLO_DIVIDE:
+        return x.type != HLO_F64 && hlo_is_rough(instruction)
+                   ? IR_APPLY(ir, "llvm.nvvm.div.full", x.type, x, operands[1])
+                   : ir_divide(ir, x, operands[1]);
     case HLO_REMAINDER: return float_remainder(ir, operands);
     case HLO_IS_FINITE: return is(ir, IR_INTRINSIC(ir, "fabs", x), HLO_LT, INFINITY);
     case HLO_SIGN: return float_sign(ir, x);

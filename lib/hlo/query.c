@@ -108,6 +108,12 @@ bool hlo_known_trip_count(const hlo_instruction *loop, int64_t *trips)
     return true;
 }
 
+bool hlo_is_rough(const hlo_instruction *division)
+{
+    const char *accuracy = division->attributes->result_accuracy;
+    return accuracy && strcmp(accuracy, HLO_ROUGH_ACCURACY) == 0 && !hlo_is_exact(division);
+}
+
 bool hlo_is_unfilled(const hlo_instruction *instruction)
 {
     return instruction->opcode == HLO_CUSTOM_CALL &&

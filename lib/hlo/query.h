@@ -27,6 +27,11 @@ bool hlo_is_exact(const hlo_instruction *instruction);
 /* The frontend attribute that marks it so. */
 #define HLO_EXACT_MARK "precision=\"exact\""
 
+/* The result_accuracy of a division of floats that may be off by 2 ulps of f32, as all are in XLA.
+ * That needs no branch, and divisions by one number share most of their work. */
+#define HLO_ROUGH_ACCURACY "{mode=rough}"
+bool hlo_is_rough(const hlo_instruction *division);
+
 /* An instruction whose shape is a tuple has a result for each element, and any other has one. */
 int hlo_result_count(const hlo_instruction *instruction);
 const hlo_shape *hlo_result_shape(const hlo_instruction *instruction, int position);

@@ -5,7 +5,9 @@
  * tell who its users are. So both liberties are taken here, for values that have one user:
  *
  *     add(multiply(a, b), c)   =>  multiply-add(a, b, c)
- *     bf16 tanh(add(a, b))     =>  the add has excess_precision=true */
+ *     bf16 tanh(add(a, b))     =>  the add has excess_precision=true
+ *
+ * Likewise, whether a division is rounded correctly must not depend on what is fused with it. */
 #include "hlo/visitor.h"
 #include "passes/passes.h"
 #include "passes/support.h"
@@ -61,10 +63,45 @@ static hlo_instruction *allow_excess_precision(UNUSED void *context, hlo_builder
     return value;
 }
 
+/* As in a softmax or a sigmoid. The search is short, since those are. */
+static bool is_sum_of_exponentials(const hlo_instruction *value, int depth)
+{
+    enum { DEEPEST = 7 };
+    const hlo_opcode opcode = value->opcode;
+    if (opcode == HLO_EXPONENTIAL)
+        return !hlo_is_exact(value) && !value->attributes->result_accuracy;
+    hlo_opcode reducer;
+    const bool passes_on =
+        opcode == HLO_BROADCAST || opcode == HLO_RESHAPE ||
+        (opcode == HLO_CONVERT && hlo_is_float(hlo_type_of(value))) || opcode == HLO_ADD ||
+        (opcode == HLO_REDUCE && hlo_simple_reducer(value->called.items[0], &reducer) &&
+         reducer == HLO_ADD);
+    FOR_EACH (operand, &value->operands)
+        if (passes_on && depth < DEEPEST && is_sum_of_exponentials(*operand, depth + 1))
+            return true;
+    return false;
+}
+
+/* Rounding a quotient correctly gains nothing where its divisor is an approximation. */
+static hlo_instruction *allow_rough_division(UNUSED void *context, hlo_builder *builder,
+                                             hlo_instruction *division)
+{
+    const hlo_type type = hlo_type_of(division);
+    if (!hlo_is_float(type) || type == HLO_F64 || hlo_is_exact(division) ||
+        division->attributes->result_accuracy ||
+        !is_sum_of_exponentials(hlo_operand(division, 1), 0))
+        return NULL;
+    hlo_attributes attributes = *division->attributes;
+    attributes.result_accuracy = HLO_ROUGH_ACCURACY;
+    division->attributes = COPY_ARRAY(hlo_builder_memory(builder), &attributes, 1);
+    return division;
+}
+
 bool settle_rounding(pass_context *pass)
 {
-    static const hlo_rewriter contraction = {
-        .on = {[HLO_ADD] = contract, [HLO_SUBTRACT] = contract}};
+    static const hlo_rewriter contraction = {.on = {[HLO_ADD] = contract,
+                                                    [HLO_SUBTRACT] = contract,
+                                                    [HLO_DIVIDE] = allow_rough_division}};
     static const hlo_rewriter precision = {.otherwise = allow_excess_precision};
     return hlo_rewrite_module(pass->module, &contraction, NULL, &pass->changed, pass->error) &&
            hlo_rewrite_module(pass->module, &precision, NULL, &pass->changed, pass->error);

@@ -104,3 +104,25 @@ TEST(nested_concatenations_make_no_exponential_code)
     ck_assert_int_lt(strlen(run.ptx), 200000);
     execution_release(&run);
 }
+
+static const struct {
+    const char *divisor;
+    bool is_exact, is_rough;
+} divisions[] = {
+    {"e = f32[999] exponential(x)  d = f32[999] add(one, e)", false, true},
+    {"e = f32[999] exponential(x)  d = f32[999] add(one, e)", true, false},
+    {"e = f32[999] abs(x)  d = f32[999] add(one, e)", false, false},
+};
+
+TEST_EACH(only_a_sum_of_exponentials_is_divided_by_roughly, divisions)
+{
+    execution run = EXECUTE(test_fill(test_memory(),
+                                      "x = f32[999] parameter(0)  c = f32[] constant(1)  one = "
+                                      "f32[999] broadcast(c), dimensions={}"
+                                      "  $D  ROOT r = f32[999] divide(x, d)",
+                                      "D", divisions[_i].divisor),
+                            .exact = divisions[_i].is_exact, .low = -100, .high = 100);
+    assert_matches_reference(&run, 1e-6);
+    ck_assert_int_eq(strstr(run.ptx, "div.full.f32") != NULL, divisions[_i].is_rough);
+    execution_release(&run);
+}

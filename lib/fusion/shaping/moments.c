@@ -50,7 +50,8 @@ static hlo_instruction *sum_under_mean(const hlo_instruction *mean, const hlo_in
     return scale == (hlo_type_of(sum) == HLO_F32 ? (float)wanted : wanted) ? sum : NULL;
 }
 
-/* One division serves for the three quotients. An empty part has a weight of 0. */
+/* One division serves for the three quotients. Its error is common to both means, so their
+ * difference loses nothing by it. An empty part has a weight of 0. */
 static hlo_computation *moments_reducer(const hlo_builder *outer, hlo_type type)
 {
     hlo_builder inner = hlo_builder_for_new(outer, "moments"), *builder = &inner;
@@ -65,8 +66,10 @@ static hlo_computation *moments_reducer(const hlo_builder *outer, hlo_type type)
     hlo_instruction *one = hlo_scalar(builder, type, 1);
     hlo_instruction *product = hlo_multiply(builder, parts[0][COUNT], parts[1][COUNT]);
     hlo_instruction *all = hlo_multiply(builder, product, merged[COUNT]);
+    hlo_instruction *divisor = hlo_binary(builder, HLO_MAXIMUM, all, one);
     hlo_instruction *over_all =
-        hlo_divide(builder, one, hlo_binary(builder, HLO_MAXIMUM, all, one));
+        hlo_build(builder, &(hlo_request){HLO_DIVIDE, HLO_OPERANDS(one, divisor),
+                                          .attributes.result_accuracy = HLO_ROUGH_ACCURACY});
     hlo_instruction *over_product = hlo_multiply(builder, over_all, merged[COUNT]);
     for (int side = 0; side < 2; side++)
         means[side] = hlo_multiply(builder, parts[side][SUM],
