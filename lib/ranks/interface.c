@@ -42,14 +42,23 @@ bool read_interface(localiser *self)
 
     TRY(read_shardings(self, entry->root, &own));
     const hlo_shape_tree results = hlo_shape_tree_create(scratch, entry->root->shape);
+    int presumed = 0;
     FOR_EACH (alias, &module->aliases) {
         const hlo_shape_node *result = hlo_shape_tree_find(&results, alias->result_index);
         const hlo_shape_tree parameter =
             hlo_shape_tree_create(scratch, entry->parameters.items[alias->parameter]->shape);
         const int leaf = hlo_shape_tree_find(&parameter, alias->parameter_index)->first_leaf;
-        if (!is_stated(own.items[result->first_leaf]) && is_update(module, alias))
-            own.items[result->first_leaf] = self->interface.items[firsts[alias->parameter] + leaf];
+        hlo_sharding *sharding = &own.items[result->first_leaf];
+        if (is_stated(*sharding) || !is_update(module, alias))
+            continue;
+        *sharding = self->interface.items[firsts[alias->parameter] + leaf];
+        presumed += sharding->form == HLO_TILED;
     }
+    if (presumed)
+        add_note(self, entry->root,
+                 "no sharding is stated for %d results, so each is taken to be divided like the "
+                 "parameter that it updates; if one is not, state them all on this instruction",
+                 presumed);
     const bool *is_common = find_common_values(self);
     FOR_EACH (leaf, &results.leaves) {
         const hlo_instruction *maker = hlo_tuple_find(entry->root, (*leaf)->index);
