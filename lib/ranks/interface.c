@@ -55,10 +55,11 @@ bool read_interface(localiser *self)
         presumed += sharding->form == HLO_TILED;
     }
     if (presumed)
-        add_note(self, entry->root,
-                 "no sharding is stated for %d results, so each is taken to be divided like the "
-                 "parameter that it updates; if one is not, state them all on this instruction",
-                 presumed);
+        add_note(
+            self, entry->root,
+            "no sharding is stated for %d of the results, so each is taken to be divided like the "
+            "parameter that it updates; if one is not, state them all on this instruction",
+            presumed);
     const bool *is_common = find_common_values(self);
     FOR_EACH (leaf, &results.leaves) {
         const hlo_instruction *maker = hlo_tuple_find(entry->root, (*leaf)->index);

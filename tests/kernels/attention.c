@@ -197,3 +197,19 @@ TEST(decoding_shares_the_keys_among_blocks)
     execution_release(&run);
     arena_destroy(memory);
 }
+
+/* The attention kernel approximates freely. */
+TEST(a_function_that_asks_for_accuracy_is_not_taken_in)
+{
+    arena *memory = arena_create();
+    static const char accurate[] = "x = f32[B,Q,K] tanh(s), result_accuracy={mode=highest}\n";
+    execution run = compile_for_test(
+        spell(memory, &(example){"f16", 1, 64, 64, 16, accurate, FORWARD}), (execute_options){0});
+    ck_assert_ptr_null(strstr(run.ptx, "attention"));
+    execution_release(&run);
+    run = compile_for_test(spell(memory, &(example){"f16", 1, 64, 64, 16, PLAIN, FORWARD}),
+                           (execute_options){0});
+    ck_assert_ptr_nonnull(strstr(run.ptx, "attention"));
+    execution_release(&run);
+    arena_destroy(memory);
+}
