@@ -51,7 +51,7 @@ struct node {
     nodes before; /* what it depends on */
     VECTOR(history *) buffers;
     node *next; /* among those that are still to run */
-    node *only_follower;
+    node *last_follower;
     int follower_count;
     int64_t live_bytes; /* while it runs, if those still to run keep their order */
     bool is_done, follows_small;
@@ -89,10 +89,10 @@ static bool is_small(const node *each)
 
 static void depend(arena *scratch, node *later, node *earlier)
 {
-    if (!earlier || earlier == later || earlier->only_follower == later)
+    if (!earlier || earlier == later || earlier->last_follower == later)
         return;
     PUSH(scratch, &later->before, earlier);
-    earlier->only_follower = later;
+    earlier->last_follower = later;
     earlier->follower_count++;
 }
 
@@ -316,7 +316,7 @@ static bool is_large(const node *each)
 static bool prepares(const node *each)
 {
     return each->step->kind == STEP_LAUNCH && each->follower_count == 1 &&
-           is_large(each->only_follower);
+           is_large(each->last_follower);
 }
 
 static node *choose_early(const scheduler *self)
@@ -326,7 +326,7 @@ static node *choose_early(const scheduler *self)
         node *each = view.at;
         if (room <= 0)
             break;
-        const int64_t then_born = prepares(each) ? bytes_of(each->only_follower) : 0;
+        const int64_t then_born = prepares(each) ? bytes_of(each->last_follower) : 0;
         if ((prepares(each) || is_large(each)) && can_run_at_once(self, each) &&
             fits(self, &view, then_born))
             return each;

@@ -64,8 +64,8 @@ static bool lowers_memory(const progress *so_far, hlo_instruction *instruction)
     int64_t gain = 0;
     FOR_EACH (operand, &instruction->operands)
         gain += node_of(so_far, *operand)->unread == 1 ? bytes_held(*operand) : 0;
-    if (instruction->opcode !=
-        HLO_FUSION) /* if it costs nothing, the sooner the more is overlapped */
+    /* A collective need only cost nothing: the sooner it starts, the more it overlaps. */
+    if (instruction->opcode != HLO_FUSION)
         return gain >= bytes_held(instruction);
     if (!hlo_is_tuple(instruction->shape))
         return gain > bytes_held(instruction);

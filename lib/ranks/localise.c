@@ -70,7 +70,7 @@ static survey take_survey(const localiser *self)
     const hlo_computations all = hlo_reachable_computations(scratch, self->pass.module);
     FOR_EACH (computation, &all)
         HLO_FOR_EACH_INSTRUCTION (each, *computation) {
-            if ((hlo_is_to_local(each) || hlo_is_to_global(each)) && each->operands.count == 1)
+            if (is_conversion(each))
                 PUSH(scratch, &found.edges, each);
             else if (hlo_involves_ranks(each))
                 PUSH(scratch, &found.involved, each);

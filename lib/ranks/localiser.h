@@ -16,6 +16,13 @@ typedef struct {
     hlo_shardings interface;
 } localiser;
 
+/* At the edge of a manual region: from a whole array to a rank's part of it, or back. */
+static inline bool is_conversion(const hlo_instruction *instruction)
+{
+    return (hlo_is_to_local(instruction) || hlo_is_to_global(instruction)) &&
+           instruction->operands.count == 1;
+}
+
 /* localise.c. An instruction's annotation, for each of its arrays; false if it is malformed. */
 bool read_shardings(localiser *self, const hlo_instruction *instruction, hlo_shardings *out);
 void add_note(localiser *self, const hlo_instruction *site, const char *format, ...)

@@ -59,17 +59,25 @@ static hlo_instruction *parts_along(const lowering *self, hlo_instruction *x, in
 
 /* Moving */
 
+/* Complex numbers travel as pairs of real ones, in a last dimension of two. */
+static hlo_instruction *as_pairs(const lowering *self, hlo_instruction *x)
+{
+    return build_reinterpretation(self->builder, x, hlo_real_type(hlo_type_of(x)),
+                                  hlo_list_join(self->memory, hlo_sizes(x), HLO_LIST(2)));
+}
+
+static hlo_instruction *as_complex(const lowering *self, hlo_instruction *pairs, hlo_type type)
+{
+    return build_reinterpretation(self->builder, pairs, type,
+                                  (hlo_list){hlo_sizes(pairs).items, hlo_rank(pairs) - 1});
+}
+
 static hlo_instruction *move(const lowering *self, hlo_opcode opcode, hlo_instruction *x,
                              hlo_list dimensions)
 {
     const hlo_type type = hlo_type_of(x);
-    if (hlo_is_complex(type)) {
-        x = build_reinterpretation(self->builder, x, hlo_real_type(type),
-                                   hlo_list_join(self->memory, hlo_sizes(x), HLO_LIST(2)));
-        x = move(self, opcode, x, dimensions);
-        return build_reinterpretation(self->builder, x, type,
-                                      (hlo_list){hlo_sizes(x).items, hlo_rank(x) - 1});
-    }
+    if (hlo_is_complex(type))
+        return as_complex(self, move(self, opcode, as_pairs(self, x), dimensions), type);
     if (dimensions.count == 0 || is_outermost(x, dimensions.items[0]))
         return build_collective(self, opcode, x, dimensions, NULL);
     if (opcode == HLO_ALL_TO_ALL)
@@ -161,13 +169,8 @@ static hlo_instruction *reduce_by_transfer(const lowering *self, hlo_instruction
                              needs_all ? HLO_MINIMUM : HLO_MAXIMUM);
         return hlo_convert(builder, x, HLO_PRED);
     }
-    if (hlo_is_complex(type) && opcode == HLO_ADD) {
-        x = build_reinterpretation(builder, x, hlo_real_type(type),
-                                   hlo_list_join(self->memory, hlo_sizes(x), HLO_LIST(2)));
-        x = transfer_reduced(self, x, opcode);
-        return build_reinterpretation(builder, x, type,
-                                      (hlo_list){hlo_sizes(x).items, hlo_rank(x) - 1});
-    }
+    if (hlo_is_complex(type) && opcode == HLO_ADD)
+        return as_complex(self, transfer_reduced(self, as_pairs(self, x), opcode), type);
     if (hlo_transfer_type(type) < 0 || hlo_transfer_reduction(opcode) < 0)
         return NULL;
     return hlo_is_float(type) && is_extreme ? transfer_extreme(self, x, opcode)

@@ -27,12 +27,6 @@ static hlo_sharding annotation_of(localiser *self, const hlo_instruction *instru
                : (hlo_sharding){HLO_UNSTATED};
 }
 
-static bool is_conversion(const hlo_instruction *instruction)
-{
-    return (hlo_is_to_local(instruction) || hlo_is_to_global(instruction)) &&
-           instruction->operands.count == 1;
-}
-
 /* One that keeps its shape divides nothing, whatever its annotation. */
 static hlo_sharding sharding_of(localiser *self, const hlo_instruction *conversion)
 {
@@ -295,10 +289,11 @@ bool divide_interface(localiser *whole)
 
 static hlo_list for_each_replica(const localiser *self, hlo_list by_partition, int64_t step)
 {
-    int64_t *all = NEW_ARRAY(self->pass.scratch, int64_t, self->replicas *by_partition.count);
-    for (int64_t i = 0; i < self->replicas * by_partition.count; i++)
+    const int count = by_partition.count * (int)self->replicas;
+    int64_t *all = NEW_ARRAY(self->pass.scratch, int64_t, count);
+    for (int64_t i = 0; i < count; i++)
         all[i] = by_partition.items[i % by_partition.count] + i / by_partition.count * step;
-    return (hlo_list){all, (int)self->replicas * by_partition.count};
+    return (hlo_list){all, count};
 }
 
 static hlo_instruction *slice_own(localiser *self, hlo_builder *builder, hlo_instruction *whole,
