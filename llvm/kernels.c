@@ -4,15 +4,18 @@
 
 #include "base/activity.h"
 #include "base/integer.h"
+#include "base/pages.h"
 #include "llvm/kernels/stage.h"
 
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* Each batch pays again for setting LLVM up, and for the library functions that it calls. */
 enum { MAX_BATCHES = 24 };
+enum { WORKER_HEAP_BYTES = 6 << 20 };
 
 typedef struct {
     text ptx, llvm_text;
@@ -67,13 +70,19 @@ static void compile_batch(const compile_job *job, int number)
     nvptx_close(ir);
 }
 
-static void *take_batches(void *context)
+static void take_batches(compile_job *job)
 {
-    compile_job *job = context;
     const activity outer = begin_pass("kernels");
     for (int number; (number = atomic_fetch_add(&job->next, 1)) < job->count;)
         compile_batch(job, number);
     current_activity = outer;
+}
+
+static void *work(void *job)
+{
+    void *small_pages = pages_reserve_huge(WORKER_HEAP_BYTES);
+    take_batches(job);
+    free(small_pages);
     return NULL;
 }
 
@@ -85,7 +94,7 @@ static void run_on_all_cores(compile_job *job)
     pthread_t threads[MAX_BATCHES];
     int started = 0;
     while (started + 1 < minimum(core_count, job->count) &&
-           pthread_create(&threads[started], NULL, take_batches, job) == 0)
+           pthread_create(&threads[started], NULL, work, job) == 0)
         started++;
     take_batches(job);
     while (started)

@@ -1,6 +1,7 @@
 #include "tools/command.h"
 
 #include "base/activity.h"
+#include "base/pages.h"
 #include "config.h"
 #include "tools/files.h"
 #include "tools/options.h"
@@ -9,8 +10,11 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+enum { HUGE_HEAP_BYTES = 28 << 20 };
 
 static const char *command_name = PACKAGE_NAME;
 
@@ -137,6 +141,8 @@ int command_main(const command *self, int argument_count, char **arguments)
 {
     command_name = self->name;
     prepare_for_the_worst();
+    pages_keep_heaps();
+    void *small_pages = pages_reserve_huge(HUGE_HEAP_BYTES);
     arena *memory = arena_create();
     diagnostic error = {0};
     const int status = run_command(memory, self, argument_count - 1, arguments + 1, &error);
@@ -151,5 +157,6 @@ int command_main(const command *self, int argument_count, char **arguments)
         fputs(text_string(&message), stderr);
     }
     arena_destroy(memory);
+    free(small_pages);
     return status;
 }

@@ -1,0 +1,28 @@
+#include "base/pages.h"
+
+#include <malloc.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+enum { HUGE_PAGE_BYTES = 2 << 20, LARGEST_HEAP_BLOCK_BYTES = 32 << 20 };
+
+void pages_keep_heaps(void)
+{
+#ifdef M_MMAP_THRESHOLD
+    mallopt(M_MMAP_THRESHOLD, LARGEST_HEAP_BLOCK_BYTES);
+    mallopt(M_TRIM_THRESHOLD, 2 * LARGEST_HEAP_BLOCK_BYTES);
+#endif
+}
+
+/* A large block comes from the end of the heap. When it shrinks, the rest is the end again. */
+void *pages_reserve_huge(size_t bytes)
+{
+    char *block = malloc(HUGE_PAGE_BYTES + bytes);
+    if (!block)
+        return NULL;
+    const size_t unaligned = HUGE_PAGE_BYTES - (uintptr_t)block % HUGE_PAGE_BYTES;
+    madvise(block + unaligned, bytes, MADV_HUGEPAGE);
+    char *shrunk = realloc(block, unaligned);
+    return shrunk ? shrunk : block;
+}
