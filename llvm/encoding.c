@@ -65,8 +65,10 @@ ir_value encoding_pack(ir_builder *ir, const ir_value *values, int count)
 void encoding_unpack(ir_builder *ir, ir_value word, hlo_type type, int count, ir_value *values)
 {
     for (int i = 0; i < count; i++) {
-        const ir_value moved = shifted(ir, word, -8 * hlo_type_bytes(type) * i);
-        values[i] = encoding_value(ir, type, masked(ir, moved, ones(hlo_type_bits(type))));
+        const int first = 8 * hlo_type_bytes(type) * i, bits = hlo_type_bits(type);
+        const ir_value moved = shifted(ir, word, -first);
+        const bool is_top = first + bits == hlo_type_bits(word.type);
+        values[i] = encoding_value(ir, type, is_top ? moved : masked(ir, moved, ones(bits)));
     }
 }
 

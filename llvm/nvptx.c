@@ -25,9 +25,8 @@ static const char TRIPLE[] = "nvptx64-nvidia-cuda";
  * so that each is compiled once however many elements use it. */
 #define COMBINE "instcombine<no-verify-fixpoint>"
 static const char OPTIMISATIONS[] =
-    "always-inline,globaldce,function(nvvm-intr-range,early-cse," COMBINE ",simplifycfg,"
-    "loop-mssa(loop-rotate,licm),loop(indvars,loop-deletion),loop-unroll<O2>,"
-    "early-cse<memssa>," COMBINE ",adce,simplifycfg)";
+    "always-inline,globaldce,function(nvvm-intr-range,early-cse,simplifycfg,"
+    "loop-mssa(loop-rotate,licm),loop-unroll<O2>," COMBINE ",early-cse<memssa>,adce,simplifycfg)";
 
 /* A thread's array gets registers once its offsets are constants, which may take unrolling. */
 static const char PRIVATE_ARRAYS_TO_REGISTERS[] =
@@ -46,8 +45,10 @@ static void initialise_llvm(void)
         /* Emitters keep no running value in memory, and the search for one compares every pair of
          * a loop's accesses. */
         "-disable-licm-promotion",
-        /* Strength reduction tries every way to regroup a long index, and then chooses badly. */
-        "-scalar-evolution-huge-expr-threshold=64",
+        /* These try every way to regroup an index, at a fifth of LLVM's time. Ours come with their
+         * common parts shared, and ptxas reduces strength for itself. */
+        "-disable-lsr",
+        "-opt-disable=slsr,nary-reassociate",
     };
     LLVMParseCommandLineOptions(COUNT_OF(options), options, NULL);
 }

@@ -20,8 +20,15 @@ static index_expression *make(index_context *context, const index_expression *co
 {
     index_expression *made = COPY_ARRAY(context->memory, contents, 1);
     made->id = context->expression_count++;
-    made->size = (int)minimum(made->size, SATURATED_SIZE);
+    if (made->kind == INDEX_VARIABLE)
+        made->youngest = made->id;
     return made;
+}
+
+static void take_in(index_expression *whole, expression part)
+{
+    whole->size = (int)minimum(whole->size + part->size, SATURATED_SIZE);
+    whole->youngest = (int)maximum(whole->youngest, part->youngest);
 }
 
 /* The atom with these contents, which must include its range. */
@@ -37,8 +44,11 @@ static expression intern_atom(index_context *context, index_expression atom)
                            atom.array ? (intptr_t)atom.point : (intptr_t)atom.other};
     void **slot = MAP_SLOT(&context->atoms, key);
     if (!*slot) {
-        atom.size +=
-            1 + (atom.operand ? atom.operand->size : 0) + (atom.other ? atom.other->size : 0);
+        atom.size++;
+        if (atom.operand)
+            take_in(&atom, atom.operand);
+        if (atom.other)
+            take_in(&atom, atom.other);
         *slot = make(context, &atom);
     }
     return *slot;
@@ -117,7 +127,8 @@ static expression sum_finish(index_context *context, const sum *total)
             const int64_t b = term->coefficient * term->atom->high;
             made.low += minimum(a, b);
             made.high += maximum(a, b);
-            made.size = (int)minimum(made.size + 1 + term->atom->size, SATURATED_SIZE);
+            made.size++;
+            take_in(&made, term->atom);
         }
         *slot = make(context, &made);
     }
@@ -188,7 +199,7 @@ const index_expression *index_element(index_context *context, const hlo_instruct
     atom.low = atom.first = first;
     atom.high = atom.last = last;
     FOR_EACH (coordinate, point)
-        atom.size += (*coordinate)->size;
+        take_in(&atom, *coordinate);
     return intern_atom(context, atom);
 }
 

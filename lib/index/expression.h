@@ -30,6 +30,7 @@ typedef struct {
 struct index_expression {
     index_kind kind;
     int id;            /* in order of making */
+    int youngest;      /* the id of the last variable made that it depends on */
     int size;          /* operations, were it written out as a tree; it saturates */
     int64_t low, high; /* bounds on its value, both included */
     int64_t constant, first, last;

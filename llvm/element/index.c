@@ -35,21 +35,27 @@ const index_expression *element_alias(element_emitter *emitter, const index_expr
     return alias;
 }
 
+/* The constant comes last, so that the elements of a tile share the rest. Before it comes the term
+ * of the youngest variable, so that a loop's trips share what is left. */
 static ir_value emit_sum(element_emitter *emitter, const index_expression *x, hlo_type type)
 {
     ir_builder *ir = emitter->ir;
-    ir_value total = ir_integer(ir, type, x->constant);
-    if (x->constant && x->terms.count) { /* the elements of a tile share the rest */
-        const ir_value rest = element_index(emitter, index_varying_part(emitter->indices, x));
-        return ir_add(ir, ir_resize(ir, rest, type), total);
-    }
-    FOR_EACH (term, &x->terms) {
-        ir_value value = ir_resize(ir, element_index(emitter, term->atom), type);
-        if (term->coefficient != 1)
-            value = ir_multiply(ir, value, ir_integer(ir, type, term->coefficient));
-        total = term == x->terms.items ? value : ir_add(ir, total, value);
-    }
-    return total;
+    ir_value last = ir_integer(ir, type, x->constant);
+    if (x->terms.count == 0)
+        return last;
+    const index_term *youngest = x->terms.items;
+    FOR_EACH (term, &x->terms)
+        youngest = term->atom->youngest >= youngest->atom->youngest ? term : youngest;
+    const index_expression *rest =
+        x->constant ? index_varying_part(emitter->indices, x)
+                    : index_combine(emitter->indices, -youngest->coefficient, youngest->atom, x);
+    const ir_value first = ir_resize(ir, element_index(emitter, rest), type);
+    if (x->constant)
+        return ir_add(ir, first, last);
+    last = ir_resize(ir, element_index(emitter, youngest->atom), type);
+    if (youngest->coefficient != 1)
+        last = ir_multiply(ir, last, ir_integer(ir, type, youngest->coefficient));
+    return x->terms.count == 1 ? last : ir_add(ir, first, last);
 }
 
 /* A start index may be of any integer type, and anywhere in it. */
