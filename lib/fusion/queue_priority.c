@@ -1,6 +1,6 @@
 /* A heap of producers by the time that fusing them saves. A step changes the savings of its
- * neighbours only, so only those are judged again; their old entries are dropped as they surface.
- */
+ * neighbours only. One that is in the heap keeps its place, and is judged again when it surfaces:
+ * otherwise a consumer of n producers would cost n * n trials. */
 #include "fusion/queue.h"
 
 #include "base/heap.h"
@@ -8,14 +8,15 @@
 
 typedef struct {
     hlo_instruction *producer;
+    bool is_stale;
 } entry;
 
 typedef struct {
     fusion_queue interface;
     fusion_judge *judge;
     heap by_savings;
-    map current;            /* from a producer to its one entry that counts */
-    hlo_instructions stale; /* to judge before the next dequeue, when the graph is at rest */
+    map current;              /* from a producer to its one entry that counts */
+    hlo_instructions waiting; /* to judge before the next dequeue, when the graph is at rest */
 } savings_queue;
 
 static void forget(fusion_queue *interface, hlo_instruction *instruction)
@@ -23,31 +24,34 @@ static void forget(fusion_queue *interface, hlo_instruction *instruction)
     *MAP_SLOT(&((savings_queue *)interface)->current, instruction) = NULL;
 }
 
-static void judge_stale(savings_queue *queue)
+static void enqueue(savings_queue *queue, hlo_instruction *producer)
 {
-    FOR_EACH (producer, &queue->stale) {
-        if (!(*producer)->parent || MAP_GET(&queue->current, *producer))
-            continue;
-        const fusion_verdict verdict = judge_into_consumers(queue->judge, *producer);
-        if (verdict.refusal)
-            continue;
-        entry *added = NEW(queue->judge->memory, entry);
-        *added = (entry){*producer};
-        *MAP_SLOT(&queue->current, *producer) = added;
-        heap_push(queue->judge->memory, &queue->by_savings, verdict.seconds_saved, (*producer)->id,
-                  added);
-    }
-    queue->stale.count = 0;
+    if (!producer->parent || MAP_GET(&queue->current, producer))
+        return;
+    const fusion_verdict verdict = judge_into_consumers(queue->judge, producer);
+    if (verdict.refusal)
+        return;
+    entry *added = NEW(queue->judge->memory, entry);
+    *added = (entry){producer};
+    *MAP_SLOT(&queue->current, producer) = added;
+    heap_push(queue->judge->memory, &queue->by_savings, verdict.seconds_saved, producer->id, added);
 }
 
 static bool dequeue(fusion_queue *interface, fusion_candidate *next)
 {
     savings_queue *queue = (savings_queue *)interface;
-    judge_stale(queue);
+    FOR_EACH (producer, &queue->waiting)
+        enqueue(queue, *producer);
+    queue->waiting.count = 0;
     while (queue->by_savings.count) {
         const entry *top = heap_pop(&queue->by_savings);
         if (MAP_GET(&queue->current, top->producer) != top)
             continue;
+        if (top->is_stale) {
+            forget(interface, top->producer);
+            enqueue(queue, top->producer);
+            continue;
+        }
         next->consumer = consumers_of(queue->judge->memory, top->producer).items[0];
         int position = 0;
         while (maker_of(hlo_operand(next->consumer, position)) != top->producer)
@@ -60,8 +64,11 @@ static bool dequeue(fusion_queue *interface, fusion_candidate *next)
 
 static void make_stale(savings_queue *queue, hlo_instruction *producer)
 {
-    forget(&queue->interface, producer);
-    PUSH(queue->judge->memory, &queue->stale, producer);
+    entry *known = MAP_GET(&queue->current, producer);
+    if (known)
+        known->is_stale = true;
+    else
+        PUSH(queue->judge->memory, &queue->waiting, producer);
 }
 
 /* Every producer of the two is about to get another consumer, or to lose one. */
@@ -87,6 +94,6 @@ fusion_queue *priority_queue(fusion_judge *judge, const hlo_computation *computa
     queue->interface = (fusion_queue){dequeue, before_fusing, after_fusing, forget};
     queue->judge = judge;
     queue->current.memory = judge->memory;
-    queue->stale = hlo_post_order(judge->memory, computation);
+    queue->waiting = hlo_post_order(judge->memory, computation);
     return &queue->interface;
 }
