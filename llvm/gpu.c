@@ -161,9 +161,9 @@ static ir_value shuffle(ir_builder *ir, const char *intrinsic, ir_value x, ir_va
     return ir_reinterpret(ir, encoding_value(ir, carrier, moved), x.type);
 }
 
-ir_value gpu_shuffle_across(ir_builder *ir, ir_value x, int lane_mask)
+ir_value gpu_shuffle_across(ir_builder *ir, ir_value x, ir_value lane_mask)
 {
-    return shuffle(ir, "llvm.nvvm.shfl.sync.bfly.i32", x, ir_integer(ir, HLO_U32, lane_mask));
+    return shuffle(ir, "llvm.nvvm.shfl.sync.bfly.i32", x, lane_mask);
 }
 
 ir_value gpu_shuffle_from(ir_builder *ir, ir_value x, ir_value lane)
@@ -185,6 +185,7 @@ LLVMValueRef gpu_element_address(ir_builder *ir, LLVMValueRef array, hlo_type ty
 typedef struct {
     int bytes, words, elements_per_word;
     hlo_type word_type;
+    bool is_packed; /* or else a word is an element as it stands */
     LLVMTypeRef type;
 } access_form;
 
@@ -193,9 +194,14 @@ static access_form form_of(ir_builder *ir, hlo_type type, int count)
     const int bytes = count * hlo_type_bytes(type);
     const int word_bytes = (int)minimum(bytes, maximum(hlo_type_bytes(type), 4));
     const int words = bytes / word_bytes;
-    LLVMTypeRef word = bytes_type(ir, word_bytes);
-    return (access_form){bytes, words, count / words,
-                         hlo_integer_type(HLO_UNSIGNED, 8 * word_bytes),
+    const hlo_type word_type =
+        hlo_type_bits(type) >= 32 ? type : hlo_integer_type(HLO_UNSIGNED, 8 * word_bytes);
+    LLVMTypeRef word = ir_carrier_type(ir, word_type);
+    return (access_form){bytes,
+                         words,
+                         count / words,
+                         word_type,
+                         hlo_type_bits(type) < 32,
                          words > 1 ? LLVMVectorType(word, (unsigned)words) : word};
 }
 
@@ -217,9 +223,19 @@ void gpu_load(ir_builder *ir, LLVMValueRef address, hlo_type type, int count, bo
         if (form.words > 1)
             word.llvm =
                 LLVMBuildExtractElement(ir->builder, load, ir_integer(ir, HLO_U32, i).llvm, "");
-        encoding_unpack(ir, in_register(ir, word), type, form.elements_per_word,
-                        values + i * form.elements_per_word);
+        if (form.is_packed)
+            encoding_unpack(ir, in_register(ir, word), type, form.elements_per_word,
+                            values + i * form.elements_per_word);
+        else
+            values[i] = word;
     }
+}
+
+static LLVMValueRef word_of(ir_builder *ir, const access_form *form, const ir_value *values)
+{
+    if (!form->is_packed)
+        return ir_reinterpret(ir, *values, form->word_type).llvm;
+    return ir_resize(ir, encoding_pack(ir, values, form->elements_per_word), form->word_type).llvm;
 }
 
 void gpu_store(ir_builder *ir, LLVMValueRef address, const ir_value *values, int count)
@@ -227,9 +243,7 @@ void gpu_store(ir_builder *ir, LLVMValueRef address, const ir_value *values, int
     const access_form form = form_of(ir, values[0].type, count);
     LLVMValueRef whole = LLVMGetPoison(form.type);
     for (int i = 0; i < form.words; i++) {
-        const ir_value packed =
-            encoding_pack(ir, values + i * form.elements_per_word, form.elements_per_word);
-        LLVMValueRef word = ir_resize(ir, packed, form.word_type).llvm;
+        LLVMValueRef word = word_of(ir, &form, values + i * form.elements_per_word);
         whole = form.words == 1 ? word
                                 : LLVMBuildInsertElement(ir->builder, whole, word,
                                                          ir_integer(ir, HLO_U32, i).llvm, "");
@@ -287,9 +301,8 @@ bool gpu_atomic_add_pair(ir_builder *ir, LLVMValueRef address, const ir_value va
 
 void gpu_atomic_store(ir_builder *ir, LLVMValueRef address, ir_value value)
 {
-    const ir_value bits =
-        ir_resize(ir, encoding_pack(ir, &value, 1), form_of(ir, value.type, 1).word_type);
-    LLVMValueRef store = LLVMBuildStore(ir->builder, bits.llvm, address);
+    const access_form form = form_of(ir, value.type, 1);
+    LLVMValueRef store = LLVMBuildStore(ir->builder, word_of(ir, &form, &value), address);
     LLVMSetOrdering(store, LLVMAtomicOrderingMonotonic);
     LLVMSetAtomicSyncScopeID(store, device_scope(ir));
 }

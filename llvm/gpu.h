@@ -31,8 +31,8 @@ ir_value gpu_block_number(ir_builder *ir);  /* a u32 */
 void gpu_barrier(ir_builder *ir);
 
 /* A value of any type from another lane. All 32 lanes must take part. */
-ir_value gpu_shuffle_across(ir_builder *ir, ir_value x, int lane_mask); /* lane ^ lane_mask */
-ir_value gpu_shuffle_from(ir_builder *ir, ir_value x, ir_value lane);   /* a u32 */
+ir_value gpu_shuffle_across(ir_builder *ir, ir_value x, ir_value lane_mask); /* lane ^ lane_mask */
+ir_value gpu_shuffle_from(ir_builder *ir, ir_value x, ir_value lane);        /* a u32 */
 
 /* The address of an element of an array in either space. The index is an integer of any width. */
 LLVMValueRef gpu_element_address(ir_builder *ir, LLVMValueRef array, hlo_type type, ir_value index);

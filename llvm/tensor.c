@@ -113,12 +113,6 @@ void tensor_cluster_barrier(ir_builder *ir)
     issue_alone(ir, "barrier.cluster.arrive;\n\tbarrier.cluster.wait;");
 }
 
-ir_value tensor_ballot(ir_builder *ir, ir_value condition)
-{
-    return IR_APPLY(ir, "llvm.nvvm.vote.ballot.sync", HLO_U32, ir_integer(ir, HLO_U32, -1),
-                    condition);
-}
-
 /* Copies */
 
 void tensor_copy(ir_builder *ir, LLVMValueRef shared, LLVMValueRef global, int bytes,

@@ -14,7 +14,6 @@ void tensor_warp_barrier(ir_builder *ir);
 void tensor_partial_barrier(ir_builder *ir, int threads); /* of the block's first threads */
 ir_value tensor_any_thread(ir_builder *ir, ir_value condition, int threads); /* a barrier as well */
 void tensor_cluster_barrier(ir_builder *ir);
-ir_value tensor_ballot(ir_builder *ir, ir_value condition); /* a u32 with a bit for each lane */
 
 /* cp.async of 4, 8 or 16 bytes. Only the first `present` of them are read: the rest become zero. */
 void tensor_copy(ir_builder *ir, LLVMValueRef shared, LLVMValueRef global, int bytes,

@@ -1,12 +1,16 @@
 #include "llvm/kernels/team.h"
 
 #include "base/integer.h"
+#include "fusion/cost.h"
 #include "hlo/query.h"
 
 typedef const index_expression *expression;
 
 /* The most values that a thread loads at once from other blocks. */
 enum { VALUES_IN_FLIGHT = 32 };
+
+/* Code that runs once is fetched as slowly as it is long, so beyond this steps become a loop. */
+enum { MOST_UNROLLED_OPERATIONS = 256 };
 
 team team_of_thread(const stage *at, const team_tiling *tiling)
 {
@@ -54,6 +58,13 @@ static void take_step(element_emitter *emitter, const running_reduce *running, i
         reduction_step(emitter, running->reduce, totals + i, terms + i);
 }
 
+/* A loop takes one step at a time, so it needs several totals to keep the lanes busy. */
+static bool is_long(const running_reduce *running, int steps)
+{
+    return running->count > 1 &&
+           steps * running->count * estimate_operations(running->reduce) > MOST_UNROLLED_OPERATIONS;
+}
+
 /* Adds steps up in pairs, into the first: that is more exact than a chain, and shorter. */
 static void combine_in_pairs(element_emitter *emitter, const running_reduce *running,
                              ir_value *terms, int steps)
@@ -88,18 +99,30 @@ void team_accumulate(const team *threads, const running_reduce *running, ir_valu
 
 /* Within a warp */
 
+static void take_partner(const team *threads, const running_reduce *running, ir_value lane_mask)
+{
+    element_emitter *emitter = threads->at->emitter;
+    ir_value *totals = carried_get(emitter, running->carried);
+    ir_value *others = NEW_ARRAY(emitter->memory, ir_value, running->carried.count);
+    for (int i = 0; i < running->carried.count; i++)
+        others[i] = gpu_shuffle_across(emitter->ir, totals[i], lane_mask);
+    take_step(emitter, running, totals, others);
+    carried_set(emitter, running->carried, totals);
+}
+
 static void combine_lanes(const team *threads, const running_reduce *running)
 {
     element_emitter *emitter = threads->at->emitter;
-    const int stride = threads->tiling->stride, count = running->carried.count;
-    ir_value *totals = carried_get(emitter, running->carried);
-    ir_value *others = NEW_ARRAY(emitter->memory, ir_value, count);
-    for (int mask = stride; mask < stride * team_lanes(threads->tiling); mask *= 2) {
-        for (int i = 0; i < count; i++)
-            others[i] = gpu_shuffle_across(emitter->ir, totals[i], mask);
-        take_step(emitter, running, totals, others);
+    ir_builder *ir = emitter->ir;
+    const int steps = __builtin_ctz((unsigned)team_lanes(threads->tiling));
+    const bool loops = is_long(running, steps);
+    ELEMENT_FOR (emitter, loop, loops ? steps : 1) {
+        for (int i = 0; i < (loops ? 1 : steps); i++) {
+            const ir_value first = ir_integer(ir, HLO_U32, threads->tiling->stride << i);
+            take_partner(threads, running,
+                         ir_shift_left(ir, first, element_index(emitter, loop.trip)));
+        }
     }
-    carried_set(emitter, running->carried, totals);
 }
 
 /* Lanes meet their partners in different orders, which only a commutative reducer hides. */
@@ -211,13 +234,21 @@ static void collect_warps(const team *threads, running_reduces reduces)
     const int count = team_warps(threads->tiling);
     if (count == 1)
         return;
-    expressions warps = {0};
-    for (int i = 0; i < count; i++)
-        PUSH(emitter->memory, &warps, index_constant(emitter->indices, i));
     FOR_EACH (running, &reduces) {
+        const int at_once = is_long(running, count - 1) ? 1 : count;
+        expressions warps = {0};
+        for (int i = 0; i < at_once; i++)
+            PUSH(emitter->memory, &warps, index_constant(emitter->indices, i));
         ir_value *terms = collect(threads, running, running->in_shared, count, warps);
-        combine_in_pairs(emitter, running, terms, count);
+        combine_in_pairs(emitter, running, terms, at_once);
         carried_set(emitter, running->carried, terms);
+        ELEMENT_FOR (emitter, loop, count - at_once) {
+            warps.items[0] = index_affine(emitter->indices, 1, loop.trip, 1);
+            terms = collect(threads, running, running->in_shared, count, warps);
+            ir_value *totals = carried_get(emitter, running->carried);
+            take_step(emitter, running, totals, terms);
+            carried_set(emitter, running->carried, totals);
+        }
     }
 }
 

@@ -58,7 +58,8 @@ static void across_rows(const attention_kernel *kernel,
     for (int lanes = 1; lanes <= 2; lanes *= 2)
         for (int row = 0; row < kernel->row_count; row++)
             if (kernel->row_exists[row]->high)
-                values[row] = combine(ir, values[row], gpu_shuffle_across(ir, values[row], lanes));
+                values[row] =
+                    combine(ir, values[row], gpu_shuffle_across(ir, values[row], u32(ir, lanes)));
 }
 
 static const index_point *point_at(const attention_kernel *kernel, int row, expression column)

@@ -3,7 +3,7 @@
 #include "base/integer.h"
 #include "llvm/element/reduction.h"
 #include "llvm/formula.h"
-#include "llvm/tensor.h"
+#include "llvm/sync.h"
 
 typedef const index_expression *expression;
 
@@ -252,7 +252,7 @@ static ir_value are_above_floor(const mask_site *site)
             ir_set(ir, has_low, ir_or(ir, ir_get(ir, has_low), is_low));
         }
     }
-    return is(ir, tensor_ballot(ir, ir_get(ir, has_low)), HLO_EQ, 0);
+    return is(ir, sync_ballot(ir, ir_get(ir, has_low)), HLO_EQ, 0);
 }
 
 void skip_closed_steps(const mask_site *site, ring_sweep *sweep)
@@ -266,7 +266,7 @@ void skip_closed_steps(const mask_site *site, ring_sweep *sweep)
         const ir_value base = times(ir, element_index(emitter, loop.trip), WARP_SIZE);
         const ir_value step =
             ir_minimum(ir, ir_add(ir, base, element_index(emitter, site->ring->lane)), last);
-        const ir_value lanes = tensor_ballot(ir, openness_of_step(site, step).high);
+        const ir_value lanes = sync_ballot(ir, openness_of_step(site, step).high);
         IR_IF (ir, is(ir, lanes, HLO_NE, 0)) {
             const ir_value lowest =
                 ir_add(ir, base, IR_INTRINSIC(ir, "cttz", lanes, is_defined_at_zero));

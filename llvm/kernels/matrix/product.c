@@ -95,6 +95,8 @@ static void add_tile(const warp_tile *to, const warp_tile *added)
     carried_set(to->emitter, to->sums, sums);
 }
 
+/* The sums start as zeros. The first wgmma could overwrite them instead, but ptxas would then keep
+ * the last tile's through its epilogue, and spill. */
 static warp_tile *multiply(const product_kernel *kernel, const ring_sweep *sweep)
 {
     const int count = kernel->product_count;

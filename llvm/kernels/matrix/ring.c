@@ -2,6 +2,7 @@
 
 #include "llvm/formula.h"
 #include "llvm/kernels/lines.h"
+#include "llvm/sync.h"
 #include "llvm/tensor.h"
 
 #include <assert.h>
@@ -432,11 +433,14 @@ void ring_await_own(ring *self)
     }
 }
 
+/* After a vote ptxas knows that the lanes agree. Otherwise each shuffle that depends on the answer
+ * gets a second, slow form, for lanes that have parted. */
 ir_value ring_any(const ring *self, ir_value condition)
 {
+    ir_builder *ir = self->at->emitter->ir;
     assert(!self->planned->has_feeder || copy_lag(self->planned) == 0);
-    return tensor_any_thread(self->at->emitter->ir, condition,
-                             self->planned->warps * WARP_SIZE + active_feeders(self->planned));
+    const int threads = self->planned->warps * WARP_SIZE + active_feeders(self->planned);
+    return is(ir, sync_ballot(ir, tensor_any_thread(ir, condition, threads)), HLO_NE, 0);
 }
 
 void ring_barrier(const ring *self)
