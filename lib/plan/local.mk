@@ -3,6 +3,7 @@ libcompiler_a_SOURCES += \
 	lib/plan/explain.c lib/plan/explain.h \
 	lib/plan/early.c lib/plan/early.h \
 	lib/plan/kernels.c lib/plan/kernels.h \
+	lib/plan/origins.c lib/plan/origins.h \
 	lib/plan/overlap.c lib/plan/overlap.h \
 	lib/plan/plan.c lib/plan/plan.h \
 	lib/plan/report.c lib/plan/report.h \

@@ -10,6 +10,7 @@
 #include "hlo/builder.h"
 #include "hlo/query.h"
 #include "plan/kernels.h"
+#include "plan/origins.h"
 #include "plan/overlap.h"
 #include "plan/resident.h"
 #include "plan/schedule.h"
@@ -184,81 +185,6 @@ static void add_copy(frame *here, const place *from, const place *to)
 
 /* Choosing where results go */
 
-static hlo_instruction *starts_from(planner *planning, const hlo_instruction *instruction,
-                                    int result);
-
-static hlo_instruction *origin_of(planner *planning, hlo_instruction *array)
-{
-    const hlo_instruction *maker = maker_of(array);
-    return starts_from(planning, maker, maker == array ? 0 : (int)array->attributes->number);
-}
-
-/* The operand that a branch passes on to a result, as it is or updated; or NULL. */
-static hlo_instruction *carried_by(planner *planning, const hlo_instruction *conditional,
-                                   int branch, int result)
-{
-    hlo_instruction *array = hlo_operand(conditional->called.items[branch]->root, result);
-    while (array && maker_of(array)->opcode != HLO_PARAMETER)
-        array = origin_of(planning, array);
-    return array ? hlo_operand(hlo_operand(conditional, 1 + branch), (int)array->attributes->number)
-                 : NULL;
-}
-
-/* Where branches take an operand to different results, the last one has its way. A scalar is better
- * left where it is: to write one where it was just read makes the threads of a resident loop wait.
- */
-static hlo_instruction *carried_to(planner *planning, const hlo_instruction *conditional,
-                                   int result)
-{
-    if (hlo_element_count(hlo_result_shape(conditional, result)) == 1)
-        return NULL;
-    const int last = conditional->called.count - 1;
-    hlo_instruction *operand = carried_by(planning, conditional, last, result);
-    if (operand)
-        return operand;
-    for (int branch = 0; branch < last && !operand; branch++)
-        operand = carried_by(planning, conditional, branch, result);
-    FOR_EACH (other, &conditional->called.items[last]->root->operands)
-        if (maker_of(*other)->opcode == HLO_PARAMETER &&
-            hlo_operand(LAST(&conditional->operands), (int)(*other)->attributes->number) == operand)
-            return NULL;
-    return operand;
-}
-
-/* The operand whose contents a result starts from, or NULL: the array that an update changes, the
- * initial value of a loop's state, or what a conditional carries through. */
-static hlo_instruction *starts_from(planner *planning, const hlo_instruction *instruction,
-                                    int result)
-{
-    if (instruction->opcode == HLO_WHILE) {
-        hlo_instruction *initial = hlo_operand(hlo_operand(instruction, 0), result);
-        return hlo_is_unfilled(initial) ? NULL : initial;
-    }
-    if (instruction->opcode == HLO_CONDITIONAL)
-        return carried_to(planning, instruction, result);
-    const resident_loop *loop = instruction->attributes->resident;
-    if (loop && loop->starts_from[result] >= 0)
-        return hlo_operand(instruction, loop->starts_from[result]);
-    if (instruction->opcode != HLO_FUSION)
-        return NULL;
-    const fusion_analysis *analysis = analysis_of(&planning->kernels, instruction);
-    if (analysis->kind != KERNEL_UPDATE)
-        return NULL;
-    const hlo_instruction *output = analysis->outputs.items[result],
-                          *update = analysis->heroes.items[0];
-    const hlo_instruction *target =
-        hlo_operand(update, output == update ? 0 : (int)output->attributes->number);
-    return hlo_operand(instruction, (int)target->attributes->number);
-}
-
-static bool is_invariant(const hlo_instruction *loop, int number)
-{
-    const hlo_computation *body = loop->called.items[1];
-    const hlo_instruction *next = hlo_operand(body->root, number);
-    return next->opcode == HLO_GET_TUPLE_ELEMENT &&
-           hlo_operand(next, 0) == body->parameters.items[0] && next->attributes->number == number;
-}
-
 /* May a fusion write a result over what it reads at a place? Each thread must read there only the
  * elements that it then writes. */
 static bool writes_safely(frame *here, const hlo_instruction *fusion, int result, const place *at)
@@ -272,7 +198,7 @@ static bool writes_safely(frame *here, const hlo_instruction *fusion, int result
         if (analysis->operands[i].reads_elsewhere ||
             hlo_element_count(operand->shape) != hlo_element_count(written) ||
             (analysis->kind == KERNEL_UPDATE &&
-             operand != starts_from(here->planning, fusion, result)))
+             operand != starts_from(&here->planning->kernels, fusion, result)))
             return false;
     }
     return true;
@@ -292,7 +218,7 @@ static bool can_write(frame *here, const hlo_instruction *instruction, int resul
         if (!at->twin || at->twin->busy_until < here->now)
             return true;
     }
-    const hlo_instruction *initial = starts_from(here->planning, instruction, result);
+    const hlo_instruction *initial = starts_from(&here->planning->kernels, instruction, result);
     if (instruction->attributes->resident) /* a branch may have one array under two names */
         FOR_EACH (operand, &instruction->operands)
             TRY(*operand == initial || !may_overlap(value_of(here, *operand)->at, at));
@@ -304,7 +230,7 @@ static bool can_write(frame *here, const hlo_instruction *instruction, int resul
 static place *claim(frame *here, const hlo_instruction *instruction, int result)
 {
     const hlo_instruction *array = result_of(instruction, result);
-    const hlo_instruction *initial = starts_from(here->planning, instruction, result);
+    const hlo_instruction *initial = starts_from(&here->planning->kernels, instruction, result);
     place *source = initial ? value_of(here, initial)->at : NULL;
     place *chosen = array ? value_of(here, array)->bound_to : NULL;
     if (!can_write(here, instruction, result, chosen))
@@ -414,10 +340,10 @@ static bool plan_while(frame *here, const hlo_instruction *loop)
     /* State that never changes is read where it is, so no other state may be put there. */
     places state = places_of_elements(here, hlo_operand(loop, 0));
     for (int i = 0; i < state.count; i++)
-        if (is_invariant(loop, i))
+        if (is_invariant_state(loop, i))
             state.items[i]->busy_until = (int)maximum(state.items[i]->busy_until, here->now + 1);
     for (int i = 0; i < state.count; i++)
-        if (!is_invariant(loop, i))
+        if (!is_invariant_state(loop, i))
             state.items[i] = claim(here, loop, i);
 
     plan_step *step = add_step(here, STEP_REPEAT);
@@ -431,7 +357,7 @@ static bool plan_while(frame *here, const hlo_instruction *loop)
     }
     const places inner = lend(planning, state, true);
     for (int i = 0; i < state.count; i++)
-        inner.items[i]->is_writable = !is_invariant(loop, i);
+        inner.items[i]->is_writable = !is_invariant_state(loop, i);
     TRY(plan_body(here, step, loop->called.items[1], inner, inner));
     define(here, loop, state);
     return true;
@@ -518,7 +444,7 @@ static void bind_to(frame *here, hlo_instruction *array, place *destination)
 {
     while (array && !value_of(here, array)->bound_to) {
         value_of(here, array)->bound_to = destination;
-        array = origin_of(here->planning, array);
+        array = array_starts_from(&here->planning->kernels, array);
     }
 }
 
@@ -530,10 +456,10 @@ static hlo_instructions overwritten_by(void *context, const hlo_instruction *ins
         instruction->opcode != HLO_CONDITIONAL && !instruction->attributes->resident)
         return arrays;
     for (int i = 0; i < hlo_result_count(instruction); i++) {
-        hlo_instruction *initial = starts_from(here->planning, instruction, i);
+        hlo_instruction *initial = starts_from(&here->planning->kernels, instruction, i);
         const hlo_instruction *array = result_of(instruction, i);
         const place *destination = array ? value_of(here, array)->bound_to : NULL;
-        if (instruction->opcode == HLO_WHILE && is_invariant(instruction, i))
+        if (instruction->opcode == HLO_WHILE && is_invariant_state(instruction, i))
             continue;
         if (initial)
             PUSH(here->planning->scratch, &arrays, initial);
