@@ -8,6 +8,14 @@ static int count_nodes(const hlo_shape *shape)
     return count;
 }
 
+int hlo_leaf_count(const hlo_shape *shape)
+{
+    int count = !hlo_is_tuple(shape);
+    for (int i = 0; i < shape->elements.count; i++)
+        count += hlo_leaf_count(shape->elements.items[i]);
+    return count;
+}
+
 static hlo_shape_node *add_node(arena *memory, hlo_shape_tree *tree, const hlo_shape *shape,
                                 hlo_list index)
 {

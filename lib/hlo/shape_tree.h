@@ -22,6 +22,7 @@ typedef struct {
 } hlo_shape_tree;
 
 hlo_shape_tree hlo_shape_tree_create(arena *memory, const hlo_shape *shape);
+int hlo_leaf_count(const hlo_shape *shape);
 
 /* The node at a shape index, or NULL if there is none. */
 hlo_shape_node *hlo_shape_tree_find(const hlo_shape_tree *tree, hlo_list index);

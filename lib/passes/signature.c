@@ -91,7 +91,7 @@ static hlo_instruction *load_parameter(arena *memory, hlo_builder *builder,
 
 /* An alias of tuples becomes one for each of their arrays. */
 static void renumber_aliases(hlo_module *module, const parameter_leaves *parameters,
-                             const hlo_shape_tree *result, arena *scratch)
+                             const hlo_shape_tree *result)
 {
     const hlo_alias *old = module->aliases.items;
     const int old_count = module->aliases.count;
@@ -100,7 +100,7 @@ static void renumber_aliases(hlo_module *module, const parameter_leaves *paramet
         const parameter_leaves *leaves = &parameters[old[i].parameter];
         const hlo_shape_node *from = hlo_shape_tree_find(&leaves->tree, old[i].parameter_index);
         const hlo_shape_node *to = hlo_shape_tree_find(result, old[i].result_index);
-        const int count = hlo_shape_tree_create(scratch, to->shape).leaves.count;
+        const int count = hlo_leaf_count(to->shape);
         for (int leaf = 0; leaf < count; leaf++) {
             const hlo_list index = hlo_list_copy(module->memory, HLO_LIST(to->first_leaf + leaf));
             PUSH(module->memory, &module->aliases,
@@ -137,7 +137,7 @@ bool flatten_signature(pass_context *pass)
     builder.computation->root = hlo_tuple(&builder, stored);
     TRY(!pass->error->failed);
 
-    renumber_aliases(pass->module, parameters, &result, scratch);
+    renumber_aliases(pass->module, parameters, &result);
     pass->module->entry = builder.computation;
     pass->changed = true;
     return true;

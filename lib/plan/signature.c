@@ -180,7 +180,7 @@ signature signature_of(arena *memory, const hlo_module *module)
             hlo_shape_tree_find(&trees[alias->parameter], alias->parameter_index)->first_leaf;
         const hlo_shape_node *node = hlo_shape_tree_find(&results, alias->result_index);
         const int result = self.result.parameter_count + node->first_leaf;
-        for (int i = hlo_shape_tree_create(memory, node->shape).leaves.count - 1; i >= 0; i--) {
+        for (int i = hlo_leaf_count(node->shape) - 1; i >= 0; i--) {
             self.result.arrays.items[parameter + i].alias = result + i;
             self.result.arrays.items[result + i].alias = parameter + i;
         }

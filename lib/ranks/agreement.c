@@ -102,7 +102,7 @@ const bool *find_common_values(localiser *whole)
     FOR_EACH (parameter, &entry->parameters) {
         hlo_list *own = &self.of[(*parameter)->id];
         *own = self.all_agree;
-        for (int i = hlo_shape_tree_create(memory, (*parameter)->shape).leaves.count; i > 0; i--)
+        for (int i = hlo_leaf_count((*parameter)->shape); i > 0; i--)
             *own = agree_on_both(&self, agree_on_tile(&self, *next++, whole->replicas), *own);
     }
     bool *is_common = NEW_ARRAY(memory, bool, entry->id_limit);

@@ -35,7 +35,7 @@ bool read_shardings(localiser *self, const hlo_instruction *instruction, hlo_sha
     if (!parse_shardings(scratch, &in, out))
         return refuse(self->pass.error, instruction, "in this sharding, %s", fault.message);
 
-    const int count = hlo_shape_tree_create(scratch, instruction->shape).leaves.count;
+    const int count = hlo_leaf_count(instruction->shape);
     for (const bool is_for_all = out->count == 1; is_for_all && out->count < count;)
         PUSH(scratch, out, out->items[0]);
     if (count && out->count != count)

@@ -249,7 +249,7 @@ static void divide_parameter(divider *self, hlo_instruction *parameter)
     const hlo_shape *shape = parameter->shape;
     const hlo_sharding sharding =
         fitted(whole, wish_of_parameter(self, parameter), &parameter->shape);
-    for (int i = hlo_shape_tree_create(whole->pass.scratch, shape).leaves.count; i > 0; i--)
+    for (int i = hlo_leaf_count(shape); i > 0; i--)
         PUSH(whole->pass.scratch, &whole->interface, sharding);
     bind_aliased_results(self, parameter, shape, sharding);
     if (sharding.form != HLO_TILED)
