@@ -162,7 +162,8 @@ void hlo2ptx_split(const hlo2ptx_array *array, int64_t rank, void *part, const v
 void hlo2ptx_join(const hlo2ptx_array *array, int64_t rank, void *whole, const void *part);
 
 /* Memory on the instance's device, for applications that do not use CUDA themselves. Zero bytes
- * give NULL. Free it before the instance is unloaded. */
+ * give NULL. Free it before the instance is unloaded, and after the runs that use it have ended:
+ * freeing need not wait for them. */
 hlo2ptx_status hlo2ptx_allocate(hlo2ptx_instance *instance, void **device, size_t bytes);
 hlo2ptx_status hlo2ptx_free(hlo2ptx_instance *instance, void *device);
 
