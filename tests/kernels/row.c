@@ -176,6 +176,17 @@ TEST(a_variance_takes_one_pass_and_survives_a_large_mean)
     execution_release(&run);
 }
 
+/* (1 + a)(1 + b) - 1 on even numbers, which no term can bring to a standstill. */
+TEST(a_costly_reducer_crosses_lanes_and_warps_in_loops)
+{
+    ASSERT_MATCHES_REFERENCE(
+        "f { a = s64[] parameter(0)  b = s64[] parameter(1)"
+        "  ROOT c = s64[] add(s64[] add(a, b), s64[] multiply(a, b)) }"
+        "ENTRY e { x = s64[9000,7] parameter(0)  z = s64[] constant(0)  even = add(x, x)"
+        "  ROOT r = s64[7] reduce(even, z), dimensions={0}, to_apply=f }",
+        0);
+}
+
 TEST_LOOP(a_short_norm_goes_into_the_products_that_it_feeds, 2)
 {
     execution run = EXECUTE(module_for(
