@@ -14,7 +14,7 @@ typedef struct {
     const char *descr;
     bool has_order, is_fortran;
     int rank; /* -1 until the shape is read */
-    int64_t sizes[HLO_MAX_RANK];
+    int64_t sizes[HLO_MAX_GIVEN_RANK];
     byte_span data;
 } npy_contents;
 
@@ -62,7 +62,7 @@ static bool parse_sizes(const char **at, npy_contents *contents)
 {
     TRY(accept(at, "("));
     for (contents->rank = 0; !accept(at, ")");) {
-        TRY(**at >= '0' && **at <= '9' && contents->rank < HLO_MAX_RANK);
+        TRY(**at >= '0' && **at <= '9' && contents->rank < HLO_MAX_GIVEN_RANK);
         char *end;
         contents->sizes[contents->rank++] = strtoll(*at, &end, 10);
         *at = end + (*end == 'L'); /* as Python 2 wrote it */

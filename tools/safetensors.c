@@ -22,7 +22,7 @@ static const char *const dtypes[HLO_TYPE_COUNT] = {
 static bool read_numbers(arena *memory, const json_t *array, hlo_list *list)
 {
     const size_t count = json_array_size(array);
-    TRY(json_is_array(array) && count <= HLO_MAX_RANK);
+    TRY(json_is_array(array) && count <= HLO_MAX_GIVEN_RANK);
     int64_t *items = NEW_ARRAY(memory, int64_t, count);
     for (size_t i = 0; i < count; i++) {
         const json_t *item = json_array_get(array, i);

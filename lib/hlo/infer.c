@@ -31,10 +31,10 @@ static bool is_row_major_array(const hlo_shape *shape, hlo_type type, hlo_list s
 
 bool result_is_array(inference *state, hlo_type type, hlo_list sizes)
 {
-    REQUIRE(hlo_sizes_are_valid(sizes),
+    REQUIRE(hlo_sizes_can_be_made(sizes),
             "the result's sizes %s are negative, or over the limits of %d dimensions and 2^48 "
             "elements",
-            LIST_TEXT(sizes), HLO_MAX_RANK);
+            LIST_TEXT(sizes), HLO_MAX_GIVEN_RANK);
     if (state->operand_count && is_row_major_array(operand_shape(state, 0), type, sizes))
         return result_is(state, operand_shape(state, 0));
     if (state->given && is_row_major_array(state->given, type, sizes))

@@ -131,14 +131,24 @@ void hlo_list_print(hlo_list list, const char brackets[2], text *out)
     text_append_bytes(out, &brackets[1], 1);
 }
 
-bool hlo_sizes_are_valid(hlo_list sizes)
+static bool are_within(hlo_list sizes, int rank, int64_t elements)
 {
     int64_t product = 1;
     for (int i = 0; i < sizes.count; i++)
         if (sizes.items[i] < 0 ||
             __builtin_mul_overflow(product, maximum(sizes.items[i], 1), &product))
             return false;
-    return sizes.count <= HLO_MAX_RANK && product <= HLO_MAX_ELEMENTS;
+    return sizes.count <= rank && product <= elements;
+}
+
+bool hlo_sizes_are_valid(hlo_list sizes)
+{
+    return are_within(sizes, HLO_MAX_GIVEN_RANK, HLO_MAX_ELEMENTS);
+}
+
+bool hlo_sizes_can_be_made(hlo_list sizes)
+{
+    return are_within(sizes, HLO_MAX_RANK, 8 * HLO_MAX_ELEMENTS);
 }
 
 static const hlo_shape *make_shape(arena *memory, hlo_shape shape)

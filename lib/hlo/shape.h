@@ -6,9 +6,10 @@
 
 #include <stdint.h>
 
-enum { HLO_MAX_RANK = 64, HLO_MAX_NESTING = 100 };
+/* Lowering adds dimensions to those that a file gives, such as one for a complex number's parts. */
+enum { HLO_MAX_GIVEN_RANK = 64, HLO_MAX_RANK = HLO_MAX_GIVEN_RANK + 16, HLO_MAX_NESTING = 100 };
 
-/* No array has more elements, so that sizes in bytes, and sums of them, fit 64 bits. */
+/* No array in a file has more elements, so that sizes in bytes, and sums of them, fit 64 bits. */
 #define HLO_MAX_ELEMENTS (INT64_C(1) << 48)
 
 /* A list of sizes or dimension numbers. It does not own its items. */
@@ -39,8 +40,10 @@ bool hlo_list_is_range(hlo_list list, int64_t first);                  /* first,
 void hlo_list_print(hlo_list list, const char brackets[2], text *out); /* "{1,2}" for "{}" */
 void hlo_print_integer(int64_t value, text *out);
 
-/* None is negative, and they are within the limits even with any zeros left out. */
+/* None is negative, and even with any zeros left out they are within the limits: those of a file,
+ * or the wider ones that leave lowering some room. */
 bool hlo_sizes_are_valid(hlo_list sizes);
+bool hlo_sizes_can_be_made(hlo_list sizes);
 
 typedef struct hlo_shape hlo_shape;
 struct hlo_shape {

@@ -108,6 +108,10 @@ static bool infer_missing_shape(hlo_parser *parser, hlo_instruction *instruction
         can_infer &= (*callee)->root != NULL;
     if (can_infer)
         instruction->shape = hlo_infer_shape(parser->memory, instruction, parser->in->error);
+    if (instruction->shape && !hlo_sizes_are_valid(hlo_sizes(instruction)))
+        return diagnose(parser->in->error, instruction->origin.where,
+                        "this result is over the limits of %d dimensions and 2^48 elements",
+                        HLO_MAX_GIVEN_RANK);
     return (instruction->shape && spend_on_elements(instruction->shape, &parser->allowance)) ||
            diagnose(parser->in->error, instruction->origin.where,
                     "the shape of this instruction must be written");

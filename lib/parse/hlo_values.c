@@ -66,8 +66,8 @@ static bool parse_sizes(scanner *in, int64_t *sizes, int *rank)
             return scan_fails(in, in->at,
                               "dynamic dimensions are not supported: export the program with fixed "
                               "sizes, padding to the largest if they vary");
-        if (*rank == HLO_MAX_RANK)
-            return scan_fails(in, start, "this rank is over the limit of %d", HLO_MAX_RANK);
+        if (*rank == HLO_MAX_GIVEN_RANK)
+            return scan_fails(in, start, "this rank is over the limit of %d", HLO_MAX_GIVEN_RANK);
         if (*in->at == '-')
             return scan_fails(in, in->at, "a size cannot be negative");
         TRY(scan_integer(in, &sizes[*rank]));
@@ -80,7 +80,7 @@ static bool parse_sizes(scanner *in, int64_t *sizes, int *rank)
 static bool parse_array_shape(hlo_parser *parser, const hlo_shape **shape)
 {
     scanner *in = parser->in;
-    int64_t sizes[HLO_MAX_RANK], layout[HLO_MAX_RANK];
+    int64_t sizes[HLO_MAX_GIVEN_RANK], layout[HLO_MAX_GIVEN_RANK];
     hlo_shape array = {.sizes.items = sizes};
     span name;
     TRY(scan_name(in, "a shape", &name));

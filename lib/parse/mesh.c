@@ -23,8 +23,8 @@ static bool check_sizes(const scanner *in, const char *start, hlo_list sizes)
         if (*size < 1 || *size > HLO_MAX_RANKS || (product *= *size) > HLO_MAX_RANKS)
             return scan_fails(in, start, "there must be from 1 to the limit of %d devices",
                               HLO_MAX_RANKS);
-    return sizes.count <= HLO_MAX_RANK ||
-           scan_fails(in, start, "there are more axes than the limit of %d", HLO_MAX_RANK);
+    return sizes.count <= HLO_MAX_GIVEN_RANK ||
+           scan_fails(in, start, "there are more axes than the limit of %d", HLO_MAX_GIVEN_RANK);
 }
 
 static bool parse_sizes(arena *memory, scanner *in, hlo_list *sizes)

@@ -126,3 +126,18 @@ TEST_EACH(only_a_sum_of_exponentials_is_divided_by_roughly, divisions)
     ck_assert_int_eq(strstr(run.ptx, "div.full.f32") != NULL, divisions[_i].is_rough);
     execution_release(&run);
 }
+
+/* $D stands for 62 dimensions of size 1. */
+static const char *const at_the_greatest_rank[] = {
+    "x = c64[$D3,4] parameter(0)  ROOT r = c64[$D3,4] multiply(x, x)",
+    "x = f32[$D3,4] parameter(0)  ROOT r = c64[$D3,3] fft(x), fft_type=RFFT, fft_length={4}",
+};
+
+TEST_EACH(lowering_has_room_for_its_own_dimensions, at_the_greatest_rank)
+{
+    text ones = {.memory = test_memory()};
+    for (int i = 2; i < HLO_MAX_GIVEN_RANK; i++)
+        text_append(&ones, "1,");
+    ASSERT_MATCHES_REFERENCE(
+        test_fill(test_memory(), at_the_greatest_rank[_i], "D", text_string(&ones)), 1e-5);
+}

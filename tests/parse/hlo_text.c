@@ -101,6 +101,16 @@ TEST_EACH(nesting_is_limited, too_deep)
     ck_assert_ptr_nonnull(strstr(test_parse_error(source.characters), too_deep[_i][2]));
 }
 
+TEST(an_inferred_rank_is_limited)
+{
+    text source = {.memory = test_memory()};
+    text_append(&source, "x = f32[1");
+    for (int i = 0; i < HLO_MAX_GIVEN_RANK / 2; i++)
+        text_append(&source, ",1");
+    text_append(&source, "] parameter(0)  y = dot(x, x)");
+    ck_assert_ptr_nonnull(strstr(test_parse_error(source.characters), "limits of 64 dimensions"));
+}
+
 TEST(row_major_overrules_the_layouts_of_the_entry)
 {
     static const char text_of_module[] =

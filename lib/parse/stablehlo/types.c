@@ -53,13 +53,13 @@ static bool read_element_type(scanner *in, hlo_type *type)
 static bool read_tensor(arena *memory, scanner *in, const hlo_shape **type)
 {
     const char *start = in->at;
-    int64_t sizes[HLO_MAX_RANK], least_sizes[HLO_MAX_RANK];
+    int64_t sizes[HLO_MAX_GIVEN_RANK], least_sizes[HLO_MAX_GIVEN_RANK];
     int rank = 0;
     if (*start == '*')
         return scan_fails(in, start, "a tensor of unknown rank is not supported");
     for (; is_digit(*in->at) || *in->at == '?'; rank++) {
-        if (rank == HLO_MAX_RANK)
-            return scan_fails(in, start, "this rank is over the limit of %d", HLO_MAX_RANK);
+        if (rank == HLO_MAX_GIVEN_RANK)
+            return scan_fails(in, start, "this rank is over the limit of %d", HLO_MAX_GIVEN_RANK);
         sizes[rank] = MLIR_DYNAMIC;
         TRY((scan_accept(in, '?') || scan_integer(in, &sizes[rank])) && scan_expect(in, 'x'));
         least_sizes[rank] = sizes[rank] == MLIR_DYNAMIC ? 0 : sizes[rank];
