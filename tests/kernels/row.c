@@ -176,14 +176,14 @@ TEST(a_variance_takes_one_pass_and_survives_a_large_mean)
     execution_release(&run);
 }
 
-/* (1 + a)(1 + b) - 1 on even numbers, which no term can bring to a standstill. */
+/* a + b + 4ab is associative, and every term changes it. */
 TEST(a_costly_reducer_crosses_lanes_and_warps_in_loops)
 {
     ASSERT_MATCHES_REFERENCE(
-        "f { a = s64[] parameter(0)  b = s64[] parameter(1)"
-        "  ROOT c = s64[] add(s64[] add(a, b), s64[] multiply(a, b)) }"
-        "ENTRY e { x = s64[9000,7] parameter(0)  z = s64[] constant(0)  even = add(x, x)"
-        "  ROOT r = s64[7] reduce(even, z), dimensions={0}, to_apply=f }",
+        "f { a = s64[] parameter(0)  b = s64[] parameter(1)  p = multiply(a, b)  q = add(p, p)"
+        "  r = add(q, q)  s = add(a, b)  ROOT c = s64[] add(s, r) }"
+        "ENTRY e { x = s64[9000,4] parameter(0)  z = s64[] constant(0)"
+        "  ROOT r = s64[4] reduce(x, z), dimensions={0}, to_apply=f }",
         0);
 }
 
