@@ -41,11 +41,12 @@ AS_IF([test "$enable_static_llvm" != no], [
     llvm_saved_libs=$LIBS
     # lld links them several times as fast. Its options spare the program page faults as it starts:
     # they keep the constructors together, and the file in large, aligned pieces of the page cache.
-    # At a fixed address, LLVM's 70,000 pointers need no relocating.
-    llvm_lld="-fuse-ld=lld -no-pie -Wl,-z,keep-text-section-prefix,--no-mmap-output-file"
+    llvm_lld="-fuse-ld=lld -Wl,-z,keep-text-section-prefix,--no-mmap-output-file"
     llvm_lld="$llvm_lld -Wl,-z,max-page-size=0x200000,-z,separate-loadable-segments"
+    # At a fixed address, LLVM's 70,000 pointers need no relocating.
     for llvm_linker in "$llvm_lld" ""; do
-        LIBS="$llvm_linker -Wl,--gc-sections $llvm_archives -l:libstdc++.a -l:libz.a -l:libzstd.a -lm"
+        LIBS="$llvm_linker -no-pie -Wl,--gc-sections $llvm_archives"
+        LIBS="$LIBS -l:libstdc++.a -l:libz.a -l:libzstd.a -lm"
         AC_LINK_IFELSE([AC_LANG_CALL([], [LLVMContextCreate])],
             [STATIC_LLVM_LIBS=$LIBS llvm_is_static=yes; break])
     done

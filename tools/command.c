@@ -141,7 +141,7 @@ int command_main(const command *self, int argument_count, char **arguments)
 {
     command_name = self->name;
     prepare_for_the_worst();
-    pages_keep_heaps();
+    pages_prepare_process();
     void *small_pages = pages_reserve_huge(HUGE_HEAP_BYTES);
     arena *memory = arena_create();
     diagnostic error = {0};

@@ -3,12 +3,17 @@
 #include <malloc.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 
 enum { HUGE_PAGE_BYTES = 2 << 20, LARGEST_HEAP_BLOCK_BYTES = 32 << 20 };
 
-void pages_keep_heaps(void)
+extern char etext; /* the end of the program's code, from the linker */
+
+void pages_prepare_process(void)
 {
+    const uintptr_t start = getauxval(AT_PHDR) & -getauxval(AT_PAGESZ);
+    madvise((void *)start, (uintptr_t)&etext - start, MADV_HUGEPAGE);
 #ifdef M_MMAP_THRESHOLD
     mallopt(M_MMAP_THRESHOLD, LARGEST_HEAP_BLOCK_BYTES);
     mallopt(M_TRIM_THRESHOLD, 2 * LARGEST_HEAP_BLOCK_BYTES);

@@ -1,11 +1,12 @@
-/* Huge pages for malloc. A short compilation spends a tenth of its time on page faults otherwise.
- * These are hints to glibc and Linux: where they are not taken, nothing changes. */
+/* Huge pages for code and malloc. A short compilation spends a sixth of its time on faults
+ * otherwise. These are hints to glibc and Linux: where they are not taken, nothing changes. */
 #pragma once
 
 #include <stddef.h>
 
-/* For a command: lets malloc keep what is freed, and take blocks of any reserve from its heaps. */
-void pages_keep_heaps(void);
+/* For a command, as it starts: has its own file read in huge pages, and lets malloc keep a reserve.
+ */
+void pages_prepare_process(void);
 
 /* Puts the calling thread's next `bytes` or so of allocations on huge pages. Returns what it took
  * up of the small ones before them, to be freed when the thread has done its work. */
