@@ -356,19 +356,15 @@ void ir_end_if(ir_builder *ir, ir_branch *branch)
     branch->is_open = false;
 }
 
+/* The test comes before the loop and at its end, which is the form that LLVM's passes want. */
 ir_loop ir_begin_loop(ir_builder *ir, ir_value start, ir_value limit, ir_value step)
 {
-    ir_loop loop = {.step = step, .variable = ir_local(ir, start), .is_open = true};
-    loop.test = new_block(ir, "test");
-    LLVMBasicBlockRef body = new_block(ir, "body");
+    ir_loop loop = {.limit = limit, .step = step, .variable = ir_local(ir, start), .is_open = true};
+    loop.body = new_block(ir, "body");
     loop.after = new_block(ir, "after");
-
-    leave_for(ir, loop.test);
-    continue_in(ir, loop.test);
+    LLVMBuildCondBr(ir->builder, ir_compare(ir, HLO_LT, start, limit).llvm, loop.body, loop.after);
+    continue_in(ir, loop.body);
     loop.counter = ir_get(ir, loop.variable);
-    LLVMBuildCondBr(ir->builder, ir_compare(ir, HLO_LT, loop.counter, limit).llvm, body,
-                    loop.after);
-    continue_in(ir, body);
     return loop;
 }
 
@@ -391,7 +387,8 @@ void ir_end_loop(ir_builder *ir, ir_loop *loop)
     next.llvm = (hlo_is_signed(next.type) ? LLVMBuildNSWAdd : LLVMBuildNUWAdd)(
         ir->builder, next.llvm, loop->step.llvm, "");
     ir_set(ir, loop->variable, next);
-    LLVMValueRef back_edge = LLVMBuildBr(ir->builder, loop->test);
+    LLVMValueRef back_edge = LLVMBuildCondBr(
+        ir->builder, ir_compare(ir, HLO_LT, next, loop->limit).llvm, loop->body, loop->after);
     if (loop->unroll)
         set_unrolling(ir, back_edge, loop->unroll);
     continue_in(ir, loop->after);

@@ -121,10 +121,10 @@ void ir_end_if(ir_builder *ir, ir_branch *branch);
 
 typedef struct {
     ir_value counter; /* in the trip at hand */
-    ir_value step;
+    ir_value limit, step;
     int unroll; /* the body may set it: 0 leaves it to LLVM, and 1 forbids it */
     ir_variable variable;
-    LLVMBasicBlockRef test, after;
+    LLVMBasicBlockRef body, after;
     bool is_open;
 } ir_loop;
 
