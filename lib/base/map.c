@@ -48,10 +48,13 @@ static struct map_entry *probe(const map *table, const void *key, size_t key_siz
     }
 }
 
-static void grow(map *table)
+void map_reserve(map *table, size_t count)
 {
     const map old = *table;
-    table->capacity = old.capacity ? 2 * old.capacity : 16;
+    if (2 * count <= old.capacity)
+        return;
+    for (table->capacity = 16; table->capacity < 2 * count;)
+        table->capacity *= 2;
     table->entries = NEW_ARRAY(table->memory, struct map_entry, table->capacity);
     for (size_t i = 0; i < old.capacity; i++) {
         const struct map_entry *entry = &old.entries[i];
@@ -68,7 +71,7 @@ void *map_get(const map *table, const void *key, size_t key_size)
 void **map_slot(map *table, const void *key, size_t key_size)
 {
     if (2 * table->count >= table->capacity)
-        grow(table);
+        map_reserve(table, table->count + 1);
     const uint64_t hash = hash_bytes(0, key, key_size);
     struct map_entry *entry = probe(table, key, key_size, hash);
     if (!entry->key) {

@@ -23,4 +23,7 @@ void **map_slot(map *table, const void *key, size_t key_size);
 #define MAP_GET(table, key) map_get(table, &(key), sizeof(key))
 #define MAP_SLOT(table, key) map_slot(table, &(key), sizeof(key))
 
+/* Makes room for that many keys in all, which saves growing to it step by step. */
+void map_reserve(map *table, size_t count);
+
 uint64_t hash_bytes(uint64_t seed, const void *bytes, size_t size);

@@ -172,6 +172,11 @@ static copier copy_members(arena *scratch, const merge *merging, hlo_module *mod
                       {0},
                       {.memory = scratch},
                       {.memory = scratch}};
+    int size = 0;
+    FOR_EACH (member, &merging->members)
+        size += (*member)->opcode == HLO_FUSION ? (*member)->called.items[0]->instruction_count : 1;
+    map_reserve(&copying.copies, (size_t)size);
+    map_reserve(&copying.made, (size_t)size);
     const int count = merging->results.count;
     hlo_instruction **outputs = NEW_ARRAY(scratch, hlo_instruction *, count);
     const hlo_shape **shapes = NEW_ARRAY(scratch, const hlo_shape *, count);

@@ -8,14 +8,6 @@ typedef const index_expression *expression;
 
 /* Interning */
 
-index_context *index_context_create(arena *memory)
-{
-    index_context *context = NEW(memory, index_context);
-    context->memory = memory;
-    context->sums.memory = context->atoms.memory = context->points.memory = memory;
-    return context;
-}
-
 static index_expression *make(index_context *context, const index_expression *contents)
 {
     index_expression *made = COPY_ARRAY(context->memory, contents, 1);
@@ -149,11 +141,26 @@ const index_point *index_point_of(index_context *context,
 
 /* Leaves and sums */
 
-const index_expression *index_constant(index_context *context, int64_t value)
+static expression intern_constant(index_context *context, int64_t value)
 {
     sum total;
     sum_start(&total, value);
     return sum_finish(context, &total);
+}
+
+index_context *index_context_create(arena *memory)
+{
+    index_context *context = NEW(memory, index_context);
+    context->memory = memory;
+    context->sums.memory = context->atoms.memory = context->points.memory = memory;
+    context->zero = intern_constant(context, 0);
+    context->one = intern_constant(context, 1);
+    return context;
+}
+
+const index_expression *index_constant(index_context *context, int64_t value)
+{
+    return value == 0 ? context->zero : value == 1 ? context->one : intern_constant(context, value);
 }
 
 const index_expression *index_variable(index_context *context, int64_t count)
@@ -206,6 +213,10 @@ const index_expression *index_element(index_context *context, const hlo_instruct
 const index_expression *index_combine(index_context *context, int64_t factor,
                                       const index_expression *x, const index_expression *y)
 {
+    if (x == context->zero)
+        return y;
+    if (y == context->zero)
+        return index_affine(context, factor, x, 0);
     sum total;
     sum_start(&total, 0);
     sum_add(context, &total, factor, x);
@@ -320,6 +331,8 @@ const index_expression *index_divide(index_context *context, const index_express
 {
     if (divisor == 1)
         return x;
+    if (x->low >= 0 && x->high < divisor)
+        return context->zero;
     const division parts = split(context, x, divisor);
     return index_combine(context, 1, parts.whole, divide_rest(context, parts.rest, divisor));
 }
@@ -329,6 +342,8 @@ const index_expression *index_modulo(index_context *context, const index_express
 {
     if (x->low >= 0 && x->high < divisor)
         return x;
+    if (divisor == 1)
+        return context->zero;
     x = split(context, x, divisor).rest;
     if (x->high < divisor)
         return x;

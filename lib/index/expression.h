@@ -52,6 +52,7 @@ struct index_point {
 typedef struct {
     arena *memory;
     map sums, atoms, points;
+    const index_expression *zero, *one; /* which are asked for most */
     int expression_count;
 } index_context;
 
