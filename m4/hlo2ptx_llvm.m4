@@ -41,7 +41,8 @@ AS_IF([test "$enable_static_llvm" != no], [
     llvm_saved_libs=$LIBS
     # lld links them several times as fast. Its options spare the program page faults as it starts:
     # they keep the constructors together, and the file in large, aligned pieces of the page cache.
-    llvm_lld="-fuse-ld=lld -Wl,-z,keep-text-section-prefix,--no-mmap-output-file"
+    llvm_lld="-B$("$LLVM_CONFIG" --bindir) -fuse-ld=lld"
+    llvm_lld="$llvm_lld -Wl,-z,keep-text-section-prefix,--no-mmap-output-file"
     llvm_lld="$llvm_lld -Wl,-z,max-page-size=0x200000,-z,separate-loadable-segments"
     # At a fixed address, LLVM's 70,000 pointers need no relocating.
     for llvm_linker in "$llvm_lld" ""; do
