@@ -220,6 +220,12 @@ void tensor_load_matrices(ir_builder *ir, LLVMValueRef row, bool transposes, ir_
              (assembly_results){words, 4, false}, &address, 1);
 }
 
+void tensor_store_matrices(ir_builder *ir, LLVMValueRef row, const ir_value words[4])
+{
+    ISSUE(ir, "stmatrix.sync.aligned.m8n8.x4.shared.b16 [$0], {$1, $2, $3, $4};",
+          in_shared(ir, row), words[0], words[1], words[2], words[3]);
+}
+
 static const char *multiplied_name(hlo_type type)
 {
     return type == HLO_F32        ? "tf32"

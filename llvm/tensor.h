@@ -39,6 +39,9 @@ void mbarrier_await(ir_builder *ir, LLVMValueRef barrier, ir_value parity);
 /* ldmatrix: four matrices of 8 by 16 bytes, for each of whose rows a lane gives the address. */
 void tensor_load_matrices(ir_builder *ir, LLVMValueRef row, bool transposes, ir_value words[4]);
 
+/* stmatrix, its inverse, which came with sm_90. */
+void tensor_store_matrices(ir_builder *ir, LLVMValueRef row, const ir_value words[4]);
+
 /* mma.sync on one fragment. */
 void tensor_multiply_warp(ir_builder *ir, const matrix_engine *engine, const ir_value left[4],
                           const ir_value right[2], ir_value sums[4]);

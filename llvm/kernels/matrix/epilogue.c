@@ -1,6 +1,7 @@
 #include "llvm/kernels/matrix/epilogue.h"
 
 #include "base/integer.h"
+#include "llvm/encoding.h"
 #include "llvm/formula.h"
 #include "llvm/tensor.h"
 
@@ -66,23 +67,47 @@ static LLVMValueRef staged_at(const writer *writing, int product, expression row
                          column);
 }
 
-static void stage_piece(const writer *writing, int piece)
+static void stage_by_pairs(const writer *writing, int product, const ir_value *sums, int count)
+{
+    index_context *indices = writing->emitter->indices;
+    const warp_tile *tile = &writing->work->tiles[product];
+    for (int i = 0; i < count; i += 2) {
+        expression row = index_combine(indices, -1, tile->row, warp_tile_row(tile, i));
+        expression column = index_combine(indices, -1, tile->column, warp_tile_column(tile, i));
+        gpu_store(writing->emitter->ir, staged_at(writing, product, row, column), sums + i, 2);
+    }
+}
+
+/* Two fragments at a time: each half of the warp says where the rows of one go. */
+static void stage_by_matrices(const writer *writing, int product, const ir_value *sums, int count)
 {
     index_context *indices = writing->emitter->indices;
     ir_builder *ir = writing->emitter->ir;
+    expression row = index_modulo(indices, writing->ring->lane, FRAGMENT_ROWS);
+    expression half = index_divide(indices, writing->ring->lane, FRAGMENT_ROWS);
+    for (int fragment = 0; fragment < count / FRAGMENT_ELEMENTS; fragment += 2) {
+        ir_value words[4];
+        for (int i = 0; i < 4; i++, sums += 2)
+            words[i] = encoding_pack(ir, sums, 2);
+        expression column =
+            index_affine(indices, FRAGMENT_COLUMNS, index_affine(indices, 1, half, fragment), 0);
+        tensor_store_matrices(ir, staged_at(writing, product, row, column), words);
+    }
+}
+
+static void stage_piece(const writer *writing, int piece)
+{
+    ir_builder *ir = writing->emitter->ir;
+    const hlo_type type = writing->plans->type;
     const int count = writing->width / FRAGMENT_COLUMNS * FRAGMENT_ELEMENTS;
+    const bool has_matrices = ir->device->capability >= 90 && hlo_type_bytes(type) == 2 &&
+                              writing->width % (2 * FRAGMENT_COLUMNS) == 0;
     for (int product = 0; product < writing->product_count; product++) {
-        const warp_tile *tile = &writing->work->tiles[product];
-        for (int i = 0; i < count; i += 2) {
-            ir_value pair[2];
-            for (int j = 0; j < 2; j++)
-                pair[j] =
-                    ir_reinterpret(ir, ir_get(ir, tile->sums.variables[piece * count + i + j]),
-                                   writing->plans->type);
-            expression row = index_combine(indices, -1, tile->row, warp_tile_row(tile, i));
-            expression column = index_combine(indices, -1, tile->column, warp_tile_column(tile, i));
-            gpu_store(ir, staged_at(writing, product, row, column), pair, 2);
-        }
+        const ir_variable *variables = writing->work->tiles[product].sums.variables;
+        ir_value sums[WIDEST_PIECE / FRAGMENT_COLUMNS * FRAGMENT_ELEMENTS];
+        for (int i = 0; i < count; i++)
+            sums[i] = ir_reinterpret(ir, ir_get(ir, variables[piece * count + i]), type);
+        (has_matrices ? stage_by_matrices : stage_by_pairs)(writing, product, sums, count);
     }
 }
 
