@@ -64,6 +64,7 @@ ir_value encoding_pack(ir_builder *ir, const ir_value *values, int count)
 
 void encoding_unpack(ir_builder *ir, ir_value word, hlo_type type, int count, ir_value *values)
 {
+    ir->unpacks_integers |= count > 1 && !hlo_is_float(type);
     for (int i = 0; i < count; i++) {
         const int first = 8 * hlo_type_bytes(type) * i, bits = hlo_type_bits(type);
         const ir_value moved = shifted(ir, word, -first);

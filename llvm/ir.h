@@ -20,7 +20,7 @@ struct ir_builder {
     const device_model *device; /* NULL in a module for the host */
     const math_library *math;
     int part; /* its number, where the PTX of several modules is joined */
-    bool calls_library, has_private_arrays;
+    bool calls_library, has_private_arrays, unpacks_integers;
 
     /* If set, a barrier is this one of the block's, and waits for only so many threads. */
     LLVMValueRef barrier_number;

@@ -33,6 +33,10 @@ static const char PRIVATE_ARRAYS_TO_REGISTERS[] =
     "function(sroa,early-cse," COMBINE
     ",simplifycfg,loop(loop-rotate,indvars,loop-unroll-full)," COMBINE ",simplifycfg,sroa)";
 
+/* The first combining sees a word of small integers as a vector. Only a second finds the words that
+ * are merely taken apart and put together again. */
+static const char REPACKING[] = "function(" COMBINE ")";
+
 static void initialise_llvm(void)
 {
     LLVMInitializeNVPTXTargetInfo();
@@ -157,6 +161,8 @@ bool nvptx_finish(ir_builder *ir, text *ptx)
     if (ir->has_private_arrays)
         TRY(run_llvm_passes(ir, PRIVATE_ARRAYS_TO_REGISTERS));
     TRY(run_llvm_passes(ir, OPTIMISATIONS));
+    if (ir->unpacks_integers)
+        TRY(run_llvm_passes(ir, REPACKING));
     if (ir->part)
         separate_names(ir);
     return emit(ir, ptx);
