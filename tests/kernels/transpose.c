@@ -2,6 +2,8 @@
 #include "tests/support/execute.h"
 #include "tests/support/hlo.h"
 
+#include <string.h>
+
 /* Type, operand, order, result. */
 static const char *const transposes[][4] = {
     {"f32", "64,128", "1,0", "128,64"},
@@ -40,4 +42,13 @@ TEST_LOOP(aligned_tiles_have_the_widest_accesses_and_no_conflicts, 2)
     ck_assert_int_gt(run.total.shared_accesses, 0);
     ck_assert_int_eq(run.total.bank_conflicts, 0);
     execution_release(&run);
+}
+
+TEST(packed_nibbles_are_turned_in_registers)
+{
+    execution compiled = compile_for_test(
+        "x = s4[64,256,8,32] parameter(0)  ROOT t = transpose(x), dimensions={0,3,2,1}",
+        (execute_options){"sm_90a"});
+    ck_assert_ptr_null(strstr(compiled.ptx, ".local"));
+    execution_release(&compiled);
 }
