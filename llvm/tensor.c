@@ -309,23 +309,20 @@ static void append_product(ir_builder *ir, const matrix_engine *engine, int colu
     text_append(code, ";\n\t");
 }
 
-/* All are one statement, since LLVM's time for each grows with the square of its operands. */
+/* All are one statement, since LLVM's time for each grows with the square of its operands. With the
+ * fence in it too, whatever writes their registers comes before that. */
 void tensor_multiply_group(ir_builder *ir, const matrix_engine *engine, int columns,
                            group_products products, ir_value *sums, int sum_count)
 {
     assembly_inputs inputs = {0};
     text code = {.memory = ir->memory};
+    text_append(&code, "wgmma.fence.sync.aligned;\n\t");
     FOR_EACH (product, &products)
         append_product(ir, engine, columns, product, sum_count, &inputs, &code);
     text_append(&code, "wgmma.commit_group.sync.aligned;");
     assemble(ir, code.characters,
              (assembly_results){sums, sum_count, products.items->adds, .come_early = true},
              inputs.items, inputs.count);
-}
-
-void tensor_begin_products(ir_builder *ir)
-{
-    issue_alone(ir, "wgmma.fence.sync.aligned;");
 }
 
 void tensor_await_products(ir_builder *ir, int pending_groups)

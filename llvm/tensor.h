@@ -66,13 +66,12 @@ typedef struct {
 
 typedef VECTOR(group_product) group_products;
 
-/* Starts products, in order, and commits them as one group. Every sum must be among theirs, and
- * the first product on each must agree in `adds`. */
+/* Fences, starts products in order, and commits them as one group. Every sum must be among theirs,
+ * and the first product on each must agree in `adds`. */
 void tensor_multiply_group(ir_builder *ir, const matrix_engine *engine, int columns,
                            group_products products, ir_value *sums, int sum_count);
-void tensor_begin_products(ir_builder *ir);
 void tensor_await_products(ir_builder *ir, int pending_groups);
 
-/* Keeps what computes these values before this point, and what reads them after it. To LLVM a
- * wgmma's registers are ordinary ones, which no fence or wait would hold in place. */
+/* Keeps what reads these values after this point. To LLVM a wgmma's registers are ordinary ones,
+ * which no wait would hold in place. */
 void tensor_pin(ir_builder *ir, ir_value *values, int count);

@@ -230,12 +230,6 @@ static void multiply_by_group(const warp_tile *tiles, int count, ir_value *words
         memcpy(&sums[i * per_tile], carried_get(emitter, tiles[i].sums),
                (size_t)per_tile * sizeof *sums);
 
-    if (adds)
-        tensor_pin(emitter->ir, sums, count * per_tile);
-    if (words)
-        tensor_pin(emitter->ir, words, slices * tiles->down * LEFT_WORDS);
-
-    tensor_begin_products(emitter->ir);
     group_products products = {0};
     for (int slice = 0; slice < slices; slice++) {
         for (int down = 0; down < tiles->down; down++) {
