@@ -21,8 +21,7 @@ typedef struct {
 
 fusion_judge fusion_judge_create(arena *memory, const device_model *device)
 {
-    return (fusion_judge){
-        memory, device, {.memory = memory}, {.memory = memory}, {.memory = memory}};
+    return (fusion_judge){memory, device, {.memory = memory}, {.memory = memory}};
 }
 
 static trial summarize(const fusion_judge *judge, const hlo_computation *computation,
@@ -54,21 +53,29 @@ static trial summarize(const fusion_judge *judge, const hlo_computation *computa
     return summary;
 }
 
+/* Ids repeat from one computation to the next, so this says whose it is. */
+struct known_structure {
+    const hlo_instruction *fusion;
+    const void *structure;
+};
+
 /* One pointer for all the fusions whose computations are equal. */
 static const void *structure_of(fusion_judge *judge, const hlo_instruction *fusion)
 {
-    void **known = MAP_SLOT(&judge->structure_of, fusion);
-    if (!*known) {
+    while (judge->structure_by_id.count <= fusion->id)
+        PUSH(judge->memory, &judge->structure_by_id, (struct known_structure){0});
+    struct known_structure *known = &judge->structure_by_id.items[fusion->id];
+    if (known->fusion != fusion) {
         arena *scratch = arena_create();
         const merge_key key = structure_key(scratch, fusion->called.items[0]);
         void **first =
             map_slot(&judge->structures, key.items, (size_t)key.count * sizeof *key.items);
         if (!*first)
             *first = (void *)fusion;
-        *known = *first;
+        *known = (struct known_structure){fusion, *first};
         arena_destroy(scratch);
     }
-    return *known;
+    return known->structure;
 }
 
 typedef enum { ALONE, INTO_CONSUMER, TOGETHER } arrangement;

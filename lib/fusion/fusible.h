@@ -81,7 +81,8 @@ typedef struct {
 typedef struct {
     arena *memory;
     const device_model *device;
-    map trials, structures, structure_of;
+    map trials, structures;
+    VECTOR(struct known_structure) structure_by_id;
 } fusion_judge;
 
 fusion_judge fusion_judge_create(arena *memory, const device_model *device);

@@ -15,25 +15,32 @@ typedef struct {
     fusion_queue interface;
     fusion_judge *judge;
     heap by_savings;
-    map current;              /* from a producer to its one entry that counts */
+    VECTOR(entry *) current;  /* by a producer's id: its one entry that counts */
     hlo_instructions waiting; /* to judge before the next dequeue, when the graph is at rest */
 } savings_queue;
 
+static entry **entry_of(savings_queue *queue, const hlo_instruction *producer)
+{
+    while (queue->current.count <= producer->id)
+        PUSH(queue->judge->memory, &queue->current, NULL);
+    return &queue->current.items[producer->id];
+}
+
 static void forget(fusion_queue *interface, hlo_instruction *instruction)
 {
-    *MAP_SLOT(&((savings_queue *)interface)->current, instruction) = NULL;
+    *entry_of((savings_queue *)interface, instruction) = NULL;
 }
 
 static void enqueue(savings_queue *queue, hlo_instruction *producer)
 {
-    if (!producer->parent || MAP_GET(&queue->current, producer))
+    if (!producer->parent || *entry_of(queue, producer))
         return;
     const fusion_verdict verdict = judge_into_consumers(queue->judge, producer);
     if (verdict.refusal)
         return;
     entry *added = NEW(queue->judge->memory, entry);
     *added = (entry){producer};
-    *MAP_SLOT(&queue->current, producer) = added;
+    *entry_of(queue, producer) = added;
     heap_push(queue->judge->memory, &queue->by_savings, verdict.seconds_saved, producer->id, added);
 }
 
@@ -45,7 +52,7 @@ static bool dequeue(fusion_queue *interface, fusion_candidate *next)
     queue->waiting.count = 0;
     while (queue->by_savings.count) {
         const entry *top = heap_pop(&queue->by_savings);
-        if (MAP_GET(&queue->current, top->producer) != top)
+        if (*entry_of(queue, top->producer) != top)
             continue;
         if (top->is_stale) {
             forget(interface, top->producer);
@@ -64,7 +71,7 @@ static bool dequeue(fusion_queue *interface, fusion_candidate *next)
 
 static void make_stale(savings_queue *queue, hlo_instruction *producer)
 {
-    entry *known = MAP_GET(&queue->current, producer);
+    entry *known = *entry_of(queue, producer);
     if (known)
         known->is_stale = true;
     else
@@ -93,7 +100,6 @@ fusion_queue *priority_queue(fusion_judge *judge, const hlo_computation *computa
     savings_queue *queue = NEW(judge->memory, savings_queue);
     queue->interface = (fusion_queue){dequeue, before_fusing, after_fusing, forget};
     queue->judge = judge;
-    queue->current.memory = judge->memory;
     queue->waiting = hlo_post_order(judge->memory, computation);
     return &queue->interface;
 }

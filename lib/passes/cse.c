@@ -131,6 +131,7 @@ static bool merge_in(pass_context *pass, numbering *seen, hlo_computation *compu
                             pass->error));
 
     map values = {.memory = seen->memory};
+    map_reserve(&values, (size_t)computation->instruction_count);
     int *numbers = NEW_ARRAY(seen->memory, int, computation->id_limit);
     words description = {0};
     const hlo_instructions order = hlo_post_order(seen->memory, computation);
