@@ -38,10 +38,11 @@ TEST_LOOP(simplifying_keeps_values_and_ranges, 20)
         index_context *context = index_context_create(test_memory());
         expression made[STEPS];
         int64_t values[STEPS];
+        int64_t *bound = NEW_ARRAY(test_memory(), int64_t, context->expression_count + VARIABLES);
         for (int i = 0; i < VARIABLES; i++) {
             const int64_t count = draw(&state, 2, 50);
             made[i] = index_variable(context, count);
-            values[i] = draw(&state, 0, count - 1);
+            values[i] = bound[made[i]->id] = draw(&state, 0, count - 1);
         }
         for (int i = VARIABLES; i < STEPS; i++) {
             const int64_t a = draw(&state, 0, i - 1), b = draw(&state, 0, i - 1);
@@ -65,16 +66,16 @@ TEST_LOOP(simplifying_keeps_values_and_ranges, 20)
                 values[i] = floor_modulo(values[a], n);
                 break;
             case 4:
-                ck_assert_int_eq(value_of(index_below(context, made[a], n), values), is_inside);
+                ck_assert_int_eq(value_of(index_below(context, made[a], n), bound), is_inside);
                 made[i] = made[a];
                 values[i] = values[a];
                 break;
             default:
                 made[i] = index_confine(context, made[a], n);
-                values[i] = is_inside ? values[a] : value_of(made[i], values);
+                values[i] = is_inside ? values[a] : value_of(made[i], bound);
                 ck_assert(made[i]->low >= 0 && made[i]->high < n);
             }
-            ck_assert_int_eq(value_of(made[i], values), values[i]);
+            ck_assert_int_eq(value_of(made[i], bound), values[i]);
             ck_assert(made[i]->low <= values[i] && values[i] <= made[i]->high);
         }
     }
