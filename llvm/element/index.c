@@ -40,19 +40,20 @@ const index_expression *element_alias(element_emitter *emitter, const index_expr
 static ir_value emit_sum(element_emitter *emitter, const index_expression *x, hlo_type type)
 {
     ir_builder *ir = emitter->ir;
-    ir_value last = ir_integer(ir, type, x->constant);
+    const ir_value constant = ir_integer(ir, type, x->constant);
     if (x->terms.count == 0)
-        return last;
+        return constant;
+    if (x->constant) {
+        const ir_value varying = element_index(emitter, index_varying_part(emitter->indices, x));
+        return ir_add(ir, ir_resize(ir, varying, type), constant);
+    }
     const index_term *youngest = x->terms.items;
     FOR_EACH (term, &x->terms)
         youngest = term->atom->youngest >= youngest->atom->youngest ? term : youngest;
-    const index_expression *rest =
-        x->constant ? index_varying_part(emitter->indices, x)
-                    : index_combine(emitter->indices, -youngest->coefficient, youngest->atom, x);
-    const ir_value first = ir_resize(ir, element_index(emitter, rest), type);
-    if (x->constant)
-        return ir_add(ir, first, last);
-    last = ir_resize(ir, element_index(emitter, youngest->atom), type);
+    const index_expression *older =
+        index_combine(emitter->indices, -youngest->coefficient, youngest->atom, x);
+    const ir_value first = ir_resize(ir, element_index(emitter, older), type);
+    ir_value last = ir_resize(ir, element_index(emitter, youngest->atom), type);
     if (youngest->coefficient != 1)
         last = ir_multiply(ir, last, ir_integer(ir, type, youngest->coefficient));
     return x->terms.count == 1 ? last : ir_add(ir, first, last);
