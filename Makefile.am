@@ -37,10 +37,12 @@ include lib/parse/local.mk
 include lib/eval/local.mk
 include lib/index/local.mk
 include lib/expand/local.mk
+include lib/cost/local.mk
+include lib/kernel/local.mk
 include lib/fusion/local.mk
 include lib/passes/local.mk
 include lib/ranks/local.mk
-include lib/plan/local.mk
+include lib/schedule/local.mk
 include lib/loops/local.mk
 include lib/compiler/local.mk
 include llvm/local.mk

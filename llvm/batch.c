@@ -1,6 +1,6 @@
 #include "llvm/batch.h"
 
-#include "plan/tiling.h"
+#include "kernel/layout.h"
 
 #include <ctype.h>
 #include <stdio.h>

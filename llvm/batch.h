@@ -2,7 +2,7 @@
  * one architecture's batch will do for another's. */
 #pragma once
 
-#include "plan/plan.h"
+#include "schedule/plan.h"
 
 typedef struct {
     const plan *program;

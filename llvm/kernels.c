@@ -7,7 +7,7 @@
 #include "base/integer.h"
 #include "base/pages.h"
 #include "llvm/batch.h"
-#include "llvm/kernels/stage.h"
+#include "llvm/kernels/frame.h"
 
 #include <pthread.h>
 #include <sched.h>

@@ -1,7 +1,7 @@
 /* The device side of the back end: a plan's kernels as PTX. */
 #pragma once
 
-#include "plan/plan.h"
+#include "schedule/plan.h"
 #include "llvm/nvptx.h"
 
 typedef struct {

@@ -24,18 +24,9 @@ llvm/libclc.inc: llvm/libclc.bc
 
 llvm/math_library.$(OBJEXT): llvm/libclc.inc
 
-include llvm/kernels/matrix/local.mk
-
-libbackend_a_SOURCES += llvm/kernels.c llvm/kernels.h \
+libbackend_a_SOURCES += llvm/kernels.c llvm/kernels.h llvm/crew.c llvm/crew.h \
+	llvm/sync.c llvm/sync.h llvm/tensor.c llvm/tensor.h \
 	llvm/element/element.c llvm/element/element.h llvm/element/index.c \
-	llvm/element/reduction.c llvm/element/reduction.h llvm/element/scope.c \
-	llvm/kernels/entry.c llvm/kernels/loop.c llvm/kernels/row.c \
-	llvm/kernels/resident.c llvm/crew.c llvm/crew.h \
-	llvm/kernels/stage.c llvm/kernels/stage.h llvm/kernels/team.c llvm/kernels/team.h \
-	llvm/kernels/transpose.c llvm/kernels/update.c
+	llvm/element/reduction.c llvm/element/reduction.h llvm/element/scope.c
 
-libbackend_a_SOURCES += llvm/sync.c llvm/sync.h \
-	llvm/kernels/lines.c llvm/kernels/lines.h llvm/kernels/look_back.c llvm/kernels/look_back.h \
-	llvm/kernels/network.c llvm/kernels/network.h llvm/kernels/select.c llvm/kernels/select.h \
-	llvm/kernels/butterfly.c llvm/kernels/butterfly.h llvm/kernels/fft.c \
-	llvm/kernels/radix.c llvm/kernels/scan.c llvm/kernels/sort.c
+include llvm/kernels/local.mk

@@ -2,7 +2,7 @@
  * Each is one instruction of the PTX manual, and keeps its place among the others. */
 #pragma once
 
-#include "fusion/matrix/tile.h"
+#include "kernel/gemm/configs.h"
 #include "llvm/gpu.h"
 
 void tensor_set_cluster(ir_builder *ir, int blocks);

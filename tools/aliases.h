@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "plan/signature.h"
+#include "schedule/signature.h"
 
 /* Sets `*is_used` if the request is for this entry, and the signature has such a parameter. The
  * pairs that either array was in before are undone. */

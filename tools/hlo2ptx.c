@@ -1,6 +1,6 @@
 /* hlo2ptx: modules in; PTX, a header and an object out. */
-#include "plan/explain.h"
-#include "plan/report.h"
+#include "schedule/explain.h"
+#include "schedule/report.h"
 #include "tools/compile.h"
 #include "tools/files.h"
 #include "tools/header.h"

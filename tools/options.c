@@ -1,6 +1,6 @@
 #include "tools/options.h"
 
-#include "fusion/matrix/tile.h"
+#include "kernel/gemm/configs.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* The reference evaluator, behind a program's signature. */
 #pragma once
 
-#include "plan/signature.h"
+#include "schedule/signature.h"
 
 /* `arrays` has a place for each whole array of the signature. This reads the parameters and fills
  * in the results, which may share storage with the parameters and the module. */

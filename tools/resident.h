@@ -2,9 +2,9 @@
  * application would call it, so what runs is what ships. Rank r is on device r. */
 #pragma once
 
-#include "plan/report.h"
 #include "runtime/instance.h"
 #include "runtime/nccl.h"
+#include "schedule/report.h"
 #include "tools/rank_threads.h"
 #include "llvm/host/loader.h"
 

@@ -6,6 +6,10 @@
 
 #include <stdbool.h>
 
+/* Returns false from a function that answers a question, if a condition for "yes" does not hold. */
+#define REQUIRE(condition) TRY(condition)
+
+/* Passes on an error, which the callee has left in a diagnostic. */
 #define TRY(succeeded)    \
     do {                  \
         if (!(succeeded)) \

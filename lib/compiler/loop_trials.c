@@ -12,7 +12,7 @@
 #include "hlo/visitor.h"
 #include "loops/crew.h"
 #include "loops/region.h"
-#include "plan/verifier.h"
+#include "schedule/verifier.h"
 
 #include <math.h>
 

@@ -23,5 +23,5 @@ bool run_passes_after(hlo_module *module, driver_step *last_done, const pipeline
                       diagnostic *error);
 
 /* Replaces each loop or conditional that is cheaper as one kernel with a `call` of it, whose
- * attributes hold that kernel: see plan/resident.h. */
+ * attributes hold that kernel: see schedule/resident.h. */
 driver_step make_loops_resident;

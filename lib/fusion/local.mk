@@ -1,40 +1,30 @@
 libcompiler_a_SOURCES += \
-	lib/fusion/analysis.c lib/fusion/analysis.h \
 	lib/fusion/attention/ceiling.c lib/fusion/attention/ceiling.h \
 	lib/fusion/attention/commit.c lib/fusion/attention/commit.h \
+	lib/fusion/attention/find.c \
 	lib/fusion/attention/interval.c lib/fusion/attention/interval.h \
-	lib/fusion/attention/mask.c lib/fusion/attention/mask.h \
 	lib/fusion/attention/region.c lib/fusion/attention/region.h \
 	lib/fusion/attention/sweep.c lib/fusion/attention/sweep.h \
-	lib/fusion/attention/tile.c lib/fusion/attention/tile.h \
 	lib/fusion/attention/view.c lib/fusion/attention/view.h \
-	lib/fusion/attention/find.c \
-	lib/fusion/kinds/attention.c lib/fusion/kinds/attention.h \
-	lib/fusion/cost.c lib/fusion/cost.h \
 	lib/fusion/fusible.c lib/fusion/fusible.h \
 	lib/fusion/fusion.h \
 	lib/fusion/instruction_fusion.c \
-	lib/fusion/kinds.h \
-	lib/fusion/kinds/lines.c lib/fusion/kinds/lines.h \
-	lib/fusion/kinds/loop.c \
-	lib/fusion/kinds/matrix.c lib/fusion/kinds/matrix.h \
-	lib/fusion/kinds/resident.c \
-	lib/fusion/kinds/row.c lib/fusion/kinds/row.h \
-	lib/fusion/kinds/transpose.c lib/fusion/kinds/transpose.h \
-	lib/fusion/kinds/update.c lib/fusion/kinds/update.h \
-	lib/fusion/matrix/operand.c lib/fusion/matrix/operand.h \
-	lib/fusion/matrix/outputs.c lib/fusion/matrix/outputs.h \
-	lib/fusion/matrix/layout.c lib/fusion/matrix/precision.c lib/fusion/matrix/shaping.c \
+	lib/fusion/matrix/layout.c \
+	lib/fusion/matrix/precision.c \
+	lib/fusion/matrix/shaping.c \
 	lib/fusion/matrix/thin.c lib/fusion/matrix/thin.h \
-	lib/fusion/matrix/tile.c lib/fusion/matrix/tile.h \
 	lib/fusion/merge.c lib/fusion/merge.h \
 	lib/fusion/merger.c \
 	lib/fusion/multi_output.c \
-	lib/fusion/queue.h lib/fusion/queue_post_order.c lib/fusion/queue_priority.c \
+	lib/fusion/queue.h \
+	lib/fusion/queue_post_order.c \
+	lib/fusion/queue_priority.c \
 	lib/fusion/rules.c \
 	lib/fusion/seed.c \
 	lib/fusion/shaping.c \
-	lib/fusion/shaping/moments.c lib/fusion/shaping/quotients.c lib/fusion/shaping/rules.h \
-	lib/fusion/shaping/scatter.c lib/fusion/shaping/warp_reduce.c \
-	lib/fusion/structure.c lib/fusion/structure.h \
-	lib/fusion/trace.c lib/fusion/trace.h
+	lib/fusion/shaping/moments.c \
+	lib/fusion/shaping/quotients.c \
+	lib/fusion/shaping/rules.h \
+	lib/fusion/shaping/scatter.c \
+	lib/fusion/shaping/warp_reduce.c \
+	lib/fusion/structure.c lib/fusion/structure.h

@@ -1,7 +1,7 @@
 /* The one way that fusions are made: some instructions and fusions become one new fusion. */
 #pragma once
 
-#include "fusion/analysis.h"
+#include "kernel/analysis.h"
 
 typedef struct {
     hlo_instructions members;

@@ -172,7 +172,7 @@ static bool depends_on(const hlo_instruction *inner, const hlo_instruction *fusi
 {
     if (inner->opcode == HLO_PARAMETER)
         return maker_of(hlo_operand(fusion, (int)inner->attributes->number)) == producer;
-    TRY(!is_seen[inner->id]);
+    REQUIRE(!is_seen[inner->id]);
     is_seen[inner->id] = true;
     FOR_EACH (operand, &inner->operands)
         if (depends_on(*operand, fusion, producer, is_seen))

@@ -102,7 +102,7 @@ static bool seed_computation(pass_context *pass, hlo_computation *computation)
     /* Users come first, so what is free to repeat is gone by its turn unless it must be stored. */
     FOR_EACH (group, &seeds)
         if ((*group)->members.items[0]->parent)
-            TRY(commit(pass, *group));
+            REQUIRE(commit(pass, *group));
     return true;
 }
 
@@ -110,6 +110,6 @@ bool seed_fusions(pass_context *pass)
 {
     const hlo_computations computations = launching_computations(pass->scratch, pass->module);
     FOR_EACH (computation, &computations)
-        TRY(seed_computation(pass, *computation));
+        REQUIRE(seed_computation(pass, *computation));
     return true;
 }

@@ -11,11 +11,11 @@ enum { MAX_CONCATENATED = MAX_FUSION_BUFFERS / 2 };
 static bool is_slice_of(const hlo_instruction *slice, const hlo_instruction *x, int64_t along,
                         int64_t start, int64_t limit)
 {
-    TRY(slice->opcode == HLO_SLICE && hlo_operand(slice, 0) == x &&
-        hlo_list_all_are(slice->attributes->strides, 1));
+    REQUIRE(slice->opcode == HLO_SLICE && hlo_operand(slice, 0) == x &&
+            hlo_list_all_are(slice->attributes->strides, 1));
     for (int i = 0; i < hlo_rank(x); i++)
-        TRY(slice->attributes->starts.items[i] == (i == along ? start : 0) &&
-            slice->attributes->limits.items[i] == (i == along ? limit : hlo_size(x, i)));
+        REQUIRE(slice->attributes->starts.items[i] == (i == along ? start : 0) &&
+                slice->attributes->limits.items[i] == (i == along ? limit : hlo_size(x, i)));
     return true;
 }
 

@@ -31,10 +31,10 @@ static bool is_row_major_array(const hlo_shape *shape, hlo_type type, hlo_list s
 
 bool result_is_array(inference *state, hlo_type type, hlo_list sizes)
 {
-    REQUIRE(hlo_sizes_can_be_made(sizes),
-            "the result's sizes %s are negative, or over the limits of %d dimensions and 2^48 "
-            "elements",
-            LIST_TEXT(sizes), HLO_MAX_GIVEN_RANK);
+    MUST_HOLD(hlo_sizes_can_be_made(sizes),
+              "the result's sizes %s are negative, or over the limits of %d dimensions and 2^48 "
+              "elements",
+              LIST_TEXT(sizes), HLO_MAX_GIVEN_RANK);
     if (state->operand_count && is_row_major_array(operand_shape(state, 0), type, sizes))
         return result_is(state, operand_shape(state, 0));
     if (state->given && is_row_major_array(state->given, type, sizes))
@@ -54,37 +54,37 @@ bool result_is_like_operands(inference *state, int count, hlo_list sizes)
 
 static bool require_given(const inference *state)
 {
-    REQUIRE(state->given, "the result's shape must be given");
+    MUST_HOLD(state->given, "the result's shape must be given");
     return true;
 }
 
 bool require_given_array(const inference *state)
 {
     TRY(require_given(state));
-    REQUIRE(hlo_is_array(state->given), "the result must be an array, not %s",
-            SHAPE_TEXT(state->given));
+    MUST_HOLD(hlo_is_array(state->given), "the result must be an array, not %s",
+              SHAPE_TEXT(state->given));
     return true;
 }
 
 bool require_shape(const inference *state, const char *what, const hlo_shape *actual,
                    const hlo_shape *expected)
 {
-    REQUIRE(hlo_shape_compatible(actual, expected), "%s must be %s, not %s", what,
-            SHAPE_TEXT(expected), SHAPE_TEXT(actual));
+    MUST_HOLD(hlo_shape_compatible(actual, expected), "%s must be %s, not %s", what,
+              SHAPE_TEXT(expected), SHAPE_TEXT(actual));
     return true;
 }
 
 bool require_one_each(const inference *state, const char *what, hlo_list list, int rank)
 {
-    REQUIRE(list.count == rank, "%s lists %d dimensions where there are %d", what, list.count,
-            rank);
+    MUST_HOLD(list.count == rank, "%s lists %d dimensions where there are %d", what, list.count,
+              rank);
     return true;
 }
 
 bool require_dimension(const inference *state, const char *what, int64_t dimension, int rank)
 {
-    REQUIRE(dimension >= 0 && dimension < rank,
-            "%s: dimension %" PRId64 " is out of range for rank %d", what, dimension, rank);
+    MUST_HOLD(dimension >= 0 && dimension < rank,
+              "%s: dimension %" PRId64 " is out of range for rank %d", what, dimension, rank);
     return true;
 }
 
@@ -92,8 +92,8 @@ bool require_dimensions(const inference *state, const char *what, hlo_list list,
 {
     for (int i = 0; i < list.count; i++) {
         TRY(require_dimension(state, what, list.items[i], rank));
-        REQUIRE(hlo_list_find(list, list.items[i]) == i, "%s: dimension %" PRId64 " appears twice",
-                what, list.items[i]);
+        MUST_HOLD(hlo_list_find(list, list.items[i]) == i,
+                  "%s: dimension %" PRId64 " appears twice", what, list.items[i]);
     }
     return true;
 }
@@ -101,7 +101,7 @@ bool require_dimensions(const inference *state, const char *what, hlo_list list,
 bool require_one_dimension(const inference *state, int rank)
 {
     const hlo_list dimensions = state->attributes->dimensions;
-    REQUIRE(dimensions.count == 1, "needs one dimension, not %s", LIST_TEXT(dimensions));
+    MUST_HOLD(dimensions.count == 1, "needs one dimension, not %s", LIST_TEXT(dimensions));
     return require_dimensions(state, "dimensions", dimensions, rank);
 }
 
@@ -109,9 +109,9 @@ bool require_same_sizes(const inference *state, int first_operand, int count)
 {
     const hlo_shape *first = operand_shape(state, first_operand);
     for (int i = first_operand + 1; i < first_operand + count; i++)
-        REQUIRE(hlo_list_equal(operand_shape(state, i)->sizes, first->sizes),
-                "operands %s and %s differ in size", SHAPE_TEXT(first),
-                SHAPE_TEXT(operand_shape(state, i)));
+        MUST_HOLD(hlo_list_equal(operand_shape(state, i)->sizes, first->sizes),
+                  "operands %s and %s differ in size", SHAPE_TEXT(first),
+                  SHAPE_TEXT(operand_shape(state, i)));
     return true;
 }
 
@@ -119,17 +119,17 @@ bool require_signature(const inference *state, const hlo_computation *computatio
                        const hlo_shape *const *parameters, int count, const hlo_shape *result)
 {
     const char *name = computation->name ? computation->name : "its computation";
-    REQUIRE(computation->parameters.count == count, "%s must have %d parameters, not %d", name,
-            count, computation->parameters.count);
+    MUST_HOLD(computation->parameters.count == count, "%s must have %d parameters, not %d", name,
+              count, computation->parameters.count);
     for (int i = 0; i < count; i++) {
         const hlo_shape *actual = computation->parameters.items[i]->shape;
-        REQUIRE(hlo_shape_compatible(actual, parameters[i]),
-                "parameter %d of %s must be %s, not %s", i, name, SHAPE_TEXT(parameters[i]),
-                SHAPE_TEXT(actual));
+        MUST_HOLD(hlo_shape_compatible(actual, parameters[i]),
+                  "parameter %d of %s must be %s, not %s", i, name, SHAPE_TEXT(parameters[i]),
+                  SHAPE_TEXT(actual));
     }
-    REQUIRE(!result || hlo_shape_compatible(computation->root->shape, result),
-            "the result of %s must be %s, not %s", name, SHAPE_TEXT(result),
-            SHAPE_TEXT(computation->root->shape));
+    MUST_HOLD(!result || hlo_shape_compatible(computation->root->shape, result),
+              "the result of %s must be %s, not %s", name, SHAPE_TEXT(result),
+              SHAPE_TEXT(computation->root->shape));
     return true;
 }
 
@@ -163,7 +163,7 @@ static bool infer_copy(inference *state)
 
 static bool infer_constant(inference *state)
 {
-    REQUIRE(state->attributes->literal, "has no value");
+    MUST_HOLD(state->attributes->literal, "has no value");
     return result_is(state, state->attributes->literal->shape);
 }
 
@@ -280,16 +280,17 @@ static bool infer(inference *state)
     const hlo_instruction *instruction = state->instruction;
     const opcode_rule rule = rule_for(instruction->opcode);
     const int expected = hlo_opcodes[instruction->opcode].operand_count;
-    REQUIRE(expected == HLO_VARIADIC || state->operand_count == expected,
-            "takes %d operand%s, not %d", expected, expected == 1 ? "" : "s", state->operand_count);
+    MUST_HOLD(expected == HLO_VARIADIC || state->operand_count == expected,
+              "takes %d operand%s, not %d", expected, expected == 1 ? "" : "s",
+              state->operand_count);
     for (int i = 0; rule.operands == ARRAYS && i < state->operand_count; i++)
-        REQUIRE(hlo_is_array(operand_shape(state, i)), "operand %d must be an array, not %s", i,
-                SHAPE_TEXT(operand_shape(state, i)));
-    REQUIRE(rule.computation_count == ANY_NUMBER ||
-                instruction->called.count == rule.computation_count,
-            "must call %d computations, not %d", rule.computation_count, instruction->called.count);
+        MUST_HOLD(hlo_is_array(operand_shape(state, i)), "operand %d must be an array, not %s", i,
+                  SHAPE_TEXT(operand_shape(state, i)));
+    MUST_HOLD(
+        rule.computation_count == ANY_NUMBER || instruction->called.count == rule.computation_count,
+        "must call %d computations, not %d", rule.computation_count, instruction->called.count);
     FOR_EACH (callee, &instruction->called)
-        REQUIRE(*callee && (*callee)->root, "calls a computation that is missing or has no root");
+        MUST_HOLD(*callee && (*callee)->root, "calls a computation that is missing or has no root");
     return rule.rule(state);
 }
 

@@ -7,7 +7,7 @@
 
 static bool require_operands(const inference *state)
 {
-    REQUIRE(state->operand_count > 0, "needs an operand");
+    MUST_HOLD(state->operand_count > 0, "needs an operand");
     return true;
 }
 
@@ -20,9 +20,9 @@ static bool result_is_operands(inference *state)
 static bool require_one_reducer(const inference *state)
 {
     for (int i = 1; i < state->operand_count; i++)
-        REQUIRE(operand_shape(state, i)->type == operand_shape(state, 0)->type,
-                "operands %s and %s differ in type", SHAPE_TEXT(operand_shape(state, 0)),
-                SHAPE_TEXT(operand_shape(state, i)));
+        MUST_HOLD(operand_shape(state, i)->type == operand_shape(state, 0)->type,
+                  "operands %s and %s differ in type", SHAPE_TEXT(operand_shape(state, 0)),
+                  SHAPE_TEXT(operand_shape(state, i)));
     return require_reducer(state, called_computation(state, 0), 1);
 }
 
@@ -31,8 +31,8 @@ static bool find_group_size(const inference *state, int64_t *size)
 {
     const hlo_groups groups = state->attributes->replica_groups;
     *size = hlo_group_size(groups);
-    REQUIRE(*size || groups.sizes.count == 0, "the groups must have one size, not %s",
-            LIST_TEXT(groups.sizes));
+    MUST_HOLD(*size || groups.sizes.count == 0, "the groups must have one size, not %s",
+              LIST_TEXT(groups.sizes));
     if (hlo_group_mode_of(state->instruction) == HLO_OF_WHOLE_REPLICAS)
         *size = 0;
     return true;
@@ -49,9 +49,9 @@ static bool result_is_resized(inference *state, bool multiplies, bool divides)
         TRY(require_one_dimension(state, x->sizes.count));
         const int64_t dimension = state->attributes->dimensions.items[0];
         int64_t size = x->sizes.items[dimension];
-        REQUIRE(!parts || !divides || size % parts == 0,
-                "dimension %" PRId64 " of %s does not divide among %" PRId64 " devices", dimension,
-                SHAPE_TEXT(x), parts);
+        MUST_HOLD(!parts || !divides || size % parts == 0,
+                  "dimension %" PRId64 " of %s does not divide among %" PRId64 " devices",
+                  dimension, SHAPE_TEXT(x), parts);
         if (parts)
             size = size / (divides ? parts : 1) * (multiplies ? parts : 1);
         TRY(result_is_array(state, x->type,
@@ -88,8 +88,8 @@ bool infer_all_to_all(inference *state)
         return result_is_resized(state, true, true);
     int64_t parts;
     TRY(find_group_size(state, &parts));
-    REQUIRE(!parts || parts == state->operand_count,
-            "needs a dimension to split, or an operand for each of %" PRId64 " devices", parts);
+    MUST_HOLD(!parts || parts == state->operand_count,
+              "needs a dimension to split, or an operand for each of %" PRId64 " devices", parts);
     for (int i = 1; i < state->operand_count; i++)
         TRY(require_shape(state, "each operand", operand_shape(state, i), operand_shape(state, 0)));
     return infer_tuple(state);
@@ -103,17 +103,17 @@ bool infer_collective_broadcast(inference *state)
 
 bool infer_collective_permute(inference *state)
 {
-    REQUIRE(hlo_list_all_are(state->attributes->replica_groups.sizes, 2),
-            "each of the source_target_pairs must have two numbers");
+    MUST_HOLD(hlo_list_all_are(state->attributes->replica_groups.sizes, 2),
+              "each of the source_target_pairs must have two numbers");
     return infer_collective_broadcast(state);
 }
 
 /* All other starts give their operands, then the result, and perhaps some context. */
 static bool require_progress(const inference *state, const hlo_shape *shape)
 {
-    REQUIRE(shape && shape->elements.count >= 2,
-            "needs a tuple of the operands and the result, not %s",
-            shape ? SHAPE_TEXT(shape) : "nothing");
+    MUST_HOLD(shape && shape->elements.count >= 2,
+              "needs a tuple of the operands and the result, not %s",
+              shape ? SHAPE_TEXT(shape) : "nothing");
     return true;
 }
 

@@ -14,20 +14,20 @@ static bool result_is_product(inference *state, hlo_list sizes)
         TRY(require_given_array(state));
         type = state->given->type;
     }
-    REQUIRE(hlo_is_complex(type) || (!hlo_is_complex(left) && !hlo_is_complex(right)),
-            "the product of %s and %s cannot be of type %s", hlo_type_name(left),
-            hlo_type_name(right), hlo_type_name(type));
+    MUST_HOLD(hlo_is_complex(type) || (!hlo_is_complex(left) && !hlo_is_complex(right)),
+              "the product of %s and %s cannot be of type %s", hlo_type_name(left),
+              hlo_type_name(right), hlo_type_name(type));
     return result_is_array(state, type, sizes);
 }
 
 static bool require_paired(const inference *state, const char *what, const hlo_list dimensions[2])
 {
     const hlo_shape *left = operand_shape(state, 0), *right = operand_shape(state, 1);
-    REQUIRE(hlo_list_equal(hlo_list_pick(state->memory, left->sizes, dimensions[0]),
-                           hlo_list_pick(state->memory, right->sizes, dimensions[1])),
-            "the %s dimensions %s of %s and %s of %s differ in size", what,
-            LIST_TEXT(dimensions[0]), SHAPE_TEXT(left), LIST_TEXT(dimensions[1]),
-            SHAPE_TEXT(right));
+    MUST_HOLD(hlo_list_equal(hlo_list_pick(state->memory, left->sizes, dimensions[0]),
+                             hlo_list_pick(state->memory, right->sizes, dimensions[1])),
+              "the %s dimensions %s of %s and %s of %s differ in size", what,
+              LIST_TEXT(dimensions[0]), SHAPE_TEXT(left), LIST_TEXT(dimensions[1]),
+              SHAPE_TEXT(right));
     return true;
 }
 
@@ -88,12 +88,12 @@ bool infer_ragged_dot(inference *state)
     const hlo_list leading = {groups->sizes.items, groups->sizes.count - 1};
     const hlo_list before =
         hlo_list_pick(state->memory, left->sizes, dimensions_before_ragged(state, ragged));
-    REQUIRE(hlo_is_integer(groups->type) && (!leading.count || hlo_list_equal(leading, before)),
-            "the group sizes cannot be %s", SHAPE_TEXT(groups));
+    MUST_HOLD(hlo_is_integer(groups->type) && (!leading.count || hlo_list_equal(leading, before)),
+              "the group sizes cannot be %s", SHAPE_TEXT(groups));
     const int64_t group_count = groups->sizes.items[leading.count];
-    REQUIRE(!is_free || operand_shape(state, 1)->sizes.items[dot->groups.items[0]] == group_count,
-            "%s does not have %" PRId64 " groups", SHAPE_TEXT(operand_shape(state, 1)),
-            group_count);
+    MUST_HOLD(!is_free || operand_shape(state, 1)->sizes.items[dot->groups.items[0]] == group_count,
+              "%s does not have %" PRId64 " groups", SHAPE_TEXT(operand_shape(state, 1)),
+              group_count);
     if (contracts)
         sizes = hlo_list_join(state->memory, HLO_LIST(group_count), sizes);
     return result_is_product(state, sizes);
@@ -102,8 +102,8 @@ bool infer_ragged_dot(inference *state)
 static bool require_labels(const inference *state)
 {
     const int rank = operand_shape(state, 0)->sizes.count;
-    REQUIRE(operand_shape(state, 1)->sizes.count == rank, "operands %s and %s differ in rank",
-            SHAPE_TEXT(operand_shape(state, 0)), SHAPE_TEXT(operand_shape(state, 1)));
+    MUST_HOLD(operand_shape(state, 1)->sizes.count == rank, "operands %s and %s differ in rank",
+              SHAPE_TEXT(operand_shape(state, 0)), SHAPE_TEXT(operand_shape(state, 1)));
     for (int i = 0; i < 3; i++) {
         const hlo_convolution_labels *labels = &state->attributes->labels[i];
         const hlo_list all =
@@ -119,19 +119,19 @@ static bool require_groups(const inference *state, int64_t batch, int64_t featur
 {
     const int64_t feature_groups = state->attributes->feature_group_count;
     const int64_t batch_groups = state->attributes->batch_group_count;
-    REQUIRE(
+    MUST_HOLD(
         minimum(feature_groups, batch_groups) == 1 &&
             maximum(feature_groups, batch_groups) <= HLO_MAX_ELEMENTS,
         "of feature_group_count and batch_group_count, one must be 1 and the other from 1 to 2^48");
-    REQUIRE(features % feature_groups == 0 && features / feature_groups == kernel_inputs,
-            "the input has %" PRId64 " features in %" PRId64
-            " groups, but the kernel takes %" PRId64 " from each",
-            features, feature_groups, kernel_inputs);
-    REQUIRE(batch % batch_groups == 0, "a batch of %" PRId64 " does not make %" PRId64 " groups",
-            batch, batch_groups);
-    REQUIRE(kernel_outputs % (feature_groups * batch_groups) == 0,
-            "%" PRId64 " output features do not make %" PRId64 " groups", kernel_outputs,
-            feature_groups * batch_groups);
+    MUST_HOLD(features % feature_groups == 0 && features / feature_groups == kernel_inputs,
+              "the input has %" PRId64 " features in %" PRId64
+              " groups, but the kernel takes %" PRId64 " from each",
+              features, feature_groups, kernel_inputs);
+    MUST_HOLD(batch % batch_groups == 0, "a batch of %" PRId64 " does not make %" PRId64 " groups",
+              batch, batch_groups);
+    MUST_HOLD(kernel_outputs % (feature_groups * batch_groups) == 0,
+              "%" PRId64 " output features do not make %" PRId64 " groups", kernel_outputs,
+              feature_groups * batch_groups);
     return true;
 }
 
@@ -145,9 +145,9 @@ bool infer_convolution(inference *state)
     TRY(require_groups(state, batch, input.items[labels[0].feature],
                        kernel.items[labels[1].feature], outputs));
     const hlo_list taps = hlo_list_pick(state->memory, kernel, labels[1].spatial);
-    REQUIRE(hlo_list_equal(taps, attributes->window.sizes),
-            "the window's size %s is not the kernel's, %s", LIST_TEXT(attributes->window.sizes),
-            LIST_TEXT(taps));
+    MUST_HOLD(hlo_list_equal(taps, attributes->window.sizes),
+              "the window's size %s is not the kernel's, %s", LIST_TEXT(attributes->window.sizes),
+              LIST_TEXT(taps));
     hlo_list places;
     TRY(infer_window_places(state, hlo_list_pick(state->memory, input, labels[0].spatial),
                             &places));
@@ -166,18 +166,19 @@ bool infer_fft(inference *state)
     const hlo_fft_type kind = state->attributes->fft_type;
     const hlo_list lengths = state->attributes->fft_length;
     const int rank = x->sizes.count;
-    REQUIRE(lengths.count >= 1 && lengths.count <= minimum(rank, 3) && hlo_sizes_are_valid(lengths),
-            "fft_length %s must be the sizes of 1 to 3 dimensions of %s", LIST_TEXT(lengths),
-            SHAPE_TEXT(x));
-    REQUIRE(kind == HLO_FFT_REAL ? x->type == HLO_F32 || x->type == HLO_F64
-                                 : hlo_is_complex(x->type),
-            "this fft_type cannot take %s", SHAPE_TEXT(x));
+    MUST_HOLD(lengths.count >= 1 && lengths.count <= minimum(rank, 3) &&
+                  hlo_sizes_are_valid(lengths),
+              "fft_length %s must be the sizes of 1 to 3 dimensions of %s", LIST_TEXT(lengths),
+              SHAPE_TEXT(x));
+    MUST_HOLD(kind == HLO_FFT_REAL ? x->type == HLO_F32 || x->type == HLO_F64
+                                   : hlo_is_complex(x->type),
+              "this fft_type cannot take %s", SHAPE_TEXT(x));
 
     /* Of a real signal's spectrum, only the first half of the last dimension is kept. */
     const int64_t whole = lengths.items[lengths.count - 1], half = whole ? whole / 2 + 1 : 0;
     const hlo_list expected = hlo_list_with(state->memory, lengths, lengths.count - 1,
                                             kind == HLO_FFT_INVERSE_REAL ? half : whole);
-    REQUIRE(
+    MUST_HOLD(
         hlo_list_equal((hlo_list){x->sizes.items + rank - lengths.count, lengths.count}, expected),
         "for fft_length %s, %s must end in sizes %s", LIST_TEXT(lengths), SHAPE_TEXT(x),
         LIST_TEXT(expected));
@@ -190,9 +191,9 @@ bool infer_fft(inference *state)
 static bool require_square_matrices(const inference *state, const hlo_shape *a)
 {
     const int rank = a->sizes.count;
-    REQUIRE((hlo_is_float(a->type) || hlo_is_complex(a->type)) && rank >= 2 &&
-                a->sizes.items[rank - 1] == a->sizes.items[rank - 2],
-            "needs square matrices of floats or complex numbers, not %s", SHAPE_TEXT(a));
+    MUST_HOLD((hlo_is_float(a->type) || hlo_is_complex(a->type)) && rank >= 2 &&
+                  a->sizes.items[rank - 1] == a->sizes.items[rank - 2],
+              "needs square matrices of floats or complex numbers, not %s", SHAPE_TEXT(a));
     return true;
 }
 
@@ -207,10 +208,10 @@ bool infer_triangular_solve(inference *state)
     const hlo_shape *a = operand_shape(state, 0), *b = operand_shape(state, 1);
     TRY(require_square_matrices(state, a));
     const int rank = a->sizes.count, open = state->attributes->left_side ? rank - 1 : rank - 2;
-    REQUIRE(b->type == a->type && b->sizes.count == rank &&
-                hlo_list_equal(hlo_list_with(state->memory, a->sizes, open, b->sizes.items[open]),
-                               b->sizes),
-            "%s on the %s does not fit %s", SHAPE_TEXT(a),
-            state->attributes->left_side ? "left" : "right", SHAPE_TEXT(b));
+    MUST_HOLD(b->type == a->type && b->sizes.count == rank &&
+                  hlo_list_equal(hlo_list_with(state->memory, a->sizes, open, b->sizes.items[open]),
+                                 b->sizes),
+              "%s on the %s does not fit %s", SHAPE_TEXT(a),
+              state->attributes->left_side ? "left" : "right", SHAPE_TEXT(b));
     return result_is_array(state, b->type, b->sizes);
 }

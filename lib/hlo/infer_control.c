@@ -21,9 +21,9 @@ bool infer_tuple_element(inference *state)
 {
     const hlo_shape *tuple = operand_shape(state, 0);
     const int64_t index = state->attributes->number;
-    REQUIRE(hlo_is_tuple(tuple), "the operand must be a tuple, not %s", SHAPE_TEXT(tuple));
-    REQUIRE(index >= 0 && index < tuple->elements.count, "index %" PRId64 " is out of range for %s",
-            index, SHAPE_TEXT(tuple));
+    MUST_HOLD(hlo_is_tuple(tuple), "the operand must be a tuple, not %s", SHAPE_TEXT(tuple));
+    MUST_HOLD(index >= 0 && index < tuple->elements.count,
+              "index %" PRId64 " is out of range for %s", index, SHAPE_TEXT(tuple));
     return result_is(state, tuple->elements.items[index]);
 }
 
@@ -46,13 +46,14 @@ bool infer_while(inference *state)
 bool infer_conditional(inference *state)
 {
     const int branch_count = state->instruction->called.count;
-    REQUIRE(branch_count > 0, "needs branch_computations, or true_ and false_computation");
-    REQUIRE(state->operand_count == branch_count + 1,
-            "takes a selector and an operand for each of its %d branches", branch_count);
+    MUST_HOLD(branch_count > 0, "needs branch_computations, or true_ and false_computation");
+    MUST_HOLD(state->operand_count == branch_count + 1,
+              "takes a selector and an operand for each of its %d branches", branch_count);
     const hlo_shape *selector = operand_shape(state, 0);
-    REQUIRE(!selector->sizes.count &&
-                (selector->type == HLO_S32 || (selector->type == HLO_PRED && branch_count == 2)),
-            "the selector must be s32[], or pred[] for two branches, not %s", SHAPE_TEXT(selector));
+    MUST_HOLD(!selector->sizes.count &&
+                  (selector->type == HLO_S32 || (selector->type == HLO_PRED && branch_count == 2)),
+              "the selector must be s32[], or pred[] for two branches, not %s",
+              SHAPE_TEXT(selector));
     const hlo_shape *result = called_computation(state, 0)->root->shape;
     for (int i = 0; i < branch_count; i++) {
         const hlo_shape *argument = operand_shape(state, i + 1);
@@ -65,23 +66,23 @@ bool infer_rng(inference *state)
 {
     TRY(require_given_array(state));
     const hlo_type type = state->given->type;
-    REQUIRE(state->operand_count == 2, "takes 2 operands, not %d", state->operand_count);
+    MUST_HOLD(state->operand_count == 2, "takes 2 operands, not %d", state->operand_count);
     for (int i = 0; i < 2; i++)
         TRY(require_shape(state, "each operand", operand_shape(state, i),
                           inference_scalar(state, type)));
-    REQUIRE(state->attributes->distribution == HLO_UNIFORM ? !hlo_is_complex(type)
-                                                           : hlo_is_float(type),
-            "this distribution cannot give %s", hlo_type_name(type));
+    MUST_HOLD(state->attributes->distribution == HLO_UNIFORM ? !hlo_is_complex(type)
+                                                             : hlo_is_float(type),
+              "this distribution cannot give %s", hlo_type_name(type));
     return result_is_array(state, type, state->given->sizes);
 }
 
 bool infer_rng_bits(inference *state)
 {
     const hlo_shape *seed = operand_shape(state, 0), *given = state->given;
-    REQUIRE(hlo_is_integer(seed->type) && seed->sizes.count == 1,
-            "the state must be a vector of integers, not %s", SHAPE_TEXT(seed));
-    REQUIRE(given && given->elements.count == 2 && hlo_is_array(given->elements.items[1]),
-            "the result must be a tuple of the next state and an array");
+    MUST_HOLD(hlo_is_integer(seed->type) && seed->sizes.count == 1,
+              "the state must be a vector of integers, not %s", SHAPE_TEXT(seed));
+    MUST_HOLD(given && given->elements.count == 2 && hlo_is_array(given->elements.items[1]),
+              "the result must be a tuple of the next state and an array");
     const hlo_shape *results[] = {seed, given->elements.items[1]};
     return result_is(state, hlo_tuple_shape(state->memory, results, 2));
 }

@@ -54,18 +54,19 @@ static bool require_same_shapes(const inference *state, int first)
 {
     const hlo_shape *x = operand_shape(state, first);
     for (int i = first + 1; i < state->operand_count; i++)
-        REQUIRE(hlo_shape_compatible(x, operand_shape(state, i)), "operands %s and %s differ in %s",
-                SHAPE_TEXT(x), SHAPE_TEXT(operand_shape(state, i)),
-                x->type == operand_shape(state, i)->type ? "size" : "type");
+        MUST_HOLD(hlo_shape_compatible(x, operand_shape(state, i)),
+                  "operands %s and %s differ in %s", SHAPE_TEXT(x),
+                  SHAPE_TEXT(operand_shape(state, i)),
+                  x->type == operand_shape(state, i)->type ? "size" : "type");
     return true;
 }
 
 static bool require_scalar_or_sizes(const inference *state, int position, const hlo_shape *like)
 {
     const hlo_shape *shape = operand_shape(state, position);
-    REQUIRE(!shape->sizes.count || hlo_list_equal(shape->sizes, like->sizes),
-            "operand %d is %s, which is neither a scalar nor of the size of %s", position,
-            SHAPE_TEXT(shape), SHAPE_TEXT(like));
+    MUST_HOLD(!shape->sizes.count || hlo_list_equal(shape->sizes, like->sizes),
+              "operand %d is %s, which is neither a scalar nor of the size of %s", position,
+              SHAPE_TEXT(shape), SHAPE_TEXT(like));
     return true;
 }
 
@@ -80,8 +81,8 @@ static bool infer_clamp(inference *state)
 {
     const hlo_shape *x = operand_shape(state, 1);
     for (int bound = 0; bound <= 2; bound += 2) {
-        REQUIRE(operand_shape(state, bound)->type == x->type, "operands %s and %s differ in type",
-                SHAPE_TEXT(operand_shape(state, bound)), SHAPE_TEXT(x));
+        MUST_HOLD(operand_shape(state, bound)->type == x->type, "operands %s and %s differ in type",
+                  SHAPE_TEXT(operand_shape(state, bound)), SHAPE_TEXT(x));
         TRY(require_scalar_or_sizes(state, bound, x));
     }
     return result_is_array(state, x->type, x->sizes);
@@ -97,9 +98,9 @@ static bool infer_bitcast_convert(inference *state)
     if (from > to) {
         sizes = hlo_list_join(state->memory, sizes, HLO_LIST(from / to));
     } else if (from < to) {
-        REQUIRE(sizes.count && sizes.items[sizes.count - 1] == to / from,
-                "the last dimension of %s must be %d to make a %s", SHAPE_TEXT(x), to / from,
-                hlo_type_name(state->given->type));
+        MUST_HOLD(sizes.count && sizes.items[sizes.count - 1] == to / from,
+                  "the last dimension of %s must be %d to make a %s", SHAPE_TEXT(x), to / from,
+                  hlo_type_name(state->given->type));
         sizes.count--;
     }
     return result_is_array(state, state->given->type, sizes);
@@ -113,7 +114,7 @@ static bool infer_stochastic_convert(inference *state)
                       hlo_shape_with_type(state->memory, x, random)));
     TRY(require_given_array(state));
     const hlo_type type = state->given->type;
-    REQUIRE(hlo_is_integer(type) || hlo_is_float(type), "cannot make %s", hlo_type_name(type));
+    MUST_HOLD(hlo_is_integer(type) || hlo_is_float(type), "cannot make %s", hlo_type_name(type));
     return result_is_array(state, type, x->sizes);
 }
 
@@ -127,8 +128,8 @@ static bool infer_result_type(const inference *state, hlo_type *type)
     case HLO_COMPARE:
     case HLO_IS_FINITE: *type = HLO_PRED; return true;
     case HLO_COMPLEX:
-        REQUIRE(*type == HLO_F32 || *type == HLO_F64, "there is no complex type made of %s",
-                hlo_type_name(*type));
+        MUST_HOLD(*type == HLO_F32 || *type == HLO_F64, "there is no complex type made of %s",
+                  hlo_type_name(*type));
         *type = *type == HLO_F32 ? HLO_C64 : HLO_C128;
         return true;
     case HLO_CONVERT:
@@ -136,10 +137,10 @@ static bool infer_result_type(const inference *state, hlo_type *type)
         *type = state->given->type;
         return true;
     case HLO_REDUCE_PRECISION:
-        REQUIRE(attributes->exponent_bits >= 1 && attributes->mantissa_bits >= 0 &&
-                    maximum(attributes->exponent_bits, attributes->mantissa_bits) <= INT32_MAX,
-                "no format has %" PRId64 " exponent bits and %" PRId64 " mantissa bits",
-                attributes->exponent_bits, attributes->mantissa_bits);
+        MUST_HOLD(attributes->exponent_bits >= 1 && attributes->mantissa_bits >= 0 &&
+                      maximum(attributes->exponent_bits, attributes->mantissa_bits) <= INT32_MAX,
+                  "no format has %" PRId64 " exponent bits and %" PRId64 " mantissa bits",
+                  attributes->exponent_bits, attributes->mantissa_bits);
         return true;
     default: return true;
     }
@@ -149,8 +150,8 @@ bool infer_elementwise(inference *state)
 {
     const hlo_shape *x = operand_shape(state, 0);
     hlo_type type = x->type;
-    REQUIRE(domain_of(state->instruction->opcode) >> hlo_types[type].type_class & 1,
-            "operand 0 cannot be of type %s", hlo_type_name(type));
+    MUST_HOLD(domain_of(state->instruction->opcode) >> hlo_types[type].type_class & 1,
+              "operand 0 cannot be of type %s", hlo_type_name(type));
     switch (state->instruction->opcode) {
     case HLO_SELECT: return infer_select(state);
     case HLO_CLAMP: return infer_clamp(state);
@@ -165,20 +166,20 @@ bool infer_elementwise(inference *state)
 bool infer_map(inference *state)
 {
     const int count = state->operand_count;
-    REQUIRE(count > 0, "needs an operand");
+    MUST_HOLD(count > 0, "needs an operand");
     TRY(require_same_sizes(state, 0, count));
     const hlo_list sizes = operand_shape(state, 0)->sizes;
     const hlo_list dimensions = state->attributes->dimensions;
-    REQUIRE(!dimensions.count ||
-                (dimensions.count == sizes.count && hlo_list_is_range(dimensions, 0)),
-            "must be over all dimensions in order, not %s", LIST_TEXT(dimensions));
+    MUST_HOLD(!dimensions.count ||
+                  (dimensions.count == sizes.count && hlo_list_is_range(dimensions, 0)),
+              "must be over all dimensions in order, not %s", LIST_TEXT(dimensions));
 
     const hlo_shape **scalars = NEW_ARRAY(state->memory, const hlo_shape *, count);
     for (int i = 0; i < count; i++)
         scalars[i] = inference_scalar(state, operand_shape(state, i)->type);
     TRY(require_signature(state, called_computation(state, 0), scalars, count, NULL));
     const hlo_shape *element = called_computation(state, 0)->root->shape;
-    REQUIRE(hlo_is_array(element) && !element->sizes.count,
-            "its computation must give a scalar, not %s", SHAPE_TEXT(element));
+    MUST_HOLD(hlo_is_array(element) && !element->sizes.count,
+              "its computation must give a scalar, not %s", SHAPE_TEXT(element));
     return result_is_array(state, element->type, sizes);
 }

@@ -5,14 +5,14 @@
 
 static bool require_starts(const inference *state, int first)
 {
-    REQUIRE(state->operand_count >= first, "has too few operands");
+    MUST_HOLD(state->operand_count >= first, "has too few operands");
     const int rank = operand_shape(state, 0)->sizes.count;
-    REQUIRE(state->operand_count - first == rank, "needs %d start indices, not %d", rank,
-            state->operand_count - first);
+    MUST_HOLD(state->operand_count - first == rank, "needs %d start indices, not %d", rank,
+              state->operand_count - first);
     for (int i = first; i < state->operand_count; i++) {
         const hlo_shape *start = operand_shape(state, i);
-        REQUIRE(hlo_is_integer(start->type) && !start->sizes.count,
-                "a start index must be an integer scalar, not %s", SHAPE_TEXT(start));
+        MUST_HOLD(hlo_is_integer(start->type) && !start->sizes.count,
+                  "a start index must be an integer scalar, not %s", SHAPE_TEXT(start));
     }
     return true;
 }
@@ -22,8 +22,8 @@ static bool require_part_of(const inference *state, const char *what, hlo_list s
 {
     TRY(require_one_each(state, what, sizes, whole->sizes.count));
     for (int i = 0; i < sizes.count; i++)
-        REQUIRE(sizes.items[i] >= 0 && sizes.items[i] <= whole->sizes.items[i],
-                "%s %s does not fit in %s", what, LIST_TEXT(sizes), SHAPE_TEXT(whole));
+        MUST_HOLD(sizes.items[i] >= 0 && sizes.items[i] <= whole->sizes.items[i],
+                  "%s %s does not fit in %s", what, LIST_TEXT(sizes), SHAPE_TEXT(whole));
     return true;
 }
 
@@ -39,8 +39,8 @@ bool infer_dynamic_update_slice(inference *state)
 {
     TRY(require_starts(state, 2));
     const hlo_shape *x = operand_shape(state, 0), *update = operand_shape(state, 1);
-    REQUIRE(x->type == update->type, "operands %s and %s differ in type", SHAPE_TEXT(x),
-            SHAPE_TEXT(update));
+    MUST_HOLD(x->type == update->type, "operands %s and %s differ in type", SHAPE_TEXT(x),
+              SHAPE_TEXT(update));
     TRY(require_part_of(state, "the update's size", update->sizes, x));
     return result_is_array(state, x->type, x->sizes);
 }
@@ -62,8 +62,8 @@ static bool require_ascending(const inference *state, const char *what, hlo_list
 {
     TRY(require_dimensions(state, what, list, rank));
     for (int i = 1; i < list.count; i++)
-        REQUIRE(list.items[i - 1] < list.items[i], "%s must be in ascending order, not %s", what,
-                LIST_TEXT(list));
+        MUST_HOLD(list.items[i - 1] < list.items[i], "%s must be in ascending order, not %s", what,
+                  LIST_TEXT(list));
     return true;
 }
 
@@ -77,15 +77,15 @@ static bool require_batching(const inference *state, const indexing_names *names
     TRY(require_one_each(state, names->indices_batching, in_indices, in_operand.count));
     for (int i = 0; i < in_operand.count; i++) {
         const int64_t dimension = in_operand.items[i];
-        REQUIRE(hlo_list_find(indexing->collapsed, dimension) < 0 &&
-                    hlo_list_find(indexing->start_index_map, dimension) < 0,
-                "dimension %" PRId64 " of %s cannot also be in %s or %s", dimension,
-                names->operand_batching, names->collapsed, names->start_index_map);
-        REQUIRE(in_indices.items[i] != indexing->index_vector_dimension,
-                "%s cannot include index_vector_dim", names->indices_batching);
-        REQUIRE(x->sizes.items[dimension] == indices->sizes.items[in_indices.items[i]],
-                "the batching dimensions of %s and %s differ in size", SHAPE_TEXT(x),
-                SHAPE_TEXT(indices));
+        MUST_HOLD(hlo_list_find(indexing->collapsed, dimension) < 0 &&
+                      hlo_list_find(indexing->start_index_map, dimension) < 0,
+                  "dimension %" PRId64 " of %s cannot also be in %s or %s", dimension,
+                  names->operand_batching, names->collapsed, names->start_index_map);
+        MUST_HOLD(in_indices.items[i] != indexing->index_vector_dimension,
+                  "%s cannot include index_vector_dim", names->indices_batching);
+        MUST_HOLD(x->sizes.items[dimension] == indices->sizes.items[in_indices.items[i]],
+                  "the batching dimensions of %s and %s differ in size", SHAPE_TEXT(x),
+                  SHAPE_TEXT(indices));
     }
     return true;
 }
@@ -97,14 +97,14 @@ static bool infer_slices_form(const inference *state, const indexing_names *name
     const hlo_indexing *indexing = &state->attributes->indexing;
     const int64_t vector = indexing->index_vector_dimension;
     const int rank = x->sizes.count, indices_rank = indices->sizes.count;
-    REQUIRE(hlo_is_integer(indices->type), "the indices must be integers, not %s",
-            SHAPE_TEXT(indices));
-    REQUIRE(vector >= 0 && vector <= indices_rank,
-            "index_vector_dim %" PRId64 " is out of range for %s", vector, SHAPE_TEXT(indices));
+    MUST_HOLD(hlo_is_integer(indices->type), "the indices must be integers, not %s",
+              SHAPE_TEXT(indices));
+    MUST_HOLD(vector >= 0 && vector <= indices_rank,
+              "index_vector_dim %" PRId64 " is out of range for %s", vector, SHAPE_TEXT(indices));
     const int64_t vector_size = vector < indices_rank ? indices->sizes.items[vector] : 1;
-    REQUIRE(indexing->start_index_map.count == vector_size,
-            "%s lists %d dimensions, but each index has %" PRId64, names->start_index_map,
-            indexing->start_index_map.count, vector_size);
+    MUST_HOLD(indexing->start_index_map.count == vector_size,
+              "%s lists %d dimensions, but each index has %" PRId64, names->start_index_map,
+              indexing->start_index_map.count, vector_size);
     TRY(require_dimensions(state, names->start_index_map, indexing->start_index_map, rank));
     TRY(require_ascending(state, names->collapsed, indexing->collapsed, rank));
     TRY(require_batching(state, names, x, indices));
@@ -130,9 +130,9 @@ bool infer_gather(inference *state)
     TRY(infer_slices_form(state, &names, x, operand_shape(state, 1), &form));
     TRY(require_part_of(state, "slice_sizes", slice_sizes, x));
     for (int i = 0; i < slice_sizes.count; i++)
-        REQUIRE(slice_sizes.items[i] <= 1 || hlo_list_find(form.window_sources, i) >= 0,
-                "dimension %d is collapsed or batching, so its slice size cannot be %" PRId64, i,
-                slice_sizes.items[i]);
+        MUST_HOLD(slice_sizes.items[i] <= 1 || hlo_list_find(form.window_sources, i) >= 0,
+                  "dimension %d is collapsed or batching, so its slice size cannot be %" PRId64, i,
+                  slice_sizes.items[i]);
 
     int64_t *sizes = NEW_ARRAY(state->memory, int64_t, form.rank);
     for (int i = 0; i < form.batch.count; i++)
@@ -149,28 +149,29 @@ bool infer_scatter(inference *state)
                                          "scatter_dims_to_operand_dims", "input_batching_dims",
                                          "scatter_indices_batching_dims"};
     const int count = state->operand_count / 2;
-    REQUIRE(count > 0 && state->operand_count % 2, "takes arrays, indices, and an update for each");
+    MUST_HOLD(count > 0 && state->operand_count % 2,
+              "takes arrays, indices, and an update for each");
     TRY(require_same_sizes(state, 0, count) && require_same_sizes(state, count + 1, count));
     for (int i = 0; i < count; i++)
-        REQUIRE(operand_shape(state, i)->type == operand_shape(state, count + 1 + i)->type,
-                "%s and its update %s differ in type", SHAPE_TEXT(operand_shape(state, i)),
-                SHAPE_TEXT(operand_shape(state, count + 1 + i)));
+        MUST_HOLD(operand_shape(state, i)->type == operand_shape(state, count + 1 + i)->type,
+                  "%s and its update %s differ in type", SHAPE_TEXT(operand_shape(state, i)),
+                  SHAPE_TEXT(operand_shape(state, count + 1 + i)));
     TRY(require_reducer(state, called_computation(state, 0), count));
 
     const hlo_shape *x = operand_shape(state, 0), *indices = operand_shape(state, count);
     const hlo_shape *updates = operand_shape(state, count + 1);
     slices_form form = {0};
     TRY(infer_slices_form(state, &names, x, indices, &form));
-    REQUIRE(updates->sizes.count == form.rank, "the updates must have rank %d, unlike %s",
-            form.rank, SHAPE_TEXT(updates));
-    REQUIRE(
+    MUST_HOLD(updates->sizes.count == form.rank, "the updates must have rank %d, unlike %s",
+              form.rank, SHAPE_TEXT(updates));
+    MUST_HOLD(
         hlo_list_equal(hlo_list_pick(state->memory, updates->sizes, form.batch), form.batch_sizes),
         "the updates %s do not have a window for each index of %s", SHAPE_TEXT(updates),
         SHAPE_TEXT(indices));
     for (int i = 0; i < form.window_sources.count; i++)
-        REQUIRE(updates->sizes.items[state->attributes->indexing.window.items[i]] <=
-                    x->sizes.items[form.window_sources.items[i]],
-                "a window of the updates %s does not fit in %s", SHAPE_TEXT(updates),
-                SHAPE_TEXT(x));
+        MUST_HOLD(updates->sizes.items[state->attributes->indexing.window.items[i]] <=
+                      x->sizes.items[form.window_sources.items[i]],
+                  "a window of the updates %s does not fit in %s", SHAPE_TEXT(updates),
+                  SHAPE_TEXT(x));
     return result_is_like_operands(state, count, x->sizes);
 }

@@ -21,9 +21,9 @@ bool infer_bitcast(inference *state)
 {
     TRY(require_given_array(state));
     const hlo_shape *from = operand_shape(state, 0), *to = state->given;
-    REQUIRE(hlo_element_count(from) * hlo_type_bits(from->type) ==
-                hlo_element_count(to) * hlo_type_bits(to->type),
-            "%s and %s differ in their number of bits", SHAPE_TEXT(from), SHAPE_TEXT(to));
+    MUST_HOLD(hlo_element_count(from) * hlo_type_bits(from->type) ==
+                  hlo_element_count(to) * hlo_type_bits(to->type),
+              "%s and %s differ in their number of bits", SHAPE_TEXT(from), SHAPE_TEXT(to));
     return result_is(state, to);
 }
 
@@ -35,9 +35,9 @@ bool infer_broadcast(inference *state)
     TRY(require_one_each(state, "dimensions", dimensions, x->sizes.count));
     TRY(require_dimensions(state, "dimensions", dimensions, sizes.count));
     for (int i = 0; i < dimensions.count; i++)
-        REQUIRE(sizes.items[dimensions.items[i]] == x->sizes.items[i],
-                "dimension %d of %s differs in size from dimension %" PRId64 " of %s", i,
-                SHAPE_TEXT(x), dimensions.items[i], SHAPE_TEXT(state->given));
+        MUST_HOLD(sizes.items[dimensions.items[i]] == x->sizes.items[i],
+                  "dimension %d of %s differs in size from dimension %" PRId64 " of %s", i,
+                  SHAPE_TEXT(x), dimensions.items[i], SHAPE_TEXT(state->given));
     return result_is_array(state, x->type, sizes);
 }
 
@@ -45,9 +45,9 @@ bool infer_reshape(inference *state)
 {
     TRY(require_given_array(state));
     const hlo_shape *from = operand_shape(state, 0), *to = state->given;
-    REQUIRE(hlo_element_count(from) == hlo_element_count(to),
-            "%s has %" PRId64 " elements, but %s has %" PRId64, SHAPE_TEXT(from),
-            hlo_element_count(from), SHAPE_TEXT(to), hlo_element_count(to));
+    MUST_HOLD(hlo_element_count(from) == hlo_element_count(to),
+              "%s has %" PRId64 " elements, but %s has %" PRId64, SHAPE_TEXT(from),
+              hlo_element_count(from), SHAPE_TEXT(to), hlo_element_count(to));
     return result_is_array(state, from->type, to->sizes);
 }
 
@@ -79,11 +79,12 @@ bool infer_slice(inference *state)
     for (int i = 0; i < rank; i++) {
         const int64_t start = slice->starts.items[i], limit = slice->limits.items[i];
         const int64_t stride = slice->strides.items[i];
-        REQUIRE(0 <= start && start <= limit && limit <= x->sizes.items[i],
-                "start %" PRId64 " and limit %" PRId64 " are not a range within dimension %d of %s",
-                start, limit, i, SHAPE_TEXT(x));
-        REQUIRE(stride >= 1 && stride <= HLO_MAX_ELEMENTS, "stride %" PRId64 " is out of range",
-                stride);
+        MUST_HOLD(0 <= start && start <= limit && limit <= x->sizes.items[i],
+                  "start %" PRId64 " and limit %" PRId64
+                  " are not a range within dimension %d of %s",
+                  start, limit, i, SHAPE_TEXT(x));
+        MUST_HOLD(stride >= 1 && stride <= HLO_MAX_ELEMENTS, "stride %" PRId64 " is out of range",
+                  stride);
         sizes[i] = ceiling_divide(limit - start, stride);
     }
     return result_is_array(state, x->type, (hlo_list){sizes, rank});
@@ -99,9 +100,10 @@ static bool padded_length(const inference *state, int64_t size, int64_t low, int
                           int64_t gap, int64_t *length)
 {
     int64_t gaps = 0;
-    REQUIRE(is_within_limit(low) && is_within_limit(high) && is_within_limit(gap) &&
-                !__builtin_mul_overflow(maximum(size - 1, 0), gap, &gaps) && is_within_limit(gaps),
-            "its padding or dilation is over the limit of 2^48 elements");
+    MUST_HOLD(is_within_limit(low) && is_within_limit(high) && is_within_limit(gap) &&
+                  !__builtin_mul_overflow(maximum(size - 1, 0), gap, &gaps) &&
+                  is_within_limit(gaps),
+              "its padding or dilation is over the limit of 2^48 elements");
     *length = low + size + gaps + high;
     return true;
 }
@@ -118,7 +120,7 @@ bool infer_pad(inference *state)
     TRY(require_one_each(state, "padding", pad->padding_interior, rank));
     int64_t sizes[HLO_MAX_RANK];
     for (int i = 0; i < rank; i++) {
-        REQUIRE(pad->padding_interior.items[i] >= 0, "interior padding cannot be negative");
+        MUST_HOLD(pad->padding_interior.items[i] >= 0, "interior padding cannot be negative");
         TRY(padded_length(state, x->sizes.items[i], pad->padding_low.items[i],
                           pad->padding_high.items[i], pad->padding_interior.items[i], &sizes[i]));
     }
@@ -129,8 +131,8 @@ static bool require_positive_each(const inference *state, const char *what, hlo_
 {
     TRY(require_one_each(state, what, list, rank));
     FOR_EACH (item, &list)
-        REQUIRE(*item >= 1 && *item <= HLO_MAX_ELEMENTS, "%s must be from 1 to 2^48, not %" PRId64,
-                what, *item);
+        MUST_HOLD(*item >= 1 && *item <= HLO_MAX_ELEMENTS,
+                  "%s must be from 1 to 2^48, not %" PRId64, what, *item);
     return true;
 }
 
@@ -149,7 +151,7 @@ bool infer_window_places(const inference *state, hlo_list sizes, hlo_list *place
     int64_t *counts = NEW_ARRAY(state->memory, int64_t, rank);
     for (int i = 0; i < rank; i++) {
         const int64_t reversal = window->reversals.items[i];
-        REQUIRE(reversal == 0 || reversal == 1, "the window's rhs_reversal must be 0 or 1");
+        MUST_HOLD(reversal == 0 || reversal == 1, "the window's rhs_reversal must be 0 or 1");
         int64_t base = 0, span = 0;
         TRY(padded_length(state, sizes.items[i], window->padding_low.items[i],
                           window->padding_high.items[i], window->base_dilations.items[i] - 1,
@@ -164,7 +166,7 @@ bool infer_window_places(const inference *state, hlo_list sizes, hlo_list *place
 
 bool infer_concatenate(inference *state)
 {
-    REQUIRE(state->operand_count > 0, "needs an operand");
+    MUST_HOLD(state->operand_count > 0, "needs an operand");
     const hlo_shape *first = operand_shape(state, 0);
     TRY(require_one_dimension(state, first->sizes.count));
     const int64_t along = state->attributes->dimensions.items[0];
@@ -174,8 +176,8 @@ bool infer_concatenate(inference *state)
         bool fits = part->type == first->type && part->sizes.count == first->sizes.count;
         for (int each = 0; fits && each < part->sizes.count; each++)
             fits = each == along || part->sizes.items[each] == first->sizes.items[each];
-        REQUIRE(fits, "operands %s and %s may differ only along dimension %" PRId64,
-                SHAPE_TEXT(first), SHAPE_TEXT(part), along);
+        MUST_HOLD(fits, "operands %s and %s may differ only along dimension %" PRId64,
+                  SHAPE_TEXT(first), SHAPE_TEXT(part), along);
         total = minimum(total + part->sizes.items[along], INT64_MAX / 2);
     }
     return result_is_array(state, first->type,

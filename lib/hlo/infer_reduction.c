@@ -6,8 +6,8 @@
 bool require_reduction(const inference *state)
 {
     const int count = state->operand_count / 2;
-    REQUIRE(count > 0 && state->operand_count % 2 == 0,
-            "takes arrays and an initial value for each");
+    MUST_HOLD(count > 0 && state->operand_count % 2 == 0,
+              "takes arrays and an initial value for each");
     TRY(require_same_sizes(state, 0, count));
     for (int i = 0; i < count; i++)
         TRY(require_shape(state, "the initial value", operand_shape(state, count + i),
@@ -58,9 +58,9 @@ static bool require_scan_step(const inference *state, int input_count, int64_t a
         if (i >= input_count)
             continue;
         TRY(require_dimension(state, "dimensions", along, x->sizes.count));
-        REQUIRE(x->sizes.items[along] == operand_shape(state, 0)->sizes.items[along],
-                "inputs %s and %s differ in length", SHAPE_TEXT(operand_shape(state, 0)),
-                SHAPE_TEXT(x));
+        MUST_HOLD(x->sizes.items[along] == operand_shape(state, 0)->sizes.items[along],
+                  "inputs %s and %s differ in length", SHAPE_TEXT(operand_shape(state, 0)),
+                  SHAPE_TEXT(x));
         const hlo_list kept = hlo_list_others(memory, x->sizes.count, HLO_LIST(along));
         taken[i] = hlo_array_shape(memory, x->type, hlo_list_pick(memory, x->sizes, kept));
     }
@@ -70,8 +70,8 @@ static bool require_scan_step(const inference *state, int input_count, int64_t a
 
 static bool infer_scan_output(inference *state, const hlo_shape *slice, int along)
 {
-    REQUIRE(hlo_is_array(slice) && along <= slice->sizes.count,
-            "outputs of shape %s cannot be stacked along dimension %d", SHAPE_TEXT(slice), along);
+    MUST_HOLD(hlo_is_array(slice) && along <= slice->sizes.count,
+              "outputs of shape %s cannot be stacked along dimension %d", SHAPE_TEXT(slice), along);
     int64_t sizes[HLO_MAX_RANK + 1];
     for (int i = 0; i <= slice->sizes.count; i++)
         sizes[i] = i == along ? operand_shape(state, 0)->sizes.items[along]
@@ -83,9 +83,9 @@ static bool infer_scan_output(inference *state, const hlo_shape *slice, int alon
 bool infer_scan(inference *state)
 {
     const int64_t carry_count = state->attributes->carry_count;
-    REQUIRE(carry_count >= 0 && carry_count < state->operand_count,
-            "%d operands cannot be some inputs and %" PRId64 " carries", state->operand_count,
-            carry_count);
+    MUST_HOLD(carry_count >= 0 && carry_count < state->operand_count,
+              "%d operands cannot be some inputs and %" PRId64 " carries", state->operand_count,
+              carry_count);
     const int input_count = state->operand_count - (int)carry_count;
     TRY(require_one_dimension(state, operand_shape(state, 0)->sizes.count));
     const int along = (int)state->attributes->dimensions.items[0];
@@ -94,7 +94,8 @@ bool infer_scan(inference *state)
     const hlo_shape *step = called_computation(state, 0)->root->shape;
     const int count = hlo_is_tuple(step) ? step->elements.count : 1;
     const int output_count = count - (int)carry_count;
-    REQUIRE(output_count >= 0, "its computation gives %s, with too few carries", SHAPE_TEXT(step));
+    MUST_HOLD(output_count >= 0, "its computation gives %s, with too few carries",
+              SHAPE_TEXT(step));
     const hlo_shape **results = NEW_ARRAY(state->memory, const hlo_shape *, count);
     for (int i = 0; i < count; i++) {
         const hlo_shape *each = hlo_is_tuple(step) ? step->elements.items[i] : step;
@@ -122,15 +123,15 @@ bool require_comparator(const inference *state)
 /* Positions are s32. */
 static bool require_sortable(inference *state, int64_t length)
 {
-    REQUIRE(length <= INT32_MAX, "cannot order more than the limit of %d elements along one axis",
-            INT32_MAX);
+    MUST_HOLD(length <= INT32_MAX, "cannot order more than the limit of %d elements along one axis",
+              INT32_MAX);
     return true;
 }
 
 bool infer_sort(inference *state)
 {
     const int count = state->operand_count;
-    REQUIRE(count > 0, "needs an operand");
+    MUST_HOLD(count > 0, "needs an operand");
     const hlo_list sizes = operand_shape(state, 0)->sizes;
     TRY(require_same_sizes(state, 0, count) && require_one_dimension(state, sizes.count));
     TRY(require_sortable(state, sizes.items[state->attributes->dimensions.items[0]]));
@@ -142,10 +143,10 @@ bool infer_topk(inference *state)
     const hlo_shape *x = operand_shape(state, 0);
     const int last = x->sizes.count - 1;
     const int64_t k = state->attributes->k;
-    REQUIRE(last >= 0 && !hlo_is_complex(x->type), "cannot order %s", SHAPE_TEXT(x));
+    MUST_HOLD(last >= 0 && !hlo_is_complex(x->type), "cannot order %s", SHAPE_TEXT(x));
     TRY(require_sortable(state, x->sizes.items[last]));
-    REQUIRE(k >= 0 && k <= x->sizes.items[last], "k=%" PRId64 " is out of range for %s", k,
-            SHAPE_TEXT(x));
+    MUST_HOLD(k >= 0 && k <= x->sizes.items[last], "k=%" PRId64 " is out of range for %s", k,
+              SHAPE_TEXT(x));
     const hlo_list sizes = hlo_list_with(state->memory, x->sizes, last, k);
     const hlo_shape *results[] = {hlo_array_shape(state->memory, x->type, sizes),
                                   hlo_array_shape(state->memory, HLO_S32, sizes)};
@@ -159,7 +160,7 @@ bool infer_batch_norm(inference *state)
     const hlo_opcode opcode = state->instruction->opcode;
     const hlo_shape *x = operand_shape(state, 0);
     const int64_t feature = state->attributes->number;
-    REQUIRE(hlo_is_float(x->type), "operand 0 cannot be of type %s", hlo_type_name(x->type));
+    MUST_HOLD(hlo_is_float(x->type), "operand 0 cannot be of type %s", hlo_type_name(x->type));
     TRY(require_dimension(state, "feature_index", feature, x->sizes.count));
     const hlo_shape *features =
         hlo_array_shape(state->memory, x->type, HLO_LIST(x->sizes.items[feature]));

@@ -36,7 +36,7 @@ bool inference_fails(const inference *state, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
 /* These expect a `state` in scope. The arguments of a message are evaluated only on failure. */
-#define REQUIRE(condition, ...) TRY((condition) || inference_fails(state, __VA_ARGS__))
+#define MUST_HOLD(condition, ...) TRY((condition) || inference_fails(state, __VA_ARGS__))
 #define SHAPE_TEXT(shape) hlo_shape_string(state->memory, shape)
 #define LIST_TEXT(list) inference_list_text(state, list)
 const char *inference_list_text(const inference *state, hlo_list list);

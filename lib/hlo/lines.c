@@ -51,11 +51,11 @@ bool infer_accumulate(inference *state)
 /* Positions in a line have to fit an s32. */
 static bool require_lines(const inference *state)
 {
-    REQUIRE(state->operand_count > 0, "needs an operand");
+    MUST_HOLD(state->operand_count > 0, "needs an operand");
     const hlo_shape *x = operand_shape(state, 0);
-    REQUIRE(x->sizes.count == 2, "operand 0 must have two dimensions, not %s", SHAPE_TEXT(x));
-    REQUIRE(x->sizes.items[1] <= INT32_MAX, "cannot order more than %d elements along one axis",
-            INT32_MAX);
+    MUST_HOLD(x->sizes.count == 2, "operand 0 must have two dimensions, not %s", SHAPE_TEXT(x));
+    MUST_HOLD(x->sizes.items[1] <= INT32_MAX, "cannot order more than %d elements along one axis",
+              INT32_MAX);
     return true;
 }
 
@@ -64,15 +64,15 @@ bool infer_argsort(inference *state)
     TRY(require_lines(state) && require_same_sizes(state, 0, state->operand_count));
     const int64_t segment = state->attributes->segment_length, k = state->attributes->k;
     const int64_t sorted = state->attributes->sorted_length;
-    REQUIRE(segment <= UINT32_MAX && k > 0 && k <= segment,
-            "cannot keep k=%" PRId64 " of segment_length=%" PRId64, k, segment);
-    REQUIRE(sorted == 0 || (segment % 2 == 0 && sorted == segment / 2),
-            "sorted_length must be half of segment_length");
+    MUST_HOLD(segment <= UINT32_MAX && k > 0 && k <= segment,
+              "cannot keep k=%" PRId64 " of segment_length=%" PRId64, k, segment);
+    MUST_HOLD(sorted == 0 || (segment % 2 == 0 && sorted == segment / 2),
+              "sorted_length must be half of segment_length");
     if (state->instruction->called.count)
         TRY(require_comparator(state));
     for (int i = 0; !state->instruction->called.count && i < state->operand_count; i++)
-        REQUIRE(hlo_is_unsigned(operand_shape(state, i)->type), "needs a comparator to order %s",
-                SHAPE_TEXT(operand_shape(state, i)));
+        MUST_HOLD(hlo_is_unsigned(operand_shape(state, i)->type), "needs a comparator to order %s",
+                  SHAPE_TEXT(operand_shape(state, i)));
     const int64_t *sizes = operand_shape(state, 0)->sizes.items;
     return result_is_array(state, HLO_S32,
                            HLO_LIST(sizes[0], hlo_kept_of_segments(sizes[1], segment, k)));
@@ -83,14 +83,14 @@ bool infer_count_digits(inference *state)
     TRY(require_lines(state));
     const hlo_shape *x = operand_shape(state, 0);
     const int64_t k = state->attributes->k;
-    REQUIRE(hlo_is_unsigned(x->type) && k > 0 && k <= hlo_type_bytes(x->type),
-            "%s has no k=%" PRId64 " unsigned digits", SHAPE_TEXT(x), k);
+    MUST_HOLD(hlo_is_unsigned(x->type) && k > 0 && k <= hlo_type_bytes(x->type),
+              "%s has no k=%" PRId64 " unsigned digits", SHAPE_TEXT(x), k);
     return result_is_array(state, HLO_S32, HLO_LIST(x->sizes.items[0], k * DIGIT_VALUES));
 }
 
 bool infer_partition(inference *state)
 {
-    REQUIRE(state->operand_count > 2, "takes digits, their counts, and arrays");
+    MUST_HOLD(state->operand_count > 2, "takes digits, their counts, and arrays");
     TRY(require_lines(state));
     arena *memory = state->memory;
     const int count = state->operand_count - 2;
@@ -109,12 +109,12 @@ bool infer_partition(inference *state)
 bool infer_dft(inference *state)
 {
     const hlo_shape *x = operand_shape(state, 0);
-    REQUIRE(x->type == HLO_F32 || x->type == HLO_F64, "cannot take %s", SHAPE_TEXT(x));
+    MUST_HOLD(x->type == HLO_F32 || x->type == HLO_F64, "cannot take %s", SHAPE_TEXT(x));
     TRY(require_shape(state, "operand 1", operand_shape(state, 1), x));
     TRY(require_one_dimension(state, x->sizes.count));
     const int axis = (int)state->attributes->dimensions.items[0];
     const int64_t k = state->attributes->k;
-    REQUIRE(k > 0 && k <= x->sizes.items[axis], "k=%" PRId64 " is out of range for %s", k,
-            SHAPE_TEXT(x));
+    MUST_HOLD(k > 0 && k <= x->sizes.items[axis], "k=%" PRId64 " is out of range for %s", k,
+              SHAPE_TEXT(x));
     return result_is_like_operands(state, 2, hlo_list_with(state->memory, x->sizes, axis, k));
 }

@@ -121,7 +121,7 @@ static void add_traffic(const crew_step *step, double times, crew_estimate *tota
 static double seconds_saved_by_keeping(const crew_step *step, const device_model *device)
 {
     const fusion_analysis *analysis = guest_analysis(step);
-    if (!step->kept_bytes || analysis->kind == KERNEL_MATRIX)
+    if (!step->kept_bytes || analysis->kind == KERNEL_GEMM)
         return 0;
     kernel_work rest = analysis->work;
     rest.bytes = maximum(0, rest.bytes - step->kept_bytes * step->guest->blocks);

@@ -3,9 +3,9 @@
 #include "loops/crew.h"
 
 #include "base/integer.h"
-#include "fusion/kinds/update.h"
 #include "hlo/query.h"
-#include "plan/kernels.h"
+#include "kernel/update/match.h"
+#include "schedule/kernels.h"
 
 #include <stdlib.h>
 

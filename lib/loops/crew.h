@@ -9,7 +9,7 @@ enum {
     FLAT_KINDS = 1 << KERNEL_LOOP | 1 << KERNEL_UPDATE,
     PLAIN_KINDS = FLAT_KINDS | 1 << KERNEL_ROW | 1 << KERNEL_COLUMN | 1 << KERNEL_SCAN |
                   1 << KERNEL_SORT | 1 << KERNEL_TRANSPOSE | 1 << KERNEL_FFT,
-    GUEST_KINDS = PLAIN_KINDS | 1 << KERNEL_MATRIX,
+    GUEST_KINDS = PLAIN_KINDS | 1 << KERNEL_GEMM,
 };
 
 /* In a block that is a crew, arrays leave this much shared memory for the guests. */

@@ -1,7 +1,7 @@
 /* Cuts a loop into independent parts, which undoes `vmap`. */
 #pragma once
 
-#include "plan/resident.h"
+#include "schedule/resident.h"
 
 /* Cuts the loop of a module from `region_as_module` along each axis that it can, and returns those.
  * The entry becomes the work of one part. It takes the same whole arrays, and then an s32 for each

@@ -4,9 +4,9 @@
  * of its part of. */
 #include "base/integer.h"
 #include "hlo/visitor.h"
+#include "kernel/gemm/layout.h"
+#include "kernel/row/layout.h"
 #include "loops/crew.h"
-#include "plan/tilings/matrix.h"
-#include "plan/tilings/row.h"
 
 /* What a multiprocessor holds at the most, and what the system takes there for each block. */
 enum { MOST_RESIDENT_THREADS = 2048, MOST_RESIDENT_BLOCKS = 32, RESERVED_SHARED_BYTES = 1024 };
@@ -98,9 +98,10 @@ static int keep_tile(const keeper *keeping, crew_step *step, int64_t bytes)
 static void keep_panels(const keeper *keeping, crew_step *step, plan_tiling *tiling)
 {
     const sources *of = find_sources(keeping->scratch, step);
-    tiling->matrix = COPY_ARRAY(keeping->memory, tiling->matrix, 1);
-    ring_plan *ring = &tiling->matrix->ring;
-    for (panel_plan *panel = ring->panels; panel < ring->panels + ring->panel_count; panel++) {
+    tiling->gemm = COPY_ARRAY(keeping->memory, tiling->gemm, 1);
+    pipeline_plan *pipeline = &tiling->gemm->pipeline;
+    for (panel_plan *panel = pipeline->panels; panel < pipeline->panels + pipeline->panel_count;
+         panel++) {
         const matrix_operand *operand = panel->operand;
         if (of[hlo_operand(operand->product, operand->side)->id].changes)
             continue;
@@ -173,13 +174,13 @@ static bool share_tiles(const keeper *keeping, crew_step *step)
 static void keep_tiles(keeper *keeping, crew_step *step)
 {
     const kernel_kind kind = guest_analysis(step)->kind;
-    if ((kind != KERNEL_MATRIX && kind != KERNEL_ROW && kind != KERNEL_COLUMN) ||
-        (kind != KERNEL_MATRIX && step->reach != REACH_GRID) || share_tiles(keeping, step))
+    if ((kind != KERNEL_GEMM && kind != KERNEL_ROW && kind != KERNEL_COLUMN) ||
+        (kind != KERNEL_GEMM && step->reach != REACH_GRID) || share_tiles(keeping, step))
         return;
     plan_kernel *guest = COPY_ARRAY(keeping->memory, step->guest, 1);
     plan_tiling *tiling = COPY_ARRAY(keeping->memory, guest->tiling, 1);
     guest->tiling = tiling;
-    (kind == KERNEL_MATRIX ? keep_panels : keep_rows)(keeping, step, tiling);
+    (kind == KERNEL_GEMM ? keep_panels : keep_rows)(keeping, step, tiling);
     if (step->kept_bytes) {
         step->guest = guest;
         step->kept_offset = claim(keeping, step->slots * step->rounds * step->kept_bytes);

@@ -39,7 +39,7 @@ typedef struct {
 
     tile_size forced_tile; /* for matrix kernels to take where it fits; zero but in a copy */
 
-    /* Zero, except as the stages of a resident loop see the device: see plan/resident.h. */
+    /* Zero, except as the stages of a resident loop see the device: see schedule/resident.h. */
     struct {
         unsigned kinds; /* a bit for each kind of kernel that can be a guest */
         bool is_one_thread;

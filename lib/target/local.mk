@@ -1,1 +1,2 @@
-libcompiler_a_SOURCES += lib/target/device.c lib/target/device.h
+libcompiler_a_SOURCES += \
+	lib/target/device.c lib/target/device.h

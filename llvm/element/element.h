@@ -10,7 +10,7 @@
 #pragma once
 
 #include "index/map.h"
-#include "plan/plan.h"
+#include "kernel/kernel.h"
 #include "llvm/gpu.h"
 
 typedef VECTOR(const index_point *) tile_layout;

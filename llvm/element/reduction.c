@@ -1,8 +1,8 @@
 #include "llvm/element/reduction.h"
 
-#include "fusion/analysis.h"
 #include "hlo/query.h"
 #include "hlo/visitor.h"
+#include "kernel/analysis.h"
 #include "llvm/scalar.h"
 
 /* Computations of scalars */

@@ -2,7 +2,7 @@
 
 #include "base/activity.h"
 #include "base/integer.h"
-#include "plan/overlap.h"
+#include "schedule/overlap.h"
 #include "llvm/host/descriptor.h"
 #include "llvm/host/symbols.h"
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/span.h"
-#include "plan/plan.h"
-#include "plan/signature.h"
+#include "schedule/plan.h"
+#include "schedule/signature.h"
 
 /* A module as it was compiled for one architecture. */
 typedef struct {

@@ -1,5 +1,5 @@
-/* A kernel's entry: one stage, or several side by side. */
-#include "llvm/kernels/stage.h"
+/* A kernel's entry: one body, or several side by side. */
+#include "llvm/kernels/frame.h"
 
 /* Waits for the kernel before, and lets the next be launched. Neither does anything in a launch
  * that did not start early. */
@@ -12,14 +12,14 @@ static void emit_early_start(ir_builder *ir, const plan_kernel *kernel)
     ir_call(ir, "llvm.nvvm.griddepcontrol.launch.dependents", nothing, NULL, 0);
 }
 
-/* A kernel's stage, on some blocks and the first of the launch's threads. */
+/* A kernel's body, on some blocks and the first of the launch's threads. */
 static void emit_on_blocks(ir_builder *ir, const plan_kernel *kernel, const LLVMValueRef *pointers,
                            ir_value block)
 {
     arena *memory = arena_create();
-    const stage whole = stage_for(memory, ir, kernel, pointers, block, gpu_thread_number(ir),
-                                  kernel->shared_bytes ? gpu_shared_memory(ir) : NULL);
-    emit_stage(&whole);
+    const kernel_frame whole = frame_for(memory, ir, kernel, pointers, block, gpu_thread_number(ir),
+                                         kernel->shared_bytes ? gpu_shared_memory(ir) : NULL);
+    emit_body(&whole);
     arena_destroy(memory);
 }
 

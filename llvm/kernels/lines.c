@@ -1,11 +1,11 @@
 #include "llvm/kernels/lines.h"
 
-#include "fusion/kinds/lines.h"
 #include "hlo/query.h"
+#include "kernel/lines/match.h"
 #include "llvm/formula.h"
 #include "llvm/scalar.h"
 
-ir_value *line_operands(const stage *at, int count, expressions offsets)
+ir_value *line_operands(const kernel_frame *at, int count, expressions offsets)
 {
     element_emitter *emitter = at->emitter;
     const hlo_instructions operands = {hero_of(at)->operands.items, count};
@@ -20,14 +20,14 @@ ir_value *line_operands(const stage *at, int count, expressions offsets)
     return values;
 }
 
-ir_value *line_operand(const stage *at, int position, expressions offsets)
+ir_value *line_operand(const kernel_frame *at, int position, expressions offsets)
 {
     const hlo_instruction *operand = hlo_operand(hero_of(at), position);
     return element_emit(at->emitter, operand,
                         layout_at_offsets(at->emitter, offsets, hlo_sizes(operand)));
 }
 
-static void define_results(const stage *at, expressions offsets, const ir_value *results)
+static void define_results(const kernel_frame *at, expressions offsets, const ir_value *results)
 {
     element_emitter *emitter = at->emitter;
     const int count = hlo_result_count(hero_of(at));
@@ -46,7 +46,8 @@ static void define_results(const stage *at, expressions offsets, const ir_value 
         element_define(emitter, hero_of(at), layout, values.items);
 }
 
-static void store_output(const stage *at, int number, expressions offsets, expressions conditions)
+static void store_output(const kernel_frame *at, int number, expressions offsets,
+                         expressions conditions)
 {
     element_emitter *emitter = at->emitter;
     const hlo_instruction *output = emitter->kernel->tiling->analysis.outputs.items[number];
@@ -62,7 +63,7 @@ static void store_output(const stage *at, int number, expressions offsets, expre
                   element_emit(emitter, output, layout));
 }
 
-void store_line_results(const stage *at, expressions offsets, expressions conditions,
+void store_line_results(const kernel_frame *at, expressions offsets, expressions conditions,
                         ir_value *results)
 {
     /* An element that cannot exist stands at the offset of another, whose value it must not take.
@@ -100,7 +101,7 @@ void store_element(ir_builder *ir, LLVMValueRef array, ir_value index, ir_value 
     gpu_store(ir, gpu_element_address(ir, array, value.type, index), &value, 1);
 }
 
-ir_value sum_over_earlier_threads(const stage *at, LLVMValueRef warp_sums, ir_value x)
+ir_value sum_over_earlier_threads(const kernel_frame *at, LLVMValueRef warp_sums, ir_value x)
 {
     element_emitter *emitter = at->emitter;
     ir_builder *ir = emitter->ir;

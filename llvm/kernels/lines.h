@@ -2,29 +2,29 @@
 #pragma once
 
 #include "hlo/lines.h"
-#include "llvm/kernels/stage.h"
+#include "llvm/kernels/frame.h"
 
-static inline const hlo_instruction *hero_of(const stage *at)
+static inline const hlo_instruction *hero_of(const kernel_frame *at)
 {
     return at->emitter->kernel->tiling->analysis.heroes.items[0];
 }
 
 /* The elements of one of the hero's operands at some offsets. */
-ir_value *line_operand(const stage *at, int position, expressions offsets);
+ir_value *line_operand(const kernel_frame *at, int position, expressions offsets);
 
 /* The same for its first operands, all of one offset together. */
-ir_value *line_operands(const stage *at, int count, expressions offsets);
+ir_value *line_operands(const kernel_frame *at, int count, expressions offsets);
 
 /* Takes the hero's results at some offsets, all of one offset together, and from them makes and
  * stores the outputs where the conditions hold. */
-void store_line_results(const stage *at, expressions offsets, expressions conditions,
+void store_line_results(const kernel_frame *at, expressions offsets, expressions conditions,
                         ir_value *results);
 
 /* A pred as a condition, for ELEMENT_IF and for stores. */
 const index_expression *as_condition(element_emitter *emitter, ir_value predicate);
 
 /* An array that the tiling has reserved. */
-static inline LLVMValueRef shared_array(const stage *at, int offset)
+static inline LLVMValueRef shared_array(const kernel_frame *at, int offset)
 {
     return bytes_on(at->emitter, at->shared, offset);
 }
@@ -35,7 +35,7 @@ void store_element(ir_builder *ir, LLVMValueRef array, ir_value index, ir_value 
 
 /* The sum of an integer over the threads before this one. All of the block must take part, and it
  * passes a barrier. `warp_sums` is shared memory for a value of each warp. */
-ir_value sum_over_earlier_threads(const stage *at, LLVMValueRef warp_sums, ir_value x);
+ir_value sum_over_earlier_threads(const kernel_frame *at, LLVMValueRef warp_sums, ir_value x);
 
 static inline ir_value u32(ir_builder *ir, int64_t value)
 {

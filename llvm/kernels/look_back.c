@@ -6,9 +6,9 @@
 #include "llvm/kernels/lines.h"
 #include "llvm/sync.h"
 
-#include "plan/tilings/scan.h"
+#include "kernel/scan/layout.h"
 
-look_back look_back_begin(const stage *at, const look_back_plan *tree)
+look_back look_back_begin(const kernel_frame *at, const look_back_plan *tree)
 {
     element_emitter *emitter = at->emitter;
     ir_builder *ir = emitter->ir;

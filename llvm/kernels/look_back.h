@@ -10,17 +10,17 @@
  * block waits only for ones that are running. */
 #pragma once
 
-#include "plan/tilings/lines.h"
-#include "llvm/kernels/stage.h"
+#include "kernel/lines/layout.h"
+#include "llvm/kernels/frame.h"
 
 typedef struct {
-    const stage *at;
+    const kernel_frame *at;
     const look_back_plan *tree;
     const index_expression *chain, *tile;
 } look_back;
 
 /* For the whole block, which passes a barrier. */
-look_back look_back_begin(const stage *at, const look_back_plan *tree);
+look_back look_back_begin(const kernel_frame *at, const look_back_plan *tree);
 
 /* A total is some values, which are counts if there is no `reduction` to combine them. */
 typedef struct {

@@ -3,16 +3,16 @@
  * A guest is emitted by its own stage, which is told that it is some block of a launch of its own.
  * A block of the crew has room for several such blocks, each with its own threads, shared memory
  * and barrier, and takes the guest's blocks in rounds until all are done. */
-#include "plan/resident.h"
+#include "schedule/resident.h"
 #include "base/integer.h"
 #include "hlo/query.h"
 #include "llvm/crew.h"
-#include "llvm/kernels/stage.h"
+#include "llvm/kernels/frame.h"
 
 typedef const index_expression *expression;
 
 typedef struct {
-    const stage *at;
+    const kernel_frame *at;
     ir_builder *ir;
     const resident_loop *loop;
     ir_value block, thread;
@@ -96,7 +96,7 @@ static ir_variable kept_flag(const crew_kernel *kernel, const crew_step *step)
 /* A slot has memory for each round. A grid with fewer blocks than it asked for may need more
  * rounds, which then take turns in that memory and fetch their weights each time. */
 static void lend_kept_memory(const crew_kernel *kernel, const crew_step *step, ir_value block,
-                             ir_value stride, stage *at)
+                             ir_value stride, kernel_frame *at)
 {
     ir_builder *ir = kernel->ir;
     const ir_value rounds = number(kernel, step->rounds);
@@ -125,8 +125,8 @@ static void emit_guest_block(const crew_kernel *kernel, const crew_step *step, i
 {
     const resident_loop *loop = kernel->loop;
     arena *memory = arena_create();
-    stage at = stage_for(memory, kernel->ir, step->guest, pointers_of(memory, kernel, step), block,
-                         thread, shared);
+    kernel_frame at = frame_for(memory, kernel->ir, step->guest, pointers_of(memory, kernel, step),
+                                block, thread, shared);
     if (step->kept_bytes)
         lend_kept_memory(kernel, step, block, stride, &at);
 
@@ -134,7 +134,7 @@ static void emit_guest_block(const crew_kernel *kernel, const crew_step *step, i
     at.emitter->relocate = loop->cuts.count ? relocate : NULL;
     at.emitter->relocation = &view;
     at.emitter->unrolls_loops = step->reach == REACH_THREAD;
-    emit_stage(&at);
+    emit_body(&at);
     arena_destroy(memory);
 }
 
@@ -316,7 +316,7 @@ static void emit_steps(const crew_kernel *kernel, const crew_steps *steps)
 static LLVMValueRef locate_array(const crew_kernel *kernel, const crew_array *array, ir_value crew)
 {
     ir_builder *ir = kernel->ir;
-    const stage *at = kernel->at;
+    const kernel_frame *at = kernel->at;
     switch (array->home) {
     case HOME_SHARED: return bytes_on(at->emitter, at->shared, array->offset);
     case HOME_OPERAND: return at->emitter->operands[array->number];
@@ -398,7 +398,7 @@ static void copy_operands(const crew_kernel *kernel)
         gpu_barrier(kernel->ir);
 }
 
-void emit_resident_stage(const stage *at)
+void emit_resident_body(const kernel_frame *at)
 {
     element_emitter *emitter = at->emitter;
     index_context *indices = emitter->indices;

@@ -1,7 +1,7 @@
 #include "llvm/kernels/team.h"
 
 #include "base/integer.h"
-#include "fusion/cost.h"
+#include "cost/cost.h"
 #include "hlo/query.h"
 
 typedef const index_expression *expression;
@@ -12,7 +12,7 @@ enum { VALUES_IN_FLIGHT = 32 };
 /* Code that runs once is fetched as slowly as it is long, so beyond this steps become a loop. */
 enum { MOST_UNROLLED_OPERATIONS = 256 };
 
-team team_of_thread(const stage *at, const team_tiling *tiling)
+team team_of_thread(const kernel_frame *at, const team_tiling *tiling)
 {
     index_context *indices = at->emitter->indices;
     const index_point *digits =
@@ -261,7 +261,7 @@ void team_share(const team *threads, running_reduces reduces)
             agree_with_first(threads, running);
 }
 
-static void take_warp_reduce(const stage *at, const hlo_instruction *reduce)
+static void take_warp_reduce(const kernel_frame *at, const hlo_instruction *reduce)
 {
     enum { WIDTH = 8, MOST_VECTORS = 8 };
     element_emitter *emitter = at->emitter;
@@ -295,7 +295,7 @@ static void take_warp_reduce(const stage *at, const hlo_instruction *reduce)
     element_define(emitter, reduce, (tile_layout){&only, 1}, carried_get(emitter, running.carried));
 }
 
-void team_take_warp_reduces(const stage *at)
+void team_take_warp_reduces(const kernel_frame *at)
 {
     FOR_EACH (each, &at->emitter->order)
         if (is_warp_reduce(*each))
@@ -332,7 +332,7 @@ static LLVMValueRef **take_scratch(const team *threads, running_reduces reduces,
  */
 static expression comes_last(const team *threads, const level *here, expression node)
 {
-    const stage *at = threads->at;
+    const kernel_frame *at = threads->at;
     element_emitter *emitter = at->emitter;
     index_context *indices = emitter->indices;
     ir_builder *ir = emitter->ir;

@@ -3,18 +3,18 @@
  * results repeat bit for bit. All threads of a block must come to these calls together. */
 #pragma once
 
-#include "plan/tilings/team.h"
+#include "kernel/team.h"
 #include "llvm/element/reduction.h"
-#include "llvm/kernels/stage.h"
+#include "llvm/kernels/frame.h"
 
 typedef struct {
-    const stage *at;
+    const kernel_frame *at;
     const team_tiling *tiling;
     const index_expression *member, *number; /* this thread's in its team, and its team's */
     int shared_offset;                       /* of what no reduce has taken yet */
 } team;
 
-team team_of_thread(const stage *at, const team_tiling *tiling);
+team team_of_thread(const kernel_frame *at, const team_tiling *tiling);
 
 /* A reduce under way. Its values come as `count` totals, each of all the reduce's results. */
 typedef struct {
@@ -40,7 +40,7 @@ void team_accumulate(const team *threads, const running_reduce *running, ir_valu
 void team_share(const team *threads, running_reduces reduces);
 
 /* Defines a fusion's warp reduces (see `is_warp_reduce`), for which each warp is a team. */
-void team_take_warp_reduces(const stage *at);
+void team_take_warp_reduces(const kernel_frame *at);
 
 /* Calls `finish` in just one member, which has the team's totals. No block waits for another: the
  * one that comes last to a node of the tree goes on from there. */

@@ -1,5 +1,5 @@
 /* Row and column kernels over shapes that reach each of their tilings. */
-#include "plan/tilings/row.h"
+#include "kernel/row/layout.h"
 #include "tests/support/execute.h"
 #include "tests/support/hlo.h"
 #include "tests/support/test.h"

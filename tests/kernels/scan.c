@@ -1,4 +1,4 @@
-#include "plan/tilings/scan.h"
+#include "kernel/scan/layout.h"
 #include "tests/kernels/lines.h"
 
 #include <stdlib.h>

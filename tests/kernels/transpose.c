@@ -1,4 +1,4 @@
-#include "plan/tiling.h"
+#include "kernel/layout.h"
 #include "tests/support/execute.h"
 #include "tests/support/hlo.h"
 

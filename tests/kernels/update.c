@@ -1,5 +1,5 @@
 /* Scatters, in each of the forms that they take. */
-#include "plan/tilings/update.h"
+#include "kernel/update/layout.h"
 #include "tests/support/execute.h"
 #include "tests/support/hlo.h"
 

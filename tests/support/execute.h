@@ -5,7 +5,7 @@
  *     ASSERT_MATCHES_REFERENCE(hlo, 1e-5, .architecture = "sm_90a"); */
 #pragma once
 
-#include "plan/report.h"
+#include "schedule/report.h"
 #include "tools/compile.h"
 
 enum { MOST_TEST_RANKS = 8 };

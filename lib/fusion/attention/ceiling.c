@@ -1,8 +1,8 @@
 #include "fusion/attention/ceiling.h"
 
-#include "fusion/attention/mask.h"
 #include "hlo/query.h"
 #include "index/map.h"
+#include "kernel/attention/mask.h"
 
 #include <float.h>
 #include <math.h>

@@ -1,9 +1,9 @@
 #include "fusion/attention/commit.h"
 
 #include "fusion/attention/region.h"
-#include "fusion/kinds/attention.h"
 #include "fusion/merge.h"
 #include "hlo/query.h"
+#include "kernel/attention/match.h"
 
 /* Of the cheap instructions that a sweep repeats from outside it, such as those of a mask. */
 enum { MOST_REPEATED = 96 };
@@ -82,7 +82,7 @@ static merge gather_sweep(arena *memory, const sweep_draft *draft, sweep_outputs
 
 static bool is_accepted(const merge *merging, const device_model *device)
 {
-    TRY(merging->results.count > 0);
+    REQUIRE(merging->results.count > 0);
     hlo_module *trial = hlo_module_create("trial");
     const fusion_analysis analysis =
         analyze_fusion(trial->memory, merge_draft(trial->memory, merging, trial), device);
@@ -117,7 +117,7 @@ bool commit_sweeps(arena *memory, sweep_drafts drafts, const device_model *devic
 {
     FOR_EACH (draft, &drafts) {
         const merge merging = gather_sweep(memory, draft, ON_TRIAL);
-        TRY(is_accepted(&merging, device));
+        REQUIRE(is_accepted(&merging, device));
     }
     replace_sinks(memory, drafts);
     FOR_EACH (draft, &drafts) {

@@ -10,8 +10,8 @@
  * the keys, and can be as large as the answer. */
 #include "fusion/attention/sweep.h"
 #include "fusion/fusion.h"
-#include "fusion/kinds/attention.h"
 #include "hlo/visitor.h"
+#include "kernel/attention/match.h"
 
 /* A sweep with such a sink can wait for any other, and none waits for it. */
 static bool is_last_to_be_needed(const score_region *region, const region_sink *sink)
@@ -19,7 +19,7 @@ static bool is_last_to_be_needed(const score_region *region, const region_sink *
     const bool *is_reached = find_descendants(region->memory, sink->instruction);
     FOR_EACH (member, &region->members)
         FOR_EACH (user, &(*member)->users)
-            TRY(*user == sink->instruction || !is_reached[(*user)->id]);
+            REQUIRE(*user == sink->instruction || !is_reached[(*user)->id]);
     return true;
 }
 

@@ -1,7 +1,7 @@
 #include "fusion/attention/interval.h"
 
-#include "fusion/attention/mask.h"
 #include "hlo/query.h"
+#include "kernel/attention/mask.h"
 
 #include <math.h>
 

@@ -1,7 +1,7 @@
 #include "fusion/attention/region.h"
 
-#include "fusion/kinds/attention.h"
 #include "hlo/query.h"
+#include "kernel/attention/match.h"
 
 enum { FEWEST_KEYS = 16, MOST_MEMBERS = 256, MOST_DIGITS = 16, FARTHEST_SCORE = 6 };
 
@@ -84,12 +84,12 @@ static bool view_score(const score_region *region, const hlo_instruction *dot, a
     arena *memory = region->memory;
     const array_view *result = view_by_dimension(memory, view, hlo_sizes(dot));
     const hlo_list batch = hlo_list_range(memory, 0, dot->attributes->batch[0].count);
-    TRY(result && can_make_scores(dot, region->device));
+    REQUIRE(result && can_make_scores(dot, region->device));
     views->query_side = are_all(region, result, free_in_result(memory, dot, 0), ROLE_KEY);
     for (int side = 0; side < 2; side++) {
         const hlo_instruction *operand = hlo_operand(dot, side);
         const hlo_list own = free_in_result(memory, dot, side);
-        TRY(are_all(region, result, own, side == views->query_side ? ROLE_QUERY : ROLE_KEY));
+        REQUIRE(are_all(region, result, own, side == views->query_side ? ROLE_QUERY : ROLE_KEY));
         array_view *dimensions = NEW_ARRAY(memory, array_view, hlo_rank(operand));
         copy_dimensions(dimensions, dot->attributes->batch[side], result, batch);
         copy_dimensions(dimensions, hlo_dot_free_dimensions(memory, dot, side), result, own);
@@ -110,10 +110,10 @@ static bool view_dot_sink(const score_region *region, int side, const array_view
     const hlo_list features = hlo_dot_free_dimensions(memory, dot, !side);
     const bool over_keys = are_all(region, scores, attributes->contracting[side], ROLE_KEY);
     sink->sums_over = over_keys ? ROLE_KEY : ROLE_QUERY;
-    TRY(are_all(region, scores, attributes->contracting[side], sink->sums_over));
-    TRY(are_all(region, scores, kept, over_keys ? ROLE_QUERY : ROLE_KEY));
-    TRY(suits_attention(dot, hlo_list_product(hlo_list_pick(memory, hlo_sizes(other), features)),
-                        region->device));
+    REQUIRE(are_all(region, scores, attributes->contracting[side], sink->sums_over));
+    REQUIRE(are_all(region, scores, kept, over_keys ? ROLE_QUERY : ROLE_KEY));
+    REQUIRE(suits_attention(
+        dot, hlo_list_product(hlo_list_pick(memory, hlo_sizes(other), features)), region->device));
 
     array_view *values = NEW_ARRAY(memory, array_view, hlo_rank(other) + 1);
     copy_dimensions(values, attributes->batch[!side], scores, attributes->batch[side]);
@@ -138,9 +138,9 @@ static bool view_reduce_sink(score_region *region, const array_view *scores, reg
     hlo_instruction *reduce = sink->instruction;
     const hlo_list reduced = reduce->attributes->dimensions;
     hlo_opcode opcode;
-    TRY(is_plain_float_reduce(reduce, &opcode) && are_all(region, scores, reduced, ROLE_KEY));
+    REQUIRE(is_plain_float_reduce(reduce, &opcode) && are_all(region, scores, reduced, ROLE_KEY));
     if (opcode == HLO_MAXIMUM) {
-        TRY(!region->maximum);
+        REQUIRE(!region->maximum);
         region->maximum = reduce;
     }
     sink->sums_over = ROLE_KEY;
@@ -155,11 +155,11 @@ static bool add_sink(score_region *region, hlo_instruction *user, const hlo_inst
     region_sink sink = {user};
     const array_view *scores =
         view_by_dimension(region->memory, region->views[member->id], hlo_sizes(member));
-    TRY(scores && !hlo_is_exact(user));
+    REQUIRE(scores && !hlo_is_exact(user));
     if (user->opcode == HLO_DOT)
-        TRY(view_dot_sink(region, hlo_operand(user, 1) == member, scores, &sink));
+        REQUIRE(view_dot_sink(region, hlo_operand(user, 1) == member, scores, &sink));
     else
-        TRY(user->opcode == HLO_REDUCE && view_reduce_sink(region, scores, &sink));
+        REQUIRE(user->opcode == HLO_REDUCE && view_reduce_sink(region, scores, &sink));
     PUSH(region->memory, &region->sinks, sink);
     return true;
 }
@@ -174,8 +174,8 @@ static bool add_other_scores(score_region *region, hlo_instruction *x, array_vie
     if (x->opcode == HLO_DOT && view_score(region, x, view, &region->scores[x->id]))
         return add_member(region, x, view);
     for (int i = 0; keeps_elements(x) && i < x->operands.count; i++)
-        TRY(add_other_scores(region, hlo_operand(x, i), operand_view(region->memory, x, view),
-                             reach - 1));
+        REQUIRE(add_other_scores(region, hlo_operand(x, i), operand_view(region->memory, x, view),
+                                 reach - 1));
     return true;
 }
 
@@ -183,12 +183,12 @@ static bool follow(score_region *region, const hlo_instruction *member)
 {
     const array_view view = region->views[member->id];
     FOR_EACH (user, &member->users)
-        TRY(keeps_elements(*user)
-                ? add_member(region, *user, user_view(region->memory, *user, view))
-                : add_sink(region, *user, member));
+        REQUIRE(keeps_elements(*user)
+                    ? add_member(region, *user, user_view(region->memory, *user, view))
+                    : add_sink(region, *user, member));
     if (hlo_opcode_is(member->opcode, HLO_ELEMENTWISE))
         FOR_EACH (operand, &member->operands)
-            TRY(add_other_scores(region, *operand, view, FARTHEST_SCORE));
+            REQUIRE(add_other_scores(region, *operand, view, FARTHEST_SCORE));
     return true;
 }
 
@@ -196,7 +196,7 @@ static bool follow(score_region *region, const hlo_instruction *member)
 static bool splits_in_vain(const score_region *region)
 {
     FOR_EACH (sink, &region->sinks)
-        TRY(sink->instruction->opcode != HLO_DOT);
+        REQUIRE(sink->instruction->opcode != HLO_DOT);
     FOR_EACH (member, &region->members)
         if ((*member)->opcode == HLO_DOT && is_split_for_tf32(*member, region->device))
             return true;
@@ -215,15 +215,16 @@ static bool grow(score_region *region, hlo_instruction *dot, int query_side)
     const array_view view = view_join_all(memory, result, hlo_rank(dot));
     for (digit_role role = ROLE_BATCH; role < ROLE_FEATURE; role++)
         region->extents[role] = view_extent(view, role);
-    TRY(region->extents[ROLE_KEY] >= FEWEST_KEYS);
-    TRY(view_score(region, dot, view, &region->scores[dot->id]) && add_member(region, dot, view));
+    REQUIRE(region->extents[ROLE_KEY] >= FEWEST_KEYS);
+    REQUIRE(view_score(region, dot, view, &region->scores[dot->id]) &&
+            add_member(region, dot, view));
     for (int i = 0; i < region->members.count; i++)
-        TRY(follow(region, region->members.items[i]));
+        REQUIRE(follow(region, region->members.items[i]));
 
     /* A sink's other operand is read from memory. */
     FOR_EACH (sink, &region->sinks)
-        TRY(!is_in_region(region, hlo_operand(sink->instruction, !sink->dot.query_side)) &&
-            !is_in_region(region, sink->instruction));
+        REQUIRE(!is_in_region(region, hlo_operand(sink->instruction, !sink->dot.query_side)) &&
+                !is_in_region(region, sink->instruction));
     return region->maximum && !splits_in_vain(region);
 }
 
@@ -243,7 +244,7 @@ bool find_region(arena *memory, hlo_instruction *dot, const device_model *device
                  score_region *region)
 {
     int budget = 4 * MOST_MEMBERS;
-    TRY(can_make_scores(dot, device) && reaches_maximum(dot, &budget));
+    REQUIRE(can_make_scores(dot, device) && reaches_maximum(dot, &budget));
     const int id_limit = dot->parent->id_limit;
     for (int query_side = 0; query_side < 2; query_side++) {
         *region = (score_region){memory, device, NEW_ARRAY(memory, array_view, id_limit),

@@ -1,8 +1,8 @@
 #include "fusion/attention/sweep.h"
 
 #include "fusion/attention/interval.h"
-#include "fusion/kinds/attention.h"
 #include "hlo/query.h"
+#include "kernel/attention/match.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -164,7 +164,7 @@ static bool has_rounding_to_skip(const hlo_instruction *x)
 {
     if (hlo_is_narrow_float(hlo_type_of(x)))
         return hlo_opcode_is(x->opcode, HLO_ROUNDS);
-    TRY(x->opcode == HLO_MULTIPLY || x->opcode == HLO_DIVIDE);
+    REQUIRE(x->opcode == HLO_MULTIPLY || x->opcode == HLO_DIVIDE);
     const hlo_instruction *scaled = hlo_operand(x, 0);
     int exponent;
     return (scaled->opcode == HLO_CONVERT ? hlo_operand(scaled, 0) : scaled)->opcode != HLO_DOT ||
@@ -420,7 +420,7 @@ static bool add_sink(sweep *self, region_sink *sink, weighting weights)
     hlo_builder *builder = self->builder;
     hlo_instruction *original = sink->instruction, *made;
     const hlo_type type = hlo_type_of(original);
-    TRY(weights.terms);
+    REQUIRE(weights.terms);
     if (original->opcode == HLO_DOT) {
         const int side = !sink->dot.query_side;
         hlo_instruction *values =
@@ -428,7 +428,7 @@ static bool add_sink(sweep *self, region_sink *sink, weighting weights)
                             HLO_LIST(ROLE_BATCH, self->summed, ROLE_FEATURE));
         made = build_dot(self, original, weights.factor ? HLO_F32 : type,
                          HLO_OPERANDS(weights.terms, values), 1, WEIGHTED_VALUES);
-        TRY(made);
+        REQUIRE(made);
     } else {
         made = hlo_reduce(builder, original == self->region->maximum ? HLO_MAXIMUM : HLO_ADD,
                           hlo_convert(builder, weights.terms, weights.factor ? HLO_F32 : type),
@@ -479,8 +479,8 @@ bool sweep_with_softmax(region_rewrite *rewrite)
     while (first->instruction != region->maximum)
         first++;
     hlo_instruction *scores = rebuild(&self, member_of(first), region->views[member_of(first)->id]);
-    TRY(add_sink(&self, first, (weighting){scores}) &&
-        find_exponential(&self, scores, MAP_GET(&self.rebuilt, region->maximum)));
+    REQUIRE(add_sink(&self, first, (weighting){scores}) &&
+            find_exponential(&self, scores, MAP_GET(&self.rebuilt, region->maximum)));
 
     /* A sink may need the result of another, so those that are refused get a second turn. */
     bool has_product = false;

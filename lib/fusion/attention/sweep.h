@@ -1,10 +1,10 @@
-/* Rebuilds sinks of a region in the canonical form of fusion/kinds/attention.h, as sweeps that each
+/* Rebuilds sinks of a region in the canonical form of kernel/attention/match.h, as sweeps that each
  * make their own scores. Nothing uses a sweep until all of the region's are committed. */
 #pragma once
 
 #include "fusion/attention/ceiling.h"
 #include "fusion/attention/commit.h"
-#include "fusion/matrix/operand.h"
+#include "kernel/matrix/operand.h"
 
 /* What the sweeps of one region share. */
 typedef struct {

@@ -4,8 +4,8 @@
  * through whatever treats dimensions alike, until it meets the next convolution and goes away. So a
  * network in NCHW is transposed only at its two ends, where fusion mostly hides that too. */
 #include "fusion/fusion.h"
-#include "fusion/kinds/matrix.h"
 #include "hlo/visitor.h"
+#include "kernel/gemm/match.h"
 
 typedef struct {
     map sinking; /* the transposes made here after a convolution */
@@ -15,7 +15,7 @@ typedef struct {
 /* For x = transpose(y), `order` lists the dimensions of x in y's order. */
 static bool find_order(const layout_state *state, const hlo_instruction *x, hlo_list *order)
 {
-    TRY(MAP_GET(&state->sinking, x));
+    REQUIRE(MAP_GET(&state->sinking, x));
     *order = hlo_list_inverse(state->sinking.memory, x->attributes->dimensions);
     return true;
 }

@@ -2,8 +2,8 @@
  * not depend on the kind of kernel that it ends in: fusion would then cost accuracy, and two copies
  * of one product would differ. */
 #include "fusion/fusion.h"
-#include "fusion/matrix/tile.h"
 #include "hlo/visitor.h"
+#include "kernel/gemm/configs.h"
 #include "passes/rounding.h"
 #include "passes/support.h"
 
@@ -49,14 +49,14 @@ static hlo_type narrow_type(const hlo_instruction *dot, const device_model *devi
                               ? source == HLO_S8
                               : hlo_type_of(dot) == HLO_F32 &&
                                     (source == HLO_F16 || source == HLO_BF16) &&
-                                    find_tensor_engine(dot, UNIT_WARP, device, &engine);
+                                    find_tensor_engine(dot, UNIT_MMA, device, &engine);
     return is_alike && source == source_type(hlo_operand(dot, 1)) ? source : HLO_TOKEN;
 }
 
 static bool narrow_operands(hlo_builder *builder, hlo_instruction *dot, hlo_type type)
 {
-    TRY(type != HLO_TOKEN &&
-        (hlo_type_of(hlo_operand(dot, 0)) != type || hlo_type_of(hlo_operand(dot, 1)) != type));
+    REQUIRE(type != HLO_TOKEN &&
+            (hlo_type_of(hlo_operand(dot, 0)) != type || hlo_type_of(hlo_operand(dot, 1)) != type));
     for (int side = 0; side < 2; side++) {
         hlo_instruction *wide = hlo_operand(dot, side);
         hlo_set_operand(dot, side, narrowed(builder, wide, type));

@@ -1,10 +1,10 @@
 /* Recasts products so that they make good kernels. Where that adds a copy of an operand, fusion is
  * left to weigh the copy against doing without it. */
 #include "base/integer.h"
-#include "fusion/kinds/attention.h"
 #include "fusion/matrix/thin.h"
 #include "fusion/shaping/rules.h"
 #include "hlo/query.h"
+#include "kernel/attention/match.h"
 #include "passes/support.h"
 
 /* Layouts */
@@ -48,7 +48,7 @@ static hlo_instruction *offer_copies(hlo_builder *builder, hlo_instruction *dot,
                                      const index_matrix *matrix, const device_model *device)
 {
     matrix_engine engine;
-    if (!find_tensor_engine(dot, device_has(device, FEATURE_WGMMA) ? UNIT_GROUP : UNIT_WARP, device,
+    if (!find_tensor_engine(dot, device_has(device, FEATURE_WGMMA) ? UNIT_WGMMA : UNIT_MMA, device,
                             &engine))
         return NULL;
     hlo_request request = {HLO_DOT, HLO_OPERANDS(hlo_operand(dot, 0), hlo_operand(dot, 1)),

@@ -7,10 +7,10 @@
  * A rounded mean would pass its error, which is in proportion to its size, on to the variance. So a
  * part's mean is one of its elements, the pivot, plus an offset. All errors are then in proportion
  * to the spread, and equal elements have a variance of exactly 0. */
-#include "fusion/kinds/row.h"
 #include "fusion/shaping/rules.h"
 #include "hlo/number.h"
 #include "hlo/query.h"
+#include "kernel/row/match.h"
 
 #include <math.h>
 

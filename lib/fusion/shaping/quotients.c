@@ -15,7 +15,7 @@
 /* False unless both parts of the reciprocal are normal numbers. */
 static bool find_reciprocal(const hlo_instruction *division, double *reciprocal)
 {
-    TRY(hlo_type_of(division) == HLO_F32 && !hlo_is_exact(division));
+    REQUIRE(hlo_type_of(division) == HLO_F32 && !hlo_is_exact(division));
     *reciprocal = 1 / hlo_splat_value(hlo_operand(division, 1));
     return fabs(*reciprocal) > 0x1p-78 && fabs(*reciprocal) < 0x1p126;
 }

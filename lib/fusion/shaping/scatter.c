@@ -1,7 +1,7 @@
 /* Scatters that are better as something else. */
-#include "fusion/kinds/update.h"
 #include "fusion/merge.h"
 #include "fusion/shaping/rules.h"
+#include "kernel/update/match.h"
 #include "passes/support.h"
 
 /* With one index for each row, every element can ask whether it is the one:
@@ -48,8 +48,8 @@ static bool place_dimensions(arena *memory, const hlo_instruction *scatter, int6
             continue;
         const int in_window = hlo_list_find(windowed, dimension);
         const bool is_indexed = hlo_list_find(indexing->start_index_map, dimension) >= 0;
-        TRY((in_window < 0 ? 1 : hlo_size(updates, indexing->window.items[in_window])) ==
-            (is_indexed ? 1 : hlo_size(scatter, dimension)));
+        REQUIRE((in_window < 0 ? 1 : hlo_size(updates, indexing->window.items[in_window])) ==
+                (is_indexed ? 1 : hlo_size(scatter, dimension)));
         if (in_window >= 0)
             of_updates[indexing->window.items[in_window]] = dimension;
     }

@@ -1,8 +1,8 @@
 /* A model that decodes one token normalises a short vector, and then multiplies a large matrix by
  * it. The norm's reduce would be a launch of one block. It is cheaper for every warp of the product
  * to take that reduce by itself, which needs no barrier and gives the same bits in each. */
-#include "fusion/analysis.h"
 #include "fusion/shaping/rules.h"
+#include "kernel/analysis.h"
 
 enum {
     LONGEST_VECTOR = 8192,
@@ -17,7 +17,7 @@ static bool feeds_large_reduce(const hlo_instruction *value, int64_t elements, i
 {
     FOR_EACH (each, &value->users) {
         const hlo_instruction *user = *each;
-        TRY(++*visits <= MOST_VISITS);
+        REQUIRE(++*visits <= MOST_VISITS);
         if (user->opcode == HLO_REDUCE
                 ? hlo_element_count(value->shape) >= elements
                 : steps < MOST_STEPS_BETWEEN &&

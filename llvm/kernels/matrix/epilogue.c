@@ -10,7 +10,7 @@ typedef const index_expression *expression;
 enum { WIDEST_PIECE = 64, MOST_VECTORS_AT_ONCE = 8, CODE_AT_ONCE = 1024 };
 
 typedef struct {
-    const ring *ring;
+    const pipeline *pipeline;
     element_emitter *emitter;
     const epilogue *work;
     int product_count;
@@ -37,7 +37,7 @@ static hlo_type staged_type(const epilogue *work)
     return accumulator == HLO_F32 && (type == HLO_F16 || type == HLO_BF16) ? type : accumulator;
 }
 
-static writer lay_out(const ring *self, const epilogue *work)
+static writer lay_out(const pipeline *self, const epilogue *work)
 {
     const matrix_outputs *outputs = work->outputs;
     writer writing = {self, self->at->emitter, work, outputs->products.count};
@@ -83,8 +83,8 @@ static void stage_by_matrices(const writer *writing, int product, const ir_value
 {
     index_context *indices = writing->emitter->indices;
     ir_builder *ir = writing->emitter->ir;
-    expression row = index_modulo(indices, writing->ring->lane, FRAGMENT_ROWS);
-    expression half = index_divide(indices, writing->ring->lane, FRAGMENT_ROWS);
+    expression row = index_modulo(indices, writing->pipeline->lane, FRAGMENT_ROWS);
+    expression half = index_divide(indices, writing->pipeline->lane, FRAGMENT_ROWS);
     for (int fragment = 0; fragment < count / FRAGMENT_ELEMENTS; fragment += 2) {
         ir_value words[4];
         for (int i = 0; i < 4; i++, sums += 2)
@@ -224,8 +224,9 @@ static void write_batch(const writer *writing, const batch_of_sums *taken, expre
         results[*position] = element_emit(emitter, output, *layout);
     }
     FOR_EACH (position, &outputs->positions)
-        element_store(emitter, writing->ring->at->outputs[*position], all.items[*position]->shape,
-                      layouts[*position], taken->conditions.items, results[*position]);
+        element_store(emitter, writing->pipeline->at->outputs[*position],
+                      all.items[*position]->shape, layouts[*position], taken->conditions.items,
+                      results[*position]);
 }
 
 static void write_piece(const writer *writing, expression down, const expression starts[2])
@@ -243,13 +244,13 @@ static void write_piece(const writer *writing, expression down, const expression
             take_vector(writing,
                         index_combine(indices, WARP_SIZE,
                                       index_affine(indices, at_once, loop.trip, i),
-                                      writing->ring->lane),
+                                      writing->pipeline->lane),
                         starts, &taken);
         write_batch(writing, &taken, down);
     }
 }
 
-void emit_epilogue(const ring *self, const epilogue *work)
+void emit_epilogue(const pipeline *self, const epilogue *work)
 {
     const writer writing = lay_out(self, work);
     element_emitter *emitter = writing.emitter;

@@ -5,7 +5,7 @@
  * pieces are a loop, which keeps the code of what is fused after the product short. */
 #pragma once
 
-#include "fusion/matrix/outputs.h"
+#include "kernel/matrix/outputs.h"
 #include "llvm/kernels/matrix/multiply.h"
 
 /* A reduce that has a value for each row of the tile: two for each fragment going down. */
@@ -23,7 +23,7 @@ typedef struct {
     int row_count;
 } epilogue;
 
-void emit_epilogue(const ring *self, const epilogue *work);
+void emit_epilogue(const pipeline *self, const epilogue *work);
 
 /* Supplies the value of a hero that each element of an output reads. */
 void define_hero(element_emitter *emitter, const matrix_outputs *outputs,

@@ -7,11 +7,11 @@
 
 typedef const index_expression *expression;
 
-enum { GROUP_ROWS = GROUP_WARPS * FRAGMENT_ROWS, LEFT_WORDS = 4 };
+enum { GROUP_ROWS = WARPGROUP_WARPS * FRAGMENT_ROWS, LEFT_WORDS = 4 };
 
 /* Layout */
 
-warp_tile warp_tile_create(const ring *self, const matrix_engine *engine, int rows, int columns,
+warp_tile warp_tile_create(const pipeline *self, const matrix_engine *engine, int rows, int columns,
                            int warps_across)
 {
     element_emitter *emitter = self->at->emitter;
@@ -121,7 +121,7 @@ static void multiply_by_lanes(const warp_tile *tiles, int count, panel left, con
 
 /* A word holds one tf32, of depth t or t + 4. With `takes_pairs` those are 2t and 2t + 1 instead.
  *
- * The copy engine's swizzle puts the two pieces that a warp reads from each of four rows in the
+ * TMA's swizzle puts the two pieces that a warp reads from each of four rows in the
  * same banks. There the upper half of the warp takes its two depths in the other order. */
 static void load_single_words(const warp_tile *tile, panel from, expression line, expression depth,
                               bool is_left, bool takes_pairs, ir_value words[4])
@@ -129,7 +129,7 @@ static void load_single_words(const warp_tile *tile, panel from, expression line
     element_emitter *emitter = tile->emitter;
     index_context *indices = emitter->indices;
     const bool is_crossed =
-        from.planned->fill == FILL_MAPPED && !takes_pairs && from.planned->span > slice_depth(tile);
+        from.planned->fill == LOAD_TMA && !takes_pairs && from.planned->span > slice_depth(tile);
     const int apart = takes_pairs ? 1 : slice_depth(tile) / 2;
     expression crossing = index_divide(indices, tile->lane, is_crossed ? WARP_SIZE / 2 : WARP_SIZE);
     expression in_order = index_below(indices, crossing, 1);
@@ -258,7 +258,7 @@ static void multiply_by_group(const warp_tile *tiles, int count, ir_value *words
 
 void await_tiles(const warp_tile *tiles, int count)
 {
-    if (count == 0 || tiles->engine->unit != UNIT_GROUP)
+    if (count == 0 || tiles->engine->unit != UNIT_WGMMA)
         return;
     tensor_await_products(tiles->emitter->ir, 0);
     for (const warp_tile *tile = tiles; tile < tiles + count; tile++) {
@@ -272,13 +272,13 @@ void await_tiles(const warp_tile *tiles, int count)
 
 bool loads_rows(const matrix_engine *engine, const panel_plan *rows)
 {
-    return engine->unit != UNIT_GROUP || rows->rounding == ROUNDED_IN_REGISTERS ||
+    return engine->unit != UNIT_WGMMA || rows->rounding == ROUNDED_IN_REGISTERS ||
            (!rows->is_depth_minor && hlo_type_bytes(rows->type) == 4);
 }
 
 void multiply_panels(const warp_tile *tiles, int count, panel left, const panel *rights, bool adds)
 {
-    if (tiles->engine->unit == UNIT_LANES) {
+    if (tiles->engine->unit == UNIT_FMA) {
         multiply_by_lanes(tiles, count, left, rights);
         return;
     }
@@ -289,12 +289,12 @@ void multiply_panels(const warp_tile *tiles, int count, panel left, const panel 
         words = NEW_ARRAY(tiles->emitter->memory, ir_value, slices * each);
         for (int slice = 0; slice < slices; slice++) {
             load_left(tiles, left, slice, &words[slice * each]);
-            for (int i = 0; tiles->engine->unit == UNIT_WARP && i < count; i++)
+            for (int i = 0; tiles->engine->unit == UNIT_MMA && i < count; i++)
                 multiply_by_warp(&tiles[i], &words[slice * each], false, rights[i], slice,
                                  adds || slice > 0);
         }
     }
-    if (tiles->engine->unit == UNIT_GROUP)
+    if (tiles->engine->unit == UNIT_WGMMA)
         multiply_by_group(tiles, count, words, left, rights, adds);
 }
 
@@ -312,7 +312,7 @@ void multiply_values(const warp_tile *tile, const ir_value *left, panel right)
         words[i] = is_tf32 ? tensor_round_to_tf32(ir, left[first + word / 2 + word % 2 * 2])
                            : encoding_pack(ir, &left[2 * (first + word)], 2);
     }
-    if (tile->engine->unit == UNIT_GROUP)
+    if (tile->engine->unit == UNIT_WGMMA)
         multiply_by_group(tile, 1, words, (panel){0}, &right, true);
     else
         for (int slice = 0; slice < slices; slice++)

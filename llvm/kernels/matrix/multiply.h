@@ -5,7 +5,7 @@
 #pragma once
 
 #include "llvm/element/reduction.h"
-#include "llvm/kernels/matrix/ring.h"
+#include "llvm/kernels/matrix/pipeline.h"
 
 enum { FRAGMENT_ELEMENTS = 4 };
 
@@ -20,7 +20,7 @@ typedef struct {
     carried_values sums; /* [down][across][FRAGMENT_ELEMENTS], which start as zeros */
 } warp_tile;
 
-warp_tile warp_tile_create(const ring *self, const matrix_engine *engine, int rows, int columns,
+warp_tile warp_tile_create(const pipeline *self, const matrix_engine *engine, int rows, int columns,
                            int warps_across);
 
 /* Where the thread's sum of some number lies within the tile. */

@@ -236,14 +236,14 @@ void panel_store(element_emitter *emitter, const panel_job *job, const ir_value 
     }
 }
 
-/* The copy engine */
+/* TMA */
 
 static ir_value coordinate(element_emitter *emitter, expression x)
 {
     return ir_resize(emitter->ir, element_index(emitter, x), HLO_S32);
 }
 
-void panel_load(const stage *at, const panel_job *job, expression rank, LLVMValueRef barrier)
+void panel_load(const kernel_frame *at, const panel_job *job, expression rank, LLVMValueRef barrier)
 {
     element_emitter *emitter = at->emitter;
     index_context *indices = emitter->indices;

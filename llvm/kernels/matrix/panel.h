@@ -2,8 +2,8 @@
  * the operand's depth is filled with zeros. So is a line past its last, unless it is computed. */
 #pragma once
 
-#include "plan/tilings/ring.h"
-#include "llvm/kernels/stage.h"
+#include "kernel/matrix/pipeline.h"
+#include "llvm/kernels/frame.h"
 
 /* A panel's plan, and the memory that its offset counts from. */
 typedef struct {
@@ -14,7 +14,7 @@ typedef struct {
 LLVMValueRef panel_address(element_emitter *emitter, panel at, const index_expression *line,
                            const index_expression *depth);
 
-/* The same without the swizzle, which is how wgmma and the copy engine are told of a place. */
+/* The same without the swizzle, which is how wgmma and TMA are told of a place. */
 const index_expression *panel_plain_offset(index_context *indices, const panel_plan *planned,
                                            const index_expression *line,
                                            const index_expression *depth);
@@ -37,8 +37,8 @@ void panel_round_copies(element_emitter *emitter, const panel_job *job);
 ir_value *panel_compute(element_emitter *emitter, const panel_job *job);
 void panel_store(element_emitter *emitter, const panel_job *job, const ir_value *values);
 
-/* One thread starts the copy engine. `rank` is its block's among those that share the panel. */
-void panel_load(const stage *at, const panel_job *job, const index_expression *rank,
+/* One thread starts TMA. `rank` is its block's among those that share the panel. */
+void panel_load(const kernel_frame *at, const panel_job *job, const index_expression *rank,
                 LLVMValueRef barrier);
 
 /* Some bytes on from an address in shared memory. */

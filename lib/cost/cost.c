@@ -1,0 +1,58 @@
+#include "cost/cost.h"
+
+#include <math.h>
+
+static const double launch_seconds = 2e-6;
+static const double serial_step_seconds = 5e-8;
+
+/* Scattered sectors mostly come from L2, which is about twice as fast as device memory. */
+static const double scattered_access_bytes = SECTOR_BYTES / 2.0;
+
+/* Memory and arithmetic never overlap in full: this much of the lesser still shows. */
+static const double unhidden_share = 0.25;
+
+int64_t threads_to_fill(const device_model *device)
+{
+    return device->crew.is_one_thread ? 1 : INT64_C(512) * device->multiprocessors;
+}
+
+double estimate_seconds(const kernel_work *work, const device_model *device)
+{
+    const double traffic = (double)work->bytes + scattered_access_bytes * work->scattered_accesses;
+    const double memory = traffic / device->bytes_per_second;
+    const double arithmetic =
+        work->product_seconds + work->operations / device->operations_per_second;
+    const double share_in_use = fmin(1, work->threads / (double)threads_to_fill(device));
+    const double start = device->crew.kinds ? device->crew.stage_seconds : launch_seconds;
+    const double step =
+        device->multiprocessors == 1 ? device->crew.serial_step_seconds : serial_step_seconds;
+    const double copy = work->copied_bytes
+                            ? start + 2.0 * (double)work->copied_bytes / device->bytes_per_second
+                            : 0;
+    return copy + start + step * work->serial_steps +
+           (fmax(memory, arithmetic) + unhidden_share * fmin(memory, arithmetic)) / share_in_use;
+}
+
+int estimate_operations(const hlo_instruction *instruction)
+{
+    switch (instruction->opcode) {
+    case HLO_CONSTANT:
+    case HLO_PARAMETER:
+    case HLO_TUPLE:
+    case HLO_GET_TUPLE_ELEMENT: return 0;
+    case HLO_PAD:
+    case HLO_CONCATENATE:
+    case HLO_DYNAMIC_UPDATE_SLICE: return 3;
+    default: break;
+    }
+    if (hlo_opcode_is(instruction->opcode, HLO_MOVES))
+        return 0;
+    if (instruction->called.count) {
+        int operations = 0;
+        HLO_FOR_EACH_INSTRUCTION (each, instruction->called.items[0])
+            operations += estimate_operations(each);
+        return operations;
+    }
+    const int operations = hlo_opcode_is(instruction->opcode, HLO_COSTLY) ? 12 : 1;
+    return hlo_type_bits(hlo_type_of(instruction)) == 64 ? 3 * operations : operations;
+}

@@ -1,0 +1,2 @@
+libcompiler_a_SOURCES += \
+	lib/cost/cost.c lib/cost/cost.h

@@ -1,0 +1,75 @@
+#include "kernel/analysis.h"
+
+#include "hlo/visitor.h"
+#include "kernel/trace.h"
+
+#include <string.h>
+
+hlo_instructions fusion_outputs(const hlo_computation *computation)
+{
+    if (computation->root->opcode == HLO_TUPLE)
+        return computation->root->operands;
+    return (hlo_instructions){.items = (hlo_instruction **)&computation->root, .count = 1};
+}
+
+bool is_warp_reduce(const hlo_instruction *instruction)
+{
+    const char *config = instruction->attributes->backend_config;
+    return instruction->opcode == HLO_REDUCE && config && strcmp(config, WARP_REDUCE_CONFIG) == 0 &&
+           !hlo_is_tuple(instruction->shape) && hlo_element_count(instruction->shape) == 1;
+}
+
+int steps_per_trip(const hlo_instruction *reduction)
+{
+    enum { USUAL_STEPS = 4, SMALL_WINDOW = 9, LONGEST_WINDOW_LINE = 11 };
+    const hlo_list window = reduction->attributes->window.sizes;
+    const int64_t depth = index_depth(reduction);
+    if (depth <= (window.count ? SMALL_WINDOW : SHORT_DEPTH))
+        return (int)depth;
+    int minor = window.count - 1;
+    while (minor > 0 && window.items[minor] == 1)
+        minor--;
+    return depth == hlo_list_product(window) && window.items[minor] <= LONGEST_WINDOW_LINE
+               ? (int)window.items[minor]
+               : USUAL_STEPS;
+}
+
+const int *contiguous_dimensions(arena *memory, const hlo_computation *computation)
+{
+    const kind_search search = {index_context_create(memory), computation,
+                                hlo_post_order(memory, computation), fusion_outputs(computation)};
+    const hlo_instruction *output = search.outputs.items[0];
+    const index_point *point = index_any_point(search.context, hlo_sizes(output));
+    trace tracing = trace_begin(&search, KERNEL_LOOP, hlo_element_count(output->shape));
+    trace_output(&tracing, output, point, NULL);
+    trace_back(&tracing, 0, search.order.count);
+
+    int *along = NEW_ARRAY(memory, int, computation->parameters.count);
+    for (int i = 0; i < computation->parameters.count; i++) {
+        const hlo_instruction *parameter = computation->parameters.items[i];
+        along[i] = NO_DIMENSION;
+        FOR_EACH (wanted, &tracing.wanted[parameter->id]) {
+            const index_expression *offset =
+                index_linearize(search.context, wanted->point, hlo_sizes(parameter));
+            for (int dimension = 0; dimension < point->count; dimension++)
+                if (stride_along(offset, point->items[dimension]) == 1)
+                    along[i] = dimension;
+        }
+    }
+    return along;
+}
+
+fusion_analysis analyze_fusion(arena *memory, const hlo_computation *computation,
+                               const device_model *device)
+{
+    kind_search search = {
+        index_context_create(memory), computation, hlo_post_order(memory, computation),
+        fusion_outputs(computation),  device,      {.refusal = "no kind of kernel fits"}};
+    const unsigned allowed = device->crew.kinds ? device->crew.kinds : ~0U;
+#define X(id, name, printed)                              \
+    if (!search.is_settled && allowed >> KERNEL_##id & 1) \
+        try_##name(&search);
+    KERNEL_KINDS(X)
+#undef X
+    return search.best;
+}

@@ -1,0 +1,65 @@
+/* What kernel a fused computation makes, and what it costs.
+ *
+ * Each kind of kernel is tried by giving the outputs symbolic positions and following the index
+ * maps back to the parameters. That one trace shows whether the kind can run the computation, how
+ * often each value is recomputed, and how memory is read. The fusion passes and the planner ask
+ * the same question here, so whatever is fused can be emitted. */
+#pragma once
+
+#include "cost/cost.h"
+#include "index/map.h"
+#include "kernel/kind.h"
+
+/* A thread runs a reduction deeper than SHORT_DEPTH as a loop. A trip takes one line of a window,
+ * so that neighbouring results share what they read. */
+int steps_per_trip(const hlo_instruction *reduction);
+
+/* A reduce to one element may be marked for each warp of a kernel to take by itself, before all
+ * else. The order of its steps is then the same in every kernel, so it may be duplicated. */
+#define WARP_REDUCE_CONFIG "{\"in_each_warp\":true}"
+bool is_warp_reduce(const hlo_instruction *instruction);
+
+typedef struct {
+    int64_t bytes_read;   /* distinct ones */
+    bool is_streamed;     /* neighbouring threads read neighbouring elements, and few are reread */
+    bool reads_elsewhere; /* a thread reads other elements than those that it writes */
+} operand_use;
+
+typedef struct {
+    const char *refusal; /* why no kind can run it; if this is set, nothing else is */
+    kernel_kind kind;
+    hlo_instructions outputs;
+
+    /* The instructions that threads work on together, producers first: the reduces of a row kernel,
+     * or the one product, scatter or dynamic-update-slice. */
+    hlo_instructions heroes;
+
+    int64_t elements;     /* that the threads divide among them */
+    int64_t row_length;   /* of a row kernel */
+    const void *findings; /* whatever else a kind has to tell its tiling */
+
+    operand_use *operands;
+    int code_size;    /* machine instructions for one element, roughly */
+    int index_size;   /* of the most intricate index */
+    int registers;    /* that a thread cannot do without, where its kind counts them */
+    int shared_bytes; /* likewise, for a block */
+    kernel_work work;
+    double seconds;
+} fusion_analysis;
+
+/* The cheapest kind that can run the computation. All that it points to lives in `memory`. */
+fusion_analysis analyze_fusion(arena *memory, const hlo_computation *computation,
+                               const device_model *device);
+
+/* For each parameter, the dimension of the first output along which it is read contiguously. */
+enum { NO_DIMENSION = -1 };
+const int *contiguous_dimensions(arena *memory, const hlo_computation *computation);
+
+/* What a computation returns: its root, or the elements of a root that is a tuple. */
+hlo_instructions fusion_outputs(const hlo_computation *computation);
+
+/* The instruction that makes a value: itself, or the operand of a get-tuple-element. */
+static inline hlo_instruction *maker_of(hlo_instruction *value)
+{
+    return value->opcode == HLO_GET_TUPLE_ELEMENT ? hlo_operand(value, 0) : value;
+}

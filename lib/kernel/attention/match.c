@@ -1,0 +1,352 @@
+#include "kernel/attention/match.h"
+
+#include "base/integer.h"
+#include "hlo/builder.h"
+#include "hlo/query.h"
+
+#include <math.h>
+#include <string.h>
+
+typedef const index_expression *expression;
+
+static bool has_mark(const hlo_instruction *x, const char *mark)
+{
+    return x->attributes->backend_config && strcmp(x->attributes->backend_config, mark) == 0;
+}
+
+static bool has_form(const hlo_instruction *dot, int64_t right_depth)
+{
+    const hlo_attributes *attributes = dot->attributes;
+    REQUIRE(dot->opcode == HLO_DOT);
+    for (int side = 0; side < 2; side++)
+        REQUIRE(hlo_rank(hlo_operand(dot, side)) == 3 &&
+                hlo_list_equal(attributes->batch[side], HLO_LIST(0)) &&
+                hlo_list_equal(attributes->contracting[side], HLO_LIST(side ? right_depth : 2)));
+    return true;
+}
+
+static bool is_score(const hlo_instruction *dot)
+{
+    return (has_mark(dot, SCORES_BY_QUERY) || has_mark(dot, SCORES_BY_KEY)) && has_form(dot, 2);
+}
+
+static bool is_weighted_sum(const hlo_instruction *dot)
+{
+    return has_mark(dot, WEIGHTED_VALUES) && has_form(dot, 1);
+}
+
+bool is_attention_dot(const hlo_instruction *dot)
+{
+    return is_score(dot) || is_weighted_sum(dot);
+}
+
+bool is_softmax_weight(const hlo_instruction *x)
+{
+    return x->opcode == HLO_EXPONENTIAL && has_mark(x, SOFTMAX_WEIGHTS);
+}
+
+bool suits_attention(const hlo_instruction *dot, int64_t features, const device_model *device)
+{
+    matrix_engine engine;
+    return find_tensor_engine(dot, UNIT_MMA, device, &engine) && engine.accumulator == HLO_F32 &&
+           hlo_is_float(hlo_type_of(dot)) &&
+           features * hlo_type_bytes(engine.types[0]) <= INT64_C(2) * WIDEST_HEAD;
+}
+
+bool is_plain_float_reduce(const hlo_instruction *reduce, hlo_opcode *opcode)
+{
+    REQUIRE(reduce->opcode == HLO_REDUCE && reduce->operands.count == 2);
+    const hlo_type type = hlo_type_of(reduce);
+    const hlo_literal *initial = hlo_splat_literal(hlo_operand(reduce, 1));
+    REQUIRE((type == HLO_F32 || type == HLO_F16 || type == HLO_BF16) && initial &&
+            hlo_simple_reducer(reduce->called.items[0], opcode));
+    const double start = hlo_literal_real(initial, 0);
+    return *opcode == HLO_ADD ? start == 0 : *opcode == HLO_MAXIMUM && start == -INFINITY;
+}
+
+bool is_linear_in(const hlo_instruction *instruction, int position)
+{
+    switch (instruction->opcode) {
+    case HLO_CONVERT: return is_score_type(hlo_type_of(instruction));
+    case HLO_NEGATE:
+    case HLO_MULTIPLY: return true;
+    case HLO_DIVIDE: return position == 0;
+    case HLO_SELECT:
+        return position > 0 && hlo_splat_value(hlo_operand(instruction, 3 - position)) == 0;
+    default: return false;
+    }
+}
+
+/* The form */
+
+typedef struct {
+    const kind_search *search;
+    attention_findings findings;
+    bool *is_swept, *is_late; /* by instruction id: is it made from the scores; from a sink? */
+    hlo_instructions sinks;
+    expression batch, row, column, features[MAX_SWEPT_PRODUCTS];
+} attention_trace;
+
+static bool is_softmax_difference(const attention_trace *own, const hlo_instruction *x)
+{
+    const hlo_instruction *greatest = own->findings.maximum;
+    REQUIRE(greatest && x->opcode == HLO_SUBTRACT && x->users.count == 1 && !hlo_is_root(x));
+    const hlo_instruction *spread = hlo_operand(x, 1);
+    return hlo_operand(x, 0) == hlo_operand(greatest, 0) && spread->opcode == HLO_BROADCAST &&
+           hlo_operand(spread, 0) == greatest &&
+           hlo_list_equal(spread->attributes->dimensions, HLO_LIST(0, 1));
+}
+
+static bool classify_elementwise(attention_trace *own, hlo_instruction *x)
+{
+    attention_findings *found = &own->findings;
+    PUSH(own->search->context->memory, &found->swept, x);
+    own->is_swept[x->id] = true;
+    if (is_softmax_difference(own, x))
+        return x->users.items[0]->opcode == HLO_EXPONENTIAL;
+    if (x->opcode == HLO_EXPONENTIAL && is_softmax_difference(own, hlo_operand(x, 0))) {
+        REQUIRE(!found->exponential);
+        found->exponential = x;
+        found->is_scaled[x->id] = true;
+        return true;
+    }
+    for (int i = 0; i < x->operands.count; i++) {
+        const int id = hlo_operand(x, i)->id;
+        if (!own->is_late[id])
+            continue;
+        REQUIRE(found->is_scaled[id] && !found->is_scaled[x->id] && is_linear_in(x, i));
+        found->is_scaled[x->id] = true;
+        found->is_guarded[x->id] = found->is_guarded[id] || x->opcode == HLO_SELECT;
+        FOR_EACH (other, &x->operands)
+            found->scales_by_scores |= own->is_swept[(*other)->id] && (*other)->id != id;
+    }
+    return true;
+}
+
+static bool classify_sink(attention_trace *own, hlo_instruction *x)
+{
+    arena *memory = own->search->context->memory;
+    attention_findings *found = &own->findings;
+    const int weights = hlo_operand(x, 0)->id, other = hlo_operand(x, 1)->id;
+    REQUIRE(own->is_swept[weights] && !own->is_swept[other] && !own->is_late[other]);
+    PUSH(memory, &own->sinks, x);
+    own->is_late[x->id] = true;
+    hlo_opcode opcode;
+    if (x->opcode == HLO_DOT) {
+        PUSH(memory, &found->products, x);
+        return is_weighted_sum(x) && suits_attention(x, hlo_size(x, 2), own->search->device);
+    }
+    REQUIRE(is_plain_float_reduce(x, &opcode) &&
+            hlo_list_equal(x->attributes->dimensions, HLO_LIST(2)));
+    if (opcode == HLO_ADD) {
+        PUSH(memory, &found->sums, x);
+        return true;
+    }
+    REQUIRE(!found->maximum && !own->is_late[weights]);
+    found->maximum = x;
+    return true;
+}
+
+static bool classify(attention_trace *own, hlo_instruction *x)
+{
+    attention_findings *found = &own->findings;
+    bool follows_scores = false;
+    FOR_EACH (operand, &x->operands) {
+        follows_scores |= own->is_swept[(*operand)->id];
+        own->is_late[x->id] |= own->is_late[(*operand)->id];
+    }
+    if (is_score(x)) {
+        PUSH(own->search->context->memory, &found->scores, x);
+        own->is_swept[x->id] = true;
+        return !follows_scores && !own->is_late[x->id] &&
+               suits_attention(x, index_depth(x), own->search->device) &&
+               hlo_list_equal(hlo_sizes(x), hlo_sizes(found->scores.items[0])) &&
+               has_mark(x, found->scores.items[0]->attributes->backend_config);
+    }
+    if (!follows_scores)
+        return true;
+    if (hlo_opcode_is(x->opcode, HLO_ELEMENTWISE))
+        return classify_elementwise(own, x);
+    return (x->opcode == HLO_DOT || x->opcode == HLO_REDUCE) && classify_sink(own, x);
+}
+
+static bool has_canonical_form(attention_trace *own)
+{
+    const kind_search *search = own->search;
+    arena *memory = search->context->memory;
+    attention_findings *found = &own->findings;
+    own->is_swept = NEW_ARRAY(memory, bool, search->computation->id_limit);
+    own->is_late = NEW_ARRAY(memory, bool, search->computation->id_limit);
+    found->is_scaled = NEW_ARRAY(memory, bool, search->computation->id_limit);
+    found->is_guarded = NEW_ARRAY(memory, bool, search->computation->id_limit);
+    FOR_EACH (each, &search->order)
+        REQUIRE(classify(own, *each));
+    FOR_EACH (output, &search->outputs)
+        REQUIRE(!own->is_swept[(*output)->id]);
+    const hlo_instruction *first = found->scores.items[0];
+    found->batch_count = hlo_size(first, 0);
+    found->row_count = hlo_size(first, 1);
+    found->column_count = hlo_size(first, 2);
+    found->rows_are_queries = has_mark(first, SCORES_BY_QUERY);
+    return found->scores.count <= MAX_SWEPT_SCORES && found->products.count <= MAX_SWEPT_PRODUCTS &&
+           found->sums.count <= MAX_SWEPT_SUMS &&
+           maximum(found->row_count, found->column_count) < INT32_MAX / 2;
+}
+
+/* Operands and outputs */
+
+static const index_point *score_point(const attention_trace *own, int rank)
+{
+    return index_point_of(own->search->context, (expression[]){own->batch, own->row, own->column},
+                          rank);
+}
+
+static bool is_same_for_every_key(const attention_trace *own, const hlo_instruction *x)
+{
+    return !moves_with_variable(own->search->context, x, score_point(own, 3),
+                                own->findings.rows_are_queries ? own->column : own->row);
+}
+
+static void describe_operands(attention_trace *own)
+{
+    const kind_search *search = own->search;
+    attention_findings *found = &own->findings;
+    for (int i = 0; i < found->scores.count; i++) {
+        found->own[i] = describe_operand(search->context, search->order, found->scores.items[i], 0);
+        found->keys[i] =
+            describe_operand(search->context, search->order, found->scores.items[i], 1);
+    }
+    for (int i = 0; i < found->products.count; i++)
+        found->values[i] =
+            describe_operand(search->context, search->order, found->products.items[i], 1);
+    FOR_EACH (each, &found->swept)
+        FOR_EACH (operand, &(*each)->operands)
+            if (!own->is_swept[(*operand)->id] && !own->is_late[(*operand)->id] &&
+                is_same_for_every_key(own, *operand))
+                PUSH(search->context->memory, &found->by_query, *operand);
+}
+
+/* An output comes from one product, or else has an element for each row. */
+static bool assign_outputs(attention_trace *own)
+{
+    const kind_search *search = own->search;
+    attention_findings *found = &own->findings;
+    found->row_outputs = begin_outputs(search, found->scores, own->sinks);
+    for (int i = 0; i < found->products.count; i++)
+        found->outputs[i] =
+            begin_outputs(search, (hlo_instructions){&found->products.items[i], 1}, own->sinks);
+    for (int position = 0; position < search->outputs.count; position++) {
+        const hlo_instruction *output = search->outputs.items[position];
+        matrix_outputs *home = &found->row_outputs;
+        for (int i = 0; i < found->products.count; i++)
+            home = found->outputs[i].is_product_made[output->id] ? &found->outputs[i] : home;
+        REQUIRE(home != &found->row_outputs ||
+                hlo_element_count(output->shape) == found->batch_count * found->row_count);
+        PUSH(search->context->memory, &home->positions, position);
+    }
+    for (int i = 0; i < found->products.count; i++)
+        REQUIRE(orient_outputs(search, &found->outputs[i]));
+    return true;
+}
+
+/* The trace */
+
+static void trace_tile_operand(trace *tracing, const attention_trace *own,
+                               const matrix_operand *operand, expression line, expression depth,
+                               hlo_type type)
+{
+    const attention_findings *found = &own->findings;
+
+    trace_operand(tracing, operand, (operand_place){own->batch, line, depth},
+                  is_copied_as(operand, type, own->search->device),
+                  operand->side == 0 ? 1 : ceiling_divide(found->row_count, found->tile.rows));
+}
+
+static bool take_hero(trace *tracing, hlo_instruction *instruction)
+{
+    const attention_trace *own = tracing->kind_state;
+    const attention_findings *found = &own->findings;
+    if (!has_instruction(tracing->result.heroes, instruction))
+        return false;
+    const index_point *made = score_point(own, hlo_rank(instruction));
+    for (int i = 0; i < found->scores.count; i++) {
+        if (found->scores.items[i] != instruction)
+            continue;
+        expression feature = index_variable(tracing->context, index_depth(instruction));
+        const hlo_type type = found->tile.score_engines[i].types[0];
+        trace_tile_operand(tracing, own, &found->own[i], own->row, feature, type);
+        trace_tile_operand(tracing, own, &found->keys[i], own->column, feature, type);
+    }
+    for (int i = 0; i < found->products.count; i++) {
+        if (found->products.items[i] != instruction)
+            continue;
+        made = product_point(tracing->context, &found->outputs[i], own->batch, own->row,
+                             own->features[i]);
+        trace_tile_operand(tracing, own, &found->values[i], own->features[i], own->column,
+                           found->tile.product_engines[i].types[0]);
+    }
+    if (!is_score(instruction))
+        trace_want(tracing, hlo_operand(instruction, 0),
+                   (demand){score_point(own, 3), (double)tracing->result.elements, 1, 1,
+                            own->column, NULL});
+    const demands *wanted = &tracing->wanted[instruction->id];
+    if (wanted->count != 1 || wanted->items[0].point != made)
+        trace_refuse(tracing, "a result of attention is read at other places than it is made");
+    return true;
+}
+
+static bool trace_attention(trace *tracing, attention_trace *own)
+{
+    const kind_search *search = own->search;
+    index_context *context = search->context;
+    attention_findings *found = &own->findings;
+    if (!has_canonical_form(own) || !assign_outputs(own))
+        return trace_refuse(tracing, "it would not be one sweep of attention");
+    own->batch = index_variable(context, found->batch_count);
+    own->row = index_variable(context, found->row_count);
+    own->column = index_variable(context, found->column_count);
+    describe_operands(own);
+    found->mask = find_mask(context->memory, found);
+    if (!choose_attention_tile(found, search->device, &found->tile))
+        return trace_refuse(tracing, "attention would not fit in registers and shared memory");
+
+    FOR_EACH (score, &found->scores)
+        PUSH(context->memory, &tracing->result.heroes, *score);
+    FOR_EACH (sink, &own->sinks)
+        PUSH(context->memory, &tracing->result.heroes, *sink);
+    for (int i = 0; i < found->products.count; i++) {
+        own->features[i] = index_variable(context, found->values[i].lines);
+        trace_matrix_outputs(tracing, &found->outputs[i], own->batch, own->row, own->features[i]);
+    }
+    expression offset = index_combine(context, found->row_count, own->batch, own->row);
+    FOR_EACH (position, &found->row_outputs.positions) {
+        const hlo_instruction *output = search->outputs.items[*position];
+        trace_output(tracing, output, index_delinearize(context, offset, hlo_sizes(output)),
+                     own->row);
+    }
+    count_product_seconds(tracing, found->tile.count * found->tile.pieces, found->tile.seconds,
+                          search->device);
+    return trace_back(tracing, 0, search->order.count);
+}
+
+/* No other kind is tried, since any would compute each score over and over. */
+void try_attention(kind_search *search)
+{
+    const hlo_instruction *score = NULL;
+    bool has_reduction = false;
+    FOR_EACH (each, &search->order) {
+        score = !score && is_score(*each) ? *each : score;
+        has_reduction |= score && !is_score(*each) && index_is_reduction(*each);
+    }
+    if (!has_reduction)
+        return;
+    attention_trace *own = NEW(search->context->memory, attention_trace);
+    own->search = search;
+    trace tracing = trace_begin(search, KERNEL_ATTENTION, hlo_element_count(score->shape));
+    tracing.kind_state = own;
+    tracing.take_hero = take_hero;
+    tracing.result.findings = &own->findings;
+    trace_attention(&tracing, own);
+    trace_end(search, &tracing);
+    search->is_settled = true;
+}

@@ -1,0 +1,56 @@
+/* The attention kind, and the canonical form that `find_attention` puts a sweep in:
+ *
+ *     scores   dot([batch, row, feature], [batch, column, feature]), one or two of them
+ *     ...      elementwise on [batch, row, column], with any other operands
+ *     sinks    sums over the columns, and dots of them with [batch, column, feature]
+ *
+ * The rows are the queries, or in the gradient of keys and values the keys. There may be a softmax:
+ * one maximum over the columns, and exp(x - maximum(x)), in which all that follows is linear. The
+ * sinks are then scaled down whenever the maximum so far grows. */
+#pragma once
+
+#include "kernel/attention/configs.h"
+#include "kernel/attention/mask.h"
+#include "kernel/gemm/match.h"
+
+/* The backend_config of the dots. */
+#define SCORES_BY_QUERY "\"scores by query\""
+#define SCORES_BY_KEY "\"scores by key\""
+#define WEIGHTED_VALUES "\"weighted values\""
+
+/* That of an exponential which follows the softmax's maximum, and so may be approximated as the
+ * softmax's own is. One that helps to make the scores has to give the same bits in every sweep. */
+#define SOFTMAX_WEIGHTS "\"softmax weights\""
+
+enum { MAX_SWEPT_SCORES = 2, MAX_SWEPT_PRODUCTS = 2, MAX_SWEPT_SUMS = 4, WIDEST_HEAD = 256 };
+
+struct attention_findings {
+    int64_t batch_count, row_count, column_count;
+    bool rows_are_queries;
+
+    hlo_instructions scores, products, sums;
+    hlo_instruction *maximum, *exponential; /* of the softmax, or NULL */
+    hlo_instructions swept;                 /* all from the scores to the sinks, producers first */
+    bool *is_scaled;                        /* by instruction id: is it linear in `exponential`? */
+    bool *is_guarded;      /* likewise: and by way of a select, which may remove it? */
+    bool scales_by_scores; /* is anything linear in `exponential` also made from them otherwise? */
+    hlo_instructions by_query; /* other operands that are the same for every key */
+
+    /* Each score's two operands, and the right one of each product. */
+    matrix_operand own[MAX_SWEPT_SCORES], keys[MAX_SWEPT_SCORES], values[MAX_SWEPT_PRODUCTS];
+    matrix_outputs outputs[MAX_SWEPT_PRODUCTS], row_outputs;
+    attention_mask mask;
+    attention_tile tile;
+};
+
+bool is_attention_dot(const hlo_instruction *dot);
+bool is_softmax_weight(const hlo_instruction *x);
+
+/* Can a dot be one of a sweep, with this many features? */
+bool suits_attention(const hlo_instruction *dot, int64_t features, const device_model *device);
+
+/* Is it a sum or a maximum of floats from the identity, and if so which? */
+bool is_plain_float_reduce(const hlo_instruction *reduce, hlo_opcode *opcode);
+
+/* Would scaling an operand scale an elementwise instruction's result alike? */
+bool is_linear_in(const hlo_instruction *instruction, int position);

@@ -1,0 +1,83 @@
+#include "kernel/fft/layout.h"
+
+#include "hlo/lines.h"
+
+enum {
+    BUTTERFLY_BYTES = 128, /* that a thread holds, unless the radix is a larger prime */
+    PREFERRED_THREADS = 128,
+    MAX_THREADS = 512,
+    MAX_BUTTERFLIES = 4, /* of a thread, in the step that has the fewest */
+    CACHE_LINE_BYTES = 128,
+};
+
+/* Deals out the prime factors, the largest first, each to the least radix so far. */
+static bool deal_factors(int *radices, int steps, int64_t length, int largest)
+{
+    for (int i = 0; i < steps; i++)
+        radices[i] = 1;
+    for (int prime; length > 1; length /= prime) {
+        prime = (int)hlo_largest_prime_factor(length);
+        int least = 0;
+        for (int i = 1; i < steps; i++)
+            least = radices[i] < radices[least] ? i : least;
+        if (radices[least] > 1 && radices[least] * prime > largest)
+            return false;
+        radices[least] *= prime;
+    }
+    return true;
+}
+
+/* Of the counts that suit some step, the one that leaves threads idle least. */
+static int choose_threads(const fft_tiling *fft, int64_t length)
+{
+    int64_t best = MAX_THREADS, least_work = INT64_MAX;
+    for (int each = 1; each <= MAX_BUTTERFLIES && least_work == INT64_MAX; each++) {
+        FOR_EACH (suited, &fft->radices) {
+            const int64_t threads = ceiling_divide(length / *suited, each);
+            int64_t work = 0;
+            FOR_EACH (radix, &fft->radices)
+                work += round_up(length / *radix, threads) * *radix;
+            if (threads <= MAX_THREADS && work < least_work) {
+                best = threads;
+                least_work = work;
+            }
+        }
+    }
+    return (int)best;
+}
+
+void tile_fft(arena *memory, plan_kernel *kernel, plan_tiling *tiling, const device_model *device)
+{
+    const hlo_instruction *hero = tiling->analysis.heroes.items[0];
+    const hlo_type type = hlo_type_of(hlo_operand(hero, 0));
+    const hlo_lines lines = hlo_lines_of(hero);
+    const int64_t count = hlo_line_count(lines), bytes = 2 * (int64_t)hlo_type_bytes(type);
+    fft_tiling *fft = tiling->fft = NEW(memory, fft_tiling);
+    do
+        PUSH(memory, &fft->radices, 1);
+    while (!deal_factors(fft->radices.items, fft->radices.count, lines.length,
+                         (int)(BUTTERFLY_BYTES / bytes)));
+    fft->threads = choose_threads(fft, lines.length);
+    fft->lines_are_minor = lines.inner > 1;
+
+    /* Lines that run across memory come by the cache line, if the device is still kept busy. */
+    int64_t wanted = PREFERRED_THREADS / fft->threads;
+    if (fft->lines_are_minor) {
+        const int64_t spread = next_power_of_two(count / device->multiprocessors + 1) / 2;
+        wanted =
+            maximum(next_power_of_two(wanted),
+                    clamp(spread, SECTOR_BYTES / hlo_type_bytes(type), CACHE_LINE_BYTES / bytes));
+    }
+    const int64_t most =
+        minimum(hlo_longest_transformed(type, device) / lines.length, MAX_THREADS / fft->threads);
+    fft->lines = (int)clamp(wanted, 1, minimum(most, count));
+    kernel->threads = (int)round_up((int64_t)fft->threads * fft->lines, WARP_SIZE);
+    kernel->blocks = ceiling_divide(count, fft->lines);
+
+    /* The first step writes a radix apart, which is no great harm unless that divides by 4. */
+    const int64_t numbers = fft->lines * lines.length;
+    const int period = (int)(CACHE_LINE_BYTES / bytes);
+    fft->gap_period = fft->radices.items[0] % 4 ? 0 : period;
+    if (fft->radices.count > 1)
+        reserve_shared(kernel, (numbers + numbers / period) * bytes);
+}

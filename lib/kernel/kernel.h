@@ -1,0 +1,67 @@
+/* A kernel as plain data: its launch, its memory, and how its work is divided. */
+#pragma once
+
+#include "hlo/module.h"
+#include "target/device.h"
+
+typedef struct plan_tiling plan_tiling;
+typedef struct plan_kernel plan_kernel;
+
+/* Some launches of a kernel that run beside others. */
+typedef struct {
+    const plan_kernel *kernel;
+    int64_t count;
+} plan_member;
+
+/* An operand as TMA sees it. Axes are listed from the minor one, and a row of the box
+ * is swizzled over its whole length. */
+typedef struct {
+    int operand, element_bytes, rank;
+    int64_t offset; /* this and the strides are in bytes */
+    int64_t sizes[3], strides[2], box[3];
+} plan_tensor_map;
+
+/* A kernel takes one pointer for each operand of its fusion, then one for each output, then one for
+ * its scratch and one for its counters if it has those. Equal fusions share a kernel. */
+struct plan_kernel {
+    const char *name; /* a PTX identifier */
+    int number;       /* its position in the plan's `kernels` */
+    int operand_count, output_count;
+    int64_t blocks;
+    int threads;
+    int shared_bytes;    /* dynamic shared memory */
+    int64_t bytes_moved; /* by one launch */
+
+    /* Device memory through which its blocks talk. Scratch holds anything when a launch starts.
+     * Counters are zero then, and the launch must leave them so. */
+    int64_t scratch_bytes, counter_bytes;
+
+    /* Its blocks wait for one another, so the launch has no more than the device holds at once. */
+    bool is_cooperative;
+
+    /* It may be launched while the kernel before it still runs, and waits for that by itself. */
+    bool starts_early;
+
+    /* Its warps have roles, and it may have clusters, and tensor maps after its pointers. It needs
+     * a launch to itself. */
+    bool is_specialised;
+    VECTOR(plan_tensor_map) tensor_maps;
+
+    const hlo_instruction *fusion;
+    const plan_tiling *tiling;
+    const bool *operand_is_written; /* for each: may an output lie in the same memory? */
+
+    /* If there are any, the kernel is these side by side, with no tiling of its own. Its one
+     * parameter is a table: the operands of each launch in turn, and then all the other pointers of
+     * each. */
+    VECTOR(plan_member) members;
+};
+
+/* Every driver takes 4096 bytes of parameters. */
+enum { MAX_KERNEL_POINTERS = 512 };
+
+static inline int kernel_pointer_count(const plan_kernel *kernel)
+{
+    return kernel->operand_count + kernel->output_count + (kernel->scratch_bytes > 0) +
+           (kernel->counter_bytes > 0);
+}

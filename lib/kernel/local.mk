@@ -1,0 +1,35 @@
+libcompiler_a_SOURCES += \
+	lib/kernel/analysis.c lib/kernel/analysis.h \
+	lib/kernel/attention/configs.c lib/kernel/attention/configs.h \
+	lib/kernel/attention/layout.c lib/kernel/attention/layout.h \
+	lib/kernel/attention/mask.c lib/kernel/attention/mask.h \
+	lib/kernel/attention/match.c lib/kernel/attention/match.h \
+	lib/kernel/fft/layout.c lib/kernel/fft/layout.h \
+	lib/kernel/fft/match.c \
+	lib/kernel/gemm/configs.c lib/kernel/gemm/configs.h \
+	lib/kernel/gemm/layout.c lib/kernel/gemm/layout.h \
+	lib/kernel/gemm/match.c lib/kernel/gemm/match.h \
+	lib/kernel/kernel.h \
+	lib/kernel/kind.h \
+	lib/kernel/layout.c lib/kernel/layout.h \
+	lib/kernel/lines/layout.c lib/kernel/lines/layout.h \
+	lib/kernel/lines/match.c lib/kernel/lines/match.h \
+	lib/kernel/loop/layout.c lib/kernel/loop/layout.h \
+	lib/kernel/loop/match.c \
+	lib/kernel/matrix/operand.c lib/kernel/matrix/operand.h \
+	lib/kernel/matrix/outputs.c lib/kernel/matrix/outputs.h \
+	lib/kernel/matrix/pipeline.c lib/kernel/matrix/pipeline.h \
+	lib/kernel/radix/layout.c lib/kernel/radix/layout.h \
+	lib/kernel/radix/match.c \
+	lib/kernel/row/layout.c lib/kernel/row/layout.h \
+	lib/kernel/row/match.c lib/kernel/row/match.h \
+	lib/kernel/scan/layout.c lib/kernel/scan/layout.h \
+	lib/kernel/scan/match.c \
+	lib/kernel/sort/layout.c lib/kernel/sort/layout.h \
+	lib/kernel/sort/match.c \
+	lib/kernel/team.c lib/kernel/team.h \
+	lib/kernel/trace.c lib/kernel/trace.h \
+	lib/kernel/transpose/layout.c lib/kernel/transpose/layout.h \
+	lib/kernel/transpose/match.c lib/kernel/transpose/match.h \
+	lib/kernel/update/layout.c lib/kernel/update/layout.h \
+	lib/kernel/update/match.c lib/kernel/update/match.h

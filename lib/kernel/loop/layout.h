@@ -1,0 +1,19 @@
+/* The tiling of a loop kernel. A thread makes one vector, and there is then no more to say. Or it
+ * makes a stack of them, `stride` elements apart, if they read the same elements, or the same runs
+ * of memory: neighbours in a stencil, a window or a convolution, or the channels of a pixel. */
+#pragma once
+
+#include "index/expression.h"
+#include "kernel/layout.h"
+
+typedef struct loop_tiling {
+    int height;
+    int64_t stride; /* a multiple of the vector */
+} loop_tiling;
+
+/* The offsets of a thread's elements, vector by vector. */
+void loop_offsets(index_context *context, const loop_tiling *stack, int vector,
+                  const index_expression *thread, const index_expression **offsets);
+
+/* Gives a thread one vector, as a kernel of any kind may that only goes through its elements. */
+void tile_flat(plan_kernel *kernel, plan_tiling *tiling, const device_model *device);

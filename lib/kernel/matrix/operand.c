@@ -1,0 +1,198 @@
+#include "kernel/matrix/operand.h"
+
+#include "base/integer.h"
+#include "hlo/query.h"
+#include "target/device.h"
+
+#include <stdlib.h>
+
+typedef const index_expression *expression;
+
+enum { NARROWEST_COPY_BYTES = 4 };
+
+bool mentions_variable(expression x, expression variable)
+{
+    if (x == variable)
+        return !index_is_constant(variable);
+    FOR_EACH (term, &x->terms)
+        if (mentions_variable(term->atom, variable))
+            return true;
+    for (int i = 0; x->point && i < x->point->count; i++)
+        if (mentions_variable(x->point->items[i], variable))
+            return true;
+    return (x->operand && mentions_variable(x->operand, variable)) ||
+           (x->other && mentions_variable(x->other, variable));
+}
+
+bool moves_with_variable(index_context *context, const hlo_instruction *x, const index_point *point,
+                         expression variable)
+{
+    while (x->opcode == HLO_BROADCAST || x->opcode == HLO_RESHAPE || x->opcode == HLO_TRANSPOSE) {
+        point = index_reads_of(context, x, point, NULL).items[0].point;
+        x = hlo_operand(x, 0);
+    }
+    FOR_EACH (coordinate, point)
+        if (mentions_variable(*coordinate, variable))
+            return true;
+    return false;
+}
+
+index_read operand_read(index_context *context, const matrix_operand *operand, operand_place place)
+{
+    expression lines[2] = {index_constant(context, 0), index_constant(context, 0)};
+    lines[operand->side] = place.line;
+    const index_point *point = index_matrix_point(context, operand->product, &operand->shape,
+                                                  place.batch, lines[0], lines[1]);
+    return index_reads_of(context, operand->product, point, place.depth).items[operand->side];
+}
+
+/* Copies */
+
+static bool only_moves(const hlo_instruction *instruction)
+{
+    if (instruction->opcode == HLO_PAD) {
+        const hlo_literal *filler = hlo_splat_literal(hlo_operand(instruction, 1));
+        return filler && hlo_literal_bits(filler, 0) == 0;
+    }
+    return hlo_opcode_is(instruction->opcode, HLO_MOVES) &&
+           instruction->opcode != HLO_CONCATENATE &&
+           instruction->opcode != HLO_DYNAMIC_UPDATE_SLICE;
+}
+
+operand_source operand_source_at(index_context *context, const matrix_operand *operand,
+                                 operand_place place)
+{
+    index_read read = operand_read(context, operand, place);
+    expression condition = read.condition;
+    while (read.array != operand->parameter) {
+        read = index_reads_of(context, read.array, read.point, NULL).items[0];
+        condition = index_both(context, condition, read.condition);
+    }
+    return (operand_source){index_linearize(context, read.point, hlo_sizes(read.array)), condition};
+}
+
+static operand_source source_along_minor(index_context *context, const matrix_operand *operand,
+                                         operand_place place, expression minor)
+{
+    *(operand->is_depth_minor ? &place.depth : &place.line) = minor;
+    return operand_source_at(context, operand, place);
+}
+
+/* Are the `count` elements from `first` on adjacent, under one condition, and aligned to `width`?
+ */
+static bool is_run(index_context *context, const matrix_operand *operand, operand_place place,
+                   expression first, int64_t count, int width)
+{
+    const operand_source lead = source_along_minor(context, operand, place, first);
+    if (index_alignment(lead.offset) % width || index_constant_term(lead.offset) % width)
+        return false;
+    for (int i = 1; i < count; i++) {
+        const operand_source next =
+            source_along_minor(context, operand, place, index_affine(context, 1, first, i));
+        if (next.offset != index_affine(context, 1, lead.offset, i) ||
+            next.condition != lead.condition)
+            return false;
+    }
+    return true;
+}
+
+static int longest_run_bytes(index_context *context, const matrix_operand *operand,
+                             operand_place place)
+{
+    const int64_t count = operand->is_depth_minor ? operand->depth : operand->lines;
+    const int size = hlo_type_bytes(operand_type(operand));
+    for (int bytes = WIDEST_ACCESS_BYTES; bytes >= maximum(NARROWEST_COPY_BYTES, size);
+         bytes /= 2) {
+        const int width = bytes / size;
+        const int64_t whole = count / width, rest = count % width;
+        expression run = index_affine(context, width, index_variable(context, whole), 0);
+        if ((!whole || is_run(context, operand, place, run, width, width)) &&
+            (!rest ||
+             is_run(context, operand, place, index_constant(context, count - rest), rest, width)))
+            return bytes;
+    }
+    return 0;
+}
+
+static void find_strides(index_context *context, matrix_operand *operand, operand_place place)
+{
+    const operand_source source = operand_source_at(context, operand, place);
+    expression minor = operand->is_depth_minor ? place.depth : place.line;
+    expression major = operand->is_depth_minor ? place.line : place.depth;
+    operand->pitch = index_stride(source.offset, major);
+    expression rest = index_combine(context, -operand->pitch, major, source.offset);
+    rest = index_combine(context, -1, minor, rest);
+    if (source.condition->low == 0 || mentions_variable(rest, minor) ||
+        mentions_variable(rest, major))
+        return;
+
+    const int unit = WIDEST_ACCESS_BYTES / hlo_type_bytes(operand_type(operand));
+    operand->start = rest->low;
+    operand->batch_pitch = index_is_constant(rest) ? 0 : index_alignment(rest);
+    operand->batch_span =
+        operand->batch_pitch ? (rest->high - rest->low) / operand->batch_pitch + 1 : 1;
+    operand->is_strided =
+        operand->pitch > 0 && operand->pitch % unit == 0 && operand->batch_pitch % unit == 0 &&
+        operand->start % unit == 0 &&
+        maximum(maximum(operand->lines, operand->depth), operand->batch_span) < INT32_MAX / 2 &&
+        hlo_shape_bytes(operand->parameter->shape) < INT64_C(1) << 40;
+}
+
+/* The minor direction */
+
+/* Follows a read back to the largest array that it is made from, as far as the maps go. */
+static index_read principal_read(index_context *context, hlo_instructions order, index_read read)
+{
+    int64_t *largest = NEW_ARRAY(context->memory, int64_t, read.array->parent->id_limit);
+    FOR_EACH (each, &order) {
+        int64_t *own = &largest[(*each)->id];
+        *own = (*each)->opcode == HLO_PARAMETER ? hlo_element_count((*each)->shape) : 0;
+        FOR_EACH (operand, &(*each)->operands)
+            *own = maximum(*own, largest[(*operand)->id]);
+    }
+    while (hlo_opcode_is(read.array->opcode, HLO_ELEMENTWISE | HLO_MOVES)) {
+        const index_reads reads = index_reads_of(context, read.array, read.point, NULL);
+        read = reads.items[0];
+        FOR_EACH (other, &reads)
+            if (largest[other->array->id] > largest[read.array->id])
+                read = *other;
+    }
+    return read;
+}
+
+static bool lies_along_depth(index_context *context, hlo_instructions order,
+                             const matrix_operand *operand, operand_place place)
+{
+    if (operand->lines == 1)
+        return true;
+    const index_read read = principal_read(context, order, operand_read(context, operand, place));
+    expression offset = index_linearize(context, read.point, index_sizes(read.array));
+    if (!mentions_variable(offset, place.line) || !mentions_variable(offset, place.depth))
+        return mentions_variable(offset, place.depth);
+    /* A stride of 0 is that of a position which is divided, by packing or by a dilation. */
+    return llabs(index_stride(offset, place.depth)) <=
+           maximum(llabs(index_stride(offset, place.line)), 1);
+}
+
+matrix_operand describe_operand(index_context *context, hlo_instructions order,
+                                const hlo_instruction *product, int side)
+{
+    matrix_operand operand = {.product = product, .side = side, .depth = index_depth(product)};
+    index_as_matrix(context->memory, product, &operand.shape);
+    operand.lines = side == 0 ? operand.shape.row_count : operand.shape.column_count;
+    operand_place place = {index_variable(context, operand.shape.batch_count)};
+    place.line = index_variable(context, operand.lines);
+    place.depth = index_variable(context, operand.depth);
+    operand.is_depth_minor = lies_along_depth(context, order, &operand, place);
+
+    const hlo_instruction *origin = hlo_operand(product, side);
+    while (only_moves(origin))
+        origin = hlo_operand(origin, 0);
+    if (origin->opcode == HLO_PARAMETER) {
+        operand.parameter = origin;
+        operand.run_bytes = longest_run_bytes(context, &operand, place);
+    }
+    if (operand.run_bytes == WIDEST_ACCESS_BYTES)
+        find_strides(context, &operand, place);
+    return operand;
+}

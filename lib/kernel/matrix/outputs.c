@@ -1,0 +1,173 @@
+#include "kernel/matrix/outputs.h"
+
+#include "base/integer.h"
+
+typedef const index_expression *expression;
+
+enum { WIDEST_OUTPUT_VECTOR = 8 };
+
+bool has_instruction(hlo_instructions instructions, const hlo_instruction *instruction)
+{
+    FOR_EACH (each, &instructions)
+        if (*each == instruction)
+            return true;
+    return false;
+}
+
+matrix_outputs begin_outputs(const kind_search *search, hlo_instructions products,
+                             hlo_instructions heroes)
+{
+    arena *memory = search->context->memory;
+    const int id_limit = search->computation->id_limit;
+    matrix_outputs outputs = {.products = products,
+                              .is_product_made = NEW_ARRAY(memory, bool, id_limit)};
+    index_as_matrix(memory, products.items[0], &outputs.shape);
+    bool *follows_hero = NEW_ARRAY(memory, bool, id_limit);
+    FOR_EACH (each, &search->order) {
+        const int id = (*each)->id;
+        follows_hero[id] = has_instruction(heroes, *each);
+        outputs.is_product_made[id] = has_instruction(products, *each);
+        if (follows_hero[id])
+            continue;
+        FOR_EACH (operand, &(*each)->operands) {
+            follows_hero[id] |= follows_hero[(*operand)->id];
+            outputs.is_product_made[id] |= outputs.is_product_made[(*operand)->id];
+        }
+        if (follows_hero[id])
+            PUSH(memory, &outputs.between, *each);
+    }
+    return outputs;
+}
+
+const index_point *product_point(index_context *context, const matrix_outputs *outputs,
+                                 expression batch, expression row, expression column)
+{
+    return index_matrix_point(context, outputs->products.items[0], &outputs->shape, batch,
+                              outputs->is_swapped ? column : row,
+                              outputs->is_swapped ? row : column);
+}
+
+static const index_point *at_same_offset(index_context *context, const hlo_instruction *from,
+                                         const index_point *point, const hlo_instruction *to)
+{
+    if (hlo_is_tuple(to->shape) || hlo_element_count(from->shape) != hlo_element_count(to->shape))
+        return NULL;
+    if (hlo_list_equal(hlo_sizes(from), hlo_sizes(to)))
+        return point;
+    return index_delinearize(context, index_linearize(context, point, hlo_sizes(from)),
+                             hlo_sizes(to));
+}
+
+/* NULL where something on the way does not keep one element for each. */
+const index_point *output_point(index_context *context, const matrix_outputs *outputs,
+                                const hlo_instruction *output, const index_point *point)
+{
+    if (!outputs->is_product_made[output->id] || has_instruction(outputs->products, output))
+        return at_same_offset(context, outputs->products.items[0], point, output);
+    hlo_instruction *const *operand = output->operands.items;
+    while (!outputs->is_product_made[(*operand)->id])
+        operand++;
+    point = output_point(context, outputs, *operand, point);
+    if (!point || hlo_opcode_is(output->opcode, HLO_ELEMENTWISE))
+        return point;
+    if (output->opcode == HLO_RESHAPE)
+        return at_same_offset(context, *operand, point, output);
+    if (output->opcode != HLO_TRANSPOSE)
+        return NULL;
+    expression moved[HLO_MAX_RANK];
+    for (int i = 0; i < point->count; i++)
+        moved[i] = point->items[output->attributes->dimensions.items[i]];
+    return index_point_of(context, moved, point->count);
+}
+
+static void add_point(arena *memory, index_points *points, const index_point *point)
+{
+    FOR_EACH (known, points)
+        if (*known == point)
+            return;
+    PUSH(memory, points, point);
+}
+
+index_points points_read(index_context *context, const matrix_outputs *outputs,
+                         const hlo_instruction *output, const index_point *point,
+                         const hlo_instruction *hero)
+{
+    index_points *wanted = NEW_ARRAY(context->memory, index_points, output->parent->id_limit);
+    add_point(context->memory, &wanted[output->id], point);
+    for (int i = outputs->between.count - 1; i >= 0; i--) {
+        const hlo_instruction *reader = outputs->between.items[i];
+        FOR_EACH (each, &wanted[reader->id]) {
+            expression step = index_is_reduction(reader) ? index_constant(context, 0) : NULL;
+            const index_reads reads = index_reads_of(context, reader, *each, step);
+            FOR_EACH (read, &reads)
+                add_point(context->memory, &wanted[read->array->id], read->point);
+        }
+    }
+    return wanted[hero->id];
+}
+
+/* Direction and vector */
+
+static int64_t line_count(const matrix_outputs *outputs, bool of_rows)
+{
+    return of_rows != outputs->is_swapped ? outputs->shape.row_count : outputs->shape.column_count;
+}
+
+static bool has_vectors(index_context *context, const matrix_outputs *outputs,
+                        const hlo_instruction *output, bool along_rows, int width)
+{
+    const int64_t count = line_count(outputs, along_rows);
+    expression batch = index_variable(context, outputs->shape.batch_count);
+    expression across = index_variable(context, line_count(outputs, !along_rows));
+    expression vector = index_variable(context, count / width), offsets[2];
+    for (int i = 0; i < 2; i++) {
+        expression along = index_affine(context, width, vector, i * (width - 1));
+        const index_point *point = product_point(
+            context, outputs, batch, along_rows ? along : across, along_rows ? across : along);
+        offsets[i] = index_linearize(context, output_point(context, outputs, output, point),
+                                     hlo_sizes(output));
+    }
+    return count % width == 0 && index_alignment(offsets[0]) % width == 0 &&
+           offsets[1] == index_affine(context, 1, offsets[0], width - 1);
+}
+
+bool orient_outputs(const kind_search *search, matrix_outputs *outputs)
+{
+    index_context *context = search->context;
+    expression batch = index_variable(context, outputs->shape.batch_count);
+    expression row = index_variable(context, line_count(outputs, true));
+    expression column = index_variable(context, line_count(outputs, false));
+    const index_point *made = product_point(context, outputs, batch, row, column);
+    int narrowest = WIDEST_ACCESS_BYTES;
+    FOR_EACH (position, &outputs->positions) {
+        const hlo_instruction *output = search->outputs.items[*position];
+        REQUIRE(output_point(context, outputs, output, made));
+        narrowest = (int)minimum(narrowest, hlo_type_bytes(hlo_type_of(output)));
+    }
+    REQUIRE(outputs->positions.count);
+
+    const hlo_instruction *first = search->outputs.items[outputs->positions.items[0]];
+    expression offset =
+        index_linearize(context, output_point(context, outputs, first, made), hlo_sizes(first));
+    outputs->is_row_minor = stride_along(offset, row) == 1;
+    outputs->vector = (int)minimum(WIDEST_OUTPUT_VECTOR, WIDEST_ACCESS_BYTES / narrowest);
+    while (outputs->vector > 1 &&
+           !has_vectors(context, outputs, first, outputs->is_row_minor, outputs->vector))
+        outputs->vector /= 2;
+    return true;
+}
+
+expression trace_matrix_outputs(trace *tracing, const matrix_outputs *outputs, expression batch,
+                                expression row, expression column)
+{
+    const index_point *made = product_point(tracing->context, outputs, batch, row, column);
+    expression common = NULL;
+    FOR_EACH (position, &outputs->positions) {
+        const hlo_instruction *output = tracing->result.outputs.items[*position];
+        const index_point *point = output_point(tracing->context, outputs, output, made);
+        trace_output(tracing, output, point, outputs->is_row_minor ? row : column);
+        expression offset = index_linearize(tracing->context, point, hlo_sizes(output));
+        common = position == outputs->positions.items || offset == common ? offset : NULL;
+    }
+    return common;
+}

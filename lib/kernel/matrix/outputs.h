@@ -1,0 +1,51 @@
+/* The outputs that are made from a tile of a product: where each element goes, and which way the
+ * threads should run to write them. Between the product and an output there may be elementwise
+ * instructions, reshapes and transposes. */
+#pragma once
+
+#include "kernel/trace.h"
+
+typedef struct {
+    hlo_instructions products;
+    index_matrix shape;
+    bool is_swapped; /* the kernel's rows are the product's columns */
+
+    VECTOR(int) positions;    /* among the fusion's outputs */
+    hlo_instructions between; /* whatever comes after a hero, producers first */
+    bool *is_product_made;    /* by instruction id: is it made from `products`? */
+
+    bool is_row_minor; /* are neighbouring rows of the kernel adjacent in the first output? */
+    int vector; /* how many elements are always adjacent and aligned, that way or the other */
+} matrix_outputs;
+
+/* Starts with no outputs. `heroes` are all that the kernel makes together, with the products. */
+matrix_outputs begin_outputs(const kind_search *search, hlo_instructions products,
+                             hlo_instructions heroes);
+
+/* Finds the direction and the vector, once `positions` and `is_swapped` are set. False if an
+ * output cannot be written from the tile. */
+bool orient_outputs(const kind_search *search, matrix_outputs *outputs);
+
+const index_point *product_point(index_context *context, const matrix_outputs *outputs,
+                                 const index_expression *batch, const index_expression *row,
+                                 const index_expression *column);
+
+/* The element of an output that is made from a point of the products. */
+const index_point *output_point(index_context *context, const matrix_outputs *outputs,
+                                const hlo_instruction *output, const index_point *point);
+
+/* The points of a hero that an element of an output reads. The trace has shown them to be one
+ * element, but the way there and back need not end in the expression that it began with. */
+typedef VECTOR(const index_point *) index_points;
+index_points points_read(index_context *context, const matrix_outputs *outputs,
+                         const hlo_instruction *output, const index_point *point,
+                         const hlo_instruction *hero);
+
+/* Wants each output where it is made from the products' element at a row and a column. Returns the
+ * outputs' offset if they all have the same one, and otherwise NULL. */
+const index_expression *trace_matrix_outputs(trace *tracing, const matrix_outputs *outputs,
+                                             const index_expression *batch,
+                                             const index_expression *row,
+                                             const index_expression *column);
+
+bool has_instruction(hlo_instructions instructions, const hlo_instruction *instruction);

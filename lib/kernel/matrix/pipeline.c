@@ -1,0 +1,67 @@
+#include "kernel/matrix/pipeline.h"
+
+#include "base/integer.h"
+
+enum { WIDEST_SPAN_BYTES = 128 };
+
+panel_plan plan_panel(const matrix_operand *operand, const matrix_engine *engine, int side,
+                      int lines, int depth, const device_model *device)
+{
+    const hlo_type type = engine->types[side];
+    const int size = hlo_type_bytes(type);
+    panel_plan panel = {.operand = operand,
+                        .fill = is_copied_as(operand, type, device) ? LOAD_CP_ASYNC : LOAD_COMPUTED,
+                        .type = type,
+                        .lines = lines,
+                        .depth = depth,
+                        .is_depth_minor = operand->is_depth_minor || size == 1,
+                        .bytes = (int)round_up((int64_t)lines * depth * size, PANEL_ALIGNMENT),
+                        .sharers = 1};
+    if (type == HLO_F32 && engine->unit != UNIT_FMA)
+        panel.rounding =
+            engine->unit == UNIT_WGMMA && side == 1 ? ROUNDED_IN_PLACE : ROUNDED_IN_REGISTERS;
+    panel.major = panel.is_depth_minor ? lines : depth;
+    panel.minor = panel.is_depth_minor ? depth : lines;
+    panel.span = (int)common_divisor(panel.minor, WIDEST_SPAN_BYTES / size);
+    return panel;
+}
+
+static plan_tensor_map tensor_map_of(const panel_plan *panel)
+{
+    const matrix_operand *operand = panel->operand;
+    const int64_t size = hlo_type_bytes(panel->type);
+    return (plan_tensor_map){.operand = (int)operand->parameter->attributes->number,
+                             .offset = operand->start * size,
+                             .element_bytes = (int)size,
+                             .rank = operand->batch_span > 1 ? 3 : 2,
+                             .sizes = {panel->is_depth_minor ? operand->depth : operand->lines,
+                                       panel->is_depth_minor ? operand->lines : operand->depth,
+                                       operand->batch_span},
+                             .strides = {operand->pitch * size, operand->batch_pitch * size},
+                             .box = {panel->span, panel->major / panel->sharers, 1}};
+}
+
+void add_to_pipeline(arena *memory, plan_kernel *kernel, pipeline_plan *pipeline, panel_plan panel)
+{
+    if (pipeline->has_producer && panel.fill == LOAD_CP_ASYNC && panel.operand->is_strided) {
+        panel.fill = LOAD_TMA;
+        panel.rounding = panel.rounding == NOT_ROUNDED ? NOT_ROUNDED : ROUNDED_BY_TMA;
+        panel.tensor_map = kernel->tensor_maps.count;
+        PUSH(memory, &kernel->tensor_maps, tensor_map_of(&panel));
+    }
+    if (panel.fill != LOAD_BORROWED) {
+        panel.offset = pipeline->stage_bytes;
+        pipeline->stage_bytes += panel.bytes;
+    }
+    pipeline->panels[pipeline->panel_count++] = panel;
+}
+
+void finish_pipeline(plan_kernel *kernel, pipeline_plan *pipeline, int bytes)
+{
+    pipeline->barrier_offset = bytes;
+    kernel->shared_bytes =
+        bytes + (pipeline->has_producer ? 2 * pipeline->stages * BARRIER_BYTES : 0);
+    kernel->threads =
+        WARP_SIZE * (pipeline->warps + (pipeline->has_producer ? WARPGROUP_WARPS : 0));
+    kernel->is_specialised = pipeline->has_producer;
+}

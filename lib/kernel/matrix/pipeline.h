@@ -1,0 +1,68 @@
+/* Operands in shared memory, for the matrix and attention kernels.
+ *
+ * A panel is a tile of one operand. Its minor direction is cut into strips of `span` elements, and
+ * a strip is `major` rows of that span. The 16-byte pieces of a row are swizzled, as the copy
+ * engine writes them and wgmma reads them. The same order keeps ldmatrix free of bank conflicts.
+ *
+ * A pipeline has several stages, each with the panels of one step of a kernel's main loop. */
+#pragma once
+
+#include "kernel/gemm/configs.h"
+#include "kernel/kernel.h"
+
+enum { PANEL_ALIGNMENT = 1024, MAX_PIPELINE_PANELS = 4, BARRIER_BYTES = 8 };
+
+typedef enum {
+    LOAD_COMPUTED, /* by the element emitter */
+    LOAD_CP_ASYNC, /* by cp.async */
+    LOAD_TMA,      /* by TMA, through a tensor map */
+    LOAD_BORROWED, /* it is an earlier panel, seen the other way round */
+} load_path;
+
+/* Where f32 becomes tf32. */
+typedef enum {
+    NOT_ROUNDED,          /* it is of another type, or for multiply-adds */
+    ROUNDED_IN_REGISTERS, /* by each warp that loads it */
+    ROUNDED_BY_TMA,
+    ROUNDED_IN_PLACE, /* by the producer that copied it, since wgmma reads it as it lies */
+} panel_rounding;
+
+typedef struct {
+    const matrix_operand *operand;
+    load_path fill;
+    panel_rounding rounding;
+    hlo_type type;
+    int lines, depth;
+    bool is_depth_minor;
+    int major, minor, span;
+    bool swizzles_pairs; /* of pieces, for a warp that takes 32 bytes from each of four rows */
+    int offset, bytes;
+    bool steps_along_lines; /* and not along the depth */
+    int tensor_map;         /* its number, if the panel is mapped */
+    int sharers;            /* blocks of a cluster that each load a part of it for all */
+
+    /* In a resident loop: it is not in the pipeline, but in the stage's `kept` memory, where those
+     * of all steps follow one another from `offset`. There is no producer then, and only one sweep.
+     */
+    bool is_kept;
+} panel_plan;
+
+typedef struct {
+    panel_plan panels[MAX_PIPELINE_PANELS];
+    int panel_count, stages, stage_bytes;
+    int warps;         /* that multiply; they come first in the block */
+    bool has_producer; /* one more group of warps fills the pipeline, and mbarriers keep the two in
+                          step */
+    int cluster;
+    int barrier_offset;
+} pipeline_plan;
+
+/* A panel that threads fill, at offset 0, for an engine's rows (side 0) or columns. */
+panel_plan plan_panel(const matrix_operand *operand, const matrix_engine *engine, int side,
+                      int lines, int depth, const device_model *device);
+
+/* Adds a panel to each stage. A producer loads it through a tensor map if it can. */
+void add_to_pipeline(arena *memory, plan_kernel *kernel, pipeline_plan *pipeline, panel_plan panel);
+
+/* Sets the kernel's threads and shared memory. What else the kernel keeps there ends at `bytes`. */
+void finish_pipeline(plan_kernel *kernel, pipeline_plan *pipeline, int bytes);

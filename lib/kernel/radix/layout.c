@@ -1,0 +1,77 @@
+#include "kernel/radix/layout.h"
+
+#include "hlo/query.h"
+#include "kernel/lines/match.h"
+
+enum {
+    WORD_BYTES = 4,
+    WARPS = DIGIT_VALUES / WARP_SIZE,
+    COUNTED_AT_ONCE = 16,
+    COUNTING_BLOCKS = 4, /* for each multiprocessor */
+    MOST_PARTITIONED = 16,
+    PARTITIONED_BYTES = 160, /* of one thread, which is what registers and shared memory allow */
+    FAN_IN = 8,
+};
+
+static void tile_counting(plan_kernel *kernel, plan_tiling *tiling, const device_model *device)
+{
+    const hlo_lines lines = hlo_lines_of(tiling->analysis.heroes.items[0]);
+    radix_tiling *radix = tiling->radix;
+    radix->elements = unrollable_elements(&tiling->analysis, COUNTED_AT_ONCE);
+    tiling->vector = (int)common_divisor(minimum(tiling->vector, radix->elements), lines.length);
+    const int64_t tiles = ceiling_divide(lines.length, (int64_t)DIGIT_VALUES * radix->elements);
+    const int64_t most =
+        ceiling_divide((int64_t)COUNTING_BLOCKS * device->multiprocessors, lines.outer);
+    radix->trips = ceiling_divide(tiles, most);
+    radix->pieces = ceiling_divide(tiles, radix->trips);
+    radix->bins_offset = reserve_shared(kernel, lines.result_length * WORD_BYTES);
+    radix->sums_offset = reserve_shared(kernel, WORD_BYTES);
+    radix->arrivals_offset = lines.outer * lines.result_length * WORD_BYTES;
+    kernel->blocks = lines.outer * radix->pieces;
+    kernel->counter_bytes = radix->arrivals_offset + lines.outer * WORD_BYTES;
+    kernel->bytes_moved += 2 * kernel->counter_bytes;
+}
+
+static void tile_partition(arena *memory, plan_kernel *kernel, plan_tiling *tiling,
+                           const device_model *device)
+{
+    const hlo_instruction *hero = tiling->analysis.heroes.items[0];
+    const hlo_lines lines = hlo_lines_of(hero);
+    radix_tiling *radix = tiling->radix;
+    const int results = hlo_result_count(hero);
+    int bytes = 1;
+    for (int i = 0; i < results; i++)
+        bytes += is_result_used(hero, i) * hlo_type_bytes(hlo_result_shape(hero, i)->type);
+
+    /* Long tiles make long runs of each digit, but a short sort needs them many. */
+    radix->elements = unrollable_elements(
+        &tiling->analysis, (int)minimum(PARTITIONED_BYTES / bytes, MOST_PARTITIONED));
+    while (radix->elements > 4 && tiling->analysis.elements < (int64_t)DIGIT_VALUES *
+                                                                  radix->elements *
+                                                                  device->multiprocessors)
+        radix->elements /= 2;
+    const int64_t size = (int64_t)DIGIT_VALUES * radix->elements;
+    radix->look_back = (look_back_plan){
+        lines.outer, ceiling_divide(lines.length, size), DIGIT_VALUES, 1, HLO_U32, FAN_IN};
+    plan_look_back(kernel, &radix->look_back);
+
+    radix->bins_offset = reserve_shared(kernel, (int64_t)WARPS * DIGIT_VALUES * WORD_BYTES);
+    radix->sums_offset = reserve_shared(kernel, (int64_t)WARPS * hlo_type_bytes(HLO_U64));
+    radix->shifts_offset = reserve_shared(kernel, (int64_t)DIGIT_VALUES * WORD_BYTES);
+    radix->digits_offset = reserve_shared(kernel, size);
+    radix->array_offsets = NEW_ARRAY(memory, int, results);
+    for (int i = 0; i < results; i++)
+        if (is_result_used(hero, i))
+            radix->array_offsets[i] =
+                reserve_shared(kernel, size * hlo_type_bytes(hlo_result_shape(hero, i)->type));
+}
+
+void tile_radix(arena *memory, plan_kernel *kernel, plan_tiling *tiling, const device_model *device)
+{
+    tiling->radix = NEW(memory, radix_tiling);
+    kernel->threads = DIGIT_VALUES;
+    if (tiling->analysis.heroes.items[0]->opcode == HLO_COUNT_DIGITS)
+        tile_counting(kernel, tiling, device);
+    else
+        tile_partition(memory, kernel, tiling, device);
+}

@@ -1,0 +1,47 @@
+/* The tiling of row and column kernels.
+ *
+ * A thread's tile is `height` adjacent rows by `vectors` runs of `width` adjacent columns. The
+ * threads that share a row are a team, whose members take the row's runs in turn. A row kernel's
+ * members are neighbouring lanes; in a column kernel, neighbouring lanes are in different teams.
+ * Either way, a warp's accesses are contiguous. */
+#pragma once
+
+#include "kernel/layout.h"
+#include "kernel/row/match.h"
+#include "kernel/team.h"
+
+/* In a resident loop: an array that is the same on each trip, with an element for each of the
+ * rows'. Threads leave theirs in the body's `kept` memory: those of a sweep's loop, and then the
+ * rest. */
+typedef struct {
+    const hlo_instruction *array;
+    int offset;
+} row_weights;
+
+typedef struct row_tiling {
+    team_tiling team;
+    int height, width, vectors;
+
+    /* A sweep takes `trips` whole tiles in a loop, and then the rest of the runs, which stay in
+     * registers from one round to the next. */
+    int64_t runs, trips;
+
+    /* If rows start at any alignment, runs start where memory is aligned, and this many single
+     * elements are left at the two ends of each row together. */
+    int edge_elements;
+
+    /* By operand: where in shared memory the first sweep leaves what its loop has read, for later
+     * sweeps; or NOT_KEPT. */
+    int *kept_at;
+    VECTOR(row_weights) weights;
+
+    /* With cross reduces, a block takes several sets of rows in turn. */
+    int64_t passes;
+    team_tiling cross_team;
+} row_tiling;
+
+enum { NOT_KEPT = -1 };
+
+/* The elements that one thread takes in the loop of a sweep, and after it. */
+int64_t row_swept_elements(const row_tiling *row);
+int64_t row_rest_elements(const row_tiling *row);

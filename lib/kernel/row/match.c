@@ -1,0 +1,297 @@
+#include "kernel/row/match.h"
+
+#include "base/integer.h"
+#include "hlo/query.h"
+#include "kernel/trace.h"
+
+#include <math.h>
+
+typedef const index_expression *expression;
+
+enum {
+    WARP_TOTAL_BYTES = 8, /* at most, of one result */
+
+    /* The most threads that share a row when rows are side by side in a block. */
+    MAX_COLUMN_THREADS = 64,
+    TYPICAL_STEPS = 16, /* for each thread */
+};
+
+typedef struct {
+    const hlo_instruction *lead;
+    expression row, column, lane;
+    expression offset; /* in the lead's operand */
+    row_findings found;
+    bool *is_cross, *is_read_in_place;
+} row_trace;
+
+const index_point *row_term_point(index_context *context, const hlo_instruction *reduce,
+                                  const index_expression *result, const index_expression *step)
+{
+    const index_point *point = index_delinearize(context, result, index_sizes(reduce));
+    return index_reads_of(context, reduce, point, step).items[0].point;
+}
+
+static expression term_offset(index_context *context, const hlo_instruction *reduce,
+                              expression result, expression step)
+{
+    return index_linearize(context, row_term_point(context, reduce, result, step),
+                           hlo_sizes(hlo_operand(reduce, 0)));
+}
+
+row_extent row_extent_of(const row_findings *found, const hlo_instruction *output)
+{
+    if (found->follows_cross[output->id])
+        return EACH_COLUMN;
+    return hlo_element_count(output->shape) == found->rows ? EACH_ROW : EACH_ELEMENT;
+}
+
+const index_point *row_point(index_context *context, const hlo_instruction *lead, row_extent extent,
+                             const hlo_instruction *array, const index_expression *row,
+                             const index_expression *column)
+{
+    if (extent == EACH_ELEMENT &&
+        hlo_list_equal(index_sizes(array), hlo_sizes(hlo_operand(lead, 0))))
+        return row_term_point(context, lead, row, column);
+    expression offset = extent == EACH_ROW      ? row
+                        : extent == EACH_COLUMN ? column
+                                                : term_offset(context, lead, row, column);
+    return index_delinearize(context, offset, index_sizes(array));
+}
+
+static bool reduces_to(const hlo_instruction *instruction, int64_t results, int64_t depth)
+{
+    return instruction->opcode == HLO_REDUCE && index_depth(instruction) == depth &&
+           hlo_list_product(index_sizes(instruction)) == results;
+}
+
+static void find_cross_reduces(trace *tracing, row_trace *own)
+{
+    arena *memory = tracing->context->memory;
+    row_findings *found = &own->found;
+    bool *follows = NEW_ARRAY(memory, bool, tracing->computation->id_limit);
+    found->follows_cross = follows;
+    own->is_cross = NEW_ARRAY(memory, bool, tracing->computation->id_limit);
+    if (tracing->result.kind != KERNEL_ROW || found->rows == 1)
+        return;
+    FOR_EACH (each, &tracing->order) {
+        FOR_EACH (operand, &(*each)->operands)
+            follows[(*each)->id] |= follows[(*operand)->id];
+        if (!follows[(*each)->id] && reduces_to(*each, found->length, found->rows) &&
+            term_offset(tracing->context, *each, own->column, own->row) == own->offset) {
+            follows[(*each)->id] = own->is_cross[(*each)->id] = true;
+            PUSH(memory, &found->cross_reduces, *each);
+        }
+    }
+}
+
+static bool is_wanted_only_at(const trace *tracing, const hlo_instruction *reduce,
+                              expression offset)
+{
+    const demands *wanted = &tracing->wanted[reduce->id];
+    return wanted->count == 1 &&
+           index_linearize(tracing->context, wanted->items[0].point, index_sizes(reduce)) == offset;
+}
+
+/* Threads share a reduce that has the kernel's rows, if only its own row reads it. */
+static bool take_reduce(trace *tracing, hlo_instruction *instruction)
+{
+    const row_trace *own = tracing->kind_state;
+    const row_findings *found = &own->found;
+    expression step = own->column;
+    if (own->is_cross[instruction->id]) {
+        step = own->row;
+        if (!is_wanted_only_at(tracing, instruction, own->column))
+            trace_refuse(tracing, "a column's total is read by another column");
+    } else if (reduces_to(instruction, found->rows, found->length) &&
+               !found->follows_cross[instruction->id] &&
+               is_wanted_only_at(tracing, instruction, own->row)) {
+        PUSH(tracing->context->memory, &tracing->result.heroes, instruction);
+    } else {
+        return false;
+    }
+    const demand whole = {tracing->wanted[instruction->id].items[0].point,
+                          (double)tracing->result.elements,
+                          1,
+                          1,
+                          own->lane,
+                          found->adjacent_rows < TYPICAL_VECTOR ? step : NULL};
+    trace_element(tracing, instruction, whole, step);
+    return true;
+}
+
+static void note_read(trace *tracing, const hlo_instruction *parameter, expression offset,
+                      const demand *wanted)
+{
+    (void)wanted;
+    const row_trace *own = tracing->kind_state;
+    own->is_read_in_place[parameter->attributes->number] =
+        offset == own->offset && tracing->wanted[parameter->id].count == 1 &&
+        hlo_element_count(parameter->shape) == tracing->result.elements;
+}
+
+static bool want_outputs(trace *tracing, const row_trace *own)
+{
+    const int64_t counts[] = {[EACH_ELEMENT] = tracing->result.elements,
+                              [EACH_ROW] = own->found.rows,
+                              [EACH_COLUMN] = own->found.length};
+    FOR_EACH (output, &tracing->result.outputs) {
+        const row_extent extent = row_extent_of(&own->found, *output);
+        if (hlo_element_count((*output)->shape) != counts[extent])
+            return trace_refuse(tracing, "the outputs differ in size");
+        trace_output(tracing, *output,
+                     row_point(tracing->context, own->lead, extent, *output, own->row, own->column),
+                     extent == EACH_ELEMENT ? own->lane : NULL);
+    }
+    return true;
+}
+
+static void assign_rounds(trace *tracing, row_findings *found)
+{
+    int *rounds = NEW_ARRAY(tracing->context->memory, int, tracing->computation->id_limit);
+    FOR_EACH (hero, &tracing->result.heroes)
+        rounds[(*hero)->id] = 1;
+    FOR_EACH (each, &tracing->order) {
+        int64_t before = 0;
+        FOR_EACH (operand, &(*each)->operands)
+            before = maximum(before, rounds[(*operand)->id]);
+        rounds[(*each)->id] += (int)before;
+    }
+    found->rounds_before = rounds;
+    found->round_count = rounds[tracing->computation->root->id];
+    FOR_EACH (output, &tracing->result.outputs)
+        found->ends_with_rows |= row_extent_of(found, *output) == EACH_ELEMENT &&
+                                 rounds[(*output)->id] == found->round_count;
+    FOR_EACH (cross, &found->cross_reduces)
+        found->ends_with_rows |= rounds[(*cross)->id] == found->round_count;
+}
+
+/* How many threads the kernel can use, and what it costs them to combine their totals. */
+static void count_cooperation(trace *tracing, const row_findings *found)
+{
+    kernel_work *work = &tracing->result.work;
+    const int64_t most =
+        tracing->result.kind == KERNEL_ROW ? MAX_BLOCK_THREADS : MAX_COLUMN_THREADS;
+    if (!row_may_split(found))
+        work->threads = (double)(found->rows * minimum(found->length, most));
+    const double sharing = (double)clamp(found->length / TYPICAL_STEPS, 1, most);
+    FOR_EACH (hero, &tracing->result.heroes)
+        work->operations += (double)found->rows * sharing * log2(2 * sharing) *
+                            (hlo_result_count(*hero) + estimate_operations(*hero));
+}
+
+/* The least that any tiling needs. With cross reduces, a thread holds its share of a whole row: the
+ * operands, as much again that is made of them, and the columns' totals. */
+static void count_resources(trace *tracing, const row_findings *found)
+{
+    fusion_analysis *result = &tracing->result;
+    const int height = result->kind == KERNEL_ROW ? 1 : TYPICAL_VECTOR;
+    int totals = 0, cross_totals = 0, streamed = 0;
+    FOR_EACH (hero, &result->heroes)
+        totals += height * hlo_result_count(*hero);
+    FOR_EACH (cross, &found->cross_reduces)
+        cross_totals += hlo_result_count(*cross);
+    for (int i = 0; i < tracing->computation->parameters.count; i++)
+        streamed += result->operands[i].is_streamed;
+
+    const int64_t share = maximum(ceiling_divide(found->length, MAX_ROW_THREADS), TYPICAL_VECTOR);
+    const int64_t held = cross_totals ? share * 2 * (streamed + cross_totals) : 0;
+    result->registers = (int)minimum(INT64_C(2) * totals + held, INT32_MAX);
+    const int64_t exchanged = (int64_t)totals * (result->kind == KERNEL_ROW ? 1 : WARP_SIZE) *
+                              (MAX_ROW_THREADS / WARP_SIZE);
+    result->shared_bytes = (int)minimum(
+        WARP_TOTAL_BYTES * (exchanged + cross_totals * minimum(share, 16) * MAX_ROW_THREADS / 2),
+        INT32_MAX);
+}
+
+static bool trace_rows(trace *tracing, row_trace *own)
+{
+    row_findings *found = &own->found;
+    find_cross_reduces(tracing, own);
+    REQUIRE(want_outputs(tracing, own));
+    REQUIRE(trace_back(tracing, 0, tracing->order.count));
+
+    /* The lead lays out the outputs, so it has to be a hero. The trace met them last to first. */
+    hlo_instructions *heroes = &tracing->result.heroes;
+    if (heroes->count == 0 || LAST(heroes) != own->lead)
+        return trace_refuse(tracing, "a reduction is read by other rows than its own");
+    for (int i = 0, j = heroes->count - 1; i < j; i++, j--) {
+        hlo_instruction *later = heroes->items[i];
+        heroes->items[i] = heroes->items[j];
+        heroes->items[j] = later;
+    }
+    assign_rounds(tracing, found);
+    FOR_EACH (each, &tracing->order)
+        if (is_warp_reduce(*each) && found->rounds_before[(*each)->id])
+            return trace_refuse(tracing, "a reduce that each warp takes has to come first");
+    count_cooperation(tracing, found);
+    count_resources(tracing, found);
+    return true;
+}
+
+int64_t row_adjacent_count(const hlo_instruction *reduce)
+{
+    const hlo_list sizes = hlo_sizes(hlo_operand(reduce, 0));
+    int64_t count = 1;
+    for (int i = sizes.count - 1; i >= 0; count *= sizes.items[i--])
+        if (sizes.items[i] > 1 && hlo_list_find(reduce->attributes->dimensions, i) >= 0)
+            break;
+    return count;
+}
+
+static void try_with_lead(kind_search *search, kernel_kind kind, const hlo_instruction *lead)
+{
+    index_context *context = search->context;
+    row_trace *own = NEW(context->memory, row_trace);
+    own->lead = lead;
+    own->is_read_in_place = NEW_ARRAY(context->memory, bool, search->computation->parameters.count);
+    own->found =
+        (row_findings){hlo_list_product(index_sizes(lead)), index_depth(lead),
+                       row_adjacent_count(lead), .is_read_in_place = own->is_read_in_place};
+    own->row = index_variable(context, own->found.rows);
+    own->column = index_variable(context, own->found.length);
+    own->lane = kind == KERNEL_ROW ? own->column : own->row;
+    own->offset = term_offset(context, lead, own->row, own->column);
+
+    trace tracing = trace_begin(search, kind, own->found.rows * own->found.length);
+    tracing.kind_state = own;
+    tracing.take_hero = take_reduce;
+    tracing.on_read = note_read;
+    tracing.result.findings = &own->found;
+    trace_rows(&tracing, own);
+    trace_end(search, &tracing);
+}
+
+/* The first of the deepest reduces, among those that run along memory or across it; or NULL. */
+static const hlo_instruction *find_lead(const kind_search *search, bool runs_across)
+{
+    const hlo_instruction *lead = NULL;
+    FOR_EACH (each, &search->order)
+        if ((*each)->opcode == HLO_REDUCE && !is_warp_reduce(*each) &&
+            (row_adjacent_count(*each) > 1) == runs_across &&
+            index_depth(*each) > (lead ? index_depth(lead) : 1))
+            lead = *each;
+    return lead;
+}
+
+void try_row(kind_search *search)
+{
+    const hlo_instruction *lead = find_lead(search, false);
+    if (lead)
+        try_with_lead(search, KERNEL_ROW, lead);
+}
+
+void try_column(kind_search *search)
+{
+    const hlo_instruction *across = find_lead(search, true);
+    if (across)
+        try_with_lead(search, KERNEL_COLUMN, across);
+
+    /* A transpose that is fused in turns one kind into the other. */
+    const hlo_instruction *along = find_lead(search, false);
+    if (search->best.refusal || search->best.work.scattered_accesses == 0)
+        return;
+    if (across)
+        try_with_lead(search, KERNEL_ROW, across);
+    if (along && hlo_list_product(index_sizes(along)) > 1)
+        try_with_lead(search, KERNEL_COLUMN, along);
+}

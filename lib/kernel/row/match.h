@@ -1,0 +1,47 @@
+/* Row and column kernels. A row is what one element of a reduce reads, and the two kinds differ in
+ * where a warp's lanes lie: along one row, or across neighbouring rows. */
+#pragma once
+
+#include "kernel/analysis.h"
+
+/* Twice this would leave each thread 64 registers, too few to hold its share of a row. */
+enum { MAX_ROW_THREADS = 512 };
+
+typedef struct {
+    int64_t rows, length;
+    int64_t adjacent_rows; /* how many in a run start at neighbouring elements of the operand */
+
+    /* Reduces that do not feed one another share a round: one sweep of the row, and one barrier. */
+    int round_count;
+    const int *rounds_before; /* by instruction id: how many must end before its value is known */
+    bool ends_with_rows;      /* is the last round followed by a sweep, to store whole rows? */
+
+    /* Reduces the other way, down all the rows, as in the gradient of a norm's scale. */
+    hlo_instructions cross_reduces;
+    const bool *follows_cross; /* by instruction id */
+
+    const bool *is_read_in_place; /* by operand: is it read just where the rows are? */
+} row_findings;
+
+/* A reduce's `adjacent_rows`: the product of the sizes after the last dimension that it reduces. */
+int64_t row_adjacent_count(const hlo_instruction *reduce);
+
+/* With one round, and nothing after it that needs the row, blocks can take a piece of it each. */
+static inline bool row_may_split(const row_findings *found)
+{
+    return found->round_count == 1 && !found->ends_with_rows && found->cross_reduces.count == 0;
+}
+
+typedef enum { EACH_ELEMENT, EACH_ROW, EACH_COLUMN } row_extent;
+
+/* What an array has one element for, if it is among a kernel's outputs. */
+row_extent row_extent_of(const row_findings *found, const hlo_instruction *output);
+
+/* The element of an array of any extent that lies at a row and a column of the reduce `lead`. */
+const index_point *row_point(index_context *context, const hlo_instruction *lead, row_extent extent,
+                             const hlo_instruction *array, const index_expression *row,
+                             const index_expression *column);
+
+/* The element of a reduce's operands that one of its results takes at a step. */
+const index_point *row_term_point(index_context *context, const hlo_instruction *reduce,
+                                  const index_expression *result, const index_expression *step);

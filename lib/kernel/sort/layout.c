@@ -1,0 +1,126 @@
+#include "kernel/sort/layout.h"
+
+#include "hlo/lines.h"
+
+enum {
+    SMALL_TEAMS_BLOCK_THREADS = 128,
+    LEAST_ELEMENTS = 4,
+    PREFERRED_TEAM = 8, /* at least, so that a line's accesses are contiguous */
+    MAX_EXTRACTED = 16,
+    MERGED_TILE = 2048,
+    MAX_LONE_WARP_CANDIDATES = 256,
+};
+
+static record_form choose_record(arena *memory, const hlo_instruction *hero, int64_t size)
+{
+    const int keys = hero->operands.count;
+    record_form form = {.field_of = NEW_ARRAY(memory, int, keys + 1),
+                        .position_bits = __builtin_ctzll(size) + 1};
+    for (int i = 0, used = 0; i <= keys; i++) {
+        const hlo_type type = i < keys ? hlo_type_of(hlo_operand(hero, i)) : HLO_U32;
+        const int bits = i < keys ? hlo_type_bits(type) : form.position_bits;
+        if (hero->called.count || i == 0 || used + bits > 64) {
+            PUSH(memory, &form.fields, type);
+            used = 0;
+        }
+        used += bits;
+        if (!hero->called.count)
+            LAST(&form.fields) = used > 32 ? HLO_U64 : HLO_U32;
+        form.field_of[i] = form.fields.count - 1;
+    }
+    return form;
+}
+
+static int record_bytes(const record_form *form)
+{
+    int bytes = 0;
+    FOR_EACH (field, &form->fields)
+        bytes += hlo_type_bytes(*field);
+    return bytes;
+}
+
+/* Stages within a thread are the cheapest, but a few small sorts end sooner on more threads. */
+static network_tiling choose_network(const plan_tiling *tiling, int64_t size, int64_t teams,
+                                     const device_model *device)
+{
+    const int64_t longest = hlo_longest_sorted(tiling->analysis.heroes.items[0]->operands);
+    const int64_t least = maximum(size / MAX_SORTING_THREADS, 1);
+    const int most = unrollable_elements(&tiling->analysis, (int)(longest / MAX_SORTING_THREADS));
+    int64_t elements = minimum(maximum(size / PREFERRED_TEAM, LEAST_ELEMENTS), minimum(most, size));
+    while (elements > LEAST_ELEMENTS && 4 * teams * size / elements < threads_to_fill(device))
+        elements /= 2;
+    elements = maximum(elements, least);
+    return (network_tiling){(int)(size / elements), (int)elements};
+}
+
+/* There is room for some more candidates than are wanted, so that narrowing can stop early. */
+static void tile_selection(plan_kernel *kernel, plan_tiling *tiling, int64_t segment)
+{
+    sort_tiling *sort = tiling->sort;
+    const int candidates = (int)maximum(next_power_of_two(sort->kept + sort->kept / 4), WARP_SIZE);
+    const int sorters = candidates <= MAX_LONE_WARP_CANDIDATES ? WARP_SIZE : DIGIT_VALUES;
+    const int word = hlo_type_bytes(HLO_U32);
+    sort->method = SORT_SELECTING;
+    sort->network = (network_tiling){sorters, candidates / sorters};
+    sort->threads = DIGIT_VALUES;
+    sort->elements = (int)round_up(ceiling_divide(segment, sort->threads), tiling->vector);
+    sort->bins_offset = reserve_shared(kernel, (int64_t)(DIGIT_VALUES + WARP_SIZE) * word);
+    sort->sums_offset = reserve_shared(kernel, (int64_t)DIGIT_VALUES / WARP_SIZE * word);
+    sort->verdict_offset = reserve_shared(kernel, WIDEST_ACCESS_BYTES);
+    sort->candidates_offset = reserve_shared(kernel, (int64_t)candidates * word);
+}
+
+void tile_sort(arena *memory, plan_kernel *kernel, plan_tiling *tiling, const device_model *device)
+{
+    const hlo_instruction *hero = tiling->analysis.heroes.items[0];
+    const hlo_lines lines = hlo_lines_of(hero);
+    const int64_t segment = minimum(hero->attributes->segment_length, lines.length);
+    const int64_t k = minimum(hero->attributes->k, segment);
+    const int64_t longest = hlo_longest_sorted(hero->operands);
+    const bool merges = hero->attributes->sorted_length > 0;
+    const int64_t size = merges ? minimum(MERGED_TILE, longest) : next_power_of_two(segment);
+
+    sort_tiling *sort = tiling->sort = NEW(memory, sort_tiling);
+    sort->record = choose_record(memory, hero, size);
+    sort->segments = ceiling_divide(lines.length, segment);
+    sort->tiles = ceiling_divide(k, size);
+    sort->kept = (int)minimum(k, size);
+    const int64_t teams = lines.outer * sort->segments * sort->tiles;
+    tiling->vector = (int)common_divisor(minimum(tiling->vector, WIDEST_ACCESS_BYTES / 2),
+                                         common_divisor(segment, lines.length));
+
+    const bool keeps_few = !merges && SELECTED_SHARE * k <= size;
+    const bool fits_warp = size * MAX_SORTING_THREADS <= longest * WARP_SIZE;
+    if (keeps_few && !fits_warp && hero->operands.count == 1 && !hero->called.count) {
+        while (tiling->vector * DIGIT_VALUES > size)
+            tiling->vector /= 2;
+        tile_selection(kernel, tiling, segment);
+    } else {
+        sort->network = choose_network(tiling, size, teams, device);
+        sort->method = merges ? SORT_MERGING : SORT_WHOLE;
+        if (keeps_few && fits_warp && k <= MAX_EXTRACTED) {
+            sort->method = SORT_EXTRACTING;
+            sort->network.threads = (int)minimum(sort->network.threads, WARP_SIZE);
+        } else if (merges) {
+            sort->network.threads = (int)maximum(sort->network.threads, minimum(size, WARP_SIZE));
+        }
+        sort->threads = sort->network.threads;
+        sort->elements = sort->network.elements = (int)(size / sort->threads);
+        tiling->vector = (int)minimum(tiling->vector, sort->elements);
+    }
+
+    kernel->threads =
+        sort->threads > WARP_SIZE
+            ? sort->threads
+            : (int)minimum(round_up(teams * sort->threads, WARP_SIZE), SMALL_TEAMS_BLOCK_THREADS);
+    sort->teams = kernel->threads / sort->threads;
+    kernel->blocks = ceiling_divide(teams, sort->teams);
+
+    /* The order is written when the exchanges are over, so it takes their place. */
+    const int64_t records = (int64_t)sort->teams * sort->network.threads * sort->network.elements;
+    const int64_t exchanged =
+        sort->network.threads > WARP_SIZE ? records * record_bytes(&sort->record) : 0;
+    const int64_t ordered = (records + records / WARP_SIZE) * hlo_type_bytes(HLO_U32);
+    sort->order_offset = sort->network.exchange_offset =
+        reserve_shared(kernel, maximum(exchanged, ordered));
+}

@@ -1,0 +1,32 @@
+/* A team is the threads that make one total between them: some of a block's, and their fellows in
+ * other blocks. llvm/kernels/team.h combines their totals. */
+#pragma once
+
+#include "kernel/kernel.h"
+
+typedef struct {
+    int count;  /* of members in a block */
+    int stride; /* between their thread numbers. Within a warp, both are powers of two. */
+    int teams;  /* in a block */
+    int totals; /* that each member has of each reduce */
+
+    /* The launch has `groups` sets of `pieces` blocks, and the blocks of a set share their teams.
+     * Their totals meet in a tree, `fan_in` at a node. */
+    int64_t groups, pieces, fan_in;
+
+    int shared_offset; /* where its shared memory starts */
+} team_tiling;
+
+/* How many of a team's members are in one warp, and over how many warps they are spread. */
+int team_lanes(const team_tiling *team);
+int team_warps(const team_tiling *team);
+
+/* A narrow float passes between threads unrounded. */
+hlo_type team_exchange_type(const hlo_instruction *reduce, int result);
+
+/* The bytes in which some parties (warps or blocks) leave every team's totals of one result. */
+int64_t team_exchange_bytes(const team_tiling *team, hlo_type type, int64_t parties);
+
+/* Chooses the fan-in, and adds to the kernel all the memory that these reduces need. Only one of a
+ * kernel's teams may have several pieces. */
+void team_reserve(team_tiling *team, hlo_instructions reduces, plan_kernel *kernel);

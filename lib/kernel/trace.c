@@ -1,0 +1,292 @@
+#include "kernel/trace.h"
+
+#include "base/integer.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+typedef const index_expression *expression;
+
+/* The trace gives up on a computation that has grown far past any limit. */
+enum { HOPELESS_DEMANDS = 256, HOPELESS_INDEX_SIZE = 4096 };
+
+trace trace_begin(const kind_search *search, kernel_kind kind, int64_t elements)
+{
+    arena *memory = search->context->memory;
+    const hlo_computation *computation = search->computation;
+    return (trace){search->context,
+                   computation,
+                   search->order,
+                   NEW_ARRAY(memory, demands, computation->id_limit),
+                   {.kind = kind,
+                    .outputs = search->outputs,
+                    .elements = elements,
+                    .operands = NEW_ARRAY(memory, operand_use, computation->parameters.count),
+                    .work.threads = (double)elements}};
+}
+
+void trace_end(kind_search *search, trace *tracing)
+{
+    fusion_analysis *result = &tracing->result, *best = &search->best;
+    result->code_size = (int)fmin(tracing->code_size + 1, 1e9);
+    if (!result->refusal)
+        result->seconds = estimate_seconds(&result->work, search->device);
+    if (best->refusal || (!result->refusal && result->seconds < best->seconds))
+        *best = *result;
+}
+
+bool trace_refuse(trace *tracing, const char *reason)
+{
+    tracing->result.refusal = reason;
+    return false;
+}
+
+/* Values are cached by instruction and point, so asking twice for one costs nothing more; but
+ * each branch has its own code for it. */
+void trace_want(trace *tracing, const hlo_instruction *instruction, demand added)
+{
+    demands *wanted = &tracing->wanted[instruction->id];
+    FOR_EACH (known, wanted) {
+        if (known->point == added.point) {
+            const bool is_apart = added.branch && known->branch && added.branch != known->branch;
+            const double copies =
+                is_apart ? added.copies + known->copies : fmax(added.copies, known->copies);
+            const void *branch = known->branch ? added.branch : NULL;
+            if (added.evaluations > known->evaluations)
+                *known = added;
+            known->copies = copies;
+            known->branch = branch;
+            return;
+        }
+    }
+    PUSH(tracing->context->memory, wanted, added);
+}
+
+/* Parameters */
+
+int64_t stride_along(expression offset, expression variable)
+{
+    return variable ? llabs(index_stride(offset, variable)) : 0;
+}
+
+static bool is_scattered(expression offset, const demand *wanted, hlo_type type)
+{
+    const int64_t far = SECTOR_BYTES / hlo_type_bytes(type);
+    const int64_t by_step = stride_along(offset, wanted->step);
+    return stride_along(offset, wanted->lane) >= far && (by_step == 0 || by_step >= far);
+}
+
+static bool trace_parameter(trace *tracing, const hlo_instruction *parameter)
+{
+    fusion_analysis *result = &tracing->result;
+    operand_use *use = &result->operands[parameter->attributes->number];
+    const double elements = (double)hlo_element_count(parameter->shape);
+    double evaluations = 0;
+    FOR_EACH (wanted, &tracing->wanted[parameter->id]) {
+        expression offset = index_linearize(tracing->context, wanted->point, hlo_sizes(parameter));
+        if (offset->size > HOPELESS_INDEX_SIZE)
+            return trace_refuse(tracing, "an index would be too intricate");
+        result->index_size = (int)maximum(result->index_size, offset->size);
+        const bool is_adjacent = stride_along(offset, wanted->lane) == 1;
+        const double operations = 1 + (is_adjacent ? 1.0 / TYPICAL_VECTOR : 1) * offset->size;
+
+        result->work.operations += operations * wanted->evaluations;
+        if (is_scattered(offset, wanted, hlo_type_of(parameter)))
+            result->work.scattered_accesses += wanted->evaluations;
+        tracing->code_size += operations * wanted->copies;
+        evaluations += fmin(wanted->evaluations, (double)(offset->high - offset->low + 1));
+        use->is_streamed |= is_adjacent && 2 * elements >= (double)result->elements;
+        use->reads_elsewhere |= offset != tracing->own_offset;
+        if (tracing->on_read)
+            tracing->on_read(tracing, parameter, offset, wanted);
+    }
+    use->bytes_read = (int64_t)fmin(evaluations, elements) * hlo_type_bytes(hlo_type_of(parameter));
+    result->work.bytes += use->bytes_read;
+    return true;
+}
+
+/* Instructions */
+
+/* Start indices appear in a read's point and condition, and are wanted as often as the read is. */
+static void want_start_indices(trace *tracing, const hlo_instruction *reader, expression x,
+                               demand wanted)
+{
+    if (x->kind == INDEX_ELEMENT) {
+        wanted.point = x->point;
+        FOR_EACH (operand, &reader->operands)
+            if (*operand == x->array)
+                trace_want(tracing, x->array, wanted);
+        return;
+    }
+    FOR_EACH (term, &x->terms)
+        want_start_indices(tracing, reader, term->atom, wanted);
+    if (x->operand)
+        want_start_indices(tracing, reader, x->operand, wanted);
+    if (x->other)
+        want_start_indices(tracing, reader, x->other, wanted);
+}
+
+static bool moves_with_lane(const demand *wanted)
+{
+    FOR_EACH (coordinate, wanted->point)
+        if (stride_along(*coordinate, wanted->lane))
+            return true;
+    return false;
+}
+
+static bool has_start_indices(const hlo_instruction *instruction)
+{
+    return instruction->opcode == HLO_GATHER || instruction->opcode == HLO_SCATTER ||
+           instruction->opcode == HLO_DYNAMIC_SLICE ||
+           instruction->opcode == HLO_DYNAMIC_UPDATE_SLICE;
+}
+
+bool trace_starts(trace *tracing, const hlo_instruction *reader, const index_read *read,
+                  demand wanted)
+{
+    if (has_start_indices(reader))
+        want_start_indices(tracing, reader, read->condition, wanted);
+    if (read->point == wanted.point)
+        return true;
+    FOR_EACH (coordinate, read->point) {
+        if ((*coordinate)->size > HOPELESS_INDEX_SIZE)
+            return trace_refuse(tracing, "an index would be too intricate");
+        if (has_start_indices(reader))
+            want_start_indices(tracing, reader, *coordinate, wanted);
+    }
+    return true;
+}
+
+static bool trace_read(trace *tracing, const hlo_instruction *reader, const index_read *read,
+                       demand wanted)
+{
+    if (read->condition->high == 0)
+        return true;
+    REQUIRE(trace_starts(tracing, reader, read, wanted));
+    wanted.point = read->point;
+
+    /* Only the part of a concatenation that holds an element is evaluated for it. */
+    if (reader->opcode == HLO_CONCATENATE && read->condition->low == 0) {
+        wanted.evaluations *= (double)hlo_element_count(read->array->shape) /
+                              (double)hlo_element_count(reader->shape);
+        wanted.branch = read;
+    }
+
+    /* What does not move with the lane is evaluated once for a thread's whole tile. */
+    if (reader->opcode == HLO_BROADCAST && wanted.lane && !moves_with_lane(&wanted)) {
+        const double distinct =
+            fmin(wanted.evaluations, (double)hlo_element_count(read->array->shape));
+        wanted.evaluations = fmax(distinct, ceil(wanted.evaluations / TYPICAL_VECTOR));
+        wanted.lane = NULL;
+    }
+    trace_want(tracing, read->array, wanted);
+    return true;
+}
+
+bool trace_element(trace *tracing, const hlo_instruction *instruction, demand wanted,
+                   expression step)
+{
+    kernel_work *work = &tracing->result.work;
+    const int operations = estimate_operations(instruction);
+    work->operations += operations * wanted.evaluations;
+    work->serial_steps = fmax(work->serial_steps, wanted.serial_steps);
+    tracing->code_size += operations * wanted.copies;
+
+    const index_reads reads = index_reads_of(tracing->context, instruction, wanted.point, step);
+    FOR_EACH (read, &reads)
+        REQUIRE(trace_read(tracing, instruction, read, wanted));
+    if (step) {
+        const demand initial = {index_point_of(tracing->context, NULL, 0), 1, 1, 1, NULL, NULL};
+        for (int i = reads.count; i < instruction->operands.count; i++)
+            trace_want(tracing, hlo_operand(instruction, i), initial);
+    }
+    return true;
+}
+
+static bool trace_serial_reduction(trace *tracing, const hlo_instruction *reduction, demand wanted)
+{
+    const int64_t depth = index_depth(reduction);
+    expression step = index_variable(tracing->context, depth);
+    wanted.evaluations *= (double)depth;
+    const int steps = steps_per_trip(reduction);
+    wanted.copies *= (double)(steps + depth % steps);
+    if (steps == depth)
+        wanted.step = step;
+    else
+        wanted.serial_steps *= (double)depth;
+    return trace_element(tracing, reduction, wanted, step);
+}
+
+static bool trace_warp_reduce(trace *tracing, const hlo_instruction *reduce, demand wanted)
+{
+    enum { ROW_STEPS = 64, MOST_ROW_WARPS = 4096, STEPS_AT_ONCE = 64, LATENCY_STEPS = 10 };
+    const kernel_kind kind = tracing->result.kind;
+    if (kind != KERNEL_LOOP && kind != KERNEL_ROW && kind != KERNEL_COLUMN)
+        return trace_refuse(tracing, "its warps cannot each take a reduce");
+    const int64_t elements = tracing->result.elements, depth = index_depth(reduce);
+    const int64_t warps =
+        kind == KERNEL_LOOP
+            ? ceiling_divide(elements, (int64_t)WARP_SIZE * TYPICAL_VECTOR)
+            : minimum(ceiling_divide(elements, (int64_t)WARP_SIZE * ROW_STEPS), MOST_ROW_WARPS);
+    expression step = index_variable(tracing->context, depth);
+    const int64_t trips = ceiling_divide(depth, (int64_t)WARP_SIZE * STEPS_AT_ONCE);
+    return trace_element(
+        tracing, reduce,
+        (demand){wanted.point, (double)(warps * depth), 2, (double)(LATENCY_STEPS * trips), step},
+        step);
+}
+
+static bool trace_instruction(trace *tracing, hlo_instruction *instruction)
+{
+    const demands *all = &tracing->wanted[instruction->id];
+    if (all->count == 0)
+        return true;
+    if (all->count > HOPELESS_DEMANDS)
+        return trace_refuse(tracing, "one value would be needed at too many places");
+    if (instruction->opcode == HLO_PARAMETER)
+        return trace_parameter(tracing, instruction);
+    if (is_warp_reduce(instruction))
+        return trace_warp_reduce(tracing, instruction, all->items[0]);
+    if (tracing->take_hero && tracing->take_hero(tracing, instruction))
+        return !tracing->result.refusal;
+    if (instruction->opcode == HLO_SCATTER)
+        return trace_refuse(tracing, "a scatter can only be a root, on an operand in memory");
+    if (hlo_opcode_is(instruction->opcode, HLO_ON_LINES))
+        return trace_refuse(tracing, "an operation on lines needs a kernel of its own kind");
+    FOR_EACH (wanted, all)
+        REQUIRE(index_is_reduction(instruction)
+                    ? trace_serial_reduction(tracing, instruction, *wanted)
+                    : trace_element(tracing, instruction, *wanted, NULL));
+    return true;
+}
+
+bool trace_back(trace *tracing, int first, int last)
+{
+    while (last-- > first)
+        REQUIRE(trace_instruction(tracing, tracing->order.items[last]));
+    return true;
+}
+
+/* Outputs */
+
+void trace_output(trace *tracing, const hlo_instruction *output, const index_point *point,
+                  expression lane)
+{
+    const demand wanted = {point, (double)hlo_element_count(output->shape), 1, 1, lane, NULL};
+    trace_want(tracing, output, wanted);
+    tracing->result.work.bytes += hlo_shape_bytes(output->shape);
+    if (is_scattered(index_linearize(tracing->context, point, hlo_sizes(output)), &wanted,
+                     hlo_type_of(output)))
+        tracing->result.work.scattered_accesses += wanted.evaluations;
+}
+
+bool trace_outputs_at(trace *tracing, expression offset, expression lane)
+{
+    FOR_EACH (output, &tracing->result.outputs) {
+        if (hlo_element_count((*output)->shape) != tracing->result.elements)
+            return trace_refuse(tracing, "the outputs differ in size");
+        trace_output(tracing, *output,
+                     index_delinearize(tracing->context, offset, hlo_sizes(*output)), lane);
+    }
+    return true;
+}

@@ -1,0 +1,70 @@
+#include "kernel/update/match.h"
+
+#include "base/integer.h"
+#include "hlo/query.h"
+#include "kernel/trace.h"
+
+typedef const index_expression *expression;
+
+bool scatter_may_collide(const hlo_instruction *scatter)
+{
+    return !scatter->attributes->indexing.unique_indices && hlo_windows_in_batch(scatter) > 1;
+}
+
+/* The scatter or dynamic-update-slice that is all that the computation returns, if the arrays that
+ * it updates are in memory. */
+static hlo_instruction *update_at_root(const hlo_instructions *outputs)
+{
+    hlo_instruction *update = maker_of(outputs->items[0]);
+    if (update->opcode != HLO_SCATTER && update->opcode != HLO_DYNAMIC_UPDATE_SLICE)
+        return NULL;
+    FOR_EACH (output, outputs)
+        if (maker_of(*output) != update)
+            return NULL;
+    for (int i = 0; i < index_target_count(update); i++)
+        if (hlo_operand(update, i)->opcode != HLO_PARAMETER)
+            return NULL;
+    return update;
+}
+
+static bool trace_update(trace *tracing, hlo_instruction *update)
+{
+    index_context *context = tracing->context;
+    fusion_analysis *result = &tracing->result;
+    const hlo_list sizes = hlo_sizes(index_update_of(update, 0));
+    PUSH(context->memory, &result->heroes, update);
+
+    expression element = index_variable(context, result->elements);
+    const demand wanted = {
+        index_delinearize(context, element, sizes), (double)result->elements, 1, 1, element, NULL};
+    const index_read target = index_target_of(context, update, wanted.point);
+    if (update->opcode == HLO_DYNAMIC_UPDATE_SLICE)
+        tracing->own_offset = index_linearize(context, target.point, hlo_sizes(update));
+    REQUIRE(trace_starts(tracing, update, &target, wanted));
+    for (int i = 0; i < index_target_count(update); i++)
+        trace_want(tracing, index_update_of(update, i), wanted);
+    result->work.operations += (1 + estimate_operations(update)) * wanted.evaluations;
+    REQUIRE(trace_back(tracing, 0, tracing->order.count));
+
+    /* An array that is read while it changes has to be copied first. */
+    for (int i = 0; i < index_target_count(update); i++) {
+        const hlo_instruction *array = hlo_operand(update, i);
+        const int64_t bytes = hlo_shape_bytes(array->shape);
+        result->work.bytes += minimum(bytes, hlo_shape_bytes(index_update_of(update, i)->shape));
+        if (result->operands[array->attributes->number].reads_elsewhere)
+            result->work.copied_bytes += bytes;
+    }
+    return true;
+}
+
+void try_update(kind_search *search)
+{
+    hlo_instruction *update = update_at_root(&search->outputs);
+    if (!update)
+        return;
+    trace tracing =
+        trace_begin(search, KERNEL_UPDATE, hlo_element_count(index_update_of(update, 0)->shape));
+    trace_update(&tracing, update);
+    trace_end(search, &tracing);
+    search->is_settled = true;
+}

@@ -1,0 +1,7 @@
+/* A plan in words: each launch with its source operations, bytes and estimated time, and the reason
+ * that each value which it reads from another kernel was left in memory. */
+#pragma once
+
+#include "schedule/plan.h"
+
+void explain_plan(const plan *program, const pass_options *options, text *out);

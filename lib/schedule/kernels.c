@@ -1,0 +1,133 @@
+#include "schedule/kernels.h"
+
+#include "base/activity.h"
+#include "hlo/builder.h"
+#include "hlo/printer.h"
+#include "schedule/resident.h"
+
+kernel_table kernel_table_create(plan *program, arena *memory, arena *scratch, diagnostic *error)
+{
+    return (kernel_table){program,
+                          memory,
+                          scratch,
+                          error,
+                          {.memory = scratch},
+                          {.memory = scratch},
+                          {.memory = scratch}};
+}
+
+/* What all fusions with one text have in common. */
+typedef struct {
+    const hlo_instruction *analysed; /* the one that `analysis` points into, or NULL until asked */
+    fusion_analysis analysis;
+} family;
+
+static family *family_of(kernel_table *table, const hlo_instruction *fusion)
+{
+    void **known = MAP_SLOT(&table->family_of, fusion);
+    if (!*known) {
+        text key = {.memory = arena_create()};
+        hlo_print_computation(fusion->called.items[0], (hlo_print_options){.canonical = true},
+                              &key);
+        void **slot = map_slot(&table->families, key.characters, key.length);
+        *known = *slot = *slot ? *slot : NEW(table->scratch, family);
+        arena_destroy(key.memory);
+    }
+    return *known;
+}
+
+const fusion_analysis *analysis_of(kernel_table *table, const hlo_instruction *fusion)
+{
+    if (fusion->attributes->resident)
+        return &fusion->attributes->resident->analysis;
+    family *equals = family_of(table, fusion);
+    if (!equals->analysed)
+        *equals = (family){
+            fusion, analyze_fusion(table->memory, fusion->called.items[0], table->program->device)};
+    return &equals->analysis;
+}
+
+/* A kernel's analysis has to point into its own fusion. */
+static fusion_analysis own_analysis(kernel_table *table, const hlo_instruction *fusion)
+{
+    const fusion_analysis *shared = analysis_of(table, fusion);
+    if (fusion->attributes->resident || family_of(table, fusion)->analysed == fusion)
+        return *shared;
+    return analyze_fusion(table->memory, fusion->called.items[0], table->program->device);
+}
+
+/* Such as "row_divide_3": its kind, what it makes, and its number. */
+static const char *kernel_name(arena *memory, const fusion_analysis *analysis, int number)
+{
+#define X(id, name, printed) [KERNEL_##id] = #name,
+    static const char *const kinds[] = {KERNEL_KINDS(X)};
+#undef X
+    char *name =
+        arena_format(memory, "%s_%s_%d", kinds[analysis->kind],
+                     hlo_opcode_name(maker_of(analysis->outputs.items[0])->opcode), number);
+    for (char *each = name; *each; each++)
+        if (*each == '-')
+            *each = '_';
+    return name;
+}
+
+static plan_kernel *add_kernel(kernel_table *table, const hlo_instruction *fusion,
+                               const bool *operand_is_written)
+{
+    const fusion_analysis own = own_analysis(table, fusion), *analysis = &own;
+    if (analysis->refusal) {
+        diagnose_internal(table->error, fusion->origin.where,
+                          "cannot make a kernel for this fusion: %s", analysis->refusal);
+        return NULL;
+    }
+    plan_kernel *kernel = NEW(table->memory, plan_kernel);
+    kernel->fusion = fusion;
+    kernel->number = table->program->kernels.count;
+    kernel->name = kernel_name(table->memory, analysis, kernel->number);
+    kernel->operand_is_written =
+        COPY_ARRAY(table->memory, operand_is_written, fusion->operands.count);
+    if (!tile_kernel(table->memory, kernel, analysis, table->program->device, table->error))
+        return NULL;
+    if (kernel_pointer_count(kernel) > MAX_KERNEL_POINTERS) {
+        diagnose(table->error, fusion->origin.where,
+                 "this has more than the %d arrays that a kernel can take", MAX_KERNEL_POINTERS);
+        return NULL;
+    }
+    PUSH(table->memory, &table->program->kernels, kernel);
+    return kernel;
+}
+
+const plan_kernel *kernel_for(kernel_table *table, const hlo_instruction *fusion,
+                              const bool *operand_is_written)
+{
+    text key = {.memory = arena_create()};
+    const uintptr_t equals = (uintptr_t)family_of(table, fusion);
+    text_append_bytes(&key, &equals, sizeof equals);
+    text_append_bytes(&key, operand_is_written, (size_t)fusion->operands.count * sizeof(bool));
+    void **slot = map_slot(&table->kernels, key.characters, key.length);
+    const activity outer = begin_instruction("fusion", fusion->origin.where);
+    if (!*slot)
+        *slot = add_kernel(table, fusion, operand_is_written);
+    current_activity = outer;
+    arena_destroy(key.memory);
+    return *slot;
+}
+
+const plan_kernel *copying_kernel(kernel_table *table, hlo_module *module, const hlo_shape *shape,
+                                  const hlo_literal *value)
+{
+    hlo_builder outer = {hlo_computation_create(module, "copy"), table->error};
+    hlo_builder inner = hlo_builder_for_new(&outer, "fused");
+    inner.computation->root = value ? hlo_constant(&inner, value) : hlo_parameter(&inner, shape);
+    if (!value)
+        hlo_parameter(&outer, shape);
+    outer.computation->root = hlo_build(
+        &outer, &(hlo_request){HLO_FUSION, outer.computation->parameters, {&inner.computation, 1}});
+    return kernel_for(table, outer.computation->root, &(bool){false});
+}
+
+const hlo_shape *shape_of_words(arena *memory, int64_t bytes)
+{
+    const hlo_type word = bytes % hlo_type_bytes(HLO_U32) ? HLO_U8 : HLO_U32;
+    return hlo_array_shape(memory, word, HLO_LIST(bytes / hlo_type_bytes(word)));
+}

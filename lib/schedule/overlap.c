@@ -1,0 +1,463 @@
+/* A list scheduler for two streams, on estimated times. It keeps the order that it is given, which
+ * is good for memory, and departs from it in three ways:
+ * - The next large collectives start early, with the kernels that only prepare their operands.
+ * - A small one waits for others that do not depend on it, and they go as one.
+ * - A step that would wait for a collective lets later ones go first. */
+#include "schedule/overlap.h"
+
+#include "base/integer.h"
+#include "base/map.h"
+#include "hlo/collective.h"
+#include "kernel/layout.h"
+
+#include <math.h>
+
+enum {
+    SMALL_BYTES = 4 << 20,     /* below which a collective's time is much in its latency */
+    COMBINED_BYTES = 32 << 20, /* at which small ones stop waiting for more */
+    MOST_STARTED_EARLY = 2,
+    WINDOW = 512, /* of steps that are looked at */
+
+    /* Reordering lengthens lives. They may pass the old peak by this much, by this part, or by the
+     * size of one collective. */
+    SPARE_BYTES = 8 << 20,
+    SPARE_PART = 16,
+};
+
+/* Round figures for GPUs on one board, whose links are slower than their memory by this factor. */
+static const double latency_seconds = 15e-6, link_slowness = 12, copy_seconds = 2e-6;
+
+typedef struct node node;
+typedef VECTOR(node *) nodes;
+
+/* Of one buffer. */
+typedef struct {
+    int64_t bytes; /* in the workspace, or 0 */
+    node *writer;
+    nodes readers;
+    int users, users_done;
+    const node *last_user;
+} history;
+
+/* One or more collectives that have started together. */
+typedef struct {
+    plan_step *step;
+    double end;
+    bool is_awaited;
+} flight;
+
+struct node {
+    plan_step *step;
+    nodes before; /* what it depends on */
+    VECTOR(history *) buffers;
+    node *next; /* among those that are still to run */
+    node *last_follower;
+    int follower_count;
+    int64_t live_bytes; /* while it runs, if those still to run keep their order */
+    bool is_done, follows_small;
+    const flight *flight;
+};
+
+typedef struct {
+    arena *memory, *scratch;
+    const device_model *device;
+    plan_steps *out;
+    node *first; /* that is still to run */
+    int64_t byte_limit;
+    VECTOR(flight *) flights;
+    int awaited;                 /* how many of those */
+    double now, link_busy_until; /* on the two streams */
+} scheduler;
+
+/* Dependencies */
+
+static bool is_collective(const node *each)
+{
+    return each->step->kind == STEP_COLLECTIVE;
+}
+
+static int64_t bytes_of(const node *collective)
+{
+    const plan_buffer *const *buffers = collective->step->buffers.items;
+    return maximum(buffers[0]->bytes, buffers[1]->bytes);
+}
+
+static bool is_small(const node *each)
+{
+    return is_collective(each) && bytes_of(each) < SMALL_BYTES;
+}
+
+static void depend(arena *scratch, node *later, node *earlier)
+{
+    if (!earlier || earlier == later || earlier->last_follower == later)
+        return;
+    PUSH(scratch, &later->before, earlier);
+    earlier->last_follower = later;
+    earlier->follower_count++;
+}
+
+static void note_buffers(arena *scratch, map *histories, node *user)
+{
+    for (int i = 0; i < user->step->buffers.count; i++) {
+        const plan_buffer *buffer = user->step->buffers.items[i];
+        buffer = buffer->twin ? buffer->twin : buffer;
+        void **slot = MAP_SLOT(histories, buffer);
+        history *past = *slot = *slot ? *slot : NEW(scratch, history);
+        past->bytes = buffer->space == SPACE_WORKSPACE ? buffer->bytes : 0;
+        if (past->last_user != user) {
+            past->last_user = user;
+            past->users++;
+            PUSH(scratch, &user->buffers, past);
+        }
+        depend(scratch, user, past->writer);
+        if (!plan_step_writes(user->step, i)) {
+            PUSH(scratch, &past->readers, user);
+            continue;
+        }
+        while (past->readers.count)
+            depend(scratch, user, POP(&past->readers));
+        past->writer = user;
+    }
+}
+
+/* The workspace whose life a step would start if it ran now, and that whose life it would end. */
+typedef struct {
+    int64_t born, dying;
+} turnover;
+
+static turnover turnover_of(const node *user)
+{
+    turnover bytes = {0};
+    FOR_EACH (past, &user->buffers) {
+        bytes.born += (*past)->users_done == 0 ? (*past)->bytes : 0;
+        bytes.dying += (*past)->users_done + 1 == (*past)->users ? (*past)->bytes : 0;
+    }
+    return bytes;
+}
+
+static void count_uses(const node *user, int change)
+{
+    FOR_EACH (past, &user->buffers)
+        (*past)->users_done += change;
+}
+
+/* The application's functions keep their order, since they may have effects. */
+static void build_graph(scheduler *self, plan_steps steps)
+{
+    node *all = self->first = NEW_ARRAY(self->scratch, node, steps.count), *last_call = NULL;
+    map histories = {.memory = self->scratch};
+    for (int i = 0; i < steps.count; i++) {
+        all[i] = (node){steps.items[i], .next = i + 1 < steps.count ? &all[i + 1] : NULL};
+        note_buffers(self->scratch, &histories, &all[i]);
+        if (all[i].step->kind == STEP_CALL) {
+            depend(self->scratch, &all[i], last_call);
+            last_call = &all[i];
+        }
+    }
+    int64_t live = 0, peak = 0, spare = SPARE_BYTES;
+    for (node *each = all; each; each = each->next) {
+        const turnover bytes = turnover_of(each);
+        each->live_bytes = live + bytes.born;
+        peak = maximum(peak, each->live_bytes);
+        spare = maximum(spare, is_collective(each) ? bytes_of(each) : 0);
+        live += bytes.born - bytes.dying;
+        count_uses(each, 1);
+    }
+    for (node *each = all; each; each = each->next)
+        count_uses(each, -1);
+    self->byte_limit = peak + maximum(spare, peak / SPARE_PART);
+}
+
+/* Running steps */
+
+static bool is_ready(const node *each)
+{
+    FOR_EACH (earlier, &each->before)
+        TRY((*earlier)->is_done);
+    return true;
+}
+
+/* A cooperative kernel needs every multiprocessor, and a call with effects may use NCCL itself. */
+static bool runs_alone(const plan_step *step)
+{
+    return step->kind == STEP_CALL ? step->call->instruction->attributes->has_side_effect
+                                   : step->kind == STEP_LAUNCH && step->kernel->is_cooperative;
+}
+
+/* The last of the collectives in flight that a ready step has to wait for, or NULL. */
+static const flight *flight_before(const scheduler *self, const node *each)
+{
+    const flight *last = NULL;
+    if (runs_alone(each->step) && self->awaited < self->flights.count)
+        return LAST(&self->flights);
+    FOR_EACH (earlier, &each->before) {
+        const flight *own = (*earlier)->flight;
+        if (own && !own->is_awaited && (!last || own->end > last->end))
+            last = own;
+    }
+    return last;
+}
+
+static bool can_run_at_once(const scheduler *self, const node *each)
+{
+    TRY(is_ready(each));
+    const flight *needed = flight_before(self, each);
+    return !needed || needed->end <= self->now;
+}
+
+/* One that nothing would run beside stays on the first stream, which saves two events. */
+static void await_through(scheduler *self, const flight *last)
+{
+    while (last && !last->is_awaited) {
+        flight *next = self->flights.items[self->awaited++];
+        next->is_awaited = true;
+        self->now = fmax(self->now, next->end);
+        if (LAST(self->out) == next->step && !next->step->is_overlapped)
+            continue;
+        next->step->is_overlapped = true;
+        plan_step *wait = NEW(self->memory, plan_step);
+        *wait = (plan_step){STEP_AWAIT, .awaited = next->step};
+        wait->buffers = next->step->buffers;
+        PUSH(self->memory, self->out, wait);
+    }
+}
+
+/* Takes a step out of the order. Those that it overtakes will find its arrays there. */
+static void take(scheduler *self, node *taken)
+{
+    await_through(self, flight_before(self, taken));
+    const turnover bytes = turnover_of(taken);
+    node **link = &self->first;
+    for (; *link != taken; link = &(*link)->next)
+        (*link)->live_bytes += bytes.born - bytes.dying;
+    *link = taken->next;
+    count_uses(taken, 1);
+}
+
+static void start(scheduler *self, nodes together)
+{
+    flight *started = NEW(self->scratch, flight);
+    plan_step *step = started->step = NEW(self->memory, plan_step);
+    int64_t bytes = 0;
+    FOR_EACH (each, &together) {
+        take(self, *each);
+        bytes += bytes_of(*each);
+        PUSH(self->memory, &step->collectives, (*each)->step->collectives.items[0]);
+    }
+    for (int side = 0; side < 2; side++)
+        FOR_EACH (each, &together) {
+            (*each)->is_done = true;
+            (*each)->flight = started;
+            PUSH(self->memory, &step->buffers, (*each)->step->buffers.items[side]);
+        }
+    step->kind = STEP_COLLECTIVE;
+    step->is_overlapped = self->awaited < self->flights.count;
+    started->end = self->link_busy_until =
+        fmax(self->now, self->link_busy_until) + latency_seconds +
+        (double)bytes * link_slowness / self->device->bytes_per_second;
+    PUSH(self->scratch, &self->flights, started);
+    PUSH(self->memory, self->out, step);
+}
+
+/* Nothing is known of a call but its arrays. */
+static double seconds_of(const scheduler *self, const plan_step *step)
+{
+    if (step->kind == STEP_LAUNCH)
+        return step->kernel->tiling->analysis.seconds;
+    double seconds = copy_seconds;
+    FOR_EACH (buffer, &step->buffers)
+        seconds += (double)(*buffer)->bytes / self->device->bytes_per_second;
+    return step->joins_alias ? 0 : seconds;
+}
+
+static void run(scheduler *self, node *chosen)
+{
+    if (is_collective(chosen)) {
+        start(self, (nodes){&chosen, 1});
+        return;
+    }
+    take(self, chosen);
+    chosen->is_done = true;
+    self->now += seconds_of(self, chosen->step);
+    PUSH(self->memory, self->out, chosen->step);
+}
+
+/* Choosing */
+
+/* A walk through the steps that may go next. */
+typedef struct {
+    node *at;
+    int passed;
+    int64_t most_live; /* in any of those passed */
+} window;
+
+static void advance(window *view)
+{
+    view->most_live = maximum(view->most_live, view->at->live_bytes);
+    view->at = ++view->passed < WINDOW ? view->at->next : NULL;
+}
+
+#define FOR_EACH_PENDING(view, self) \
+    for (window view = {(self)->first}; (view).at; advance(&(view)))
+
+/* May the step in view overtake those before it? A collective frees nothing until it ends. */
+static bool fits(const scheduler *self, const window *view, int64_t also)
+{
+    const turnover bytes = turnover_of(view->at);
+    const int64_t change = bytes.born - (is_collective(view->at) ? 0 : bytes.dying);
+    return view->passed == 0 || change <= 0 || view->most_live + also + change <= self->byte_limit;
+}
+
+static bool is_large(const node *each)
+{
+    return is_collective(each) && !is_small(each);
+}
+
+static bool prepares(const node *each)
+{
+    return each->step->kind == STEP_LAUNCH && each->follower_count == 1 &&
+           is_large(each->last_follower);
+}
+
+static node *choose_early(const scheduler *self)
+{
+    int room = MOST_STARTED_EARLY - (self->flights.count - self->awaited);
+    FOR_EACH_PENDING (view, self) {
+        node *each = view.at;
+        if (room <= 0)
+            break;
+        const int64_t then_born = prepares(each) ? bytes_of(each->last_follower) : 0;
+        if ((prepares(each) || is_large(each)) && can_run_at_once(self, each) &&
+            fits(self, &view, then_born))
+            return each;
+        room -= is_large(each);
+    }
+    return NULL;
+}
+
+/* Sends and receives all go through the communicator of every rank. */
+static bool is_point_to_point(const hlo_instruction *collective)
+{
+    return collective->opcode == HLO_COLLECTIVE_PERMUTE || collective->opcode == HLO_ALL_TO_ALL;
+}
+
+static bool share_communicator(const node *a, const node *b)
+{
+    const hlo_instruction *x = a->step->collectives.items[0], *y = b->step->collectives.items[0];
+    return is_point_to_point(x) || is_point_to_point(y)
+               ? is_point_to_point(x) && is_point_to_point(y)
+               : hlo_groups_equal(x->attributes->replica_groups, y->attributes->replica_groups);
+}
+
+/* The first small collective that is ready, with the others that can go with it. */
+typedef struct {
+    nodes members;
+    bool may_grow;
+} combination;
+
+static combination combine(scheduler *self, nodes storage)
+{
+    combination found = {{storage.items, 0, storage.capacity}};
+    int64_t bytes = 0;
+    FOR_EACH_PENDING (view, self) {
+        node *each = view.at;
+        each->follows_small = false;
+        FOR_EACH (earlier, &each->before)
+            each->follows_small |= !(*earlier)->is_done && (*earlier)->follows_small;
+        if (!is_small(each) || each->follows_small ||
+            (found.members.count && !share_communicator(each, found.members.items[0])))
+            continue;
+        if (view.passed && !can_run_at_once(self, each)) {
+            found.may_grow |= found.members.count > 0;
+        } else if (fits(self, &view, bytes)) {
+            PUSH(self->scratch, &found.members, each);
+            each->follows_small = true;
+            if ((bytes += bytes_of(each)) >= COMBINED_BYTES)
+                return (combination){found.members};
+        }
+    }
+    return found;
+}
+
+/* While collectives are queued up, starting more would only take memory. */
+static node *choose_in_order(const scheduler *self)
+{
+    const int oldest = self->flights.count - MOST_STARTED_EARLY;
+    const bool has_backlog = oldest >= 0 && self->flights.items[oldest]->end > self->now;
+    FOR_EACH_PENDING (view, self) {
+        const node *each = view.at;
+        const bool adds_to_backlog = is_large(each) || (prepares(each) && each->before.count == 0);
+        if (!is_small(each) && !(has_backlog && adds_to_backlog) && can_run_at_once(self, each))
+            return fits(self, &view, 0) ? view.at : NULL;
+    }
+    return NULL;
+}
+
+static void schedule(scheduler *self)
+{
+    for (combination small = {0}; self->first;) {
+        small = combine(self, small.members);
+        node *next = NULL;
+        if (small.may_grow || small.members.count == 0) {
+            next = choose_early(self);
+            next = next ? next : choose_in_order(self);
+        }
+        if (!next && small.members.count)
+            start(self, small.members);
+        else
+            run(self, next ? next : self->first);
+    }
+    await_through(self, LAST(&self->flights));
+}
+
+/* Lists of steps */
+
+static void arrange_run(arena *memory, const device_model *device, plan_steps run, plan_steps *out)
+{
+    if (!plan_communicates(&run)) {
+        FOR_EACH (step, &run)
+            PUSH(memory, out, *step);
+        return;
+    }
+    scheduler self = {memory, arena_create(), device, out};
+    build_graph(&self, run);
+    schedule(&self);
+    arena_destroy(self.scratch);
+}
+
+/* Nothing moves past control flow, or is in flight there. */
+static void arrange(arena *memory, const device_model *device, plan_steps *steps)
+{
+    plan_steps arranged = {0}, run = {steps->items};
+    FOR_EACH (step, steps) {
+        if ((*step)->bodies.count == 0) {
+            run.count++;
+            continue;
+        }
+        arrange_run(memory, device, run, &arranged);
+        run = (plan_steps){step + 1};
+        FOR_EACH (body, &(*step)->bodies)
+            arrange(memory, device, body);
+        PUSH(memory, &arranged, *step);
+    }
+    arrange_run(memory, device, run, &arranged);
+    *steps = arranged;
+}
+
+void overlap_collectives(arena *memory, plan *program)
+{
+    if (plan_communicates(&program->steps))
+        arrange(memory, program->device, &program->steps);
+}
+
+bool plan_communicates(const plan_steps *steps)
+{
+    FOR_EACH (step, steps) {
+        if ((*step)->kind == STEP_COLLECTIVE)
+            return true;
+        FOR_EACH (body, &(*step)->bodies)
+            if (plan_communicates(body))
+                return true;
+    }
+    return false;
+}

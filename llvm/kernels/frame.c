@@ -1,0 +1,99 @@
+#include "llvm/kernels/frame.h"
+
+kernel_frame frame_for(arena *memory, ir_builder *ir, const plan_kernel *kernel,
+                       const LLVMValueRef *pointers, ir_value block, ir_value thread,
+                       LLVMValueRef shared)
+{
+    kernel_frame at = {element_emitter_create(memory, ir, kernel, pointers),
+                       pointers + kernel->operand_count, .shared = shared};
+    at.block = element_variable(at.emitter, block, kernel->blocks);
+    at.thread = element_variable(at.emitter, thread, kernel->threads);
+    at.scratch = kernel->scratch_bytes ? at.outputs[kernel->output_count] : NULL;
+    at.counters = kernel->counter_bytes ? pointers[kernel_pointer_count(kernel) - 1] : NULL;
+    at.tensor_maps = pointers + kernel_pointer_count(kernel);
+    return at;
+}
+
+void emit_body(const kernel_frame *at)
+{
+#define X(id, name, printed) [KERNEL_##id] = emit_##name##_body,
+    static void (*const bodies[])(const kernel_frame *at) = {KERNEL_KINDS(X)};
+#undef X
+    bodies[at->emitter->kernel->tiling->analysis.kind](at);
+}
+
+/* Calls `emit` in the threads from `first` on, each with its own `width` offsets from `start` on.
+ */
+static void for_some_threads(const kernel_frame *at,
+                             void (*emit)(const kernel_frame *at, expressions offsets),
+                             int64_t first, int64_t threads, int64_t start, int width)
+{
+    element_emitter *emitter = at->emitter;
+    index_context *indices = emitter->indices;
+    const index_expression *in_grid =
+        index_combine(indices, emitter->kernel->threads, at->block, at->thread);
+    const index_expression *among_these = index_affine(indices, 1, in_grid, -first);
+    ELEMENT_IF (emitter, index_below(indices, among_these, threads)) {
+        const index_expression *number =
+            element_variable(emitter, element_index(emitter, among_these), threads);
+        expressions offsets = {0};
+        for (int i = 0; i < width; i++)
+            PUSH(emitter->memory, &offsets, index_affine(indices, width, number, start + i));
+        emit(at, offsets);
+    }
+}
+
+void for_flat_tiles(const kernel_frame *at,
+                    void (*emit)(const kernel_frame *at, expressions offsets))
+{
+    const plan_tiling *tiling = at->emitter->kernel->tiling;
+    const int64_t vectors = tiling->analysis.elements / tiling->vector;
+    const int64_t rest = tiling->analysis.elements % tiling->vector;
+    for_some_threads(at, emit, 0, vectors, 0, tiling->vector);
+    if (rest)
+        for_some_threads(at, emit, vectors, rest, vectors * tiling->vector, 1);
+}
+
+tile_layout layout_at_offsets(element_emitter *emitter, expressions offsets, hlo_list sizes)
+{
+    tile_layout layout = {0};
+    FOR_EACH (offset, &offsets)
+        PUSH(emitter->memory, &layout, index_delinearize(emitter->indices, *offset, sizes));
+    return layout;
+}
+
+LLVMValueRef bytes_on(element_emitter *emitter, LLVMValueRef memory, int64_t bytes)
+{
+    return gpu_element_address(emitter->ir, memory, HLO_U8,
+                               ir_integer(emitter->ir, HLO_S64, bytes));
+}
+
+static int widest_within(hlo_type type, int count)
+{
+    int width = WIDEST_ACCESS_BYTES / hlo_type_bytes(type);
+    while (width > count)
+        width /= 2;
+    return width;
+}
+
+void load_run(element_emitter *emitter, LLVMValueRef array, hlo_type type,
+              const index_expression *offset, int count, ir_value *values)
+{
+    for (int done = 0, width; done < count; done += width) {
+        width = widest_within(type, count - done);
+        LLVMValueRef address =
+            element_address(emitter, array, type, index_affine(emitter->indices, 1, offset, done));
+        gpu_load(emitter->ir, address, type, width, false, values + done);
+    }
+}
+
+void store_run(element_emitter *emitter, LLVMValueRef array, const index_expression *offset,
+               int count, const ir_value *values)
+{
+    for (int done = 0, width; done < count; done += width) {
+        width = widest_within(values->type, count - done);
+        LLVMValueRef address = element_address(emitter, array, values->type,
+                                               index_affine(emitter->indices, 1, offset, done));
+        gpu_store(emitter->ir, address, values + done, width);
+    }
+}

@@ -1,0 +1,54 @@
+/* A kernel's body is emitted in a frame: it is given its block number, its thread number, its
+ * arrays and its shared memory, and asks the GPU for none of them. A caller may therefore fuse
+ * bodies horizontally in one launch, or put them in a persistent kernel. */
+#pragma once
+
+#include "kernel/layout.h"
+#include "llvm/element/element.h"
+
+typedef struct {
+    element_emitter *emitter; /* which has the kernel's plan, and its operands */
+    const LLVMValueRef *outputs;
+    const index_expression *block, *thread;
+    LLVMValueRef shared;            /* aligned to 16; a barrier must come before its next use */
+    LLVMValueRef scratch, counters; /* each NULL unless the plan asks for it, as `shared` is */
+    const LLVMValueRef *tensor_maps;
+
+    /* In a resident loop: shared memory that outlives the body, and a pred that says whether this
+     * block has yet to fill it. */
+    LLVMValueRef kept;
+    ir_value must_fill_kept;
+} kernel_frame;
+
+#define X(id, name, printed) void emit_##name##_body(const kernel_frame *at);
+KERNEL_KINDS(X)
+#undef X
+
+/* A whole kernel, as an entry of the builder's module (entry.c). */
+void emit_kernel(ir_builder *ir, const plan_kernel *kernel);
+
+/* A kernel's body on its pointers, as one of its blocks and threads; and the code of that. */
+kernel_frame frame_for(arena *memory, ir_builder *ir, const plan_kernel *kernel,
+                       const LLVMValueRef *pointers, ir_value block, ir_value thread,
+                       LLVMValueRef shared);
+void emit_body(const kernel_frame *at);
+
+/* For the bodies themselves (body.c) */
+
+typedef VECTOR(const index_expression *) expressions;
+
+/* Divides the elements of a flat tiling among the threads, and calls `emit` with a thread's
+ * offsets: once for whole vectors, and once for the elements after the last. */
+void for_flat_tiles(const kernel_frame *at,
+                    void (*emit)(const kernel_frame *at, expressions offsets));
+
+tile_layout layout_at_offsets(element_emitter *emitter, expressions offsets, hlo_list sizes);
+
+/* The address some bytes into shared or scratch memory. */
+LLVMValueRef bytes_on(element_emitter *emitter, LLVMValueRef memory, int64_t bytes);
+
+/* Any number of adjacent elements of shared memory, from an offset that is aligned as they are. */
+void load_run(element_emitter *emitter, LLVMValueRef array, hlo_type type,
+              const index_expression *offset, int count, ir_value *values);
+void store_run(element_emitter *emitter, LLVMValueRef array, const index_expression *offset,
+               int count, const ir_value *values);

@@ -1,0 +1,26 @@
+libbackend_a_SOURCES += \
+	llvm/kernels/attention/body.c llvm/kernels/attention/body.h \
+	llvm/kernels/attention/mask.c llvm/kernels/attention/mask.h \
+	llvm/kernels/attention/split_kv.c \
+	llvm/kernels/entry.c \
+	llvm/kernels/fft/body.c \
+	llvm/kernels/fft/butterfly.c llvm/kernels/fft/butterfly.h \
+	llvm/kernels/frame.c llvm/kernels/frame.h \
+	llvm/kernels/gemm/body.c \
+	llvm/kernels/lines.c llvm/kernels/lines.h \
+	llvm/kernels/look_back.c llvm/kernels/look_back.h \
+	llvm/kernels/loop/body.c \
+	llvm/kernels/matrix/epilogue.c llvm/kernels/matrix/epilogue.h \
+	llvm/kernels/matrix/multiply.c llvm/kernels/matrix/multiply.h \
+	llvm/kernels/matrix/panel.c llvm/kernels/matrix/panel.h \
+	llvm/kernels/matrix/pipeline.c llvm/kernels/matrix/pipeline.h \
+	llvm/kernels/radix/body.c \
+	llvm/kernels/resident.c \
+	llvm/kernels/row/body.c \
+	llvm/kernels/scan/body.c \
+	llvm/kernels/sort/body.c \
+	llvm/kernels/sort/network.c llvm/kernels/sort/network.h \
+	llvm/kernels/sort/select.c llvm/kernels/sort/select.h \
+	llvm/kernels/team.c llvm/kernels/team.h \
+	llvm/kernels/transpose/body.c \
+	llvm/kernels/update/body.c

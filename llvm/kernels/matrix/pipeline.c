@@ -1,0 +1,469 @@
+#include "llvm/kernels/matrix/pipeline.h"
+
+#include "llvm/formula.h"
+#include "llvm/kernels/lines.h"
+#include "llvm/sync.h"
+#include "llvm/tensor.h"
+
+#include <assert.h>
+
+typedef const index_expression *expression;
+
+enum { PRODUCER_THREADS = WARPGROUP_WARPS * WARP_SIZE };
+
+static bool is_filled_by(const panel_plan *planned, load_path fill)
+{
+    return planned->fill == fill && !planned->is_kept;
+}
+
+static bool has_fill(const pipeline_plan *planned, load_path fill)
+{
+    for (int i = 0; i < planned->panel_count; i++)
+        if (is_filled_by(&planned->panels[i], fill))
+            return true;
+    return false;
+}
+
+static LLVMValueRef stage_base(const pipeline *self, ir_value count)
+{
+    ir_builder *ir = self->at->emitter->ir;
+    const ir_value number = ir_remainder(ir, count, like(ir, count, self->planned->stages));
+    return gpu_element_address(ir, self->at->shared, HLO_U8,
+                               times(ir, number, self->planned->stage_bytes));
+}
+
+static panel_job job_for(const pipeline *self, const main_loop *sweep, int number, expression step,
+                         LLVMValueRef base)
+{
+    index_context *indices = self->at->emitter->indices;
+    const panel_plan *planned = &self->planned->panels[number];
+    panel_job job = {{planned, base}, sweep->origins[number], self->thread, self->threads};
+    if (planned->steps_along_lines)
+        job.origin.line = index_combine(indices, planned->lines, step, job.origin.line);
+    else
+        job.origin.depth = index_combine(indices, planned->depth, step, job.origin.depth);
+    return job;
+}
+
+static ir_loop begin_steps(element_emitter *emitter, ir_value first, ir_value limit)
+{
+    ir_loop loop = ir_begin_loop(emitter->ir, first, limit, like(emitter->ir, first, 1));
+    loop.unroll = 1;
+    element_begin_scope(emitter);
+    return loop;
+}
+
+static void end_steps(element_emitter *emitter, ir_loop *loop)
+{
+    element_end_scope(emitter);
+    ir_end_loop(emitter->ir, loop);
+}
+
+/* All warps in both roles */
+
+/* With stages to spare, copies start after a step's products, so that those start sooner. */
+static bool copies_late(const pipeline_plan *planned)
+{
+    return planned->stages > 2;
+}
+
+static void start_copies(const pipeline *self, const pipeline_step *step)
+{
+    if (!has_fill(self->planned, LOAD_CP_ASYNC))
+        return;
+    for (int i = 0; i < self->planned->panel_count; i++)
+        if (is_filled_by(&self->planned->panels[i], LOAD_CP_ASYNC))
+            panel_copy(self->at->emitter, &step->jobs[i], step->is_wanted);
+    tensor_commit_copies(self->at->emitter->ir);
+}
+
+/* A step past the last repeats that one, with no copies. Nothing reads its stage, and the main loop
+ * is the faster for having no branch. */
+static void start_filling(pipeline *self, pipeline_step *step, ir_value number)
+{
+    element_emitter *emitter = self->at->emitter;
+    ir_builder *ir = emitter->ir;
+    const main_loop *sweep = step->sweep;
+    step->is_wanted = as_condition(emitter, ir_compare(ir, HLO_LT, number, sweep->limit));
+    expression inside = element_variable(
+        emitter, ir_minimum(ir, number, like(ir, number, (double)sweep->step_count - 1)),
+        sweep->step_count);
+    LLVMValueRef base = stage_base(self, number);
+    for (int i = 0; i < self->planned->panel_count; i++) {
+        step->jobs[i] = job_for(self, sweep, i, inside, base);
+        if (is_filled_by(&self->planned->panels[i], LOAD_COMPUTED))
+            step->computed[i] = panel_compute(emitter, &step->jobs[i]);
+    }
+    if (!copies_late(self->planned))
+        start_copies(self, step);
+}
+
+static void finish_filling(const pipeline *self, const pipeline_step *step)
+{
+    if (copies_late(self->planned))
+        start_copies(self, step);
+    for (int i = 0; i < self->planned->panel_count; i++)
+        if (step->computed[i])
+            panel_store(self->at->emitter, &step->jobs[i], step->computed[i]);
+}
+
+static LLVMValueRef kept_base(const pipeline *self, int number, expression step)
+{
+    element_emitter *emitter = self->at->emitter;
+    return shared_at(emitter, self->at->kept,
+                     index_affine(emitter->indices, self->planned->panels[number].bytes, step, 0));
+}
+
+/* For all steps at once. The barrier of the first step shows it to the other threads. */
+static void fill_kept(pipeline *self, const main_loop *sweep, int number)
+{
+    element_emitter *emitter = self->at->emitter;
+    ELEMENT_IF (emitter, as_condition(emitter, self->at->must_fill_kept)) {
+        ir_loop loop = begin_steps(emitter, sweep->first, sweep->limit);
+        expression step = element_variable(emitter, loop.counter, sweep->step_count);
+        const panel_job job = job_for(self, sweep, number, step, kept_base(self, number, step));
+        pipeline_fill_own(self, job.target, job.origin);
+        end_steps(emitter, &loop);
+        if (job.target.planned->fill == LOAD_CP_ASYNC) {
+            tensor_commit_copies(emitter->ir);
+            tensor_await_copies(emitter->ir, 0);
+        }
+    }
+}
+
+static void begin_together(pipeline *self, pipeline_step *step)
+{
+    element_emitter *emitter = self->at->emitter;
+    ir_builder *ir = emitter->ir;
+    const main_loop *sweep = step->sweep;
+    const int ahead = self->planned->stages - 1;
+    for (int i = 0; i < self->planned->panel_count; i++)
+        if (self->planned->panels[i].is_kept)
+            fill_kept(self, sweep, i);
+    ir_loop early = begin_steps(emitter, sweep->first, plus(ir, sweep->first, ahead));
+    start_filling(self, step, early.counter);
+    finish_filling(self, step);
+    end_steps(emitter, &early);
+
+    step->loop = begin_steps(emitter, sweep->first, sweep->limit);
+    if (has_fill(self->planned, LOAD_CP_ASYNC))
+        tensor_await_copies(ir, ahead - 1);
+    gpu_barrier(ir);
+    start_filling(self, step, plus(ir, step->loop.counter, ahead));
+    step->base = stage_base(self, step->loop.counter);
+}
+
+/* With a producer */
+
+typedef enum { FULL, EMPTY } stage_state;
+
+static LLVMValueRef barrier_of(const pipeline *self, stage_state state, ir_value count)
+{
+    ir_builder *ir = self->at->emitter->ir;
+    const pipeline_plan *planned = self->planned;
+    const ir_value number = ir_remainder(ir, count, like(ir, count, planned->stages));
+    const int first = planned->barrier_offset + (int)state * planned->stages * BARRIER_BYTES;
+    return gpu_element_address(ir, self->at->shared, HLO_U8,
+                               plus(ir, times(ir, number, BARRIER_BYTES), first));
+}
+
+/* A new barrier counts as having completed a phase of odd parity, so each stage starts empty. */
+static void await_stage(const pipeline *self, stage_state state, ir_value count)
+{
+    ir_builder *ir = self->at->emitter->ir;
+    const ir_value lap = ir_divide(ir, count, like(ir, count, self->planned->stages));
+    const ir_value parity = masked(ir, plus(ir, lap, state == EMPTY), 1);
+    mbarrier_await(ir, barrier_of(self, state, count), parity);
+}
+
+static void release_stage(const pipeline *self, ir_value count)
+{
+    element_emitter *emitter = self->at->emitter;
+    LLVMValueRef barrier = barrier_of(self, EMPTY, count);
+    tensor_warp_barrier(emitter->ir);
+    ELEMENT_IF (emitter, index_below(emitter->indices, self->lane, self->planned->cluster)) {
+        if (self->planned->cluster > 1)
+            mbarrier_arrive_in_block(emitter->ir, barrier, element_index(emitter, self->lane));
+        else
+            mbarrier_arrive(emitter->ir, barrier);
+    }
+}
+
+void pipeline_release_last(pipeline *self)
+{
+    ir_builder *ir = self->at->emitter->ir;
+    release_stage(self, plus(ir, ir_get(ir, self->taken), -1));
+}
+
+static void load_mapped_panels(const pipeline *self, const panel_job *jobs, LLVMValueRef barrier)
+{
+    int bytes = 0;
+    for (int i = 0; i < self->planned->panel_count; i++) {
+        const panel_plan *planned = &self->planned->panels[i];
+        if (planned->fill == LOAD_TMA)
+            bytes += planned->lines * planned->depth * hlo_type_bytes(planned->type);
+    }
+    mbarrier_arrive_expecting(self->at->emitter->ir, barrier, bytes);
+    for (int i = 0; i < self->planned->panel_count; i++)
+        if (self->planned->panels[i].fill == LOAD_TMA)
+            panel_load(self->at, &jobs[i], self->rank, barrier);
+}
+
+/* The producer announces its own copies this many steps after it starts them. Any later, and it
+ * could be waiting for an empty stage while the others wait for that announcement. */
+static int copy_lag(const pipeline_plan *planned)
+{
+    return planned->stages < 4 ? 0 : planned->stages / 2;
+}
+
+static void announce_copies(const pipeline *self, int lag)
+{
+    element_emitter *emitter = self->at->emitter;
+    ir_builder *ir = emitter->ir;
+    const ir_value taken = ir_get(ir, self->taken), arrived = plus(ir, taken, -1 - lag);
+    tensor_await_copies(ir, lag);
+    ELEMENT_IF (emitter, as_condition(emitter, is(ir, taken, HLO_GT, lag))) {
+        for (int i = 0; i < self->planned->panel_count; i++) {
+            const panel copied = {&self->planned->panels[i], stage_base(self, arrived)};
+            if (copied.planned->rounding == ROUNDED_IN_PLACE)
+                panel_round_copies(emitter, &(panel_job){copied, .thread = self->thread,
+                                                         .threads = self->threads});
+        }
+        tensor_publish_shared(ir);
+        mbarrier_arrive(ir, barrier_of(self, FULL, arrived));
+    }
+}
+
+static void feed_steps(pipeline *self, const main_loop *sweep)
+{
+    element_emitter *emitter = self->at->emitter;
+    ir_builder *ir = emitter->ir;
+    const pipeline_plan *planned = self->planned;
+    ir_loop loop = begin_steps(emitter, sweep->first, sweep->limit);
+    expression step = element_variable(emitter, loop.counter, sweep->step_count);
+    const ir_value count = ir_get(ir, self->taken);
+    ir_set(ir, self->taken, plus(ir, count, 1));
+    LLVMValueRef base = stage_base(self, count);
+    panel_job jobs[MAX_PIPELINE_PANELS];
+    for (int i = 0; i < planned->panel_count; i++)
+        jobs[i] = job_for(self, sweep, i, step, base);
+
+    await_stage(self, EMPTY, count);
+    if (has_fill(planned, LOAD_TMA))
+        ELEMENT_IF (emitter, index_below(emitter->indices, self->thread, 1))
+            load_mapped_panels(self, jobs, barrier_of(self, FULL, count));
+    if (has_fill(planned, LOAD_CP_ASYNC)) {
+        for (int i = 0; i < planned->panel_count; i++)
+            if (planned->panels[i].fill == LOAD_CP_ASYNC)
+                panel_copy(emitter, &jobs[i], index_constant(emitter->indices, 1));
+        tensor_commit_copies(ir);
+        announce_copies(self, copy_lag(planned));
+    }
+    end_steps(emitter, &loop);
+}
+
+/* One thread drives TMA. No other may wait on the stages unless it helps to fill them,
+ * or it could fall a whole lap behind. */
+void pipeline_feed(pipeline *self, const main_loop *sweep)
+{
+    element_emitter *emitter = self->at->emitter;
+    const int threads = has_fill(self->planned, LOAD_CP_ASYNC) ? PRODUCER_THREADS : 1;
+    ELEMENT_IF (emitter, index_below(emitter->indices, self->thread, threads))
+        feed_steps(self, sweep);
+}
+
+static void initialise_barriers(const pipeline *self)
+{
+    element_emitter *emitter = self->at->emitter;
+    ir_builder *ir = emitter->ir;
+    const pipeline_plan *planned = self->planned;
+    const int fillers =
+        has_fill(planned, LOAD_TMA) + has_fill(planned, LOAD_CP_ASYNC) * PRODUCER_THREADS;
+    ELEMENT_IF (emitter, index_below(emitter->indices, self->at->thread, 1)) {
+        for (int i = 0; i < emitter->kernel->tensor_maps.count; i++)
+            tensor_prefetch_map(ir, self->at->tensor_maps[i]);
+        for (int i = 0; i < planned->stages; i++) {
+            const ir_value count = ir_integer(ir, HLO_U32, i);
+            mbarrier_initialise(ir, barrier_of(self, FULL, count), fillers);
+            mbarrier_initialise(ir, barrier_of(self, EMPTY, count),
+                                planned->warps * planned->cluster);
+        }
+        mbarrier_publish(ir);
+    }
+    (planned->cluster > 1 ? tensor_cluster_barrier : gpu_barrier)(ir);
+}
+
+/* Three groups start with 168 registers a thread, and the producer hands over what it can spare. */
+static void share_registers(const pipeline *self)
+{
+    enum { AT_LAUNCH = 168, FOR_MAPS = 40, FOR_COPIES = 88 };
+    const int producer = has_fill(self->planned, LOAD_CP_ASYNC) ? FOR_COPIES : FOR_MAPS;
+    if (self->planned->warps == 2 * WARPGROUP_WARPS)
+        tensor_set_registers(self->at->emitter->ir,
+                             self->is_producer ? producer : (3 * AT_LAUNCH - producer) / 2,
+                             !self->is_producer);
+}
+
+static int active_producers(const pipeline_plan *planned)
+{
+    return !planned->has_producer             ? 0
+           : has_fill(planned, LOAD_CP_ASYNC) ? PRODUCER_THREADS
+                                              : WARP_SIZE;
+}
+
+static void run_producer(pipeline *self, void (*emit)(pipeline *self, void *context), void *context)
+{
+    element_emitter *emitter = self->at->emitter;
+    index_context *indices = emitter->indices;
+    const bool copies = has_fill(self->planned, LOAD_CP_ASYNC);
+    self->is_producer = true;
+    self->threads = PRODUCER_THREADS;
+    self->thread = index_modulo(indices, self->at->thread, PRODUCER_THREADS);
+    share_registers(self);
+    ELEMENT_IF (emitter, index_below(indices, self->thread, active_producers(self->planned)))
+        emit(self, context);
+    for (int lag = copy_lag(self->planned) - 1; copies && lag >= 0; lag--)
+        announce_copies(self, lag);
+}
+
+static void run_multipliers(pipeline *self, ir_value warp,
+                            void (*emit)(pipeline *self, void *context), void *context)
+{
+    element_emitter *emitter = self->at->emitter;
+    self->is_producer = false;
+    self->threads = self->planned->warps * WARP_SIZE;
+    self->thread =
+        element_variable(emitter, element_index(emitter, self->at->thread), self->threads);
+    self->warp = element_variable(emitter, warp, self->planned->warps);
+    if (self->planned->has_producer)
+        share_registers(self);
+    emit(self, context);
+}
+
+void pipeline_run(const kernel_frame *at, const pipeline_plan *planned,
+                  void (*emit)(pipeline *self, void *context), void *context)
+{
+    element_emitter *emitter = at->emitter;
+    ir_builder *ir = emitter->ir;
+    pipeline self = {at, planned, index_modulo(emitter->indices, at->block, planned->cluster)};
+    const ir_value thread = element_index(emitter, at->thread);
+    self.lane = element_variable(emitter, masked(ir, thread, WARP_SIZE - 1), WARP_SIZE);
+    ir_value warp = ir_divide(ir, thread, like(ir, thread, WARP_SIZE));
+    gpu_use_all_registers(ir);
+    if (!planned->has_producer) {
+        run_multipliers(&self, warp, emit, context);
+        return;
+    }
+
+    /* After a shuffle ptxas knows that the lanes agree, and keeps descriptors in uniform registers.
+     */
+    warp = gpu_shuffle_from(ir, warp, like(ir, warp, 0));
+    self.taken = ir_local(ir, like(ir, warp, 0));
+    gpu_align_shared_memory(ir, PANEL_ALIGNMENT);
+    initialise_barriers(&self);
+    ir_branch roles = ir_begin_if(ir, is(ir, warp, HLO_GE, planned->warps));
+    element_begin_scope(emitter);
+    run_producer(&self, emit, context);
+    element_end_scope(emitter);
+    ir_else(ir, &roles);
+    element_begin_scope(emitter);
+    run_multipliers(&self, warp, emit, context);
+    element_end_scope(emitter);
+    ir_end_if(ir, &roles);
+
+    /* A block must stay while another may still arrive on its barriers. */
+    if (planned->cluster > 1) {
+        tensor_set_cluster(ir, planned->cluster);
+        tensor_cluster_barrier(ir);
+    }
+}
+
+/* Steps */
+
+pipeline_step pipeline_begin(pipeline *self, const main_loop *sweep)
+{
+    element_emitter *emitter = self->at->emitter;
+    pipeline_step step = {.sweep = sweep};
+    if (self->planned->has_producer) {
+        step.loop = begin_steps(emitter, sweep->first, sweep->limit);
+        const ir_value count = ir_get(emitter->ir, self->taken);
+        await_stage(self, FULL, count);
+        step.base = stage_base(self, count);
+    } else {
+        begin_together(self, &step);
+    }
+    step.number = element_variable(emitter, step.loop.counter, sweep->step_count);
+    return step;
+}
+
+panel pipeline_panel(const pipeline *self, const pipeline_step *step, int number)
+{
+    const panel_plan *planned = &self->planned->panels[number];
+    return (panel){planned, planned->is_kept ? kept_base(self, number, step->number) : step->base};
+}
+
+void pipeline_end(pipeline *self, pipeline_step *step)
+{
+    ir_builder *ir = self->at->emitter->ir;
+    if (self->planned->has_producer) {
+        const ir_value count = ir_get(ir, self->taken);
+        if (!step->sweep->overlaps_steps)
+            release_stage(self, count);
+        else
+            IR_IF (ir, ir_compare(ir, HLO_NE, step->loop.counter, step->sweep->first))
+                pipeline_release_last(self);
+        ir_set(ir, self->taken, plus(ir, count, 1));
+    } else {
+        finish_filling(self, step);
+    }
+    end_steps(self->at->emitter, &step->loop);
+}
+
+void pipeline_fill_own(pipeline *self, panel target, operand_place origin)
+{
+    element_emitter *emitter = self->at->emitter;
+    const panel_job job = {target, origin, self->thread, self->threads};
+    if (target.planned->fill == LOAD_CP_ASYNC)
+        panel_copy(emitter, &job, index_constant(emitter->indices, 1));
+    else
+        panel_store(emitter, &job, panel_compute(emitter, &job));
+}
+
+/* Where the pipeline has copies of these threads, they join its first group. */
+void pipeline_await_own(pipeline *self)
+{
+    ir_builder *ir = self->at->emitter->ir;
+    if (!self->planned->has_producer && has_fill(self->planned, LOAD_CP_ASYNC))
+        return;
+    tensor_commit_copies(ir);
+    tensor_await_copies(ir, 0);
+    if (self->planned->has_producer) {
+        tensor_publish_shared(ir);
+        pipeline_barrier(self);
+    }
+}
+
+/* After a vote ptxas knows that the lanes agree. Otherwise each shuffle that depends on the answer
+ * gets a second, slow form, for lanes that have parted. */
+ir_value pipeline_any(const pipeline *self, ir_value condition)
+{
+    ir_builder *ir = self->at->emitter->ir;
+    assert(!self->planned->has_producer || copy_lag(self->planned) == 0);
+    const int threads = self->planned->warps * WARP_SIZE + active_producers(self->planned);
+    return is(ir, sync_ballot(ir, tensor_any_thread(ir, condition, threads)), HLO_NE, 0);
+}
+
+void pipeline_barrier(const pipeline *self)
+{
+    if (self->planned->has_producer)
+        tensor_partial_barrier(self->at->emitter->ir, self->threads);
+    else
+        gpu_barrier(self->at->emitter->ir);
+}
+
+void pipeline_vacate(pipeline *self)
+{
+    if (!self->planned->has_producer && has_fill(self->planned, LOAD_CP_ASYNC))
+        tensor_await_copies(self->at->emitter->ir, 0);
+    pipeline_barrier(self);
+}

@@ -1,0 +1,79 @@
+/* The multistage pipeline, which brings panels into shared memory ahead of the warps that multiply
+ * them. It has two forms:
+ *
+ * - All warps do both. They start cp.async for a later step, then multiply the step at hand, with
+ *   one barrier between steps.
+ * - A producer warpgroup does nothing but fill stages. Each stage has an mbarrier that says it is
+ * full, and one that says it is empty again in all the blocks of the cluster.
+ *
+ * A kernel is written once for both: see `pipeline_run`. */
+#pragma once
+
+#include "llvm/kernels/matrix/panel.h"
+
+typedef struct {
+    const kernel_frame *at;
+    const pipeline_plan *planned;
+    const index_expression *rank; /* of the block in its cluster */
+
+    /* Among the threads in the present role. */
+    const index_expression *thread, *warp, *lane;
+    int threads;
+    bool is_producer;
+    ir_variable taken; /* with a producer: steps so far, in all sweeps */
+} pipeline;
+
+/* Calls `emit` for each role that the block's threads have. Each must make the same sweeps. */
+void pipeline_run(const kernel_frame *at, const pipeline_plan *planned,
+                  void (*emit)(pipeline *self, void *context), void *context);
+
+/* Some steps in a row. Each panel starts from its origin at step 0, and moves on by its own size.
+ */
+typedef struct {
+    operand_place origins[MAX_PIPELINE_PANELS];
+    int64_t step_count;    /* that the operands have */
+    ir_value first, limit; /* the steps to take: u32 */
+
+    /* wgmma may still be reading a stage when its step ends, but not when the next one does. The
+     * kernel then calls `pipeline_release_last` once it has waited for it. */
+    bool overlaps_steps;
+} main_loop;
+
+/* The producer's part in a sweep. */
+void pipeline_feed(pipeline *self, const main_loop *sweep);
+
+/* The part of the warps that multiply. */
+typedef struct {
+    const index_expression *number;
+    LLVMValueRef base; /* of the stage */
+
+    const main_loop *sweep;
+    ir_loop loop;
+    const index_expression *is_wanted; /* this and the rest are of the step being filled */
+    panel_job jobs[MAX_PIPELINE_PANELS];
+    ir_value *computed[MAX_PIPELINE_PANELS];
+} pipeline_step;
+
+pipeline_step pipeline_begin(pipeline *self, const main_loop *sweep);
+void pipeline_end(pipeline *self, pipeline_step *step);
+
+#define PIPELINE_FOR(self, step, sweep)                                         \
+    for (pipeline_step step = pipeline_begin(self, sweep); (step).loop.is_open; \
+         pipeline_end(self, &(step)))
+
+panel pipeline_panel(const pipeline *self, const pipeline_step *step, int number);
+
+void pipeline_release_last(pipeline *self);
+
+/* The warps that multiply fill a panel outside the pipeline. It is ready in their first step, if
+ * they call `pipeline_await_own` first. */
+void pipeline_fill_own(pipeline *self, panel target, operand_place origin);
+void pipeline_await_own(pipeline *self);
+
+/* Between sweeps, for all roles: does a condition hold in any thread? */
+ir_value pipeline_any(const pipeline *self, ir_value condition);
+
+void pipeline_barrier(const pipeline *self); /* of the warps that multiply */
+
+/* After the last sweep, waits until the pipeline's memory is free for other uses. */
+void pipeline_vacate(pipeline *self);

@@ -1,0 +1,400 @@
+/* Row and column kernels: a team of threads shares a row, and takes it through any chain of
+ * reductions.
+ *
+ *     for each round:
+ *         sweep the row: add up this round's reduces, and store the outputs that are known by now
+ *         combine the team's totals
+ *
+ * Every sweep asks the element emitter for the same points. So, outside the sweep's loop, later
+ * ones find the row and all that was made of it in registers.
+ *
+ * A thread past the end of the row, or past the last row, works on a copy of some other element.
+ * So there is no branch but around stores, and all lanes reach the shuffles and the barriers. */
+#include "base/integer.h"
+#include "kernel/row/layout.h"
+#include "llvm/kernels/lines.h"
+#include "llvm/kernels/team.h"
+
+typedef const index_expression *expression;
+
+/* Some of a thread's rows or columns, each with the condition that it is no copy. */
+typedef struct {
+    expressions at, exists;
+} lines;
+
+typedef struct {
+    const kernel_frame *at;
+    element_emitter *emitter;
+    const fusion_analysis *analysis;
+    const row_findings *found;
+    const row_tiling *tiling;
+
+    team threads, cross_threads;
+    running_reduces cross_reduces;
+    expression group, piece;
+    lines rows;
+    lines rest;           /* the columns that come after a sweep's loop */
+    expression first_run; /* in rows that have edges: where it is in memory, counting in runs */
+    int round;
+} row_kernel;
+
+static void add_line(element_emitter *emitter, lines *all, expression at, expression exists)
+{
+    PUSH(emitter->memory, &all->at, at);
+    PUSH(emitter->memory, &all->exists, exists);
+}
+
+/* A thread's columns */
+
+static void add_run(const row_kernel *kernel, lines *columns, expression run)
+{
+    element_emitter *emitter = kernel->emitter;
+    index_context *indices = emitter->indices;
+    const int width = kernel->tiling->width;
+    expression exists = index_below(indices, run, kernel->tiling->runs);
+    run = index_confine(indices, run, kernel->tiling->runs);
+
+    expression first = index_affine(indices, width, run, 0);
+    if (kernel->first_run) {
+        first = index_combine(indices, width, kernel->first_run, first);
+        first = index_combine(indices, -kernel->found->length, kernel->rows.at.items[0], first);
+        first = element_alias(emitter, first, kernel->found->length - width + 1);
+    }
+    for (int lane = 0; lane < width; lane++)
+        add_line(emitter, columns, index_affine(indices, 1, first, lane), exists);
+}
+
+static lines columns_of_trip(const row_kernel *kernel, expression trip, int vectors)
+{
+    index_context *indices = kernel->emitter->indices;
+    const int64_t members = kernel->tiling->team.count;
+    expression first =
+        index_combine(indices, members * kernel->tiling->vectors, trip, kernel->threads.member);
+    lines columns = {0};
+    for (int i = 0; i < vectors; i++)
+        add_run(kernel, &columns, index_affine(indices, 1, first, i * members));
+    return columns;
+}
+
+/* The edge elements are the first few of the row, up to where memory is aligned, and the last. */
+static void add_edges(row_kernel *kernel, lines *columns, expression head)
+{
+    element_emitter *emitter = kernel->emitter;
+    index_context *indices = emitter->indices;
+    const row_tiling *tiling = kernel->tiling;
+    for (int first = 0; first < tiling->edge_elements; first += tiling->team.count) {
+        expression edge = index_affine(indices, 1, kernel->threads.member, first);
+        expression exists = index_below(indices, edge, tiling->edge_elements);
+        edge = index_confine(indices, edge, tiling->edge_elements);
+        expression in_head = index_below(
+            indices, index_affine(indices, 1, index_combine(indices, -1, edge, head), -1),
+            tiling->width);
+        const hlo_type type = kernel->found->length > INT32_MAX ? HLO_U64 : HLO_U32;
+        const ir_value early = ir_resize(emitter->ir, element_index(emitter, edge), type);
+        const ir_value late =
+            ir_add(emitter->ir, early, ir_integer(emitter->ir, type, tiling->runs * tiling->width));
+        add_line(emitter, columns,
+                 element_variable(emitter, element_choose(emitter, in_head, early, late),
+                                  kernel->found->length),
+                 exists);
+    }
+}
+
+static void find_rest(row_kernel *kernel)
+{
+    element_emitter *emitter = kernel->emitter;
+    index_context *indices = emitter->indices;
+    const row_tiling *tiling = kernel->tiling;
+    expression head = index_constant(indices, 0);
+    if (tiling->edge_elements && kernel->found->rows > 1) {
+        expression start =
+            index_affine(indices, kernel->found->length, kernel->rows.at.items[0], 0);
+        expression run = index_divide(indices, index_affine(indices, 1, start, tiling->width - 1),
+                                      tiling->width);
+        kernel->first_run = element_variable(emitter, element_index(emitter, run), run->high + 1);
+        head = index_modulo(indices, index_affine(indices, -1, start, 0), tiling->width);
+    }
+    const int64_t left = tiling->runs - tiling->trips * tiling->team.count * tiling->vectors;
+    kernel->rest = columns_of_trip(kernel, index_constant(indices, tiling->trips),
+                                   (int)ceiling_divide(left, tiling->team.count));
+    add_edges(kernel, &kernel->rest, head);
+}
+
+/* Tiles */
+
+/* An array's points at some rows and columns, column by column, and whether each is no copy. */
+static tile_layout layout_of(const row_kernel *kernel, row_extent extent,
+                             const hlo_instruction *array, const lines *columns,
+                             expressions *exists)
+{
+    element_emitter *emitter = kernel->emitter;
+    expression zero = index_constant(emitter->indices, 0),
+               yes = index_constant(emitter->indices, 1);
+    const lines any = {{&zero, 1}, {&yes, 1}};
+    const lines *rows = extent == EACH_COLUMN ? &any : &kernel->rows;
+    columns = extent == EACH_ROW ? &any : columns;
+    tile_layout layout = {0};
+    for (int j = 0; j < columns->at.count; j++) {
+        for (int i = 0; i < rows->at.count; i++) {
+            PUSH(emitter->memory, &layout,
+                 row_point(emitter->indices, kernel->analysis->heroes.items[0], extent, array,
+                           rows->at.items[i], columns->at.items[j]));
+            if (exists)
+                PUSH(emitter->memory, exists,
+                     index_both(emitter->indices, rows->exists.items[i], columns->exists.items[j]));
+        }
+    }
+    return layout;
+}
+
+static void accumulate(const team *threads, const running_reduce *running, const lines *results,
+                       const lines *steps)
+{
+    element_emitter *emitter = threads->at->emitter;
+    tile_layout layout = {0};
+    FOR_EACH (step, &steps->at)
+        FOR_EACH (result, &results->at)
+            PUSH(emitter->memory, &layout,
+                 row_term_point(emitter->indices, running->reduce, *result, *step));
+
+    ir_value *terms = NEW_ARRAY(emitter->memory, ir_value, layout.count * running->results);
+    for (int operand = 0; operand < running->results; operand++) {
+        const ir_value *values =
+            element_emit(emitter, hlo_operand(running->reduce, operand), layout);
+        for (int i = 0; i < layout.count; i++)
+            terms[i * running->results + operand] = values[i];
+    }
+    team_accumulate(threads, running, terms, steps->at.count, steps->exists.items);
+}
+
+/* Stores the outputs of an extent that become known at the round in hand. */
+static void store_outputs(const row_kernel *kernel, row_extent extent, const lines *columns)
+{
+    const hlo_instructions outputs = kernel->analysis->outputs;
+    for (int i = 0; i < outputs.count; i++) {
+        const hlo_instruction *output = outputs.items[i];
+        if (row_extent_of(kernel->found, output) != extent ||
+            (extent != EACH_COLUMN && kernel->found->rounds_before[output->id] != kernel->round))
+            continue;
+        expressions exists = {0};
+        const tile_layout layout = layout_of(kernel, extent, output, columns, &exists);
+        element_store(kernel->emitter, kernel->at->outputs[i], output->shape, layout, exists.items,
+                      element_emit(kernel->emitter, output, layout));
+    }
+}
+
+static void define_totals(const row_kernel *kernel, row_extent extent, running_reduces reduces)
+{
+    FOR_EACH (running, &reduces)
+        element_define_lines(kernel->emitter, running->reduce,
+                             layout_of(kernel, extent, running->reduce, &kernel->rest, NULL),
+                             carried_get(kernel->emitter, running->carried));
+}
+
+/* Sweeps */
+
+/* Where a thread keeps its tile of a trip. Only that thread reads it, so no barrier is needed. */
+static tile_layout kept_layout(const row_kernel *kernel, hlo_type type, int count, expression trip,
+                               const hlo_shape **shape)
+{
+    element_emitter *emitter = kernel->emitter;
+    const int64_t width = common_divisor(count, WIDEST_ACCESS_BYTES / hlo_type_bytes(type));
+    *shape =
+        hlo_array_shape(emitter->memory, type,
+                        HLO_LIST(trip->high + 1, count / width, emitter->kernel->threads, width));
+    tile_layout layout = {0};
+    for (int i = 0; i < count; i++) {
+        const expression at[] = {trip, index_constant(emitter->indices, i / width),
+                                 kernel->at->thread, index_constant(emitter->indices, i % width)};
+        PUSH(emitter->memory, &layout, index_point_of(emitter->indices, at, COUNT_OF(at)));
+    }
+    return layout;
+}
+
+static void pass_through_shared_memory(const row_kernel *kernel, const lines *columns,
+                                       expression trip)
+{
+    element_emitter *emitter = kernel->emitter;
+    FOR_EACH (each, &emitter->kernel->fusion->called.items[0]->parameters) {
+        const hlo_instruction *parameter = *each;
+        const int offset = kernel->tiling->kept_at[parameter->attributes->number];
+        if (offset == NOT_KEPT)
+            continue;
+        LLVMValueRef array = bytes_on(emitter, kernel->at->shared, offset);
+        const tile_layout points = layout_of(kernel, EACH_ELEMENT, parameter, columns, NULL);
+        const hlo_shape *shape;
+        const tile_layout slots =
+            kept_layout(kernel, hlo_type_of(parameter), points.count, trip, &shape);
+        if (kernel->round == 0)
+            element_store(emitter, array, shape, slots, NULL,
+                          element_emit(emitter, parameter, points));
+        else
+            element_define(emitter, parameter, points,
+                           element_load(emitter, array, shape, slots, false));
+    }
+}
+
+/* Weights are read once, in the first sweep of a resident loop's first trip. `turn` counts this
+ * block's trips of the sweep, and is NULL for the rest of the columns. */
+static void recall_weights(const row_kernel *kernel, const lines *columns, expression turn)
+{
+    element_emitter *emitter = kernel->emitter;
+    const int64_t before = turn ? 0 : row_swept_elements(kernel->tiling) * emitter->kernel->threads;
+    FOR_EACH (weights, &kernel->tiling->weights) {
+        const hlo_type type = hlo_type_of(weights->array);
+        LLVMValueRef kept =
+            bytes_on(emitter, kernel->at->kept, weights->offset + before * hlo_type_bytes(type));
+        const tile_layout points = layout_of(kernel, EACH_ELEMENT, weights->array, columns, NULL);
+        const hlo_shape *shape;
+        const tile_layout slots = kept_layout(
+            kernel, type, points.count, turn ? turn : index_constant(emitter->indices, 0), &shape);
+        if (kernel->round == 0)
+            ELEMENT_IF (emitter, as_condition(emitter, kernel->at->must_fill_kept))
+                element_store(emitter, kept, shape, slots, NULL,
+                              element_emit(emitter, weights->array, points));
+        element_define(emitter, weights->array, points,
+                       element_load(emitter, kept, shape, slots, false));
+    }
+}
+
+static void take_columns(const row_kernel *kernel, running_reduces reduces, const lines *columns)
+{
+    FOR_EACH (running, &reduces)
+        accumulate(&kernel->threads, running, &kernel->rows, columns);
+    FOR_EACH (cross, &kernel->cross_reduces)
+        if (kernel->found->rounds_before[cross->reduce->id] == kernel->round)
+            accumulate(&kernel->cross_threads, cross, columns, &kernel->rows);
+    store_outputs(kernel, EACH_ELEMENT, columns);
+}
+
+/* The blocks that split a row take its trips in turn, and the last has the rest as well. */
+static void sweep(const row_kernel *kernel, running_reduces reduces)
+{
+    element_emitter *emitter = kernel->emitter;
+    index_context *indices = emitter->indices;
+    const int64_t trips = kernel->tiling->trips, pieces = kernel->tiling->team.pieces;
+    ELEMENT_FOR (emitter, loop, ceiling_divide(trips, pieces)) {
+        expression turn = index_combine(indices, pieces, loop.trip, kernel->piece);
+        ELEMENT_IF (emitter, index_below(indices, turn, trips)) {
+            expression trip =
+                pieces == 1 ? turn : element_variable(emitter, element_index(emitter, turn), trips);
+            const lines columns = columns_of_trip(kernel, trip, kernel->tiling->vectors);
+            recall_weights(kernel, &columns, loop.trip);
+            pass_through_shared_memory(kernel, &columns, trip);
+            take_columns(kernel, reduces, &columns);
+        }
+    }
+    if (kernel->rest.at.count)
+        ELEMENT_IF (emitter,
+                    index_below(indices, index_affine(indices, -1, kernel->piece, pieces - 1), 1)) {
+            recall_weights(kernel, &kernel->rest, NULL);
+            take_columns(kernel, reduces, &kernel->rest);
+        }
+}
+
+/* Rounds */
+
+static void store_for_each_row(const row_kernel *kernel)
+{
+    index_context *indices = kernel->emitter->indices;
+    expression first_thread =
+        index_combine(indices, kernel->tiling->team.count, kernel->piece, kernel->threads.member);
+    ELEMENT_IF (kernel->emitter, index_below(indices, first_thread, 1))
+        store_outputs(kernel, EACH_ROW, NULL);
+}
+
+static void finish_rows(void *context, running_reduces reduces)
+{
+    const row_kernel *kernel = context;
+    define_totals(kernel, EACH_ROW, reduces);
+    store_outputs(kernel, EACH_ROW, NULL);
+}
+
+static void finish_columns(void *context, running_reduces reduces)
+{
+    const row_kernel *kernel = context;
+    define_totals(kernel, EACH_COLUMN, reduces);
+    store_outputs(kernel, EACH_COLUMN, &kernel->rest);
+}
+
+static void emit_rounds(row_kernel *kernel)
+{
+    const row_findings *found = kernel->found;
+    for (kernel->round = 0;;) {
+        running_reduces reduces = {0};
+        FOR_EACH (hero, &kernel->analysis->heroes)
+            if (found->rounds_before[(*hero)->id] == kernel->round + 1)
+                PUSH(kernel->emitter->memory, &reduces, team_start(&kernel->threads, *hero));
+        sweep(kernel, reduces);
+        store_for_each_row(kernel);
+        if (kernel->round++ == found->round_count)
+            return;
+        if (kernel->round == found->round_count && !found->ends_with_rows) {
+            team_conclude(&kernel->threads, reduces, kernel->group, kernel->piece, finish_rows,
+                          kernel);
+            return;
+        }
+        team_share(&kernel->threads, reduces);
+        define_totals(kernel, EACH_ROW, reduces);
+    }
+}
+
+static void find_rows(row_kernel *kernel)
+{
+    element_emitter *emitter = kernel->emitter;
+    index_context *indices = emitter->indices;
+    const int height = kernel->tiling->height;
+    const int64_t count = kernel->found->rows / height;
+    expression number =
+        index_combine(indices, kernel->tiling->team.teams, kernel->group, kernel->threads.number);
+    expression exists = index_below(indices, number, count);
+    number = element_variable(emitter,
+                              element_index(emitter, index_confine(indices, number, count)), count);
+    for (int i = 0; i < height; i++)
+        add_line(emitter, &kernel->rows, index_affine(indices, height, number, i), exists);
+}
+
+void emit_row_body(const kernel_frame *at)
+{
+    element_emitter *emitter = at->emitter;
+    index_context *indices = emitter->indices;
+    const plan_tiling *all = emitter->kernel->tiling;
+    const row_tiling *tiling = all->row;
+    row_kernel kernel = {at,
+                         emitter,
+                         &all->analysis,
+                         all->analysis.findings,
+                         tiling,
+                         team_of_thread(at, &tiling->team)};
+    if (kernel.found->round_count + kernel.found->ends_with_rows > 1 &&
+        tiling->team.count > WARP_SIZE)
+        gpu_use_all_registers(emitter->ir); /* for the row that it keeps across barriers */
+    team_take_warp_reduces(at);
+    if (kernel.found->cross_reduces.count)
+        kernel.cross_threads = team_of_thread(at, &tiling->cross_team);
+    FOR_EACH (cross, &kernel.found->cross_reduces)
+        PUSH(emitter->memory, &kernel.cross_reduces, team_start(&kernel.cross_threads, *cross));
+
+    /* Neighbouring blocks have neighbouring groups of rows, and the same piece. */
+    const int64_t groups_at_once = emitter->kernel->blocks / tiling->team.pieces;
+    kernel.piece = index_divide(indices, at->block, groups_at_once);
+    ELEMENT_FOR (emitter, pass, tiling->passes) {
+        kernel.group = index_combine(indices, groups_at_once, pass.trip,
+                                     index_modulo(indices, at->block, groups_at_once));
+        find_rows(&kernel);
+        find_rest(&kernel);
+        emit_rounds(&kernel);
+
+        /* With more rounds, their barriers come between a round's reads and its next writes. */
+        if (tiling->passes > 1 && kernel.found->round_count == 1 && team_warps(&tiling->team) > 1)
+            gpu_barrier(emitter->ir);
+    }
+    if (kernel.cross_reduces.count)
+        team_conclude(&kernel.cross_threads, kernel.cross_reduces, index_constant(indices, 0),
+                      at->block, finish_columns, &kernel);
+}
+
+void emit_column_body(const kernel_frame *at)
+{
+    emit_row_body(at);
+}
