@@ -41,11 +41,11 @@ typedef struct {
 
 /* NULL if the module cannot be compiled for the device, which is no error. A trial that compiles
  * but does not verify is one. */
-static const plan *compile(const contest *choosing, hlo_module *module, const device_model *device)
+static const plan *compile(const contest *choosing, hlo_module *module, scope_level scope)
 {
     diagnostic *error = choosing->pass->error, refusal = {0};
     pipeline_options options = {*choosing->pass->options};
-    options.passes.device = device;
+    options.passes.scope = scope;
     if (error->failed || !run_passes_after(module, make_loops_resident, &options, &refusal))
         return NULL;
     if (choosing->verifies && !(hlo_verify(module, error) || blame_compiler(error)))
@@ -69,7 +69,7 @@ static void try_crew(contest *choosing, const hlo_computation *part, crew_reach 
     hlo_module *module = region_as_module(memory, part, false);
     if (cuts.count == 0)
         alias_updated_state(module);
-    const plan *program = compile(choosing, module, crew_device(memory, options->device, crew));
+    const plan *program = compile(choosing, module, crew_scope(crew));
     resident_loop *loop = program ? form_crew(module, program, crew, cuts, options->device) : NULL;
     if (!loop ||
         part->parameters.count + part->root->operands.count + loop->constants.count > MOST_POINTERS)
@@ -119,7 +119,7 @@ static void hold_contest(contest *choosing, arena *scratch, bool is_loop)
     const pass_context *pass = choosing->pass;
     hlo_module *whole = region_as_module(scratch, choosing->region, true);
     alias_updated_state(whole);
-    const plan *launched = compile(choosing, whole, pass->options->device);
+    const plan *launched = compile(choosing, whole, SCOPE_LAUNCH);
     if (!launched)
         return;
     choosing->launches = estimate_launches(launched);

@@ -78,6 +78,8 @@ static bool verify_after(const runner *run, const pass_entry *entry)
 static bool run_function(runner *run, const pass_entry *entry)
 {
     pass_context pass = {run->module, &run->options->passes, arena_create(), run->error};
+    if (pass.options->device)
+        pass.scope = scope_of(pass.options->device, pass.options->scope);
     const double start = seconds_now();
     const activity outer = begin_pass(entry->name);
     const bool succeeded = entry->drive ? entry->drive(&pass, run->options) : entry->run(&pass);

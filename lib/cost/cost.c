@@ -2,8 +2,15 @@
 
 #include <math.h>
 
-static const double launch_seconds = 2e-6;
-static const double serial_step_seconds = 5e-8;
+/* What it takes to start a kernel, and for a step of it that waits on memory. */
+static const struct {
+    double start_seconds, serial_step_seconds;
+} delays[] = {[SCOPE_LAUNCH] = {2e-6, 5e-8},
+              [SCOPE_GRID] = {1.2e-6, 5e-8},
+              [SCOPE_BLOCK] = {7e-8, 5e-9},
+              [SCOPE_THREAD] = {1.2e-9, 1.2e-9}};
+
+static const double multiprocessor_bytes_per_second = 1e11;
 
 /* Scattered sectors mostly come from L2, which is about twice as fast as device memory. */
 static const double scattered_access_bytes = SECTOR_BYTES / 2.0;
@@ -11,25 +18,28 @@ static const double scattered_access_bytes = SECTOR_BYTES / 2.0;
 /* Memory and arithmetic never overlap in full: this much of the lesser still shows. */
 static const double unhidden_share = 0.25;
 
-int64_t threads_to_fill(const device_model *device)
+int64_t threads_to_fill(const kernel_scope *scope)
 {
-    return device->crew.is_one_thread ? 1 : INT64_C(512) * device->multiprocessors;
+    return scope->level == SCOPE_THREAD ? 1 : INT64_C(512) * scope->multiprocessors;
 }
 
-double estimate_seconds(const kernel_work *work, const device_model *device)
+double estimate_seconds(const kernel_work *work, const kernel_scope *scope)
 {
+    const gpu_machine *machine = scope->target->machine;
+    const double bytes_per_second =
+        scope->level < SCOPE_BLOCK ? machine->bytes_per_second : multiprocessor_bytes_per_second;
+    const double operations_per_second =
+        scope->level < SCOPE_BLOCK    ? machine->operations_per_second
+        : scope->level == SCOPE_BLOCK ? machine->operations_per_second / machine->multiprocessors
+                                      : 1 / delays[SCOPE_THREAD].serial_step_seconds;
     const double traffic = (double)work->bytes + scattered_access_bytes * work->scattered_accesses;
-    const double memory = traffic / device->bytes_per_second;
-    const double arithmetic =
-        work->product_seconds + work->operations / device->operations_per_second;
-    const double share_in_use = fmin(1, work->threads / (double)threads_to_fill(device));
-    const double start = device->crew.kinds ? device->crew.stage_seconds : launch_seconds;
-    const double step =
-        device->multiprocessors == 1 ? device->crew.serial_step_seconds : serial_step_seconds;
-    const double copy = work->copied_bytes
-                            ? start + 2.0 * (double)work->copied_bytes / device->bytes_per_second
-                            : 0;
-    return copy + start + step * work->serial_steps +
+    const double memory = traffic / bytes_per_second;
+    const double arithmetic = work->product_seconds + work->operations / operations_per_second;
+    const double share_in_use = fmin(1, work->threads / (double)threads_to_fill(scope));
+    const double start = delays[scope->level].start_seconds;
+    const double copy =
+        work->copied_bytes ? start + 2.0 * (double)work->copied_bytes / bytes_per_second : 0;
+    return copy + start + delays[scope->level].serial_step_seconds * work->serial_steps +
            (fmax(memory, arithmetic) + unhidden_share * fmin(memory, arithmetic)) / share_in_use;
 }
 

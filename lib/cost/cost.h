@@ -3,7 +3,7 @@
 #pragma once
 
 #include "hlo/module.h"
-#include "target/device.h"
+#include "target/scope.h"
 
 typedef struct {
     int64_t bytes;             /* distinct bytes read, plus those written */
@@ -17,10 +17,10 @@ typedef struct {
 
 enum { SECTOR_BYTES = 32 };
 
-double estimate_seconds(const kernel_work *work, const device_model *device);
+double estimate_seconds(const kernel_work *work, const kernel_scope *scope);
 
 /* Lane instructions for one element of an instruction, or for one step of a reduction. */
 int estimate_operations(const hlo_instruction *instruction);
 
 /* With fewer threads than this, a kernel cannot keep the device's memory busy. */
-int64_t threads_to_fill(const device_model *device);
+int64_t threads_to_fill(const kernel_scope *scope);

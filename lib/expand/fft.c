@@ -85,7 +85,8 @@ static hlo_instruction *transform_smooth(hlo_builder *builder, const device_mode
         return x;
     const hlo_type type = hlo_type_of(x);
     const int64_t outer = hlo_size(x, 0), n = hlo_size(x, 1), inner = hlo_size(x, 2);
-    const int64_t longest = hlo_longest_transformed(hlo_real_type(type), device);
+    const int64_t longest =
+        hlo_longest_transformed(hlo_real_type(type), device->block_shared_bytes);
 
     /* Lines that run across memory must fit side by side, or their accesses would be narrow. */
     if (n <= longest / minimum(inner, 2))

@@ -19,18 +19,18 @@ typedef struct {
     bool has_reduction, is_costly, only_moves, is_sparse_update;
 } trial;
 
-fusion_judge fusion_judge_create(arena *memory, const device_model *device)
+fusion_judge fusion_judge_create(arena *memory, const kernel_scope *scope)
 {
-    return (fusion_judge){memory, device, {.memory = memory}, {.memory = memory}};
+    return (fusion_judge){memory, scope, {.memory = memory}, {.memory = memory}};
 }
 
 static trial summarize(const fusion_judge *judge, const hlo_computation *computation,
                        arena *scratch)
 {
-    const fusion_analysis analysis = analyze_fusion(scratch, computation, judge->device);
+    const fusion_analysis analysis = analyze_fusion(scratch, computation, judge->scope);
     if (analysis.refusal)
         return (trial){.refusal = analysis.refusal};
-    trial summary = {why_too_large(computation, &analysis, judge->device),
+    trial summary = {why_too_large(computation, &analysis, judge->scope),
                      analysis.kind,
                      analysis.seconds,
                      analysis.work.operations,

@@ -48,7 +48,7 @@ const char *why_too_many_buffers(arena *memory, const merge *merging);
 
 /* By registers, shared memory or code, as the analysis of a fused computation has them. */
 const char *why_too_large(const hlo_computation *computation, const fusion_analysis *analysis,
-                          const device_model *device);
+                          const kernel_scope *scope);
 
 /* Would the consumer run the producer's window again at each step of its own? Widened to let short
  * ones by, which are straight code whose shared elements are made once. */
@@ -80,12 +80,12 @@ typedef struct {
  * once. A fusion never changes once made, so they stay true. */
 typedef struct {
     arena *memory;
-    const device_model *device;
+    const kernel_scope *scope;
     map trials, structures;
     VECTOR(struct known_structure) structure_by_id;
 } fusion_judge;
 
-fusion_judge fusion_judge_create(arena *memory, const device_model *device);
+fusion_judge fusion_judge_create(arena *memory, const kernel_scope *scope);
 
 /* A fusion inside all of its consumers, so that it goes away. Only a cheap one is duplicated. */
 fusion_verdict judge_into_consumers(fusion_judge *judge, hlo_instruction *producer);

@@ -199,7 +199,7 @@ hlo_computation *merge_draft(arena *scratch, const merge *merging, hlo_module *m
 
 hlo_instruction *merge_commit(const merge *merging, kernel_kind kind)
 {
-#define X(id, name, printed) [KERNEL_##id] = {.kind = (printed)},
+#define X(id, name, printed, ...) [KERNEL_##id] = {.kind = (printed)},
     static const hlo_attributes attributes[] = {KERNEL_KINDS(X)};
 #undef X
     const hlo_instruction *first = merging->members.items[0];

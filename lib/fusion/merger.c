@@ -40,7 +40,7 @@ bool merge_fusions(pass_context *pass)
 {
     if (pass->options->fusion == FUSION_OFF)
         return true;
-    fusion_judge judge = fusion_judge_create(pass->scratch, pass->options->device);
+    fusion_judge judge = fusion_judge_create(pass->scratch, &pass->scope);
     const hlo_computations computations = launching_computations(pass->scratch, pass->module);
     FOR_EACH (computation, &computations)
         pass->changed |= merge_in(&judge, *computation);

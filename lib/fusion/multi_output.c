@@ -116,7 +116,7 @@ static offer best_offer(joiner *joining, hlo_instruction *fusion)
 
 static bool join_fusions(pass_context *pass, const hlo_computation *computation)
 {
-    joiner joining = {fusion_judge_create(pass->scratch, pass->options->device)};
+    joiner joining = {fusion_judge_create(pass->scratch, &pass->scope)};
     hlo_instructions pending = hlo_post_order(pass->scratch, computation);
     FOR_EACH (instruction, &pending)
         place_above_operands(&joining, *instruction);

@@ -148,14 +148,14 @@ const char *why_too_many_buffers(arena *memory, const merge *merging)
 }
 
 const char *why_too_large(const hlo_computation *computation, const fusion_analysis *analysis,
-                          const device_model *device)
+                          const kernel_scope *scope)
 {
     if (computation->instruction_count > MAX_FUSION_INSTRUCTIONS ||
         analysis->code_size > MAX_FUSION_CODE_SIZE)
         return "the code would be too long";
     if (analysis->registers > MAX_FUSION_REGISTERS)
         return "it would need too many registers";
-    if (analysis->shared_bytes > device->block_shared_bytes)
+    if (analysis->shared_bytes > scope->shared_bytes)
         return "it would need too much shared memory";
     return analysis->index_size > MAX_FUSION_INDEX_SIZE ? "an index would be too intricate" : NULL;
 }

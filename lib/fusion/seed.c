@@ -68,7 +68,7 @@ static bool commit(pass_context *pass, const seed *group)
     const char *refusal = NULL;
     if (merging.results.count) {
         const fusion_analysis analysis = analyze_fusion(
-            trial->memory, merge_draft(trial->memory, &merging, trial), pass->options->device);
+            trial->memory, merge_draft(trial->memory, &merging, trial), &pass->scope);
         refusal = analysis.refusal;
         if (!refusal)
             merge_commit(&merging, analysis.kind);

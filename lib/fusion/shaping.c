@@ -75,11 +75,11 @@ bool shape_for_kernels(pass_context *pass)
     static const hlo_rewriter afterwards = {.on = {[HLO_REDUCE] = mark_warp_reduce}};
     static const hlo_rewriter quotients = {
         .on = {[HLO_DIVIDE] = shape_quotient, [HLO_FUSION] = shape_fused_quotients}};
-    void *device = (void *)pass->options->device;
-    TRY(hlo_rewrite_module(pass->module, &rules, device, &pass->changed, pass->error) &&
-        hlo_rewrite_module(pass->module, &afterwards, device, &pass->changed, pass->error));
+    void *scope = &pass->scope;
+    TRY(hlo_rewrite_module(pass->module, &rules, scope, &pass->changed, pass->error) &&
+        hlo_rewrite_module(pass->module, &afterwards, scope, &pass->changed, pass->error));
     const hlo_computations computations = launching_computations(pass->scratch, pass->module);
     FOR_EACH (computation, &computations)
-        TRY(hlo_rewrite(*computation, &quotients, device, &pass->changed, pass->error));
+        TRY(hlo_rewrite(*computation, &quotients, scope, &pass->changed, pass->error));
     return true;
 }

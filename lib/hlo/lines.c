@@ -26,9 +26,9 @@ int64_t hlo_longest_sorted(hlo_instructions keys)
 }
 
 /* Shared memory has to hold a little more than the line. */
-int64_t hlo_longest_transformed(hlo_type type, const device_model *device)
+int64_t hlo_longest_transformed(hlo_type type, int shared_bytes)
 {
-    const int64_t bytes = device->block_shared_bytes > 80 << 10 ? 64 << 10 : 32 << 10;
+    const int64_t bytes = shared_bytes > 80 << 10 ? 64 << 10 : 32 << 10;
     return bytes / (2 * (int64_t)hlo_type_bytes(type));
 }
 

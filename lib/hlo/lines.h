@@ -55,7 +55,7 @@ static inline int64_t hlo_line_count(hlo_lines lines)
 int64_t hlo_longest_sorted(hlo_instructions keys);
 
 /* The longest line of a real type that a block can transform. */
-int64_t hlo_longest_transformed(hlo_type type, const device_model *device);
+int64_t hlo_longest_transformed(hlo_type type, int shared_bytes);
 
 /* Exact up to MAX_PRIME_RADIX, and otherwise something above that. */
 int64_t hlo_largest_prime_factor(int64_t length);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "hlo/module.h"
-#include "target/device.h"
+#include "target/scope.h"
 
 typedef enum { FUSION_BY_PRIORITY, FUSION_BY_REVERSE_POST_ORDER, FUSION_OFF } fusion_order;
 
@@ -29,6 +29,7 @@ typedef struct {
     int application_function_count;
     loop_placement loops;
     bool keeps_collectives; /* even those that move nothing between ranks */
+    scope_level scope;      /* who runs the module's kernels */
 } pass_options;
 
 /* The function that an instruction calls, or NULL. The "calls" pass numbers such calls from 1. */
@@ -44,7 +45,8 @@ typedef struct {
     const pass_options *options;
     arena *scratch; /* emptied after the pass */
     diagnostic *error;
-    bool changed; /* for the pass to set */
+    bool changed;       /* for the pass to set */
+    kernel_scope scope; /* of the options, if they have a device */
 } pass_context;
 
 /* Returns false after it has recorded an error. */

@@ -60,14 +60,13 @@ const int *contiguous_dimensions(arena *memory, const hlo_computation *computati
 }
 
 fusion_analysis analyze_fusion(arena *memory, const hlo_computation *computation,
-                               const device_model *device)
+                               const kernel_scope *scope)
 {
     kind_search search = {
         index_context_create(memory), computation, hlo_post_order(memory, computation),
-        fusion_outputs(computation),  device,      {.refusal = "no kind of kernel fits"}};
-    const unsigned allowed = device->crew.kinds ? device->crew.kinds : ~0U;
-#define X(id, name, printed)                              \
-    if (!search.is_settled && allowed >> KERNEL_##id & 1) \
+        fusion_outputs(computation),  scope,       {.refusal = "no kind of kernel fits"}};
+#define X(id, name, ...)                                               \
+    if (!search.is_settled && kind_runs_in(KERNEL_##id, scope->level)) \
         try_##name(&search);
     KERNEL_KINDS(X)
 #undef X

@@ -49,7 +49,7 @@ typedef struct {
 
 /* The cheapest kind that can run the computation. All that it points to lives in `memory`. */
 fusion_analysis analyze_fusion(arena *memory, const hlo_computation *computation,
-                               const device_model *device);
+                               const kernel_scope *scope);
 
 /* For each parameter, the dimension of the first output along which it is read contiguously. */
 enum { NO_DIMENSION = -1 };

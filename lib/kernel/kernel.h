@@ -2,7 +2,7 @@
 #pragma once
 
 #include "hlo/module.h"
-#include "target/device.h"
+#include "target/scope.h"
 
 typedef struct plan_tiling plan_tiling;
 typedef struct plan_kernel plan_kernel;

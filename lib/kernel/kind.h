@@ -1,47 +1,77 @@
-/* The kinds of kernel, stated once. A kind called NAME has three parts, a file in each layer:
+/* The kinds of kernel, stated once. A kind called NAME is a row here, and two folders:
  *
- *     try_NAME         fusion/kinds/    can it run a fused computation, and at what cost?
- *     tile_NAME        plan/tilings/    how its work is divided, as a `struct NAME_tiling`
- *     emit_NAME_body  llvm/kernels/    its code */
+ *     lib/kernel/NAME/     try_NAME        can it run a fused computation, and with what work?
+ *                          tile_NAME       how that work is divided, as a `struct NAME_tiling`
+ *     llvm/kernels/NAME/   emit_NAME_body  its code */
 #pragma once
 
+#include "hlo/attributes.h"
+#include "target/scope.h"
+
+/* What the rest of the compiler may ask of a kind. */
+typedef enum {
+    /* Its warps have no roles and its blocks never wait for one another, so it can share a launch.
+     */
+    KIND_FUSES_HORIZONTALLY = 1 << 0,
+
+    /* It loads only through the element emitter, and so can be told to wait for an earlier kernel.
+     */
+    KIND_LOADS_PLAINLY = 1 << 1,
+
+    /* Inside a persistent kernel, it can leave its weights in shared memory from trip to trip. */
+    KIND_KEEPS_WEIGHTS = 1 << 2,
+
+    /* Its warps are whole and in step at the start, so each can take a reduce by itself. */
+    KIND_TAKES_WARP_REDUCE = 1 << 3,
+
+    SIMPLE_KIND = KIND_FUSES_HORIZONTALLY | KIND_LOADS_PLAINLY,
+    REDUCING_KIND = SIMPLE_KIND | KIND_KEEPS_WEIGHTS | KIND_TAKES_WARP_REDUCE,
+} kind_trait;
+
+/* A row has the id, the name, how its fusions print, the narrowest scope that can run it, and its
+ * traits. Kinds are tried in this order. */
 /* clang-format off */
-#define KERNEL_KINDS(X) /* id, name, how its fusions print; in the order that they are tried */      \
+#define KERNEL_KINDS(X)                                                                             \
     /* A whole loop, whose own kernels are guests in it. Fusion never makes one: lib/loops does. */ \
-    X(RESIDENT, resident, HLO_CUSTOM_FUSION)                                                        \
+    X(RESIDENT, resident, HLO_CUSTOM_FUSION, SCOPE_LAUNCH, 0)                                       \
                                                                                                     \
     /* One of the operations of hlo/lines.h each, with the outputs at the offsets of its results. */\
-    X(SCAN, scan, HLO_INPUT_FUSION)                                                                 \
-    X(SORT, sort, HLO_INPUT_FUSION)                                                                 \
-    X(RADIX, radix, HLO_INPUT_FUSION)                                                               \
-    X(FFT, fft, HLO_INPUT_FUSION)                                                                   \
+    X(SCAN, scan, HLO_INPUT_FUSION, SCOPE_BLOCK, 0)                                                 \
+    X(SORT, sort, HLO_INPUT_FUSION, SCOPE_BLOCK, 0)                                                 \
+    X(RADIX, radix, HLO_INPUT_FUSION, SCOPE_LAUNCH, 0)                                              \
+    X(FFT, fft, HLO_INPUT_FUSION, SCOPE_BLOCK, 0)                                                   \
                                                                                                     \
     /* Each thread puts a few elements of the updates of a scatter or dynamic-update-slice into an  \
      * output that already holds the operand. */                                                    \
-    X(UPDATE, update, HLO_INPUT_FUSION)                                                             \
+    X(UPDATE, update, HLO_INPUT_FUSION, SCOPE_THREAD, SIMPLE_KIND)                                  \
                                                                                                     \
-    /* A block sweeps over the keys for some queries, with the scores only ever in registers. */    \
-    X(ATTENTION, attention, HLO_CUSTOM_FUSION)                                                      \
+    /* FlashAttention: a block sweeps over the keys for some queries, with an online softmax, and   \
+     * the scores are only ever in registers. */                                                    \
+    X(ATTENTION, attention, HLO_CUSTOM_FUSION, SCOPE_LAUNCH, 0)                                     \
                                                                                                     \
     /* A block makes a tile of a dot or convolution, and the outputs at the same offsets. */        \
-    X(GEMM, gemm, HLO_OUTPUT_FUSION)                                                            \
+    X(GEMM, gemm, HLO_OUTPUT_FUSION, SCOPE_GRID, KIND_KEEPS_WEIGHTS)                                \
                                                                                                     \
     /* Each thread makes a few adjacent elements of every output, and runs any reduction itself. */ \
-    X(LOOP, loop, HLO_LOOP_FUSION)                                                                  \
+    X(LOOP, loop, HLO_LOOP_FUSION, SCOPE_THREAD, SIMPLE_KIND | KIND_TAKES_WARP_REDUCE)              \
                                                                                                     \
     /* Threads share a row: what one element of a reduce reads. Any number of reduces may follow    \
      * one another, so long as each is read only by its own row. */                                 \
-    X(ROW, row, HLO_INPUT_FUSION)                                                                   \
+    X(ROW, row, HLO_INPUT_FUSION, SCOPE_BLOCK, REDUCING_KIND)                                       \
                                                                                                     \
     /* The same, for rows that run across memory, so that neighbouring lanes take different ones. */\
-    X(COLUMN, column, HLO_INPUT_FUSION)                                                             \
+    X(COLUMN, column, HLO_INPUT_FUSION, SCOPE_BLOCK, REDUCING_KIND)                                 \
                                                                                                     \
     /* A loop whose transposes pass through shared memory, a tile at a time. */                     \
-    X(TRANSPOSE, transpose, HLO_LOOP_FUSION)
+    X(TRANSPOSE, transpose, HLO_LOOP_FUSION, SCOPE_BLOCK, KIND_FUSES_HORIZONTALLY)
 /* clang-format on */
 
 typedef enum {
-#define X(id, name, printed) KERNEL_##id,
+#define X(id, ...) KERNEL_##id,
     KERNEL_KINDS(X)
 #undef X
 } kernel_kind;
+
+const char *kind_name(kernel_kind kind);
+bool kind_is(kernel_kind kind, kind_trait trait);
+bool kind_runs_in(kernel_kind kind, scope_level level);

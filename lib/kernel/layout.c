@@ -25,7 +25,7 @@ static int widest_vector(const hlo_computation *computation, const fusion_analys
 }
 
 bool tile_kernel(arena *memory, plan_kernel *kernel, const fusion_analysis *analysis,
-                 const device_model *device, diagnostic *error)
+                 const kernel_scope *scope, diagnostic *error)
 {
     const hlo_computation *computation = kernel->fusion->called.items[0];
     plan_tiling *tiling = NEW(memory, plan_tiling);
@@ -36,17 +36,17 @@ bool tile_kernel(arena *memory, plan_kernel *kernel, const fusion_analysis *anal
     kernel->output_count = analysis->outputs.count;
     kernel->bytes_moved = analysis->work.bytes;
     switch (analysis->kind) {
-#define X(id, name, printed) \
-    case KERNEL_##id: tile_##name(memory, kernel, tiling, device); break;
+#define X(id, name, ...) \
+    case KERNEL_##id: tile_##name(memory, kernel, tiling, scope); break;
         KERNEL_KINDS(X)
 #undef X
     }
 
     /* A crew may have more to give a guest than it offers, and checks for itself. */
-    if (kernel->shared_bytes > device->block_shared_bytes && !device->crew.kinds)
+    if (kernel->shared_bytes > scope->shared_bytes && !scope_is_nested(scope))
         return diagnose(error, kernel->fusion->origin.where,
                         "this needs %d bytes of shared memory, and a block of %s has %d",
-                        kernel->shared_bytes, device->architecture, device->block_shared_bytes);
+                        kernel->shared_bytes, scope->target->architecture, scope->shared_bytes);
     return kernel->blocks <= INT32_MAX ||
            diagnose(error, kernel->fusion->origin.where,
                     "this is too large for one launch: it needs %lld blocks",

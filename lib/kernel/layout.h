@@ -10,7 +10,7 @@ struct plan_tiling {
     int vector; /* adjacent elements that a thread takes together */
 
     union { /* the rest, for the kinds that have more to say: see tilings/ */
-#define X(id, name, printed) struct name##_tiling *name;
+#define X(id, name, ...) struct name##_tiling *name;
         KERNEL_KINDS(X)
 #undef X
     };
@@ -19,12 +19,12 @@ struct plan_tiling {
 /* Fills in all of a kernel that follows from its fusion: the tiling, the launch, the bytes moved.
  */
 bool tile_kernel(arena *memory, plan_kernel *kernel, const fusion_analysis *analysis,
-                 const device_model *device, diagnostic *error);
+                 const kernel_scope *scope, diagnostic *error);
 
 /* A kind's part of that. The tiling has its analysis and the widest vector that is of use. */
-#define X(id, name, printed)                                                  \
+#define X(id, name, ...)                                                      \
     void tile_##name(arena *memory, plan_kernel *kernel, plan_tiling *tiling, \
-                     const device_model *device);
+                     const kernel_scope *scope);
 KERNEL_KINDS(X)
 #undef X
 

@@ -10,7 +10,7 @@ libcompiler_a_SOURCES += \
 	lib/kernel/gemm/layout.c lib/kernel/gemm/layout.h \
 	lib/kernel/gemm/match.c lib/kernel/gemm/match.h \
 	lib/kernel/kernel.h \
-	lib/kernel/kind.h \
+	lib/kernel/kind.c lib/kernel/kind.h \
 	lib/kernel/layout.c lib/kernel/layout.h \
 	lib/kernel/lines/layout.c lib/kernel/lines/layout.h \
 	lib/kernel/lines/match.c lib/kernel/lines/match.h \

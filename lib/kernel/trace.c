@@ -30,7 +30,7 @@ void trace_end(kind_search *search, trace *tracing)
     fusion_analysis *result = &tracing->result, *best = &search->best;
     result->code_size = (int)fmin(tracing->code_size + 1, 1e9);
     if (!result->refusal)
-        result->seconds = estimate_seconds(&result->work, search->device);
+        result->seconds = estimate_seconds(&result->work, search->scope);
     if (best->refusal || (!result->refusal && result->seconds < best->seconds))
         *best = *result;
 }
@@ -221,7 +221,7 @@ static bool trace_warp_reduce(trace *tracing, const hlo_instruction *reduce, dem
 {
     enum { ROW_STEPS = 64, MOST_ROW_WARPS = 4096, STEPS_AT_ONCE = 64, LATENCY_STEPS = 10 };
     const kernel_kind kind = tracing->result.kind;
-    if (kind != KERNEL_LOOP && kind != KERNEL_ROW && kind != KERNEL_COLUMN)
+    if (!kind_is(kind, KIND_TAKES_WARP_REDUCE))
         return trace_refuse(tracing, "its warps cannot each take a reduce");
     const int64_t elements = tracing->result.elements, depth = index_depth(reduce);
     const int64_t warps =

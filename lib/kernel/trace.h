@@ -26,12 +26,12 @@ typedef struct {
     index_context *context;
     const hlo_computation *computation;
     hlo_instructions order, outputs;
-    const device_model *device;
+    const kernel_scope *scope;
     fusion_analysis best; /* so far: a refusal until some kind accepts */
     bool is_settled;      /* a kind sets this if no later one need be tried */
 } kind_search;
 
-#define X(id, name, printed) void try_##name(kind_search *search);
+#define X(id, name, ...) void try_##name(kind_search *search);
 KERNEL_KINDS(X)
 #undef X
 

@@ -31,7 +31,7 @@ enum {
 
 static fusion_analysis analyze(const pass_context *pass, const hlo_instruction *fusion)
 {
-    return analyze_fusion(pass->scratch, fusion->called.items[0], pass->options->device);
+    return analyze_fusion(pass->scratch, fusion->called.items[0], &pass->scope);
 }
 
 /* Looks back through the updates that are made to an array in place. */
@@ -93,7 +93,7 @@ static bool gains_by_pairs(const pass_context *pass, const hlo_instruction *loop
 {
     const hlo_computation *body = loop->called.items[1];
     TRY(size_with_nested(body) <=
-        (pass->options->device->crew.kinds ? MOST_CREW_INSTRUCTIONS : MOST_INSTRUCTIONS));
+        (scope_is_nested(&pass->scope) ? MOST_CREW_INSTRUCTIONS : MOST_INSTRUCTIONS));
     int64_t copied = 0, moved = 0;
     for (int i = 0; i < hlo_result_count(loop); i++) {
         hlo_instruction *next = before_updates(pass, hlo_operand(body->root, i));
@@ -195,8 +195,7 @@ static void fuse_conversion(const pass_context *pass, hlo_instruction *convert)
         hlo_module *drafts = NEW(pass->scratch, hlo_module);
         drafts->memory = pass->scratch;
         const hlo_computation *draft = merge_draft(pass->scratch, &joined, drafts);
-        const fusion_analysis analysis =
-            analyze_fusion(pass->scratch, draft, pass->options->device);
+        const fusion_analysis analysis = analyze_fusion(pass->scratch, draft, &pass->scope);
         if (!analysis.refusal) {
             merge_commit(&joined, analysis.kind);
             return;
@@ -246,7 +245,7 @@ static hlo_instruction *pair_trips(void *context, hlo_builder *builder, hlo_inst
 bool alternate_state(pass_context *pass)
 {
     static const hlo_rewriter rewriter = {.on[HLO_WHILE] = pair_trips};
-    if (pass->options->fusion == FUSION_OFF || pass->options->device->crew.is_one_thread)
+    if (pass->options->fusion == FUSION_OFF || pass->scope.level == SCOPE_THREAD)
         return true;
     hlo_computations computations = launching_computations(pass->scratch, pass->module);
     while (computations.count)

@@ -28,33 +28,6 @@ static const double grid_slowdown = 1.2;
 enum { REGISTER_BYTES = 768, SPILLED_SLOWDOWN = 3 };
 enum { RESIDENT_THREADS = 1024 }; /* of a multiprocessor */
 
-const device_model *crew_device(arena *memory, const device_model *device, crew_reach crew)
-{
-    device_model *seen = COPY_ARRAY(memory, device, 1);
-    seen->crew.kinds = crew == REACH_THREAD  ? FLAT_KINDS
-                       : crew == REACH_BLOCK ? PLAIN_KINDS
-                                             : GUEST_KINDS;
-    seen->capability = (int)minimum(device->capability, 89);
-    seen->features &= SM_80_FEATURES; /* no clusters, no tensor maps */
-    if (crew == REACH_GRID) {
-        seen->crew.stage_seconds = barrier_seconds[REACH_GRID];
-        seen->crew.grid_shared_bytes = device->block_shared_bytes;
-        seen->block_shared_bytes = device->block_shared_bytes / 2;
-        return seen;
-    }
-    const bool is_block = crew == REACH_BLOCK;
-    seen->multiprocessors = 1;
-    seen->block_shared_bytes = GUESTS_SHARED_BYTES;
-    seen->bytes_per_second = multiprocessor_bytes_per_second;
-    seen->operations_per_second = is_block ? device->operations_per_second / device->multiprocessors
-                                           : 1 / instruction_seconds;
-    seen->crew.is_one_thread = !is_block;
-    seen->crew.stage_seconds =
-        is_block ? barrier_seconds[REACH_BLOCK] + block_stage_seconds : instruction_seconds;
-    seen->crew.serial_step_seconds = is_block ? 5e-9 : instruction_seconds;
-    return seen;
-}
-
 /* The second trip of a pair is a branch, which counts for half. */
 double runs_of(plan_step_kind kind, int64_t trip_count, int body_count)
 {
@@ -75,7 +48,7 @@ static void add_launches(const plan_steps *steps, double times, const device_mod
             total->operations += times * step->kernel->tiling->analysis.work.operations;
         } else if (step->kind == STEP_COPY) {
             const double bytes = 2 * (double)step->buffers.items[0]->bytes;
-            total->seconds += times * (launch_seconds + bytes / device->bytes_per_second);
+            total->seconds += times * (launch_seconds + bytes / device->machine->bytes_per_second);
         }
         const double runs = runs_of(step->kind, step->trip_count, step->bodies.count);
         const double decisions = step->kind == STEP_WHILE ? runs : step->kind == STEP_CHOOSE;
@@ -125,7 +98,8 @@ static double seconds_saved_by_keeping(const crew_step *step, const device_model
         return 0;
     kernel_work rest = analysis->work;
     rest.bytes = maximum(0, rest.bytes - step->kept_bytes * step->guest->blocks);
-    return estimate_seconds(&analysis->work, device) - estimate_seconds(&rest, device) -
+    const kernel_scope whole = scope_of(device, SCOPE_LAUNCH);
+    return estimate_seconds(&analysis->work, &whole) - estimate_seconds(&rest, &whole) -
            (double)(step->slots * step->rounds * step->kept_bytes) / shared_bytes_per_second;
 }
 
@@ -145,7 +119,8 @@ static void add_guest(const crew_step *step, double times, crew_estimate *total)
         operations *= total->loop->crew == REACH_THREAD ? 1 : total->loop->threads;
     } else {
         const double threads = fmin(work->threads, total->loop->threads);
-        const double rate = device->operations_per_second / device->multiprocessors;
+        const double rate =
+            device->machine->operations_per_second / device->machine->multiprocessors;
         const double overlap =
             (double)analysis->elements >= 2 * threads ? 2 : 1; /* of a thread's elements */
         const double levels = analysis->kind == KERNEL_UPDATE ? 0 : analysis->heroes.count;
@@ -191,18 +166,19 @@ double estimate_crew(const resident_loop *loop, const device_model *device)
 
     const int64_t resident = clamp(device->block_shared_bytes / maximum(loop->shared_bytes, 1), 1,
                                    maximum(1, RESIDENT_THREADS / loop->threads));
-    const double waves = (double)ceiling_divide(loop->blocks, resident * device->multiprocessors);
+    const double waves =
+        (double)ceiling_divide(loop->blocks, resident * device->machine->multiprocessors);
     const double arithmetic =
-        total.operations * (double)loop->crew_count / device->operations_per_second;
+        total.operations * (double)loop->crew_count / device->machine->operations_per_second;
     return launch_seconds + fmax(slowdown * fmax(waves * total.chain_seconds, arithmetic),
-                                 total.bytes / device->bytes_per_second);
+                                 total.bytes / device->machine->bytes_per_second);
 }
 
 double least_crew_seconds(double operations, crew_reach crew, int64_t crew_count,
                           const device_model *device)
 {
-    const double rate = crew == REACH_THREAD
-                            ? 1 / instruction_seconds
-                            : device->operations_per_second / device->multiprocessors;
+    const double rate = crew == REACH_THREAD ? 1 / instruction_seconds
+                                             : device->machine->operations_per_second /
+                                                   device->machine->multiprocessors;
     return operations / (rate * (double)crew_count) / 4; /* a part has less indexing to do */
 }

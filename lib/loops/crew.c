@@ -180,16 +180,15 @@ static bool needs_atomics(const crew_step *step)
     return update && update->opcode == HLO_SCATTER && scatter_may_collide(update);
 }
 
-static bool is_among(const crew_step *step, unsigned kinds)
+static bool runs_in(const crew_step *step, scope_level level)
 {
-    return kinds >> guest_analysis(step)->kind & 1;
+    return kind_runs_in(guest_analysis(step)->kind, level);
 }
 
 /* One whose blocks talk through device memory is not, since it cannot be repeated. */
 static bool is_plain(const crew_step *step)
 {
-    return is_among(step, PLAIN_KINDS) && !step->guest->scratch_bytes &&
-           !step->guest->counter_bytes;
+    return runs_in(step, SCOPE_BLOCK) && !step->guest->scratch_bytes && !step->guest->counter_bytes;
 }
 
 /* Reaches */
@@ -208,7 +207,7 @@ static void suggest_reaches(former *forming)
     qsort((void *)sorted, (size_t)loop->arrays.count, sizeof *sorted, by_size);
     int64_t room = loop->crew == REACH_GRID
                        ? forming->device->block_shared_bytes / 4
-                       : forming->device->block_shared_bytes - GUESTS_SHARED_BYTES;
+                       : forming->device->block_shared_bytes - BLOCK_SCOPE_SHARED_BYTES;
     for (int i = 0; i < loop->arrays.count; i++) {
         const crew_array *array = sorted[i];
         const bool may_move = array->home == HOME_SCRATCH ||
@@ -236,7 +235,7 @@ static crew_reach least_reach(const crew_step *step)
                                     analysis->work.operations <= BLOCK_REPEATS_OPERATIONS;
     if (!is_plain(step) || needs_atomics(step) || !is_small)
         return REACH_GRID;
-    return is_among(step, FLAT_KINDS) && analysis->work.bytes <= BLOCK_REPEATS_BYTES &&
+    return runs_in(step, SCOPE_THREAD) && analysis->work.bytes <= BLOCK_REPEATS_BYTES &&
                    analysis->work.operations <= THREAD_REPEATS_OPERATIONS
                ? REACH_THREAD
                : REACH_BLOCK;
@@ -246,7 +245,7 @@ static crew_reach least_reach(const crew_step *step)
 static bool needs_device_memory(const crew_step *step, int position)
 {
     return position >= step->guest->operand_count + step->guest->output_count ||
-           (!is_among(step, PLAIN_KINDS) &&
+           (!runs_in(step, SCOPE_BLOCK) &&
             step->arrays.items[position]->bytes > THREAD_REPEATS_BYTES);
 }
 
@@ -284,7 +283,7 @@ static bool is_common_result(const resident_loop *loop, const crew_array *array)
 static bool can_host(const former *forming, const crew_step *step)
 {
     const resident_loop *loop = forming->loop;
-    TRY(is_among(step, forming->program->device->crew.kinds));
+    TRY(runs_in(step, forming->program->scope.level));
     TRY(is_plain(step) || (loop->crew != REACH_THREAD && !loop->cuts.count));
     TRY(step->guest->threads % WARP_SIZE == 0 && !step->guest->is_specialised &&
         !step->guest->tensor_maps.count);
@@ -388,11 +387,11 @@ static void choose_threads(const former *forming)
     const device_model *device = forming->device;
     resident_loop *loop = forming->loop;
     int64_t least = WARP_SIZE, wanted = 0, blocks = 1, most = MOST_CREW_THREADS;
-    if (loop->crew_count >= device->multiprocessors)
+    if (loop->crew_count >= device->machine->multiprocessors)
         most /= 4;
     FOR_EACH (step, &forming->guests) {
         const plan_kernel *guest = (*step)->guest;
-        const int64_t spread = (*step)->reach == REACH_GRID ? device->multiprocessors : 1;
+        const int64_t spread = (*step)->reach == REACH_GRID ? device->machine->multiprocessors : 1;
         least = maximum(least, guest->threads);
         wanted = maximum(wanted, guest->threads * ceiling_divide(guest->blocks, spread));
         blocks = maximum(blocks, minimum(guest->blocks, spread));
@@ -401,7 +400,7 @@ static void choose_threads(const former *forming)
     loop->threads = (int)maximum(least, round_up(minimum(wanted, most), WARP_SIZE));
     loop->blocks = loop->crew == REACH_GRID ? blocks : loop->crew_count;
     if (loop->crew == REACH_THREAD) {
-        const int64_t spread = ceiling_divide(loop->crew_count, device->multiprocessors);
+        const int64_t spread = ceiling_divide(loop->crew_count, device->machine->multiprocessors);
         loop->threads = (int)clamp(next_power_of_two(spread), WARP_SIZE, THREAD_CREWS_BLOCK);
         loop->blocks = ceiling_divide(loop->crew_count, loop->threads);
     }
@@ -480,7 +479,7 @@ resident_loop *form_crew(hlo_module *module, const plan *program, crew_reach cre
         loop->starts_from[*alias->result_index.items] = (int)alias->parameter;
     arena *scratch = arena_create();
     diagnostic error = {0};
-    plan copies = {.device = program->device};
+    plan copies = {.device = program->device, .scope = program->scope};
     former forming = {module,
                       program,
                       device,

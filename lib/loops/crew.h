@@ -3,20 +3,10 @@
 
 #include "loops/cut.h"
 
-/* The kinds of kernel that can be guests. A plain one touches its arrays only through the element
- * emitter, so that they may be anywhere; a flat one also has threads that never meet. */
-enum {
-    FLAT_KINDS = 1 << KERNEL_LOOP | 1 << KERNEL_UPDATE,
-    PLAIN_KINDS = FLAT_KINDS | 1 << KERNEL_ROW | 1 << KERNEL_COLUMN | 1 << KERNEL_SCAN |
-                  1 << KERNEL_SORT | 1 << KERNEL_TRANSPOSE | 1 << KERNEL_FFT,
-    GUEST_KINDS = PLAIN_KINDS | 1 << KERNEL_GEMM,
-};
-
-/* In a block that is a crew, arrays leave this much shared memory for the guests. */
-enum { GUESTS_SHARED_BYTES = 16384 };
-
-/* The device as the kernels of a crew see it, for compiling and planning them. */
-const device_model *crew_device(arena *memory, const device_model *device, crew_reach crew);
+static inline scope_level crew_scope(crew_reach crew)
+{
+    return crew == REACH_THREAD ? SCOPE_THREAD : crew == REACH_BLOCK ? SCOPE_BLOCK : SCOPE_GRID;
+}
 
 /* `module` is the loop, cut by `cuts` and fused for that view of `device`, and `program` its plan.
  * Returns NULL if the crew cannot run it. All lives in the module's arena. */

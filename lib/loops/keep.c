@@ -33,7 +33,7 @@ typedef struct {
 static int64_t most_shared_bytes(const resident_loop *loop, const device_model *device)
 {
     const int64_t together =
-        minimum(ceiling_divide(loop->blocks, device->multiprocessors),
+        minimum(ceiling_divide(loop->blocks, device->machine->multiprocessors),
                 minimum(MOST_RESIDENT_THREADS / loop->threads, MOST_RESIDENT_BLOCKS));
     return together <= 1 ? device->block_shared_bytes
                          : device->block_shared_bytes / together - RESERVED_SHARED_BYTES;
@@ -174,8 +174,8 @@ static bool share_tiles(const keeper *keeping, crew_step *step)
 static void keep_tiles(keeper *keeping, crew_step *step)
 {
     const kernel_kind kind = guest_analysis(step)->kind;
-    if ((kind != KERNEL_GEMM && kind != KERNEL_ROW && kind != KERNEL_COLUMN) ||
-        (kind != KERNEL_GEMM && step->reach != REACH_GRID) || share_tiles(keeping, step))
+    if (!kind_is(kind, KIND_KEEPS_WEIGHTS) || (kind != KERNEL_GEMM && step->reach != REACH_GRID) ||
+        share_tiles(keeping, step))
         return;
     plan_kernel *guest = COPY_ARRAY(keeping->memory, step->guest, 1);
     plan_tiling *tiling = COPY_ARRAY(keeping->memory, guest->tiling, 1);
@@ -283,7 +283,7 @@ static void visit_guests(keeper *keeping, const crew_steps *steps, double runs)
                          runs * runs_of(step->kind, step->trip_count, step->bodies.count));
         if (step->guest && runs > 1)
             keep_tiles(keeping, step);
-        if (step->guest && PLAIN_KINDS >> guest_analysis(step)->kind & 1)
+        if (step->guest && kind_runs_in(guest_analysis(step)->kind, SCOPE_BLOCK))
             note_readings(keeping, step, runs);
     }
 }

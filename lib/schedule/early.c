@@ -45,8 +45,7 @@ static bool loads_plainly(const plan_kernel *kernel)
     FOR_EACH (member, &kernel->members)
         TRY(loads_plainly(member->kernel));
     const kernel_kind kind = kernel->members.count ? KERNEL_LOOP : kernel->tiling->analysis.kind;
-    return kind == KERNEL_LOOP || kind == KERNEL_UPDATE || kind == KERNEL_ROW ||
-           kind == KERNEL_COLUMN;
+    return kind_is(kind, KIND_LOADS_PLAINLY);
 }
 
 /* A kernel that reads nothing of an earlier one's has no need to wait, or to start early. */

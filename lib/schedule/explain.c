@@ -161,7 +161,7 @@ void explain_plan(const plan *program, const pass_options *options, text *out)
 {
     arena *scratch = arena_create();
     explainer explaining = {
-        out, scratch, options, fusion_judge_create(scratch, program->device), {.memory = scratch}};
+        out, scratch, options, fusion_judge_create(scratch, &program->scope), {.memory = scratch}};
     text_format(out,
                 "For %s, with %" PRId64 " bytes of workspace. Times come from the cost model, and "
                 "are not measured.",

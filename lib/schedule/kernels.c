@@ -43,7 +43,7 @@ const fusion_analysis *analysis_of(kernel_table *table, const hlo_instruction *f
     family *equals = family_of(table, fusion);
     if (!equals->analysed)
         *equals = (family){
-            fusion, analyze_fusion(table->memory, fusion->called.items[0], table->program->device)};
+            fusion, analyze_fusion(table->memory, fusion->called.items[0], &table->program->scope)};
     return &equals->analysis;
 }
 
@@ -53,17 +53,14 @@ static fusion_analysis own_analysis(kernel_table *table, const hlo_instruction *
     const fusion_analysis *shared = analysis_of(table, fusion);
     if (fusion->attributes->resident || family_of(table, fusion)->analysed == fusion)
         return *shared;
-    return analyze_fusion(table->memory, fusion->called.items[0], table->program->device);
+    return analyze_fusion(table->memory, fusion->called.items[0], &table->program->scope);
 }
 
 /* Such as "row_divide_3": its kind, what it makes, and its number. */
 static const char *kernel_name(arena *memory, const fusion_analysis *analysis, int number)
 {
-#define X(id, name, printed) [KERNEL_##id] = #name,
-    static const char *const kinds[] = {KERNEL_KINDS(X)};
-#undef X
     char *name =
-        arena_format(memory, "%s_%s_%d", kinds[analysis->kind],
+        arena_format(memory, "%s_%s_%d", kind_name(analysis->kind),
                      hlo_opcode_name(maker_of(analysis->outputs.items[0])->opcode), number);
     for (char *each = name; *each; each++)
         if (*each == '-')
@@ -86,7 +83,7 @@ static plan_kernel *add_kernel(kernel_table *table, const hlo_instruction *fusio
     kernel->name = kernel_name(table->memory, analysis, kernel->number);
     kernel->operand_is_written =
         COPY_ARRAY(table->memory, operand_is_written, fusion->operands.count);
-    if (!tile_kernel(table->memory, kernel, analysis, table->program->device, table->error))
+    if (!tile_kernel(table->memory, kernel, analysis, &table->program->scope, table->error))
         return NULL;
     if (kernel_pointer_count(kernel) > MAX_KERNEL_POINTERS) {
         diagnose(table->error, fusion->origin.where,

@@ -254,7 +254,7 @@ static void start(scheduler *self, nodes together)
     step->is_overlapped = self->awaited < self->flights.count;
     started->end = self->link_busy_until =
         fmax(self->now, self->link_busy_until) + latency_seconds +
-        (double)bytes * link_slowness / self->device->bytes_per_second;
+        (double)bytes * link_slowness / self->device->machine->bytes_per_second;
     PUSH(self->scratch, &self->flights, started);
     PUSH(self->memory, self->out, step);
 }
@@ -266,7 +266,7 @@ static double seconds_of(const scheduler *self, const plan_step *step)
         return step->kernel->tiling->analysis.seconds;
     double seconds = copy_seconds;
     FOR_EACH (buffer, &step->buffers)
-        seconds += (double)(*buffer)->bytes / self->device->bytes_per_second;
+        seconds += (double)(*buffer)->bytes / self->device->machine->bytes_per_second;
     return step->joins_alias ? 0 : seconds;
 }
 

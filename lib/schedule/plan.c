@@ -551,6 +551,7 @@ plan *plan_module(hlo_module *module, const pass_options *options, diagnostic *e
 {
     plan *program = NEW(module->memory, plan);
     program->device = options->device;
+    program->scope = scope_of(options->device, options->scope);
     program->rank_count = module->replica_count;
     arena *scratch = arena_create();
     planner planning = {.program = program,

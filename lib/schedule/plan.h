@@ -65,6 +65,7 @@ typedef struct {
 
 typedef struct {
     const device_model *device;
+    kernel_scope scope;
     plan_steps steps; /* in order, on one stream */
     VECTOR(plan_kernel *) kernels;
     VECTOR(plan_constant) constants;

@@ -22,16 +22,13 @@ static void explain_guest(const crew_step *step, text *out)
                                         [HOME_SHARED] = "shared memory",
                                         [HOME_RESULT] = "a result",
                                         [HOME_SCRATCH] = "device memory"};
-#define X(id, name, printed) [KERNEL_##id] = #name,
-    static const char *const kinds[] = {KERNEL_KINDS(X)};
-#undef X
     const plan_kernel *guest = step->guest;
     const bool is_copy = guest->fusion->called.items[0]->instruction_count == 1;
     text_format(out, "%s %s ", runners[step->reach], is_copy ? "copies" : "makes");
     hlo_shape_print(guest->fusion->shape, out);
     text_format(out, " into %s", homes[step->arrays.items[guest->operand_count]->home]);
     if (step->reach != REACH_THREAD && !is_copy)
-        text_format(out, ": %s, %" PRId64 " x %d threads", kinds[guest->tiling->analysis.kind],
+        text_format(out, ": %s, %" PRId64 " x %d threads", kind_name(guest->tiling->analysis.kind),
                     guest->blocks, guest->threads);
     if (step->kept_bytes)
         text_format(out, ", each keeping %" PRId64 " bytes of weights", step->kept_bytes);

@@ -1,9 +1,9 @@
 #include "schedule/resident.h"
 
 void tile_resident(arena *memory, plan_kernel *kernel, plan_tiling *tiling,
-                   const device_model *device)
+                   const kernel_scope *scope)
 {
-    (void)memory, (void)device;
+    (void)memory, (void)scope;
     const resident_loop *loop = tiling->analysis.findings;
     kernel->blocks = loop->blocks;
     kernel->threads = loop->threads;

@@ -67,7 +67,7 @@ typedef struct {
 
 static bool is_large(const plan_kernel *kernel, const device_model *device)
 {
-    return kernel->blocks > INT64_C(2) * device->multiprocessors;
+    return kernel->blocks > INT64_C(2) * device->machine->multiprocessors;
 }
 
 static bool is_heavy(const plan_kernel *kernel)
@@ -81,8 +81,7 @@ static bool may_share(const plan_step *step)
 {
     TRY(step->kind == STEP_LAUNCH);
     const kernel_kind kind = step->kernel->tiling->analysis.kind;
-    return kind == KERNEL_LOOP || kind == KERNEL_UPDATE || kind == KERNEL_ROW ||
-           kind == KERNEL_COLUMN || kind == KERNEL_TRANSPOSE;
+    return kind_is(kind, KIND_FUSES_HORIZONTALLY);
 }
 
 static bool has_member(const launch *group, const plan_kernel *kernel)

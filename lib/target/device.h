@@ -1,5 +1,7 @@
-/* The GPUs that we compile for: their limits, and round figures for the cost model. */
+/* The architectures that we compile for: what each can do, and its limits. */
 #pragma once
+
+#include "target/machine.h"
 
 #include <stdbool.h>
 
@@ -32,21 +34,9 @@ typedef struct {
     bool is_specific;         /* an "a" target, whose code no later GPU runs */
     unsigned features;
     int block_shared_bytes; /* the most that a block may have, on every GPU that runs the code */
-    int multiprocessors;    /* this and the rest are of a typical GPU of the architecture */
-    double bytes_per_second;
-    double operations_per_second; /* lane instructions */
-    double products_per_second;   /* 16-bit multiply-adds on tensor cores, where we use them */
+    const gpu_machine *machine; /* the card that choices are priced for */
 
     tile_size forced_tile; /* for matrix kernels to take where it fits; zero but in a copy */
-
-    /* Zero, except as the stages of a resident loop see the device: see schedule/resident.h. */
-    struct {
-        unsigned kinds; /* a bit for each kind of kernel that can be a guest */
-        bool is_one_thread;
-        int grid_shared_bytes; /* only in a grid: what a block has for its guests and their weights
-                                */
-        double stage_seconds, serial_step_seconds; /* for those of a launch */
-    } crew;
 } device_model;
 
 static inline bool device_has(const device_model *device, device_feature feature)

@@ -16,7 +16,7 @@ kernel_frame frame_for(arena *memory, ir_builder *ir, const plan_kernel *kernel,
 
 void emit_body(const kernel_frame *at)
 {
-#define X(id, name, printed) [KERNEL_##id] = emit_##name##_body,
+#define X(id, name, ...) [KERNEL_##id] = emit_##name##_body,
     static void (*const bodies[])(const kernel_frame *at) = {KERNEL_KINDS(X)};
 #undef X
     bodies[at->emitter->kernel->tiling->analysis.kind](at);

@@ -20,7 +20,7 @@ typedef struct {
     ir_value must_fill_kept;
 } kernel_frame;
 
-#define X(id, name, printed) void emit_##name##_body(const kernel_frame *at);
+#define X(id, name, ...) void emit_##name##_body(const kernel_frame *at);
 KERNEL_KINDS(X)
 #undef X
 

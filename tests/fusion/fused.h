@@ -6,7 +6,7 @@
 
 #define SUM "sum { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT s = f32[] add(a, b) }\n"
 
-const device_model *test_device(void);
+const kernel_scope *test_scope(void);
 
 /* A module of core HLO after some passes, with the verifier after each. */
 hlo_module *fused_by(const char *passes, fusion_order order, const char *source);

@@ -23,7 +23,7 @@ TEST(reverse_post_order_meets_consumers_before_producers)
 TEST(priority_takes_the_greatest_saving_first)
 {
     const hlo_module *module = fused_by("seed", FUSION_OFF, TWO_CHAINS);
-    fusion_judge judge = fusion_judge_create(test_memory(), test_device());
+    fusion_judge judge = fusion_judge_create(test_memory(), test_scope());
     fusion_queue *queue = priority_queue(&judge, module->entry);
     fusion_candidate next;
     ck_assert(queue->dequeue(queue, &next));
@@ -78,7 +78,7 @@ TEST(a_queue_is_told_of_each_step)
                       fusion_with(module, HLO_NEGATE),
                       fusion_with(module, HLO_ABS),
                       .notices = {.memory = test_memory()}};
-    fusion_judge judge = fusion_judge_create(test_memory(), test_device());
+    fusion_judge judge = fusion_judge_create(test_memory(), test_scope());
     ck_assert(fuse_from_queue(&judge, &queue.interface));
     ck_assert_str_eq(text_string(&queue.notices), "before after consumer producer ");
     ck_assert_int_eq(test_count(module, HLO_FUSION), 3);

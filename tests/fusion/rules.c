@@ -125,11 +125,11 @@ TEST_LOOP(at_most_64_buffers_with_shared_ones_counted_once, 3)
 TEST(code_registers_and_shared_memory_are_limited)
 {
     const hlo_computation *any = test_parse("ROOT x = f32[4] parameter(0)")->entry;
-    const device_model *device = test_device();
-    ck_assert_ptr_null(why_too_large(any, &(fusion_analysis){0}, device));
-    ASSERT_REFUSED(why_too_large(any, &(fusion_analysis){.code_size = 2000}, device), "code");
-    ASSERT_REFUSED(why_too_large(any, &(fusion_analysis){.registers = 200}, device), "registers");
-    ASSERT_REFUSED(why_too_large(any, &(fusion_analysis){.shared_bytes = 1 << 20}, device),
+    const kernel_scope *scope = test_scope();
+    ck_assert_ptr_null(why_too_large(any, &(fusion_analysis){0}, scope));
+    ASSERT_REFUSED(why_too_large(any, &(fusion_analysis){.code_size = 2000}, scope), "code");
+    ASSERT_REFUSED(why_too_large(any, &(fusion_analysis){.registers = 200}, scope), "registers");
+    ASSERT_REFUSED(why_too_large(any, &(fusion_analysis){.shared_bytes = 1 << 20}, scope),
                    "shared");
 }
 
@@ -142,7 +142,7 @@ TEST(a_trial_says_which_kind_a_pair_makes_and_what_it_saves)
                      "  s = f32[512] reduce(n, z), dimensions={1}, to_apply=sum"
                      "  t = f32[512] reduce(a, z), dimensions={0}, to_apply=sum"
                      "  ROOT r = (f32[512], f32[512]) tuple(s, t)");
-    fusion_judge judge = fusion_judge_create(test_memory(), test_device());
+    fusion_judge judge = fusion_judge_create(test_memory(), test_scope());
     hlo_instruction *negate = fusion_with(module, HLO_NEGATE), *abs = fusion_with(module, HLO_ABS);
     ck_assert_int_eq(kind_with_producer(&judge, negate, negate->users.items[0]), KERNEL_ROW);
     ck_assert_int_eq(kind_with_producer(&judge, abs, abs->users.items[0]), KERNEL_COLUMN);

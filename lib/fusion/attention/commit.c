@@ -80,12 +80,12 @@ static merge gather_sweep(arena *memory, const sweep_draft *draft, sweep_outputs
     return self.merging;
 }
 
-static bool is_accepted(const merge *merging, const device_model *device)
+static bool is_accepted(const merge *merging, const kernel_scope *scope)
 {
     REQUIRE(merging->results.count > 0);
     hlo_module *trial = hlo_module_create("trial");
     const fusion_analysis analysis =
-        analyze_fusion(trial->memory, merge_draft(trial->memory, merging, trial), device);
+        analyze_fusion(trial->memory, merge_draft(trial->memory, merging, trial), scope);
     const bool is_attention = !analysis.refusal && analysis.kind == KERNEL_ATTENTION;
     hlo_module_destroy(trial);
     return is_attention;
@@ -113,17 +113,17 @@ static void replace_sinks(arena *memory, sweep_drafts drafts)
     remove_unused_from(memory, computation, drafts.items->first_id);
 }
 
-bool commit_sweeps(arena *memory, sweep_drafts drafts, const device_model *device)
+bool commit_sweeps(arena *memory, sweep_drafts drafts, const kernel_scope *scope)
 {
     FOR_EACH (draft, &drafts) {
         const merge merging = gather_sweep(memory, draft, ON_TRIAL);
-        REQUIRE(is_accepted(&merging, device));
+        REQUIRE(is_accepted(&merging, scope));
     }
     replace_sinks(memory, drafts);
     FOR_EACH (draft, &drafts) {
         for (sweep_outputs outputs = IN_FINAL_PLACES; outputs > ON_TRIAL; outputs--) {
             const merge merging = gather_sweep(memory, draft, outputs);
-            if (is_accepted(&merging, device)) {
+            if (is_accepted(&merging, scope)) {
                 merge_commit(&merging, KERNEL_ATTENTION);
                 break;
             }

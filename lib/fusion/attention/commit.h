@@ -3,7 +3,7 @@
 #pragma once
 
 #include "hlo/builder.h"
-#include "target/device.h"
+#include "target/scope.h"
 
 typedef struct {
     hlo_instruction *original;
@@ -19,7 +19,7 @@ typedef struct {
 typedef VECTOR(sweep_draft) sweep_drafts;
 
 /* False, with nothing changed, if the kind refuses one. */
-bool commit_sweeps(arena *memory, sweep_drafts drafts, const device_model *device);
+bool commit_sweeps(arena *memory, sweep_drafts drafts, const kernel_scope *scope);
 
 /* Removes what is unused among the instructions from an id on. */
 void remove_unused_from(arena *memory, hlo_computation *computation, int first_id);

@@ -55,11 +55,11 @@ static bool rewrite_attention(pass_context *pass, hlo_instruction *dot)
                               .indices = index_context_create(memory),
                               .reciprocals = {.memory = memory}};
     bool changed = false;
-    if (find_region(memory, dot, pass->options->device, &rewrite.region)) {
+    if (find_region(memory, dot, &pass->scope, &rewrite.region)) {
         rewrite.ceiling = find_ceiling(&rewrite.region, &rewrite.builder);
         if (sweep_with_softmax(&rewrite)) {
             sweep_the_rest(&rewrite);
-            changed = commit_sweeps(memory, rewrite.drafts, pass->options->device);
+            changed = commit_sweeps(memory, rewrite.drafts, &pass->scope);
         }
         remove_unused_from(memory, computation, first_id);
     }

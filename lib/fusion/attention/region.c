@@ -66,15 +66,15 @@ static bool are_all(const score_region *region, const array_view *dimensions, hl
     return view_is_all(joined, role) && view_extent(joined, role) == region->extents[role];
 }
 
-bool is_split_for_tf32(const hlo_instruction *dot, const device_model *device)
+bool is_split_for_tf32(const hlo_instruction *dot, const kernel_scope *scope)
 {
     return hlo_accumulator_type(dot) == HLO_F32 && index_depth(dot) <= SHORT_DEPTH &&
-           !dot->attributes->algorithm && !suits_attention(dot, index_depth(dot), device);
+           !dot->attributes->algorithm && !suits_attention(dot, index_depth(dot), scope);
 }
 
-static bool can_make_scores(const hlo_instruction *dot, const device_model *device)
+static bool can_make_scores(const hlo_instruction *dot, const kernel_scope *scope)
 {
-    return suits_attention(dot, index_depth(dot), device) || is_split_for_tf32(dot, device);
+    return suits_attention(dot, index_depth(dot), scope) || is_split_for_tf32(dot, scope);
 }
 
 /* Does a dot make the scores of this view from queries and keys? If so, views its operands. */
@@ -84,7 +84,7 @@ static bool view_score(const score_region *region, const hlo_instruction *dot, a
     arena *memory = region->memory;
     const array_view *result = view_by_dimension(memory, view, hlo_sizes(dot));
     const hlo_list batch = hlo_list_range(memory, 0, dot->attributes->batch[0].count);
-    REQUIRE(result && can_make_scores(dot, region->device));
+    REQUIRE(result && can_make_scores(dot, region->scope));
     views->query_side = are_all(region, result, free_in_result(memory, dot, 0), ROLE_KEY);
     for (int side = 0; side < 2; side++) {
         const hlo_instruction *operand = hlo_operand(dot, side);
@@ -113,7 +113,7 @@ static bool view_dot_sink(const score_region *region, int side, const array_view
     REQUIRE(are_all(region, scores, attributes->contracting[side], sink->sums_over));
     REQUIRE(are_all(region, scores, kept, over_keys ? ROLE_QUERY : ROLE_KEY));
     REQUIRE(suits_attention(
-        dot, hlo_list_product(hlo_list_pick(memory, hlo_sizes(other), features)), region->device));
+        dot, hlo_list_product(hlo_list_pick(memory, hlo_sizes(other), features)), region->scope));
 
     array_view *values = NEW_ARRAY(memory, array_view, hlo_rank(other) + 1);
     copy_dimensions(values, attributes->batch[!side], scores, attributes->batch[side]);
@@ -198,7 +198,7 @@ static bool splits_in_vain(const score_region *region)
     FOR_EACH (sink, &region->sinks)
         REQUIRE(sink->instruction->opcode != HLO_DOT);
     FOR_EACH (member, &region->members)
-        if ((*member)->opcode == HLO_DOT && is_split_for_tf32(*member, region->device))
+        if ((*member)->opcode == HLO_DOT && is_split_for_tf32(*member, region->scope))
             return true;
     return false;
 }
@@ -240,14 +240,14 @@ static bool reaches_maximum(const hlo_instruction *x, int *budget)
     return false;
 }
 
-bool find_region(arena *memory, hlo_instruction *dot, const device_model *device,
+bool find_region(arena *memory, hlo_instruction *dot, const kernel_scope *scope,
                  score_region *region)
 {
     int budget = 4 * MOST_MEMBERS;
-    REQUIRE(can_make_scores(dot, device) && reaches_maximum(dot, &budget));
+    REQUIRE(can_make_scores(dot, scope) && reaches_maximum(dot, &budget));
     const int id_limit = dot->parent->id_limit;
     for (int query_side = 0; query_side < 2; query_side++) {
-        *region = (score_region){memory, device, NEW_ARRAY(memory, array_view, id_limit),
+        *region = (score_region){memory, scope, NEW_ARRAY(memory, array_view, id_limit),
                                  NEW_ARRAY(memory, dot_views, id_limit), id_limit};
         if (grow(region, dot, query_side))
             return true;

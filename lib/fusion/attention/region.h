@@ -7,7 +7,7 @@
 #pragma once
 
 #include "fusion/attention/view.h"
-#include "target/device.h"
+#include "target/scope.h"
 
 /* A dot of a region, in canonical terms. */
 typedef struct {
@@ -24,7 +24,7 @@ typedef struct {
 
 typedef struct {
     arena *memory;
-    const device_model *device;
+    const kernel_scope *scope;
     array_view *views; /* by instruction id, for the members; the others have none */
     dot_views *scores; /* likewise, for the dots among them */
     int id_limit;
@@ -34,12 +34,12 @@ typedef struct {
     int64_t extents[ROLE_FEATURE];
 } score_region;
 
-bool find_region(arena *memory, hlo_instruction *dot, const device_model *device,
+bool find_region(arena *memory, hlo_instruction *dot, const kernel_scope *scope,
                  score_region *region);
 
 /* Scores of a few features in f32 may not be rounded to tf32. A sweep keeps their accuracy by
  * taking each operand in two parts. */
-bool is_split_for_tf32(const hlo_instruction *dot, const device_model *device);
+bool is_split_for_tf32(const hlo_instruction *dot, const kernel_scope *scope);
 
 static inline bool is_in_region(const score_region *region, const hlo_instruction *instruction)
 {

@@ -128,7 +128,7 @@ static hlo_instruction *rebuild_score(sweep *self, const hlo_instruction *dot)
         const int side = role == ROLE_QUERY ? views->query_side : !views->query_side;
         operands[i] = rebuild_operand(self, hlo_operand(dot, side), views->operands[side],
                                       HLO_LIST(ROLE_BATCH, role, ROLE_FEATURE));
-        if (operands[i] && is_split_for_tf32(dot, self->region->device))
+        if (operands[i] && is_split_for_tf32(dot, self->region->scope))
             operands[i] = split_for_tf32(self->builder, operands[i], role);
     }
     return build_dot(self, dot, hlo_type_of(dot), (hlo_instructions){operands, 2}, 2,

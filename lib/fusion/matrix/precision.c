@@ -36,7 +36,7 @@ static hlo_instruction *narrowed(hlo_builder *builder, hlo_instruction *x, hlo_t
  *
  * Operands that were widened give the same products without that. Their sums may differ, so a dot
  * that must be in full f32 stays so. */
-static hlo_type narrow_type(const hlo_instruction *dot, const device_model *device)
+static hlo_type narrow_type(const hlo_instruction *dot, const kernel_scope *scope)
 {
     const char *algorithm = dot->attributes->algorithm;
     if (algorithm && !strstr(algorithm, "_x") && strstr(algorithm, "_bf16_bf16_"))
@@ -49,7 +49,7 @@ static hlo_type narrow_type(const hlo_instruction *dot, const device_model *devi
                               ? source == HLO_S8
                               : hlo_type_of(dot) == HLO_F32 &&
                                     (source == HLO_F16 || source == HLO_BF16) &&
-                                    find_tensor_engine(dot, UNIT_MMA, device, &engine);
+                                    find_tensor_engine(dot, UNIT_MMA, scope, &engine);
     return is_alike && source == source_type(hlo_operand(dot, 1)) ? source : HLO_TOKEN;
 }
 
@@ -70,7 +70,7 @@ static hlo_instruction *settle_product(void *context, hlo_builder *builder,
 {
     const pass_context *pass = context;
     if (product->opcode == HLO_DOT &&
-        narrow_operands(builder, product, narrow_type(product, pass->options->device)))
+        narrow_operands(builder, product, narrow_type(product, &pass->scope)))
         return product;
     return !is_worth_tf32(pass->scratch, product) && forbid_tf32(product) ? product : NULL;
 }

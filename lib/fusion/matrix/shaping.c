@@ -45,10 +45,10 @@ static hlo_instruction *with_depth_last(hlo_builder *builder, hlo_instruction *x
 }
 
 static hlo_instruction *offer_copies(hlo_builder *builder, hlo_instruction *dot,
-                                     const index_matrix *matrix, const device_model *device)
+                                     const index_matrix *matrix, const kernel_scope *scope)
 {
     matrix_engine engine;
-    if (!find_tensor_engine(dot, device_has(device, FEATURE_WGMMA) ? UNIT_WGMMA : UNIT_MMA, device,
+    if (!find_tensor_engine(dot, scope_has(scope, FEATURE_WGMMA) ? UNIT_WGMMA : UNIT_MMA, scope,
                             &engine))
         return NULL;
     hlo_request request = {HLO_DOT, HLO_OPERANDS(hlo_operand(dot, 0), hlo_operand(dot, 1)),
@@ -82,7 +82,7 @@ static bool is_stored_as_is(const hlo_instruction *x)
 /* Smaller tiles make up for a factor of three. A few rows against a large matrix are bound by
  * reading it, which takes several blocks on each multiprocessor if they have to compute it too. */
 static int64_t wanted_pieces(const hlo_instruction *product, const index_matrix *matrix,
-                             const device_model *device)
+                             const kernel_scope *scope)
 {
     enum { TILE = 128, FEW_ROWS = 32, SHORTEST_PIECE = 512, FEWEST_PIECES = 4 };
     const int64_t tiles = matrix->batch_count * ceiling_divide(matrix->row_count, TILE) *
@@ -90,7 +90,7 @@ static int64_t wanted_pieces(const hlo_instruction *product, const index_matrix 
     const bool streams_computed =
         minimum(matrix->row_count, matrix->column_count) <= FEW_ROWS &&
         !is_stored_as_is(hlo_operand(product, matrix->column_count > matrix->row_count));
-    const int64_t pieces = minimum(device->multiprocessors * (streams_computed ? 4 : 1) / tiles,
+    const int64_t pieces = minimum(scope->multiprocessors * (streams_computed ? 4 : 1) / tiles,
                                    index_depth(product) / SHORTEST_PIECE);
     return pieces >= (streams_computed ? 2 : FEWEST_PIECES) ? pieces : 1;
 }

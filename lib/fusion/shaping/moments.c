@@ -96,11 +96,11 @@ static void refine_means(hlo_builder *builder, hlo_instruction *sum, hlo_instruc
     }
 }
 
-static bool stays_on_chip(const hlo_instruction *reduce, const device_model *device)
+static bool stays_on_chip(const hlo_instruction *reduce, const kernel_scope *scope)
 {
     const int64_t step_bytes =
         row_adjacent_count(reduce) > 1 ? COLUMN_STEP_BYTES : hlo_type_bytes(hlo_type_of(reduce));
-    return index_depth(reduce) * step_bytes <= device->block_shared_bytes;
+    return index_depth(reduce) * step_bytes <= scope->shared_bytes;
 }
 
 hlo_instruction *merge_moments(void *context, hlo_builder *builder, hlo_instruction *reduce)

@@ -30,9 +30,9 @@ static bool feeds_large_reduce(const hlo_instruction *value, int64_t elements, i
 
 hlo_instruction *mark_warp_reduce(void *context, hlo_builder *builder, hlo_instruction *reduce)
 {
-    const device_model *device = context;
+    const kernel_scope *scope = context;
     const int64_t depth = index_depth(reduce);
-    if (device->crew.kinds || is_warp_reduce(reduce) || hlo_is_tuple(reduce->shape) ||
+    if (scope_is_nested(scope) || is_warp_reduce(reduce) || hlo_is_tuple(reduce->shape) ||
         hlo_element_count(reduce->shape) > 1 || depth <= SHORT_DEPTH || depth > LONGEST_VECTOR ||
         !feeds_large_reduce(reduce, LEAST_MATRIX_SIDE * depth, 0, &(int){0}))
         return NULL;

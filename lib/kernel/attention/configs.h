@@ -15,7 +15,7 @@ typedef struct {
     double seconds;
 } attention_tile;
 
-bool choose_attention_tile(const attention_findings *found, const device_model *device,
+bool choose_attention_tile(const attention_findings *found, const kernel_scope *scope,
                            attention_tile *tile);
 
 /* What a panel holds of some features: whole pairs of fragments. */
@@ -26,4 +26,4 @@ static inline int padded_features(int64_t features)
 
 /* The score whose keys are also a product's values, so that one panel serves both; or -1. */
 int score_sharing_values(const attention_findings *found, const attention_tile *tile, int product,
-                         const device_model *device);
+                         const kernel_scope *scope);

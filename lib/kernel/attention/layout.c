@@ -3,20 +3,20 @@
 #include "base/integer.h"
 
 static void add_streams(arena *memory, plan_kernel *kernel, const attention_findings *found,
-                        pipeline_plan *pipeline, const device_model *device)
+                        pipeline_plan *pipeline, const kernel_scope *scope)
 {
     const attention_tile *tile = &found->tile;
     for (int i = 0; i < found->scores.count; i++) {
         panel_plan keys = plan_panel(&found->keys[i], &tile->score_engines[i], 1, tile->columns,
-                                     padded_features(found->keys[i].depth), device);
+                                     padded_features(found->keys[i].depth), scope);
         keys.steps_along_lines = true;
         add_to_pipeline(memory, kernel, pipeline, keys);
     }
     for (int i = 0; i < found->products.count; i++) {
         panel_plan values =
             plan_panel(&found->values[i], &tile->product_engines[i], 1,
-                       padded_features(found->values[i].lines), tile->columns, device);
-        const int lender = score_sharing_values(found, tile, i, device);
+                       padded_features(found->values[i].lines), tile->columns, scope);
+        const int lender = score_sharing_values(found, tile, i, scope);
         if (lender >= 0) {
             values.fill = LOAD_BORROWED;
             values.offset = pipeline->panels[lender].offset;
@@ -43,7 +43,7 @@ static void plan_pieces(plan_kernel *kernel, const attention_findings *found,
 }
 
 void tile_attention(arena *memory, plan_kernel *kernel, plan_tiling *tiling,
-                    const device_model *device)
+                    const kernel_scope *scope)
 {
     const attention_findings *found = tiling->analysis.findings;
     const attention_tile *tile = &found->tile;
@@ -53,12 +53,12 @@ void tile_attention(arena *memory, plan_kernel *kernel, plan_tiling *tiling,
                                 .warps = tile->warps,
                                 .has_producer = tile->score_engines[0].unit == UNIT_WGMMA,
                                 .cluster = 1};
-    add_streams(memory, kernel, found, pipeline, device);
+    add_streams(memory, kernel, found, pipeline, scope);
 
     int bytes = pipeline->stages * pipeline->stage_bytes;
     for (int i = 0; i < found->scores.count; i++) {
         attention->own[i] = plan_panel(&found->own[i], &tile->score_engines[i], 0, tile->rows,
-                                       padded_features(found->own[i].depth), device);
+                                       padded_features(found->own[i].depth), scope);
         attention->own[i].offset = bytes;
         bytes += attention->own[i].bytes;
     }

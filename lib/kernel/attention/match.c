@@ -45,10 +45,10 @@ bool is_softmax_weight(const hlo_instruction *x)
     return x->opcode == HLO_EXPONENTIAL && has_mark(x, SOFTMAX_WEIGHTS);
 }
 
-bool suits_attention(const hlo_instruction *dot, int64_t features, const device_model *device)
+bool suits_attention(const hlo_instruction *dot, int64_t features, const kernel_scope *scope)
 {
     matrix_engine engine;
-    return find_tensor_engine(dot, UNIT_MMA, device, &engine) && engine.accumulator == HLO_F32 &&
+    return find_tensor_engine(dot, UNIT_MMA, scope, &engine) && engine.accumulator == HLO_F32 &&
            hlo_is_float(hlo_type_of(dot)) &&
            features * hlo_type_bytes(engine.types[0]) <= INT64_C(2) * WIDEST_HEAD;
 }
@@ -134,7 +134,7 @@ static bool classify_sink(attention_trace *own, hlo_instruction *x)
     hlo_opcode opcode;
     if (x->opcode == HLO_DOT) {
         PUSH(memory, &found->products, x);
-        return is_weighted_sum(x) && suits_attention(x, hlo_size(x, 2), own->search->device);
+        return is_weighted_sum(x) && suits_attention(x, hlo_size(x, 2), own->search->scope);
     }
     REQUIRE(is_plain_float_reduce(x, &opcode) &&
             hlo_list_equal(x->attributes->dimensions, HLO_LIST(2)));
@@ -159,7 +159,7 @@ static bool classify(attention_trace *own, hlo_instruction *x)
         PUSH(own->search->context->memory, &found->scores, x);
         own->is_swept[x->id] = true;
         return !follows_scores && !own->is_late[x->id] &&
-               suits_attention(x, index_depth(x), own->search->device) &&
+               suits_attention(x, index_depth(x), own->search->scope) &&
                hlo_list_equal(hlo_sizes(x), hlo_sizes(found->scores.items[0])) &&
                has_mark(x, found->scores.items[0]->attributes->backend_config);
     }
@@ -258,7 +258,7 @@ static void trace_tile_operand(trace *tracing, const attention_trace *own,
     const attention_findings *found = &own->findings;
 
     trace_operand(tracing, operand, (operand_place){own->batch, line, depth},
-                  is_copied_as(operand, type, own->search->device),
+                  is_copied_as(operand, type, own->search->scope),
                   operand->side == 0 ? 1 : ceiling_divide(found->row_count, found->tile.rows));
 }
 
@@ -307,7 +307,7 @@ static bool trace_attention(trace *tracing, attention_trace *own)
     own->column = index_variable(context, found->column_count);
     describe_operands(own);
     found->mask = find_mask(context->memory, found);
-    if (!choose_attention_tile(found, search->device, &found->tile))
+    if (!choose_attention_tile(found, search->scope, &found->tile))
         return trace_refuse(tracing, "attention would not fit in registers and shared memory");
 
     FOR_EACH (score, &found->scores)
@@ -325,7 +325,7 @@ static bool trace_attention(trace *tracing, attention_trace *own)
                      own->row);
     }
     count_product_seconds(tracing, found->tile.count * found->tile.pieces, found->tile.seconds,
-                          search->device);
+                          search->scope);
     return trace_back(tracing, 0, search->order.count);
 }
 

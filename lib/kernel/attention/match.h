@@ -47,7 +47,7 @@ bool is_attention_dot(const hlo_instruction *dot);
 bool is_softmax_weight(const hlo_instruction *x);
 
 /* Can a dot be one of a sweep, with this many features? */
-bool suits_attention(const hlo_instruction *dot, int64_t features, const device_model *device);
+bool suits_attention(const hlo_instruction *dot, int64_t features, const kernel_scope *scope);
 
 /* Is it a sum or a maximum of floats from the identity, and if so which? */
 bool is_plain_float_reduce(const hlo_instruction *reduce, hlo_opcode *opcode);

@@ -46,7 +46,7 @@ static int choose_threads(const fft_tiling *fft, int64_t length)
     return (int)best;
 }
 
-void tile_fft(arena *memory, plan_kernel *kernel, plan_tiling *tiling, const device_model *device)
+void tile_fft(arena *memory, plan_kernel *kernel, plan_tiling *tiling, const kernel_scope *scope)
 {
     const hlo_instruction *hero = tiling->analysis.heroes.items[0];
     const hlo_type type = hlo_type_of(hlo_operand(hero, 0));
@@ -63,13 +63,13 @@ void tile_fft(arena *memory, plan_kernel *kernel, plan_tiling *tiling, const dev
     /* Lines that run across memory come by the cache line, if the device is still kept busy. */
     int64_t wanted = PREFERRED_THREADS / fft->threads;
     if (fft->lines_are_minor) {
-        const int64_t spread = next_power_of_two(count / device->multiprocessors + 1) / 2;
+        const int64_t spread = next_power_of_two(count / scope->multiprocessors + 1) / 2;
         wanted =
             maximum(next_power_of_two(wanted),
                     clamp(spread, SECTOR_BYTES / hlo_type_bytes(type), CACHE_LINE_BYTES / bytes));
     }
-    const int64_t most =
-        minimum(hlo_longest_transformed(type, device) / lines.length, MAX_THREADS / fft->threads);
+    const int64_t most = minimum(hlo_longest_transformed(type, scope->shared_bytes) / lines.length,
+                                 MAX_THREADS / fft->threads);
     fft->lines = (int)clamp(wanted, 1, minimum(most, count));
     kernel->threads = (int)round_up((int64_t)fft->threads * fft->lines, WARP_SIZE);
     kernel->blocks = ceiling_divide(count, fft->lines);

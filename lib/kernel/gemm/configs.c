@@ -35,15 +35,15 @@ static bool take_type(matrix_engine *engine, hlo_type type)
     return true;
 }
 
-bool find_tensor_engine(const hlo_instruction *product, matrix_unit unit,
-                        const device_model *device, matrix_engine *engine)
+bool find_tensor_engine(const hlo_instruction *product, matrix_unit unit, const kernel_scope *scope,
+                        matrix_engine *engine)
 {
     *engine = (matrix_engine){
         unit,
         {hlo_type_of(hlo_operand(product, 0)), hlo_type_of(hlo_operand(product, 1))},
         hlo_accumulator_type(product)};
     hlo_type *types = engine->types;
-    if (!device_has(device, unit == UNIT_WGMMA ? FEATURE_WGMMA : FEATURE_MMA))
+    if (!scope_has(scope, unit == UNIT_WGMMA ? FEATURE_WGMMA : FEATURE_MMA))
         return false;
     if (engine->accumulator == HLO_S32) {
         for (int side = 0; side < 2; side++) {
@@ -63,20 +63,22 @@ bool find_tensor_engine(const hlo_instruction *product, matrix_unit unit,
     return allows_tf32(product);
 }
 
-double engine_rate(const matrix_engine *engine, const device_model *device)
+double engine_rate(const matrix_engine *engine, const kernel_scope *scope)
 {
-    static const double share_without_wgmma = 0.62;
+    const gpu_machine *machine = scope->target->machine;
     const int bytes = hlo_type_bytes(engine->types[0]);
     if (engine->unit == UNIT_FMA)
-        return device->operations_per_second / (bytes == 8 ? 3 : 1);
-    const bool is_held_back = engine->unit == UNIT_MMA && device->capability == 90;
-    return device->products_per_second * 2 / bytes * (is_held_back ? share_without_wgmma : 1);
+        return machine->operations_per_second / (bytes == 8 ? 3 : 1);
+    return (engine->unit == UNIT_WGMMA                            ? machine->wgmma_per_second
+            : scope_is_nested(scope) && machine->wgmma_per_second ? machine->wgmma_per_second
+                                                                  : machine->mma_per_second) *
+           2 / bytes;
 }
 
-bool is_copied_as(const matrix_operand *operand, hlo_type type, const device_model *device)
+bool is_copied_as(const matrix_operand *operand, hlo_type type, const kernel_scope *scope)
 {
     /* No unit takes bytes that lie along the lines, so those are turned in registers. */
-    return device_has(device, FEATURE_CP_ASYNC) && operand->run_bytes &&
+    return scope_has(scope, FEATURE_CP_ASYNC) && operand->run_bytes &&
            operand_type(operand) == type && (operand->is_depth_minor || hlo_type_bytes(type) > 1);
 }
 
@@ -131,7 +133,7 @@ static const double epilogue_operations = 8; /* for each element, before anythin
 typedef struct {
     const matrix_operand *operands;
     int products;
-    const device_model *device;
+    const kernel_scope *scope;
 } tile_request;
 
 static hlo_type type_in_tile(const gemm_tile *tile, int operand)
@@ -155,7 +157,7 @@ static int computed_elements(const tile_request *request, const gemm_tile *tile)
 {
     int elements = 0;
     for (int i = 0; i <= request->products; i++)
-        if (!is_copied_as(&request->operands[i], type_in_tile(tile, i), request->device))
+        if (!is_copied_as(&request->operands[i], type_in_tile(tile, i), request->scope))
             elements += lines_in_tile(tile, i) * tile->depth;
     return elements / (WARP_SIZE * tile->warps_down * tile->warps_across);
 }
@@ -166,7 +168,7 @@ static bool suits_group(const tile_request *request, const gemm_tile *tile)
     for (int i = 0; i <= request->products; i++) {
         const matrix_operand *operand = &request->operands[i];
         const hlo_type type = type_in_tile(tile, i);
-        REQUIRE(is_copied_as(operand, type, request->device));
+        REQUIRE(is_copied_as(operand, type, request->scope));
         REQUIRE(operand->run_bytes == WIDEST_ACCESS_BYTES);
         REQUIRE(operand->is_depth_minor || hlo_type_bytes(type) == 2 ||
                 (i == 0 && tile->rows <= 128));
@@ -193,8 +195,8 @@ static bool fits_registers(const tile_request *request, const gemm_tile *tile)
 static int choose_stages(const tile_request *request, const gemm_tile *tile)
 {
     const bool is_group = tile->engine.unit == UNIT_WGMMA;
-    const int room = request->device->block_shared_bytes -
-                     (is_group ? tile->warps_down * STAGING_BYTES + 1024 : 0);
+    const int room =
+        request->scope->shared_bytes - (is_group ? tile->warps_down * STAGING_BYTES + 1024 : 0);
     const int64_t steps = ceiling_divide(request->operands->depth, tile->depth);
     const int64_t wanted = is_group                           ? 8
                            : computed_elements(request, tile) ? 2
@@ -207,7 +209,7 @@ static int choose_cluster(const tile_request *request, const gemm_tile *tile)
 {
     bool is_shared = tile->engine.unit == UNIT_WGMMA && tile->rows >= 128 &&
                      ceiling_divide(request->operands->lines, tile->rows) % 2 == 0 &&
-                     2 * tile->count > request->device->multiprocessors;
+                     2 * tile->count > request->scope->multiprocessors;
     for (int i = 0; i <= request->products; i++)
         is_shared &= request->operands[i].is_strided;
     return is_shared ? 2 : 1;
@@ -222,7 +224,8 @@ static int kept_lines(const tile_request *request, const gemm_tile *tile, int64_
                           ? tile->rows
                           : request->products * tile->columns;
     const int room =
-        request->device->crew.grid_shared_bytes - tile->stages * step_bytes(request, tile);
+        (request->scope->level == SCOPE_GRID ? request->scope->target->block_shared_bytes : 0) -
+        tile->stages * step_bytes(request, tile);
     const int64_t each =
         round_up(operands->depth, tile->depth) * hlo_type_bytes(tile->engine.types[0]);
     return room / turns / each >= lines ? lines : 0;
@@ -231,7 +234,7 @@ static int kept_lines(const tile_request *request, const gemm_tile *tile, int64_
 /* A step takes as long as its arithmetic, its loads from L2, or the wait for them. */
 static double estimate_tile(const tile_request *request, const gemm_tile *tile)
 {
-    const device_model *device = request->device;
+    const kernel_scope *scope = request->scope;
     const bool is_group = tile->engine.unit == UNIT_WGMMA;
     const double area = (double)request->products * tile->rows * tile->columns;
     const double warp_rows = is_group ? 128 : (double)tile->rows / tile->warps_down;
@@ -239,24 +242,24 @@ static double estimate_tile(const tile_request *request, const gemm_tile *tile)
     const double fragment_loads = 8 / warp_rows + 8 / warp_columns;
     const double lone_group = is_group && tile->warps_down == WARPGROUP_WARPS ? 0.2 : 0;
     const double arithmetic =
-        area * tile->depth * (1 + fragment_loads + lone_group) / engine_rate(&tile->engine, device);
-    const int64_t blocks_each = ceiling_divide(tile->count, device->multiprocessors);
+        area * tile->depth * (1 + fragment_loads + lone_group) / engine_rate(&tile->engine, scope);
+    const int64_t blocks_each = ceiling_divide(tile->count, scope->multiprocessors);
     const double spared_lines = (1 - 1.0 / tile->cluster) * request->products * tile->columns +
                                 kept_lines(request, tile, blocks_each);
     const double loaded = 1 - spared_lines / (tile->rows + request->products * tile->columns);
-    const double loads =
-        step_bytes(request, tile) * loaded / (cache_speedup * device->bytes_per_second);
+    const double loads = step_bytes(request, tile) * loaded /
+                         (cache_speedup * scope->target->machine->bytes_per_second);
 
     const int64_t resident =
-        is_group || device->crew.grid_shared_bytes
+        is_group || scope->level == SCOPE_GRID
             ? 1
             : clamp((160 << 10) / (tile->stages * step_bytes(request, tile)), 1, 4);
     const double turns = (double)blocks_each;
     const double rounds = ceil(turns / (double)resident);
-    const double step = fmax(turns * device->multiprocessors * fmax(arithmetic, loads),
+    const double step = fmax(turns * scope->multiprocessors * fmax(arithmetic, loads),
                              rounds * load_seconds / (tile->stages - 1));
-    const double epilogue = turns * device->multiprocessors * area * epilogue_operations /
-                            device->operations_per_second;
+    const double epilogue = turns * scope->multiprocessors * area * epilogue_operations /
+                            scope->target->machine->operations_per_second;
     const double start = is_group ? 2 * load_seconds : rounds * load_seconds;
     return start + step * (double)ceiling_divide(request->operands->depth, tile->depth) + epilogue;
 }
@@ -266,12 +269,12 @@ static bool find_engine(const tile_request *request, matrix_unit unit, matrix_en
     const matrix_operand *rows = request->operands;
     const hlo_type accumulator = hlo_accumulator_type(rows->product);
     const bool uses_tensor_cores =
-        find_tensor_engine(rows->product, UNIT_MMA, request->device, engine);
+        find_tensor_engine(rows->product, UNIT_MMA, request->scope, engine);
     if (unit == UNIT_FMA) {
         *engine = (matrix_engine){unit, {accumulator, accumulator}, accumulator};
         return !uses_tensor_cores;
     }
-    REQUIRE(uses_tensor_cores && find_tensor_engine(rows->product, unit, request->device, engine));
+    REQUIRE(uses_tensor_cores && find_tensor_engine(rows->product, unit, request->scope, engine));
     if (rows->side == 1)
         *engine = (matrix_engine){unit, {engine->types[1], engine->types[0]}, accumulator};
     return true;
@@ -301,14 +304,15 @@ static bool make_tile(const tile_request *request, const tile_form *form, gemm_t
 }
 
 /* The smallest forms fit any product, so there is always one. */
-gemm_tile choose_tile(const matrix_operand *operands, int products, const device_model *device)
+gemm_tile choose_tile(const matrix_operand *operands, int products, const kernel_scope *scope)
 {
-    const tile_request request = {operands, products, device};
+    const tile_request request = {operands, products, scope};
     gemm_tile best = {.seconds = INFINITY}, tile;
     for (const tile_form *form = tile_forms; form < tile_forms + COUNT_OF(tile_forms); form++) {
         if (!make_tile(&request, form, &tile))
             continue;
-        if (form->rows == device->forced_tile.rows && form->columns == device->forced_tile.columns)
+        if (form->rows == scope->target->forced_tile.rows &&
+            form->columns == scope->target->forced_tile.columns)
             return tile;
         best = tile.seconds < best.seconds ? tile : best;
     }

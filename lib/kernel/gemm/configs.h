@@ -3,7 +3,7 @@
 #pragma once
 
 #include "kernel/matrix/operand.h"
-#include "target/device.h"
+#include "target/scope.h"
 
 typedef enum {
     UNIT_FMA,   /* multiply-adds, in the accumulator's type */
@@ -38,17 +38,17 @@ typedef struct {
 } gemm_tile;
 
 /* `operands` are the rows, then the columns of each product. */
-gemm_tile choose_tile(const matrix_operand *operands, int products, const device_model *device);
+gemm_tile choose_tile(const matrix_operand *operands, int products, const kernel_scope *scope);
 
 /* Reads a size such as "128x256". If there is no such tile, lists those that there are. */
 bool find_tile_size(const char *name, tile_size *size, text *known);
 
 /* The tensor cores' engine for a product's types and precision, if they have one. */
-bool find_tensor_engine(const hlo_instruction *product, matrix_unit unit,
-                        const device_model *device, matrix_engine *engine);
+bool find_tensor_engine(const hlo_instruction *product, matrix_unit unit, const kernel_scope *scope,
+                        matrix_engine *engine);
 
 /* Multiply-adds a second, over the whole device. */
-double engine_rate(const matrix_engine *engine, const device_model *device);
+double engine_rate(const matrix_engine *engine, const kernel_scope *scope);
 
 /* Can an operand go to shared memory as a type without passing through registers? */
-bool is_copied_as(const matrix_operand *operand, hlo_type type, const device_model *device);
+bool is_copied_as(const matrix_operand *operand, hlo_type type, const kernel_scope *scope);

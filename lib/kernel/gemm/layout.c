@@ -5,7 +5,7 @@
 /* The tiles that are in work at one time then make a rough square, which reads the least. */
 enum { BAND_ROWS = 2048 };
 
-void tile_gemm(arena *memory, plan_kernel *kernel, plan_tiling *tiling, const device_model *device)
+void tile_gemm(arena *memory, plan_kernel *kernel, plan_tiling *tiling, const kernel_scope *scope)
 {
     const gemm_findings *findings = tiling->analysis.findings;
     const gemm_tile *tile = &findings->tile;
@@ -17,7 +17,7 @@ void tile_gemm(arena *memory, plan_kernel *kernel, plan_tiling *tiling, const de
                                 .cluster = tile->cluster};
     for (int i = 0; i <= findings->outputs.products.count; i++) {
         panel_plan panel = plan_panel(&findings->operands[i], &tile->engine, i > 0,
-                                      i ? tile->columns : tile->rows, tile->depth, device);
+                                      i ? tile->columns : tile->rows, tile->depth, scope);
         panel.sharers = i ? tile->cluster : 1;
         add_to_pipeline(memory, kernel, pipeline, panel);
         pipeline->panels[i].swizzles_pairs = pipeline->panels[i].fill != LOAD_TMA &&
@@ -33,6 +33,6 @@ void tile_gemm(arena *memory, plan_kernel *kernel, plan_tiling *tiling, const de
     finish_pipeline(
         kernel, pipeline,
         (int)maximum(pipeline_bytes, matrix->staging_offset + pipeline->warps * STAGING_BYTES));
-    const int64_t resident = device->multiprocessors - device->multiprocessors % tile->cluster;
+    const int64_t resident = scope->multiprocessors - scope->multiprocessors % tile->cluster;
     kernel->blocks = pipeline->has_producer ? minimum(tile->count, resident) : tile->count;
 }

@@ -10,7 +10,7 @@ typedef const index_expression *expression;
 
 typedef struct {
     gemm_findings findings;
-    const device_model *device;
+    const kernel_scope *scope;
     expression batch, lines[2];
 } gemm_trace;
 
@@ -34,10 +34,10 @@ void trace_operand(trace *tracing, const matrix_operand *operand, operand_place 
 
 /* The time has the idle multiprocessors in it already, and the cost model will add them again. */
 void count_product_seconds(trace *tracing, int64_t blocks, double seconds,
-                           const device_model *device)
+                           const kernel_scope *scope)
 {
-    const double share_in_use = fmin(1, (double)blocks / device->multiprocessors);
-    tracing->result.work.threads = share_in_use * (double)threads_to_fill(device);
+    const double share_in_use = fmin(1, (double)blocks / scope->multiprocessors);
+    tracing->result.work.threads = share_in_use * (double)threads_to_fill(scope);
     tracing->result.work.product_seconds = share_in_use * seconds;
 }
 
@@ -78,7 +78,7 @@ static bool arrange(const kind_search *search, gemm_findings *findings, bool is_
     for (int i = 0; i <= products.count; i++)
         findings->operands[i] = describe_operand(search->context, search->order,
                                                  products.items[i ? i - 1 : 0], is_swapped == !i);
-    findings->tile = choose_tile(findings->operands, products.count, search->device);
+    findings->tile = choose_tile(findings->operands, products.count, search->scope);
     return true;
 }
 
@@ -94,7 +94,7 @@ static bool choose_arrangement(const kind_search *search, gemm_findings *finding
     const bool is_row_minor = findings->outputs.is_row_minor;
     if (!is_row_minor &&
         (findings->tile.engine.types[0] != HLO_F32 || findings->tile.engine.unit != UNIT_MMA ||
-         !device_has(search->device, FEATURE_WGMMA)))
+         !scope_has(search->scope, FEATURE_WGMMA)))
         return true;
     gemm_findings swapped = *findings;
     REQUIRE(arrange(search, &swapped, true));
@@ -112,7 +112,7 @@ static void trace_tile_operand(trace *tracing, const gemm_trace *own, int number
     const matrix_operand *operands = own->findings.operands, *operand = &operands[number];
     const int64_t across = number == 0 ? ceiling_divide(operands[1].lines, tile->columns)
                                        : ceiling_divide(operands[0].lines, tile->rows);
-    const bool is_copied = is_copied_as(operand, tile->engine.types[number > 0], own->device);
+    const bool is_copied = is_copied_as(operand, tile->engine.types[number > 0], own->scope);
     const operand_place place = {own->batch, own->lines[number > 0],
                                  index_variable(tracing->context, operand->depth)};
     trace_operand(tracing, operand, place, is_copied, across);
@@ -156,7 +156,7 @@ static bool trace_matrix(const kind_search *search, trace *tracing, gemm_trace *
     if (findings->operands[0].lines % tile->rows == 0 &&
         findings->operands[1].lines % tile->columns == 0)
         tracing->own_offset = offset;
-    count_product_seconds(tracing, tile->count, tile->seconds, search->device);
+    count_product_seconds(tracing, tile->count, tile->seconds, search->scope);
     return trace_back(tracing, 0, search->order.count);
 }
 
@@ -188,7 +188,7 @@ void try_gemm(kind_search *search)
         return;
     hlo_instruction *product = search->order.items[position];
     gemm_trace *own = NEW(memory, gemm_trace);
-    own->device = search->device;
+    own->scope = search->scope;
     trace tracing = trace_begin(search, KERNEL_GEMM, hlo_element_count(product->shape));
     tracing.kind_state = own;
     tracing.take_hero = take_product;

@@ -16,4 +16,4 @@ void trace_operand(trace *tracing, const matrix_operand *operand, operand_place 
 
 /* Counts the time that some blocks spend on products. */
 void count_product_seconds(trace *tracing, int64_t blocks, double seconds,
-                           const device_model *device);
+                           const kernel_scope *scope);

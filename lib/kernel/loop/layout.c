@@ -21,25 +21,25 @@ enum {
 /* A stack has to save this share of the traffic to pay for its registers. */
 static const double least_saving = 0.2;
 
-static void launch_threads(plan_kernel *kernel, int64_t threads, const device_model *device)
+static void launch_threads(plan_kernel *kernel, int64_t threads, const kernel_scope *scope)
 {
-    const int64_t spread = round_up(ceiling_divide(threads, device->multiprocessors), WARP_SIZE);
+    const int64_t spread = round_up(ceiling_divide(threads, scope->multiprocessors), WARP_SIZE);
     kernel->threads = (int)minimum(next_power_of_two(spread), BLOCK_THREADS);
     kernel->blocks = ceiling_divide(threads, kernel->threads);
 }
 
 /* A thread for each whole vector, then one for each element that is left. */
-void tile_flat(plan_kernel *kernel, plan_tiling *tiling, const device_model *device)
+void tile_flat(plan_kernel *kernel, plan_tiling *tiling, const kernel_scope *scope)
 {
     const fusion_analysis *analysis = &tiling->analysis;
 
     /* Long work for each element is better spread out than vectorised, until the device is full. */
     const bool is_long = analysis->work.serial_steps > 1 || analysis->code_size > LONG_CODE_SIZE;
-    const int64_t threads_wanted = is_long ? threads_to_fill(device) : WARP_SIZE;
+    const int64_t threads_wanted = is_long ? threads_to_fill(scope) : WARP_SIZE;
     while (tiling->vector > 1 && analysis->elements / tiling->vector < threads_wanted)
         tiling->vector /= 2;
     launch_threads(
-        kernel, analysis->elements / tiling->vector + analysis->elements % tiling->vector, device);
+        kernel, analysis->elements / tiling->vector + analysis->elements % tiling->vector, scope);
 }
 
 void loop_offsets(index_context *context, const loop_tiling *stack, int vector,
@@ -163,13 +163,13 @@ static bool may_gain(const hlo_computation *computation, const fusion_analysis *
 
 /* Tries a stack along each dimension. One that is finer than a vector gives a run of vectors. */
 static loop_tiling choose_stack(const hlo_computation *computation, const plan_tiling *tiling,
-                                const device_model *device)
+                                const kernel_scope *scope)
 {
     const fusion_analysis *analysis = &tiling->analysis;
     const hlo_list sizes = hlo_sizes(analysis->outputs.items[0]);
     loop_tiling best = {1, tiling->vector};
-    if (device->crew.kinds || analysis->elements % tiling->vector ||
-        analysis->elements / tiling->vector < 2 * threads_to_fill(device) ||
+    if (scope_is_nested(scope) || analysis->elements % tiling->vector ||
+        analysis->elements / tiling->vector < 2 * threads_to_fill(scope) ||
         !may_gain(computation, analysis))
         return best;
 
@@ -182,7 +182,7 @@ static loop_tiling choose_stack(const hlo_computation *computation, const plan_t
             const loop_tiling stack = {(int)height, stride == 1 ? tiling->vector : stride};
             if (stack.stride % tiling->vector || analysis->elements % (height * stack.stride) ||
                 height * tiling->vector > MAX_TILE_ELEMENTS ||
-                analysis->elements / (height * tiling->vector) < threads_to_fill(device))
+                analysis->elements / (height * tiling->vector) < threads_to_fill(scope))
                 continue;
             const double traffic = weigh(computation, tiling, stack);
             if (traffic < least) {
@@ -194,13 +194,13 @@ static loop_tiling choose_stack(const hlo_computation *computation, const plan_t
     return best;
 }
 
-void tile_loop(arena *memory, plan_kernel *kernel, plan_tiling *tiling, const device_model *device)
+void tile_loop(arena *memory, plan_kernel *kernel, plan_tiling *tiling, const kernel_scope *scope)
 {
-    tile_flat(kernel, tiling, device);
-    const loop_tiling stack = choose_stack(kernel->fusion->called.items[0], tiling, device);
+    tile_flat(kernel, tiling, scope);
+    const loop_tiling stack = choose_stack(kernel->fusion->called.items[0], tiling, scope);
     if (stack.height == 1)
         return;
     tiling->loop = COPY_ARRAY(memory, &stack, 1);
     launch_threads(kernel, tiling->analysis.elements / ((int64_t)stack.height * tiling->vector),
-                   device);
+                   scope);
 }

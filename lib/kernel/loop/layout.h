@@ -16,4 +16,4 @@ void loop_offsets(index_context *context, const loop_tiling *stack, int vector,
                   const index_expression *thread, const index_expression **offsets);
 
 /* Gives a thread one vector, as a kernel of any kind may that only goes through its elements. */
-void tile_flat(plan_kernel *kernel, plan_tiling *tiling, const device_model *device);
+void tile_flat(plan_kernel *kernel, plan_tiling *tiling, const kernel_scope *scope);

@@ -2,7 +2,7 @@
 
 #include "base/integer.h"
 #include "hlo/query.h"
-#include "target/device.h"
+#include "target/scope.h"
 
 #include <stdlib.h>
 

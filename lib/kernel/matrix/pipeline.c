@@ -5,12 +5,12 @@
 enum { WIDEST_SPAN_BYTES = 128 };
 
 panel_plan plan_panel(const matrix_operand *operand, const matrix_engine *engine, int side,
-                      int lines, int depth, const device_model *device)
+                      int lines, int depth, const kernel_scope *scope)
 {
     const hlo_type type = engine->types[side];
     const int size = hlo_type_bytes(type);
     panel_plan panel = {.operand = operand,
-                        .fill = is_copied_as(operand, type, device) ? LOAD_CP_ASYNC : LOAD_COMPUTED,
+                        .fill = is_copied_as(operand, type, scope) ? LOAD_CP_ASYNC : LOAD_COMPUTED,
                         .type = type,
                         .lines = lines,
                         .depth = depth,

@@ -59,7 +59,7 @@ typedef struct {
 
 /* A panel that threads fill, at offset 0, for an engine's rows (side 0) or columns. */
 panel_plan plan_panel(const matrix_operand *operand, const matrix_engine *engine, int side,
-                      int lines, int depth, const device_model *device);
+                      int lines, int depth, const kernel_scope *scope);
 
 /* Adds a panel to each stage. A producer loads it through a tensor map if it can. */
 void add_to_pipeline(arena *memory, plan_kernel *kernel, pipeline_plan *pipeline, panel_plan panel);

@@ -13,7 +13,7 @@ enum {
     FAN_IN = 8,
 };
 
-static void tile_counting(plan_kernel *kernel, plan_tiling *tiling, const device_model *device)
+static void tile_counting(plan_kernel *kernel, plan_tiling *tiling, const kernel_scope *scope)
 {
     const hlo_lines lines = hlo_lines_of(tiling->analysis.heroes.items[0]);
     radix_tiling *radix = tiling->radix;
@@ -21,7 +21,7 @@ static void tile_counting(plan_kernel *kernel, plan_tiling *tiling, const device
     tiling->vector = (int)common_divisor(minimum(tiling->vector, radix->elements), lines.length);
     const int64_t tiles = ceiling_divide(lines.length, (int64_t)DIGIT_VALUES * radix->elements);
     const int64_t most =
-        ceiling_divide((int64_t)COUNTING_BLOCKS * device->multiprocessors, lines.outer);
+        ceiling_divide((int64_t)COUNTING_BLOCKS * scope->multiprocessors, lines.outer);
     radix->trips = ceiling_divide(tiles, most);
     radix->pieces = ceiling_divide(tiles, radix->trips);
     radix->bins_offset = reserve_shared(kernel, lines.result_length * WORD_BYTES);
@@ -33,7 +33,7 @@ static void tile_counting(plan_kernel *kernel, plan_tiling *tiling, const device
 }
 
 static void tile_partition(arena *memory, plan_kernel *kernel, plan_tiling *tiling,
-                           const device_model *device)
+                           const kernel_scope *scope)
 {
     const hlo_instruction *hero = tiling->analysis.heroes.items[0];
     const hlo_lines lines = hlo_lines_of(hero);
@@ -48,7 +48,7 @@ static void tile_partition(arena *memory, plan_kernel *kernel, plan_tiling *tili
         &tiling->analysis, (int)minimum(PARTITIONED_BYTES / bytes, MOST_PARTITIONED));
     while (radix->elements > 4 && tiling->analysis.elements < (int64_t)DIGIT_VALUES *
                                                                   radix->elements *
-                                                                  device->multiprocessors)
+                                                                  scope->multiprocessors)
         radix->elements /= 2;
     const int64_t size = (int64_t)DIGIT_VALUES * radix->elements;
     radix->look_back = (look_back_plan){
@@ -66,12 +66,12 @@ static void tile_partition(arena *memory, plan_kernel *kernel, plan_tiling *tili
                 reserve_shared(kernel, size * hlo_type_bytes(hlo_result_shape(hero, i)->type));
 }
 
-void tile_radix(arena *memory, plan_kernel *kernel, plan_tiling *tiling, const device_model *device)
+void tile_radix(arena *memory, plan_kernel *kernel, plan_tiling *tiling, const kernel_scope *scope)
 {
     tiling->radix = NEW(memory, radix_tiling);
     kernel->threads = DIGIT_VALUES;
     if (tiling->analysis.heroes.items[0]->opcode == HLO_COUNT_DIGITS)
-        tile_counting(kernel, tiling, device);
+        tile_counting(kernel, tiling, scope);
     else
-        tile_partition(memory, kernel, tiling, device);
+        tile_partition(memory, kernel, tiling, scope);
 }

@@ -26,7 +26,7 @@ typedef struct {
     const hlo_computation *computation;
     const fusion_analysis *analysis;
     const row_findings *found;
-    const device_model *device;
+    const kernel_scope *scope;
     row_tiling *row;
 } problem;
 
@@ -68,7 +68,7 @@ int64_t row_rest_elements(const row_tiling *row)
  * have them all, however little each is given, and gains little from more. */
 static bool is_in_grid(const problem *given)
 {
-    return given->device->crew.grid_shared_bytes;
+    return given->scope->level == SCOPE_GRID;
 }
 
 /* How many blocks a multiprocessor should have at once. The totals of a reduce with many results
@@ -87,10 +87,10 @@ static int resident_blocks(const problem *given)
 static void split_among_blocks(const problem *given)
 {
     team_tiling *team = &given->row->team;
-    const int64_t wanted = (int64_t)resident_blocks(given) * given->device->multiprocessors;
+    const int64_t wanted = (int64_t)resident_blocks(given) * given->scope->multiprocessors;
     team->groups = ceiling_divide(given->found->rows, (int64_t)team->teams * given->row->height);
     team->pieces = 1;
-    if (given->device->multiprocessors > 1 && row_may_split(given->found) &&
+    if (given->scope->multiprocessors > 1 && row_may_split(given->found) &&
         given->row->trips >= LEAST_SPLIT_TRIPS)
         team->pieces = clamp(wanted / team->groups, 1,
                              given->row->trips / (is_in_grid(given) ? 1 : LEAST_PIECE_TRIPS));
@@ -108,7 +108,7 @@ static void keep_in_shared_memory(arena *memory, const problem *given, plan_kern
                               row->width * hlo_type_bytes(hlo_type_of(parameters.items[i]));
         row->kept_at[i] = NOT_KEPT;
         if (is_swept_again && bytes && given->found->is_read_in_place[i] &&
-            kernel->shared_bytes + bytes <= given->device->block_shared_bytes) {
+            kernel->shared_bytes + bytes <= given->scope->shared_bytes) {
             row->kept_at[i] = kernel->shared_bytes;
             kernel->shared_bytes += (int)round_up(bytes, WIDEST_ACCESS_BYTES);
         }
@@ -127,7 +127,7 @@ static void finish(arena *memory, const problem *given, plan_kernel *kernel)
     row->passes = 1;
     if (given->found->cross_reduces.count) {
         const int64_t resident = (int64_t)RESIDENT_BLOCKS * BLOCK_THREADS / kernel->threads;
-        row->passes = ceiling_divide(kernel->blocks, resident * given->device->multiprocessors);
+        row->passes = ceiling_divide(kernel->blocks, resident * given->scope->multiprocessors);
         kernel->blocks = ceiling_divide(kernel->blocks, row->passes);
         row->cross_team = (team_tiling){.count = row->team.teams,
                                         .stride = row->team.count,
@@ -149,17 +149,17 @@ static int64_t block_that_fits(const problem *given, int64_t threads, hlo_instru
     FOR_EACH (reduce, &reduces)
         for (int i = 0; i < hlo_result_count(*reduce); i++)
             bytes += totals * hlo_type_bytes(team_exchange_type(*reduce, i));
-    while (threads > WARP_SIZE && 2 * threads * bytes > given->device->block_shared_bytes)
+    while (threads > WARP_SIZE && 2 * threads * bytes > given->scope->shared_bytes)
         threads /= 2;
     return threads;
 }
 
 static problem pose(arena *memory, const plan_kernel *kernel, plan_tiling *tiling,
-                    const device_model *device)
+                    const kernel_scope *scope)
 {
     tiling->row = NEW(memory, row_tiling);
     return (problem){kernel->fusion->called.items[0], &tiling->analysis, tiling->analysis.findings,
-                     device, tiling->row};
+                     scope, tiling->row};
 }
 
 /* Rows */
@@ -200,16 +200,16 @@ static int64_t threads_for_row(const problem *given, int64_t preferred, int64_t 
     } else {
         threads = minimum(round_up(threads, WARP_SIZE), MAX_ROW_THREADS);
     }
-    while (given->found->rows * threads < threads_to_fill(given->device) &&
+    while (given->found->rows * threads < threads_to_fill(given->scope) &&
            2 * threads <=
                minimum(runs, runs > most * BLOCK_THREADS ? MAX_ROW_THREADS : BLOCK_THREADS))
         threads *= 2;
     return threads;
 }
 
-void tile_row(arena *memory, plan_kernel *kernel, plan_tiling *tiling, const device_model *device)
+void tile_row(arena *memory, plan_kernel *kernel, plan_tiling *tiling, const kernel_scope *scope)
 {
-    const problem given = pose(memory, kernel, tiling, device);
+    const problem given = pose(memory, kernel, tiling, scope);
     row_tiling *row = given.row;
     cut_into_runs(&given, tiling->vector);
     const int64_t most = maximum(1, most_elements(&given) / row->width);
@@ -227,7 +227,7 @@ void tile_row(arena *memory, plan_kernel *kernel, plan_tiling *tiling, const dev
     if (threads <= WARP_SIZE || has_cross)
         row->team.teams = (int)maximum(block / threads, 1);
     const int64_t spread =
-        ceiling_divide(given.found->rows * row->runs, threads * device->multiprocessors);
+        ceiling_divide(given.found->rows * row->runs, threads * scope->multiprocessors);
     const bool spreads = is_in_grid(&given) && row_may_split(given.found);
     divide_into_trips(row, spreads ? minimum(preferred, spread) : preferred,
                       has_cross ? INT_MAX : most);
@@ -236,10 +236,9 @@ void tile_row(arena *memory, plan_kernel *kernel, plan_tiling *tiling, const dev
 
 /* Columns */
 
-void tile_column(arena *memory, plan_kernel *kernel, plan_tiling *tiling,
-                 const device_model *device)
+void tile_column(arena *memory, plan_kernel *kernel, plan_tiling *tiling, const kernel_scope *scope)
 {
-    const problem given = pose(memory, kernel, tiling, device);
+    const problem given = pose(memory, kernel, tiling, scope);
     row_tiling *row = given.row;
     const row_findings *found = given.found;
     const int64_t adjacent = found->adjacent_rows > 1 ? found->adjacent_rows : found->rows;
@@ -253,10 +252,10 @@ void tile_column(arena *memory, plan_kernel *kernel, plan_tiling *tiling,
     const int64_t threads_across = found->rows / row->height;
     int64_t lanes = takes_run ? 1 : minimum(next_power_of_two(adjacent / row->height), WARP_SIZE);
     while (lanes > LINE_LANES && lanes * row->height > WARP_SIZE / 2 &&
-           threads_across < lanes * RESIDENT_BLOCKS * device->multiprocessors)
+           threads_across < lanes * RESIDENT_BLOCKS * scope->multiprocessors)
         lanes /= 2;
     while (is_in_grid(&given) && lanes > SECTOR_LANES && found->length < SPLIT_LENGTH &&
-           2 * ceiling_divide(threads_across, lanes) <= device->multiprocessors)
+           2 * ceiling_divide(threads_across, lanes) <= scope->multiprocessors)
         lanes /= 2;
 
     /* Adjacent columns give wide reads of what is the same for all rows, such as the vector in a
@@ -268,7 +267,7 @@ void tile_column(arena *memory, plan_kernel *kernel, plan_tiling *tiling,
     const int64_t most = steps / row->width;
     const int64_t preferred = clamp(LINE_LANES / row->width, 1, most);
 
-    const bool is_few = threads_across < lanes * device->multiprocessors;
+    const bool is_few = threads_across < lanes * scope->multiprocessors;
     const int64_t block =
         block_that_fits(&given, is_few && !row_may_split(found) ? MAX_ROW_THREADS : BLOCK_THREADS,
                         tiling->analysis.heroes, row->height);

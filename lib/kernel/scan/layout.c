@@ -46,7 +46,7 @@ static void choose_runs(scan_tiling *scan, hlo_lines lines, bool starts_aligned,
 }
 
 static void choose_teams(scan_tiling *scan, hlo_lines lines, int elements,
-                         const device_model *device)
+                         const kernel_scope *scope)
 {
     const int64_t runs = ceiling_divide(lines.length, scan->run);
     const int64_t strips = lines.outer * scan->strips;
@@ -63,7 +63,7 @@ static void choose_teams(scan_tiling *scan, hlo_lines lines, int elements,
      * combined by a thread for each line. */
     const int64_t warps = ceiling_divide(runs, scan->lanes * most_rounds);
     const bool is_lone = warps == 1 || (warps <= MAX_LONE_WARP_TILES &&
-                                        strips * WARP_SIZE >= threads_to_fill(device));
+                                        strips * WARP_SIZE >= threads_to_fill(scope));
     const int64_t least_warps = ceiling_divide((int64_t)scan->across * scan->width, WARP_SIZE);
     scan->warps = is_lone ? 1 : (int)clamp(warps, least_warps, MAX_TEAM_WARPS);
 
@@ -71,10 +71,10 @@ static void choose_teams(scan_tiling *scan, hlo_lines lines, int elements,
     scan->tiles = ceiling_divide(rounds, most_rounds);
     scan->rounds = (int)ceiling_divide(rounds, scan->tiles);
     scan->looks_back = scan->warps > 1 && scan->tiles > 2 &&
-                       strips < (int64_t)PLENTY_OF_STRIPS * device->multiprocessors;
+                       strips < (int64_t)PLENTY_OF_STRIPS * scope->multiprocessors;
 }
 
-void tile_scan(arena *memory, plan_kernel *kernel, plan_tiling *tiling, const device_model *device)
+void tile_scan(arena *memory, plan_kernel *kernel, plan_tiling *tiling, const kernel_scope *scope)
 {
     const hlo_instruction *hero = tiling->analysis.heroes.items[0];
     const hlo_lines lines = hlo_lines_of(hero);
@@ -86,7 +86,7 @@ void tile_scan(arena *memory, plan_kernel *kernel, plan_tiling *tiling, const de
                 hlo_type_bytes(hlo_result_shape(hero, results - 1)->type));
     const int columns = scan->across * scan->width;
     scan->strips = ceiling_divide(lines.inner, columns);
-    choose_teams(scan, lines, elements, device);
+    choose_teams(scan, lines, elements, scope);
 
     const int team = scan->across * scan->lanes * scan->warps;
     const int64_t strips = lines.outer * scan->strips;

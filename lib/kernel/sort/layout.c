@@ -41,13 +41,13 @@ static int record_bytes(const record_form *form)
 
 /* Stages within a thread are the cheapest, but a few small sorts end sooner on more threads. */
 static network_tiling choose_network(const plan_tiling *tiling, int64_t size, int64_t teams,
-                                     const device_model *device)
+                                     const kernel_scope *scope)
 {
     const int64_t longest = hlo_longest_sorted(tiling->analysis.heroes.items[0]->operands);
     const int64_t least = maximum(size / MAX_SORTING_THREADS, 1);
     const int most = unrollable_elements(&tiling->analysis, (int)(longest / MAX_SORTING_THREADS));
     int64_t elements = minimum(maximum(size / PREFERRED_TEAM, LEAST_ELEMENTS), minimum(most, size));
-    while (elements > LEAST_ELEMENTS && 4 * teams * size / elements < threads_to_fill(device))
+    while (elements > LEAST_ELEMENTS && 4 * teams * size / elements < threads_to_fill(scope))
         elements /= 2;
     elements = maximum(elements, least);
     return (network_tiling){(int)(size / elements), (int)elements};
@@ -70,7 +70,7 @@ static void tile_selection(plan_kernel *kernel, plan_tiling *tiling, int64_t seg
     sort->candidates_offset = reserve_shared(kernel, (int64_t)candidates * word);
 }
 
-void tile_sort(arena *memory, plan_kernel *kernel, plan_tiling *tiling, const device_model *device)
+void tile_sort(arena *memory, plan_kernel *kernel, plan_tiling *tiling, const kernel_scope *scope)
 {
     const hlo_instruction *hero = tiling->analysis.heroes.items[0];
     const hlo_lines lines = hlo_lines_of(hero);
@@ -96,7 +96,7 @@ void tile_sort(arena *memory, plan_kernel *kernel, plan_tiling *tiling, const de
             tiling->vector /= 2;
         tile_selection(kernel, tiling, segment);
     } else {
-        sort->network = choose_network(tiling, size, teams, device);
+        sort->network = choose_network(tiling, size, teams, scope);
         sort->method = merges ? SORT_MERGING : SORT_WHOLE;
         if (keeps_few && fits_warp && k <= MAX_EXTRACTED) {
             sort->method = SORT_EXTRACTING;

@@ -5,7 +5,7 @@
 enum { BLOCK_THREADS = 256, LONGEST_PATCH_SIDE = 8, BANK_ROW_BYTES = 128, USUAL_SIDE = 16 };
 
 void tile_transpose(arena *memory, plan_kernel *kernel, plan_tiling *tiling,
-                    const device_model *device)
+                    const kernel_scope *scope)
 {
     const fusion_analysis *analysis = &tiling->analysis;
     const transpose_findings *found = analysis->findings;
@@ -27,7 +27,7 @@ void tile_transpose(arena *memory, plan_kernel *kernel, plan_tiling *tiling,
     const int64_t least = minimum(BANK_ROW_BYTES / (own->patch_width * element_bytes), WARP_SIZE);
     const int64_t patches = found->batch * down * across;
     const bool is_ample = minimum(down, across) >= USUAL_SIDE &&
-                          patches >= (int64_t)BLOCK_THREADS * device->multiprocessors;
+                          patches >= (int64_t)BLOCK_THREADS * scope->multiprocessors;
     own->side = (int)maximum(least, is_ample ? USUAL_SIDE : 1);
 
     kernel->threads = (int)minimum((int64_t)own->side * own->side, BLOCK_THREADS);

@@ -57,7 +57,7 @@ void try_transpose(kind_search *search)
 {
     const fusion_analysis *best = &search->best;
     if (best->refusal || best->kind != KERNEL_LOOP || best->work.scattered_accesses == 0 ||
-        search->device->crew.kinds)
+        scope_is_nested(search->scope))
         return;
     index_context *context = search->context;
     transpose_trace *own = NEW(context->memory, transpose_trace);

@@ -32,12 +32,11 @@ static bool suits_private_copies(const hlo_instruction *scatter, int64_t updates
            hlo_identity_bits(opcode, hlo_type_of(scatter), &identity);
 }
 
-void tile_update(arena *memory, plan_kernel *kernel, plan_tiling *tiling,
-                 const device_model *device)
+void tile_update(arena *memory, plan_kernel *kernel, plan_tiling *tiling, const kernel_scope *scope)
 {
     const hlo_instruction *scatter = tiling->analysis.heroes.items[0];
     if (scatter->opcode != HLO_SCATTER) {
-        tile_flat(kernel, tiling, device);
+        tile_flat(kernel, tiling, scope);
         return;
     }
 
@@ -47,17 +46,17 @@ void tile_update(arena *memory, plan_kernel *kernel, plan_tiling *tiling,
     if (scatter_may_collide(scatter) && has_adjacent_targets(scatter))
         tiling->vector = element_bytes == 2 ? 2 : 1;
     tiling->vector = (int)common_divisor(tiling->vector, updates);
-    tile_flat(kernel, tiling, device);
+    tile_flat(kernel, tiling, scope);
 
     update_tiling *update = tiling->update = NEW(memory, update_tiling);
     const int64_t vectors = updates / tiling->vector;
-    const int64_t private_blocks = minimum((int64_t)PRIVATE_BLOCKS * device->multiprocessors,
+    const int64_t private_blocks = minimum((int64_t)PRIVATE_BLOCKS * scope->multiprocessors,
                                            ceiling_divide(vectors, PRIVATE_BLOCK_THREADS));
     update->is_private = suits_private_copies(scatter, updates, private_blocks);
     const int64_t bytes = update->is_private ? 2 * BYTES_IN_FLIGHT : BYTES_IN_FLIGHT;
     update->vectors = (int)clamp(
         minimum(bytes / ((int64_t)tiling->vector * element_bytes),
-                vectors / threads_to_fill(device)),
+                vectors / threads_to_fill(scope)),
         1, maximum(1, MAX_UNROLLED_CODE_SIZE / (tiling->vector * tiling->analysis.code_size)));
     if (update->is_private) {
         kernel->threads = PRIVATE_BLOCK_THREADS;
