@@ -25,6 +25,7 @@ static const pass_entry clean_up[] = {
     {"remove-domains", "applies each domain's metadata, and drops borders", remove_domains}
 
 const pass_entry pipeline_passes[] = {
+    {"unmark",    "drops the compiler's own marks from the input",        remove_marks},
     {"ranks",     "leaves the program that each of several ranks runs",   localise_ranks},
     {"calls",     "binds custom calls to the application's functions",    bind_application_calls},
     {"refuse",    "refuses what cannot run ahead of time",                refuse_unsupported},

@@ -18,6 +18,42 @@ typedef enum {
 typedef enum { HLO_PRECISION_DEFAULT, HLO_PRECISION_HIGH, HLO_PRECISION_HIGHEST } hlo_precision;
 typedef enum { HLO_UNIFORM, HLO_NORMAL } hlo_distribution;
 
+/* What a pass has found out about an instruction, for later passes and for the kernels. A mark is
+ * printed as `mark=NAME` and read back, but the pipeline starts by dropping those of its input. */
+/* clang-format off */
+#define HLO_MARKS(X) /* id, name */                                                                 \
+    X(UNMARKED, "none")                                                                             \
+                                                                                                    \
+    /* A reduce to one element that each warp of a kernel takes by itself, before all else. Its     \
+     * steps then have the same order in every kernel, so it may be duplicated. */                  \
+    X(MARK_IN_EACH_WARP, "in_each_warp")                                                            \
+                                                                                                    \
+    /* A while whose body is one trip of the program's loop and then, if that goes on, another. */  \
+    X(MARK_DOUBLE_BUFFERED, "double_buffered")                                                      \
+                                                                                                    \
+    /* A dynamic-update-slice that fills a loop's stacked output, and must not read the rest. */    \
+    X(MARK_STACKS, "stacks")                                                                        \
+                                                                                                    \
+    /* A dynamic-slice that takes the next slice, or the one before, on each trip of its loop. */   \
+    X(MARK_SCANS_FORWARD, "scans_forward")                                                          \
+    X(MARK_SCANS_BACKWARD, "scans_backward")                                                        \
+                                                                                                    \
+    /* The dots of fused attention. The rows of its scores are the queries or the keys. */          \
+    X(MARK_SCORES_BY_QUERY, "scores_by_query")                                                      \
+    X(MARK_SCORES_BY_KEY, "scores_by_key")                                                          \
+    X(MARK_WEIGHTED_VALUES, "weighted_values")                                                      \
+                                                                                                    \
+    /* An exponential that follows a softmax's maximum, and so may be approximated as the softmax's \
+     * own is. One that helps to make the scores has to give the same bits in every kernel. */      \
+    X(MARK_SOFTMAX_WEIGHTS, "softmax_weights")
+/* clang-format on */
+
+typedef enum {
+#define X(id, name) HLO_##id,
+    HLO_MARKS(X)
+#undef X
+} hlo_mark;
+
 /* Each list has an item for every dimension of the window. Strides and dilations are 1 or more. */
 typedef struct {
     hlo_list sizes, strides, padding_low, padding_high, base_dilations, window_dilations, reversals;
@@ -82,6 +118,7 @@ typedef struct {
     hlo_transposition transpose_a;
     hlo_distribution distribution;
     hlo_fusion_kind kind;
+    hlo_mark mark; /* ours */
 
     hlo_groups replica_groups; /* or source_target_pairs */
     int64_t channel;

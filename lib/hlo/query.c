@@ -165,17 +165,18 @@ bool hlo_is_unfilled(const hlo_instruction *instruction)
            strcmp(instruction->attributes->custom_call_target, HLO_UNFILLED_TARGET) == 0;
 }
 
-bool hlo_takes_pairs(const hlo_instruction *loop)
+int hlo_scan_direction(const hlo_instruction *instruction)
 {
-    const char *config = loop->attributes->backend_config;
-    return config && strcmp(config, HLO_PAIRS_CONFIG) == 0;
+    const hlo_mark mark = instruction->attributes->mark;
+    if (instruction->opcode != HLO_DYNAMIC_SLICE)
+        return 0;
+    return mark == HLO_MARK_SCANS_FORWARD ? 1 : mark == HLO_MARK_SCANS_BACKWARD ? -1 : 0;
 }
 
 bool hlo_is_stacking(const hlo_instruction *instruction)
 {
-    const char *config = instruction->attributes->backend_config;
-    return instruction->opcode == HLO_DYNAMIC_UPDATE_SLICE && config &&
-           strcmp(config, HLO_STACKING_CONFIG) == 0;
+    return instruction->opcode == HLO_DYNAMIC_UPDATE_SLICE &&
+           instruction->attributes->mark == HLO_MARK_STACKS;
 }
 
 bool hlo_is_annotation(const hlo_instruction *call)

@@ -53,14 +53,12 @@ const hlo_shape *hlo_result_shape(const hlo_instruction *instruction, int positi
 const char *hlo_trip_count_config(arena *memory, int64_t trips);
 bool hlo_known_trip_count(const hlo_instruction *loop, int64_t *trips);
 
-/* Marks a while whose body is one trip of the program's loop and then, if that goes on, another. */
-#define HLO_PAIRS_CONFIG "{\"takes_pairs\":true}"
-bool hlo_takes_pairs(const hlo_instruction *loop);
+/* The direction of a dynamic-slice that is marked as a scan, 1 or -1; or 0. */
+int hlo_scan_direction(const hlo_instruction *instruction);
 
 /* An array that a loop stacks its outputs in starts as a custom call that leaves it unfilled. The
  * dynamic-update-slice that fills it is marked, since it must not read the rest. */
 #define HLO_UNFILLED_TARGET "AllocateBuffer"
-#define HLO_STACKING_CONFIG "{\"stacks\":true}"
 bool hlo_is_unfilled(const hlo_instruction *instruction);
 bool hlo_is_stacking(const hlo_instruction *instruction);
 

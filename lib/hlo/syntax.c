@@ -181,7 +181,11 @@ static const hlo_syntax *const of_host_transfers = ROWS(
 static const hlo_syntax *const of_functions = ROWS(
     {"result_accuracy", FIELD(VERBATIM, result_accuracy)});
 
+#define MARK_NAME(id, name) name,
+static const char *const marks[] = {HLO_MARKS(MARK_NAME) NULL};
+
 const hlo_syntax hlo_common_syntax[] = {
+    {"mark", FIELD(CHOICE, mark), HLO_OPTIONAL, marks},
     {"excess_precision", FIELD(BOOLEAN, excess_precision)},
     {"control-predecessors", KIND(CONTROL)},
     {"sharding", HLO_SYNTAX_ANNOTATION, offsetof(hlo_origin, sharding)},

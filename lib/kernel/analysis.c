@@ -3,8 +3,6 @@
 #include "hlo/visitor.h"
 #include "kernel/trace.h"
 
-#include <string.h>
-
 hlo_instructions fusion_outputs(const hlo_computation *computation)
 {
     if (computation->root->opcode == HLO_TUPLE)
@@ -14,8 +12,8 @@ hlo_instructions fusion_outputs(const hlo_computation *computation)
 
 bool is_warp_reduce(const hlo_instruction *instruction)
 {
-    const char *config = instruction->attributes->backend_config;
-    return instruction->opcode == HLO_REDUCE && config && strcmp(config, WARP_REDUCE_CONFIG) == 0 &&
+    return instruction->opcode == HLO_REDUCE &&
+           instruction->attributes->mark == HLO_MARK_IN_EACH_WARP &&
            !hlo_is_tuple(instruction->shape) && hlo_element_count(instruction->shape) == 1;
 }
 

@@ -14,9 +14,7 @@
  * so that neighbouring results share what they read. */
 int steps_per_trip(const hlo_instruction *reduction);
 
-/* A reduce to one element may be marked for each warp of a kernel to take by itself, before all
- * else. The order of its steps is then the same in every kernel, so it may be duplicated. */
-#define WARP_REDUCE_CONFIG "{\"in_each_warp\":true}"
+/* Is this a reduce that each warp takes by itself? See HLO_MARK_IN_EACH_WARP. */
 bool is_warp_reduce(const hlo_instruction *instruction);
 
 typedef struct {

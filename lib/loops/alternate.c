@@ -125,13 +125,13 @@ static hlo_instruction *apply(hlo_computation *into, const hlo_computation *call
 
 static hlo_instruction *loop_on_pairs(hlo_builder *builder, const hlo_instruction *loop,
                                       hlo_computation *pair, hlo_instruction *initial,
-                                      const char *config)
+                                      hlo_attributes attributes)
 {
     return hlo_build(builder,
                      &(hlo_request){HLO_WHILE,
                                     HLO_OPERANDS(initial),
                                     {(hlo_computation *[]){loop->called.items[0], pair}, 2},
-                                    .attributes.backend_config = config});
+                                    .attributes = attributes});
 }
 
 static bool starts_unfilled(const hlo_instruction *loop)
@@ -157,8 +157,9 @@ static hlo_instruction *pair_counted(arena *scratch, hlo_builder *builder, hlo_i
     hlo_instruction *state = hlo_operand(loop, 0);
     if (trips % 2 && !odd_goes_last)
         state = apply(loop->parent, body, state);
+    const char *count = hlo_trip_count_config(hlo_builder_memory(builder), trips / 2);
     state = loop_on_pairs(builder, loop, pair.computation, state,
-                          hlo_trip_count_config(hlo_builder_memory(builder), trips / 2));
+                          (hlo_attributes){.backend_config = count});
     if (!odd_goes_last)
         return state;
     state = apply(loop->parent, body, state);
@@ -227,7 +228,8 @@ static hlo_instruction *pair_uncounted(const pass_context *pass, hlo_builder *bu
                                    : hlo_element(&pair, second, changing++));
     pair.computation->root = hlo_tuple(&pair, state);
     fuse_conversion(pass, choice);
-    return loop_on_pairs(builder, loop, pair.computation, hlo_operand(loop, 0), HLO_PAIRS_CONFIG);
+    return loop_on_pairs(builder, loop, pair.computation, hlo_operand(loop, 0),
+                         (hlo_attributes){.mark = HLO_MARK_DOUBLE_BUFFERED});
 }
 
 static hlo_instruction *pair_trips(void *context, hlo_builder *builder, hlo_instruction *loop)

@@ -1,8 +1,8 @@
 /* A block takes its trips one at a time, so a load of a scanned input would hold up each of them
  * for as long as device memory takes to answer. It asks for the slices of later trips ahead of
  * time. */
+#include "hlo/query.h"
 #include "loops/crew.h"
-#include "passes/scanned.h"
 
 enum { TRIPS_AHEAD = 4, CACHE_LINE_BYTES = 128, MOST_START_INSTRUCTIONS = 64 };
 
@@ -38,7 +38,7 @@ static const hlo_instruction *sliced_operand(const crew_step *step, const hlo_in
 /* The elements of the operand between one trip's slice and the next's. */
 static int64_t stride_of(const hlo_instruction *slice, const hlo_instruction *operand)
 {
-    int64_t stride = scan_direction(slice);
+    int64_t stride = hlo_scan_direction(slice);
     for (int i = hlo_rank(slice) - 1; i >= 0; stride *= hlo_size(operand, i--))
         if (hlo_size(slice, i) < hlo_size(hlo_operand(slice, 0), i))
             return stride * hlo_size(slice, i);
@@ -55,7 +55,7 @@ static void visit_steps(arena *memory, const resident_loop *loop, const crew_ste
             continue;
         HLO_FOR_EACH_INSTRUCTION (slice, step->guest->fusion->called.items[0]) {
             const hlo_instruction *operand =
-                scan_direction(slice) ? sliced_operand(step, slice) : NULL;
+                hlo_scan_direction(slice) ? sliced_operand(step, slice) : NULL;
             if (operand && stride_of(slice, operand) &&
                 hlo_shape_bytes(slice->shape) <= (int64_t)loop->threads * CACHE_LINE_BYTES)
                 PUSH(memory, &step->prefetches,

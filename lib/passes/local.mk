@@ -31,5 +31,6 @@ libcompiler_a_SOURCES += \
 	lib/passes/batch_products.c lib/passes/scanned.c lib/passes/scanned.h lib/passes/stack.c \
 	lib/passes/state.c lib/passes/state.h \
 	lib/passes/support.c lib/passes/support.h \
+	lib/passes/unmark.c \
 	lib/passes/tuples.c \
 	lib/passes/trip_count.c lib/passes/trip_count.h

@@ -4,6 +4,7 @@
 #include "hlo/pass.h"
 
 /* Lowering, in order. */
+pass_function remove_marks;
 pass_function bind_application_calls;
 pass_function refuse_unsupported;
 pass_function flatten_signature;

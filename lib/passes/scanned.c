@@ -112,20 +112,3 @@ bool find_scan(const hlo_instruction *loop, int64_t trips, const hlo_instruction
     return llabs(start->step) == width && minimum(start->first, last) >= 0 &&
            maximum(start->first, last) + width <= hlo_size(array, *dimension);
 }
-
-static const char forward_config[] = "{\"scans\":1}", backward_config[] = "{\"scans\":-1}";
-
-void mark_scan(hlo_instruction *slice, progression start)
-{
-    hlo_attributes marked = *slice->attributes;
-    marked.backend_config = start.step > 0 ? forward_config : backward_config;
-    slice->attributes = COPY_ARRAY(slice->parent->module->memory, &marked, 1);
-}
-
-int scan_direction(const hlo_instruction *instruction)
-{
-    const char *config = instruction->attributes->backend_config;
-    if (instruction->opcode != HLO_DYNAMIC_SLICE || !config)
-        return 0;
-    return strcmp(config, forward_config) == 0 ? 1 : -(strcmp(config, backward_config) == 0);
-}

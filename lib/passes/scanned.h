@@ -17,11 +17,6 @@ bool find_progression(const hlo_instruction *loop, int64_t trips, const hlo_inst
 bool find_scan(const hlo_instruction *loop, int64_t trips, const hlo_instruction *access,
                int *dimension, progression *start);
 
-/* Marks a dynamic-slice that is such a scan, so that this is still known after fusion. Its
- * direction is then 1 or -1, and that of any other instruction 0. */
-void mark_scan(hlo_instruction *slice, progression start);
-int scan_direction(const hlo_instruction *instruction);
-
 /* Turns each product of a scanned slice and an unchanging array into a slice of one large product
  * before the loop. Returns what replaces the loop, or NULL. */
 hlo_instruction *batch_scanned_products(arena *scratch, hlo_builder *builder,

@@ -5,6 +5,7 @@
 #include "hlo/visitor.h"
 #include "passes/passes.h"
 #include "passes/scanned.h"
+#include "passes/support.h"
 
 #include <stdlib.h>
 
@@ -40,9 +41,10 @@ static bool mark_scanned_inputs(const hlo_instruction *loop, int64_t trips)
     HLO_FOR_EACH_INSTRUCTION (slice, loop->called.items[1]) {
         int dimension;
         progression start;
-        if (slice->opcode == HLO_DYNAMIC_SLICE && !scan_direction(slice) &&
+        if (slice->opcode == HLO_DYNAMIC_SLICE && !hlo_scan_direction(slice) &&
             find_scan(loop, trips, slice, &dimension, &start)) {
-            mark_scan(slice, start);
+            editable_attributes(slice)->mark =
+                start.step > 0 ? HLO_MARK_SCANS_FORWARD : HLO_MARK_SCANS_BACKWARD;
             has_marked = true;
         }
     }
@@ -65,9 +67,7 @@ static hlo_instruction *unfill_outputs(void *context, hlo_builder *builder, hlo_
         if (hlo_is_unfilled(*value) || !is_stacked(loop, trips, position))
             continue;
         hlo_instruction *update = hlo_operand(loop->called.items[1]->root, position);
-        hlo_attributes marked = *update->attributes;
-        marked.backend_config = HLO_STACKING_CONFIG;
-        update->attributes = COPY_ARRAY(hlo_builder_memory(builder), &marked, 1);
+        editable_attributes(update)->mark = HLO_MARK_STACKS;
         LAST(&state) = hlo_build(
             builder, &(hlo_request){HLO_CUSTOM_CALL, .shape = update->shape,
                                     .attributes.custom_call_target = HLO_UNFILLED_TARGET});

@@ -350,7 +350,7 @@ static bool plan_while(frame *here, const hlo_instruction *loop)
     if (!hlo_known_trip_count(loop, &step->trip_count)) {
         place *goes_on = fresh_place(planning, 1);
         step->kind = STEP_WHILE;
-        step->trip_count = hlo_takes_pairs(loop) ? 2 : 1;
+        step->trip_count = loop->attributes->mark == HLO_MARK_DOUBLE_BUFFERED ? 2 : 1;
         use_in(here, step, goes_on);
         TRY(plan_body(here, step, loop->called.items[0], lend(planning, state, false),
                       (places){&goes_on, 1, 1}));

@@ -1,4 +1,5 @@
 /* The passes that know how a scan moves through its arrays. */
+#include "hlo/query.h"
 #include "tests/loops/examples.h"
 
 static int count_opcode(const hlo_computation *computation, hlo_opcode opcode)
@@ -118,4 +119,20 @@ TEST_LOOP(a_few_trips_of_elementwise_work_are_no_loop, 2)
         "  next_h = u32[100] multiply(mixed, w)  next_ys = u32[2] add(ys, xs)"});
     ck_assert_int_eq(test_count(after_passes(hlo, "lower"), HLO_WHILE), _i);
     ASSERT_MATCHES_REFERENCE(hlo, 0);
+}
+
+static const char *const forgeries[] = {"mark=stacks", "backend_config={\"stacks\":true}"};
+
+/* An update that were taken to stack would leave the rest of its result unwritten. */
+TEST_EACH(the_input_cannot_mark_an_update_as_stacking, forgeries)
+{
+    const char *hlo = arena_format(test_memory(),
+                                   "x = f32[6] parameter(0)  y = f32[2] parameter(1)"
+                                   "  i = s32[] parameter(2)"
+                                   "  ROOT r = f32[6] dynamic-update-slice(x, y, i), %s",
+                                   forgeries[_i]);
+    const hlo_computation *entry = after_passes(hlo, "lower")->entry;
+    ck_assert_int_eq(count_opcode(entry, HLO_DYNAMIC_UPDATE_SLICE), 1);
+    HLO_FOR_EACH_INSTRUCTION (instruction, entry)
+        ck_assert(!hlo_is_stacking(instruction));
 }

@@ -26,6 +26,7 @@ static const char *const operations[] = {
     "f32[4,4]{0,1} copy(x)",
     "pred[4,4] compare(x, x), direction=GE, type=TOTALORDER",
     "f32[4,4] exponential(x), result_accuracy={mode=highest}",
+    "f32[4,4] exponential(x), mark=softmax_weights",
     "f32[2,2] slice(x), slice={[1:3], [0:4:2]}",
     "f32[4,7] pad(x, zero), padding=1_-1_0x0_0_1",
     "f32[4,4] dot(x, x), lhs_contracting_dims={1}, rhs_contracting_dims={0}, "

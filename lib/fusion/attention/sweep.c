@@ -93,7 +93,7 @@ static hlo_instruction *rebuild_operand(sweep *self, hlo_instruction *x, array_v
 }
 
 static hlo_instruction *build_dot(const sweep *self, const hlo_instruction *original, hlo_type type,
-                                  hlo_instructions operands, int64_t right_depth, const char *mark)
+                                  hlo_instructions operands, int64_t right_depth, hlo_mark mark)
 {
     if (!operands.items[0] || !operands.items[1])
         return NULL;
@@ -103,7 +103,7 @@ static hlo_instruction *build_dot(const sweep *self, const hlo_instruction *orig
         .attributes = {.batch = {HLO_LIST(0), HLO_LIST(0)},
                        .contracting = {HLO_LIST(2), HLO_LIST(right_depth)},
                        .algorithm = original->attributes->algorithm,
-                       .backend_config = mark}};
+                       .mark = mark}};
     return hlo_build(self->builder, &request);
 }
 
@@ -132,7 +132,7 @@ static hlo_instruction *rebuild_score(sweep *self, const hlo_instruction *dot)
             operands[i] = split_for_tf32(self->builder, operands[i], role);
     }
     return build_dot(self, dot, hlo_type_of(dot), (hlo_instructions){operands, 2}, 2,
-                     self->kept == ROLE_QUERY ? SCORES_BY_QUERY : SCORES_BY_KEY);
+                     self->kept == ROLE_QUERY ? HLO_MARK_SCORES_BY_QUERY : HLO_MARK_SCORES_BY_KEY);
 }
 
 /* 1 / broadcast(sum), as a broadcast, where the sum is the softmax's and so at least 1. */
@@ -198,7 +198,7 @@ static hlo_instruction *rebuild_elementwise(sweep *self, hlo_instruction *x)
     if (x->opcode == HLO_EXPONENTIAL && hlo_type_of(x) != HLO_F64 && self->rewrite->is_late[x->id])
         return hlo_build(
             self->builder,
-            &(hlo_request){HLO_EXPONENTIAL, rebuilt, .attributes.backend_config = SOFTMAX_WEIGHTS});
+            &(hlo_request){HLO_EXPONENTIAL, rebuilt, .attributes.mark = HLO_MARK_SOFTMAX_WEIGHTS});
     return hlo_build_like(self->builder, x, rebuilt);
 }
 
@@ -427,7 +427,7 @@ static bool add_sink(sweep *self, region_sink *sink, weighting weights)
             rebuild_operand(self, hlo_operand(original, side), sink->dot.operands[side],
                             HLO_LIST(ROLE_BATCH, self->summed, ROLE_FEATURE));
         made = build_dot(self, original, weights.factor ? HLO_F32 : type,
-                         HLO_OPERANDS(weights.terms, values), 1, WEIGHTED_VALUES);
+                         HLO_OPERANDS(weights.terms, values), 1, HLO_MARK_WEIGHTED_VALUES);
         REQUIRE(made);
     } else {
         made = hlo_reduce(builder, original == self->region->maximum ? HLO_MAXIMUM : HLO_ADD,

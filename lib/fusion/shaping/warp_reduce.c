@@ -3,6 +3,7 @@
  * to take that reduce by itself, which needs no barrier and gives the same bits in each. */
 #include "fusion/shaping/rules.h"
 #include "kernel/analysis.h"
+#include "passes/support.h"
 
 enum {
     LONGEST_VECTOR = 8192,
@@ -28,7 +29,8 @@ static bool feeds_large_reduce(const hlo_instruction *value, int64_t elements, i
     return false;
 }
 
-hlo_instruction *mark_warp_reduce(void *context, hlo_builder *builder, hlo_instruction *reduce)
+hlo_instruction *mark_warp_reduce(void *context, UNUSED hlo_builder *builder,
+                                  hlo_instruction *reduce)
 {
     const kernel_scope *scope = context;
     const int64_t depth = index_depth(reduce);
@@ -36,8 +38,6 @@ hlo_instruction *mark_warp_reduce(void *context, hlo_builder *builder, hlo_instr
         hlo_element_count(reduce->shape) > 1 || depth <= SHORT_DEPTH || depth > LONGEST_VECTOR ||
         !feeds_large_reduce(reduce, LEAST_MATRIX_SIDE * depth, 0, &(int){0}))
         return NULL;
-    hlo_attributes marked = *reduce->attributes;
-    marked.backend_config = WARP_REDUCE_CONFIG;
-    reduce->attributes = COPY_ARRAY(hlo_builder_memory(builder), &marked, 1);
+    editable_attributes(reduce)->mark = HLO_MARK_IN_EACH_WARP;
     return reduce;
 }

@@ -5,13 +5,11 @@
 #include "hlo/query.h"
 
 #include <math.h>
-#include <string.h>
-
 typedef const index_expression *expression;
 
-static bool has_mark(const hlo_instruction *x, const char *mark)
+static bool has_mark(const hlo_instruction *x, hlo_mark mark)
 {
-    return x->attributes->backend_config && strcmp(x->attributes->backend_config, mark) == 0;
+    return x->attributes->mark == mark;
 }
 
 static bool has_form(const hlo_instruction *dot, int64_t right_depth)
@@ -27,12 +25,13 @@ static bool has_form(const hlo_instruction *dot, int64_t right_depth)
 
 static bool is_score(const hlo_instruction *dot)
 {
-    return (has_mark(dot, SCORES_BY_QUERY) || has_mark(dot, SCORES_BY_KEY)) && has_form(dot, 2);
+    return (has_mark(dot, HLO_MARK_SCORES_BY_QUERY) || has_mark(dot, HLO_MARK_SCORES_BY_KEY)) &&
+           has_form(dot, 2);
 }
 
 static bool is_weighted_sum(const hlo_instruction *dot)
 {
-    return has_mark(dot, WEIGHTED_VALUES) && has_form(dot, 1);
+    return has_mark(dot, HLO_MARK_WEIGHTED_VALUES) && has_form(dot, 1);
 }
 
 bool is_attention_dot(const hlo_instruction *dot)
@@ -42,7 +41,7 @@ bool is_attention_dot(const hlo_instruction *dot)
 
 bool is_softmax_weight(const hlo_instruction *x)
 {
-    return x->opcode == HLO_EXPONENTIAL && has_mark(x, SOFTMAX_WEIGHTS);
+    return x->opcode == HLO_EXPONENTIAL && has_mark(x, HLO_MARK_SOFTMAX_WEIGHTS);
 }
 
 bool suits_attention(const hlo_instruction *dot, int64_t features, const kernel_scope *scope)
@@ -161,7 +160,7 @@ static bool classify(attention_trace *own, hlo_instruction *x)
         return !follows_scores && !own->is_late[x->id] &&
                suits_attention(x, index_depth(x), own->search->scope) &&
                hlo_list_equal(hlo_sizes(x), hlo_sizes(found->scores.items[0])) &&
-               has_mark(x, found->scores.items[0]->attributes->backend_config);
+               has_mark(x, found->scores.items[0]->attributes->mark);
     }
     if (!follows_scores)
         return true;
@@ -187,7 +186,7 @@ static bool has_canonical_form(attention_trace *own)
     found->batch_count = hlo_size(first, 0);
     found->row_count = hlo_size(first, 1);
     found->column_count = hlo_size(first, 2);
-    found->rows_are_queries = has_mark(first, SCORES_BY_QUERY);
+    found->rows_are_queries = has_mark(first, HLO_MARK_SCORES_BY_QUERY);
     return found->scores.count <= MAX_SWEPT_SCORES && found->products.count <= MAX_SWEPT_PRODUCTS &&
            found->sums.count <= MAX_SWEPT_SUMS &&
            maximum(found->row_count, found->column_count) < INT32_MAX / 2;

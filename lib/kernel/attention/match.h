@@ -13,15 +13,6 @@
 #include "kernel/attention/mask.h"
 #include "kernel/gemm/match.h"
 
-/* The backend_config of the dots. */
-#define SCORES_BY_QUERY "\"scores by query\""
-#define SCORES_BY_KEY "\"scores by key\""
-#define WEIGHTED_VALUES "\"weighted values\""
-
-/* That of an exponential which follows the softmax's maximum, and so may be approximated as the
- * softmax's own is. One that helps to make the scores has to give the same bits in every sweep. */
-#define SOFTMAX_WEIGHTS "\"softmax weights\""
-
 enum { MAX_SWEPT_SCORES = 2, MAX_SWEPT_PRODUCTS = 2, MAX_SWEPT_SUMS = 4, WIDEST_HEAD = 256 };
 
 struct attention_findings {

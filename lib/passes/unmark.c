@@ -1,0 +1,15 @@
+/* A mark is a promise by one pass to a later one. The input may have some, if it is a dump, but
+ * nothing has checked them and the passes in between would not keep them true. */
+#include "passes/passes.h"
+#include "passes/support.h"
+
+bool remove_marks(pass_context *pass)
+{
+    FOR_EACH (computation, &pass->module->computations)
+        HLO_FOR_EACH_INSTRUCTION (instruction, *computation)
+            if (instruction->attributes->mark) {
+                editable_attributes(instruction)->mark = HLO_UNMARKED;
+                pass->changed = true;
+            }
+    return true;
+}
