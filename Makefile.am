@@ -27,7 +27,7 @@ if BUILD_COMPILER
 noinst_LIBRARIES = libcompiler.a libbackend.a
 libcompiler_a_SOURCES =
 libbackend_a_SOURCES =
-COMPILER_LIBS = libcompiler.a -lm
+COMPILER_LIBS = libcompiler.a $(JANSSON_LIBS) -lm
 BACKEND_LIBS = libbackend.a $(COMPILER_LIBS) $(LLVM_LIBS)
 
 include lib/base/local.mk
@@ -45,6 +45,8 @@ include lib/ranks/local.mk
 include lib/schedule/local.mk
 include lib/loops/local.mk
 include lib/compiler/local.mk
+include lib/program/local.mk
+include lib/run/local.mk
 include llvm/local.mk
 include llvm/host/local.mk
 include tools/local.mk

@@ -2,6 +2,7 @@
 #include "llvm/ir.h"
 
 #include "base/activity.h"
+#include "base/recovery.h"
 #include "hlo/number.h"
 
 #include <llvm-c/DebugInfo.h>
@@ -19,6 +20,15 @@ static void record_error(LLVMDiagnosticInfoRef report, void *error)
     LLVMDisposeMessage(description);
 }
 
+static void dispose(void *resource)
+{
+    ir_builder *ir = resource;
+    LLVMDisposeBuilder(ir->builder);
+    if (ir->module)
+        LLVMDisposeModule(ir->module);
+    LLVMContextDispose(ir->context);
+}
+
 ir_builder *ir_create(const char *module_name, diagnostic *error)
 {
     arena *memory = arena_create();
@@ -29,18 +39,14 @@ ir_builder *ir_create(const char *module_name, diagnostic *error)
     LLVMContextSetDiagnosticHandler(ir->context, record_error, error);
     ir->module = LLVMModuleCreateWithNameInContext(module_name, ir->context);
     ir->builder = LLVMCreateBuilderInContext(ir->context);
+    arena_on_destroy(memory, dispose, ir);
     return ir;
 }
 
 void ir_destroy(ir_builder *ir)
 {
-    if (!ir)
-        return;
-    LLVMDisposeBuilder(ir->builder);
-    if (ir->module)
-        LLVMDisposeModule(ir->module);
-    LLVMContextDispose(ir->context);
-    arena_destroy(ir->memory);
+    if (ir)
+        arena_destroy(ir->memory);
 }
 
 static LLVMBasicBlockRef new_block(ir_builder *ir, const char *name)

@@ -6,6 +6,7 @@
 #include "base/activity.h"
 #include "base/integer.h"
 #include "base/pages.h"
+#include "base/recovery.h"
 #include "llvm/batch.h"
 #include "llvm/kernels/frame.h"
 
@@ -104,14 +105,29 @@ static void follow(const compile_job *job, const batch *leader, batch *own)
                    &own->ptx);
 }
 
+typedef struct {
+    const compile_job *job;
+    batch *leader;
+} batch_list;
+
+static bool compile_list(void *context)
+{
+    const batch_list *list = context;
+    finish(emit_batch(list->job, list->leader, list->leader->follower), list->leader);
+    for (batch *each = list->leader->follower; each; each = each->follower)
+        follow(list->job, list->leader, each);
+    return true;
+}
+
 static void take_batches(compile_job *job)
 {
     const activity outer = begin_pass("kernels");
     for (int number; (number = atomic_fetch_add(&job->next, 1)) < job->leaders.count;) {
         batch *leader = job->leaders.items[number];
-        finish(emit_batch(job, leader, leader->follower), leader);
-        for (batch *each = leader->follower; each; each = each->follower)
-            follow(job, leader, each);
+        bool ran_out;
+        catch_out_of_memory(compile_list, &(batch_list){job, leader}, &ran_out, &leader->error);
+        for (batch *each = leader; each && ran_out; each = each->follower)
+            each->ptx = each->llvm_text = (text){0};
     }
     current_activity = outer;
 }

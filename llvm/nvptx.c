@@ -2,6 +2,7 @@
 #include "llvm/nvptx.h"
 
 #include "base/activity.h"
+#include "base/recovery.h"
 #include "llvm/encoding.h"
 #include "llvm/ir.h"
 #include "llvm/math_library.h"
@@ -64,6 +65,11 @@ static bool fail(diagnostic *error, const char *what, char *message)
     return false;
 }
 
+static void dispose_machine(void *machine)
+{
+    LLVMDisposeTargetMachine(machine);
+}
+
 ir_builder *nvptx_open(const device_model *device, int least_version, const math_library *math,
                        diagnostic *error)
 {
@@ -86,6 +92,7 @@ ir_builder *nvptx_open(const device_model *device, int least_version, const math
 
     static const math_library embedded;
     ir_builder *ir = ir_create("kernels", error);
+    arena_on_destroy(ir->memory, dispose_machine, machine);
     ir->device = device;
     ir->math = math ? math : &embedded;
     ir->target = NEW(ir->memory, struct nvptx_target);
@@ -170,9 +177,5 @@ bool nvptx_finish(ir_builder *ir, text *ptx)
 
 void nvptx_close(ir_builder *ir)
 {
-    if (!ir)
-        return;
-    LLVMTargetMachineRef machine = ir->target->machine;
     ir_destroy(ir);
-    LLVMDisposeTargetMachine(machine);
 }

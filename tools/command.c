@@ -83,15 +83,6 @@ static void prepare_for_the_worst(void)
     signal(SIGXFSZ, SIG_IGN); /* so that a file over the size limit is a failed write */
 }
 
-const char *printable(arena *memory, const char *words)
-{
-    char *copy = arena_format(memory, "%s", words);
-    for (char *each = copy; *each; each++)
-        if ((unsigned char)*each < ' ' || *each == '\177')
-            *each = ' ';
-    return copy;
-}
-
 bool print_text(const text *contents, diagnostic *error)
 {
     progress_clear();
@@ -102,18 +93,39 @@ bool print_text(const text *contents, diagnostic *error)
            diagnose(error, NOWHERE, "cannot write standard output: %s", strerror(errno));
 }
 
-void print_notes(const text *lines)
+static void print_notes(void *line, const char *lines)
 {
-    if (lines->length == 0)
-        return;
+    (void)line;
     progress_clear();
-    fputs(text_string(lines), stderr);
+    const bool has_place = strncmp(lines, "warning: ", strlen("warning: ")) != 0;
+    fprintf(stderr, "%s%s%s", has_place ? "" : command_name, has_place ? "" : ": ", lines);
 }
 
-void print_warning(const char *message)
+static void show_progress(void *line, const char *words)
 {
-    progress_clear();
-    fprintf(stderr, "%s: warning: %s\n", command_name, message);
+    (void)line;
+    progress_say("%s", words);
+}
+
+/* Dumps are written at once: they are most wanted when the compilation fails. */
+static bool write_dump(void *line, const char *name, const char *contents, diagnostic *error)
+{
+    const char *folder = ((const command_line *)line)->dump_folder;
+    arena *scratch = arena_create();
+    const bool succeeded = make_folder(scratch, folder, error) &&
+                           replace_file(arena_format(scratch, "%s/%s", folder, name), contents,
+                                        strlen(contents), error);
+    arena_destroy(scratch);
+    return succeeded;
+}
+
+observer command_observer(const command_line *line)
+{
+    return (observer){.context = (void *)line,
+                      .notes = print_notes,
+                      .progress = show_progress,
+                      .times = line->time_passes ? print_notes : NULL,
+                      .dump = line->dump_folder ? write_dump : NULL};
 }
 
 static bool print_help(arena *memory, const command *self, const command_line *line,

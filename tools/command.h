@@ -2,19 +2,11 @@
  * happens. */
 #pragma once
 
-#include "base/vector.h"
-#include "compiler/pipeline.h"
-#include "parse/options.h"
-
-/* Every later GPU runs the first's code. An object has the second's too, for an H100. */
-#define DEFAULT_ARCHITECTURE "sm_80"
-#define SECOND_DEFAULT_ARCHITECTURE "sm_90a"
+#include "compiler/compile.h"
 
 enum { EXIT_BAD_INPUT = 1, EXIT_BAD_USAGE = 2 };
 
 typedef enum { COMPILE_COMMAND = 1, RUN_COMMAND = 2, OPT_COMMAND = 4 } command_kind;
-
-typedef VECTOR(const device_model *) device_list;
 
 /* An option that was not given is zero. */
 typedef struct {
@@ -53,14 +45,8 @@ int command_main(const command *self, int argument_count, char **arguments);
 /* Discards the staged outputs, says that the compiler is at fault, and exits. */
 _Noreturn void exit_on_internal_error(const char *reason);
 
-/* Text from a file, with a space for each character that could steer a terminal. */
-const char *printable(arena *memory, const char *words);
-
 /* Writes to standard output. */
 bool print_text(const text *contents, diagnostic *error);
 
-/* Writes whole lines to standard error. */
-void print_notes(const text *lines);
-
-/* A line on standard error. Any thread may call this. */
-void print_warning(const char *message);
+/* Prints notes and progress on standard error, and serves --time-passes and --dump. */
+observer command_observer(const command_line *line);

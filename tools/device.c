@@ -76,3 +76,18 @@ void device_close(run_device *self)
 {
     hlo2ptx_gpu_close(&self->gpu);
 }
+
+void suit_simulator_to_prediction(const command_line *line)
+{
+    if (!line->predict) {
+        unsetenv("HLO2PTX_SIM_PREDICT");
+        return;
+    }
+    const device_model *newest = NULL;
+    FOR_EACH (device, &line->architectures)
+        newest = !newest || (*device)->capability > newest->capability ? *device : newest;
+    if (newest)
+        setenv("HLO2PTX_SIM_ARCH", newest->architecture, false);
+    const char *chosen = getenv("HLO2PTX_SIM_PREDICT");
+    setenv("HLO2PTX_SIM_PREDICT", "auto", !chosen || !*chosen);
+}

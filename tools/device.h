@@ -23,3 +23,7 @@ static inline bool device_is_simulated(const run_device *self)
  * none of these architectures, this sets that variable to the first. Likewise it sets
  * HLO2PTX_SIM_DEVICES to the number of ranks. */
 void suit_simulator_to(device_list architectures, int64_t rank_count);
+
+/* Sets the simulator's environment, to predict for the GPU that the newest of the architectures
+ * stands for; or not to, since a prediction computes no results. */
+void suit_simulator_to_prediction(const command_line *line);

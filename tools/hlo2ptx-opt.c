@@ -1,8 +1,8 @@
 /* hlo2ptx-opt: text in, passes, text out. It links no LLVM, and so starts at once. */
+#include "compiler/dump.h"
 #include "hlo/graphviz.h"
 #include "hlo/printer.h"
 #include "parse/parse.h"
-#include "tools/dump.h"
 #include "tools/files.h"
 #include "tools/memory.h"
 #include "tools/options.h"
@@ -19,7 +19,8 @@ static bool transform(arena *memory, const command_line *line, hlo_module *modul
                       diagnostic *error)
 {
     const device_model *device = line->architectures.items[0];
-    dumper dumps = {memory, line->dump_folder, device->architecture};
+    const observer listener = command_observer(line);
+    dumper dumps = {.memory = memory, .listener = &listener, .label = device->architecture};
     pipeline_options options = with_dumps(pipeline_options_of(line), &dumps);
     options.passes.device = device;
     TRY(!line->passes || run_passes(module, line->passes, &options, error));
@@ -39,7 +40,8 @@ static bool run(arena *memory, const command_line *line, diagnostic *error)
     parse_options options = line->parse;
     options.warnings = &(text){.memory = memory};
     hlo_module *module = parse_module_with(&source, &options, error);
-    print_notes(options.warnings);
+    const observer listener = command_observer(line);
+    observe_notes(&listener, options.warnings);
     const bool succeeded = module && transform(memory, line, module, error);
     hlo_module_destroy(module);
     return succeeded;

@@ -1,15 +1,16 @@
 /* hlo2ptx-run: a module and .npy files in, .npy files out. */
-#include "tools/compile.h"
+#include "run/measure.h"
+#include "run/prediction.h"
+#include "run/reference.h"
+#include "run/rerun.h"
+#include "run/unknown_control.h"
 #include "tools/device.h"
 #include "tools/inputs.h"
-#include "tools/measure.h"
 #include "tools/memory.h"
 #include "tools/npy.h"
-#include "tools/prediction.h"
 #include "tools/progress.h"
-#include "tools/reference.h"
-#include "tools/rerun.h"
-#include "tools/unknown_control.h"
+#include "tools/settings.h"
+#include "llvm/host/object.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -114,10 +115,11 @@ static bool read_inputs(job *self, const compilation *program)
         TRY(self->arrays[i]);
     }
     if (zeroed_count)
-        print_warning(arena_format(
-            memory, "the prediction takes %s%s as zero; give lengths and indices with --input",
+        observe_warning(
+            &self->options.listener,
+            "the prediction takes %s%s as zero; give lengths and indices with --input",
             first_zeroed,
-            zeroed_count > 1 ? arena_format(memory, " and %d more inputs", zeroed_count - 1) : ""));
+            zeroed_count > 1 ? arena_format(memory, " and %d more inputs", zeroed_count - 1) : "");
     return check_outputs(self);
 }
 
@@ -130,7 +132,8 @@ static bool suit_module_to_prediction(const job *self, const compilation *progra
         is_given[i] = position < 0 || position >= self->interface.parameter_count ||
                       self->paths[position] || self->interface.arrays.items[position].is_token;
     }
-    return limit_unknown_control(program->modules.items[0], is_given, self->error);
+    return limit_unknown_control(program->modules.items[0], is_given, &self->options.listener,
+                                 self->error);
 }
 
 static bool stage_result(job *self, int position, const hlo_literal *result)
@@ -203,23 +206,23 @@ static bool check_memory(const job *self, const host_program *program, bool is_s
                           "the program's arrays", self->error);
 }
 
-static bool write_inputs(const job *self, const resident *loaded)
+static bool write_inputs(const job *self, const loaded_program *loaded)
 {
     for (int i = 0; i < self->interface.parameter_count; i++)
-        TRY(!self->arrays[i] || resident_write(loaded, i, self->arrays[i]));
+        TRY(!self->arrays[i] || loaded_write(loaded, i, self->arrays[i]));
     return true;
 }
 
-static bool stage_results(job *self, const resident *loaded)
+static bool stage_results(job *self, const loaded_program *loaded)
 {
     const int parameter_count = self->interface.parameter_count;
     self->output_count = 0;
     progress_say("writing the results");
     for (int i = 0; i < parameter_count && self->line->separate_aliases; i++)
-        TRY(resident_check_unchanged(loaded, i, self->arrays[i]));
+        TRY(loaded_check_unchanged(loaded, i, self->arrays[i]));
     for (int i = parameter_count; i < self->interface.arrays.count; i++) {
         arena *scratch = arena_create();
-        const hlo_literal *result = resident_read(loaded, scratch, i);
+        const hlo_literal *result = loaded_read(loaded, scratch, i);
         const bool succeeded = result && stage_result(self, i, result);
         arena_destroy(scratch);
         TRY(succeeded);
@@ -227,19 +230,30 @@ static bool stage_results(job *self, const resident *loaded)
     return true;
 }
 
-static bool run_once(job *self, const resident *loaded)
+static void announce_run(const job *self, const loaded_program *loaded)
 {
+    const report planned = report_from_plan(self->memory, loaded->variant->program);
     if (self->line->predict)
         progress_say("predicting for %s", predicted_machine(loaded));
-    return write_inputs(self, loaded) && resident_run(loaded) &&
+    else
+        progress_say("running on %s", hlo2ptx_device_name(loaded->ranks->instance));
+    progress_count_launches(SIMULATOR_FUNCTION(loaded, hlo2ptx_sim_launches),
+                            report_launches(&planned));
+}
+
+static bool run_once(job *self, const loaded_program *loaded)
+{
+    announce_run(self, loaded);
+    return write_inputs(self, loaded) && loaded_run(loaded) &&
            (self->line->predict || stage_results(self, loaded));
 }
 
-static bool run_again(job *self, const resident *loaded)
+static bool run_again(job *self, const loaded_program *loaded)
 {
     for (rerun_kind kind = 0; kind < RERUN_COUNT; kind++) {
         self->folder =
             arena_format(self->memory, "%s/%s", self->line->output_folder, rerun_names[kind]);
+        announce_run(self, loaded);
         TRY(check_outputs(self) && rerun_prepare(loaded, kind) && write_inputs(self, loaded) &&
             rerun(loaded, kind) && stage_results(self, loaded));
     }
@@ -263,12 +277,12 @@ static bool stage_timeline(const job *self, const timeline *launches, const run_
     return stage_text(self->memory, self->line->timeline, TIMELINE_FILE, &json, self->error);
 }
 
-static bool measure(const job *self, const resident *loaded, const run_device *device)
+static bool measure(const job *self, const loaded_program *loaded, const run_device *device)
 {
     const command_line *line = self->line;
     timeline launches = {0};
     report figures = line->predict ? predicted_report(loaded, self->memory, &launches)
-                                   : resident_report(loaded, self->memory);
+                                   : loaded_report(loaded, self->memory);
     figures.entry = loaded->entry->name;
     text out = {.memory = self->memory}, json = {.memory = self->memory};
     progress_say("measuring");
@@ -294,12 +308,13 @@ static bool run_compiled(job *self, const compilation *compiled, const run_devic
 {
     TRY(self->line->predict || check_memory(self, &compiled->program, device_is_simulated(device)));
     const weights_file *weights = self->options.weights;
-    const resident_options options = {device->driver, self->line->separate_aliases,
-                                      weights ? weights->contents : (byte_span){0}};
+    const loaded_options options = {.driver = device->driver,
+                                    .separate_aliases = self->line->separate_aliases,
+                                    .weights = weights ? weights->contents : (byte_span){0},
+                                    .listener = self->options.listener};
     progress_say("loading");
-    resident loaded;
-    bool succeeded = resident_open(&loaded, self->memory, &compiled->program, compiled->object,
-                                   options, self->error);
+    loaded_program loaded;
+    bool succeeded = loaded_open(&loaded, self->memory, &compiled->program, options, self->error);
     progress_clear();
     if (succeeded && !self->line->predict &&
         (!self->line->device || self->line->architectures.count != 1))
@@ -308,7 +323,7 @@ static bool run_compiled(job *self, const compilation *compiled, const run_devic
                 device_is_simulated(device) ? "the simulator" : "the GPU", device->gpu.name);
     succeeded = succeeded && run_once(self, &loaded) && measure(self, &loaded, device) &&
                 (!self->line->rerun || run_again(self, &loaded));
-    resident_close(&loaded);
+    loaded_close(&loaded);
     return succeeded;
 }
 
@@ -340,7 +355,7 @@ static bool run(arena *memory, const command_line *line, diagnostic *error)
     TRY(read_file(memory, line->modules.items[0], &self.source, error));
     TRY(compile_options_of(memory, line, &self.options, error));
     if (line->list_parameters)
-        return list_parameters(memory, &self.source, &self.options, error);
+        return print_parameters(memory, &self.source, &self.options, error);
     if (uses_reference(line))
         return run_on_reference(&self);
     self.options.external_weights = true; /* they are in this process already */

@@ -1,10 +1,10 @@
 /* hlo2ptx: modules in; PTX, a header and an object out. */
+#include "program/header.h"
 #include "schedule/explain.h"
 #include "schedule/report.h"
-#include "tools/compile.h"
 #include "tools/files.h"
-#include "tools/header.h"
 #include "tools/memory.h"
+#include "tools/settings.h"
 #include "llvm/host/weights.h"
 
 #include <ctype.h>
@@ -183,10 +183,11 @@ static bool run(arena *memory, const command_line *line, diagnostic *error)
     TRY(compile_options_of(memory, line, &options, error));
     options.entry_names = entry_names_of(memory, line->modules);
     if (line->list_parameters)
-        return list_parameters(memory, sources, &options, error);
+        return print_parameters(memory, sources, &options, error);
     compilation result;
     const bool succeeded =
         compile(memory, sources, &options, &result, error) &&
+        compile_object(memory, &options, &result, error) &&
         stage_outputs(memory, line, options.entry_names, &result, error) &&
         (!line->explain || explain(memory, &result.program, &options.pipeline.passes, error));
     compilation_release(&result);

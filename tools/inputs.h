@@ -2,7 +2,7 @@
 #pragma once
 
 #include "parse/options.h"
-#include "llvm/host/object.h"
+#include "program/program.h"
 
 /* A path for each parameter of the entry's interface, or NULL for a token or one left out; or NULL
  * on error. Each request is NAME=FILE, or a file for the next parameter that none names. `whole`

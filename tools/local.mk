@@ -1,39 +1,24 @@
 # libtools is what the three commands share, and the end-to-end tests with them.
 noinst_LIBRARIES += libtools.a
 libtools_a_SOURCES = \
-	tools/aliases.c tools/aliases.h \
-	tools/boxes.c tools/boxes.h \
 	tools/command.c tools/command.h \
-	tools/compile.c tools/compile.h \
 	tools/conversion.c tools/conversion.h \
-	tools/cubin.c tools/cubin.h \
 	tools/device.c tools/device.h \
-	tools/dump.c tools/dump.h \
 	tools/files.c tools/files.h \
-	tools/header.c tools/header.h \
 	tools/inputs.c tools/inputs.h \
-	tools/measure.c tools/measure.h \
 	tools/memory.c tools/memory.h \
 	tools/npy.c tools/npy.h \
 	tools/options.c tools/options.h \
 	tools/overwrite.c tools/overwrite.h \
-	tools/prediction.c tools/prediction.h \
 	tools/progress.c tools/progress.h \
-	tools/rank_threads.c tools/rank_threads.h \
-	tools/reference.c tools/reference.h \
-	tools/rerun.c tools/rerun.h \
-	tools/resident.c tools/resident.h \
-	tools/safetensors.c tools/safetensors.h \
-	tools/timeline.c tools/timeline.h \
-	tools/unknown_control.c tools/unknown_control.h \
-	tools/weights.c tools/weights.h
-TOOL_LIBS = libtools.a $(BACKEND_LIBS) libruntime.la $(JANSSON_LIBS)
+	tools/settings.c tools/settings.h
+TOOL_LIBS = libtools.a $(BACKEND_LIBS) libruntime.la
 
 EXTRA_DIST += tools/fit-special-functions tools/quickstart
 
 bin_PROGRAMS += hlo2ptx hlo2ptx-opt hlo2ptx-run
 hlo2ptx_SOURCES = tools/hlo2ptx.c
-hlo2ptx_LDADD = libtools.a libbackend.a $(COMPILER_LIBS) $(STATIC_LLVM_LIBS) $(JANSSON_LIBS)
+hlo2ptx_LDADD = libtools.a libbackend.a $(COMPILER_LIBS) $(STATIC_LLVM_LIBS)
 hlo2ptx_opt_SOURCES = tools/hlo2ptx-opt.c
 hlo2ptx_opt_LDADD = libtools.a $(COMPILER_LIBS)
 hlo2ptx_run_SOURCES = tools/hlo2ptx-run.c

@@ -268,6 +268,5 @@ pipeline_options pipeline_options_of(const command_line *line)
                    .keeps_collectives = line->keep_collectives,
                    .exact = line->precision && strcmp(line->precision, "exact") == 0},
         .verify_each = line->verify_each,
-        .time_passes = line->time_passes,
     };
 }

@@ -1,12 +1,16 @@
 #include "base/arena.h"
 
+#include "base/activity.h"
+#include "base/recovery.h"
+
+#include <setjmp.h>
 #include <stdalign.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { NEARBY_BYTES = 960 }; /* an arena then fits the sizes that malloc recycles fastest */
+enum { NEARBY_BYTES = 944 }; /* an arena then fits the sizes that malloc recycles fastest */
 enum { FIRST_CHUNK_BYTES = 4 << 10, LARGEST_CHUNK_BYTES = 1 << 20 };
 
 typedef struct chunk {
@@ -14,7 +18,15 @@ typedef struct chunk {
     alignas(max_align_t) char bytes[];
 } chunk;
 
+typedef struct cleanup {
+    struct cleanup *next;
+    void (*release)(void *resource);
+    void *resource;
+} cleanup;
+
 struct arena {
+    arena *older, **link; /* in the list of a catch that is in force, if `link` is not NULL */
+    cleanup *cleanups;
     chunk *chunks;
     char *next;
     size_t left;
@@ -25,13 +37,74 @@ struct arena {
 
 void (*base_out_of_memory)(void) = abort;
 
+typedef struct catcher {
+    jmp_buf landing;
+    arena *newest; /* of those that were made under it and are still there */
+    struct catcher *outer;
+} catcher;
+
+static _Thread_local catcher *innermost;
+
+void throw_out_of_memory(void)
+{
+    if (innermost)
+        longjmp(innermost->landing, 1);
+    base_out_of_memory();
+    abort();
+}
+
 static void *must_exist(void *allocation)
 {
-    if (!allocation) {
-        base_out_of_memory();
-        abort();
-    }
+    if (!allocation)
+        throw_out_of_memory();
     return allocation;
+}
+
+static void enlist(arena *memory)
+{
+    if (!innermost)
+        return;
+    memory->older = innermost->newest;
+    if (memory->older)
+        memory->older->link = &memory->older;
+    memory->link = &innermost->newest;
+    innermost->newest = memory;
+}
+
+static void delist(arena *memory)
+{
+    if (!memory->link)
+        return;
+    *memory->link = memory->older;
+    if (memory->older)
+        memory->older->link = memory->link;
+    memory->link = NULL;
+}
+
+static bool finishes(catcher *own, bool (*work)(void *context), void *context, bool *succeeded)
+{
+    if (setjmp(own->landing))
+        return false;
+    *succeeded = work(context);
+    return true;
+}
+
+bool catch_out_of_memory(bool (*work)(void *context), void *context, bool *ran_out,
+                         diagnostic *error)
+{
+    const activity before = current_activity;
+    catcher own = {.outer = innermost};
+    innermost = &own;
+    bool succeeded = false;
+    *ran_out = !finishes(&own, work, context, &succeeded);
+    innermost = own.outer;
+    current_activity = before;
+    while (own.newest) {
+        arena *made = own.newest;
+        delist(made);
+        (*ran_out ? arena_destroy : enlist)(made);
+    }
+    return *ran_out ? diagnose(error, NOWHERE, "out of memory") : succeeded;
 }
 
 arena *arena_create(void)
@@ -39,13 +112,27 @@ arena *arena_create(void)
     arena *memory = must_exist(malloc(sizeof *memory));
     *memory =
         (arena){.next = memory->nearby, .left = NEARBY_BYTES, .chunk_bytes = FIRST_CHUNK_BYTES};
+    enlist(memory);
     return memory;
+}
+
+void arena_on_destroy(arena *memory, void (*release)(void *resource), void *resource)
+{
+    cleanup *added = arena_try_allocate(memory, 1, sizeof *added);
+    if (!added)
+        release(resource);
+    *(cleanup *)must_exist(added) =
+        (cleanup){.next = memory->cleanups, .release = release, .resource = resource};
+    memory->cleanups = added;
 }
 
 void arena_destroy(arena *memory)
 {
     if (!memory)
         return;
+    delist(memory);
+    for (const cleanup *each = memory->cleanups; each; each = each->next)
+        each->release(each->resource);
     for (chunk *each = memory->chunks, *next; each; each = next) {
         next = each->next;
         free(each);

@@ -12,7 +12,7 @@ arena *arena_create(void);
 void arena_destroy(arena *memory);       /* NULL is allowed */
 size_t arena_bytes(const arena *memory); /* that it holds */
 
-/* Zeroed memory for `count` objects, aligned for any type. Never NULL: see `base_out_of_memory`. */
+/* Zeroed memory for `count` objects, aligned for any type. Never NULL: see base/recovery.h. */
 void *arena_allocate(arena *memory, size_t count, size_t size) __attribute__((returns_nonnull));
 
 /* The same, but NULL when memory runs out. Use it where the input decides the size. */
@@ -30,6 +30,6 @@ char *arena_vformat(arena *memory, const char *format, va_list arguments)
 #define COPY_ARRAY(memory, source, count) \
     arena_copy(memory, source, (size_t)(count), sizeof *(source))
 
-/* Called when a small allocation fails, and must not return. A command sets it to report and
- * exit; the default aborts. */
+/* Called when an allocation fails and nothing catches that. It must not return. A command sets it
+ * to report and exit; the default aborts. */
 extern void (*base_out_of_memory)(void);

@@ -5,7 +5,9 @@ libcompiler_a_SOURCES += \
 	lib/base/heap.c lib/base/heap.h \
 	lib/base/integer.h \
 	lib/base/map.c lib/base/map.h \
+	lib/base/observer.c lib/base/observer.h \
 	lib/base/pages.c lib/base/pages.h \
+	lib/base/recovery.h \
 	lib/base/span.h \
 	lib/base/text.c lib/base/text.h \
 	lib/base/vector.c lib/base/vector.h

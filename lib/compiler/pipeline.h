@@ -29,11 +29,11 @@
 typedef struct {
     pass_options passes;
     bool verify_each;
-    bool time_passes; /* reports each pass's time through `dump`, under the name "times" */
 
     /* If set, receives the module's text before the first pass, and after each that changes it. */
     bool (*dump)(void *context, const char *name, const char *contents, diagnostic *error);
-    void *dump_context;
+    void (*times)(void *context, const char *lines); /* if set, receives the time of each pass */
+    void *dump_context;                              /* for both */
 } pipeline_options;
 
 /* The pipeline in two halves, with core HLO between them. The first needs no device in its options

@@ -2,11 +2,11 @@
 #include "compiler/runner.h"
 
 #include "base/activity.h"
+#include "base/observer.h"
 #include "hlo/printer.h"
 #include "hlo/verifier.h"
 
 #include <string.h>
-#include <time.h>
 
 /* A group that has not settled by now is left as it is, which is correct but may be slower. */
 enum { MAX_ROUNDS = 32 };
@@ -26,13 +26,6 @@ typedef struct {
     int changes; /* how many passes have changed the module */
 } runner;
 
-static double seconds_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
-
 static void record_time(runner *run, const char *name, double seconds)
 {
     FOR_EACH (time, &run->times)
@@ -46,13 +39,14 @@ static void record_time(runner *run, const char *name, double seconds)
 
 static bool report_times(const runner *run)
 {
-    if (!run->options->time_passes || !run->options->dump)
+    if (!run->options->times)
         return true;
     text out = {.memory = run->memory};
     FOR_EACH (time, &run->times)
         text_format(&out, "%-16s %9.2f ms in %d run%s\n", time->name, time->seconds * 1e3,
                     time->runs, time->runs == 1 ? "" : "s");
-    return run->options->dump(run->options->dump_context, "times", text_string(&out), run->error);
+    run->options->times(run->options->dump_context, text_string(&out));
+    return true;
 }
 
 static bool dump_module(const runner *run, const char *name)

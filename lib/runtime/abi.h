@@ -1,4 +1,4 @@
-/* The contract between a generated object and the runtime, beyond what <hlo2ptx/runtime.h> shows.
+/* The contract between a compiled program and the runtime, beyond what <hlo2ptx/runtime.h> shows.
  *
  * An object runs only on a runtime of its own version. A release that changes the meaning or the
  * place of anything here, or in that header, raises HLO2PTX_ABI_VERSION.
@@ -29,7 +29,7 @@ enum {
     HLO2PTX_START_COLLECTIVE,
 
     /* The run's stream waits for the start whose command `kernel` numbers, and so for all earlier
-     * ones. It has no buffers. Nothing is in flight where a stub's call ends. */
+     * ones. It has no buffers. Nothing is in flight where a step ends. */
     HLO2PTX_AWAIT_COLLECTIVE,
 };
 
@@ -115,14 +115,12 @@ enum {
                      */
 };
 
-/* What a stub does, as a tree in prefix order, from which the runtime builds graphs. */
+/* An entry's control flow, as a tree in prefix order. The runtime makes a graph of it where it can,
+ * and otherwise interprets it. */
 typedef struct {
     int64_t kind, first, count;
     int64_t inner_count; /* of the rows after it that are inside it */
 } hlo2ptx_step;
-
-/* One entry of one instance. */
-typedef struct hlo2ptx_runner hlo2ptx_runner;
 
 /* An entry as it was compiled for one architecture. */
 typedef struct hlo2ptx_variant {
@@ -141,7 +139,6 @@ typedef struct hlo2ptx_variant {
     const hlo2ptx_command *commands;
     const hlo2ptx_buffer *buffers;
     const hlo2ptx_call_site *const *calls;
-    void (*run)(hlo2ptx_runner *runner); /* the host stub: the entry's control flow */
     int64_t step_count;
     const hlo2ptx_step *steps;
     const int64_t *read_counts; /* for each command: how many of its first buffers it only reads */
@@ -152,10 +149,3 @@ typedef struct hlo2ptx_variant {
     int64_t groups_count;
     const hlo2ptx_groups *const *groups;
 } hlo2ptx_variant;
-
-/* What a stub calls. The runner keeps a run's first failure, after which nothing is submitted
- * and every read gives 0, so a stub needs no checks and its loops end. */
-void hlo2ptx_stub_submit(hlo2ptx_runner *runner, int64_t first_command, int64_t count);
-
-/* Waits for the run so far, and returns the first `bytes` of a buffer, 1 or 4, as a number. */
-int32_t hlo2ptx_stub_read(hlo2ptx_runner *runner, int64_t buffer, int64_t bytes);

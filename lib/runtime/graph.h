@@ -2,8 +2,8 @@
  *
  * The first run builds the graph, and a later one changes only the nodes whose arrays have moved.
  * If the entry calls the application or NCCL, or has control flow that the driver's graphs cannot
- * hold, the stub drives it instead, and each unbroken stretch of commands is a graph. Whatever the
- * driver refuses falls back a step, in the end to single launches. */
+ * hold, the host interprets its steps instead, and each unbroken stretch of commands is a graph.
+ * Whatever the driver refuses falls back a step, in the end to single launches. */
 #pragma once
 
 #include "runtime/instance.h"

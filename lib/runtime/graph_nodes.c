@@ -29,11 +29,6 @@ typedef struct {
 
 /* Sizes */
 
-static const hlo2ptx_step *after(const hlo2ptx_step *step)
-{
-    return step + 1 + step->inner_count;
-}
-
 static int64_t trips_in_a_round(int64_t trips, int64_t nodes)
 {
     if (trips <= MOST_UNROLLED_NODES / (nodes ? nodes : 1))
@@ -67,7 +62,7 @@ int64_t hlo2ptx_count_nodes(const hlo2ptx_step *steps, int64_t count, bool *has_
 {
     int64_t nodes = 0;
     for (const hlo2ptx_step *step = steps; step < steps + count && nodes < MOST_NODES;
-         step = after(step))
+         step = step_after(step))
         nodes += count_step(step, has_conditions);
     return nodes < MOST_NODES ? nodes : MOST_NODES;
 }
@@ -330,7 +325,7 @@ static hlo2ptx_status add_while(graph_builder *self, const hlo2ptx_step *step)
     PROPAGATE(add_body(self, test, 1));
     PROPAGATE(add_decision(self, decision));
     PROPAGATE(add_conditional(self, DRIVER_WHILE, decision.condition, &inside));
-    PROPAGATE(add_body(&inside, after(test), 1));
+    PROPAGATE(add_body(&inside, step_after(test), 1));
     PROPAGATE(add_body(&inside, test, 1));
     return add_decision(&inside, decision);
 }
@@ -344,10 +339,10 @@ static hlo2ptx_status add_branches(graph_builder *self, const hlo2ptx_step *step
         return HLO2PTX_OK;
     node_record decision = {.kernel = DECIDE_BY_INDEX, .step = step, .number = number};
     if (branch->inner_count == 0)
-        return add_branches(self, step, after(branch), number + 1);
+        return add_branches(self, step, step_after(branch), number + 1);
     PROPAGATE(create_condition(self, &decision));
     PROPAGATE(add_decision(self, decision));
-    PROPAGATE(add_branches(self, step, after(branch), number + 1));
+    PROPAGATE(add_branches(self, step, step_after(branch), number + 1));
 
     graph_builder inside;
     cuda_node filler;
@@ -360,7 +355,7 @@ static hlo2ptx_status add_branches(graph_builder *self, const hlo2ptx_step *step
 
 static hlo2ptx_status add_steps(graph_builder *self, const hlo2ptx_step *steps, int64_t count)
 {
-    for (const hlo2ptx_step *step = steps; step < steps + count; step = after(step)) {
+    for (const hlo2ptx_step *step = steps; step < steps + count; step = step_after(step)) {
         switch (step->kind) {
         case HLO2PTX_BODY: PROPAGATE(add_body(self, step, 1)); break;
         case HLO2PTX_REPEAT: PROPAGATE(add_repeat(self, step)); break;

@@ -12,6 +12,7 @@ typedef struct {
 } memory_span;
 
 typedef struct entry_graphs entry_graphs;
+typedef struct hlo2ptx_runner hlo2ptx_runner;
 
 /* One entry of an instance: its code on the device, and its run in progress. */
 struct hlo2ptx_runner {
@@ -66,6 +67,12 @@ static inline int64_t array_count(const hlo2ptx_entry *entry)
 static inline bool is_aliased_result(const hlo2ptx_entry *entry, int64_t position)
 {
     return position >= entry->parameter_count && entry->arrays[position]->alias >= 0;
+}
+
+/* The row that follows a step and all that is inside it. */
+static inline const hlo2ptx_step *step_after(const hlo2ptx_step *step)
+{
+    return step + 1 + step->inner_count;
 }
 
 /* In any variant, since other ranks may choose another. */

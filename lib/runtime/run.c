@@ -1,4 +1,4 @@
-/* Running: the two entry points, and the calls that a stub makes on the way. */
+/* Running: the two entry points, and the interpreter of the table of steps. */
 #include "runtime/graph.h"
 #include "runtime/team.h"
 
@@ -95,7 +95,7 @@ static void submit_singly(hlo2ptx_runner *runner, int64_t first_command, int64_t
     }
 }
 
-void hlo2ptx_stub_submit(hlo2ptx_runner *runner, int64_t first_command, int64_t count)
+static void submit_commands(hlo2ptx_runner *runner, int64_t first_command, int64_t count)
 {
     const hlo2ptx_command *commands = runner->variant->commands;
     const int64_t end = first_command + count;
@@ -109,16 +109,50 @@ void hlo2ptx_stub_submit(hlo2ptx_runner *runner, int64_t first_command, int64_t 
     }
 }
 
-/* Every host that has a CUDA driver is little-endian, so a byte lands in the low bits. */
-int32_t hlo2ptx_stub_read(hlo2ptx_runner *runner, int64_t buffer, int64_t bytes)
+/* Waits for the run so far, and returns the first 1 or 4 bytes of a buffer as a number. Every host
+ * that has a CUDA driver is little-endian, so a byte lands in the low bits. */
+static uint32_t read_decision(hlo2ptx_runner *runner, int64_t buffer, size_t bytes)
 {
-    int32_t value = 0;
+    uint32_t value = 0;
     if (runner->status == HLO2PTX_OK)
         runner->status = hlo2ptx_team_watch(runner->instance, runner->stream);
     if (runner->status == HLO2PTX_OK)
         runner->status = hlo2ptx_gpu_download(runner->gpu, &value, hlo2ptx_locate(runner, buffer),
-                                              (size_t)bytes, runner->stream);
+                                              bytes, runner->stream);
     return runner->status == HLO2PTX_OK ? value : 0;
+}
+
+/* A negative choice is large as an unsigned one, and so takes the last body too. */
+static const hlo2ptx_step *chosen_body(hlo2ptx_runner *runner, const hlo2ptx_step *step)
+{
+    const uint32_t choice = read_decision(runner, step->first, sizeof(int32_t));
+    const hlo2ptx_step *body = step + 1;
+    for (int64_t i = 0; i < choice && i < step->count - 1; i++)
+        body = step_after(body);
+    return body;
+}
+
+/* The runner keeps a run's first failure, after which nothing is submitted and loops end. */
+static void interpret(hlo2ptx_runner *runner, const hlo2ptx_step *step)
+{
+    const hlo2ptx_step *inner = step + 1;
+    switch (step->kind) {
+    case HLO2PTX_COMMANDS: submit_commands(runner, step->first, step->count); break;
+    case HLO2PTX_BODY:
+        for (; inner < step_after(step); inner = step_after(inner))
+            interpret(runner, inner);
+        break;
+    case HLO2PTX_REPEAT:
+        for (int64_t trip = 0; trip < step->count && runner->status == HLO2PTX_OK; trip++)
+            interpret(runner, inner);
+        break;
+    case HLO2PTX_WHILE:
+        for (interpret(runner, inner); read_decision(runner, step->first, 1);
+             interpret(runner, inner))
+            interpret(runner, step_after(inner));
+        break;
+    default: interpret(runner, chosen_body(runner, step)); break;
+    }
 }
 
 static bool decides_by_data(const hlo2ptx_variant *variant)
@@ -139,11 +173,11 @@ static hlo2ptx_status submit_run(hlo2ptx_runner *runner)
                             "branches: that needs graphs on, a driver for CUDA 12.4, and no custom "
                             "call or collective",
                             runner->entry->name);
-    runner->variant->run(runner);
+    interpret(runner, runner->variant->steps);
     return hlo2ptx_team_end_run(runner);
 }
 
-static hlo2ptx_status run_stub(hlo2ptx_runner *runner, void *const *arrays, cuda_stream stream)
+static hlo2ptx_status run_on_stream(hlo2ptx_runner *runner, void *const *arrays, cuda_stream stream)
 {
     unsigned capture = 0; /* the default stream never has one */
     if (stream)
@@ -173,7 +207,7 @@ static hlo2ptx_status run_staged(hlo2ptx_runner *runner, void *const *arrays)
         if (i < entry->parameter_count)
             PROPAGATE(hlo2ptx_gpu_upload(gpu, staging[i], arrays[i], bytes));
     }
-    PROPAGATE(run_stub(runner, staging, NULL));
+    PROPAGATE(run_on_stream(runner, staging, NULL));
     PROPAGATE(hlo2ptx_team_watch(runner->instance, NULL));
     PROPAGATE(hlo2ptx_gpu_wait(gpu, NULL));
     for (int64_t i = entry->parameter_count; i < array_count(entry); i++)
@@ -198,7 +232,7 @@ static hlo2ptx_status run_in_turn(const hlo2ptx_entry *entry, hlo2ptx_instance *
                       : hlo2ptx_check_device_arrays(runner, arrays));
     PROPAGATE(hlo2ptx_gpu_enter(runner->gpu));
     return hlo2ptx_gpu_leave(runner->gpu, on_host ? run_staged(runner, arrays)
-                                                  : run_stub(runner, arrays, stream));
+                                                  : run_on_stream(runner, arrays, stream));
 }
 
 static hlo2ptx_status run(const hlo2ptx_entry *entry, hlo2ptx_instance *instance,

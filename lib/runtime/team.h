@@ -42,7 +42,7 @@ INTERNAL void hlo2ptx_team_close(hlo2ptx_instance *instance);
 
 /* The rest do nothing for an instance with no team. */
 
-/* Around a run's stub. The second passes on the run's status, or a failure that explains it. */
+/* Around a run's steps. The second passes on the run's status, or a failure that explains it. */
 INTERNAL hlo2ptx_status hlo2ptx_team_begin_run(const hlo2ptx_instance *instance);
 INTERNAL hlo2ptx_status hlo2ptx_team_end_run(const hlo2ptx_runner *runner);
 

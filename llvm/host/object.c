@@ -1,33 +1,15 @@
 #include "llvm/host/object.h"
 
 #include "base/activity.h"
-#include "base/integer.h"
-#include "schedule/overlap.h"
-#include "llvm/host/descriptor.h"
-#include "llvm/host/symbols.h"
+#include "program/symbols.h"
+#include "program/tables.h"
+#include "llvm/host/globals.h"
 
 #include <llvm-c/Analysis.h>
 #include <llvm-c/ErrorHandling.h>
 #include <llvm-c/TargetMachine.h>
 #include <llvm/Config/Targets.h>
 #include <string.h>
-
-bool host_needs_nccl(const host_program *program)
-{
-    FOR_EACH (entry, &program->entries)
-        if (plan_communicates(&entry->variants.items[0].program->steps))
-            return true;
-    return false;
-}
-
-int64_t host_workspace_bytes(const host_program *program)
-{
-    int64_t most = 0;
-    FOR_EACH (entry, &program->entries)
-        FOR_EACH (variant, &entry->variants)
-            most = maximum(most, variant->program->workspace_bytes);
-    return most;
-}
 
 void set_llvm_fatal_handler(void (*handler)(const char *reason))
 {
@@ -74,7 +56,7 @@ static bool fail_with(ir_builder *ir, const char *what, char *message)
     LLVMInitialize##name##TargetMC();   \
     LLVMInitialize##name##AsmPrinter()
 
-/* Any processor of the kind. A stub is a few calls, and gains nothing by optimising. */
+/* Any processor of the kind. An entry point is one call, and gains nothing by optimising. */
 static LLVMTargetMachineRef open_host_machine(ir_builder *ir, const char *wanted)
 {
     LLVMInitializeNativeTarget();
@@ -102,18 +84,34 @@ static LLVMTargetMachineRef open_host_machine(ir_builder *ir, const char *wanted
     return machine;
 }
 
+static bool emit_exports(ir_builder *ir, const host_program *program)
+{
+    image tables = {.memory = ir->memory};
+    const hlo2ptx_entry **entries =
+        NEW_ARRAY(ir->memory, const hlo2ptx_entry *, program->entries.count);
+    const hlo2ptx_program *root = describe_program(&tables, program, entries, ir->error);
+    TRY(root);
+    LLVMValueRef *addresses = emit_image(ir, &tables);
+
+    LLVMValueRef whole = addresses[referred_block((intptr_t)root)];
+    const char *symbol = arena_format(ir->memory, "%s_program", program->name);
+    const char *suffix = symbol_suffix(ir->memory, program);
+    LLVMSetValueName2(whole, symbol, strlen(symbol));
+    LLVMSetLinkage(whole, LLVMExternalLinkage);
+    LLVMAddAlias2(ir->module, LLVMGlobalGetValueType(whole), 0, whole,
+                  arena_format(ir->memory, "%s%s", symbol, suffix));
+    emit_entry_point(ir, program->name, "load", suffix, whole, 2);
+    for (int i = 0; i < program->entries.count; i++) {
+        LLVMValueRef entry = addresses[referred_block((intptr_t)entries[i])];
+        emit_entry_point(ir, program->entries.items[i].name, "run", suffix, entry, 3);
+        emit_entry_point(ir, program->entries.items[i].name, "run_host", suffix, entry, 2);
+    }
+    return true;
+}
+
 static bool build_module(ir_builder *ir, const host_program *program, text *llvm_text)
 {
-    LLVMValueRef *entries = NEW_ARRAY(ir->memory, LLVMValueRef, program->entries.count);
-    const char *suffix = symbol_suffix(ir->memory, program);
-    LLVMValueRef descriptor = emit_descriptor(ir, program, entries);
-    LLVMAddAlias2(ir->module, LLVMGlobalGetValueType(descriptor), 0, descriptor,
-                  arena_format(ir->memory, "%s_program%s", program->name, suffix));
-    emit_entry_point(ir, program->name, "load", suffix, descriptor, 2);
-    for (int i = 0; i < program->entries.count; i++) {
-        emit_entry_point(ir, program->entries.items[i].name, "run", suffix, entries[i], 3);
-        emit_entry_point(ir, program->entries.items[i].name, "run_host", suffix, entries[i], 2);
-    }
+    TRY(emit_exports(ir, program));
     add_unwind_tables(ir);
     if (llvm_text) {
         char *printed = LLVMPrintModuleToString(ir->module);
@@ -122,7 +120,8 @@ static bool build_module(ir_builder *ir, const host_program *program, text *llvm
     }
     char *message;
     if (LLVMVerifyModule(ir->module, LLVMReturnStatusAction, &message))
-        return fail_with(ir, "the host stub is not valid IR", message) || blame_compiler(ir->error);
+        return fail_with(ir, "the host object is not valid IR", message) ||
+               blame_compiler(ir->error);
     LLVMDisposeMessage(message);
     return !ir->error->failed;
 }

@@ -9,11 +9,6 @@
  * being reached. */
 #define WEIGHTS_SECTION ".lrodata.hlo2ptx"
 
-static inline bool embeds_weights(const host_program *program)
-{
-    return program->weights.count && !program->has_external_weights;
-}
-
 typedef VECTOR(byte_span) file_parts;
 
 /* What to write, in order, for the file of an object that `emit_object` made. */

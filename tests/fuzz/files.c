@@ -1,8 +1,8 @@
 /* The libFuzzer target for .npy and .safetensors files. The compiler and the runtime each read the
  * latter, and what the first accepts the second must find in the same place. */
+#include "compiler/safetensors.h"
 #include "runtime/safetensors.h"
 #include "tools/npy.h"
-#include "tools/safetensors.h"
 
 #include <stdlib.h>
 #include <string.h>

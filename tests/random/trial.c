@@ -1,12 +1,12 @@
 #include "tests/random/trial.h"
 
+#include "compiler/compile.h"
 #include "hlo/shape_tree.h"
 #include "parse/parse.h"
+#include "run/loaded.h"
+#include "run/reference.h"
 #include "tests/random/accuracy/data.h"
 #include "tests/random/accuracy/judge.h"
-#include "tools/compile.h"
-#include "tools/reference.h"
-#include "tools/resident.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -191,33 +191,33 @@ static bool check_passes(judge *self)
     return module && run_passes(module, "all", &options, self->error);
 }
 
-static bool load(judge *self, const compile_options *options, resident *loaded)
+static bool load(judge *self, const compile_options *options, loaded_program *loaded)
 {
     compilation *compiled = NEW(self->memory, compilation);
     return compile(self->memory, &self->source, options, compiled, self->error) &&
-           resident_open(loaded, self->memory, &compiled->program, compiled->object,
-                         (resident_options){SIMULATOR_PATH, self->separate_aliases}, self->error);
+           loaded_open(loaded, self->memory, &compiled->program,
+                       (loaded_options){SIMULATOR_PATH, self->separate_aliases}, self->error);
 }
 
 /* The results, or NULL. */
-static const hlo_literal *const *simulate(judge *self, const resident *loaded)
+static const hlo_literal *const *simulate(judge *self, const loaded_program *loaded)
 {
     const int inputs = self->interface.parameter_count, count = self->interface.arrays.count;
     const hlo_literal **results = NEW_ARRAY(self->memory, const hlo_literal *, count - inputs);
     bool succeeded = true;
     for (int i = 0; i < inputs; i++)
-        succeeded = succeeded && resident_write(loaded, i, self->arrays[i]);
-    succeeded = succeeded && resident_run(loaded);
+        succeeded = succeeded && loaded_write(loaded, i, self->arrays[i]);
+    succeeded = succeeded && loaded_run(loaded);
     for (int i = 0; succeeded && i < count; i++)
         succeeded = i < inputs
-                        ? resident_check_unchanged(loaded, i, self->arrays[i])
-                        : (results[i - inputs] = resident_read(loaded, self->memory, i)) != NULL;
+                        ? loaded_check_unchanged(loaded, i, self->arrays[i])
+                        : (results[i - inputs] = loaded_read(loaded, self->memory, i)) != NULL;
     return succeeded ? results : NULL;
 }
 
-static void note_kernels(judge *self, const resident *loaded)
+static void note_kernels(judge *self, const loaded_program *loaded)
 {
-    const report counted = resident_report(loaded, self->memory);
+    const report counted = loaded_report(loaded, self->memory);
     FOR_EACH (kernel, &counted.kernels)
         text_format(&self->kernels, "%s\n", kernel->name);
 }
@@ -225,7 +225,7 @@ static void note_kernels(judge *self, const resident *loaded)
 /* It runs twice, since a program must not count on what an earlier run left in its workspace. */
 static bool check_simulator(judge *self)
 {
-    resident loaded;
+    loaded_program loaded;
     TRY(load(self, &self->options, &loaded));
     const int inputs = self->interface.parameter_count;
     for (int run = 0; run < 2; run++) {
@@ -246,7 +246,7 @@ static const hlo_literal *const *run_for_accuracy(void *context, bool without_fu
     options.pipeline.passes.exact = false; /* the rule is about defaults */
     if (without_fusion)
         options.pipeline.passes.fusion = FUSION_OFF;
-    resident loaded;
+    loaded_program loaded;
     const hlo_literal *const *got = load(self, &options, &loaded) ? simulate(self, &loaded) : NULL;
     if (got && !without_fusion)
         note_kernels(self, &loaded);

@@ -3,7 +3,7 @@
 
 #include "hlo/verifier.h"
 #include "parse/parse.h"
-#include "tools/header.h"
+#include "program/header.h"
 
 /* y = x + 100 * partition, on a 2 x 2 mesh. $I and $O are the shardings, and $L the local sizes. */
 static const char as_stablehlo[] =

@@ -2,7 +2,7 @@
 #include "tests/ranks/examples.h"
 
 #include "parse/mesh.h"
-#include "tools/reference.h"
+#include "run/reference.h"
 
 static const char *reducing(const char *attributes, const char *groups)
 {

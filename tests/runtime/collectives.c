@@ -319,17 +319,14 @@ TEST_LOOP(nothing_waits_for_ever_after_a_rank_is_lost, 2)
     ck_assert_int_eq(held_on_devices() == before, _i);
 }
 
-static void submit_only_the_permutation(hlo2ptx_runner *runner)
-{
-    hlo2ptx_stub_submit(runner, 9, 1);
-}
+static const hlo2ptx_step only_the_permutation = {HLO2PTX_COMMANDS, .first = 9, .count = 1};
 
 /* Rank 1 alone runs, and finds out only when it waits. */
 static void lose_the_others_unseen(test_rank *self, int on_host)
 {
     changed_program copy;
     copy_program(&copy);
-    copy.variant.run = submit_only_the_permutation;
+    copy.variant.steps = &only_the_permutation;
     hlo2ptx_instance *instance = load(&copy.program, &self->options);
     void *arrays = NULL, *pointers[MIXING_ARRAYS];
     mixing_arrays values = mixing_input(self->number);
@@ -353,10 +350,7 @@ TEST_LOOP(a_wait_reports_an_asynchronous_error, 2)
     on_ranks(RANKS, lose_the_others_unseen, _i);
 }
 
-static void submit_only_the_maximum(hlo2ptx_runner *runner)
-{
-    hlo2ptx_stub_submit(runner, 10, 1);
-}
+static const hlo2ptx_step only_the_maximum = {HLO2PTX_COMMANDS, .first = 10, .count = 1};
 
 /* Rank 0's stream is stuck in a collective of another instance, so its wait sees no error. */
 static void abandon_rank_0(test_rank *self, int is_during_the_wait)
@@ -364,7 +358,7 @@ static void abandon_rank_0(test_rank *self, int is_during_the_wait)
     static hlo2ptx_instance *waiting;
     changed_program copy;
     copy_program(&copy);
-    copy.variant.run = submit_only_the_maximum;
+    copy.variant.steps = &only_the_maximum;
     hlo2ptx_instance *instance = load(&mixing_program, &self->options);
     hlo2ptx_instance *other = load(&copy.program, &self->options);
     void *arrays = NULL, *pointers[MIXING_ARRAYS];

@@ -206,11 +206,6 @@ static const hlo2ptx_command commands[] = {
 /* clang-format on */
 enum { COMMANDS = sizeof commands / sizeof *commands };
 
-static void stub(hlo2ptx_runner *runner)
-{
-    hlo2ptx_stub_submit(runner, 0, COMMANDS);
-}
-
 static const hlo2ptx_variant variant = {
     .architecture = "sm_80",
     .capability = 80,
@@ -219,7 +214,6 @@ static const hlo2ptx_variant variant = {
     .command_count = COMMANDS,
     .commands = commands,
     .buffers = buffers,
-    .run = stub,
     .step_count = 1,
     .steps = &(const hlo2ptx_step){HLO2PTX_COMMANDS, 0, COMMANDS, 0},
     .read_counts = (const int64_t[]){1, 1, 2, 1, 0, 1, 1, 0, 1, 1, 1, 1},

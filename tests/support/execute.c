@@ -2,9 +2,9 @@
 
 #include "parse/parse.h"
 #include "ranks/ranks.h"
+#include "run/loaded.h"
+#include "run/reference.h"
 #include "tools/device.h"
-#include "tools/reference.h"
-#include "tools/resident.h"
 
 #include <check.h>
 #include <math.h>
@@ -117,16 +117,16 @@ static void choose_inputs(execution *run, const execute_options *options)
     }
 }
 
-static bool simulate(execution *run, const resident *loaded)
+static bool simulate(execution *run, const loaded_program *loaded)
 {
     for (int i = 0; i < run->input_count; i++)
-        TRY(resident_write(loaded, i, run->inputs[i]));
-    TRY(resident_run(loaded));
-    run->counted = resident_report(loaded, run->memory);
+        TRY(loaded_write(loaded, i, run->inputs[i]));
+    TRY(loaded_run(loaded));
+    run->counted = loaded_report(loaded, run->memory);
     for (int i = 0; i < run->input_count; i++)
-        TRY(resident_check_unchanged(loaded, i, run->inputs[i]));
+        TRY(loaded_check_unchanged(loaded, i, run->inputs[i]));
     for (int i = 0; i < run->result_count; i++) {
-        run->results[i] = resident_read(loaded, run->memory, run->input_count + i);
+        run->results[i] = loaded_read(loaded, run->memory, run->input_count + i);
         TRY(run->results[i]);
     }
     return true;
@@ -154,12 +154,12 @@ execution execute(const char *hlo, execute_options options)
     execution run = compile_for_test(hlo, options);
     choose_inputs(&run, &options);
     diagnostic error = {0};
-    resident loaded;
+    loaded_program loaded;
     const bool succeeded =
-        resident_open(&loaded, run.memory, &run.compiled.program, run.compiled.object,
-                      (resident_options){SIMULATOR_PATH, options.separate_aliases}, &error) &&
+        loaded_open(&loaded, run.memory, &run.compiled.program,
+                    (loaded_options){SIMULATOR_PATH, options.separate_aliases}, &error) &&
         simulate(&run, &loaded);
-    resident_close(&loaded);
+    loaded_close(&loaded);
     require(succeeded, run.memory, &error);
     run.total = total_of(&run.counted);
     return run;

@@ -1,12 +1,12 @@
-/* End-to-end tests: HLO text is compiled, with the verifier after each pass, and its object runs on
- * the simulator. Any error on the way fails the test, with its message. A test program that uses
+/* End-to-end tests: HLO text is compiled, with the verifier after each pass, and the program runs
+ * on the simulator. Any error on the way fails the test, with its message. A test program that uses
  * this lists $(TEST_EXECUTE) and links $(TOOL_LIBS). Most tests are one line:
  *
  *     ASSERT_MATCHES_REFERENCE(hlo, 1e-5, .architecture = "sm_90a"); */
 #pragma once
 
+#include "compiler/compile.h"
 #include "schedule/report.h"
-#include "tools/compile.h"
 
 enum { MOST_TEST_RANKS = 8 };
 

@@ -1,4 +1,4 @@
-#include "tools/safetensors.h"
+#include "compiler/safetensors.h"
 #include "tests/support/hlo.h"
 
 #include <string.h>

@@ -1,0 +1,321 @@
+#include "compiler/compile.h"
+
+#include "base/activity.h"
+#include "base/recovery.h"
+#include "compiler/aliases.h"
+#include "compiler/cubin.h"
+#include "compiler/dump.h"
+#include "compiler/weights.h"
+#include "parse/parse.h"
+#include "passes/copy.h"
+#include "ranks/ranks.h"
+#include "schedule/early.h"
+#include "schedule/side_by_side.h"
+#include "schedule/verifier.h"
+#include "llvm/host/object.h"
+#include "llvm/kernels.h"
+
+#include <string.h>
+
+typedef struct {
+    arena *memory;
+    const source_file *sources;
+    const compile_options *options;
+    compilation *result;
+    diagnostic *error;
+    double stage_start;
+} compiler;
+
+static void end_stage(compiler *self, const char *name)
+{
+    const double now = seconds_now();
+    const observer *listener = &self->options->listener;
+    if (listener->times)
+        listener->times(listener->context, arena_format(self->memory, "%10.2f ms  %s\n",
+                                                        1e3 * (now - self->stage_start), name));
+    self->stage_start = now;
+}
+
+/* --shape ENTRY:x=... is for that entry alone. */
+static parse_options parse_options_for(const compiler *self, int number)
+{
+    const compile_options *options = self->options;
+    const char *name =
+        options->entry_names.count ? options->entry_names.items[number] : options->name;
+    parse_options own = options->parse;
+    own.shapes = (word_list){0};
+    FOR_EACH (shape, &options->parse.shapes) {
+        const size_t length = strcspn(*shape, ":=[");
+        if ((*shape)[length] != ':')
+            PUSH(self->memory, &own.shapes, *shape);
+        else if (strlen(name) == length && !strncmp(*shape, name, length))
+            PUSH(self->memory, &own.shapes, *shape + length + 1);
+    }
+    return own;
+}
+
+static hlo_module *parse_entry(compiler *self, int number)
+{
+    observe_progress(&self->options->listener, "reading %s",
+                     self->result->program.entries.items[number].name);
+    text notes = {.memory = self->memory};
+    parse_options options = parse_options_for(self, number);
+    options.warnings = &notes;
+    hlo_module *module = parse_module_with(&self->sources[number], &options, self->error);
+    if (module)
+        PUSH(self->memory, &self->result->modules, module);
+    end_stage(self, "parsing");
+    if (!module || !localise_module(module, &notes, self->error))
+        return NULL;
+    observe_notes(&self->options->listener, &notes);
+    return module;
+}
+
+/* An entry of one rank runs alike on each of several. */
+static bool count_ranks(compiler *self, int number, int64_t count)
+{
+    int64_t *ranks = &self->result->program.rank_count;
+    if (count > 1 && *ranks > 1 && count != *ranks)
+        return diagnose(self->error, NOWHERE,
+                        "%s is for %lld ranks, but an earlier entry is for %lld",
+                        self->sources[number].name, (long long)count, (long long)*ranks);
+    *ranks = count > *ranks ? count : *ranks;
+    return true;
+}
+
+static bool read_entry(compiler *self, int number, bool *alias_is_used)
+{
+    arena *memory = self->memory;
+    const compile_options *options = self->options;
+    const char *own_name = options->entry_names.count ? options->entry_names.items[number] : NULL;
+    PUSH(memory, &self->result->program.entries,
+         (host_entry){.name = own_name ? arena_format(memory, "%s_%s", options->name, own_name)
+                                       : options->name});
+    const hlo_module *module = parse_entry(self, number);
+    TRY(module && count_ranks(self, number, module->replica_count));
+    signature whole = signature_of(memory, module);
+    for (int i = 0; i < options->aliases.count; i++)
+        TRY(apply_alias(memory, options->aliases.items[i], own_name ? own_name : options->name,
+                        &whole, &alias_is_used[i], self->error));
+    TRY(bind_weights(memory, options->weights, self->sources[number].name, &whole,
+                     &LAST(&self->result->program.entries), self->error));
+    PUSH(memory, &self->result->signatures, whole);
+    return true;
+}
+
+static bool read_entries(void *context)
+{
+    compiler *self = context;
+    const compile_options *options = self->options;
+    bool *alias_is_used = NEW_ARRAY(self->memory, bool, options->aliases.count);
+    for (int i = 0; i == 0 || i < options->entry_names.count; i++)
+        TRY(read_entry(self, i, alias_is_used));
+    for (int i = 0; i < options->aliases.count; i++)
+        if (!alias_is_used[i])
+            return diagnose(self->error, NOWHERE,
+                            "--alias %s: there is no such parameter; see --list-parameters",
+                            options->aliases.items[i]);
+    if (!options->weights)
+        return true;
+    text notes = {.memory = self->memory};
+    const bool succeeded = gather_weights(self->memory, options->weights, self->sources,
+                                          &self->result->program, &notes, self->error);
+    observe_notes(&options->listener, &notes);
+    return succeeded;
+}
+
+static plan *plan_launches(hlo_module *module, const pipeline_options *pipeline, diagnostic *error)
+{
+    plan *program = plan_module(module, &pipeline->passes, error);
+    if (!program ||
+        (pipeline->passes.fusion != FUSION_OFF && !launch_side_by_side(module, program, error)) ||
+        (pipeline->verify_each && !verify_plan(program, error)))
+        return NULL;
+    start_kernels_early(module->memory, program);
+    return program;
+}
+
+/* An entry on its way to one architecture. */
+typedef struct {
+    hlo_module *module;
+    dumper dumps;
+    pipeline_options pipeline;
+    text llvm_text;
+} target;
+
+static void aim(compiler *self, const host_entry *entry, const device_model *device, target *own)
+{
+    const char *label = self->options->entry_names.count
+                            ? arena_format(self->memory, "%s.%s", entry->name, device->architecture)
+                            : device->architecture;
+    own->dumps = (dumper){self->memory, &self->options->listener, label};
+    own->pipeline = with_dumps(self->options->pipeline, &own->dumps);
+    own->pipeline.passes.device = device;
+    own->llvm_text.memory = self->memory;
+}
+
+/* The passes work in place, so each target gets a module of its own, as late as may be. */
+static bool lower_for_all(compiler *self, hlo_module *module, target *targets, int count)
+{
+    const bool is_shared = !lowering_needs_device(module);
+    pipeline_options for_any_device = targets->pipeline;
+    for_any_device.passes.device = NULL;
+    TRY(!is_shared || lower_module(module, &for_any_device, self->error));
+    targets->module = module;
+    for (int i = 1; i < count; i++) {
+        targets[i].module = copy_module(module);
+        PUSH(self->memory, &self->result->modules, targets[i].module);
+    }
+    for (int i = 0; i < count && !is_shared; i++)
+        TRY(lower_module(targets[i].module, &targets[i].pipeline, self->error));
+    end_stage(self, "lowering");
+    return true;
+}
+
+static bool plan_variant(compiler *self, host_entry *entry, target *own)
+{
+    observe_progress(&self->options->listener, "optimising %s for %s", entry->name,
+                     own->pipeline.passes.device->architecture);
+    TRY(fuse_module(own->module, &own->pipeline, self->error));
+    end_stage(self, "fusion");
+
+    const activity outer = begin_pass("plan");
+    const plan *program = plan_launches(own->module, &own->pipeline, self->error);
+    current_activity = outer;
+    TRY(program);
+    PUSH(self->memory, &entry->variants, ((host_variant){program, {.memory = self->memory}}));
+    end_stage(self, "planning");
+    return true;
+}
+
+static bool generate_ptx(compiler *self, host_entry *entry, target *targets)
+{
+    const int count = entry->variants.count;
+    kernel_request *requests = NEW_ARRAY(self->memory, kernel_request, count);
+    for (int i = 0; i < count; i++)
+        requests[i] =
+            (kernel_request){entry->variants.items[i].program, &entry->variants.items[i].ptx,
+                             self->options->listener.dump ? &targets[i].llvm_text : NULL};
+    observe_progress(&self->options->listener, "generating %d kernels of %s",
+                     requests->program->kernels.count, entry->name);
+    const bool succeeded = emit_kernels(requests, count, &self->options->math, self->error);
+    end_stage(self, "kernels");
+    for (int i = 0; i < count; i++) {
+        dumper *dumps = &targets[i].dumps;
+        TRY(dump_stage(dumps, "kernels", "ll", text_string(&targets[i].llvm_text), self->error));
+        TRY(!succeeded ||
+            dump_stage(dumps, "kernels", "ptx", text_string(requests[i].ptx), self->error));
+    }
+    return succeeded;
+}
+
+static bool add_cubin(compiler *self, const host_entry *entry, host_variant *variant)
+{
+    const char *architecture = variant->program->device->architecture;
+    observe_progress(&self->options->listener, "running ptxas on %s for %s", entry->name,
+                     architecture);
+    TRY(assemble_cubin(self->memory, &variant->ptx, architecture, &variant->cubin, self->error));
+    end_stage(self, "ptxas");
+    return true;
+}
+
+static bool compile_entry(compiler *self, int number)
+{
+    host_entry *entry = &self->result->program.entries.items[number];
+    hlo_module *module = self->result->modules.items[number];
+    signature_write_aliases(&self->result->signatures.items[number], module);
+    const device_list devices = self->options->architectures;
+    target *targets = NEW_ARRAY(self->memory, target, devices.count);
+    for (int i = 0; i < devices.count; i++)
+        aim(self, entry, devices.items[i], &targets[i]);
+
+    observe_progress(&self->options->listener, "lowering %s", entry->name);
+    TRY(lower_for_all(self, module, targets, devices.count));
+    for (int i = 0; i < devices.count; i++)
+        TRY(plan_variant(self, entry, &targets[i]));
+    TRY(generate_ptx(self, entry, targets));
+    FOR_EACH (variant, &entry->variants)
+        TRY(!self->options->cubin || add_cubin(self, entry, variant));
+    return true;
+}
+
+static bool compile_entries(void *context)
+{
+    compiler *self = context;
+    for (int i = 0; i < self->result->program.entries.count; i++)
+        TRY(compile_entry(self, i));
+    return true;
+}
+
+static bool make_object(void *context)
+{
+    compiler *self = context;
+    const observer *listener = &self->options->listener;
+    observe_progress(listener, "writing the object");
+    text llvm_text = {.memory = self->memory};
+    dumper dumps = {.memory = self->memory, .listener = listener, .label = "host"};
+    const bool succeeded = emit_object(self->memory, &self->result->program, &self->result->object,
+                                       listener->dump ? &llvm_text : NULL, self->error);
+    end_stage(self, "host object");
+    return dump_stage(&dumps, "object", "ll", text_string(&llvm_text), self->error) && succeeded;
+}
+
+/* If memory runs out, the modules that the stage made are gone with the rest of its arenas. */
+static bool run_stage(bool (*stage)(void *context), compiler self)
+{
+    const int module_count = self.result->modules.count;
+    self.stage_start = seconds_now();
+    bool ran_out;
+    const bool succeeded = catch_out_of_memory(stage, &self, &ran_out, self.error);
+    if (ran_out)
+        self.result->modules.count = module_count;
+    return succeeded;
+}
+
+bool read_program(arena *memory, const source_file *sources, const compile_options *options,
+                  compilation *result, diagnostic *error)
+{
+    *result = (compilation){.program = {.name = options->name,
+                                        .has_external_weights = options->external_weights,
+                                        .triple = options->triple}};
+    return run_stage(read_entries, (compiler){memory, sources, options, result, error});
+}
+
+bool compile_program(arena *memory, const compile_options *options, compilation *result,
+                     diagnostic *error)
+{
+    return run_stage(compile_entries, (compiler){memory, NULL, options, result, error});
+}
+
+bool compile_object(arena *memory, const compile_options *options, compilation *result,
+                    diagnostic *error)
+{
+    return run_stage(make_object, (compiler){memory, NULL, options, result, error});
+}
+
+bool compile(arena *memory, const source_file *sources, const compile_options *options,
+             compilation *result, diagnostic *error)
+{
+    return read_program(memory, sources, options, result, error) &&
+           compile_program(memory, options, result, error);
+}
+
+void compilation_release(compilation *result)
+{
+    while (result->modules.count)
+        hlo_module_destroy(POP(&result->modules));
+}
+
+bool list_parameters(arena *memory, const source_file *sources, const compile_options *options,
+                     text *out, diagnostic *error)
+{
+    compilation result;
+    const bool succeeded = read_program(memory, sources, options, &result, error);
+    for (int i = 0; succeeded && i < result.signatures.count; i++) {
+        if (options->entry_names.count)
+            text_format(out, "%s%s:\n", i ? "\n" : "", options->entry_names.items[i]);
+        list_arrays(&result.signatures.items[i], &result.program.entries.items[i], out);
+    }
+    compilation_release(&result);
+    return succeeded;
+}

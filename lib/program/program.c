@@ -1,0 +1,21 @@
+#include "program/program.h"
+
+#include "base/integer.h"
+#include "schedule/overlap.h"
+
+bool host_needs_nccl(const host_program *program)
+{
+    FOR_EACH (entry, &program->entries)
+        if (plan_communicates(&entry->variants.items[0].program->steps))
+            return true;
+    return false;
+}
+
+int64_t host_workspace_bytes(const host_program *program)
+{
+    int64_t most = 0;
+    FOR_EACH (entry, &program->entries)
+        FOR_EACH (variant, &entry->variants)
+            most = maximum(most, variant->program->workspace_bytes);
+    return most;
+}

@@ -1,0 +1,81 @@
+#include "tools/settings.h"
+
+#include "compiler/cubin.h"
+#include "tools/files.h"
+#include "tools/options.h"
+
+#include <string.h>
+
+static bool read_libdevice(arena *memory, const char *path, math_library *math, diagnostic *error)
+{
+    if (!path)
+        path = toolkit_file(memory, "nvvm/libdevice/libdevice.10.bc");
+    source_file file;
+    if (!read_file(memory, path, &file, error))
+        return diagnostic_append(error, "; set CUDA_HOME, or name the file with --libdevice");
+    *math = (math_library){file.characters, file.length};
+    return true;
+}
+
+static bool read_weights(arena *memory, const char *path, weights_file **weights, diagnostic *error)
+{
+    byte_span contents;
+    *weights = NEW(memory, weights_file);
+    return map_file(memory, path, &contents, error) &&
+           safetensors_decode(memory, contents, path, *weights, error);
+}
+
+static void name_functions(arena *memory, word_list pairs, pass_options *options)
+{
+    application_function *functions = NEW_ARRAY(memory, application_function, pairs.count);
+    for (int i = 0; i < pairs.count; i++) {
+        const char *pair = pairs.items[i], *sign = strrchr(pair, '=');
+        functions[i] =
+            (application_function){arena_string(memory, pair, (size_t)(sign - pair)), sign + 1};
+    }
+    options->application_functions = functions;
+    options->application_function_count = pairs.count;
+}
+
+const device_model *with_tile(arena *memory, const device_model *device, tile_size tile)
+{
+    device_model *copy = COPY_ARRAY(memory, device, 1);
+    copy->forced_tile = tile;
+    return copy;
+}
+
+bool compile_options_of(arena *memory, const command_line *line, compile_options *options,
+                        diagnostic *error)
+{
+    *options = (compile_options){.name = line->name ? line->name : "model",
+                                 .architectures = line->architectures,
+                                 .parse = line->parse,
+                                 .pipeline = pipeline_options_of(line),
+                                 .listener = command_observer(line),
+                                 .aliases = line->aliases,
+                                 .external_weights = line->external_weights,
+                                 .cubin = line->cubin,
+                                 .triple = line->host};
+    name_functions(memory, line->parse.custom_calls, &options->pipeline.passes);
+    if (line->weights.count > 1)
+        return diagnose(error, NOWHERE, "--weights takes one file: merge %s and %s",
+                        line->weights.items[0], line->weights.items[1]);
+    TRY(line->weights.count == 0 ||
+        read_weights(memory, line->weights.items[0], &options->weights, error));
+    if (options->architectures.count == 0) {
+        PUSH(memory, &options->architectures, device_find(DEFAULT_ARCHITECTURE));
+        PUSH(memory, &options->architectures, device_find(SECOND_DEFAULT_ARCHITECTURE));
+    }
+    FOR_EACH (device, &options->architectures)
+        *device = with_tile(memory, *device, line->tile);
+    const bool wants_libdevice =
+        line->math ? strcmp(line->math, "libdevice") == 0 : line->libdevice != NULL;
+    return !wants_libdevice || read_libdevice(memory, line->libdevice, &options->math, error);
+}
+
+bool print_parameters(arena *memory, const source_file *sources, const compile_options *options,
+                      diagnostic *error)
+{
+    text out = {.memory = memory};
+    return list_parameters(memory, sources, options, &out, error) && print_text(&out, error);
+}
