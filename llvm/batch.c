@@ -34,10 +34,10 @@ static bool are_alike(const plan_kernel *a, const plan_kernel *b)
 /* The names of a plan's first batch have no ending, so they cannot be told from any other word. */
 bool may_serve_for(const kernel_batch *model, const kernel_batch *other)
 {
-    TRY(model->count == other->count && (model->number == 0) == (other->number == 0) &&
-        is_as_good_on(model->program->device, other->program->device));
+    REQUIRE(model->count == other->count && (model->number == 0) == (other->number == 0) &&
+            is_as_good_on(model->program->device, other->program->device));
     for (int i = 0; i < model->count; i++)
-        TRY(are_alike(batch_kernel(model, i), batch_kernel(other, i)));
+        REQUIRE(are_alike(batch_kernel(model, i), batch_kernel(other, i)));
     return least_ptx_version(model->program) == least_ptx_version(other->program);
 }
 

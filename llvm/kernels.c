@@ -83,7 +83,7 @@ static const char *after_header(const char *ptx)
 
 static bool has_same_ir(const batch *leader, const batch *own)
 {
-    TRY(!leader->error.failed && !own->error.failed);
+    REQUIRE(!leader->error.failed && !own->error.failed);
     text renamed = {.memory = own->ptx.memory};
     append_renamed(text_string(&leader->llvm_text), &leader->kernels, &own->kernels, &renamed);
     return strcmp(text_string(&renamed), text_string(&own->llvm_text)) == 0;

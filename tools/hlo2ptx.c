@@ -15,7 +15,7 @@
 static bool is_good_name(const char *name)
 {
     for (const char *each = name; *each; each++)
-        TRY(isalnum((unsigned char)*each) || *each == '_');
+        REQUIRE(isalnum((unsigned char)*each) || *each == '_');
     return isalpha((unsigned char)*name) && strcmp(name, "hlo2ptx") != 0;
 }
 
@@ -93,7 +93,7 @@ static bool is_free_symbol(arena *memory, const char *symbol, const char *name)
 {
     static const char *const endings[] = {"load", "program", "*run", "*run_host", "*args"};
     for (size_t i = 0; name && i < COUNT_OF(endings); i++)
-        TRY(fnmatch(arena_format(memory, "%s_%s", name, endings[i]), symbol, 0) != 0);
+        REQUIRE(fnmatch(arena_format(memory, "%s_%s", name, endings[i]), symbol, 0) != 0);
     return is_good_name(symbol) && fnmatch("hlo2ptx_*", symbol, 0) != 0;
 }
 

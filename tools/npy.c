@@ -58,18 +58,18 @@ static hlo_type type_of(arena *memory, const char *descr, hlo_type wanted)
 static bool accept(const char **at, const char *token)
 {
     *at += strspn(*at, " \t\r\n");
-    TRY(strncmp(*at, token, strlen(token)) == 0);
+    REQUIRE(strncmp(*at, token, strlen(token)) == 0);
     *at += strlen(token);
     return true;
 }
 
 static bool parse_string(arena *memory, const char **at, const char **string)
 {
-    TRY(accept(at, "'") || accept(at, "\""));
+    REQUIRE(accept(at, "'") || accept(at, "\""));
     const char *end = strchr(*at, (*at)[-1]);
-    TRY(end);
+    REQUIRE(end);
     for (const char *each = *at; each < end; each++)
-        TRY(*each >= ' ' && *each <= '~');
+        REQUIRE(*each >= ' ' && *each <= '~');
     *string = arena_string(memory, *at, (size_t)(end - *at));
     *at = end + 1;
     return true;
@@ -77,13 +77,13 @@ static bool parse_string(arena *memory, const char **at, const char **string)
 
 static bool parse_sizes(const char **at, npy_contents *contents)
 {
-    TRY(accept(at, "("));
+    REQUIRE(accept(at, "("));
     for (contents->rank = 0; !accept(at, ")");) {
-        TRY(**at >= '0' && **at <= '9' && contents->rank < HLO_MAX_GIVEN_RANK);
+        REQUIRE(**at >= '0' && **at <= '9' && contents->rank < HLO_MAX_GIVEN_RANK);
         char *end;
         contents->sizes[contents->rank++] = strtoll(*at, &end, 10);
         *at = end + (*end == 'L'); /* as Python 2 wrote it */
-        TRY(accept(at, ",") || **at == ')');
+        REQUIRE(accept(at, ",") || **at == ')');
     }
     return true;
 }
@@ -91,12 +91,12 @@ static bool parse_sizes(const char **at, npy_contents *contents)
 static bool parse_entry(arena *memory, const char **at, npy_contents *contents)
 {
     const char *key;
-    TRY(parse_string(memory, at, &key) && accept(at, ":"));
+    REQUIRE(parse_string(memory, at, &key) && accept(at, ":"));
     if (strcmp(key, "descr") == 0)
         return parse_string(memory, at, &contents->descr);
     if (strcmp(key, "shape") == 0)
         return parse_sizes(at, contents);
-    TRY(strcmp(key, "fortran_order") == 0);
+    REQUIRE(strcmp(key, "fortran_order") == 0);
     contents->has_order = true;
     contents->is_fortran = accept(at, "True");
     return contents->is_fortran || accept(at, "False");
@@ -105,9 +105,9 @@ static bool parse_entry(arena *memory, const char **at, npy_contents *contents)
 static bool parse_dictionary(arena *memory, const char *at, npy_contents *contents)
 {
     contents->rank = -1;
-    TRY(accept(&at, "{"));
+    REQUIRE(accept(&at, "{"));
     while (!accept(&at, "}"))
-        TRY(parse_entry(memory, &at, contents) && (accept(&at, ",") || *at == '}'));
+        REQUIRE(parse_entry(memory, &at, contents) && (accept(&at, ",") || *at == '}'));
     return contents->descr && contents->has_order && contents->rank >= 0;
 }
 

@@ -53,10 +53,10 @@ static bool is_of_kind(byte_span contents, output_kind kind)
     char line[1024] = "";
     memcpy(line, contents.bytes, contents.size < sizeof line ? contents.size : sizeof line - 1);
     line[strcspn(line, "\r\n")] = '\0';
-    TRY(fnmatch(kinds[kind].first_line, line, 0) == 0);
+    REQUIRE(fnmatch(kinds[kind].first_line, line, 0) == 0);
     for (size_t i = 0; i < COUNT_OF(kinds[kind].words); i++) {
         const char *words = kinds[kind].words[i];
-        TRY(!words || memmem(contents.bytes, contents.size, words, strlen(words)));
+        REQUIRE(!words || memmem(contents.bytes, contents.size, words, strlen(words)));
     }
     return true;
 }

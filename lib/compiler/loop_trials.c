@@ -93,7 +93,7 @@ static void try_parts(contest *choosing, arena *scratch, loop_cuts (*cut)(arena 
 
 static bool is_large_product(const hlo_instruction *instruction)
 {
-    TRY(instruction->opcode == HLO_DOT || instruction->opcode == HLO_CONVOLUTION);
+    REQUIRE(instruction->opcode == HLO_DOT || instruction->opcode == HLO_CONVOLUTION);
     const int64_t depth = index_depth(instruction);
     return depth >= LEAST_LARGE_DEPTH &&
            (double)hlo_element_count(instruction->shape) * (double)depth >=
@@ -108,8 +108,8 @@ static bool is_worth_trying(const pass_context *pass, arena *scratch, hlo_comput
     FOR_EACH (computation, &all) {
         count += (*computation)->instruction_count;
         HLO_FOR_EACH_INSTRUCTION (instruction, *computation)
-            TRY(!hlo_involves_ranks(instruction) &&
-                (pass->options->loops != LOOPS_BY_COST || !is_large_product(instruction)));
+            REQUIRE(!hlo_involves_ranks(instruction) &&
+                    (pass->options->loops != LOOPS_BY_COST || !is_large_product(instruction)));
     }
     return count <= MOST_INSTRUCTIONS;
 }

@@ -22,12 +22,12 @@ static const char *const dtypes[HLO_TYPE_COUNT] = {
 static bool read_numbers(arena *memory, const json_t *array, hlo_list *list)
 {
     const size_t count = json_array_size(array);
-    TRY(json_is_array(array) && count <= HLO_MAX_GIVEN_RANK);
+    REQUIRE(json_is_array(array) && count <= HLO_MAX_GIVEN_RANK);
     int64_t *items = NEW_ARRAY(memory, int64_t, count);
     for (size_t i = 0; i < count; i++) {
         const json_t *item = json_array_get(array, i);
         items[i] = json_integer_value(item);
-        TRY(json_is_integer(item) && items[i] >= 0);
+        REQUIRE(json_is_integer(item) && items[i] >= 0);
     }
     *list = (hlo_list){items, (int)count};
     return true;

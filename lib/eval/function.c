@@ -19,11 +19,11 @@ static bool add_to_line(void *context, const hlo_instruction *instruction)
     function *callee = context;
     if (instruction->opcode == HLO_TUPLE)
         return hlo_is_root(instruction);
-    TRY(hlo_is_array(instruction->shape) && hlo_rank(instruction) == 0);
+    REQUIRE(hlo_is_array(instruction->shape) && hlo_rank(instruction) == 0);
     if (instruction->opcode == HLO_CONSTANT) {
         callee->registers[instruction->id] = eval_get(instruction->attributes->literal, 0);
     } else if (instruction->opcode != HLO_PARAMETER) {
-        TRY(hlo_opcode_is(instruction->opcode, HLO_ELEMENTWISE));
+        REQUIRE(hlo_opcode_is(instruction->opcode, HLO_ELEMENTWISE));
         PUSH(callee->caller->scratch, &callee->line, instruction);
     }
     return true;

@@ -265,15 +265,16 @@ static bool compute(const hlo_instruction *instruction, hlo_opcode opcode, const
         for (int i = 0; i < count; i++)
             reals[i] = hlo_float_decode(type, operands[i].bits);
         long double real;
-        TRY(compute_real(opcode, type, reals, &real));
+        REQUIRE(compute_real(opcode, type, reals, &real));
         *result = eval_narrow(hlo_type_of(instruction), real);
     } else if (hlo_is_complex(type)) {
         wide number;
-        TRY(eval_complex(opcode, eval_widen(type, pair[0]), eval_widen(type, pair[1]), &number));
+        REQUIRE(
+            eval_complex(opcode, eval_widen(type, pair[0]), eval_widen(type, pair[1]), &number));
         *result = eval_narrow(hlo_type_of(instruction), number);
     } else {
         uint64_t integer;
-        TRY(compute_integer(opcode, type, pair, &integer));
+        REQUIRE(compute_integer(opcode, type, pair, &integer));
         *result = eval_wrap(hlo_type_of(instruction), integer);
     }
     return true;

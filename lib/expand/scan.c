@@ -58,8 +58,8 @@ bool reverses_axis(const hlo_instruction *instruction, int64_t axis)
 bool is_only_reversed(const hlo_instruction *instruction, int64_t axis)
 {
     FOR_EACH (user, &instruction->users)
-        TRY((*user)->opcode == HLO_GET_TUPLE_ELEMENT ? is_only_reversed(*user, axis)
-                                                     : reverses_axis(*user, axis));
+        REQUIRE((*user)->opcode == HLO_GET_TUPLE_ELEMENT ? is_only_reversed(*user, axis)
+                                                         : reverses_axis(*user, axis));
     return !hlo_is_root(instruction);
 }
 
@@ -182,17 +182,17 @@ static bool is_associative_on_scalars(const hlo_instruction *scan)
     const hlo_instruction *root = scan->called.items[0]->root;
     const int count = (int)scan->attributes->carry_count;
     const char *kept = scan->attributes->others;
-    TRY(kept && strstr(kept, "is_associative=true") && scan->operands.count == 2 * count);
-    TRY(root->opcode == HLO_TUPLE && root->operands.count == 2 * count);
+    REQUIRE(kept && strstr(kept, "is_associative=true") && scan->operands.count == 2 * count);
+    REQUIRE(root->opcode == HLO_TUPLE && root->operands.count == 2 * count);
     for (int i = 0; i < count; i++) {
         const hlo_instruction *x = hlo_operand(scan, i), *carry = hlo_operand(root, count + i);
-        TRY(hlo_rank(x) == 1 && hlo_size(x, 0) > 0 && hlo_operand(root, i) == carry);
-        TRY(hlo_rank(carry) == 0 && hlo_type_of(x) == hlo_type_of(carry));
+        REQUIRE(hlo_rank(x) == 1 && hlo_size(x, 0) > 0 && hlo_operand(root, i) == carry);
+        REQUIRE(hlo_rank(carry) == 0 && hlo_type_of(x) == hlo_type_of(carry));
     }
     HLO_FOR_EACH_INSTRUCTION (step, root->parent)
-        TRY(step == root ||
-            (hlo_rank(step) == 0 &&
-             (step->operands.count == 0 || hlo_opcode_is(step->opcode, HLO_ELEMENTWISE))));
+        REQUIRE(step == root ||
+                (hlo_rank(step) == 0 &&
+                 (step->operands.count == 0 || hlo_opcode_is(step->opcode, HLO_ELEMENTWISE))));
     return true;
 }
 

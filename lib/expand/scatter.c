@@ -203,8 +203,8 @@ static bool merging_opcode(const hlo_computation *combiner, int position, hlo_op
         return true;
 
     uint64_t identity;
-    TRY(hlo_is_array(result->shape) &&
-        hlo_identity_bits(*opcode, hlo_real_type(hlo_type_of(result)), &identity));
+    REQUIRE(hlo_is_array(result->shape) &&
+            hlo_identity_bits(*opcode, hlo_real_type(hlo_type_of(result)), &identity));
     const hlo_instruction *x = hlo_operand(result, 0), *y = hlo_operand(result, 1);
     return (x == current && y == update) ||
            (x == update && y == current && hlo_opcode_is(result->opcode, HLO_COMMUTES));
@@ -214,7 +214,7 @@ static bool updates_merge(const hlo_computation *combiner)
 {
     hlo_opcode opcode;
     for (int i = 0; i < combiner->parameters.count / 2; i++)
-        TRY(merging_opcode(combiner, i, &opcode));
+        REQUIRE(merging_opcode(combiner, i, &opcode));
     return true;
 }
 
@@ -269,10 +269,10 @@ static bool suits_atomics(const hlo_instruction *scatter, bool deterministic)
 {
     const hlo_type type = hlo_type_of(hlo_operand(scatter, 0));
     hlo_opcode opcode;
-    TRY(scatter->operands.count == 3 && !hlo_is_complex(type));
+    REQUIRE(scatter->operands.count == 3 && !hlo_is_complex(type));
     if ((!deterministic && hlo_is_float(type)) || hlo_splat_literal(hlo_operand(scatter, 2)))
         return true;
-    TRY(merging_opcode(scatter->called.items[0], 0, &opcode) && opcode != HLO_PARAMETER);
+    REQUIRE(merging_opcode(scatter->called.items[0], 0, &opcode) && opcode != HLO_PARAMETER);
     return !hlo_is_float(type) || opcode == HLO_MINIMUM || opcode == HLO_MAXIMUM;
 }
 

@@ -128,8 +128,8 @@ static int64_t bytes_from(const sorting *sort, int first)
 static bool suits_digits(const sorting *sort, hlo_instructions keys, int64_t longest)
 {
     const int64_t length = length_of(sort);
-    TRY(sort->keys && length > longest && bytes_from(sort, 0) <= MAX_PARTITIONED_BYTES);
-    TRY(SELECTED_SHARE * sort->wanted > longest && FEW_WANTED * sort->wanted > length);
+    REQUIRE(sort->keys && length > longest && bytes_from(sort, 0) <= MAX_PARTITIONED_BYTES);
+    REQUIRE(SELECTED_SHARE * sort->wanted > longest && FEW_WANTED * sort->wanted > length);
     int digits = 0;
     FOR_EACH (key, &keys)
         digits += digits_of(sort, *key);

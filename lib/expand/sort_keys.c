@@ -22,15 +22,15 @@ static bool mirrors(key_search *search, const hlo_instruction *first, const hlo_
 {
     if (search->twins[first->id] == second)
         return true;
-    TRY(first->opcode == second->opcode && hlo_is_array(first->shape) && hlo_rank(first) == 0 &&
-        hlo_type_of(first) == hlo_type_of(second));
+    REQUIRE(first->opcode == second->opcode && hlo_is_array(first->shape) && hlo_rank(first) == 0 &&
+            hlo_type_of(first) == hlo_type_of(second));
     if (first->opcode == HLO_PARAMETER)
         return first->attributes->number % 2 == 0 &&
                second->attributes->number == first->attributes->number + 1;
-    TRY(first->opcode == HLO_CONSTANT || hlo_opcode_is(first->opcode, HLO_ELEMENTWISE));
-    TRY(hlo_attributes_equal(first->attributes, second->attributes));
+    REQUIRE(first->opcode == HLO_CONSTANT || hlo_opcode_is(first->opcode, HLO_ELEMENTWISE));
+    REQUIRE(hlo_attributes_equal(first->attributes, second->attributes));
     for (int i = 0; i < first->operands.count; i++)
-        TRY(mirrors(search, hlo_operand(first, i), hlo_operand(second, i)));
+        REQUIRE(mirrors(search, hlo_operand(first, i), hlo_operand(second, i)));
     search->twins[first->id] = second;
     return true;
 }
@@ -48,10 +48,10 @@ static bool has_ordered_bits(hlo_type type)
 static bool compares_key(key_search *search, const hlo_instruction *test, hlo_direction direction,
                          sort_key *key)
 {
-    TRY(test->opcode == HLO_COMPARE && test->attributes->direction == direction);
+    REQUIRE(test->opcode == HLO_COMPARE && test->attributes->direction == direction);
     hlo_instruction *x = hlo_operand(test, 0), *y = hlo_operand(test, 1);
     const bool is_exchanged = !mirrors(search, x, y);
-    TRY(has_ordered_bits(hlo_type_of(x)) && (!is_exchanged || mirrors(search, y, x)));
+    REQUIRE(has_ordered_bits(hlo_type_of(x)) && (!is_exchanged || mirrors(search, y, x)));
     *key = (sort_key){is_exchanged ? y : x, is_exchanged != (direction == HLO_GT),
                       test->attributes->total_order || !hlo_is_float(hlo_type_of(x))};
     return true;
@@ -67,8 +67,8 @@ static bool takes_key(key_search *search, const hlo_instruction *order, const hl
                       hlo_direction direction)
 {
     sort_key key, tied;
-    TRY(orders_by_key(search, order, &key) && compares_key(search, tie, direction, &tied));
-    TRY(key.value == tied.value && key.is_total == tied.is_total);
+    REQUIRE(orders_by_key(search, order, &key) && compares_key(search, tie, direction, &tied));
+    REQUIRE(key.value == tied.value && key.is_total == tied.is_total);
     PUSH(search->memory, &search->keys, key);
     return true;
 }

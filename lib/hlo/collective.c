@@ -5,7 +5,7 @@
 
 bool hlo_next_group(hlo_groups groups, int *number, hlo_list *group)
 {
-    TRY(*number < groups.sizes.count);
+    REQUIRE(*number < groups.sizes.count);
     group->items = *number ? group->items + group->count : groups.members.items;
     group->count = (int)groups.sizes.items[(*number)++];
     return true;

@@ -5,7 +5,7 @@
 
 bool hlo_has_borders(const hlo_computation *computation)
 {
-    TRY(hlo_may_hold(computation, HLO_DOMAIN));
+    REQUIRE(hlo_may_hold(computation, HLO_DOMAIN));
     HLO_FOR_EACH_INSTRUCTION (instruction, computation)
         if (instruction->opcode == HLO_DOMAIN)
             return true;

@@ -33,7 +33,7 @@ static const char *skip_group(const char *at)
 static bool accept(const char **at, const char *word)
 {
     const char *start = skip_spaces(*at);
-    TRY(strncmp(start, word, strlen(word)) == 0);
+    REQUIRE(strncmp(start, word, strlen(word)) == 0);
     *at = skip_spaces(start + strlen(word));
     return true;
 }
@@ -224,13 +224,14 @@ enum { KIND_FIELD, ENTRY_FIELD, EXIT_FIELD, FIELD_COUNT };
 static bool read_fields(arena *memory, const char *at, const char *values[FIELD_COUNT])
 {
     static const char *const names[FIELD_COUNT] = {"kind", "entry", "exit"};
-    TRY(at && accept(&at, ",") && accept(&at, "domain") && accept(&at, "=") && accept(&at, "{"));
+    REQUIRE(at && accept(&at, ",") && accept(&at, "domain") && accept(&at, "=") &&
+            accept(&at, "{"));
     for (int count = 0; count < FIELD_COUNT; count++) {
         int field = 0;
         while (field < FIELD_COUNT &&
                (values[field] || !(values[field] = accept_field(memory, &at, names[field]))))
             field++;
-        TRY(field < FIELD_COUNT && accept(&at, count + 1 < FIELD_COUNT ? "," : "}"));
+        REQUIRE(field < FIELD_COUNT && accept(&at, count + 1 < FIELD_COUNT ? "," : "}"));
     }
     return true;
 }

@@ -170,12 +170,12 @@ static bool shape_matches(decoder *from, const char *spelling, const hlo_shape *
                           : *spelling == 'R' ? hlo_real_type(from->type)
                                              : from->type;
     const char *letters = spelling + 1;
-    TRY(shape->type == type && shape->sizes.count == from->batch.count + (int)strlen(letters));
-    TRY(hlo_list_equal((hlo_list){shape->sizes.items, from->batch.count}, from->batch));
+    REQUIRE(shape->type == type && shape->sizes.count == from->batch.count + (int)strlen(letters));
+    REQUIRE(hlo_list_equal((hlo_list){shape->sizes.items, from->batch.count}, from->batch));
     for (int i = 0; letters[i]; i++) {
         int64_t *size = &from->sizes[(int)letters[i]];
         const int64_t given = shape->sizes.items[from->batch.count + i];
-        TRY(*size < 0 || *size == given);
+        REQUIRE(*size < 0 || *size == given);
         *size = given;
     }
     return true;

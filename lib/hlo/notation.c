@@ -49,7 +49,7 @@ static const struct {
 static bool accept(reader *in, const char *token)
 {
     in->next += strspn(in->next, " ");
-    TRY(strncmp(in->next, token, strlen(token)) == 0);
+    REQUIRE(strncmp(in->next, token, strlen(token)) == 0);
     in->next += strlen(token);
     return true;
 }

@@ -48,8 +48,9 @@ bool hlo_simple_reducer(const hlo_computation *reducer, hlo_opcode *opcode)
 bool hlo_simple_scan(const hlo_instruction *scan, hlo_opcode *opcode)
 {
     const hlo_instruction *root = scan->called.items[0]->root;
-    TRY(scan->attributes->carry_count == 1 && hlo_element_count(hlo_operand(scan, 0)->shape) > 0);
-    TRY(root->opcode == HLO_TUPLE && root->operands.count == 2);
+    REQUIRE(scan->attributes->carry_count == 1 &&
+            hlo_element_count(hlo_operand(scan, 0)->shape) > 0);
+    REQUIRE(root->opcode == HLO_TUPLE && root->operands.count == 2);
     return hlo_operand(root, 0) == hlo_operand(root, 1) &&
            combines_both_parameters(hlo_operand(root, 0), opcode);
 }
@@ -113,13 +114,13 @@ static bool is_square(const hlo_instruction *x)
 
 bool hlo_products_may_cancel(const hlo_instruction *sum)
 {
-    TRY(sum->opcode == HLO_ADD || sum->opcode == HLO_SUBTRACT);
+    REQUIRE(sum->opcode == HLO_ADD || sum->opcode == HLO_SUBTRACT);
     FOR_EACH (operand, &sum->operands) {
         const hlo_instruction *term = *operand;
         while (term->opcode == HLO_NEGATE || term->opcode == HLO_BROADCAST ||
                term->opcode == HLO_RESHAPE)
             term = hlo_operand(term, 0);
-        TRY(term->opcode == HLO_MULTIPLY);
+        REQUIRE(term->opcode == HLO_MULTIPLY);
     }
     return sum->opcode == HLO_SUBTRACT || !is_square(hlo_operand(sum, 0)) ||
            !is_square(hlo_operand(sum, 1));

@@ -29,18 +29,18 @@ hlo_list hlo_tile_positions(arena *memory, hlo_sharding tiled, int dimension)
 
 bool hlo_shardings_agree(arena *memory, hlo_sharding a, hlo_sharding b)
 {
-    TRY(a.form == b.form && hlo_list_equal(a.tiles, b.tiles));
+    REQUIRE(a.form == b.form && hlo_list_equal(a.tiles, b.tiles));
     for (int i = 0; i < a.tiles.count; i++)
-        TRY(hlo_list_equal(hlo_tile_positions(memory, a, i), hlo_tile_positions(memory, b, i)));
+        REQUIRE(hlo_list_equal(hlo_tile_positions(memory, a, i), hlo_tile_positions(memory, b, i)));
     return true;
 }
 
 bool hlo_tile_sizes(arena *memory, hlo_sharding sharding, hlo_list whole, hlo_list *sizes)
 {
     *sizes = whole;
-    TRY(sharding.form != HLO_TILED || sharding.tiles.count == whole.count);
+    REQUIRE(sharding.form != HLO_TILED || sharding.tiles.count == whole.count);
     for (int i = 0; i < sharding.tiles.count; i++) {
-        TRY(whole.items[i] % sharding.tiles.items[i] == 0);
+        REQUIRE(whole.items[i] % sharding.tiles.items[i] == 0);
         *sizes = hlo_list_with(memory, *sizes, i, whole.items[i] / sharding.tiles.items[i]);
     }
     return true;
@@ -49,7 +49,7 @@ bool hlo_tile_sizes(arena *memory, hlo_sharding sharding, hlo_list whole, hlo_li
 bool hlo_whole_sizes(arena *memory, hlo_sharding sharding, hlo_list tile, hlo_list *sizes)
 {
     *sizes = tile;
-    TRY(sharding.form != HLO_TILED || sharding.tiles.count == tile.count);
+    REQUIRE(sharding.form != HLO_TILED || sharding.tiles.count == tile.count);
     for (int i = 0; i < sharding.tiles.count; i++)
         *sizes = hlo_list_with(memory, *sizes, i, tile.items[i] * sharding.tiles.items[i]);
     return hlo_sizes_are_valid(*sizes);

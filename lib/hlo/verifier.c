@@ -30,7 +30,7 @@ static bool fault(const verifier *state, const hlo_instruction *instruction, con
 static bool all_within(hlo_instructions list, const hlo_computation *computation)
 {
     FOR_EACH (each, &list)
-        TRY(*each && (*each)->parent == computation);
+        REQUIRE(*each && (*each)->parent == computation);
     return true;
 }
 
@@ -140,7 +140,7 @@ static bool claim(arena *memory, map *claimed, int64_t owner, hlo_list index)
 {
     const hlo_list key = hlo_list_join(memory, HLO_LIST(owner), index);
     void **slot = map_slot(claimed, key.items, (size_t)key.count * sizeof *key.items);
-    TRY(!*slot);
+    REQUIRE(!*slot);
     *slot = claimed;
     return true;
 }

@@ -257,7 +257,7 @@ static bool unknown_attribute(const scanner *in, hlo_opcode opcode, span name)
 static bool accept_attribute_comma(hlo_parser *parser)
 {
     scanner ahead = *parser->in;
-    TRY(scan_accept(&ahead, ',') && (parser->depth == 0 || scan_peek_past_name(&ahead) == '='));
+    REQUIRE(scan_accept(&ahead, ',') && (parser->depth == 0 || scan_peek_past_name(&ahead) == '='));
     *parser->in = ahead;
     return true;
 }

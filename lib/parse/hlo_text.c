@@ -92,7 +92,7 @@ static bool parse_operands(hlo_parser *parser, hlo_instruction *instruction,
 static bool spend_on_elements(const hlo_shape *shape, int64_t *allowance)
 {
     FOR_EACH (element, &shape->elements)
-        TRY(--*allowance >= 0 && spend_on_elements(*element, allowance));
+        REQUIRE(--*allowance >= 0 && spend_on_elements(*element, allowance));
     return true;
 }
 

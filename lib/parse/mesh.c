@@ -36,10 +36,10 @@ static bool parse_sizes(arena *memory, scanner *in, hlo_list *sizes)
 
 static bool is_permutation(arena *memory, hlo_list list, int64_t count)
 {
-    TRY(list.count == count);
+    REQUIRE(list.count == count);
     bool *is_there = NEW_ARRAY(memory, bool, count);
     FOR_EACH (item, &list) {
-        TRY(*item >= 0 && *item < count && !is_there[*item]);
+        REQUIRE(*item >= 0 && *item < count && !is_there[*item]);
         is_there[*item] = true;
     }
     return true;

@@ -71,7 +71,7 @@ bool scan_expected(const scanner *in, const char *what)
 
 bool scan_accept(scanner *in, char mark)
 {
-    TRY(*in->at == mark);
+    REQUIRE(*in->at == mark);
     scan_move_to(in, in->at + 1);
     return true;
 }
@@ -79,7 +79,7 @@ bool scan_accept(scanner *in, char mark)
 bool scan_accept_word(scanner *in, const char *word)
 {
     const size_t length = strlen(word);
-    TRY(!strncmp(in->at, word, length) && !hlo_continues_name(in->at[length]));
+    REQUIRE(!strncmp(in->at, word, length) && !hlo_continues_name(in->at[length]));
     scan_move_to(in, in->at + length);
     return true;
 }

@@ -176,9 +176,9 @@ static bool read_shardings(call_reader *self, const hlo_instruction *call, const
 
 static bool keeps_shapes(const hlo_instruction *call)
 {
-    TRY(hlo_result_count(call) == call->operands.count);
+    REQUIRE(hlo_result_count(call) == call->operands.count);
     for (int i = 0; i < call->operands.count; i++)
-        TRY(hlo_shape_compatible(hlo_operand(call, i)->shape, hlo_result_shape(call, i)));
+        REQUIRE(hlo_shape_compatible(hlo_operand(call, i)->shape, hlo_result_shape(call, i)));
     return true;
 }
 

@@ -48,7 +48,7 @@ static bool is_worth_lifting(const lifter *lifting, const hlo_instruction *dot)
 static bool has_operands_of_its_rank(const hlo_instruction *step)
 {
     FOR_EACH (operand, &step->operands)
-        TRY(hlo_rank(*operand) == hlo_rank(step));
+        REQUIRE(hlo_rank(*operand) == hlo_rank(step));
     return true;
 }
 

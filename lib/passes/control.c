@@ -29,15 +29,15 @@ static hlo_instruction *run_once(control_simplifier *state, hlo_instruction *cal
  * rounds of JAX's random numbers are such, when it lowers them for a CPU. */
 static bool is_better_unrolled(const hlo_computation *body, int64_t trips)
 {
-    TRY(trips <= MOST_UNROLLED_TRIPS &&
-        trips * body->instruction_count <= MOST_UNROLLED_INSTRUCTIONS);
+    REQUIRE(trips <= MOST_UNROLLED_TRIPS &&
+            trips * body->instruction_count <= MOST_UNROLLED_INSTRUCTIONS);
     HLO_FOR_EACH_INSTRUCTION (step, body) {
         const hlo_opcode opcode = step->opcode;
-        TRY(hlo_opcode_is(opcode, HLO_ELEMENTWISE) || opcode == HLO_PARAMETER ||
-            opcode == HLO_CONSTANT || opcode == HLO_TUPLE || opcode == HLO_GET_TUPLE_ELEMENT ||
-            opcode == HLO_BROADCAST || opcode == HLO_RESHAPE ||
-            (opcode == HLO_SLICE &&
-             hlo_element_count(hlo_operand(step, 0)->shape) <= MOST_SLICED_ELEMENTS));
+        REQUIRE(hlo_opcode_is(opcode, HLO_ELEMENTWISE) || opcode == HLO_PARAMETER ||
+                opcode == HLO_CONSTANT || opcode == HLO_TUPLE || opcode == HLO_GET_TUPLE_ELEMENT ||
+                opcode == HLO_BROADCAST || opcode == HLO_RESHAPE ||
+                (opcode == HLO_SLICE &&
+                 hlo_element_count(hlo_operand(step, 0)->shape) <= MOST_SLICED_ELEMENTS));
     }
     return true;
 }
@@ -65,7 +65,7 @@ static bool *mark_read(const hlo_instruction *tuple, bool *is_read)
 static bool all_set(const bool *flags, int count)
 {
     for (int i = 0; i < count; i++)
-        TRY(flags[i]);
+        REQUIRE(flags[i]);
     return true;
 }
 
@@ -207,8 +207,8 @@ static hlo_instruction *simplify_loop(void *context, hlo_builder *builder, hlo_i
 static bool has_plain_arguments(const hlo_instruction *conditional)
 {
     for (int i = 0; i < conditional->called.count; i++)
-        TRY(hlo_operand(conditional, 1 + i)->opcode == HLO_TUPLE &&
-            is_read_by_element(conditional->called.items[i]->parameters.items[0]));
+        REQUIRE(hlo_operand(conditional, 1 + i)->opcode == HLO_TUPLE &&
+                is_read_by_element(conditional->called.items[i]->parameters.items[0]));
     return is_read_by_element(conditional);
 }
 

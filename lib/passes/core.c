@@ -73,7 +73,7 @@ static bool stays_at_boundary(const hlo_instruction *empty)
     if (empty->opcode == HLO_PARAMETER)
         return empty->parent == entry && empty->users.count == 0;
     FOR_EACH (user, &empty->users)
-        TRY(*user == entry->root || (*user)->opcode == HLO_CUSTOM_CALL);
+        REQUIRE(*user == entry->root || (*user)->opcode == HLO_CUSTOM_CALL);
     return empty->opcode == HLO_CONSTANT;
 }
 

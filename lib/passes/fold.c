@@ -53,7 +53,7 @@ static bool is_known(const hlo_instruction *instruction, int depth, bool is_shar
     if (depth > MAX_FORMULA_DEPTH || !(is_foldable_opcode(instruction->opcode) || is_plain_reduce))
         return false;
     FOR_EACH (operand, &instruction->operands)
-        TRY(is_known(*operand, depth + 1, is_shared, cost));
+        REQUIRE(is_known(*operand, depth + 1, is_shared, cost));
     return true;
 }
 

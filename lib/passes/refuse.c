@@ -14,7 +14,7 @@ static bool calls_back(const hlo_instruction *instruction)
 /* The opcodes for dynamic shapes do not get past the reader. */
 static bool has_dynamic_shape(const hlo_instruction *instruction)
 {
-    TRY(instruction->opcode == HLO_CUSTOM_CALL);
+    REQUIRE(instruction->opcode == HLO_CUSTOM_CALL);
     const char *target = instruction->attributes->custom_call_target;
     return strcmp(target, "PadToStatic") == 0 || strcmp(target, "SliceToDynamic") == 0;
 }

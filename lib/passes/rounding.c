@@ -29,9 +29,9 @@ bool is_worth_tf32(arena *memory, const hlo_instruction *product)
 bool forbid_tf32(hlo_instruction *product)
 {
     const hlo_type sum = hlo_accumulator_type(product), left = hlo_type_of(hlo_operand(product, 0));
-    TRY((sum == HLO_F32 || sum == HLO_C64) && !product->attributes->algorithm);
-    TRY(!hlo_is_narrow_float(left) || left != hlo_type_of(hlo_operand(product, 1)));
-    TRY(product->attributes->precision[0] != HLO_PRECISION_HIGHEST);
+    REQUIRE((sum == HLO_F32 || sum == HLO_C64) && !product->attributes->algorithm);
+    REQUIRE(!hlo_is_narrow_float(left) || left != hlo_type_of(hlo_operand(product, 1)));
+    REQUIRE(product->attributes->precision[0] != HLO_PRECISION_HIGHEST);
     hlo_precision *precision = editable_attributes(product)->precision;
     precision[0] = precision[1] = HLO_PRECISION_HIGHEST;
     return true;

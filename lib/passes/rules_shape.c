@@ -162,7 +162,7 @@ static bool find_operand_dimensions(const hlo_instruction *broadcast, hlo_list s
             const bool kind = hlo_list_find(dimensions_of(broadcast), next++) >= 0;
             if (size == 1)
                 continue;
-            TRY(rest == 1 || kind == is_operands);
+            REQUIRE(rest == 1 || kind == is_operands);
             is_operands = kind;
             rest *= size;
         }
@@ -225,7 +225,7 @@ static bool find_varying_dimensions(arena *memory, const hlo_instruction *x, hlo
         *dimensions = dimensions_of(x);
         return ascends(*dimensions);
     }
-    TRY(x->opcode == HLO_RESHAPE && hlo_list_find(hlo_sizes(x), 1) >= 0);
+    REQUIRE(x->opcode == HLO_RESHAPE && hlo_list_find(hlo_sizes(x), 1) >= 0);
     *dimensions = significant_dimensions(memory, hlo_sizes(x));
     return hlo_list_equal(hlo_list_pick(memory, hlo_sizes(x), *dimensions),
                           significant_sizes(memory, hlo_sizes(source_of(x))));

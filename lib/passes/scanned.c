@@ -24,7 +24,7 @@ static bool evaluate(const counted_loop *counted, const hlo_instruction *value, 
 
 static bool evaluate_state(const counted_loop *counted, int position, progression *found)
 {
-    TRY(known_integer(hlo_operand(hlo_operand(counted->loop, 0), position), &found->first));
+    REQUIRE(known_integer(hlo_operand(hlo_operand(counted->loop, 0), position), &found->first));
     found->step = 0;
     return is_unchanged(counted->loop, position) ||
            find_step(counted->loop->called.items[1], position, &found->step);
@@ -36,11 +36,11 @@ static bool evaluate_select(const counted_loop *counted, const hlo_instruction *
 {
     const hlo_instruction *test = hlo_operand(select, 0);
     progression left, right;
-    TRY(test->opcode == HLO_COMPARE && test->attributes->direction == HLO_LT &&
-        evaluate(counted, hlo_operand(test, 0), depth, &left) &&
-        evaluate(counted, hlo_operand(test, 1), depth, &right));
+    REQUIRE(test->opcode == HLO_COMPARE && test->attributes->direction == HLO_LT &&
+            evaluate(counted, hlo_operand(test, 0), depth, &left) &&
+            evaluate(counted, hlo_operand(test, 1), depth, &right));
     const bool holds = left.first < right.first;
-    TRY(holds == (last_of(counted, left) < last_of(counted, right)));
+    REQUIRE(holds == (last_of(counted, left) < last_of(counted, right)));
     return evaluate(counted, hlo_operand(select, holds ? 1 : 2), depth, found);
 }
 
@@ -58,9 +58,9 @@ static bool evaluate_unchecked(const counted_loop *counted, const hlo_instructio
         return evaluate(counted, hlo_operand(value, 0), depth, found);
 
     progression x, y = {0};
-    TRY(hlo_opcode_is(value->opcode, HLO_ELEMENTWISE) &&
-        evaluate(counted, hlo_operand(value, 0), depth, &x) &&
-        (value->operands.count == 1 || evaluate(counted, hlo_operand(value, 1), depth, &y)));
+    REQUIRE(hlo_opcode_is(value->opcode, HLO_ELEMENTWISE) &&
+            evaluate(counted, hlo_operand(value, 0), depth, &x) &&
+            (value->operands.count == 1 || evaluate(counted, hlo_operand(value, 1), depth, &y)));
     switch (value->opcode) {
     case HLO_NEGATE: *found = (progression){-x.first, -x.step}; return true;
     case HLO_ADD: *found = (progression){x.first + y.first, x.step + y.step}; return true;
@@ -76,11 +76,11 @@ static bool evaluate(const counted_loop *counted, const hlo_instruction *value, 
                      progression *found)
 {
     const hlo_type type = hlo_type_of(value);
-    TRY(depth < MAX_FORMULA_DEPTH && hlo_is_integer(type) && hlo_type_bits(type) >= 32 &&
-        hlo_rank(value) == 0 && evaluate_unchecked(counted, value, depth + 1, found));
+    REQUIRE(depth < MAX_FORMULA_DEPTH && hlo_is_integer(type) && hlo_type_bits(type) >= 32 &&
+            hlo_rank(value) == 0 && evaluate_unchecked(counted, value, depth + 1, found));
     const int64_t least = hlo_is_signed(type) ? -INT32_MAX : 0;
-    TRY(found->first == clamp(found->first, least, INT32_MAX) &&
-        found->step == clamp(found->step, -INT32_MAX, INT32_MAX));
+    REQUIRE(found->first == clamp(found->first, least, INT32_MAX) &&
+            found->step == clamp(found->step, -INT32_MAX, INT32_MAX));
     return last_of(counted, *found) == clamp(last_of(counted, *found), least, INT32_MAX);
 }
 
@@ -101,12 +101,12 @@ bool find_scan(const hlo_instruction *loop, int64_t trips, const hlo_instruction
     for (int i = 0; i < hlo_rank(array); i++) {
         if (hlo_size(window, i) == hlo_size(array, i))
             continue;
-        TRY(*dimension < 0);
+        REQUIRE(*dimension < 0);
         *dimension = i;
     }
-    TRY(*dimension >= 0);
+    REQUIRE(*dimension >= 0);
     const int first_start = access->operands.count - hlo_rank(array);
-    TRY(find_progression(loop, trips, hlo_operand(access, first_start + *dimension), start));
+    REQUIRE(find_progression(loop, trips, hlo_operand(access, first_start + *dimension), start));
     const int64_t width = hlo_size(window, *dimension);
     const int64_t last = last_of(&(counted_loop){loop, trips}, *start);
     return llabs(start->step) == width && minimum(start->first, last) >= 0 &&

@@ -24,11 +24,11 @@ static bool is_stacked(const hlo_instruction *loop, int64_t trips, int position)
 {
     const hlo_computation *body = loop->called.items[1];
     const hlo_instruction *update = hlo_operand(body->root, position);
-    TRY(update->opcode == HLO_DYNAMIC_UPDATE_SLICE && update->users.count == 1 &&
-        state_position(hlo_operand(update, 0)) == position && count_reads(body, position) == 1 &&
-        count_reads(loop->called.items[0], position) == 0);
+    REQUIRE(update->opcode == HLO_DYNAMIC_UPDATE_SLICE && update->users.count == 1 &&
+            state_position(hlo_operand(update, 0)) == position &&
+            count_reads(body, position) == 1 && count_reads(loop->called.items[0], position) == 0);
     for (int i = 0; i < body->root->operands.count; i++)
-        TRY(i == position || hlo_operand(body->root, i) != update);
+        REQUIRE(i == position || hlo_operand(body->root, i) != update);
     int dimension;
     progression start;
     return find_scan(loop, trips, update, &dimension, &start) &&

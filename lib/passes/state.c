@@ -3,9 +3,9 @@
 
 bool is_read_by_element(const hlo_instruction *tuple)
 {
-    TRY(hlo_is_tuple(tuple->shape) && !hlo_is_root(tuple));
+    REQUIRE(hlo_is_tuple(tuple->shape) && !hlo_is_root(tuple));
     FOR_EACH (user, &tuple->users)
-        TRY((*user)->opcode == HLO_GET_TUPLE_ELEMENT);
+        REQUIRE((*user)->opcode == HLO_GET_TUPLE_ELEMENT);
     return true;
 }
 
@@ -33,7 +33,7 @@ int state_position(const hlo_instruction *instruction)
 
 bool copies_may_differ(const hlo_instruction *instruction)
 {
-    TRY(hlo_opcode_is(instruction->opcode, HLO_ROUNDS));
+    REQUIRE(hlo_opcode_is(instruction->opcode, HLO_ROUNDS));
     for (int i = 0; i < hlo_result_count(instruction); i++) {
         const hlo_type type = hlo_result_shape(instruction, i)->type;
         if (hlo_is_float(type) || hlo_is_complex(type))

@@ -30,11 +30,11 @@ static bool constant_bits(const hlo_instruction *instruction, uint64_t *bits)
 bool find_step(const hlo_computation *body, int64_t position, int64_t *step)
 {
     const hlo_instruction *next = hlo_tuple_find(body->root, HLO_LIST(position));
-    TRY(next && (next->opcode == HLO_ADD || next->opcode == HLO_SUBTRACT));
+    REQUIRE(next && (next->opcode == HLO_ADD || next->opcode == HLO_SUBTRACT));
     const int side = next->opcode == HLO_ADD && state_position(hlo_operand(next, 0)) != position;
     uint64_t bits;
-    TRY(state_position(hlo_operand(next, side)) == position &&
-        constant_bits(hlo_operand(next, 1 - side), &bits));
+    REQUIRE(state_position(hlo_operand(next, side)) == position &&
+            constant_bits(hlo_operand(next, 1 - side), &bits));
     *step = hlo_integer_wrap(hlo_integer_type(HLO_SIGNED, hlo_type_bits(hlo_type_of(next))),
                              next->opcode == HLO_ADD ? bits : -bits);
     return true;
@@ -44,14 +44,14 @@ bool find_step(const hlo_computation *body, int64_t position, int64_t *step)
 static bool find_counting(const hlo_instruction *loop, counting *found)
 {
     const hlo_instruction *test = loop->called.items[0]->root;
-    TRY(test->opcode == HLO_COMPARE);
+    REQUIRE(test->opcode == HLO_COMPARE);
     const int side = state_position(hlo_operand(test, 0)) < 0;
     const int64_t position = state_position(hlo_operand(test, side));
     const hlo_type type = hlo_type_of(hlo_operand(test, side));
-    TRY(position >= 0 && hlo_is_integer(type));
-    TRY(constant_bits(hlo_operand(test, 1 - side), &found->bound));
+    REQUIRE(position >= 0 && hlo_is_integer(type));
+    REQUIRE(constant_bits(hlo_operand(test, 1 - side), &found->bound));
     const hlo_instruction *initial = hlo_tuple_find(hlo_operand(loop, 0), HLO_LIST(position));
-    TRY(initial && constant_bits(initial, &found->start));
+    REQUIRE(initial && constant_bits(initial, &found->start));
 
     const uint64_t least = hlo_lowest_bits(type);
     found->start ^= least;
@@ -80,7 +80,7 @@ static bool count_trips(counting loop, uint64_t *trips)
     *trips = holds_at_start(&loop);
     if (*trips == 0)
         return true;
-    TRY(loop.step != 0);
+    REQUIRE(loop.step != 0);
     const uint64_t stride = loop.step < 0 ? -(uint64_t)loop.step : (uint64_t)loop.step;
     if (loop.step < 0) {
         loop.start = loop.greatest - loop.start;
@@ -106,9 +106,9 @@ bool while_trip_count(const hlo_instruction *loop, int64_t *count)
     counting found;
     uint64_t trips;
     if (constant_bits(loop->called.items[0]->root, &trips))
-        TRY(trips == 0);
+        REQUIRE(trips == 0);
     else
-        TRY(find_counting(loop, &found) && count_trips(found, &trips) && trips <= INT64_MAX);
+        REQUIRE(find_counting(loop, &found) && count_trips(found, &trips) && trips <= INT64_MAX);
     *count = (int64_t)trips;
     return true;
 }

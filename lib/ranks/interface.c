@@ -59,7 +59,7 @@ static bool place(localiser *self, const hlo_shape *array, hlo_sharding sharding
     const int64_t layers = !hlo_is_array(array) ? 1 : is_stated(sharding) ? self->replicas : ranks;
     const int stacks = layers > 1, width = stacks + array->sizes.count;
     hlo_list sizes;
-    TRY(hlo_whole_sizes(scratch, sharding, array->sizes, &sizes));
+    REQUIRE(hlo_whole_sizes(scratch, sharding, array->sizes, &sizes));
     *boxes = (hlo_boxes){hlo_list_join(memory, (hlo_list){&layers, stacks}, sizes)};
     if (!stacks && sharding.form != HLO_TILED)
         return true;

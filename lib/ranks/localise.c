@@ -136,7 +136,7 @@ static bool count_devices(localiser *self, const survey *found)
  * to, the name that it gives the entry is all there is to go by. */
 static bool is_partitioned(const localiser *self, const survey *found)
 {
-    TRY(self->partitions > 1 && found->edges.count == 0);
+    REQUIRE(self->partitions > 1 && found->edges.count == 0);
     FOR_EACH (each, &found->involved)
         if ((*each)->opcode == HLO_PARTITION_ID || hlo_group_mode_of(*each) != HLO_OF_REPLICAS)
             return true;

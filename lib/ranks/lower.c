@@ -292,7 +292,7 @@ static bool is_idle(const lowering *self)
     if (self->original->opcode != HLO_COLLECTIVE_PERMUTE)
         return self->parts == 1 && members.count == ranks;
     for (int i = 0; i < members.count; i += 2)
-        TRY(members.items[i] == members.items[i + 1]);
+        REQUIRE(members.items[i] == members.items[i + 1]);
     return members.count == 2 * ranks;
 }
 

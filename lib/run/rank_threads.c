@@ -42,7 +42,7 @@ static bool await_all(gathering *all, int count)
         pthread_cond_wait(&all->has_changed, &all->lock);
     const struct timespec limit = {time(NULL) + PATIENCE_SECONDS};
     while (all->finished < count)
-        TRY(pthread_cond_timedwait(&all->has_changed, &all->lock, &limit) == 0);
+        REQUIRE(pthread_cond_timedwait(&all->has_changed, &all->lock, &limit) == 0);
     return true;
 }
 

@@ -43,6 +43,6 @@ void put_shard(hlo_literal *whole, const hlo_literal *part, hlo_boxes boxes, int
 bool is_first_holder(hlo_boxes boxes, int64_t rank)
 {
     for (int64_t earlier = 0; earlier < rank; earlier++)
-        TRY(!hlo_list_equal(start_of(boxes, earlier), start_of(boxes, rank)));
+        REQUIRE(!hlo_list_equal(start_of(boxes, earlier), start_of(boxes, rank)));
     return true;
 }

@@ -118,7 +118,7 @@ CUresult driver_start(void)
 CUresult cuInit(unsigned flags)
 {
     HOLD_DRIVER_LOCK;
-    REQUIRE(!flags, "cuInit takes no flags");
+    REQUIRE_VALID(!flags, "cuInit takes no flags");
     return driver_start();
 }
 
@@ -181,7 +181,7 @@ CUresult cuDeviceGetCount(int *count)
 CUresult cuDeviceGetName(char *name, int size, CUdevice device)
 {
     ENTER(NEEDS_INITIALIZATION);
-    REQUIRE(name && size > 0, "there is no room for the device's name");
+    REQUIRE_VALID(name && size > 0, "there is no room for the device's name");
     TRY(check_device(device));
     snprintf(name, size, "Simulated %s", settings.device->name);
     return CUDA_SUCCESS;
@@ -233,7 +233,7 @@ CUresult cuDeviceGetAttribute(int *value, int attribute, CUdevice device)
 {
     ENTER(NEEDS_INITIALIZATION);
     REQUIRE_POINTER(value);
-    REQUIRE(attribute > 0 && attribute < 148, "there is no device attribute %d", attribute);
+    REQUIRE_VALID(attribute > 0 && attribute < 148, "there is no device attribute %d", attribute);
     TRY(check_device(device));
     *value = device_attribute(settings.device, attribute);
     return CUDA_SUCCESS;

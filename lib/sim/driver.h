@@ -60,13 +60,13 @@ void graphs_destroy_all(int device);
             return result_;              \
     } while (0)
 
-#define REQUIRE(condition, ...)                                   \
+#define REQUIRE_VALID(condition, ...)                             \
     do {                                                          \
         if (!(condition))                                         \
             return refuse(CUDA_ERROR_INVALID_VALUE, __VA_ARGS__); \
     } while (0)
 
-#define REQUIRE_POINTER(name) REQUIRE(name, "%s: `" #name "` is NULL", __func__)
+#define REQUIRE_POINTER(name) REQUIRE_VALID(name, "%s: `" #name "` is NULL", __func__)
 
 /* Until the function returns. */
 #define HOLD_DRIVER_LOCK __attribute__((cleanup(driver_unlock), unused)) int held_ = driver_lock()

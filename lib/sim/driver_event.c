@@ -58,14 +58,15 @@ static CUresult capture_event_node(CUstream s)
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags)
 {
     ENTER(NEEDS_CONTEXT);
-    REQUIRE(flags <= EVENT_EXTERNAL, "unknown flags for a wait");
+    REQUIRE_VALID(flags <= EVENT_EXTERNAL, "unknown flags for a wait");
     TRY(find_stream(&stream, true));
     TRY(check_event(event));
     if (flags)
         return capture_event_node(stream);
     TRY(check_capture(stream->capture));
     capture *joined = capture_numbered(event->capture_id);
-    REQUIRE(joined || !event->capture_id, "the event was recorded in a capture that has ended");
+    REQUIRE_VALID(joined || !event->capture_id,
+                  "the event was recorded in a capture that has ended");
     if (!joined && settings.machine)
         stream->end = MAX(stream->end, event->seconds);
     if (!joined)
@@ -87,7 +88,7 @@ CUresult cuEventCreate(CUevent *event, unsigned flags)
 {
     ENTER(NEEDS_CONTEXT);
     REQUIRE_POINTER(event);
-    REQUIRE(flags < 8, "unknown flags for an event");
+    REQUIRE_VALID(flags < 8, "unknown flags for an event");
     if (!(*event = handle_create(HANDLE_EVENT, sizeof **event)))
         return out_of_host_memory();
     (*event)->timed = !(flags & EVENT_DISABLE_TIMING);
@@ -130,7 +131,7 @@ CUresult cuEventRecordWithFlags(CUevent event, CUstream stream, unsigned flags)
     if (!flags)
         return cuEventRecord(event, stream);
     ENTER_SINCE(11010, NEEDS_CONTEXT);
-    REQUIRE(flags == EVENT_EXTERNAL, "unknown flags for a record");
+    REQUIRE_VALID(flags == EVENT_EXTERNAL, "unknown flags for a record");
     TRY(check_event(event));
     TRY(check_owner(event->handle.device, "event"));
     TRY(find_stream(&stream, true));

@@ -13,7 +13,7 @@ CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, CUfunction ent
 {
     ENTER(NEEDS_CONTEXT);
     REQUIRE_POINTER(blocks);
-    REQUIRE(threads > 0, "a block must have threads");
+    REQUIRE_VALID(threads > 0, "a block must have threads");
     TRY(check_function(entry));
     const bool fits = (unsigned)threads <= entry->max_threads &&
                       shared_bytes <= (size_t)entry->dynamic_shared_limit;
@@ -25,7 +25,7 @@ CUresult cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int *blocks, CUfun
                                                               int threads, size_t shared_bytes,
                                                               unsigned flags)
 {
-    REQUIRE(flags <= 1, "unknown flags for an occupancy query");
+    REQUIRE_VALID(flags <= 1, "unknown flags for an occupancy query");
     return cuOccupancyMaxActiveBlocksPerMultiprocessor(blocks, entry, threads, shared_bytes);
 }
 
@@ -33,18 +33,18 @@ static CUresult check_shape(const launch_request *request)
 {
     const kernel *k = request->kernel;
     const uint32_t *grid = request->grid, *sizes = request->block;
-    REQUIRE(grid[0] - 1 < INT32_MAX && grid[1] - 1 < UINT16_MAX && grid[2] - 1 < UINT16_MAX,
-            "kernel %s cannot have a grid of (%u,%u,%u)", k->name, grid[0], grid[1], grid[2]);
+    REQUIRE_VALID(grid[0] - 1 < INT32_MAX && grid[1] - 1 < UINT16_MAX && grid[2] - 1 < UINT16_MAX,
+                  "kernel %s cannot have a grid of (%u,%u,%u)", k->name, grid[0], grid[1], grid[2]);
     const uint64_t threads = (uint64_t)sizes[0] * sizes[1] * sizes[2];
-    REQUIRE(sizes[0] - 1 < MAX_BLOCK_THREADS && sizes[1] - 1 < MAX_BLOCK_THREADS &&
-                sizes[2] - 1 < MAX_BLOCK_DEPTH &&
-                threads <= MIN(k->max_threads, MAX_BLOCK_THREADS) &&
-                (!k->required_block[0] || !memcmp(sizes, k->required_block, sizeof request->block)),
-            "kernel %s cannot have a block of (%u,%u,%u)", k->name, sizes[0], sizes[1], sizes[2]);
-    REQUIRE(request->dynamic_shared_bytes <= (uint32_t)k->dynamic_shared_limit,
-            "kernel %s asks for %u bytes of dynamic shared memory, and may have %d until "
-            "cuFuncSetAttribute allows more",
-            k->name, request->dynamic_shared_bytes, k->dynamic_shared_limit);
+    REQUIRE_VALID(
+        sizes[0] - 1 < MAX_BLOCK_THREADS && sizes[1] - 1 < MAX_BLOCK_THREADS &&
+            sizes[2] - 1 < MAX_BLOCK_DEPTH && threads <= MIN(k->max_threads, MAX_BLOCK_THREADS) &&
+            (!k->required_block[0] || !memcmp(sizes, k->required_block, sizeof request->block)),
+        "kernel %s cannot have a block of (%u,%u,%u)", k->name, sizes[0], sizes[1], sizes[2]);
+    REQUIRE_VALID(request->dynamic_shared_bytes <= (uint32_t)k->dynamic_shared_limit,
+                  "kernel %s asks for %u bytes of dynamic shared memory, and may have %d until "
+                  "cuFuncSetAttribute allows more",
+                  k->name, request->dynamic_shared_bytes, k->dynamic_shared_limit);
     if (!blocks_per_multiprocessor(k, threads, request->dynamic_shared_bytes))
         return refuse(CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES,
                       "a block of kernel %s needs too many registers", k->name);
@@ -90,7 +90,7 @@ uint64_t resident_clusters(const launch_request *request)
 CUresult task_set_attribute(task *t, int id, const CUlaunchAttributeValue *value)
 {
     launch_request changed = t->launch;
-    REQUIRE(id >= 0 && id <= LAST_LAUNCH_ATTRIBUTE, "there is no launch attribute %d", id);
+    REQUIRE_VALID(id >= 0 && id <= LAST_LAUNCH_ATTRIBUTE, "there is no launch attribute %d", id);
     if (id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)
         TRY(choose_cluster(&changed, value->cluster));
     if (id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE)
@@ -119,7 +119,8 @@ CUresult check_launch(const task *t)
 static CUresult configure(task *made, const CUlaunchConfig *config, CUfunction entry)
 {
     REQUIRE_POINTER(config);
-    REQUIRE(!config->attribute_count || config->attributes, "the launch's attributes are NULL");
+    REQUIRE_VALID(!config->attribute_count || config->attributes,
+                  "the launch's attributes are NULL");
     TRY(check_function(entry));
     *made = (task){CU_GRAPH_NODE_TYPE_KERNEL,
                    .launch = {.kernel = entry, .dynamic_shared_bytes = config->shared_bytes}};
@@ -148,20 +149,21 @@ CUresult cuOccupancyMaxActiveClusters(int *clusters, CUfunction entry, const CUl
 static CUresult pack_parameters(const kernel *k, char *packed, void **parameters, void **extra)
 {
     const extent_list *list = &k->entry->parameters;
-    REQUIRE(!parameters || !extra, "a launch takes parameters or `extra`, not both");
+    REQUIRE_VALID(!parameters || !extra, "a launch takes parameters or `extra`, not both");
     if (extra) {
         void *given[3] = {0};
         for (; *extra; extra += 2) {
-            REQUIRE((uintptr_t)*extra < COUNT_OF(given), "`extra` has an unknown key");
+            REQUIRE_VALID((uintptr_t)*extra < COUNT_OF(given), "`extra` has an unknown key");
             given[(uintptr_t)*extra] = extra[1];
         }
-        REQUIRE(given[1] && given[2] && *(size_t *)given[2] >= k->parameter_bytes,
-                "kernel %s takes %u bytes of parameters", k->name, k->parameter_bytes);
+        REQUIRE_VALID(given[1] && given[2] && *(size_t *)given[2] >= k->parameter_bytes,
+                      "kernel %s takes %u bytes of parameters", k->name, k->parameter_bytes);
         memcpy(packed, given[1], k->parameter_bytes);
         return CUDA_SUCCESS;
     }
     for (int i = 0; i < list->count; i++) {
-        REQUIRE(parameters && parameters[i], "parameter %d of kernel %s is missing", i, k->name);
+        REQUIRE_VALID(parameters && parameters[i], "parameter %d of kernel %s is missing", i,
+                      k->name);
         memcpy(packed + list->items[i].offset, parameters[i], list->items[i].size);
     }
     return CUDA_SUCCESS;

@@ -11,7 +11,7 @@ CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t size)
 {
     ENTER(NEEDS_CONTEXT);
     REQUIRE_POINTER(address);
-    REQUIRE(size, "an allocation cannot be empty");
+    REQUIRE_VALID(size, "an allocation cannot be empty");
     TRY(check_no_capture(false, __func__));
     TRY(injected_shortage());
     const allocation *made = allocation_create(size, OWNER_APPLICATION);
@@ -26,8 +26,9 @@ CUresult cuMemFree_v2(CUdeviceptr address)
     ENTER(NEEDS_CONTEXT);
     TRY(check_no_capture(false, __func__));
     allocation *found = allocation_at(address);
-    REQUIRE(!address || (found && found->base == address && found->owner == OWNER_APPLICATION),
-            "%#" PRIx64 " is not from cuMemAlloc, or was freed already", address);
+    REQUIRE_VALID(!address ||
+                      (found && found->base == address && found->owner == OWNER_APPLICATION),
+                  "%#" PRIx64 " is not from cuMemAlloc, or was freed already", address);
     TRY(arrivals_land(NULL, ALL_ARRIVALS));
     allocation_destroy(found);
     return CUDA_SUCCESS;
@@ -40,7 +41,7 @@ CUresult cuMemHostAlloc(void **memory, size_t size, unsigned flags)
 {
     ENTER(NEEDS_CONTEXT);
     REQUIRE_POINTER(memory);
-    REQUIRE(flags < 8, "unknown flags for host memory");
+    REQUIRE_VALID(flags < 8, "unknown flags for host memory");
     TRY(check_no_capture(false, __func__));
     TRY(injected_shortage());
     char *made =
@@ -61,8 +62,8 @@ CUresult cuMemFreeHost(void *memory)
     ENTER(NEEDS_CONTEXT);
     TRY(check_no_capture(false, __func__));
     void *made = (void *)((uintptr_t)memory - HOST_HEADER_BYTES);
-    REQUIRE(!memory || handle_is(made, HANDLE_HOST_MEMORY),
-            "the memory is not from cuMemHostAlloc, or was freed already");
+    REQUIRE_VALID(!memory || handle_is(made, HANDLE_HOST_MEMORY),
+                  "the memory is not from cuMemHostAlloc, or was freed already");
     if (memory)
         handle_destroy(made);
     return CUDA_SUCCESS;
@@ -95,11 +96,11 @@ CUresult locate(device_place *found, CUdeviceptr address, size_t size)
 {
     allocation *home = allocation_at(address);
     *found = (device_place){home, home ? address - home->base : 0};
-    REQUIRE(home && found->offset <= home->size && size <= home->size - found->offset,
-            "the %zu bytes at %#" PRIx64 " are not all in one allocation", size, address);
-    REQUIRE(!is_other_device(home->device),
-            "the %zu bytes at %#" PRIx64 " are on device %d, not on device %d", size, address,
-            home->device, current_device());
+    REQUIRE_VALID(home && found->offset <= home->size && size <= home->size - found->offset,
+                  "the %zu bytes at %#" PRIx64 " are not all in one allocation", size, address);
+    REQUIRE_VALID(!is_other_device(home->device),
+                  "the %zu bytes at %#" PRIx64 " are on device %d, not on device %d", size, address,
+                  home->device, current_device());
     return CUDA_SUCCESS;
 }
 
@@ -117,14 +118,14 @@ static CUresult locate_copy(const task *t, device_place *target, device_place *o
 {
     const uint64_t to = t->copy.to, from = t->copy.from, size = t->copy.size;
     *target = *origin = (device_place){0};
-    REQUIRE(to && from, "an end of a copy is NULL");
+    REQUIRE_VALID(to && from, "an end of a copy is NULL");
     if (!t->copy.to_host)
         TRY(locate(target, to, size));
     if (!t->copy.from_host)
         TRY(locate(origin, from, size));
-    REQUIRE(t->copy.to_host != t->copy.from_host || to == from || to + size <= from ||
-                from + size <= to,
-            "the ranges of a copy overlap");
+    REQUIRE_VALID(t->copy.to_host != t->copy.from_host || to == from || to + size <= from ||
+                      from + size <= to,
+                  "the ranges of a copy overlap");
     return CUDA_SUCCESS;
 }
 
@@ -161,8 +162,8 @@ static CUresult run_copy(const task *t, traffic *used)
 static CUresult locate_fill(const task *t, device_place *target)
 {
     const uint32_t unit = t->fill.unit;
-    REQUIRE(t->fill.to % unit == 0, "a fill of %u-byte values at %#" PRIx64 " is misaligned", unit,
-            t->fill.to);
+    REQUIRE_VALID(t->fill.to % unit == 0, "a fill of %u-byte values at %#" PRIx64 " is misaligned",
+                  unit, t->fill.to);
     return locate(target, t->fill.to,
                   t->fill.count > SIZE_MAX / unit ? SIZE_MAX : t->fill.count * unit);
 }
@@ -198,10 +199,10 @@ static bool is_on_host(CUdeviceptr address)
 
 static CUresult read_end(const copy_end *end, uint64_t *address, bool *on_host)
 {
-    REQUIRE(end->type == CU_MEMORYTYPE_HOST || end->type == CU_MEMORYTYPE_DEVICE ||
-                end->type == CU_MEMORYTYPE_UNIFIED,
-            "an end of a copy has no valid memory type");
-    REQUIRE(!end->level && !end->reserved, "the unused fields of a copy must be zero");
+    REQUIRE_VALID(end->type == CU_MEMORYTYPE_HOST || end->type == CU_MEMORYTYPE_DEVICE ||
+                      end->type == CU_MEMORYTYPE_UNIFIED,
+                  "an end of a copy has no valid memory type");
+    REQUIRE_VALID(!end->level && !end->reserved, "the unused fields of a copy must be zero");
     *address = end->type == CU_MEMORYTYPE_HOST ? (uintptr_t)end->host : end->device;
     *on_host =
         end->type == CU_MEMORYTYPE_UNIFIED ? is_on_host(*address) : end->type == CU_MEMORYTYPE_HOST;
@@ -211,7 +212,7 @@ static CUresult read_end(const copy_end *end, uint64_t *address, bool *on_host)
 
 static CUresult check_one_row(size_t width, size_t height, size_t depth)
 {
-    REQUIRE(width && height && depth, "a copy or fill node cannot be empty");
+    REQUIRE_VALID(width && height && depth, "a copy or fill node cannot be empty");
     return height == 1 && depth == 1
                ? CUDA_SUCCESS
                : refuse(CUDA_ERROR_NOT_SUPPORTED, "only copies and fills of one row are simulated");
@@ -230,8 +231,8 @@ CUresult task_of_copy(task *made, const CUDA_MEMCPY3D *copy)
 CUresult task_of_fill(task *made, const CUDA_MEMSET_NODE_PARAMS *fill)
 {
     TRY(check_one_row(fill->width, fill->height, 1));
-    REQUIRE(fill->unit == 1 || fill->unit == 2 || fill->unit == 4,
-            "a fill's values have 1, 2 or 4 bytes");
+    REQUIRE_VALID(fill->unit == 1 || fill->unit == 2 || fill->unit == 4,
+                  "a fill's values have 1, 2 or 4 bytes");
     *made =
         (task){CU_GRAPH_NODE_TYPE_MEMSET, .fill = {fill->to, fill->width, fill->value, fill->unit}};
     device_place target;

@@ -27,7 +27,7 @@ CUresult cuModuleLoadDataEx(CUmodule *loaded, const void *image, unsigned option
     ENTER(NEEDS_CONTEXT);
     REQUIRE_POINTER(loaded);
     REQUIRE_POINTER(image);
-    REQUIRE(!option_count || (options && values), "the options are NULL");
+    REQUIRE_VALID(!option_count || (options && values), "the options are NULL");
     if (!strncmp(image, "\177ELF", 4) || !strncmp(image, "\x50\xed\x55\xba", 4))
         return refuse(CUDA_ERROR_NO_BINARY_FOR_GPU,
                       "the simulator runs PTX text, not machine code");
@@ -152,16 +152,16 @@ CUresult cuFuncSetAttribute(CUfunction entry, int attribute, int value)
     TRY(check_function(entry));
     if (attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) {
         const int room = max_shared_bytes() - entry->static_shared_bytes;
-        REQUIRE(value >= 0 && value <= room,
-                "kernel %s can have %d bytes of dynamic shared memory on this device, not %d",
-                entry->name, room, value);
+        REQUIRE_VALID(value >= 0 && value <= room,
+                      "kernel %s can have %d bytes of dynamic shared memory on this device, not %d",
+                      entry->name, room, value);
         entry->dynamic_shared_limit = value;
     } else if (attribute == CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED) {
         entry->large_clusters = value;
     } else {
-        REQUIRE(attribute == CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT && value >= -1 &&
-                    value <= 100,
-                "attribute %d cannot be set to %d", attribute, value);
+        REQUIRE_VALID(attribute == CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT &&
+                          value >= -1 && value <= 100,
+                      "attribute %d cannot be set to %d", attribute, value);
     }
     return CUDA_SUCCESS;
 }

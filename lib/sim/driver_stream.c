@@ -238,7 +238,7 @@ CUresult cuStreamCreate(CUstream *stream, unsigned flags)
 {
     ENTER(NEEDS_CONTEXT);
     REQUIRE_POINTER(stream);
-    REQUIRE(flags <= STREAM_NON_BLOCKING, "unknown flags for a stream");
+    REQUIRE_VALID(flags <= STREAM_NON_BLOCKING, "unknown flags for a stream");
     return create_stream(stream, !flags);
 }
 
@@ -282,7 +282,7 @@ CUresult cuStreamQuery(CUstream stream)
 static CUresult begin_capture(CUstream s, CUgraph g, const dependency_list *frontier, int mode)
 {
     static uint64_t serial;
-    REQUIRE(mode >= 0 && mode <= MODE_RELAXED, "there is no capture mode %d", mode);
+    REQUIRE_VALID(mode >= 0 && mode <= MODE_RELAXED, "there is no capture mode %d", mode);
     if ((uintptr_t)s <= LEGACY_STREAM)
         return refuse(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "the legacy stream cannot capture");
     TRY(find_stream(&s, false));
@@ -371,7 +371,7 @@ static CUresult describe_capture(CUstream s, int *status, uint64_t *id, CUgraph 
                                  const CUgraphNode **dependencies, const CUgraphEdgeData **data,
                                  size_t *count)
 {
-    REQUIRE(status && (dependencies || !data), "a place for the capture's state is NULL");
+    REQUIRE_VALID(status && (dependencies || !data), "a place for the capture's state is NULL");
     TRY(find_stream(&s, false));
     *status = !s->capture               ? STATUS_NONE
               : s->capture->invalidated ? STATUS_INVALIDATED
@@ -418,7 +418,7 @@ CUresult cuStreamGetCaptureInfo_v3(CUstream stream, int *status, uint64_t *id, C
 /* `given` may be the stream's own list. */
 static CUresult update_frontier(CUstream s, const dependency_list *given, unsigned replaces)
 {
-    REQUIRE(replaces <= 1, "unknown flags for a capture's dependencies");
+    REQUIRE_VALID(replaces <= 1, "unknown flags for a capture's dependencies");
     TRY(find_stream(&s, false));
     if (!s->capture)
         return refuse(CUDA_ERROR_ILLEGAL_STATE, "the stream is not capturing");
@@ -451,7 +451,7 @@ CUresult cuStreamUpdateCaptureDependencies_v2(CUstream stream, CUgraphNode *depe
 
 CUresult cuThreadExchangeStreamCaptureMode(int *mode)
 {
-    REQUIRE(mode && *mode >= 0 && *mode <= MODE_RELAXED, "there is no such capture mode");
+    REQUIRE_VALID(mode && *mode >= 0 && *mode <= MODE_RELAXED, "there is no such capture mode");
     const int old = thread_mode;
     thread_mode = *mode;
     *mode = old;

@@ -5,7 +5,7 @@
 
 static CUresult check_executable(CUgraphExec e)
 {
-    REQUIRE(handle_is(e, HANDLE_EXECUTABLE), "there is no such executable graph");
+    REQUIRE_VALID(handle_is(e, HANDLE_EXECUTABLE), "there is no such executable graph");
     return CUDA_SUCCESS;
 }
 
@@ -14,7 +14,7 @@ static CUresult check_complete(const struct graph *g)
     if (g->captures)
         return refuse(CUDA_ERROR_ILLEGAL_STATE, "a stream is still capturing into the graph");
     for (size_t i = 0; i < g->condition_count; i++)
-        REQUIRE(g->conditions[i].has_node, "a conditional handle of the graph has no node");
+        REQUIRE_VALID(g->conditions[i].has_node, "a conditional handle of the graph has no node");
     for (size_t i = 0; i < g->count; i++) {
         const struct graph_node *node = g->nodes[i];
         if (node->work.type == CU_GRAPH_NODE_TYPE_KERNEL)
@@ -64,9 +64,9 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *made, CUgraph g, unsigned long
 {
     ENTER_SINCE(11040, NEEDS_CONTEXT);
     REQUIRE_POINTER(made);
-    REQUIRE(flags < 16 && !(flags & 2), "unknown flags for an executable graph");
+    REQUIRE_VALID(flags < 16 && !(flags & 2), "unknown flags for an executable graph");
     TRY(check_graph(g));
-    REQUIRE(!g->parent, "the body of a node cannot be instantiated");
+    REQUIRE_VALID(!g->parent, "the body of a node cannot be instantiated");
     if (graph_has_conditionals(g))
         EACH_HANDLE (struct executable, other, HANDLE_EXECUTABLE)
             if (other->origin == g->handle.serial)

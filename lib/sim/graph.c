@@ -47,13 +47,14 @@ void dependencies_clear(dependency_list *list)
 
 CUresult check_graph(const struct graph *g)
 {
-    REQUIRE(handle_is(g, HANDLE_GRAPH) && !g->is_executed, "there is no such graph");
+    REQUIRE_VALID(handle_is(g, HANDLE_GRAPH) && !g->is_executed, "there is no such graph");
     return CUDA_SUCCESS;
 }
 
 CUresult check_node(const struct graph_node *node)
 {
-    REQUIRE(handle_is(node, HANDLE_NODE) && !node->graph->is_executed, "there is no such node");
+    REQUIRE_VALID(handle_is(node, HANDLE_NODE) && !node->graph->is_executed,
+                  "there is no such node");
     return CUDA_SUCCESS;
 }
 
@@ -67,21 +68,22 @@ static bool is_zero(const void *bytes, size_t size)
 CUresult check_dependencies(const struct graph *g, const dependency_list *list,
                             CUgraphNodeType type)
 {
-    REQUIRE(list->nodes || !list->count, "the dependencies are NULL");
+    REQUIRE_VALID(list->nodes || !list->count, "the dependencies are NULL");
     for (size_t i = 0; i < list->count; i++) {
         CUgraphNode from = list->nodes[i];
         TRY(check_node(from));
-        REQUIRE(from->graph == g, "a dependency is a node of another graph");
-        REQUIRE(!lists(list->nodes, i, from), "a dependency is listed twice");
+        REQUIRE_VALID(from->graph == g, "a dependency is a node of another graph");
+        REQUIRE_VALID(!lists(list->nodes, i, from), "a dependency is listed twice");
         const CUgraphEdgeData *edge = list->data ? &list->data[i] : NULL;
         if (!edge || is_zero(edge, sizeof *edge))
             continue;
-        REQUIRE(edge->type <= 1 && edge->from_port <= 2 && !edge->to_port &&
-                    (edge->from_port != 1 || edge->type) &&
-                    is_zero(edge->reserved, sizeof edge->reserved),
-                "the data of an edge is invalid");
-        REQUIRE(from->work.type == CU_GRAPH_NODE_TYPE_KERNEL && type == CU_GRAPH_NODE_TYPE_KERNEL,
-                "only an edge between two kernels can be programmatic");
+        REQUIRE_VALID(edge->type <= 1 && edge->from_port <= 2 && !edge->to_port &&
+                          (edge->from_port != 1 || edge->type) &&
+                          is_zero(edge->reserved, sizeof edge->reserved),
+                      "the data of an edge is invalid");
+        REQUIRE_VALID(from->work.type == CU_GRAPH_NODE_TYPE_KERNEL &&
+                          type == CU_GRAPH_NODE_TYPE_KERNEL,
+                      "only an edge between two kernels can be programmatic");
     }
     return CUDA_SUCCESS;
 }
@@ -194,7 +196,7 @@ bool graph_has_conditionals(const struct graph *g)
 CUresult cuGraphCreate(CUgraph *made, unsigned flags)
 {
     ENTER(NEEDS_INITIALIZATION);
-    REQUIRE(made && !flags, "cuGraphCreate takes a place for the graph, and no flags");
+    REQUIRE_VALID(made && !flags, "cuGraphCreate takes a place for the graph, and no flags");
     return graph_create(made);
 }
 
@@ -211,7 +213,7 @@ CUresult cuGraphDestroy(CUgraph g)
 {
     ENTER(NEEDS_INITIALIZATION);
     TRY(check_graph(g));
-    REQUIRE(!g->parent, "the body of a node belongs to the node");
+    REQUIRE_VALID(!g->parent, "the body of a node belongs to the node");
     if (graph_is_captured_into(g))
         return refuse(CUDA_ERROR_ILLEGAL_STATE, "a stream is still capturing into the graph");
     graph_destroy(g);
@@ -248,9 +250,9 @@ CUresult task_of_kernel_node(task *made, const CUDA_KERNEL_NODE_PARAMS *paramete
 /* That the bytes past the member in use are zero. */
 static CUresult check_unused(const CUgraphNodeParams *given, size_t used)
 {
-    REQUIRE(is_zero(given->reserved, sizeof given->reserved) &&
-                is_zero(given->bytes + used, sizeof given->bytes - used),
-            "the unused bytes of a node's parameters must be zero");
+    REQUIRE_VALID(is_zero(given->reserved, sizeof given->reserved) &&
+                      is_zero(given->bytes + used, sizeof given->bytes - used),
+                  "the unused bytes of a node's parameters must be zero");
     return CUDA_SUCCESS;
 }
 
@@ -277,7 +279,7 @@ static CUresult add_child(CUgraphNode *made, struct graph *g, const dependency_l
                           const struct graph *child)
 {
     TRY(check_copyable(child));
-    REQUIRE(child != g, "a graph cannot be its own child");
+    REQUIRE_VALID(child != g, "a graph cannot be its own child");
     TRY(graph_add_node(made, g, dependencies, &(task){.type = CU_GRAPH_NODE_TYPE_GRAPH}));
     const CUresult result = add_body(*made, child);
     if (result)
@@ -296,9 +298,9 @@ static CUresult find_condition(graph_condition **found, const struct graph *g, u
         for (size_t i = 0; i < g->condition_count; i++)
             *found = g->conditions[i].handle == handle ? &g->conditions[i] : *found;
     }
-    REQUIRE(*found,
-            "the conditional handle was not created on this graph, or on one that holds it");
-    REQUIRE(!(*found)->has_node, "the conditional handle has a node already");
+    REQUIRE_VALID(*found,
+                  "the conditional handle was not created on this graph, or on one that holds it");
+    REQUIRE_VALID(!(*found)->has_node, "the conditional handle has a node already");
     return CUDA_SUCCESS;
 }
 
@@ -308,10 +310,10 @@ static CUresult add_conditional(CUgraphNode *made, struct graph *g,
 {
     const bool has_switch = settings.driver_version >= 12080;
     const unsigned most_bodies[] = {1 + has_switch, 1, has_switch ? UINT16_MAX : 0};
-    REQUIRE(settings.driver_version >= 12030, "this driver has no conditional nodes");
-    REQUIRE(given->type < COUNT_OF(most_bodies) && given->size - 1 < most_bodies[given->type],
-            "this driver has no conditional node of type %d with %u bodies", given->type,
-            given->size);
+    REQUIRE_VALID(settings.driver_version >= 12030, "this driver has no conditional nodes");
+    REQUIRE_VALID(given->type < COUNT_OF(most_bodies) && given->size - 1 < most_bodies[given->type],
+                  "this driver has no conditional node of type %d with %u bodies", given->type,
+                  given->size);
     TRY(check_context(given->context));
     graph_condition *condition;
     TRY(find_condition(&condition, g, given->handle));
@@ -332,7 +334,7 @@ static CUresult add_conditional(CUgraphNode *made, struct graph *g,
 static CUresult add_node(CUgraphNode *made, CUgraph g, const CUgraphNode *nodes,
                          const CUgraphEdgeData *data, size_t count, CUgraphNodeParams *given)
 {
-    REQUIRE(made && given, "a new node needs parameters, and a place for its handle");
+    REQUIRE_VALID(made && given, "a new node needs parameters, and a place for its handle");
     const dependency_list dependencies = {(CUgraphNode *)nodes, (CUgraphEdgeData *)data, count};
     TRY(check_graph(g));
     TRY(check_dependencies(g, &dependencies, given->type));
@@ -418,15 +420,16 @@ static CUresult add_edges(CUgraph g, const CUgraphNode *from, const CUgraphNode 
                           const CUgraphEdgeData *data, size_t count)
 {
     TRY(check_graph(g));
-    REQUIRE((from && to) || !count, "the ends of the edges are NULL");
+    REQUIRE_VALID((from && to) || !count, "the ends of the edges are NULL");
     for (size_t i = 0; i < count; i++) {
         const dependency_list edge = {(CUgraphNode *)&from[i],
                                       data ? (CUgraphEdgeData *)&data[i] : NULL, 1};
         TRY(check_node(to[i]));
         TRY(check_dependencies(g, &edge, to[i]->work.type));
         dependency_list *list = &to[i]->dependencies;
-        REQUIRE(to[i]->graph == g && to[i] != from[i] && !lists(list->nodes, list->count, from[i]),
-                "an edge must be new, and join two nodes of the graph");
+        REQUIRE_VALID(to[i]->graph == g && to[i] != from[i] &&
+                          !lists(list->nodes, list->count, from[i]),
+                      "an edge must be new, and join two nodes of the graph");
         TRY(dependencies_add(list, &edge));
     }
     return CUDA_SUCCESS;
@@ -451,7 +454,7 @@ CUresult cuGraphConditionalHandleCreate(CUgraphConditionalHandle *made, CUgraph 
 {
     static uint64_t serial;
     ENTER_SINCE(12030, NEEDS_INITIALIZATION);
-    REQUIRE(made && flags <= 1, "a conditional handle needs a place, and has only one flag");
+    REQUIRE_VALID(made && flags <= 1, "a conditional handle needs a place, and has only one flag");
     TRY(check_graph(g));
     TRY(check_context(context));
     *made = mix(0, ++serial);
@@ -493,9 +496,9 @@ CUresult cuGraphKernelNodeSetAttribute(CUgraphNode node, int id,
 {
     ENTER(NEEDS_INITIALIZATION);
     TRY(check_node(node));
-    REQUIRE(value && node->work.type == CU_GRAPH_NODE_TYPE_KERNEL &&
-                id != CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
-            "the node cannot have attribute %d", id);
+    REQUIRE_VALID(value && node->work.type == CU_GRAPH_NODE_TYPE_KERNEL &&
+                      id != CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                  "the node cannot have attribute %d", id);
     TRY(check_function(node->work.launch.kernel));
     return task_set_attribute(&node->work, id, value);
 }
@@ -524,7 +527,8 @@ CUresult cuGraphChildGraphNodeGetGraph(CUgraphNode node, CUgraph *child)
 {
     ENTER(NEEDS_INITIALIZATION);
     TRY(check_node(node));
-    REQUIRE(child && node->work.type == CU_GRAPH_NODE_TYPE_GRAPH, "the node has no child graph");
+    REQUIRE_VALID(child && node->work.type == CU_GRAPH_NODE_TYPE_GRAPH,
+                  "the node has no child graph");
     *child = node->bodies[0];
     return CUDA_SUCCESS;
 }

@@ -156,7 +156,8 @@ CUresult run_nccl(const task *t, traffic *used)
     for (size_t i = 0; i < count; i++) {
         if (check_usable(calls[i].comm))
             return CUDA_ERROR_LAUNCH_FAILED;
-        REQUIRE(calls[i].comm->handle.serial == calls[i].serial, "there is no such communicator");
+        REQUIRE_VALID(calls[i].comm->handle.serial == calls[i].serial,
+                      "there is no such communicator");
     }
     task copy;
     TRY(task_duplicate(&copy, t));
@@ -282,8 +283,8 @@ ncclResult_t ncclGroupEnd(void)
 static CUresult check_buffer(const nccl_call *call, device_range buffer)
 {
     device_place at;
-    REQUIRE(!buffer.bytes || buffer.address % nccl_types[call->terms.type].bytes == 0,
-            "a buffer of %s is not aligned to its elements", call_names[call->terms.kind]);
+    REQUIRE_VALID(!buffer.bytes || buffer.address % nccl_types[call->terms.type].bytes == 0,
+                  "a buffer of %s is not aligned to its elements", call_names[call->terms.kind]);
     return buffer.bytes ? locate(&at, buffer.address, buffer.bytes) : CUDA_SUCCESS;
 }
 

@@ -125,7 +125,7 @@ CUresult schedule_create(struct graph *g)
         if (checked)
             find_overlaps(s, g->nodes[node]);
     }
-    REQUIRE(reached == g->count, "the graph has a cycle");
+    REQUIRE_VALID(reached == g->count, "the graph has a cycle");
     return CUDA_SUCCESS;
 }
 

@@ -63,11 +63,11 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap *encoded, int type, uint32_t rank, v
     ENTER_SINCE(12000, NEEDS_CONTEXT);
     if (settings.device->architecture < 90)
         return refuse(CUDA_ERROR_NOT_SUPPORTED, "this device has no tensor maps");
-    REQUIRE(encoded && address && dimensions && (strides || rank < 2) && box && steps,
-            "an argument of cuTensorMapEncodeTiled is NULL");
-    REQUIRE((uintptr_t)encoded % TENSOR_MAP_ALIGNMENT == 0,
-            "a tensor map must be aligned to 64 bytes");
-    REQUIRE(promotion >= 0 && promotion <= 3, "there is no L2 promotion %d", promotion);
+    REQUIRE_VALID(encoded && address && dimensions && (strides || rank < 2) && box && steps,
+                  "an argument of cuTensorMapEncodeTiled is NULL");
+    REQUIRE_VALID((uintptr_t)encoded % TENSOR_MAP_ALIGNMENT == 0,
+                  "a tensor map must be aligned to 64 bytes");
+    REQUIRE_VALID(promotion >= 0 && promotion <= 3, "there is no L2 promotion %d", promotion);
     tensor_map map = {.address = (uintptr_t)address,
                       .last_axis = rank - 1,
                       .element = ptx_element(type),
@@ -75,7 +75,7 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap *encoded, int type, uint32_t rank, v
                       .swizzle = swizzle,
                       .fills_with_nan = fill};
     for (uint32_t axis = 0; axis < rank && rank <= MAX_TENSOR_RANK; axis++) {
-        REQUIRE(dimensions[axis] - 1 <= UINT32_MAX, "each dimension must be from 1 to 2^32");
+        REQUIRE_VALID(dimensions[axis] - 1 <= UINT32_MAX, "each dimension must be from 1 to 2^32");
         map.dimensions[axis] = dimensions[axis];
         map.box[axis] = box[axis];
         map.steps[axis] = steps[axis];
@@ -83,7 +83,7 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap *encoded, int type, uint32_t rank, v
             map.strides[axis - 1] = strides[axis - 1];
     }
     const char *problem = tensor_map_problem(&map);
-    REQUIRE(!problem, "invalid tensor map: %s", problem);
+    REQUIRE_VALID(!problem, "invalid tensor map: %s", problem);
     memcpy(encoded, &map, sizeof map);
     return CUDA_SUCCESS;
 }

@@ -129,9 +129,9 @@ static bool is_close(hlo_type type, double complex got, double complex expected,
         size = isfinite(theirs[part]) ? fmax(size, fabs(theirs[part])) : size;
     const double allowed = size * (ulps * (type == HLO_C128 ? DBL_EPSILON : FLT_EPSILON));
     for (int part = 0; part < 2; part++)
-        TRY(isnan(theirs[part])
-                ? isnan(ours[part])
-                : ours[part] == theirs[part] || fabs(ours[part] - theirs[part]) <= allowed);
+        REQUIRE(isnan(theirs[part])
+                    ? isnan(ours[part])
+                    : ours[part] == theirs[part] || fabs(ours[part] - theirs[part]) <= allowed);
     return true;
 }
 

@@ -249,9 +249,9 @@ static bool adopt_if_failing(shrinker *self, const recipe *candidate)
 {
     int value_count;
     const char *trial = generate_trial(self->memory, candidate, &value_count);
-    TRY(strlen(trial) <= strlen(self->trial));
-    TRY(strcmp(trial, self->trial) == 0 ||
-        run_trial(self->memory, trial, self->kind, self->planted, NULL));
+    REQUIRE(strlen(trial) <= strlen(self->trial));
+    REQUIRE(strcmp(trial, self->trial) == 0 ||
+            run_trial(self->memory, trial, self->kind, self->planted, NULL));
     self->best = *candidate;
     self->trial = trial;
     self->value_count = value_count;

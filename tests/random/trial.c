@@ -62,12 +62,13 @@ static bool read_options(judge *self, const char *line)
     char architecture[16], driver[8] = "";
     int fusion, exact, deterministic, separate, order, loops = 0, multiprocessors = 0;
     tile_size tile = {0};
-    TRY(sscanf(line,
+    REQUIRE(
+        sscanf(line,
                "// options %15s fusion=%d exact=%d deterministic=%d separate=%d order=%d loops=%d "
                "multiprocessors=%d tile=%dx%d driver=%7s",
                architecture, &fusion, &exact, &deterministic, &separate, &order, &loops,
                &multiprocessors, &tile.rows, &tile.columns, driver) >= 6);
-    TRY(device_find(architecture));
+    REQUIRE(device_find(architecture));
     device_model *device = COPY_ARRAY(self->memory, device_find(architecture), 1);
     device->forced_tile = tile;
     if (multiprocessors)
@@ -95,7 +96,7 @@ static bool read_input(judge *self, int position, const char *line)
         return (self->arrays[position] = draw_data(self->memory, shape, data));
     double low, high, spacing;
     int seed;
-    TRY(sscanf(line, "// input %lg %lg %lg seed=%d", &low, &high, &spacing, &seed) == 4);
+    REQUIRE(sscanf(line, "// input %lg %lg %lg seed=%d", &low, &high, &spacing, &seed) == 4);
     hlo_literal *array = hlo_literal_create(self->memory, shape);
     uint64_t state = (uint64_t)seed;
     for (int64_t i = 0; i < real_count(shape); i++) {

@@ -151,7 +151,7 @@ value with_plain_zeros(generator *self, value x)
 
 bool add_specials(generator *self, value *x)
 {
-    TRY(chance(self, 12) && is_floating(type_of(*x)));
+    REQUIRE(chance(self, 12) && is_floating(type_of(*x)));
     hlo_builder *builder = self->builder;
     const int64_t count = hlo_element_count(x->node->shape);
     hlo_instruction *place = hlo_iota(builder, HLO_S32, HLO_LIST(count), 0);

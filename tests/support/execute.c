@@ -176,7 +176,7 @@ static bool agrees(const hlo_literal *got, const hlo_literal *expected, int64_t 
 {
     if (hlo_literal_bits(got, position) == hlo_literal_bits(expected, position))
         return true;
-    TRY(!is_exact(got->shape->type));
+    REQUIRE(!is_exact(got->shape->type));
     const double ours = hlo_literal_real(got, position);
     const double theirs = hlo_literal_real(expected, position);
     if (!isfinite(theirs))

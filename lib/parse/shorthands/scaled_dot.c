@@ -170,7 +170,7 @@ static bool take_setting(const hlo_instruction *dot, span key, hlo_list value, s
                       : span_is(key, "stride")                                 ? &stored->spacing
                                                                                : NULL;
     FOR_EACH (each, &value)
-        TRY(*each >= 0 && *each <= HLO_MAX_ELEMENTS);
+        REQUIRE(*each >= 0 && *each <= HLO_MAX_ELEMENTS);
     if (operand && number >= 2 && number < dot->operands.count)
         *operand = hlo_operand(dot, (int)number);
     if (list)

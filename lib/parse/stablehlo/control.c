@@ -218,7 +218,7 @@ hlo_instruction *translate_call(site *at)
 /* Older exports leave the body out, and a scan with no input takes its length from elsewhere. */
 static bool has_scan_body(const site *at)
 {
-    TRY(at->source->regions.count == 1 && at->request.operands.count);
+    REQUIRE(at->source->regions.count == 1 && at->request.operands.count);
     const mlir_values arguments = at->source->regions.items[0]->arguments;
     return arguments.count && arguments.items[0]->type->sizes.count < hlo_rank(operand(at, 0));
 }

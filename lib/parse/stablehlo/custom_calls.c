@@ -48,7 +48,8 @@ static bool is_plain_order(const hlo_computation *comparator, bool *is_descendin
 {
     const hlo_instruction *root = comparator->root;
     *is_descending = root->attributes->direction == HLO_GT;
-    TRY(root->opcode == HLO_COMPARE && (*is_descending || root->attributes->direction == HLO_LT));
+    REQUIRE(root->opcode == HLO_COMPARE &&
+            (*is_descending || root->attributes->direction == HLO_LT));
     return comparator->parameters.count == 4 &&
            hlo_operand(root, 0) == comparator->parameters.items[0] &&
            hlo_operand(root, 1) == comparator->parameters.items[1];

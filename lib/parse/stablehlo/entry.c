@@ -111,7 +111,7 @@ static bool same_words(const char *a, const char *a_end, const char *b)
             b++;
         if (a == a_end || !*b)
             return a == a_end && !*b && in_word;
-        TRY(*a == *b && (!in_word || (a == a_start) == (b == b_start)));
+        REQUIRE(*a == *b && (!in_word || (a == a_start) == (b == b_start)));
     }
 }
 
@@ -136,7 +136,7 @@ static bool read_sizes(arena *memory, const char *next, hlo_list *sizes)
     VECTOR(int64_t) items = {0};
     while (*next) {
         char *end;
-        TRY((!items.count || *next++ == ',') && is_digit(*next));
+        REQUIRE((!items.count || *next++ == ',') && is_digit(*next));
         PUSH(memory, &items, strtoll(next, &end, 10));
         next = end;
     }

@@ -19,9 +19,9 @@ static bool is_small(const hlo_shape *shape, bool allows_floats)
         return (hlo_is_integer(shape->type) || shape->type == HLO_PRED ||
                 (allows_floats && hlo_is_float(shape->type))) &&
                hlo_element_count(shape) <= MOST_ELEMENTS;
-    TRY(shape->elements.count <= MOST_RESULTS);
+    REQUIRE(shape->elements.count <= MOST_RESULTS);
     FOR_EACH (element, &shape->elements)
-        TRY(!hlo_is_tuple(*element) && is_small(*element, allows_floats));
+        REQUIRE(!hlo_is_tuple(*element) && is_small(*element, allows_floats));
     return true;
 }
 

@@ -16,7 +16,7 @@ static bool enter_child(scanner *in)
 {
     if (scan_accept_word(in, "loc") || scan_accept_word(in, "callsite"))
         return scan_accept(in, '(');
-    TRY(scan_accept_word(in, "fused"));
+    REQUIRE(scan_accept_word(in, "fused"));
     return (*in->at == '[' || mlir_read_balanced(in, "[", &(span){0})) && scan_accept(in, '[');
 }
 

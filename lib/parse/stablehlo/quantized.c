@@ -62,10 +62,11 @@ static hlo_instruction *quantize(site *at, hlo_instruction *x, const mlir_quanti
 /* The dimension is left out, since moving an array may renumber that. */
 static bool same_scales(const mlir_quantization *a, const mlir_quantization *b)
 {
-    TRY(a->least == b->least && a->greatest == b->greatest && a->scales.count == b->scales.count);
+    REQUIRE(a->least == b->least && a->greatest == b->greatest &&
+            a->scales.count == b->scales.count);
     for (int i = 0; i < a->scales.count; i++)
-        TRY(a->scales.items[i] == b->scales.items[i] &&
-            a->zero_points.items[i] == b->zero_points.items[i]);
+        REQUIRE(a->scales.items[i] == b->scales.items[i] &&
+                a->zero_points.items[i] == b->zero_points.items[i]);
     return true;
 }
 
@@ -77,7 +78,7 @@ static bool keeps_scales(const site *at)
         results.count == 1 ? quantization_of(at, *results.items) : NULL;
     FOR_EACH (each, &at->source->operands) {
         const mlir_quantization *given = quantization_of(at, *each);
-        TRY(!result || !given || same_scales(given, result));
+        REQUIRE(!result || !given || same_scales(given, result));
     }
     return true;
 }
@@ -111,7 +112,7 @@ static bool suits_reducer(const site *at, const operation_rule *rule)
     for (int i = 0; i < arguments.count / 2 && i < at->source->operands.count; i++) {
         const mlir_quantization *given = quantization_of(at, at->source->operands.items[i]);
         const mlir_quantization *taken = quantization_of(at, arguments.items[i]);
-        TRY(given && taken ? same_scales(given, taken) : given == taken);
+        REQUIRE(given && taken ? same_scales(given, taken) : given == taken);
     }
     return true;
 }

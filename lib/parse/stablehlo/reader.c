@@ -58,7 +58,7 @@ static bool capture(mlir_reader *reader, const binding *found, mlir_value *value
 {
     for (const mlir_scope *scope = reader->scope; scope != found->scope; scope = scope->outer) {
         const void *const pair[] = {scope->region, value};
-        TRY(!scope->is_isolated);
+        REQUIRE(!scope->is_isolated);
         void **slot = MAP_SLOT(&reader->captured, pair);
         if (*slot)
             break;
@@ -125,7 +125,7 @@ bool read_types(mlir_reader *reader, bool may_list, mlir_types *types)
 
 bool accept_arrow(scanner *in)
 {
-    TRY(in->at[0] == '-' && in->at[1] == '>');
+    REQUIRE(in->at[0] == '-' && in->at[1] == '>');
     scan_move_to(in, in->at + 2);
     return true;
 }

@@ -7,7 +7,7 @@
 static bool is_plain_name(span name)
 {
     for (size_t i = 0; i < name.length; i++)
-        TRY(hlo_continues_name(name.characters[i]));
+        REQUIRE(hlo_continues_name(name.characters[i]));
     return name.length;
 }
 

@@ -11,7 +11,7 @@ static bool find_element_type(span name, hlo_type *type)
 {
     char spelled[24];
     const char *word = name.characters;
-    TRY(name.length < sizeof spelled);
+    REQUIRE(name.length < sizeof spelled);
     if (span_is(name, "i1") || span_is(name, "index")) {
         *type = name.length == 2 ? HLO_PRED : HLO_S64;
         return true;
@@ -153,7 +153,7 @@ static bool accept_scalar_type(arena *memory, scanner *in, const hlo_shape **typ
     else if (name.length && find_element_type(name, &element))
         scan_move_to(in, in->at + name.length);
     else
-        TRY(scan_accept_word(in, "!shape.size"));
+        REQUIRE(scan_accept_word(in, "!shape.size"));
     *type = hlo_array_shape(memory, element, sizes);
     return true;
 }
@@ -193,7 +193,7 @@ bool mlir_read_type(mlir_tree *tree, scanner *in, const hlo_shape **type)
 bool mlir_is_static(const hlo_shape *type)
 {
     FOR_EACH (element, &type->elements)
-        TRY(mlir_is_static(*element));
+        REQUIRE(mlir_is_static(*element));
     return hlo_list_find(type->sizes, MLIR_DYNAMIC) < 0;
 }
 
@@ -201,12 +201,13 @@ bool mlir_type_admits(const hlo_shape *type, const hlo_shape *shape)
 {
     if (type == &mlir_unwritten_type)
         return true;
-    TRY(type->type == shape->type && type->sizes.count == shape->sizes.count &&
-        type->elements.count == shape->elements.count);
+    REQUIRE(type->type == shape->type && type->sizes.count == shape->sizes.count &&
+            type->elements.count == shape->elements.count);
     for (int i = 0; i < type->sizes.count; i++)
-        TRY(type->sizes.items[i] == MLIR_DYNAMIC || type->sizes.items[i] == shape->sizes.items[i]);
+        REQUIRE(type->sizes.items[i] == MLIR_DYNAMIC ||
+                type->sizes.items[i] == shape->sizes.items[i]);
     for (int i = 0; i < type->elements.count; i++)
-        TRY(mlir_type_admits(type->elements.items[i], shape->elements.items[i]));
+        REQUIRE(mlir_type_admits(type->elements.items[i], shape->elements.items[i]));
     return true;
 }
 

@@ -222,8 +222,8 @@ static bool broadcast_shapes(site *at, hlo_list *all)
         const int added = (int)maximum(sizes.count - all->count, 0);
         *all = hlo_list_join(scratch, hlo_list_repeat(scratch, 1, added), *all);
         for (int i = 0, place = all->count - sizes.count; i < sizes.count; i++, place++) {
-            TRY(sizes.items[i] == 1 || all->items[place] == 1 ||
-                all->items[place] == sizes.items[i]);
+            REQUIRE(sizes.items[i] == 1 || all->items[place] == 1 ||
+                    all->items[place] == sizes.items[i]);
             if (sizes.items[i] != 1)
                 *all = hlo_list_with(scratch, *all, place, sizes.items[i]);
         }

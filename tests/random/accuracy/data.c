@@ -21,8 +21,8 @@ void print_distribution(distribution data, text *out)
 bool read_distribution(const char *line, distribution *data)
 {
     char name[16];
-    TRY(sscanf(line, "// data %15s centre=%lg spread=%lg strength=%lg seed=%d", name, &data->centre,
-               &data->spread, &data->strength, &data->seed) == 5);
+    REQUIRE(sscanf(line, "// data %15s centre=%lg spread=%lg strength=%lg seed=%d", name,
+                   &data->centre, &data->spread, &data->strength, &data->seed) == 5);
     for (data->oddity = 0; data->oddity < DATA_ODDITY_COUNT; data->oddity++)
         if (strcmp(name, names[data->oddity]) == 0)
             return true;

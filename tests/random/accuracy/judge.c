@@ -100,7 +100,7 @@ static bool is_like_plain(const result *wanted, const hlo_literal *got)
 {
     const errors found = errors_of(wanted, got);
     for (measure which = 0; which < MEASURE_COUNT && !is_hopeless(wanted); which++)
-        TRY(found.of[which] <= MULTIPLE * wanted->plain.of[which]);
+        REQUIRE(found.of[which] <= MULTIPLE * wanted->plain.of[which]);
     return found.not_finite == 0 &&
            found.of[RMS_ERROR] <= HOPELESS_MULTIPLE * wanted->plain.of[RMS_ERROR];
 }

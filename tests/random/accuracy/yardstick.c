@@ -121,7 +121,7 @@ static bool may_round(const hlo_instruction *instruction)
 {
     hlo_opcode opcode = instruction->opcode;
     if (instruction->called.count)
-        TRY(hlo_simple_reducer(instruction->called.items[0], &opcode));
+        REQUIRE(hlo_simple_reducer(instruction->called.items[0], &opcode));
     return hlo_opcode_is(opcode, HLO_ROUNDS) || opcode == HLO_CONVERT || opcode == HLO_CHOLESKY ||
            opcode == HLO_CUSTOM_CALL || opcode == HLO_FFT || opcode == HLO_TRIANGULAR_SOLVE ||
            (opcode == HLO_ABS && hlo_is_complex(hlo_operand(instruction, 0)->shape->type));
