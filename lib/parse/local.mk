@@ -42,7 +42,17 @@ libcompiler_a_SOURCES += \
 	lib/parse/stablehlo/regions.c \
 	lib/parse/stablehlo/special.c \
 	lib/parse/stablehlo/stablehlo.h \
+	lib/parse/stablehlo/symbols.c \
+	lib/parse/stablehlo/symbols.h \
 	lib/parse/stablehlo/translator.h \
 	lib/parse/stablehlo/tree.h \
 	lib/parse/stablehlo/types.c \
-	lib/parse/stablehlo/upstream.c
+	lib/parse/stablehlo/upstream.c \
+	lib/parse/stored/bytecode.c \
+	lib/parse/stored/cursor.c \
+	lib/parse/stored/decoder.h \
+	lib/parse/stored/entries.c \
+	lib/parse/stored/export.c \
+	lib/parse/stored/operations.c \
+	lib/parse/stored/stored.h \
+	lib/parse/stored/vhlo.c

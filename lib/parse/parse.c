@@ -10,7 +10,6 @@
 
 #include <iconv.h>
 
-#define BYTECODE_MARK "ML\xefR"
 #define LOWERING_ADVICE "in JAX, get text with jax.export.export(jax.jit(f))(x).mlir_module()"
 
 static bool starts_with(span contents, const char *prefix)
@@ -68,26 +67,15 @@ typedef struct {
 
 static const other_format *find_other_format(const scanner *in)
 {
-    static const other_format
-        bytecode = {"MLIR bytecode",
-                    "write exported.mlir_module(), not exported.mlir_module_serialized; or convert "
-                    "it with stablehlo-translate --deserialize"},
-        export = {"a serialised JAX export",
-                  "write jax.export.deserialize(bytearray(contents)).mlir_module() to a file"},
-        proto = {"a serialised HLO proto", LOWERING_ADVICE},
-        text_proto = {"an HLO proto in text form", LOWERING_ADVICE},
-        binary = {"a binary file", LOWERING_ADVICE};
+    static const other_format proto = {"a serialised HLO proto", LOWERING_ADVICE},
+                              text_proto = {"an HLO proto in text form", LOWERING_ADVICE},
+                              binary = {"a binary file", LOWERING_ADVICE};
     const source_file *file = in->file;
     const span first = scan_peek_name(in);
-    if (starts_with((span){file->characters, file->length}, BYTECODE_MARK))
-        return &bytecode;
     if (span_is(first, "HloModule"))
         return NULL;
     if (is_binary(file))
-        return memmem(file->characters, file->length, BYTECODE_MARK, strlen(BYTECODE_MARK))
-                   ? &export
-               : file->characters[0] == '\n' ? &proto
-                                             : &binary;
+        return file->characters[0] == '\n' ? &proto : &binary;
     if ((span_is(first, "name") && scan_peek_past_name(in) == ':') ||
         (span_is(first, "hlo_module") && strstr(in->at, "computations {")))
         return &text_proto;
@@ -119,7 +107,7 @@ static bool is_mlir(const scanner *in)
 static bool parse_text(hlo_module *module, const scanner *in, const parse_options *options)
 {
     if (is_mlir(in))
-        return parse_stablehlo(module, in->file, options, in->error) &&
+        return parse_stablehlo(module, in->file, &(stored_facts){0}, options, in->error) &&
                hlo_verify(module, in->error);
     if (options->shapes.count || options->platform_index)
         return scan_fails(in, in->at,
@@ -130,16 +118,59 @@ static bool parse_text(hlo_module *module, const scanner *in, const parse_option
     return !strstr(in->at, "xla.sdy.") || translate_shardy_calls(module, attributes, in->error);
 }
 
+static bool parse_source(hlo_module *module, const source_file *source,
+                         const parse_options *options, bool *is_hlo, diagnostic *error)
+{
+    const source_file *file =
+        load_source(module->memory, source->name, (span){source->characters, source->length});
+    const scanner in = scan_start(file, error);
+    *is_hlo = !is_mlir(&in);
+    return require_text(&in) && parse_text(module, &in, options);
+}
+
+/* Later errors point into the decoded text, under a name that says so. */
+static bool parse_stored(hlo_module *module, const source_file *source,
+                         const parse_options *options, diagnostic *error)
+{
+    arena *scratch = arena_create();
+    const byte_span contents = {source->characters, source->length};
+    stored_facts facts = {.bytecode = contents};
+    text decoded = {.memory = scratch};
+    bool succeeded =
+        (is_bytecode(contents) || open_export(scratch, source->name, contents, &facts, error)) &&
+        decode_bytecode(source->name, &facts, &decoded, error);
+    if (succeeded) {
+        const source_file *file =
+            load_source(module->memory, arena_format(scratch, "%s (decoded)", source->name),
+                        (span){text_string(&decoded), decoded.length});
+        succeeded =
+            parse_stablehlo(module, file, &facts, options, error) && hlo_verify(module, error);
+    }
+    if (!succeeded && facts.version_note)
+        diagnostic_append(error, "%s", facts.version_note);
+    arena_destroy(scratch);
+    return succeeded;
+}
+
+/* A serialised export has no mark of its own, but has bytecode somewhere inside. */
+static bool is_stored(const source_file *source)
+{
+    const byte_span contents = {source->characters, source->length};
+    return is_bytecode(contents) ||
+           (is_binary(source) &&
+            memmem(contents.bytes, contents.size, BYTECODE_MARK, strlen(BYTECODE_MARK)));
+}
+
 hlo_module *parse_module_with(const source_file *source, const parse_options *options,
                               diagnostic *error)
 {
     hlo_module *module = hlo_module_create("module");
-    const source_file *file =
-        load_source(module->memory, source->name, (span){source->characters, source->length});
-    const scanner in = scan_start(file, error);
-    if (require_text(&in) && parse_text(module, &in, options) &&
-        spell_out_shorthands(module, options, error)) {
-        if (options->row_major || (options->row_major_in_hlo && !is_mlir(&in)))
+    bool is_hlo = false;
+    const bool is_parsed = is_stored(source)
+                               ? parse_stored(module, source, options, error)
+                               : parse_source(module, source, options, &is_hlo, error);
+    if (is_parsed && spell_out_shorthands(module, options, error)) {
+        if (options->row_major || (options->row_major_in_hlo && is_hlo))
             make_entry_row_major(module);
         return module;
     }

@@ -1,4 +1,4 @@
-/* HLO or StableHLO text to a verified module. */
+/* HLO text, StableHLO text, its bytecode or a serialised JAX export, to a verified module. */
 #pragma once
 
 #include "hlo/module.h"

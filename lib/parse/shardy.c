@@ -29,10 +29,13 @@ bool parse_shardy_mesh(scanner *in, span name, map *meshes)
 
 static const mesh *parse_mesh_or_name(scanner *in, const map *meshes)
 {
-    if (scan_accept_word(in, "mesh"))
+    if (scan_accept_word(in, "mesh") || scan_accept_word(in, "#sdy.mesh"))
         return parse_bracketed_mesh(meshes->memory, in);
     span name;
-    if (!scan_expect(in, '@') || !scan_name(in, "the name of a mesh", &name))
+    if (!scan_expect(in, '@'))
+        return NULL;
+    const bool is_quoted = scan_accept(in, '"');
+    if (!scan_name(in, "the name of a mesh", &name) || (is_quoted && !scan_expect(in, '"')))
         return NULL;
     const mesh *found = map_get(meshes, name.characters, name.length);
     if (!found)

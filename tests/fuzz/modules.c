@@ -1,7 +1,8 @@
-/* The libFuzzer target for both text formats. Any bytes give either an error, or a module whose
- * text parses again and prints the same.
+/* The libFuzzer target for every format of module. Any bytes give either an error, or a module
+ * whose text parses again and prints the same.
  *
- * A first line such as "//x=3,4" or "//1" is also the argument of --shape or --platform-index. */
+ * A first line such as "//x=3,4" or "//1" is the argument of --shape or --platform-index, and the
+ * module follows it. */
 #include "hlo/printer.h"
 #include "parse/parse.h"
 
@@ -30,25 +31,29 @@ static text printed(arena *memory, hlo_module *module)
     return out;
 }
 
-static parse_options options_of(arena *memory, const char *bytes, size_t length)
+static parse_options take_options(arena *memory, source_file *file)
 {
-    parse_options options = {.drop_callbacks = length % 2};
-    const char *end = length > 2 && !memcmp(bytes, "//", 2) ? memchr(bytes, '\n', length) : NULL;
-    const char *word = end ? arena_string(memory, bytes + 2, (size_t)(end - bytes - 2)) : NULL;
-    if (word && strchr(word, '='))
+    parse_options options = {.drop_callbacks = file->length % 2};
+    const char *start = file->characters, *end = memchr(start, '\n', file->length);
+    if (!end || end - start < 2 || memcmp(start, "//", 2))
+        return options;
+    const char *word = arena_string(memory, start + 2, (size_t)(end - start - 2));
+    if (strchr(word, '='))
         PUSH(memory, &options.shapes, word);
     else
         options.platform_index = word;
+    file->characters = end + 1;
+    file->length -= (size_t)(end + 1 - start);
     return options;
 }
 
 int LLVMFuzzerTestOneInput(const char *bytes, size_t length)
 {
     arena *memory = arena_create();
-    const parse_options options = options_of(memory, bytes, length);
+    source_file file = {"input", bytes, length};
+    const parse_options options = take_options(memory, &file);
     diagnostic error = {0};
-    hlo_module *module =
-        parse_module_with(&(source_file){"input", bytes, length}, &options, &error);
+    hlo_module *module = parse_module_with(&file, &options, &error);
     require(!module == error.failed, "a module and an error, or neither", error.message);
     if (module) {
         const text once = printed(memory, module);
@@ -82,7 +87,7 @@ static size_t pick_word(const char *bytes, size_t length, bool is_number, unsign
 }
 
 /* Changing bytes seldom gets past the syntax, so most often this changes a whole word for another
- * of the text, or a number for an awkward one. */
+ * of the text, or a number for an awkward one. A binary file has no words. */
 size_t LLVMFuzzerCustomMutator(char *bytes, size_t length, size_t room, unsigned seed)
 {
     static const char *const numbers[] = {
@@ -102,7 +107,7 @@ size_t LLVMFuzzerCustomMutator(char *bytes, size_t length, size_t room, unsigned
         "-9223372036854775807",
     };
     const int kind = rand_r(&seed) % 4;
-    if (!length || kind == 0)
+    if (!length || kind == 0 || memchr(bytes, 0, length))
         return LLVMFuzzerMutate(bytes, length, room);
     char word[64];
     size_t start;

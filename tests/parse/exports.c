@@ -46,6 +46,12 @@ static const struct {
     {"composites.mlir", 2e-6, 1},
     {"symbolic.mlir", 1e-6, 1, {SHAPES("x=3,4")}},
     {"platforms.mlir", 1e-6, 1, {.platform_index = "1"}},
+    {"names.bytecode", 2e-3, 1},
+    {"names.export", 2e-3, 1},
+    {"forms.0.9.0.bytecode", 1e-5, 1},
+    {"composites.1.14.0.bytecode", 2e-6, 1},
+    {"symbolic.export", 1e-6, 1, {SHAPES("b=3", "m=2")}},
+    {"platforms.export", 1e-6, 1},
     {"keys.mlir"},
     {"approximate_top_k.mlir"},
     {"ragged_dot.mlir"},
@@ -129,6 +135,15 @@ TEST(symbolic_shapes_take_names_from_the_inner_function)
                      "f32[89,2]");
 }
 
+TEST(an_export_ties_sizes_by_its_symbols)
+{
+    const char *wanted = "(f32[3,7], f32[7], f32[3,1,56])";
+    const hlo_module *modules[] = {READ("tied.export", SHAPES("x=3,7")),
+                                   READ("tied.export", SHAPES("n=7", "b=3"))};
+    for (size_t i = 0; i < COUNT_OF(modules); i++)
+        ck_assert_str_eq(hlo_shape_string(test_memory(), modules[i]->entry->root->shape), wanted);
+}
+
 TEST(an_instruction_knows_its_line_of_python)
 {
     const hlo_instruction *tanh = hlo_operand(hlo_operand(READ("names.mlir")->entry->root, 0), 0);
@@ -186,8 +201,12 @@ static const struct {
     {"platforms.mlir", "takes a number from 0, not 'cuda'", {.platform_index = "cuda"}},
     {"platforms.mlir", "is for 2 platforms", {.platform_index = "2"}},
     {"names.mlir", "this export is for one platform", {.platform_index = "0"}},
-    {"names.bytecode", "MLIR bytecode, not HLO or StableHLO text; write exported.mlir_module()"},
-    {"names.export", "a serialised JAX export, not HLO or StableHLO text; write jax.export."},
+    {"tied.export", "x has the symbolic shape f32[b,n]; give its sizes"},
+    {"tied.export", "x has the symbolic shape f32[b,n]; give its sizes", {SHAPES("b=3")}},
+    {"tied.export", "b=4 disagrees with another, by which b is 3", {SHAPES("x=3,7", "b=4")}},
+    {"tied.export", "do not suit this export", {SHAPES("x=3,7", "y=8")}},
+    {"tied.export", "--shape max=1 names no parameter", {SHAPES("x=3,7", "max=1")}},
+    {"platforms.export", "is for 2 platforms", {.platform_index = "2"}},
     {"names.proto", "a serialised HLO proto, not HLO or StableHLO text; in JAX, get text"},
 };
 

@@ -150,7 +150,8 @@ static bool read_numbers(arena *memory, scanner *in, hlo_list *list)
         TRY(scan_integer(in, &LAST(&numbers)));
     } while (in_brackets ? scan_accept(in, ',') : is_digit(in->at[-1]) && scan_accept(in, 'x'));
     *list = (hlo_list){numbers.items, numbers.count};
-    return !in_brackets || scan_expect(in, ']');
+    return in_brackets ? scan_expect(in, ']')
+                       : !scan_accept(in, ':') || scan_name(in, "a type", &(span){0});
 }
 
 static bool take_setting(const hlo_instruction *dot, span key, hlo_list value, storage *stored)

@@ -1,4 +1,4 @@
-/* The elements of constants: nested lists, one for all, or bytes in hexadecimal. */
+/* The elements of constants: nested lists, one for all, or bytes, in hexadecimal or in bytecode. */
 #include "parse/stablehlo/tree.h"
 
 #include "hlo/number.h"
@@ -77,45 +77,93 @@ static hlo_literal *create(const scanner *in, arena *memory, hlo_type type, hlo_
     return array;
 }
 
-/* Two digits for each byte, the least significant first. */
-static uint64_t bits_at(const char *digits, int64_t position, int bytes)
+/* An element has whole bytes, except that some versions of MLIR pack booleans. */
+static bool is_packed(const hlo_shape *type, int64_t length)
 {
-    uint64_t bits = 0;
-    for (const char *pair = digits + 2 * bytes * (position + 1); bytes > 0; bytes--) {
-        pair -= 2;
-        bits = bits << 8 | (unsigned)(hexadecimal_digit(pair[0]) * 16 + hexadecimal_digit(pair[1]));
-    }
-    return bits;
+    return type->type == HLO_PRED && length == (hlo_element_count(type) + 7) / 8;
 }
 
-/* "0x...", less a header of `skipped` bytes. An element has whole bytes, except that some versions
- * of MLIR pack booleans. */
+static bool is_splat(const hlo_shape *type, int64_t length)
+{
+    return !is_packed(type, length) && length == hlo_type_bytes(type->type);
+}
+
+static bool has_length_for(const hlo_shape *type, int64_t length)
+{
+    return is_packed(type, length) || is_splat(type, length) || length == hlo_shape_bytes(type);
+}
+
+/* The host is little-endian, as the bytes are. */
+hlo_literal *mlir_unpack(arena *memory, const hlo_shape *type, byte_span bytes)
+{
+    const int64_t length = (int64_t)bytes.size;
+    if (!has_length_for(type, length))
+        return NULL;
+    const hlo_list sizes = is_splat(type, length) ? HLO_NO_LIST : type->sizes;
+    hlo_literal *array = hlo_literal_create(memory, hlo_array_shape(memory, type->type, sizes));
+    if (!array || !length)
+        return array;
+    if (type->type != HLO_PRED && hlo_type_bits(type->type) >= 8) {
+        memcpy(array->data, bytes.bytes, bytes.size);
+        return array;
+    }
+    const uint8_t *from = bytes.bytes;
+    const bool has_bits = is_packed(type, length);
+    for (int64_t i = 0, count = hlo_element_count(array->shape); i < count; i++) {
+        const unsigned bits = has_bits ? from[i / 8] >> i % 8 & 1 : from[i];
+        hlo_literal_set_bits(array, i, type->type == HLO_PRED ? bits != 0 : bits);
+    }
+    return array;
+}
+
+static const hlo_literal *unpack(const scanner *in, arena *memory, const hlo_shape *type,
+                                 byte_span bytes)
+{
+    const hlo_literal *array = mlir_unpack(memory, type, bytes);
+    if (!has_length_for(type, (int64_t)bytes.size))
+        scan_fails(in, in->at, "this constant has %zu bytes, but its type has %" PRId64, bytes.size,
+                   hlo_shape_bytes(type));
+    else if (!array)
+        scan_fails(in, in->at, "this constant does not fit in memory");
+    return array;
+}
+
+/* "0x...", less a header of `skipped` bytes. */
 static const hlo_literal *read_bytes(const scanner *in, arena *memory, const hlo_shape *type,
-                                     int skipped)
+                                     size_t skipped)
 {
     const char *digits = in->at + (strncmp(in->at, "\"0x", 3) ? 0 : 3);
-    const int64_t length = (int64_t)strspn(digits, "0123456789abcdefABCDEF");
+    const size_t length = strspn(digits, "0123456789abcdefABCDEF");
     if (digits == in->at || digits[length] != '"' || length % 2 || length < 2 * skipped) {
         scan_fails(in, digits + length, "expected a string of bytes in hexadecimal");
         return NULL;
     }
-    const int64_t bytes = length / 2 - skipped, count = hlo_element_count(type);
-    const bool is_packed = type->type == HLO_PRED && bytes == (count + 7) / 8;
-    const bool is_splat = !is_packed && bytes == hlo_type_bytes(type->type);
-    if (!is_packed && !is_splat && bytes != hlo_shape_bytes(type)) {
-        scan_fails(in, in->at, "this constant has %" PRId64 " bytes, but its type has %" PRId64,
-                   bytes, hlo_shape_bytes(type));
+    arena *scratch = arena_create();
+    uint8_t *bytes = NEW_ARRAY(scratch, uint8_t, length / 2);
+    for (size_t i = 0; i < length; i += 2)
+        bytes[i / 2] =
+            (uint8_t)(hexadecimal_digit(digits[i]) * 16 + hexadecimal_digit(digits[i + 1]));
+    const hlo_literal *array =
+        unpack(in, memory, type, (byte_span){bytes + skipped, length / 2 - skipped});
+    arena_destroy(scratch);
+    return array;
+}
+
+/* OFFSET, LENGTH>, in the bytecode that this text was decoded from. */
+static const hlo_literal *read_stored(byte_span bytecode, scanner *in, arena *memory,
+                                      const hlo_shape *type)
+{
+    const scanner start = *in;
+    int64_t offset, length;
+    if (!scan_integer(in, &offset) || !scan_expect(in, ',') || !scan_integer(in, &length))
+        return NULL;
+    if (!bytecode.bytes || (size_t)offset > bytecode.size ||
+        (size_t)length > bytecode.size - (size_t)offset) {
+        scan_fails(in, start.at, "the file has no such bytes");
         return NULL;
     }
-    hlo_literal *array = create(in, memory, type->type, is_splat ? HLO_NO_LIST : type->sizes);
-    const int width = hlo_type_bytes(hlo_real_type(type->type));
-    digits += 2 * skipped;
-    for (int64_t i = 0; array && i < (is_packed ? count : bytes / width); i++) {
-        const uint64_t bits =
-            is_packed ? bits_at(digits, i / 8, 1) >> i % 8 & 1 : bits_at(digits, i, width);
-        hlo_literal_set_bits(array, i, type->type == HLO_PRED ? bits != 0 : bits);
-    }
-    return array;
+    return unpack(&start, memory, type,
+                  (byte_span){(const char *)bytecode.bytes + offset, (size_t)length});
 }
 
 /* Its bytes are at the end of the file, after four that give their alignment. */
@@ -156,6 +204,9 @@ const hlo_literal *mlir_dense(const mlir_tree *tree, arena *memory, span value,
     scanner in = mlir_scan(tree, value);
     if (scan_accept_word(&in, "dense_resource"))
         return scan_expect(&in, '<') ? read_resource(tree, &in, memory, type) : NULL;
+    if (scan_accept_word(&in, "dense_stored"))
+        return scan_expect(&in, '<') ? read_stored(tree->stored->bytecode, &in, memory, type)
+                                     : NULL;
     if (!scan_accept_word(&in, "dense"))
         return read_number(&in, memory, type->type);
     if (!scan_expect(&in, '<'))

@@ -10,7 +10,7 @@ static const mesh *read_group_mesh(site *at, span value)
 {
     mlir_tree *tree = at->tree;
     const scanner in = mlir_scan(tree, value);
-    if (*in.at == '@') {
+    if (*in.at == '@' || *in.at == '"') {
         const char *name = mlir_string(tree, value);
         const mesh *found = map_get(&at->context->meshes, name, strlen(name));
         if (!found)

@@ -4,9 +4,11 @@
 
 #include "parse/closed_over.h"
 #include "parse/shardy.h"
+#include "parse/stablehlo/symbols.h"
 #include "parse/stablehlo/translator.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
 
@@ -16,6 +18,7 @@ typedef struct {
     const mlir_operation *main;
     hlo_builder builder;
     map inner_arguments; /* from an argument of main to its like in the function that main wraps */
+    map symbols;         /* the values of an export's symbols, by name */
     bool *shapes_used;   /* for each of the options' */
     bool has_platforms;
     int closed_over_count; /* of the first parameters */
@@ -144,19 +147,62 @@ static bool read_sizes(arena *memory, const char *next, hlo_list *sizes)
     return hlo_sizes_are_valid(*sizes);
 }
 
-static bool settle_shape(entry *self, const char *by_position, const hlo_shape **shape)
+/* The formulas that a serialised export has for the sizes of main's argument at `position`. Its
+ * hidden arguments come first, and have none. */
+static word_list formulas_of(const entry *self, int position)
+{
+    const stored_facts *stored = self->tree->stored;
+    const int index =
+        position - (self->main->regions.items[0]->arguments.count - stored->argument_sizes.count);
+    return index >= 0 ? stored->argument_sizes.items[index] : (word_list){0};
+}
+
+/* A type with the sizes that its formulas give; or NULL if one is not known. */
+static const hlo_shape *shape_by_formulas(const entry *self, const hlo_shape *type,
+                                          word_list formulas)
+{
+    arena *scratch = self->context->scratch;
+    int64_t *sizes = COPY_ARRAY(scratch, type->sizes.items, type->sizes.count);
+    for (int i = 0; i < type->sizes.count && i < formulas.count; i++)
+        if (sizes[i] == MLIR_DYNAMIC &&
+            !evaluate_formula(&self->symbols, formulas.items[i], &sizes[i]))
+            return NULL;
+    const hlo_list list = {sizes, type->sizes.count};
+    return hlo_is_array(type) && hlo_sizes_are_valid(list)
+               ? hlo_array_shape(scratch, type->type, list)
+               : NULL;
+}
+
+static bool asks_for_sizes(const entry *self, const char *name, const hlo_shape *type,
+                           word_list formulas)
+{
+    text shape = {.memory = self->context->scratch};
+    FOR_EACH (formula, &formulas)
+        text_format(&shape, "%s%.100s", formula == formulas.items ? "" : ",", *formula);
+    return diagnose(self->tree->error, self->builder.origin.where,
+                    "the parameter %s has the symbolic shape %s; give its sizes with "
+                    "--shape \"%s=SIZE,SIZE,...\"%s",
+                    name,
+                    formulas.count ? arena_format(shape.memory, "%s[%s]", hlo_type_name(type->type),
+                                                  shape.characters)
+                                   : mlir_type_string(shape.memory, type),
+                    name, formulas.count ? ", or each symbol's with --shape SYMBOL=SIZE" : "");
+}
+
+static bool settle_shape(entry *self, const char *by_position, word_list formulas,
+                         const hlo_shape **shape)
 {
     arena *scratch = self->context->scratch;
     const hlo_shape *type = *shape;
     const hlo_origin *origin = &self->builder.origin;
     const char *name = origin->op_name ? origin->op_name : by_position;
     const char *given = find_shape_option(self, origin->op_name, by_position);
-    if (!given)
-        return mlir_is_static(type) ||
-               diagnose(self->tree->error, origin->where,
-                        "the parameter %s has the symbolic shape %s; give its sizes with "
-                        "--shape \"%s=SIZE,SIZE,...\"",
-                        name, mlir_type_string(scratch, type), name);
+    if (!given) {
+        const hlo_shape *known =
+            mlir_is_static(type) ? type : shape_by_formulas(self, type, formulas);
+        *shape = known ? known : type;
+        return known || asks_for_sizes(self, name, type, formulas);
+    }
     hlo_list sizes;
     if (hlo_is_array(type) && read_sizes(scratch, given, &sizes)) {
         *shape = hlo_array_shape(scratch, type->type, sizes);
@@ -206,13 +252,29 @@ static int count_platforms(const entry *self, const mlir_value *index)
     return 0;
 }
 
+/* The position of "cuda" among a serialised export's platforms, as an option has it; or NULL. */
+static const char *position_of_cuda(const entry *self)
+{
+    const word_list platforms = self->tree->stored->platforms;
+    for (int i = 0; i < platforms.count; i++)
+        if (!strcmp(platforms.items[i], "cuda"))
+            return arena_format(self->context->scratch, "%d", i);
+    return NULL;
+}
+
 static hlo_instruction *platform_index(entry *self, const mlir_value *argument)
 {
-    const char *given = self->context->options->platform_index;
-    const int count = count_platforms(self, argument);
+    const char *option = self->context->options->platform_index;
+    const char *given = option ? option : position_of_cuda(self);
+    const int listed = self->tree->stored->platforms.count;
+    const int count = listed ? listed : count_platforms(self, argument);
     hlo_list index = HLO_NO_LIST;
     self->has_platforms = true;
-    if (!given)
+    if (!given && listed)
+        diagnose(self->tree->error, self->builder.origin.where,
+                 "this export is for several platforms, and 'cuda' is not one; give "
+                 "--platform-index N, the position of the one to compile, from 0");
+    else if (!given)
         diagnose(self->tree->error, self->builder.origin.where,
                  "this export is for several platforms, and its hidden first argument chooses one; "
                  "give --platform-index N, the position of 'cuda' among its platforms, from 0");
@@ -242,14 +304,66 @@ static void add_alias(entry *self, const mlir_value *argument)
                      .where = self->builder.origin.where});
 }
 
-static hlo_instruction *translate_argument(entry *self, const mlir_value *argument)
+static hlo_origin origin_of_argument(entry *self, const mlir_value *argument)
 {
     const mlir_value *inner = MAP_GET(&self->inner_arguments, argument);
-    hlo_origin *origin = &self->builder.origin;
-    *origin = origin_of(self->context, argument->position, argument->source, argument->attributes);
+    hlo_origin origin =
+        origin_of(self->context, argument->position, argument->source, argument->attributes);
     self->context->is_exact = false;
     if (inner)
-        mlir_apply_location(self->tree, self->context->module->memory, inner->source, origin);
+        mlir_apply_location(self->tree, self->context->module->memory, inner->source, &origin);
+    return origin;
+}
+
+static bool is_symbol(const entry *self, span name)
+{
+    FOR_EACH (formulas, &self->tree->stored->argument_sizes)
+        FOR_EACH (formula, formulas)
+            if (formula_mentions(*formula, name))
+                return true;
+    return false;
+}
+
+/* A symbol has its value from a parameter that --shape gives sizes, or from --shape SYMBOL=SIZE. If
+ * a parameter and a symbol share a name, the option is for the parameter. */
+static void bind_symbols(entry *self)
+{
+    arena *scratch = self->context->scratch;
+    const mlir_values arguments = self->main->regions.items[0]->arguments;
+    hlo_list sizes;
+    for (int i = 0, number = 0; i < arguments.count; i++) {
+        if (is_platform_index(self->tree, arguments.items[i]))
+            continue;
+        const char *path = origin_of_argument(self, arguments.items[i]).op_name;
+        const char *given = find_shape_option(self, path, arena_format(scratch, "arg%d", number++));
+        const word_list formulas = formulas_of(self, i);
+        if (given && read_sizes(scratch, given, &sizes))
+            for (int axis = 0; axis < sizes.count && axis < formulas.count; axis++)
+                bind_symbol(&self->symbols,
+                            (span){formulas.items[axis], strlen(formulas.items[axis])},
+                            sizes.items[axis]);
+    }
+    const word_list options = self->context->options->shapes;
+    for (int i = 0; i < options.count; i++) {
+        const char *option = options.items[i];
+        const span name = {option, strcspn(option, "=")};
+        if (self->shapes_used[i] || !option[name.length] || !is_symbol(self, name) ||
+            !read_sizes(scratch, option + name.length + 1, &sizes) || sizes.count != 1)
+            continue;
+        const int64_t *bound = map_get(&self->symbols, name.characters, name.length);
+        if (bound && *bound != sizes.items[0])
+            mlir_fails(self->tree, self->main->name,
+                       "--shape %.200s disagrees with another, by which %.*s is %" PRId64, option,
+                       SPAN_TEXT(name), *bound);
+        bind_symbol(&self->symbols, name, sizes.items[0]);
+        self->shapes_used[i] = true;
+    }
+}
+
+static hlo_instruction *translate_argument(entry *self, int position)
+{
+    const mlir_value *argument = self->main->regions.items[0]->arguments.items[position];
+    self->builder.origin = origin_of_argument(self, argument);
     if (is_platform_index(self->tree, argument))
         return platform_index(self, argument);
 
@@ -258,7 +372,8 @@ static hlo_instruction *translate_argument(entry *self, const mlir_value *argume
     const hlo_shape *shape = argument->type;
     if (mlir_integer(self->tree, mlir_find(argument->attributes, "jax.const")))
         self->closed_over_count++;
-    if (settle_shape(self, name, &shape) && settle_layout(self, argument, &shape))
+    if (settle_shape(self, name, formulas_of(self, position), &shape) &&
+        settle_layout(self, argument, &shape))
         add_alias(self, argument);
     hlo_instruction *parameter = hlo_parameter(&self->builder, shape);
     parameter->name = name;
@@ -303,8 +418,10 @@ static bool translate_main(entry *self)
     const mlir_region *body = self->main->regions.items[0];
     hlo_instructions arguments = {0}, results = {0};
     find_inner_arguments(self);
-    FOR_EACH (argument, &body->arguments)
-        PUSH(context->scratch, &arguments, translate_argument(self, *argument));
+    if (self->tree->stored->argument_sizes.count)
+        bind_symbols(self);
+    for (int i = 0; i < body->arguments.count; i++)
+        PUSH(context->scratch, &arguments, translate_argument(self, i));
     TRY(check_options_were_used(self));
     warn_of_closed_over_arrays(context->module, self->closed_over_count, self->context->options);
 
@@ -339,10 +456,15 @@ static bool translate_module(hlo_module *module, mlir_tree *tree, const parse_op
         .known = empty,
         .evaluated = empty,
         .costs = empty,
-        .is_polymorphic = options->shapes.count || options->platform_index,
+        .is_polymorphic =
+            options->shapes.count || options->platform_index || tree->stored->platforms.count > 1,
     };
     module->entry = hlo_computation_create(module, "main");
-    entry self = {&context, tree, .builder = {module->entry, tree->error}, .inner_arguments = empty,
+    entry self = {&context,
+                  tree,
+                  .builder = {module->entry, tree->error},
+                  .inner_arguments = empty,
+                  .symbols = empty,
                   .shapes_used = NEW_ARRAY(tree->memory, bool, options->shapes.count)};
     const char *name = mlir_string(tree, mlir_find(tree->module->attributes, "sym_name"));
     if (*name)
@@ -352,10 +474,10 @@ static bool translate_module(hlo_module *module, mlir_tree *tree, const parse_op
            list_functions(&self) && translate_main(&self);
 }
 
-bool parse_stablehlo(hlo_module *module, const source_file *file, const parse_options *options,
-                     diagnostic *error)
+bool parse_stablehlo(hlo_module *module, const source_file *file, const stored_facts *stored,
+                     const parse_options *options, diagnostic *error)
 {
-    mlir_tree tree = {file, error, arena_create()};
+    mlir_tree tree = {.file = file, .error = error, .memory = arena_create(), .stored = stored};
     const bool succeeded = mlir_read(&tree) && translate_module(module, &tree, options);
     arena_destroy(tree.memory);
     return succeeded;

@@ -50,6 +50,7 @@ static const operation_rule rules[] = {
                    CHOICES("EQ", "NE", "LT", "LE", "GT", "GE")))},
     {"convert", HLO_CONVERT, 1, translate_convert},
     {"uniform_dequantize", HLO_CONVERT, 1, translate_identity},
+    {"unrealized_conversion_cast", HLO_COPY, 1, translate_identity}, /* to or from VHLO's types */
     {"uniform_quantize", HLO_CONVERT, 1, translate_identity},
     {"reduce_precision", HLO_REDUCE_PRECISION, 1, translate_reduce_precision,
      FIELDS(INTEGER("exponent_bits", exponent_bits), INTEGER("mantissa_bits", mantissa_bits))},

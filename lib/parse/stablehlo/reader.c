@@ -276,7 +276,7 @@ static bool read_operation(mlir_reader *reader)
     if (dialect == MLIR_FOREIGN || dialect == MLIR_SERIALISED)
         return scan_fails(
             in, operation->name.characters, "'%.*s' is not StableHLO%s", SPAN_TEXT(operation->name),
-            dialect == MLIR_FOREIGN ? "" : " but its serialised form; deserialise it first");
+            dialect == MLIR_FOREIGN ? "" : " but VHLO, which is read only as bytecode");
     scan_move_to(in, operation->name.characters + operation->name.length);
     TRY(is_generic ? scan_expect(in, '"') && read_generic_form(reader, operation)
                    : read_pretty_form(reader, operation));

@@ -96,6 +96,18 @@ static bool check_growth(const site *at)
                       limit >> 20);
 }
 
+/* Adds the user's own line to an error: that of the innermost operation that has one. */
+static bool blame_source(const site *at)
+{
+    const hlo_origin *origin = &at->builder.origin;
+    if (origin->source_file && !at->context->has_blamed_source) {
+        at->context->has_blamed_source = true;
+        diagnostic_append(at->tree->error, " (from %s:%d)", origin->source_file,
+                          origin->source_line);
+    }
+    return false;
+}
+
 static bool translate_operation(translator *context, hlo_computation *computation,
                                 const mlir_operation *operation)
 {
@@ -112,13 +124,16 @@ static bool translate_operation(translator *context, hlo_computation *computatio
         {.operands = instructions_of(context, operation->operands), .shape = declared},
     };
     const operation_rule *rule = find_rule(context, operation->name);
-    if (!rule)
-        return mlir_fails(at.tree, operation->name, "the operation '%.*s' is not supported",
-                          SPAN_TEXT(operation->name));
+    if (!rule) {
+        mlir_fails(at.tree, operation->name, "the operation '%.*s' is not supported",
+                   SPAN_TEXT(operation->name));
+        return blame_source(&at);
+    }
     hlo_instruction *made =
         is_quantized(&at) ? apply_to_quantized(&at, rule) : apply_rule(&at, rule);
     context->is_exact = was_exact;
-    TRY(!has_failed(&at) && bind_results(&at, declared, made));
+    if (has_failed(&at) || !bind_results(&at, declared, made))
+        return blame_source(&at);
 
     for (last = last ? last->next : computation->first; last; last = last->next)
         note_if_known(context, last);

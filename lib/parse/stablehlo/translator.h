@@ -31,6 +31,7 @@ typedef struct {
     int depth;                /* of regions and calls */
     bool is_polymorphic;      /* has it symbolic sizes, or several platforms? */
     bool is_exact;            /* is it inside an operation that is marked precision="exact"? */
+    bool has_blamed_source;   /* does the error name a line of the user's source? */
 } translator;
 
 typedef struct operation_rule operation_rule;

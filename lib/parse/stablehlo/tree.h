@@ -7,6 +7,7 @@
 #include "base/map.h"
 #include "hlo/module.h"
 #include "parse/scanner.h"
+#include "parse/stored/stored.h"
 
 /* A type is a shape that may have this among its sizes. */
 enum { MLIR_DYNAMIC = -1 };
@@ -61,6 +62,7 @@ typedef struct {
     const source_file *file;
     diagnostic *error;
     arena *memory;
+    const stored_facts *stored;
     mlir_operation *module;
     int value_count;
     map aliases;       /* from "#name" to its span */
@@ -80,7 +82,7 @@ typedef enum {
 /* reader.c. The dialect of an operation's name. */
 mlir_dialect mlir_dialect_of(span name);
 
-/* Fills a tree that has its file, error and memory. */
+/* Fills a tree that has its file, error, memory and stored facts. */
 bool mlir_read(mlir_tree *tree);
 
 /* types.c */
@@ -125,10 +127,14 @@ hlo_list mlir_integers(mlir_tree *tree, span value);
 mlir_items mlir_items_of(const mlir_tree *tree, span value); /* [a, b] */
 mlir_dictionary mlir_fields_of(mlir_tree *tree, span value); /* {a = 1} or #name<a = 1> */
 
-/* dense.c. The elements of dense<...>, dense_resource<...> or a bare number, for a static array
- * type: a scalar if the text has one for all. NULL is an error. */
+/* dense.c. The elements of dense<...>, dense_resource<...>, dense_stored<...> or a bare number, for
+ * a static array type: a scalar if the text has one for all. NULL is an error. */
 const hlo_literal *mlir_dense(const mlir_tree *tree, arena *memory, span value,
                               const hlo_shape *type);
+
+/* The same from bytes as MLIR keeps them; or NULL if they are not as many as the type has, or do
+ * not fit in memory. */
+hlo_literal *mlir_unpack(arena *memory, const hlo_shape *type, byte_span bytes);
 
 /* locations.c. Sets the op_name, source file and source line that a location has. */
 void mlir_apply_location(const mlir_tree *tree, arena *memory, span source, hlo_origin *origin);

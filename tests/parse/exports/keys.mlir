@@ -1,6 +1,6 @@
 #loc = loc(unknown)
 #loc1 = loc("key")
-#loc3 = loc("make-exports":185:15 to :36)
+#loc3 = loc("make-exports":198:15 to :36)
 #loc22 = loc("keys.<locals>.f"(#loc3))
 module @jit_f attributes {jax.uses_shape_polymorphism = false, mhlo.num_partitions = 1 : i32, mhlo.num_replicas = 1 : i32} {
   sdy.mesh @empty_mesh = <[]> {stablehlo.mesh = {axes = []}} loc(#loc)
@@ -463,8 +463,8 @@ module @jit_f attributes {jax.uses_shape_polymorphism = false, mhlo.num_partitio
     return %171, %175 : tensor<3xui32>, tensor<3xui32> loc(#loc)
   } loc(#loc)
 } loc(#loc)
-#loc2 = loc("make-exports":73:11 to :94)
-#loc4 = loc("make-exports":185:38 to :67)
+#loc2 = loc("make-exports":76:11 to :94)
+#loc4 = loc("make-exports":198:38 to :67)
 #loc5 = loc("threefry2x32")
 #loc6 = loc("iota_2x32_shape")
 #loc7 = loc("convert_element_type")

@@ -1,7 +1,7 @@
 #loc1 = loc("lhs")
 #loc2 = loc("rhs")
 #loc3 = loc("group_sizes")
-#loc4 = loc("make-exports":73:11 to :94)
+#loc4 = loc("make-exports":76:11 to :94)
 #loc5 = loc("exported"(#loc4))
 #loc6 = loc("jit(ragged_dot)/ragged_dot_general"(#loc5))
 module @jit_ragged_dot attributes {jax.uses_shape_polymorphism = false, mhlo.num_partitions = 1 : i32, mhlo.num_replicas = 1 : i32} {
