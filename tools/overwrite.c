@@ -45,7 +45,7 @@ static const struct {
     [PTX_FILE] = {"PTX that hlo2ptx wrote", "//", {LLVM_BANNER}},
     [REPORT_FILE] = {"a report that hlo2ptx wrote", "{", {"\"counted\": ", "\"bytes_moved\": "}},
     [ARRAY_FILE] = {"a .npy file", "\x93NUMPY*"},
-    [TIMELINE_FILE] = {"a timeline that hlo2ptx wrote", "{\"traceEvents\": \\[", {"\"hlo2ptx, "}},
+    [TIMELINE_FILE] = {"a timeline that hlo2ptx wrote", "{\"traceEvents\": \\[*", {"\"hlo2ptx, "}},
 };
 
 static bool is_of_kind(byte_span contents, output_kind kind)

@@ -4,6 +4,7 @@ libcompiler_a_SOURCES += \
 	lib/base/diagnostic.c lib/base/diagnostic.h \
 	lib/base/heap.c lib/base/heap.h \
 	lib/base/integer.h \
+	lib/base/json.c lib/base/json.h \
 	lib/base/map.c lib/base/map.h \
 	lib/base/observer.c lib/base/observer.h \
 	lib/base/pages.c lib/base/pages.h \

@@ -1,19 +1,20 @@
 #include "run/timeline.h"
 
+#include "base/json.h"
+
 #include <math.h>
 
-/* Launches that overlap go on different tracks. Names and bounds need no escapes. */
+/* Launches that overlap go on different tracks. */
 void timeline_print(const timeline *launches, const char *title, text *out)
 {
     VECTOR(long long) track_ends = {0};
     double origin = INFINITY;
     FOR_EACH (launch, launches)
         origin = fmin(origin, launch->start);
-    text_format(out,
-                "{\"traceEvents\": [\n"
-                "  {\"ph\": \"M\", \"pid\": 1, \"name\": \"process_name\", "
-                "\"args\": {\"name\": \"%s\"}}",
-                title);
+    json_t *trace = owned_json(out->memory, json_object());
+    json_t *events = put_member(trace, "traceEvents", json_array());
+    put_item(events, json_pack("{ss si ss s{ss}}", "ph", "M", "pid", 1, "name", "process_name",
+                               "args", "name", title));
     FOR_EACH (launch, launches) {
         const long long start = llround(1e9 * (launch->start - origin));
         const long long end = llround(1e9 * (launch->start + launch->seconds - origin));
@@ -23,13 +24,12 @@ void timeline_print(const timeline *launches, const char *title, text *out)
         if (track == track_ends.count)
             PUSH(out->memory, &track_ends, 0);
         track_ends.items[track] = end;
-        text_format(out,
-                    ",\n  {\"ph\": \"X\", \"pid\": 1, \"tid\": %d, \"name\": \"%s\", "
-                    "\"ts\": %.3f, \"dur\": %.3f",
-                    track + 1, launch->name, 1e-3 * (double)start, 1e-3 * (double)(end - start));
+        json_t *event =
+            put_item(events, json_pack("{ss si si ss sf sf}", "ph", "X", "pid", 1, "tid", track + 1,
+                                       "name", launch->name, "ts", 1e-3 * (double)start, "dur",
+                                       1e-3 * (double)(end - start)));
         if (launch->bound)
-            text_format(out, ", \"args\": {\"bound\": \"%s\"}", launch->bound);
-        text_append(out, "}");
+            put_member(event, "args", json_pack("{ss}", "bound", launch->bound));
     }
-    text_append(out, "\n]}\n");
+    print_json(trace, JSON_REAL_PRECISION(13), out);
 }

@@ -1,9 +1,10 @@
 #include "schedule/report.h"
 
+#include "base/json.h"
 #include "base/map.h"
 #include "schedule/overlap.h"
 
-#include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 typedef struct {
@@ -129,79 +130,91 @@ uint64_t report_bytes_moved(const report *figures)
     return total;
 }
 
-/* A kernel's name is a PTX identifier, so it needs no escapes. */
-static void print_kernel(const report *figures, const hlo2ptx_sim_counters *kernel, text *out)
+/* Jansson's integers are signed, so a count stops at the greatest of those. */
+static void put_count(json_t *object, const char *key, uint64_t count)
 {
-#define PRINT_FIGURE(figure) text_format(out, ", \"" #figure "\": %" PRIu64, kernel->figure)
-    text_format(out, "{\"name\": \"%s\"", kernel->name);
-    PRINT_FIGURE(launches);
-    PRINT_FIGURE(blocks);
-    PRINT_FIGURE(bytes_moved);
+    put_member(object, key, json_integer(count > INT64_MAX ? INT64_MAX : (json_int_t)count));
+}
+
+static void put_real(json_t *object, const char *key, double value)
+{
+    put_member(object, key, isfinite(value) ? json_real(value) : json_null());
+}
+
+static void describe_kernel(const report *figures, const hlo2ptx_sim_counters *kernel, json_t *row)
+{
+    put_member(row, "name", json_string(kernel->name));
+    put_count(row, "launches", kernel->launches);
+    put_count(row, "blocks", kernel->blocks);
+    put_count(row, "bytes_moved", kernel->bytes_moved);
     if (figures->is_counted) {
-        PRINT_FIGURE(accesses);
-        PRINT_FIGURE(bytes_requested);
-        PRINT_FIGURE(sectors);
-        PRINT_FIGURE(shared_accesses);
-        PRINT_FIGURE(bank_conflicts);
-        PRINT_FIGURE(warp_instructions);
+        put_count(row, "accesses", kernel->accesses);
+        put_count(row, "bytes_requested", kernel->bytes_requested);
+        put_count(row, "sectors", kernel->sectors);
+        put_count(row, "shared_accesses", kernel->shared_accesses);
+        put_count(row, "bank_conflicts", kernel->bank_conflicts);
+        put_count(row, "warp_instructions", kernel->warp_instructions);
     }
     if (figures->predicted_for) {
         const hlo2ptx_sim_prediction *own = &figures->predictions[kernel - figures->kernels.items];
-        text_format(out,
-                    ", \"predicted_seconds\": %.6e, \"bound\": \"%s\", \"occupancy\": %.3f, "
-                    "\"registers\": %d, \"spilled_bytes\": %d, \"memory_bytes\": %.0f, "
-                    "\"l2_bytes\": %.0f",
-                    own->seconds, own->bound, own->occupancy, own->registers, own->spilled_bytes,
-                    own->memory_bytes, own->l2_bytes);
+        put_real(row, "predicted_seconds", own->seconds);
+        put_member(row, "bound", own->bound ? json_string(own->bound) : json_null());
+        put_real(row, "occupancy", own->occupancy);
+        put_count(row, "registers", (uint64_t)own->registers);
+        put_count(row, "spilled_bytes", (uint64_t)own->spilled_bytes);
+        put_count(row, "memory_bytes", (uint64_t)round(own->memory_bytes));
+        put_count(row, "l2_bytes", (uint64_t)round(own->l2_bytes));
     }
-    text_append(out, "}");
-#undef PRINT_FIGURE
 }
 
-static void print_members(const report *figures, text *out)
+static void describe_times(const report *figures, json_t *object)
+{
+    const bool predicts = figures->predicted_for;
+    if (figures->times.mean > 0) {
+        put_real(object, predicts ? "predicted_seconds_per_run" : "seconds_per_run",
+                 figures->times.mean);
+        put_real(object, predicts ? "predicted_median_seconds" : "median_seconds",
+                 figures->times.median);
+        put_real(object, predicts ? "predicted_spread" : "spread", figures->times.spread);
+    }
+    if (predicts) {
+        put_member(object, "predicted_for", json_string(figures->predicted_for));
+        put_real(object, "predicted_seconds", figures->predicted_seconds);
+    }
+}
+
+static void describe_report(const report *figures, json_t *object)
 {
     const plan *program = figures->program;
     if (figures->entry)
-        text_format(out, "  \"entry\": \"%s\",\n", figures->entry);
-    text_format(out, "  \"architecture\": \"%s\",\n", program->device->architecture);
-    text_format(out, "  \"counted\": %s,\n", figures->is_counted ? "true" : "false");
-    text_format(out, "  \"launches\": %" PRIu64 ",\n", report_launches(figures));
-    text_format(out, "  \"bytes_moved\": %" PRIu64 ",\n", report_bytes_moved(figures));
-    text_format(out, "  \"workspace_bytes\": %" PRId64 ",\n", program->workspace_bytes);
-    text_format(out, "  \"constant_bytes\": %" PRId64 ",\n", program->constant_bytes);
+        put_member(object, "entry", json_string(figures->entry));
+    put_member(object, "architecture", json_string(program->device->architecture));
+    put_member(object, "counted", json_boolean(figures->is_counted));
+    put_count(object, "launches", report_launches(figures));
+    put_count(object, "bytes_moved", report_bytes_moved(figures));
+    put_count(object, "workspace_bytes", (uint64_t)program->workspace_bytes);
+    put_count(object, "constant_bytes", (uint64_t)program->constant_bytes);
     if (program->rank_count > 1 || plan_communicates(&program->steps)) {
         cost planned = {0};
         tally(&program->steps, 1, NULL, &planned);
-        text_format(out, "  \"ranks\": %" PRId64 ",\n", program->rank_count);
-        text_format(out, "  \"collectives\": %" PRIu64 ",\n", planned.collectives);
-        text_format(out, "  \"collective_bytes\": %" PRIu64 ",\n", planned.collective_bytes);
+        put_count(object, "ranks", (uint64_t)program->rank_count);
+        put_count(object, "collectives", planned.collectives);
+        put_count(object, "collective_bytes", planned.collective_bytes);
     }
-    const char *label = figures->predicted_for ? "predicted_" : "";
-    if (figures->times.mean > 0) {
-        text_format(out, "  \"%sseconds_per_run\": %.6e,\n", label, figures->times.mean);
-        text_format(out, "  \"%smedian_seconds\": %.6e,\n", label, figures->times.median);
-        text_format(out, "  \"%sspread\": %.4f,\n", label, figures->times.spread);
-    }
-    if (figures->predicted_for)
-        text_format(out, "  \"predicted_for\": \"%s\",\n  \"predicted_seconds\": %.6e,\n",
-                    figures->predicted_for, figures->predicted_seconds);
-    text_append(out, "  \"kernels\": [");
-    FOR_EACH (kernel, &figures->kernels) {
-        text_append(out, kernel == figures->kernels.items ? "\n    " : ",\n    ");
-        print_kernel(figures, kernel, out);
-    }
-    text_append(out, "\n  ]");
+    describe_times(figures, object);
+    json_t *kernels = put_member(object, "kernels", json_array());
+    FOR_EACH (kernel, &figures->kernels)
+        describe_kernel(figures, kernel, put_item(kernels, json_object()));
 }
 
 void report_print(const report *reports, int count, text *out)
 {
-    text_append(out, "{\n");
-    print_members(&reports[0], out);
-    for (int i = 1; i < count; i++) {
-        text_append(out, i == 1 ? ",\n  \"others\": [{\n" : "\n  }, {\n");
-        print_members(&reports[i], out);
-    }
-    text_append(out, count > 1 ? "\n  }]\n}\n" : "\n}\n");
+    json_t *first = owned_json(out->memory, json_object());
+    describe_report(&reports[0], first);
+    json_t *others = count > 1 ? put_member(first, "others", json_array()) : NULL;
+    for (int i = 1; i < count; i++)
+        describe_report(&reports[i], put_item(others, json_object()));
+    print_json(first, JSON_INDENT(2) | JSON_REAL_PRECISION(7), out);
 }
 
 op_names kernel_op_names(arena *memory, const plan_kernel *kernel)

@@ -399,15 +399,17 @@ TEST(a_function_that_asks_for_accuracy_is_not_taken_in)
 #define CUDNN(target, dot)                                                                    \
     ", custom_call_target=\"__cudnn$fmha" target "\", backend_config={\"fmha_scale\": 0.25, " \
     "\"mask_type\": \"NO_MASK\", \"" dot "\": {\"lhs_batch_dimensions\": [\"0\", \"1\"]}}\n"
-#define CUDNN_FORWARD                                                                      \
-    "ENTRY e { q = bf16[1,1,64,16] parameter(0)  k = bf16[1,1,64,16] parameter(1)"         \
-    "  v = bf16[1,1,64,16] parameter(2)  g = bf16[1,1,64,16] parameter(3)"                 \
-    "  f = (bf16[1,1,64,16], f32[1,1,64], u8[0]) custom-call(q, k, v)" CUDNN(              \
-        "Softmax", "bmm1_dot") "  o = bf16[1,1,64,16] get-tuple-element(f), index=0  l = " \
-                               "f32[1,1,64] get-tuple-element(f), index=1"
-#define CUDNN_QUERY_GRADIENT(name, keys, k, v)                                                    \
-    "  all_" name " = (bf16[1,1,64,16], bf16[1,1," keys ",16], bf16[1,1," keys ",16], u8[0])"     \
-    " custom-call(q, " k ", " v ", l, g, o)" CUDNN("SoftmaxBackward", "bmm2_grad_gemm2_dot") name \
+#define CUDNN_FORWARD                                                                             \
+    "ENTRY e { q = bf16[1,1,64,16] parameter(0)  k = bf16[1,1,64,16] parameter(1)"                \
+    "  v = bf16[1,1,64,16] parameter(2)  g = bf16[1,1,64,16] parameter(3)"                        \
+    "  f = (bf16[1,1,64,16], f32[1,1,64], u8[0]) custom-call(q, k, v)" CUDNN(                     \
+        "Softmax",                                                                                \
+        "bmm1_dot_dimension_numbers") "  o = bf16[1,1,64,16] get-tuple-element(f), index=0  l = " \
+                                      "f32[1,1,64] get-tuple-element(f), index=1"
+#define CUDNN_QUERY_GRADIENT(name, keys, k, v)                                                \
+    "  all_" name " = (bf16[1,1,64,16], bf16[1,1," keys ",16], bf16[1,1," keys ",16], u8[0])" \
+    " custom-call(q, " k ", " v                                                               \
+    ", l, g, o)" CUDNN("SoftmaxBackward", "bmm2_grad_gemm2_dot_dimension_numbers") name       \
         " = bf16[1,1,64,16] get-tuple-element(all_" name "), index=0"
 
 /* The first feature of the keys is the same in all of them, and so has no gradient. */

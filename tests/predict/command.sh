@@ -42,7 +42,7 @@ for key in '"predicted_seconds": 8.' '"bound": "memory bandwidth"' '"predicted_s
     expect 0 "$key" cat report.json
 done
 expect 1 '' grep '"seconds_per_run"' report.json
-expect 0 '"ph": "X", "pid": 1, "tid": 1, "name": "loop_negate_0", "ts": 0.000, "dur": 8' cat timeline.json
+expect 0 '"ph": "X", "pid": 1, "tid": 1, "name": "loop_negate_0", "ts": 0.0, "dur": 8' cat timeline.json
 unset HLO2PTX_SIM_PREDICT
 expect 0 '(A100 80GB; not measured)' hlo2ptx-run copy.hlo --predict --arch sm_80 --timeline timeline.json
 

@@ -9,6 +9,7 @@
  * time, key time]. */
 #include "parse/shorthands/shorthands.h"
 
+#include "base/json.h"
 #include "hlo/query.h"
 
 #include <float.h>
@@ -38,11 +39,21 @@ static bool refuse(const attention *self, const char *reason)
                     self->call->attributes->custom_call_target, reason);
 }
 
-/* Where the value of a key starts in JSON, which may itself be quoted; or an empty string. */
-static const char *setting(const char *json, const char *key)
+/* The JSON may itself be quoted. NULL if there is none, which Jansson takes for an empty value. */
+static const json_t *settings_in(arena *memory, const char *config)
 {
-    const char *found = json ? strstr(json, key) : NULL;
-    return found ? found + strlen(key) + strspn(found + strlen(key), "\\\": [") : "";
+    json_t *root = config ? json_loads(config, JSON_DECODE_ANY, NULL) : NULL;
+    if (!root || json_is_string(owned_json(memory, root)))
+        return root ? settings_in(memory, json_string_value(root)) : NULL;
+    const json_t *own = json_object_get(root, "cudnn_fmha_backend_config");
+    return own ? own : root;
+}
+
+/* Protocol buffers write their 64-bit integers as strings. */
+static int64_t integer_of(const json_t *value)
+{
+    return json_is_string(value) ? strtoll(json_string_value(value), NULL, 10)
+                                 : json_integer_value(value);
 }
 
 static bool starts_with(const char *string, const char *prefix)
@@ -53,23 +64,28 @@ static bool starts_with(const char *string, const char *prefix)
 static bool read_settings(attention *self)
 {
     const char *target = self->call->attributes->custom_call_target;
-    const char *json = self->call->attributes->backend_config, *mask = setting(json, "mask_type");
+    const json_t *settings = settings_in(self->builder->computation->module->memory,
+                                         self->call->attributes->backend_config);
+    const char *mask = json_string_value(json_object_get(settings, "mask_type"));
     self->is_backward = strstr(target, "Backward");
-    if (strstr(target, "Dropout") || strstr(target, "F8") || starts_with(mask, "ALIBI"))
+    if (strstr(target, "Dropout") || strstr(target, "F8") || (mask && starts_with(mask, "ALIBI")))
         return refuse(self, "cuDNN's dropout, ALiBi and 8-bit attention are not supported");
-    if (starts_with(setting(json, "is_paged_attention"), "true") ||
-        strtol(setting(json, "max_seg_per_batch"), NULL, 10) > 1)
+    if (json_is_true(json_object_get(settings, "is_paged_attention")) ||
+        integer_of(json_object_get(settings, "max_seg_per_batch")) > 1)
         return refuse(self, "paged and packed attention are not supported");
 
     /* The batch dimensions of a dot of two operands are ["0", "1"] or ["0", "2"]. */
-    const char *dot = setting(json, self->is_backward ? "bmm2_grad_gemm2_dot" : "bmm1_dot");
-    const char *head = strchr(setting(dot, "lhs_batch_dimensions"), ',');
-    if (!head || !*mask || !*setting(json, "fmha_scale"))
+    const json_t *dot =
+        json_object_get(settings, self->is_backward ? "bmm2_grad_gemm2_dot_dimension_numbers"
+                                                    : "bmm1_dot_dimension_numbers");
+    const json_t *head = json_array_get(json_object_get(dot, "lhs_batch_dimensions"), 1);
+    const json_t *scale = json_object_get(settings, "fmha_scale");
+    if (!head || !mask || !json_is_number(scale))
         return refuse(self, "its backend_config is not one that JAX writes");
-    self->has_heads_first = *setting(head, ",") == '1';
+    self->has_heads_first = integer_of(head) == 1;
     self->is_causal = starts_with(mask, "CAUSAL") || starts_with(mask, "PADDING_CAUSAL");
-    self->scale = strtod(setting(json, "fmha_scale"), NULL);
-    self->window = strtol(setting(json, "sliding_window_length"), NULL, 10);
+    self->scale = json_number_value(scale);
+    self->window = integer_of(json_object_get(settings, "sliding_window_length"));
 
     const bool has_bias = strstr(target, "Bias"), has_lengths = starts_with(mask, "PADDING");
     const hlo_instructions operands = self->call->operands;
