@@ -1,5 +1,5 @@
 /* A collective command, as one group of NCCL calls. */
-#include "runtime/team.h"
+#include "runtime/communicators.h"
 
 static const char ACTION[] = "start a collective";
 
@@ -24,12 +24,12 @@ static movement describe(const hlo2ptx_runner *runner, const hlo2ptx_command *co
     const hlo2ptx_transfer *transfer = &variant->transfers[command->kernel + position];
     const hlo2ptx_buffer *buffers = &variant->buffers[command->first_buffer];
     const int64_t result = command->buffer_count / 2 + position;
-    return (movement){.nccl = &runner->instance->team->nccl,
+    return (movement){.nccl = &runner->instance->communicators->nccl,
                       .transfer = transfer,
                       .groups = variant->groups[transfer->groups],
                       .group = &runner->memberships[transfer->groups],
                       .rank = runner->instance->rank,
-                      .all = runner->instance->team->communicators[0],
+                      .all = runner->instance->communicators->handles[0],
                       .stream = stream,
                       .operand = runner->addresses[position],
                       .result = runner->addresses[result],
@@ -132,7 +132,7 @@ static hlo2ptx_status clear_unreached(const hlo2ptx_runner *runner, const hlo2pt
 static hlo2ptx_status issue_group(const hlo2ptx_runner *runner, const hlo2ptx_command *command,
                                   cuda_stream stream)
 {
-    team *self = runner->instance->team;
+    communicator_set *self = runner->instance->communicators;
     const nccl_library *nccl = &self->nccl;
     PROPAGATE(clear_unreached(runner, command, stream));
     PROPAGATE(hlo2ptx_nccl_check(nccl, nccl->call.start_group(), ACTION));
@@ -144,9 +144,8 @@ static hlo2ptx_status issue_group(const hlo2ptx_runner *runner, const hlo2ptx_co
     }
     const nccl_result result = nccl->call.end_group();
     PROPAGATE(status);
-    return result == NCCL_IN_PROGRESS
-               ? hlo2ptx_nccl_poll(nccl, self->communicators, self->communicator_count)
-               : hlo2ptx_nccl_check(nccl, result, ACTION);
+    return result == NCCL_IN_PROGRESS ? hlo2ptx_nccl_poll(nccl, self->handles, self->count)
+                                      : hlo2ptx_nccl_check(nccl, result, ACTION);
 }
 
 static hlo2ptx_status record(const gpu_device *gpu, cuda_event event, cuda_stream stream)
@@ -162,7 +161,7 @@ static hlo2ptx_status await(const gpu_device *gpu, cuda_event event, cuda_stream
 hlo2ptx_status hlo2ptx_issue_collective(const hlo2ptx_runner *runner,
                                         const hlo2ptx_command *command)
 {
-    const team *self = runner->instance->team;
+    const communicator_set *self = runner->instance->communicators;
     const gpu_device *gpu = runner->gpu;
     if (command->kind == HLO2PTX_AWAIT_COLLECTIVE)
         return await(gpu, runner->arrivals[command->kernel], runner->stream);

@@ -25,7 +25,7 @@ struct hlo2ptx_runner {
     unsigned *blocks;         /* likewise: of its launch on this device */
     void *constants;
     entry_graphs *graphs;
-    struct membership *memberships; /* if the instance has a team: for each row of groups */
+    struct membership *memberships; /* if the instance has communicators: for each row of groups */
     cuda_event *arrivals;           /* likewise: for each command that starts a collective */
     void **staging; /* device memory for each array of a run on host arrays, from the first one */
 
@@ -50,7 +50,7 @@ struct hlo2ptx_instance {
     const hlo2ptx_program *program;
     gpu_device gpu;
     int64_t rank;
-    struct team *team; /* NULL unless the program has transfers */
+    struct communicator_set *communicators; /* NULL unless the program has transfers */
     void *workspace;
     bool owns_workspace;
     run_order order;

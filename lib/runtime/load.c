@@ -1,6 +1,6 @@
 /* An instance's life: its options, and what its entries share. */
-#include "runtime/roll_call.h"
-#include "runtime/team.h"
+#include "runtime/communicators.h"
+#include "runtime/handshake.h"
 #include "runtime/weights.h"
 
 #include <stdlib.h>
@@ -59,7 +59,7 @@ static hlo2ptx_status prepare(hlo2ptx_instance *instance)
         if ((size_t)runner->variant->workspace_bytes > workspace_bytes)
             workspace_bytes = (size_t)runner->variant->workspace_bytes;
     }
-    PROPAGATE(hlo2ptx_team_open(instance));
+    PROPAGATE(hlo2ptx_communicators_open(instance));
     instance->workspace = gpu->options.workspace;
     instance->owns_workspace = !instance->workspace;
     if (instance->owns_workspace)
@@ -91,16 +91,17 @@ static hlo2ptx_status load(const hlo2ptx_program *program, hlo2ptx_instance **in
                                                       "instance");
     PROPAGATE(check_version(program));
     hlo2ptx_instance *made = NULL;
-    roll_call call;
-    hlo2ptx_status status = hlo2ptx_roll_call_begin(&call, program, options);
+    handshake call;
+    hlo2ptx_status status = hlo2ptx_handshake_begin(&call, program, options);
     if (status == HLO2PTX_OK)
         status = load_alone(program, options, call.rank, &made);
-    const bool has_team = status == HLO2PTX_OK && made->team;
-    status = hlo2ptx_roll_call_finish(&call, status, has_team ? hlo2ptx_team_fingerprint(made) : 0);
+    const bool communicates = status == HLO2PTX_OK && made->communicators;
+    status = hlo2ptx_handshake_finish(&call, status,
+                                      communicates ? hlo2ptx_communicators_fingerprint(made) : 0);
     if (made)
         made->gpu.is_stuck = call.is_stuck;
-    if (has_team && status == HLO2PTX_OK)
-        status = hlo2ptx_team_split(made);
+    if (communicates && status == HLO2PTX_OK)
+        status = hlo2ptx_communicators_split(made);
     if (status == HLO2PTX_OK)
         *instance = made;
     else
@@ -126,8 +127,8 @@ void hlo2ptx_unload(hlo2ptx_instance *instance)
         return;
     gpu_device *gpu = &instance->gpu;
     const bool entered = gpu->context && gpu->driver.push_context(gpu->context) == 0;
-    if (instance->team)
-        hlo2ptx_team_close(instance);
+    if (instance->communicators)
+        hlo2ptx_communicators_close(instance);
     else if (entered && !gpu->is_stuck)
         gpu->driver.wait_for_context();
     for (int64_t i = 0; i < instance->program->entry_count; i++)

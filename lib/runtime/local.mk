@@ -3,7 +3,7 @@ noinst_LTLIBRARIES += libruntime.la
 libruntime_la_SOURCES = \
 	lib/runtime/abi.h \
 	lib/runtime/arguments.c \
-	lib/runtime/boxes.c lib/runtime/boxes.h \
+	lib/runtime/shards.c lib/runtime/boxes.h \
 	lib/runtime/collectives.c \
 	lib/runtime/driver_api.h \
 	lib/runtime/error.c lib/runtime/error.h \
@@ -16,11 +16,11 @@ libruntime_la_SOURCES = \
 	lib/runtime/nccl.c lib/runtime/nccl.h lib/runtime/nccl_api.h \
 	lib/runtime/order.c lib/runtime/order.h \
 	lib/runtime/parameters.c \
-	lib/runtime/roll_call.c lib/runtime/roll_call.h \
+	lib/runtime/handshake.c lib/runtime/handshake.h \
 	lib/runtime/run.c \
 	lib/runtime/runner.c \
 	lib/runtime/safetensors.c lib/runtime/safetensors.h \
-	lib/runtime/team.c lib/runtime/team.h \
+	lib/runtime/communicators.c lib/runtime/communicators.h \
 	lib/runtime/weights.c lib/runtime/weights.h
 libruntime_la_LIBADD = $(DL_LIBS)
 

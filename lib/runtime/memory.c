@@ -1,5 +1,5 @@
 /* Device memory for applications that do not use CUDA themselves. */
-#include "runtime/team.h"
+#include "runtime/communicators.h"
 
 static hlo2ptx_status enter(const hlo2ptx_instance *instance, bool has_pointers, const char *caller)
 {
@@ -19,7 +19,7 @@ static hlo2ptx_status enter_after(const hlo2ptx_instance *instance, void *stream
                                   const char *caller)
 {
     PROPAGATE(enter(instance, has_pointers, caller));
-    const hlo2ptx_status status = hlo2ptx_team_watch(instance, stream);
+    const hlo2ptx_status status = hlo2ptx_communicators_watch(instance, stream);
     return status == HLO2PTX_OK ? status : leave(instance, status);
 }
 
@@ -43,7 +43,7 @@ hlo2ptx_status hlo2ptx_free(hlo2ptx_instance *instance, void *device)
         return HLO2PTX_OK;
     PROPAGATE(enter(instance, true, __func__));
     const gpu_device *gpu = &instance->gpu;
-    hlo2ptx_status status = hlo2ptx_team_allow_free(instance);
+    hlo2ptx_status status = hlo2ptx_communicators_allow_free(instance);
     if (status == HLO2PTX_OK)
         status = hlo2ptx_gpu_check(gpu, hlo2ptx_gpu_free(gpu, device), "free device memory");
     return leave(instance, status);

@@ -1,6 +1,6 @@
 /* Running: the two entry points, and the interpreter of the table of steps. */
+#include "runtime/communicators.h"
 #include "runtime/graph.h"
-#include "runtime/team.h"
 
 #include <string.h>
 
@@ -115,7 +115,7 @@ static uint32_t read_decision(hlo2ptx_runner *runner, int64_t buffer, size_t byt
 {
     uint32_t value = 0;
     if (runner->status == HLO2PTX_OK)
-        runner->status = hlo2ptx_team_watch(runner->instance, runner->stream);
+        runner->status = hlo2ptx_communicators_watch(runner->instance, runner->stream);
     if (runner->status == HLO2PTX_OK)
         runner->status = hlo2ptx_gpu_download(runner->gpu, &value, hlo2ptx_locate(runner, buffer),
                                               bytes, runner->stream);
@@ -166,7 +166,7 @@ static bool decides_by_data(const hlo2ptx_variant *variant)
 static hlo2ptx_status submit_run(hlo2ptx_runner *runner)
 {
     if (hlo2ptx_graphs_submit_run(runner))
-        return hlo2ptx_team_end_run(runner);
+        return hlo2ptx_communicators_end_run(runner);
     if (runner->is_captured && decides_by_data(runner->variant))
         return hlo2ptx_fail(HLO2PTX_INVALID_ARGUMENT,
                             "%s cannot be captured, since the host has to decide its loops or "
@@ -174,7 +174,7 @@ static hlo2ptx_status submit_run(hlo2ptx_runner *runner)
                             "call or collective",
                             runner->entry->name);
     interpret(runner, runner->variant->steps);
-    return hlo2ptx_team_end_run(runner);
+    return hlo2ptx_communicators_end_run(runner);
 }
 
 static hlo2ptx_status run_on_stream(hlo2ptx_runner *runner, void *const *arrays, cuda_stream stream)
@@ -197,7 +197,7 @@ static hlo2ptx_status run_staged(hlo2ptx_runner *runner, void *const *arrays)
     const hlo2ptx_entry *entry = runner->entry;
     const gpu_device *gpu = runner->gpu;
     void **staging = runner->staging;
-    PROPAGATE(hlo2ptx_team_watch(runner->instance, NULL));
+    PROPAGATE(hlo2ptx_communicators_watch(runner->instance, NULL));
     for (int64_t i = 0; i < array_count(entry); i++) {
         const size_t bytes = (size_t)entry->arrays[i]->bytes;
         if (is_aliased_result(entry, i))
@@ -208,7 +208,7 @@ static hlo2ptx_status run_staged(hlo2ptx_runner *runner, void *const *arrays)
             PROPAGATE(hlo2ptx_gpu_upload(gpu, staging[i], arrays[i], bytes));
     }
     PROPAGATE(run_on_stream(runner, staging, NULL));
-    PROPAGATE(hlo2ptx_team_watch(runner->instance, NULL));
+    PROPAGATE(hlo2ptx_communicators_watch(runner->instance, NULL));
     PROPAGATE(hlo2ptx_gpu_wait(gpu, NULL));
     for (int64_t i = entry->parameter_count; i < array_count(entry); i++)
         PROPAGATE(hlo2ptx_gpu_download(gpu, arrays[i], staging[i], (size_t)entry->arrays[i]->bytes,
@@ -227,7 +227,7 @@ static hlo2ptx_status run_in_turn(const hlo2ptx_entry *entry, hlo2ptx_instance *
         if (++runner == instance->runners + instance->program->entry_count)
             return hlo2ptx_fail(HLO2PTX_INVALID_ARGUMENT, "%s cannot run on an instance of %s",
                                 entry->name, instance->program->name);
-    PROPAGATE(hlo2ptx_team_begin_run(instance));
+    PROPAGATE(hlo2ptx_communicators_begin_run(instance));
     PROPAGATE(on_host ? hlo2ptx_check_host_arrays(runner, arrays)
                       : hlo2ptx_check_device_arrays(runner, arrays));
     PROPAGATE(hlo2ptx_gpu_enter(runner->gpu));
@@ -245,8 +245,8 @@ static hlo2ptx_status run(const hlo2ptx_entry *entry, hlo2ptx_instance *instance
                             "a run of %s cannot start inside another run of its instance",
                             instance->program->name);
     const hlo2ptx_status status = run_in_turn(entry, instance, arrays, on_host, stream);
-    if (instance->team)
-        instance->team->has_failed = status != HLO2PTX_OK;
+    if (instance->communicators)
+        instance->communicators->has_failed = status != HLO2PTX_OK;
     hlo2ptx_order_unlock(&instance->order);
     return status;
 }

@@ -1,6 +1,6 @@
 /* Loading and running a program of several ranks. */
+#include "runtime/communicators.h"
 #include "runtime/graph_api.h"
-#include "runtime/team.h"
 #include "tests/runtime/ranks.h"
 
 #include <pthread.h>
@@ -11,7 +11,7 @@ static void load_and_run(test_rank *self, int no_graphs)
     self->options.no_graphs = no_graphs;
     hlo2ptx_instance *instance = load(&mixing_program, &self->options);
     ck_assert_int_eq(hlo2ptx_rank(instance), self->number);
-    ck_assert_int_eq(instance->team->communicator_count, 3); /* and two splits for six groups */
+    ck_assert_int_eq(instance->communicators->count, 3); /* and two splits for six groups */
     for (int run = 0; run < 2; run++)
         ASSERT_OK(run_mixing(instance));
     hlo2ptx_unload(instance);
@@ -253,7 +253,7 @@ static int64_t rank_of(const hlo2ptx_program *program, const hlo2ptx_options *op
 {
     hlo2ptx_instance *instance = load(program, options);
     const int64_t rank = hlo2ptx_rank(instance);
-    ck_assert_ptr_null(instance->team);
+    ck_assert_ptr_null(instance->communicators);
     hlo2ptx_unload(instance);
     return rank;
 }

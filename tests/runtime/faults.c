@@ -183,8 +183,8 @@ static void load_and_run_with_failure(test_rank *self, int number)
     trial.leaked += heap.live;
 }
 
-/* Only a rank that cannot answer the roll call leaves the others with work that never ends. Nothing
- * else leaks, unless what fails is one of the two calls that free what the roll call used. */
+/* Only a rank that cannot answer the handshake leaves the others with work that never ends. Nothing
+ * else leaks, unless what fails is one of the two calls that free what the handshake used. */
 TEST_LOOP(each_call_of_a_rank_may_fail, 2)
 {
     enum { CALLS_THAT_AN_ANSWER_NEEDS = 17, CALLS_THAT_FREE = 2 };

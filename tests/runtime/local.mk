@@ -4,7 +4,7 @@ TESTS += tests/runtime/run tests/runtime/cuda_header.sh tests/runtime/nccl_heade
 	tests/runtime/threads.sh
 tests_runtime_run_SOURCES = $(TEST_MAIN) \
 	tests/runtime/arguments.c \
-	tests/runtime/boxes.c \
+	tests/runtime/shards.c \
 	tests/runtime/calls.c \
 	tests/runtime/collectives.c \
 	tests/runtime/cooperative.c \

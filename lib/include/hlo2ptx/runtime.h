@@ -98,10 +98,10 @@ typedef struct {
     int64_t bytes;
     int64_t alias; /* the position of the array that it may share memory with, or -1 */
 
-    /* The fields above describe what one rank holds, which is a box of a whole
+    /* The fields above describe what one rank holds, which is a shard of a whole
      * array. The whole may have one more dimension, at the front, along which ranks' arrays are
-     * stacked. `starts` has the box's first index for each rank in turn, `whole_rank` numbers each;
-     * or it is NULL, and every rank holds all. */
+     * stacked. `starts` has the shard's first index for each rank in turn, `whole_rank` numbers
+     * each; or it is NULL, and every rank holds all. */
     int64_t whole_rank;
     const int64_t *whole_sizes, *starts;
 } hlo2ptx_array;
@@ -158,9 +158,9 @@ int64_t hlo2ptx_rank(const hlo2ptx_instance *instance);
  * another call too. The instance's waits then fail, and its unload aborts its collectives. */
 void hlo2ptx_abandon(hlo2ptx_instance *instance);
 
-/* These copy a rank's box out of a whole array on the host, and into one. The whole has the layout
- * of the box, with a stacking dimension slowest. Ranks must not join into one array at once if
- * their boxes overlap, or share a byte. */
+/* These copy a rank's shard out of a whole array on the host, and into one. The whole has the
+ * layout of the shard, with a stacking dimension slowest. Ranks must not join into one array at
+ * once if their shards overlap, or share a byte. */
 void hlo2ptx_split(const hlo2ptx_array *array, int64_t rank, void *part, const void *whole);
 void hlo2ptx_join(const hlo2ptx_array *array, int64_t rank, void *whole, const void *part);
 

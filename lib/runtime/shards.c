@@ -30,10 +30,10 @@ hlo2ptx_array hlo2ptx_whole_weight(const hlo2ptx_program *program, int64_t numbe
     return whole;
 }
 
-/* A copy between a box and its whole. All positions and strides are in bits. */
+/* A copy between a shard and its whole. All positions and strides are in bits. */
 typedef struct {
     const hlo2ptx_array *array;
-    const int64_t *whole_sizes, *starts; /* of the box's own dimensions */
+    const int64_t *whole_sizes, *starts; /* of the shard's own dimensions */
     unsigned char *to;
     const unsigned char *from;
     bool is_to_whole;
@@ -55,7 +55,7 @@ static void copy_bits(const box_copy *copy, int64_t in_part, int64_t in_whole, i
     }
 }
 
-/* Copies a slab of the `count` fastest dimensions, given its size in the box and in the whole. */
+/* Copies a slab of the `count` fastest dimensions, given its size in the shard and in the whole. */
 static void copy_slab(const box_copy *copy, int64_t count, int64_t in_part, int64_t part_bits,
                       int64_t in_whole, int64_t whole_bits)
 {

@@ -1,4 +1,4 @@
-#include "runtime/team.h"
+#include "runtime/communicators.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -53,7 +53,7 @@ static hlo2ptx_status open_runner(hlo2ptx_runner *runner)
     return HLO2PTX_OK;
 }
 
-static hlo2ptx_status check_device(const team *self, const gpu_device *gpu)
+static hlo2ptx_status check_device(const communicator_set *self, const gpu_device *gpu)
 {
     int number, handle;
     PROPAGATE(NCCL_CALL(&self->nccl, "ask about the communicator", device,
@@ -84,7 +84,7 @@ static hlo2ptx_status check_context(const gpu_device *gpu)
 }
 
 /* Its priority lets NCCL's blocks start while a long kernel still has others waiting. */
-static hlo2ptx_status create_second_stream(team *self, const gpu_device *gpu)
+static hlo2ptx_status create_second_stream(communicator_set *self, const gpu_device *gpu)
 {
     int least, greatest;
     cuda_stream stream;
@@ -96,12 +96,12 @@ static hlo2ptx_status create_second_stream(team *self, const gpu_device *gpu)
     return hlo2ptx_gpu_create_event(gpu, &self->run_end);
 }
 
-hlo2ptx_status hlo2ptx_team_open(hlo2ptx_instance *instance)
+hlo2ptx_status hlo2ptx_communicators_open(hlo2ptx_instance *instance)
 {
     if (!hlo2ptx_has_transfers(instance->program))
         return HLO2PTX_OK;
     const gpu_device *gpu = &instance->gpu;
-    team *self = instance->team = calloc(1, sizeof *self);
+    communicator_set *self = instance->communicators = calloc(1, sizeof *self);
     if (!self)
         return hlo2ptx_fail_for_memory();
     PROPAGATE(hlo2ptx_nccl_open(&self->nccl, gpu));
@@ -112,11 +112,11 @@ hlo2ptx_status hlo2ptx_team_open(hlo2ptx_instance *instance)
         PROPAGATE(open_runner(runner));
         most += (size_t)runner->variant->groups_count;
     }
-    self->communicators = calloc(most, sizeof(nccl_communicator));
+    self->handles = calloc(most, sizeof(nccl_communicator));
     self->split_by = calloc(most, sizeof(hlo2ptx_groups *));
-    if (!self->communicators || !self->split_by)
+    if (!self->handles || !self->split_by)
         return hlo2ptx_fail_for_memory();
-    self->communicators[self->communicator_count++] = gpu->options.communicator;
+    self->handles[self->count++] = gpu->options.communicator;
     return create_second_stream(self, gpu);
 }
 
@@ -150,7 +150,7 @@ static void fold_collective(uint64_t *hash, const hlo2ptx_variant *variant,
     }
 }
 
-uint64_t hlo2ptx_team_fingerprint(const hlo2ptx_instance *instance)
+uint64_t hlo2ptx_communicators_fingerprint(const hlo2ptx_instance *instance)
 {
     uint64_t hash = 0;
     EACH_RUNNER (const hlo2ptx_runner, runner, instance) {
@@ -181,13 +181,13 @@ static hlo2ptx_status find_or_split(const hlo2ptx_instance *instance, const hlo2
                                     membership *own)
 {
     static const char action[] = "split the communicator";
-    team *self = instance->team;
-    nccl_communicator all = self->communicators[0];
+    communicator_set *self = instance->communicators;
+    nccl_communicator all = self->handles[0];
     int64_t at = is_everyone_in_order(groups, instance->program->rank_count) ? 0 : 1;
-    while (at && at < self->communicator_count && !are_equal(self->split_by[at], groups))
+    while (at && at < self->count && !are_equal(self->split_by[at], groups))
         at++;
-    if (at == self->communicator_count) {
-        nccl_communicator *made = &self->communicators[self->communicator_count++];
+    if (at == self->count) {
+        nccl_communicator *made = &self->handles[self->count++];
         self->split_by[at] = groups;
         const nccl_result result =
             self->nccl.call.split(all, own->colour, own->position, made, NULL);
@@ -196,7 +196,7 @@ static hlo2ptx_status find_or_split(const hlo2ptx_instance *instance, const hlo2
         if (*made)
             PROPAGATE(hlo2ptx_nccl_settle(&self->nccl, *made, NCCL_IN_PROGRESS, action));
     }
-    own->communicator = self->communicators[at];
+    own->communicator = self->handles[at];
     return HLO2PTX_OK;
 }
 
@@ -216,12 +216,12 @@ static hlo2ptx_status split_for_all(hlo2ptx_instance *instance)
     return HLO2PTX_OK;
 }
 
-hlo2ptx_status hlo2ptx_team_split(hlo2ptx_instance *instance)
+hlo2ptx_status hlo2ptx_communicators_split(hlo2ptx_instance *instance)
 {
     hlo2ptx_status status = hlo2ptx_gpu_enter(&instance->gpu);
     if (status == HLO2PTX_OK)
         status = hlo2ptx_gpu_leave(&instance->gpu, split_for_all(instance));
-    instance->team->is_out_of_step = status != HLO2PTX_OK;
+    instance->communicators->is_out_of_step = status != HLO2PTX_OK;
     return status;
 }
 
@@ -229,16 +229,16 @@ hlo2ptx_status hlo2ptx_team_split(hlo2ptx_instance *instance)
 
 void hlo2ptx_abandon(hlo2ptx_instance *instance)
 {
-    if (instance && instance->team)
-        instance->team->nccl.is_abandoned = true;
+    if (instance && instance->communicators)
+        instance->communicators->nccl.is_abandoned = true;
 }
 
-static bool is_in_step(const team *self)
+static bool is_in_step(const communicator_set *self)
 {
     return !self->is_out_of_step && !self->nccl.is_abandoned;
 }
 
-static hlo2ptx_status check_in_step(const team *self)
+static hlo2ptx_status check_in_step(const communicator_set *self)
 {
     return !is_in_step(self)
                ? hlo2ptx_fail(HLO2PTX_NCCL_ERROR,
@@ -247,17 +247,17 @@ static hlo2ptx_status check_in_step(const team *self)
                : HLO2PTX_OK;
 }
 
-hlo2ptx_status hlo2ptx_team_begin_run(const hlo2ptx_instance *instance)
+hlo2ptx_status hlo2ptx_communicators_begin_run(const hlo2ptx_instance *instance)
 {
-    if (!instance->team)
+    if (!instance->communicators)
         return HLO2PTX_OK;
-    instance->team->has_issued = false;
-    return check_in_step(instance->team);
+    instance->communicators->has_issued = false;
+    return check_in_step(instance->communicators);
 }
 
-hlo2ptx_status hlo2ptx_team_end_run(const hlo2ptx_runner *runner)
+hlo2ptx_status hlo2ptx_communicators_end_run(const hlo2ptx_runner *runner)
 {
-    team *self = runner->instance->team;
+    communicator_set *self = runner->instance->communicators;
     if (!self)
         return runner->status;
     const cuda_result marked =
@@ -269,18 +269,18 @@ hlo2ptx_status hlo2ptx_team_end_run(const hlo2ptx_runner *runner)
         return status;
     self->is_out_of_step = true;
     if (status == HLO2PTX_DEVICE_ERROR)
-        PROPAGATE(hlo2ptx_nccl_poll(&self->nccl, self->communicators, self->communicator_count));
+        PROPAGATE(hlo2ptx_nccl_poll(&self->nccl, self->handles, self->count));
     return status;
 }
 
-hlo2ptx_status hlo2ptx_team_watch(const hlo2ptx_instance *instance, cuda_stream stream)
+hlo2ptx_status hlo2ptx_communicators_watch(const hlo2ptx_instance *instance, cuda_stream stream)
 {
-    team *self = instance->team;
+    communicator_set *self = instance->communicators;
     if (!self)
         return HLO2PTX_OK;
     PROPAGATE(check_in_step(self));
-    const hlo2ptx_status status = hlo2ptx_nccl_wait(&self->nccl, &instance->gpu, stream,
-                                                    self->communicators, self->communicator_count);
+    const hlo2ptx_status status =
+        hlo2ptx_nccl_wait(&self->nccl, &instance->gpu, stream, self->handles, self->count);
     self->is_out_of_step = status == HLO2PTX_NCCL_ERROR;
     self->has_failed |= status != HLO2PTX_OK;
     return status;
@@ -288,7 +288,7 @@ hlo2ptx_status hlo2ptx_team_watch(const hlo2ptx_instance *instance, cuda_stream 
 
 /* Giving up */
 
-static bool has_ended(const team *self, const gpu_device *gpu, int seconds)
+static bool has_ended(const communicator_set *self, const gpu_device *gpu, int seconds)
 {
     for (int milliseconds = 0;; milliseconds++) {
         if (gpu->driver.query_event(self->run_end) != DRIVER_NOT_READY &&
@@ -300,9 +300,9 @@ static bool has_ended(const team *self, const gpu_device *gpu, int seconds)
     }
 }
 
-hlo2ptx_status hlo2ptx_team_allow_free(const hlo2ptx_instance *instance)
+hlo2ptx_status hlo2ptx_communicators_allow_free(const hlo2ptx_instance *instance)
 {
-    team *self = instance->team;
+    communicator_set *self = instance->communicators;
     if (!self || is_in_step(self))
         return HLO2PTX_OK;
     const int seconds = self->has_been_patient ? 0 : PATIENCE_SECONDS;
@@ -313,23 +313,23 @@ hlo2ptx_status hlo2ptx_team_allow_free(const hlo2ptx_instance *instance)
 /* In one group, since each abort may wait for the kernels of the others. */
 static void *abort_splits(void *argument)
 {
-    const team *self = argument;
+    const communicator_set *self = argument;
     const bool is_grouped = self->nccl.call.start_group() == 0;
-    for (int64_t i = 1; i < self->communicator_count; i++)
-        if (self->communicators[i])
-            self->nccl.call.abort(self->communicators[i]);
+    for (int64_t i = 1; i < self->count; i++)
+        if (self->handles[i])
+            self->nccl.call.abort(self->handles[i]);
     if (is_grouped)
         self->nccl.call.end_group();
     return NULL;
 }
 
 /* It may also wait for those of the application's communicator, which is not ours to abort. So it
- * gets a thread of its own, which keeps the team if it takes too long. */
-static bool abort_splits_in_time(team *self)
+ * gets a thread of its own, which keeps the set if it takes too long. */
+static bool abort_splits_in_time(communicator_set *self)
 {
     pthread_t thread;
     struct timespec deadline;
-    if (self->communicator_count < 2)
+    if (self->count < 2)
         return true;
     if (pthread_create(&thread, NULL, abort_splits, self) != 0)
         return false;
@@ -342,20 +342,20 @@ static bool abort_splits_in_time(team *self)
 }
 
 /* The application may have aborted its communicator by now, so that one is not touched. Returns
- * whether the team can be freed. */
-static bool end_communicators(team *self, gpu_device *gpu)
+ * whether the set can be freed. */
+static bool end_communicators(communicator_set *self, gpu_device *gpu)
 {
     const error_message kept = hlo2ptx_keep_error();
-    const int64_t splits = self->communicator_count - 1;
+    const int64_t splits = self->count - 1;
     if (is_in_step(self) &&
-        hlo2ptx_nccl_poll(&self->nccl, self->communicators + 1, splits) != HLO2PTX_OK) {
+        hlo2ptx_nccl_poll(&self->nccl, self->handles + 1, splits) != HLO2PTX_OK) {
         self->is_out_of_step = true;
         hlo2ptx_restore_error(&kept);
     }
     if (is_in_step(self) && gpu->driver.wait_for_context() == 0 && !self->has_failed) {
-        for (int64_t i = 1; i < self->communicator_count; i++)
-            if (self->communicators[i])
-                self->nccl.call.destroy(self->communicators[i]);
+        for (int64_t i = 1; i < self->count; i++)
+            if (self->handles[i])
+                self->nccl.call.destroy(self->handles[i]);
         return true;
     }
     const bool is_aborted = abort_splits_in_time(self);
@@ -364,9 +364,9 @@ static bool end_communicators(team *self, gpu_device *gpu)
     return is_aborted;
 }
 
-void hlo2ptx_team_close(hlo2ptx_instance *instance)
+void hlo2ptx_communicators_close(hlo2ptx_instance *instance)
 {
-    team *self = instance->team;
+    communicator_set *self = instance->communicators;
     gpu_device *gpu = &instance->gpu;
     const bool can_free = !self->run_end || gpu->is_stuck || end_communicators(self, gpu);
     EACH_RUNNER (hlo2ptx_runner, runner, instance) {
@@ -382,7 +382,7 @@ void hlo2ptx_team_close(hlo2ptx_instance *instance)
     if (!can_free)
         return;
     hlo2ptx_nccl_close(&self->nccl);
-    free(self->communicators);
+    free(self->handles);
     free(self->split_by);
     free(self);
 }

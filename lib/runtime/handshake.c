@@ -1,4 +1,4 @@
-#include "runtime/roll_call.h"
+#include "runtime/handshake.h"
 
 #include "runtime/instance.h"
 
@@ -31,7 +31,7 @@ static hlo2ptx_status check_count(const hlo2ptx_program *program, int64_t count,
                               (long long)program->rank_count, source, (long long)count);
 }
 
-static hlo2ptx_status take_rank_from_options(roll_call *call, const hlo2ptx_program *program,
+static hlo2ptx_status take_rank_from_options(handshake *call, const hlo2ptx_program *program,
                                              const hlo2ptx_options *options)
 {
     if (options->rank_count == 0)
@@ -51,7 +51,7 @@ static hlo2ptx_status take_rank_from_options(roll_call *call, const hlo2ptx_prog
 }
 
 /* The application's allocator serves only the context that its options name. */
-static hlo2ptx_status make_room_for_answers(roll_call *call, const hlo2ptx_options *options)
+static hlo2ptx_status make_room_for_answers(handshake *call, const hlo2ptx_options *options)
 {
     gpu_device *gpu = &call->gpu;
     int device;
@@ -67,7 +67,7 @@ static hlo2ptx_status make_room_for_answers(roll_call *call, const hlo2ptx_optio
     return hlo2ptx_gpu_leave(gpu, hlo2ptx_gpu_allocate(gpu, &call->answers, sizeof(answer)));
 }
 
-static hlo2ptx_status take_rank_from_communicator(roll_call *call, const hlo2ptx_program *program,
+static hlo2ptx_status take_rank_from_communicator(handshake *call, const hlo2ptx_program *program,
                                                   const hlo2ptx_options *options)
 {
     nccl_communicator all = options->communicator;
@@ -88,11 +88,11 @@ static hlo2ptx_status take_rank_from_communicator(roll_call *call, const hlo2ptx
     return HLO2PTX_OK;
 }
 
-hlo2ptx_status hlo2ptx_roll_call_begin(roll_call *call, const hlo2ptx_program *program,
+hlo2ptx_status hlo2ptx_handshake_begin(handshake *call, const hlo2ptx_program *program,
                                        const hlo2ptx_options *options)
 {
     const bool is_alone = program->rank_count == 1 && !hlo2ptx_has_transfers(program);
-    *call = (roll_call){.rank = is_alone ? 0 : -1};
+    *call = (handshake){.rank = is_alone ? 0 : -1};
     if (is_alone)
         return HLO2PTX_OK;
     if (!hlo2ptx_has_transfers(program) && (options->rank_count || !options->communicator))
@@ -106,7 +106,7 @@ hlo2ptx_status hlo2ptx_roll_call_begin(roll_call *call, const hlo2ptx_program *p
     return take_rank_from_communicator(call, program, options);
 }
 
-static hlo2ptx_status exchange(const roll_call *call, answer *all)
+static hlo2ptx_status exchange(const handshake *call, answer *all)
 {
     static const char action[] = "agree with the other ranks";
     const nccl_library *nccl = &call->nccl;
@@ -136,7 +136,7 @@ static hlo2ptx_status judge(const answer *all)
     return HLO2PTX_OK;
 }
 
-static hlo2ptx_status answer_and_free(roll_call *call, answer *ours)
+static hlo2ptx_status answer_and_free(handshake *call, answer *ours)
 {
     gpu_device *gpu = &call->gpu;
     PROPAGATE(hlo2ptx_gpu_enter(gpu));
@@ -148,7 +148,7 @@ static hlo2ptx_status answer_and_free(roll_call *call, answer *ours)
     return hlo2ptx_gpu_leave(gpu, status == HLO2PTX_OK ? judge(ours) : status);
 }
 
-hlo2ptx_status hlo2ptx_roll_call_finish(roll_call *call, hlo2ptx_status status,
+hlo2ptx_status hlo2ptx_handshake_finish(handshake *call, hlo2ptx_status status,
                                         uint64_t fingerprint)
 {
     answer ours = {status == HLO2PTX_OK ? 0 : (uint64_t)call->rank + 1, fingerprint, ~fingerprint};

@@ -1,4 +1,4 @@
-/* A rank's box of an array, against a count of each element's place. */
+/* A rank's shard of an array, against a count of each element's place. */
 #include "tests/runtime/fixture.h"
 
 #include <stdlib.h>
@@ -16,7 +16,7 @@ static int bit_at(const unsigned char *bytes, int64_t at)
     return bytes[at / 8] >> at % 8 & 1;
 }
 
-/* Of the box's `number`th element in memory. */
+/* Of the shard's `number`th element in memory. */
 static int64_t place_in_whole(const hlo2ptx_array *array, const int64_t *starts, int64_t number)
 {
     const int64_t stacked = array->whole_rank - array->rank;
