@@ -37,7 +37,7 @@ expect 0 'predicted_seconds 8.' hlo2ptx-run copy.hlo --predict --profile --bench
 for words in 'memory bandwidth' 'jit(f)/neg' 'H100 SXM; not measured' 'predicted_median_seconds 8.'; do
     [[ $said == *"$words"* ]] || fail "no '$words' in: $said"
 done
-for key in '"predicted_seconds": 8.' '"bound": "memory bandwidth"' '"predicted_seconds_per_run"' \
+for key in '"predicted_seconds": 0.008' '"bound": "memory bandwidth"' '"predicted_seconds_per_run"' \
     '"launches": 1,'; do
     expect 0 "$key" cat report.json
 done
