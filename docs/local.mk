@@ -5,6 +5,7 @@ nobase_dist_doc_DATA += \
 	docs/commands.md \
 	docs/comparison.md \
 	docs/compile-time.md \
+	docs/figures.md \
 	docs/fusion.md \
 	docs/gpu-kit.md \
 	docs/gpus.md \
@@ -24,6 +25,7 @@ nobase_dist_doc_DATA += \
 	docs/sharding.md \
 	docs/simulator.md \
 	docs/sorts-and-scans.md \
+	docs/status.md \
 	docs/weights.md \
 	$(EXAMPLES)
 
