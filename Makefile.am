@@ -28,7 +28,7 @@ noinst_LIBRARIES = libcompiler.a libbackend.a
 libcompiler_a_SOURCES =
 libbackend_a_SOURCES =
 COMPILER_LIBS = libcompiler.a $(JANSSON_LIBS) -lm
-BACKEND_LIBS = libbackend.a $(COMPILER_LIBS) $(LLVM_LIBS)
+BACKEND_LIBS = libbackend.a $(COMPILER_LIBS) libruntime.la $(LLVM_LIBS)
 
 include lib/base/local.mk
 include lib/target/local.mk
@@ -42,6 +42,7 @@ include lib/kernel/local.mk
 include lib/fusion/local.mk
 include lib/passes/local.mk
 include lib/ranks/local.mk
+include lib/weights/local.mk
 include lib/schedule/local.mk
 include lib/loops/local.mk
 include lib/compiler/local.mk

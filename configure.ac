@@ -28,6 +28,9 @@ AS_IF([test "$enable_compiler" != no], [
         [AC_MSG_ERROR([Jansson is needed, to read weights: install libjansson-dev])])
 ])
 
+AC_CHECK_HEADER([xxhash.h], [],
+    [AC_MSG_ERROR([xxhash.h is needed, to compare weights: install libxxhash-dev])])
+
 PKG_CHECK_MODULES([CHECK], [check], [have_check=yes], [have_check=no])
 AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
 

@@ -3,7 +3,8 @@
 if HAVE_CHECK
 TEST_MAIN = tests/support/main.c tests/support/test.h
 TEST_HLO = tests/support/hlo.c tests/support/hlo.h
-TEST_EXECUTE = tests/support/execute.c tests/support/execute.h
+TEST_WEIGHTS = tests/support/weights.c tests/support/weights.h
+TEST_EXECUTE = tests/support/execute.c tests/support/execute.h $(TEST_WEIGHTS)
 AM_CPPFLAGS += -DSIMULATOR_PATH='"./.libs/libhlo2ptx-sim.so"'
 AM_TESTS_ENVIRONMENT = export srcdir='$(abs_srcdir)' builddir='$(abs_builddir)' \
 	CC='$(CC)' CFLAGS='$(CFLAGS)' MAKE='$(MAKE)';
@@ -26,6 +27,7 @@ include tests/sim/local.mk
 include tests/llvm/local.mk
 include tests/kernels/local.mk
 include tests/loops/local.mk
+include tests/weights/local.mk
 include tests/random/local.mk
 include tests/tools/local.mk
 else

@@ -15,7 +15,7 @@ typedef struct {
     const char *device, *math, *precision, *libdevice, *fusion_queue, *loops;
     device_list architectures;
     const char *host;
-    word_list inputs, weights, aliases;
+    word_list inputs, weights, weight_parameters, renames, aliases;
     bool external_weights, list_parameters, cubin;
     parse_options parse;
     bool keep_layouts;

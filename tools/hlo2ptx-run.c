@@ -49,6 +49,10 @@ static bool check(arena *memory, command_line *line, diagnostic *error)
         return diagnose(error, NOWHERE, "--predict knows no NCCL, so it has no --keep-collectives");
     if (line->rerun && (line->predict || uses_reference(line)))
         return diagnose(error, NOWHERE, "--rerun needs results from a GPU or the simulator");
+    if (line->weight_parameters.count && !line->weights.count && !line->predict &&
+        !line->list_parameters)
+        return diagnose(error, NOWHERE,
+                        "a run needs the weights' values: add --weights, or --predict");
     if (line->flush_l2 && !line->benchmark_runs)
         return diagnose(error, NOWHERE, "--flush-l2 needs --benchmark");
     if (line->timeline && !line->predict && !line->profile)
@@ -129,8 +133,10 @@ static bool suit_module_to_prediction(const job *self, const compilation *progra
     bool *is_given = NEW_ARRAY(self->memory, bool, entry->weight_of.count + 1);
     for (int i = 0, passed = 0; i < entry->weight_of.count; i++) {
         const int position = entry->weight_of.items[i] ? -1 : passed++;
-        is_given[i] = position < 0 || position >= self->interface.parameter_count ||
-                      self->paths[position] || self->interface.arrays.items[position].is_token;
+        is_given[i] = position < 0
+                          ? !self->options.made_up_weights
+                          : position >= self->interface.parameter_count || self->paths[position] ||
+                                self->interface.arrays.items[position].is_token;
     }
     return limit_unknown_control(program->modules.items[0], is_given, &self->options.listener,
                                  self->error);
@@ -148,12 +154,17 @@ static bool stage_result(job *self, int position, const hlo_literal *result)
     return stage_output(self->memory, path, ARRAY_FILE, parts, COUNT_OF(parts), self->error);
 }
 
-static const hlo_literal *literal_of(arena *memory, const host_weight *weight)
+static const hlo_literal *literal_of(const job *self, const host_weight *weight)
 {
-    hlo_literal *literal = hlo_literal_create(memory, weight->shape);
-    if (literal)
-        hlo_literal_unpack(literal, weight->data.bytes);
-    return literal;
+    hlo_literal *literal = hlo_literal_create(self->memory, weight->shape);
+    arena *scratch = arena_create();
+    byte_span data;
+    if (!literal)
+        diagnose(self->error, NOWHERE, "not enough memory for %s", weight->name);
+    else if (read_weight(scratch, weight, &data, self->error))
+        hlo_literal_unpack(literal, data.bytes);
+    arena_destroy(scratch);
+    return self->error->failed ? NULL : literal;
 }
 
 static bool evaluate(job *self, const compilation *program)
@@ -162,9 +173,8 @@ static bool evaluate(job *self, const compilation *program)
     const hlo_literal **all = NEW_ARRAY(self->memory, const hlo_literal *, entry->weight_of.count);
     for (int i = 0, passed = 0; i < entry->weight_of.count; i++) {
         const host_weight *weight = entry->weight_of.items[i];
-        all[i] = weight ? literal_of(self->memory, weight) : self->arrays[passed++];
-        if (weight && !all[i])
-            return diagnose(self->error, NOWHERE, "not enough memory for %s", weight->name);
+        all[i] = weight ? literal_of(self, weight) : self->arrays[passed++];
+        TRY(!weight || all[i]);
     }
     progress_say("evaluating");
     TRY(evaluate_arrays(self->memory, program->modules.items[0], all, self->error));
@@ -190,7 +200,7 @@ static bool run_on_reference(job *self)
 /* Results come to the host one at a time. The simulator keeps its device's memory there too. */
 static bool check_memory(const job *self, const host_program *program, bool is_simulated)
 {
-    double on_device = (double)host_workspace_bytes(program) + (double)program->weight_bytes;
+    double on_device = (double)host_workspace_bytes(program) + (double)host_weight_bytes(program);
     double largest_result = 0;
     for (int i = 0; i < self->interface.arrays.count; i++) {
         const signature_array *array = &self->interface.arrays.items[i];
@@ -307,10 +317,13 @@ static bool measure(const job *self, const loaded_program *loaded, const run_dev
 static bool run_compiled(job *self, const compilation *compiled, const run_device *device)
 {
     TRY(self->line->predict || check_memory(self, &compiled->program, device_is_simulated(device)));
-    const weights_file *weights = self->options.weights;
+    word_list paths = {0};
+    FOR_EACH (path, &self->line->weights)
+        PUSH(self->memory, &paths, *path);
+    PUSH(self->memory, &paths, NULL);
     const loaded_options options = {.driver = device->driver,
                                     .separate_aliases = self->line->separate_aliases,
-                                    .weights = weights ? weights->contents : (byte_span){0},
+                                    .weights_files = paths.items,
                                     .listener = self->options.listener};
     progress_say("loading");
     loaded_program loaded;
@@ -358,7 +371,8 @@ static bool run(arena *memory, const command_line *line, diagnostic *error)
         return print_parameters(memory, &self.source, &self.options, error);
     if (uses_reference(line))
         return run_on_reference(&self);
-    self.options.external_weights = true; /* they are in this process already */
+    self.options.external_weights = true;
+    self.options.made_up_weights = line->predict && line->weights.count == 0;
     suit_simulator_to_prediction(line);
     compilation program;
     run_device device = {0};

@@ -100,9 +100,10 @@ static bool is_free_symbol(arena *memory, const char *symbol, const char *name)
 static bool check(arena *memory, command_line *line, diagnostic *error)
 {
     TRY(check_name(memory, line, error));
-    if (line->external_weights && line->weights.count == 0)
-        return diagnose(error, NOWHERE,
-                        "--external-weights needs --weights FILE, to learn which they are");
+    if (line->external_weights && line->weights.count + line->weight_parameters.count == 0)
+        return diagnose(
+            error, NOWHERE,
+            "--external-weights needs --weights or --weight-parameters, to learn which they are");
     FOR_EACH (pair, &line->parse.custom_calls) {
         const char *symbol = strrchr(*pair, '=') + 1;
         if (!is_free_symbol(memory, symbol, line->name))
@@ -169,6 +170,10 @@ static bool explain(arena *memory, const host_program *program, const pass_optio
     FOR_EACH (entry, &program->entries)
         FOR_EACH (variant, &entry->variants)
             explain_plan(variant->program, options, &out);
+    for (int i = 0; i < program->preparations.count; i++)
+        text_format(&out, "\nWeights for %s: %s",
+                    program->entries.items->variants.items[i].program->device->architecture,
+                    program->preparations.items[i].split.explanation);
     return print_text(&out, error);
 }
 

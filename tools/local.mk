@@ -12,13 +12,13 @@ libtools_a_SOURCES = \
 	tools/overwrite.c tools/overwrite.h \
 	tools/progress.c tools/progress.h \
 	tools/settings.c tools/settings.h
-TOOL_LIBS = libtools.a $(BACKEND_LIBS) libruntime.la
+TOOL_LIBS = libtools.a $(BACKEND_LIBS)
 
 EXTRA_DIST += tools/fit-special-functions tools/quickstart
 
 bin_PROGRAMS += hlo2ptx hlo2ptx-opt hlo2ptx-run
 hlo2ptx_SOURCES = tools/hlo2ptx.c
-hlo2ptx_LDADD = libtools.a libbackend.a $(COMPILER_LIBS) $(STATIC_LLVM_LIBS)
+hlo2ptx_LDADD = libtools.a libbackend.a $(COMPILER_LIBS) libruntime.la $(STATIC_LLVM_LIBS)
 hlo2ptx_opt_SOURCES = tools/hlo2ptx-opt.c
 hlo2ptx_opt_LDADD = libtools.a $(COMPILER_LIBS)
 hlo2ptx_run_SOURCES = tools/hlo2ptx-run.c

@@ -17,12 +17,12 @@ static bool read_libdevice(arena *memory, const char *path, math_library *math, 
     return true;
 }
 
-static bool read_weights(arena *memory, const char *path, weights_file **weights, diagnostic *error)
+static bool open_weights(arena *memory, word_list paths, weight_options *weights, diagnostic *error)
 {
-    byte_span contents;
-    *weights = NEW(memory, weights_file);
-    return map_file(memory, path, &contents, error) &&
-           safetensors_decode(memory, contents, path, *weights, error);
+    TRY(weights->tensors = open_checkpoint(memory, paths, error));
+    for (const checkpoint_file *file = weights->tensors->files; file; file = file->next)
+        protect_input(file->descriptor, file->path);
+    return true;
 }
 
 static void name_functions(arena *memory, word_list pairs, pass_options *options)
@@ -47,21 +47,19 @@ const device_model *with_tile(arena *memory, const device_model *device, tile_si
 bool compile_options_of(arena *memory, const command_line *line, compile_options *options,
                         diagnostic *error)
 {
-    *options = (compile_options){.name = line->name ? line->name : "model",
-                                 .architectures = line->architectures,
-                                 .parse = line->parse,
-                                 .pipeline = pipeline_options_of(line),
-                                 .listener = command_observer(line),
-                                 .aliases = line->aliases,
-                                 .external_weights = line->external_weights,
-                                 .cubin = line->cubin,
-                                 .triple = line->host};
+    *options = (compile_options){
+        .name = line->name ? line->name : "model",
+        .architectures = line->architectures,
+        .parse = line->parse,
+        .pipeline = pipeline_options_of(line),
+        .listener = command_observer(line),
+        .weights = {.patterns = line->weight_parameters, .renames = line->renames},
+        .aliases = line->aliases,
+        .external_weights = line->external_weights,
+        .cubin = line->cubin,
+        .triple = line->host};
     name_functions(memory, line->parse.custom_calls, &options->pipeline.passes);
-    if (line->weights.count > 1)
-        return diagnose(error, NOWHERE, "--weights takes one file: merge %s and %s",
-                        line->weights.items[0], line->weights.items[1]);
-    TRY(line->weights.count == 0 ||
-        read_weights(memory, line->weights.items[0], &options->weights, error));
+    TRY(line->weights.count == 0 || open_weights(memory, line->weights, &options->weights, error));
     if (options->architectures.count == 0) {
         PUSH(memory, &options->architectures, device_find(DEFAULT_ARCHITECTURE));
         PUSH(memory, &options->architectures, device_find(SECOND_DEFAULT_ARCHITECTURE));

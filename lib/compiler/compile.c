@@ -5,7 +5,6 @@
 #include "compiler/aliases.h"
 #include "compiler/cubin.h"
 #include "compiler/dump.h"
-#include "compiler/weights.h"
 #include "parse/parse.h"
 #include "passes/copy.h"
 #include "ranks/ranks.h"
@@ -83,7 +82,7 @@ static bool count_ranks(compiler *self, int number, int64_t count)
     return true;
 }
 
-static bool read_entry(compiler *self, int number, bool *alias_is_used)
+static bool read_entry(compiler *self, int number, bool *alias_is_used, weight_binder *binder)
 {
     arena *memory = self->memory;
     const compile_options *options = self->options;
@@ -97,8 +96,8 @@ static bool read_entry(compiler *self, int number, bool *alias_is_used)
     for (int i = 0; i < options->aliases.count; i++)
         TRY(apply_alias(memory, options->aliases.items[i], own_name ? own_name : options->name,
                         &whole, &alias_is_used[i], self->error));
-    TRY(bind_weights(memory, options->weights, self->sources[number].name, &whole,
-                     &LAST(&self->result->program.entries), self->error));
+    TRY(bind_weights(binder, self->sources[number].name, &whole,
+                     &LAST(&self->result->program.entries)));
     PUSH(memory, &self->result->signatures, whole);
     return true;
 }
@@ -108,19 +107,18 @@ static bool read_entries(void *context)
     compiler *self = context;
     const compile_options *options = self->options;
     bool *alias_is_used = NEW_ARRAY(self->memory, bool, options->aliases.count);
+    weight_binder binder;
+    TRY(begin_binding(&binder, self->memory, options->weights, &self->result->program,
+                      self->error));
     for (int i = 0; i == 0 || i < options->entry_names.count; i++)
-        TRY(read_entry(self, i, alias_is_used));
+        TRY(read_entry(self, i, alias_is_used, &binder));
     for (int i = 0; i < options->aliases.count; i++)
         if (!alias_is_used[i])
             return diagnose(self->error, NOWHERE,
                             "--alias %s: there is no such parameter; see --list-parameters",
                             options->aliases.items[i]);
-    if (!options->weights)
-        return true;
-    text notes = {.memory = self->memory};
-    const bool succeeded = gather_weights(self->memory, options->weights, self->sources,
-                                          &self->result->program, &notes, self->error);
-    observe_notes(&options->listener, &notes);
+    const bool succeeded = finish_binding(&binder, self->sources);
+    observe_notes(&options->listener, &binder.notes);
     return succeeded;
 }
 
@@ -140,6 +138,7 @@ typedef struct {
     hlo_module *module;
     dumper dumps;
     pipeline_options pipeline;
+    hlo_list prepared_offsets;
     text llvm_text;
 } target;
 
@@ -176,14 +175,17 @@ static bool plan_variant(compiler *self, host_entry *entry, target *own)
 {
     observe_progress(&self->options->listener, "optimising %s for %s", entry->name,
                      own->pipeline.passes.device->architecture);
-    TRY(fuse_module(own->module, &own->pipeline, self->error));
+    TRY(fuse_chosen_forms(own->module, &own->pipeline, self->error));
     end_stage(self, "fusion");
 
     const activity outer = begin_pass("plan");
     const plan *program = plan_launches(own->module, &own->pipeline, self->error);
     current_activity = outer;
     TRY(program);
-    PUSH(self->memory, &entry->variants, ((host_variant){program, {.memory = self->memory}}));
+    PUSH(self->memory, &entry->variants,
+         ((host_variant){.program = program,
+                         .ptx = {.memory = self->memory},
+                         .prepared_offsets = own->prepared_offsets}));
     end_stage(self, "planning");
     return true;
 }
@@ -219,9 +221,10 @@ static bool add_cubin(compiler *self, const host_entry *entry, host_variant *var
     return true;
 }
 
-static bool compile_entry(compiler *self, int number)
+/* Gives a target for each architecture, with all done that may add to the work on weights. */
+static target *begin_entry(compiler *self, int number)
 {
-    host_entry *entry = &self->result->program.entries.items[number];
+    const host_entry *entry = &self->result->program.entries.items[number];
     hlo_module *module = self->result->modules.items[number];
     signature_write_aliases(&self->result->signatures.items[number], module);
     const device_list devices = self->options->architectures;
@@ -230,8 +233,16 @@ static bool compile_entry(compiler *self, int number)
         aim(self, entry, devices.items[i], &targets[i]);
 
     observe_progress(&self->options->listener, "lowering %s", entry->name);
-    TRY(lower_for_all(self, module, targets, devices.count));
-    for (int i = 0; i < devices.count; i++)
+    bool succeeded = lower_for_all(self, module, targets, devices.count);
+    for (int i = 0; i < devices.count && succeeded; i++)
+        succeeded = choose_forms(targets[i].module, &targets[i].pipeline, self->error);
+    end_stage(self, "forms");
+    return succeeded ? targets : NULL;
+}
+
+static bool finish_entry(compiler *self, host_entry *entry, target *targets)
+{
+    for (int i = 0; i < self->options->architectures.count; i++)
         TRY(plan_variant(self, entry, &targets[i]));
     TRY(generate_ptx(self, entry, targets));
     FOR_EACH (variant, &entry->variants)
@@ -239,11 +250,94 @@ static bool compile_entry(compiler *self, int number)
     return true;
 }
 
+static bool compile_entries(void *context);
+
+/* The recipes are a program of their own, with an entry for each. */
+static bool compile_recipes(compiler *self, const device_model *device, host_preparation *prepared)
+{
+    arena *memory = self->memory;
+    compile_options options = {.name = arena_format(memory, "%s_recipes", self->options->name),
+                               .architectures = {&device, 1},
+                               .pipeline = self->options->pipeline,
+                               .math = self->options->math,
+                               .cubin = self->options->cubin};
+    options.pipeline.passes.exact = true;
+    compilation *result = NEW(memory, compilation);
+    result->program = (host_program){.name = options.name, .rank_count = 1};
+    FOR_EACH (recipe, &prepared->split.recipes) {
+        TRY(localise_module(*recipe, &(text){.memory = memory}, self->error));
+        host_entry entry = {.name = options.name, .interface = signature_of(memory, *recipe)};
+        for (int i = 0; i < entry.interface.arrays.count; i++)
+            PUSH(memory, &entry.weight_of, NULL);
+        PUSH(memory, &result->program.entries, entry);
+        PUSH(memory, &result->signatures, entry.interface);
+        PUSH(memory, &result->modules, *recipe);
+    }
+    prepared->recipes = &result->program;
+    return compile_entries(
+        &(compiler){.memory = memory, .options = &options, .result = result, .error = self->error});
+}
+
+static weight_reader reader_of(compiler *self, int number, hlo_module *module)
+{
+    const host_weight **weights = self->result->program.entries.items[number].weight_of.items;
+    const int count = self->result->signatures.items[number].parameter_count;
+    int64_t *numbers = NEW_ARRAY(self->memory, int64_t, count);
+    for (int i = 0; i < count; i++)
+        numbers[i] = weights[i] ? weights[i]->number : -1;
+    return (weight_reader){.module = module, .weights = {numbers, count}};
+}
+
+/* Splits the work on weights off every entry's target for one architecture. */
+static bool prepare_weights(compiler *self, target **targets, int architecture)
+{
+    arena *memory = self->memory;
+    host_program *program = &self->result->program;
+    const pass_options *options = &targets[0][architecture].pipeline.passes;
+    observe_progress(&self->options->listener, "preparing the weights for %s",
+                     options->device->architecture);
+    weight_readers readers = {0};
+    for (int i = 0; i < program->entries.count; i++)
+        PUSH(memory, &readers, reader_of(self, i, targets[i][architecture].module));
+    word_list names = {0};
+    FOR_EACH (weight, &program->weights)
+        PUSH(memory, &names, printable(memory, (*weight)->name));
+
+    PUSH(memory, &program->preparations, (host_preparation){0});
+    preparation *split = &LAST(&program->preparations).split;
+    const activity outer = begin_pass("weights");
+    const bool succeeded =
+        split_off_weights(memory, readers, names.items, options, split, self->error);
+    current_activity = outer;
+    PUSH(memory, &self->result->modules, split->graph);
+    FOR_EACH (recipe, &split->recipes)
+        PUSH(memory, &self->result->modules, *recipe);
+    TRY(succeeded);
+    for (int i = 0; i < readers.count; i++)
+        targets[i][architecture].prepared_offsets =
+            (hlo_list){readers.items[i].offsets.items, readers.items[i].offsets.count};
+
+    if (self->options->made_up_weights)
+        split->pieces.count = 0;
+    else if (split->recipes.count)
+        TRY(compile_recipes(self, options->device, &LAST(&program->preparations)));
+    end_stage(self, "weights");
+    return true;
+}
+
 static bool compile_entries(void *context)
 {
     compiler *self = context;
-    for (int i = 0; i < self->result->program.entries.count; i++)
-        TRY(compile_entry(self, i));
+    host_program *program = &self->result->program;
+    target **targets = NEW_ARRAY(self->memory, target *, program->entries.count);
+    for (int i = 0; i < program->entries.count; i++)
+        TRY(targets[i] = begin_entry(self, i));
+    for (int i = 0; i < self->options->architectures.count && program->weights.count; i++)
+        TRY(prepare_weights(self, targets, i));
+    if (self->options->made_up_weights)
+        program->weights.count = 0;
+    for (int i = 0; i < program->entries.count; i++)
+        TRY(finish_entry(self, &program->entries.items[i], targets[i]));
     return true;
 }
 
@@ -252,6 +346,9 @@ static bool make_object(void *context)
     compiler *self = context;
     const observer *listener = &self->options->listener;
     observe_progress(listener, "writing the object");
+    FOR_EACH (weight, &self->result->program.weights)
+        TRY(!embeds_weights(&self->result->program) ||
+            read_weight(self->memory, *weight, &(*weight)->data, self->error));
     text llvm_text = {.memory = self->memory};
     dumper dumps = {.memory = self->memory, .listener = listener, .label = "host"};
     const bool succeeded = emit_object(self->memory, &self->result->program, &self->result->object,
@@ -276,7 +373,8 @@ bool read_program(arena *memory, const source_file *sources, const compile_optio
                   compilation *result, diagnostic *error)
 {
     *result = (compilation){.program = {.name = options->name,
-                                        .has_external_weights = options->external_weights,
+                                        .has_external_weights = options->external_weights ||
+                                                                options->weights.patterns.count,
                                         .triple = options->triple}};
     return run_stage(read_entries, (compiler){memory, sources, options, result, error});
 }

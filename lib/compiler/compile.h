@@ -4,7 +4,7 @@
 
 #include "base/observer.h"
 #include "compiler/pipeline.h"
-#include "compiler/safetensors.h"
+#include "compiler/weights.h"
 #include "parse/options.h"
 #include "llvm/nvptx.h"
 
@@ -21,9 +21,11 @@ typedef struct {
     parse_options parse;
     pipeline_options pipeline; /* its device, dump and times are set for each architecture */
     math_library math;
-    weights_file *weights; /* or NULL */
+    weight_options weights;
     word_list aliases;
-    bool external_weights, cubin;
+    bool external_weights; /* as they always are where patterns choose them */
+    bool made_up_weights;  /* for a prediction: the load gives them room, and no values */
+    bool cubin;
     const char *triple; /* of the host, or NULL for this machine's */
     observer listener;
 } compile_options;

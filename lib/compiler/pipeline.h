@@ -42,6 +42,11 @@ bool lowering_needs_device(const hlo_module *module);
 bool lower_module(hlo_module *module, const pipeline_options *options, diagnostic *error);
 bool fuse_module(hlo_module *module, const pipeline_options *options, diagnostic *error);
 
+/* `fuse_module` in two parts. The first chooses the forms of products and convolutions, and so what
+ * must be done to their weights; that is split off before the second. */
+bool choose_forms(hlo_module *module, const pipeline_options *options, diagnostic *error);
+bool fuse_chosen_forms(hlo_module *module, const pipeline_options *options, diagnostic *error);
+
 /* Runs a comma-separated list of passes; "lower" is all before fusion, and "all" the pipeline. */
 bool run_passes(hlo_module *module, const char *names, const pipeline_options *options,
                 diagnostic *error);

@@ -179,23 +179,48 @@ bool lower_module(hlo_module *module, const pipeline_options *options, diagnosti
     return run_passes(module, "lower", options, error);
 }
 
-static bool run_from(hlo_module *module, const pass_entry *entry, const pipeline_options *options,
-                     diagnostic *error)
+/* With no `end`, it runs all the rest. */
+static bool run_range(hlo_module *module, const pass_entry *entry, const pass_entry *end,
+                      const pipeline_options *options, diagnostic *error)
 {
     runner run = {module, options, error, arena_create()};
-    while (entry->name && run_entry(&run, entry))
-        entry++;
-    const bool succeeded = !entry->name && report_times(&run);
+    bool succeeded = true;
+    for (; succeeded && entry != end && entry->name; entry++)
+        succeeded = run_entry(&run, entry);
+    succeeded = succeeded && report_times(&run);
     arena_destroy(run.memory);
     return succeeded;
 }
 
-bool fuse_module(hlo_module *module, const pipeline_options *options, diagnostic *error)
+static const pass_entry *first_of_fusion(void)
 {
     const pass_entry *entry = pipeline_passes;
     while (!entry->begins_fusion)
         entry++;
-    return run_from(module, entry, options, error);
+    return entry;
+}
+
+static const pass_entry *first_after_weights(void)
+{
+    const pass_entry *entry = pipeline_passes;
+    while (!entry->follows_weights)
+        entry++;
+    return entry;
+}
+
+bool fuse_module(hlo_module *module, const pipeline_options *options, diagnostic *error)
+{
+    return run_range(module, first_of_fusion(), NULL, options, error);
+}
+
+bool choose_forms(hlo_module *module, const pipeline_options *options, diagnostic *error)
+{
+    return run_range(module, first_of_fusion(), first_after_weights(), options, error);
+}
+
+bool fuse_chosen_forms(hlo_module *module, const pipeline_options *options, diagnostic *error)
+{
+    return run_range(module, first_after_weights(), NULL, options, error);
 }
 
 bool run_passes_after(hlo_module *module, driver_step *last_done, const pipeline_options *options,
@@ -204,7 +229,7 @@ bool run_passes_after(hlo_module *module, driver_step *last_done, const pipeline
     const pass_entry *entry = pipeline_passes;
     while (entry->drive != last_done)
         entry++;
-    return run_from(module, entry + 1, options, error);
+    return run_range(module, entry + 1, NULL, options, error);
 }
 
 void describe_passes(text *out)

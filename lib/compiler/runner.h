@@ -13,6 +13,7 @@ struct pass_entry {
     pass_function *run;
     driver_step *drive;      /* instead of `run` */
     const pass_entry *group; /* instead of `run`: passes to repeat until none changes anything */
+    bool follows_weights;    /* what depends only on weights is split off before this one */
     bool begins_fusion;      /* "lower" stops before this one */
 };
 

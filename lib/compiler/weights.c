@@ -1,119 +1,182 @@
 #include "compiler/weights.h"
 
 #include "base/integer.h"
-#include "base/map.h"
 #include "base/observer.h"
-#include "parse/options.h"
+#include "base/recovery.h"
+#include "compiler/weight_names.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-/* As the driver aligns an allocation, so that a weight is as good as an array of the caller's. */
-enum { WEIGHT_ALIGNMENT = 256 };
-
-/* The keys of a path or of a tensor's name, with a dot between each two. */
-static const char *keys_of(arena *memory, const char *name)
+/* The reader's messages quote names from files. */
+static bool passes(arena *memory, hlo2ptx_status status, diagnostic *error)
 {
-    static const char punctuation[] = "[]'\"./";
-    text keys = {.memory = memory};
-    while (*(name += strspn(name, punctuation))) {
-        const size_t length = strcspn(name, punctuation);
-        text_append(&keys, keys.length ? "." : "");
-        text_append_bytes(&keys, name, length);
-        name += length;
-    }
-    return text_string(&keys);
+    return status == HLO2PTX_OK ||
+           diagnose(error, NOWHERE, "%s", printable(memory, hlo2ptx_last_error()));
 }
 
-/* The tensors whose names have the same keys. */
-typedef VECTOR(const host_weight *) namesakes;
+static void close_checkpoint(void *opened)
+{
+    hlo2ptx_checkpoint_close(opened);
+}
 
+const checkpoint *open_checkpoint(arena *memory, word_list paths, diagnostic *error)
+{
+    const char **list = NEW_ARRAY(memory, const char *, paths.count + 1);
+    for (int i = 0; i < paths.count; i++)
+        list[i] = paths.items[i];
+    checkpoint *opened = NEW(memory, checkpoint);
+    arena_on_destroy(memory, close_checkpoint, opened);
+    return passes(memory, hlo2ptx_checkpoint_open(opened, list), error) ? opened : NULL;
+}
+
+bool read_weight(arena *memory, const host_weight *weight, byte_span *data, diagnostic *error)
+{
+    const size_t size = (size_t)hlo_shape_packed_bytes(weight->shape);
+    const element_run to = {.type = hlo2ptx_type_named(hlo_type_name(weight->shape->type)),
+                            .bytes = arena_try_allocate(memory, size + 1, 1)};
+    if (!to.bytes)
+        return diagnose(error, NOWHERE, "not enough memory for %s", weight->name);
+    *data = (byte_span){to.bytes, size};
+    const int64_t count = hlo_element_count(weight->shape);
+    return passes(memory, hlo2ptx_tensor_read(weight->tensor, 0, count, to), error) &&
+           passes(memory, hlo2ptx_file_check_unchanged(weight->tensor->file), error);
+}
+
+bool begin_binding(weight_binder *self, arena *memory, weight_options options,
+                   host_program *program, diagnostic *error)
+{
+    *self = (weight_binder){.memory = memory,
+                            .options = options,
+                            .program = program,
+                            .error = error,
+                            .weights = {.memory = memory},
+                            .pattern_is_used = NEW_ARRAY(memory, bool, options.patterns.count),
+                            .rename_is_used = NEW_ARRAY(memory, bool, options.renames.count),
+                            .notes = {.memory = memory}};
+    return check_renames(options.renames, error);
+}
+
+/* A parameter that may be a weight. */
 typedef struct {
-    arena *memory;
-    const weights_file *file;
-    map tensors; /* from keys to namesakes */
-    map takers;  /* from a tensor to the parameter that it is bound to */
-    diagnostic *error;
-} matcher;
+    const signature_array *parameter;
+    int position;
+    tensor_name name;
+} candidate;
 
-static void index_tensors(matcher *self)
+typedef VECTOR(candidate) candidates;
+
+static bool is_chosen(weight_binder *self, const signature_array *parameter)
 {
-    FOR_EACH (tensor, &self->file->tensors) {
-        const char *keys = keys_of(self->memory, tensor->name);
-        void **slot = map_slot(&self->tensors, keys, strlen(keys));
-        if (!*slot)
-            *slot = NEW(self->memory, namesakes);
-        PUSH(self->memory, (namesakes *)*slot, tensor);
-    }
+    REQUIRE(parameter->path && !parameter->is_token);
+    bool is_matched = false;
+    for (int i = 0; i < self->options.patterns.count; i++)
+        if (path_matches(self->memory, self->options.patterns.items[i], parameter->path))
+            is_matched = self->pattern_is_used[i] = true;
+    return self->options.patterns.count ? is_matched : self->options.tensors != NULL;
 }
 
-static void add_matches(matcher *self, const char *path, namesakes *found)
+static candidates candidates_of(weight_binder *self, const signature *whole)
 {
-    const char *whole = keys_of(self->memory, path), *dot = strchr(whole, '.');
-    const char *forms[] = {whole, dot ? dot + 1 : NULL};
-    for (size_t i = 0; i < COUNT_OF(forms) && forms[i]; i++) {
-        const namesakes *matches = map_get(&self->tensors, forms[i], strlen(forms[i]));
-        for (int j = 0; matches && j < matches->count; j++)
-            PUSH(self->memory, found, matches->items[j]);
+    candidates found = {0};
+    for (int i = 0; i < whole->parameter_count; i++) {
+        const signature_array *parameter = &whole->arrays.items[i];
+        if (is_chosen(self, parameter))
+            PUSH(self->memory, &found,
+                 (candidate){parameter, i,
+                             name_for_path(self->memory, parameter->path, self->options.renames,
+                                           self->rename_is_used)});
     }
-}
-
-/* Flax NNX keeps each array in a variable's `.value`, which its checkpoints leave out. */
-static namesakes matches_of(matcher *self, const char *path)
-{
-    namesakes found = {0};
-    add_matches(self, path, &found);
-    const char *last = strrchr(path, '.');
-    if (found.count == 0 && last && strcmp(last, ".value") == 0)
-        add_matches(self, arena_string(self->memory, path, (size_t)(last - path)), &found);
     return found;
 }
 
-/* A rank holds each tensor once, for all the entries. */
-static bool divide_like(matcher *self, const signature_array *parameter, host_weight *tensor)
+/* encoder['w'] and decoder['w'] must not both take a tensor w at the load, where nobody asked for
+ * that. So with no checkpoint to look at, such tensors must have the arguments' names. */
+static void keep_apart(arena *memory, candidates all)
 {
-    if (tensor->part && (!hlo_shape_equal(tensor->part, parameter->shape) ||
-                         !hlo_list_equal(tensor->boxes.starts, parameter->boxes.starts)))
-        return diagnose(self->error, NOWHERE,
-                        "two entries divide the tensor %s of %s among the ranks in different ways",
-                        tensor->name, self->file->path);
-    tensor->part = parameter->shape;
-    tensor->boxes = parameter->boxes;
-    return true;
+    map first_with_name = {.memory = memory};
+    FOR_EACH (each, &all) {
+        if (each->name.is_renamed)
+            continue;
+        candidate **first =
+            (candidate **)map_slot(&first_with_name, each->name.inner, strlen(each->name.inner));
+        if (*first) {
+            each->name.inner = each->name.whole;
+            (*first)->name.inner = (*first)->name.whole;
+        }
+        *first = each;
+    }
 }
 
-static bool check_match(matcher *self, const signature_array *parameter, const host_weight *tensor)
+/* Gives NULL for a parameter that is left to the caller. `takers` has the parameter that each
+ * tensor is bound to by its own name: two share a tensor only where a renaming says so. */
+static bool find_tensor(weight_binder *self, const candidate *seeker, map *takers,
+                        const checkpoint_tensor **tensor)
 {
-    const char *file = self->file->path;
-    const signature_array *other = MAP_GET(&self->takers, tensor);
+    arena *memory = self->memory;
+    const checkpoint *tensors = self->options.tensors;
+    const char *path = seeker->parameter->path;
+    TRY(passes(memory,
+               hlo2ptx_checkpoint_find(tensors, spellings_of(memory, seeker->name), path, tensor),
+               self->error));
+    if (!*tensor)
+        return self->options.patterns.count == 0 ||
+               passes(memory, hlo2ptx_checkpoint_lacks(tensors, seeker->name.inner, path),
+                      self->error);
+    const char *other = seeker->name.is_renamed ? NULL : MAP_GET(takers, *tensor);
     if (other)
         return diagnose(self->error, NOWHERE,
-                        "the tensor %s of %s matches both %s and %s: put the argument's name in "
-                        "front of the tensor's",
-                        tensor->name, file, other->path, parameter->path);
-    *MAP_SLOT(&self->takers, tensor) = (void *)parameter;
-    const hlo_shape *whole = signature_whole_shape(self->memory, parameter);
-    if (tensor->shape && !parameter->shape->layout.count && hlo_shape_equal(tensor->shape, whole))
-        return divide_like(self, parameter,
-                           &self->file->tensors.items[tensor - self->file->tensors.items]);
-    if (parameter->shape->layout.count)
-        whole = parameter->shape;
-    return diagnose(self->error, NOWHERE, "the tensor %s of %s is %s, but the parameter %s is %s",
-                    tensor->name, file,
-                    tensor->shape ? hlo_shape_string(self->memory, tensor->shape) : tensor->dtype,
-                    parameter->path, hlo_shape_string(self->memory, whole));
+                        "the tensor %s of %s matches both %s and %s: if it is for both, say so "
+                        "with --rename, or else give the other its own name",
+                        printable(memory, (*tensor)->name), (*tensor)->file->path, other, path);
+    if (!seeker->name.is_renamed)
+        *MAP_SLOT(takers, *tensor) = (void *)path;
+    const hlo_shape *whole = signature_whole_shape(memory, seeker->parameter);
+    return passes(memory,
+                  hlo2ptx_tensor_check(*tensor, hlo_type_name(whole->type), whole->sizes.count,
+                                       whole->sizes.items, path),
+                  self->error);
 }
 
-static bool match(matcher *self, const signature_array *parameter, const host_weight **tensor)
+/* A rank holds a tensor once for all the parameters of one type, in all the entries. */
+static bool find_weight(weight_binder *self, const candidate *seeker,
+                        const checkpoint_tensor *tensor, const host_weight **found)
 {
-    const namesakes found = parameter->path ? matches_of(self, parameter->path) : (namesakes){0};
-    if (found.count > 1)
+    arena *memory = self->memory;
+    const signature_array *parameter = seeker->parameter;
+    if (parameter->shape->layout.count)
         return diagnose(self->error, NOWHERE,
-                        "the parameter %s matches two tensors of %s, %s and %s: keep only one",
-                        parameter->path, self->file->path, found.items[0]->name,
-                        found.items[1]->name);
-    *tensor = found.count ? found.items[0] : NULL;
-    return !*tensor || check_match(self, parameter, *tensor);
+                        "%s is %s, but a weight is row-major: compile with --row-major",
+                        parameter->path, hlo_shape_string(memory, parameter->shape));
+    const char *key = arena_format(memory, "%s %s", hlo_type_name(parameter->shape->type),
+                                   tensor ? tensor->name : seeker->name.whole);
+    host_weight **weight = (host_weight **)map_slot(&self->weights, key, strlen(key));
+    const hlo_shape *whole = signature_whole_shape(memory, parameter);
+    if (!*weight) {
+        const char *name = arena_format(memory, "%s", tensor ? tensor->name : seeker->name.inner);
+        const char *const exactly[] = {name, NULL};
+        *weight = NEW(memory, host_weight);
+        **weight =
+            (host_weight){.name = name,
+                          .spellings = tensor ? COPY_ARRAY(memory, exactly, COUNT_OF(exactly))
+                                              : spellings_of(memory, seeker->name),
+                          .tensor = tensor,
+                          .shape = whole,
+                          .part = parameter->shape,
+                          .boxes = parameter->boxes,
+                          .number = self->program->weights.count};
+        PUSH(memory, &self->program->weights, *weight);
+    }
+    *found = *weight;
+    if (!hlo_shape_equal((*found)->shape, whole))
+        return diagnose(self->error, NOWHERE, "the weight %s is both %s and %s", (*found)->name,
+                        hlo_shape_string(memory, (*found)->shape), hlo_shape_string(memory, whole));
+    return (hlo_shape_equal((*found)->part, parameter->shape) &&
+            hlo_list_equal((*found)->boxes.starts, parameter->boxes.starts)) ||
+           diagnose(self->error, NOWHERE,
+                    "two entries or parameters divide the tensor %s among the ranks in different "
+                    "ways",
+                    printable(memory, (*found)->name));
 }
 
 static bool has_paths(const signature *whole)
@@ -141,93 +204,135 @@ static signature without_weights(arena *memory, const signature *whole, const ho
     return rest;
 }
 
-bool bind_weights(arena *memory, const weights_file *file, const char *module_name,
-                  signature *whole, host_entry *entry, diagnostic *error)
+bool bind_weights(weight_binder *self, const char *module_name, signature *whole, host_entry *entry)
 {
-    matcher self = {memory, file, {.memory = memory}, {.memory = memory}, error};
-    if (file && !has_paths(whole))
-        return diagnose(error, NOWHERE,
+    arena *memory = self->memory;
+    const checkpoint *tensors = self->options.tensors;
+    if ((tensors || self->options.patterns.count) && !has_paths(whole))
+        return diagnose(self->error, NOWHERE,
                         "the parameters of %s have no names, and weights are never matched by "
                         "position: export it with as_text(..., debug_info=True)",
                         module_name);
-    if (file)
-        index_tensors(&self);
-    for (int i = 0; i < whole->arrays.count; i++) {
-        const host_weight *tensor = NULL;
-        TRY(!file || i >= whole->parameter_count || match(&self, &whole->arrays.items[i], &tensor));
-        if (tensor)
-            signature_unpair(whole, i);
-        PUSH(memory, &entry->weight_of, tensor);
+    for (int i = 0; i < whole->arrays.count; i++)
+        PUSH(memory, &entry->weight_of, NULL);
+    const candidates all = candidates_of(self, whole);
+    if (!tensors)
+        keep_apart(memory, all);
+    map takers = {.memory = memory};
+    FOR_EACH (each, &all) {
+        const checkpoint_tensor *tensor = NULL;
+        TRY(!tensors || find_tensor(self, each, &takers, &tensor));
+        if (tensors && !tensor)
+            continue;
+        TRY(find_weight(self, each, tensor, &entry->weight_of.items[each->position]));
+        signature_unpair(whole, each->position);
     }
     entry->interface = without_weights(memory, whole, entry);
     return true;
 }
 
-static void print_names(word_list names, text *out)
+/* What is left over */
+
+enum { MOST_LISTED = 16 };
+
+static void note(weight_binder *self, const char *owner, const char *what, word_list names)
 {
-    enum { MOST_LISTED = 16 };
+    if (names.count == 0)
+        return;
+    text_format(&self->notes, "%s: note: %s: ", owner, what);
     for (int i = 0; i < names.count && i < MOST_LISTED; i++)
-        text_format(out, "%s%s", i ? ", " : "", printable(out->memory, names.items[i]));
+        text_format(&self->notes, "%s%s", i ? ", " : "", printable(self->memory, names.items[i]));
     if (names.count > MOST_LISTED)
-        text_format(out, " and %d more", names.count - MOST_LISTED);
+        text_format(&self->notes, " and %d more", names.count - MOST_LISTED);
+    text_append(&self->notes, "\n");
 }
 
-static word_list parameters_left(arena *memory, const signature *interface)
+static word_list tensors_left(const weight_binder *self)
 {
+    map used = {.memory = self->memory};
+    FOR_EACH (weight, &self->program->weights)
+        *MAP_SLOT(&used, (*weight)->tensor) = *weight;
     word_list names = {0};
-    for (int i = 0; i < interface->parameter_count; i++) {
-        const signature_array *array = &interface->arrays.items[i];
-        PUSH(memory, &names, array->path ? array->path : array->field);
-    }
+    for (int64_t i = 0; i < self->options.tensors->count; i++)
+        if (!MAP_GET(&used, self->options.tensors->tensors[i]))
+            PUSH(self->memory, &names, self->options.tensors->tensors[i]->name);
     return names;
+}
+
+/* A parameter's path, with the nearest of some names if that is at all like it. */
+static const char *with_suggestion(weight_binder *self, const char *path, word_list names)
+{
+    const char *own =
+        name_for_path(self->memory, path, self->options.renames, self->rename_is_used).inner;
+    const char *nearest = NULL;
+    int least = INT32_MAX;
+    FOR_EACH (name, &names) {
+        const int distance = hlo2ptx_name_distance(own, *name);
+        if (distance < least && 3 * distance <= 2 * maximum((int)strlen(own), (int)strlen(*name))) {
+            nearest = *name;
+            least = distance;
+        }
+    }
+    return nearest ? arena_format(self->memory, "%s (nearest: %s)", path, nearest) : path;
+}
+
+static void note_leftovers(weight_binder *self, const source_file *modules)
+{
+    const word_list unused = tensors_left(self);
+    note(self, self->options.tensors->name, "tensors that match no parameter", unused);
+    for (int i = 0; i < self->program->entries.count && !self->options.patterns.count; i++) {
+        const signature *interface = &self->program->entries.items[i].interface;
+        word_list names = {0};
+        for (int j = 0; j < interface->parameter_count; j++) {
+            const signature_array *array = &interface->arrays.items[j];
+            PUSH(self->memory, &names,
+                 !array->path      ? array->field
+                 : j < MOST_LISTED ? with_suggestion(self, array->path, unused)
+                                   : array->path);
+        }
+        note(self, modules[i].name, "parameters that match no tensor, and are left to the caller",
+             names);
+    }
+}
+
+static bool check_all_used(const char *option, word_list values, const bool *is_used,
+                           diagnostic *error)
+{
+    for (int i = 0; i < values.count; i++)
+        if (!is_used[i])
+            return diagnose(error, NOWHERE, "%s %s matches no parameter; see --list-parameters",
+                            option, values.items[i]);
+    return true;
 }
 
 static int by_name(const void *left, const void *right)
 {
-    return strcmp((*(const host_weight *const *)left)->name,
-                  (*(const host_weight *const *)right)->name);
+    const host_weight *a = *(host_weight *const *)left, *b = *(host_weight *const *)right;
+    const int order = strcmp(a->name, b->name);
+    return order ? order : a->number - b->number;
 }
 
-static void note(const char *owner, const char *what, word_list names, text *notes)
+bool finish_binding(weight_binder *self, const source_file *modules)
 {
-    if (names.count == 0)
-        return;
-    text_format(notes, "%s: note: %s: ", owner, what);
-    print_names(names, notes);
-    text_append(notes, "\n");
-}
-
-bool gather_weights(arena *memory, weights_file *file, const source_file *modules,
-                    host_program *program, text *notes, diagnostic *error)
-{
-    bool *is_used = NEW_ARRAY(memory, bool, file->tensors.count);
-    FOR_EACH (entry, &program->entries)
-        FOR_EACH (weight, &entry->weight_of)
-            if (*weight)
-                is_used[*weight - file->tensors.items] = true;
-    word_list unused = {0};
-    FOR_EACH (tensor, &file->tensors)
-        if (is_used[tensor - file->tensors.items])
-            PUSH(memory, &program->weights, tensor);
-        else
-            PUSH(memory, &unused, tensor->name);
-
-    note(file->path, "tensors that match no parameter", unused, notes);
-    FOR_EACH (entry, &program->entries)
-        note(modules[entry - program->entries.items].name,
-             "parameters that match no tensor, and are left to the caller",
-             parameters_left(memory, &entry->interface), notes);
+    const weight_options *options = &self->options;
+    host_program *program = self->program;
+    TRY(check_all_used("--weight-parameters", options->patterns, self->pattern_is_used,
+                       self->error) &&
+        check_all_used("--rename", options->renames, self->rename_is_used, self->error));
+    if (options->tensors)
+        note_leftovers(self, modules);
     if (program->weights.count == 0)
-        return diagnose(error, NOWHERE, "no tensor of %s matches a parameter", file->path);
-
+        return !options->tensors ||
+               diagnose(self->error, NOWHERE,
+                        "no tensor of %s matches a parameter; --rename can make them match",
+                        options->tensors->name);
     qsort(program->weights.items, (size_t)program->weights.count, sizeof(host_weight *), by_name);
-    int64_t whole_bytes = 0;
-    FOR_EACH (each, &program->weights) {
-        host_weight *weight = &file->tensors.items[*each - file->tensors.items];
-        weight->offset = round_up(program->weight_bytes, WEIGHT_ALIGNMENT);
-        program->weight_bytes = weight->offset + hlo_shape_packed_bytes(weight->part);
-        weight->source = round_up(whole_bytes, WEIGHT_ALIGNMENT);
-        whole_bytes = weight->source + (int64_t)weight->data.size;
+    int64_t end = 0;
+    for (int i = 0; i < program->weights.count; i++) {
+        host_weight *weight = program->weights.items[i];
+        weight->number = i;
+        weight->source = end;
+        end += hlo_shape_packed_bytes(weight->shape);
     }
     return true;
 }

@@ -19,3 +19,11 @@ int64_t host_workspace_bytes(const host_program *program)
             most = maximum(most, variant->program->workspace_bytes);
     return most;
 }
+
+int64_t host_weight_bytes(const host_program *program)
+{
+    int64_t most = 0;
+    FOR_EACH (each, &program->preparations)
+        most = maximum(most, each->split.bytes);
+    return most;
+}

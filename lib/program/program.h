@@ -4,23 +4,29 @@
 #include "base/span.h"
 #include "schedule/plan.h"
 #include "schedule/signature.h"
+#include "weights/split.h"
 
 /* A module as it was compiled for one architecture. */
 typedef struct {
     const plan *program;
     text ptx;
     byte_span cubin; /* may be empty */
+
+    /* The plan has more parameters than the module had: where each is in the prepared weights. */
+    hlo_list prepared_offsets;
 } host_variant;
 
 /* A tensor that is bound to parameters, which the caller then does not pass. */
 typedef struct {
-    const char *name, *dtype; /* as its file has them */
-    const hlo_shape *shape;
-    byte_span data;
-    const hlo_shape *part; /* what one rank holds of it */
+    const char *name;
+    const char *const *spellings;           /* by which the load finds it */
+    const struct checkpoint_tensor *tensor; /* NULL if the compiler was given no checkpoint */
+    const hlo_shape *shape;                 /* with the parameters' type */
+    const hlo_shape *part;                  /* what one rank holds of it */
     hlo_boxes boxes;
-    int64_t offset; /* of that, among all the weights on the device */
-    int64_t source; /* of all of it, among those in the object */
+    int number;     /* among the program's */
+    int64_t source; /* where all of it starts, among those in the object */
+    byte_span data; /* once it has been read for that */
 } host_weight;
 
 typedef struct {
@@ -28,22 +34,31 @@ typedef struct {
     signature interface; /* what the caller passes */
     VECTOR(host_variant) variants;
 
-    /* For each array that the plans number: its weight, or NULL if it is the interface's next. */
+    /* For each array of the module: its weight, or NULL if it is the interface's next. */
     VECTOR(const host_weight *) weight_of;
 } host_entry;
 
+typedef struct host_program host_program;
+
+/* The weights as the entries' variants for one architecture read them. */
 typedef struct {
+    preparation split;
+    host_program *recipes; /* an entry for each of the split's; NULL if none was compiled */
+} host_preparation;
+
+struct host_program {
     const char *name; /* likewise, for the rest of the exported symbols */
     VECTOR(host_entry) entries;
-    VECTOR(const host_weight *) weights; /* in order of name, and of offset */
-    int64_t weight_bytes;                /* on one device */
+    VECTOR(host_weight *) weights;         /* in order of name */
+    VECTOR(host_preparation) preparations; /* for each architecture, if there are weights */
     int64_t rank_count;
     bool has_external_weights;
     const char *triple; /* of the host, or NULL for this machine's */
-} host_program;
+};
 
-/* The most that any variant needs. */
+/* The most that any variant needs, on one device. */
 int64_t host_workspace_bytes(const host_program *program);
+int64_t host_weight_bytes(const host_program *program);
 
 /* Has some entry a collective? */
 bool host_needs_nccl(const host_program *program);

@@ -148,15 +148,19 @@ static void add_body(step_writer *self, const plan_steps *steps)
     end_row(self, row);
 }
 
-step_tables tabulate_steps(arena *memory, const host_entry *entry, const plan *program)
+step_tables tabulate_steps(arena *memory, const host_entry *entry, const host_variant *variant)
 {
     step_writer self = {.memory = memory, .starts = {.memory = memory}};
+    const int result_count = entry->interface.arrays.count - entry->interface.parameter_count;
     int64_t position = 0;
-    FOR_EACH (weight, &entry->weight_of)
+    for (int i = 0; i < entry->weight_of.count - result_count; i++) /* no step reads a weight */
         PUSH(memory, &self.arguments,
-             *weight ? (hlo2ptx_buffer){HLO2PTX_IN_WEIGHTS, (*weight)->offset}
-                     : (hlo2ptx_buffer){position++});
+             (hlo2ptx_buffer){entry->weight_of.items[i] ? HLO2PTX_IN_WEIGHTS : position++});
+    FOR_EACH (offset, &variant->prepared_offsets)
+        PUSH(memory, &self.arguments, (hlo2ptx_buffer){HLO2PTX_IN_WEIGHTS, *offset});
+    while (position < entry->interface.arrays.count)
+        PUSH(memory, &self.arguments, (hlo2ptx_buffer){position++});
 
-    add_body(&self, &program->steps);
+    add_body(&self, &variant->program->steps);
     return self.tables;
 }

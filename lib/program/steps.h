@@ -14,4 +14,4 @@ typedef struct {
     VECTOR(hlo_groups) groups;
 } step_tables;
 
-step_tables tabulate_steps(arena *memory, const host_entry *entry, const plan *program);
+step_tables tabulate_steps(arena *memory, const host_entry *entry, const host_variant *variant);

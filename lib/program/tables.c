@@ -157,15 +157,16 @@ static int64_t least_driver(const text *ptx)
 }
 
 static const void *describe_variant(image *out, const host_entry *entry, const host_variant *code,
-                                    diagnostic *error)
+                                    const void *prepared, diagnostic *error)
 {
     const plan *program = code->program;
-    const step_tables tables = tabulate_steps(out->memory, entry, program);
+    const step_tables tables = tabulate_steps(out->memory, entry, code);
     hlo2ptx_variant variant = {.capability = program->device->capability,
                                .is_specific = program->device->is_specific,
                                .least_driver = least_driver(&code->ptx),
                                .workspace_bytes = program->workspace_bytes,
                                .constant_bytes = program->constant_bytes,
+                               .preparation = prepared,
                                .kernel_count = program->kernels.count,
                                .constant_count = program->constants.count,
                                .command_count = tables.commands.count,
@@ -188,12 +189,15 @@ static const void *describe_variant(image *out, const host_entry *entry, const h
     return STORE(out, variant);
 }
 
-static const void *describe_entry(image *out, const host_entry *entry, diagnostic *error)
+static const void *describe_entry(image *out, const host_entry *entry, references preparations,
+                                  diagnostic *error)
 {
     const signature *interface = &entry->interface;
     references variants = {0};
-    FOR_EACH (variant, &entry->variants)
-        PUSH(out->memory, &variants, describe_variant(out, entry, variant, error));
+    for (int i = 0; i < entry->variants.count; i++)
+        PUSH(out->memory, &variants,
+             describe_variant(out, entry, &entry->variants.items[i],
+                              preparations.count ? preparations.items[i] : NULL, error));
 
     hlo2ptx_entry row = {.parameter_count = interface->parameter_count,
                          .result_count = interface->arrays.count - interface->parameter_count,
@@ -204,26 +208,53 @@ static const void *describe_entry(image *out, const host_entry *entry, diagnosti
     return STORE(out, row);
 }
 
+static const void *describe_preparation(image *out, const host_preparation *prepared,
+                                        diagnostic *error)
+{
+    VECTOR(hlo2ptx_piece) pieces = {0};
+    VECTOR(int64_t) ingredients = {0};
+    FOR_EACH (piece, &prepared->split.pieces) {
+        PUSH(out->memory, &pieces,
+             (hlo2ptx_piece){.offset = piece->offset,
+                             .recipe = piece->recipe,
+                             .first_ingredient = ingredients.count,
+                             .ingredient_count = piece->ingredients.count});
+        FOR_EACH (number, &piece->ingredients)
+            PUSH(out->memory, &ingredients, *number);
+    }
+    hlo2ptx_preparation row = {.bytes = prepared->split.bytes, .piece_count = pieces.count};
+    row.pieces = STORE_ITEMS(out, pieces);
+    row.ingredients = STORE_ITEMS(out, ingredients);
+    const host_program *recipes = prepared->recipes;
+    if (recipes)
+        row.recipes = describe_program(
+            out, recipes, NEW_ARRAY(out->memory, const hlo2ptx_entry *, recipes->entries.count),
+            error);
+    return STORE(out, row);
+}
+
 static void describe_weights(image *out, const host_program *program, hlo2ptx_program *whole)
 {
     signature tensors = {0};
-    VECTOR(hlo2ptx_weight) places = {0};
-    VECTOR(int64_t) sources = {0};
+    VECTOR(hlo2ptx_weight_source) sources = {0};
     FOR_EACH (each, &program->weights) {
         const host_weight *weight = *each;
         PUSH(out->memory, &tensors.arrays, unnamed_array(weight->part));
         LAST(&tensors.arrays).field = weight->name;
         LAST(&tensors.arrays).boxes = weight->boxes;
-        PUSH(out->memory, &sources, weight->source);
-        PUSH(out->memory, &places,
-             (hlo2ptx_weight){.dtype = image_string(out, weight->dtype), .offset = weight->offset});
+        references names = {0};
+        for (const char *const *name = weight->spellings; *name; name++)
+            PUSH(out->memory, &names, image_string(out, *name));
+        PUSH(out->memory, &names, NULL);
+        PUSH(out->memory, &sources,
+             (hlo2ptx_weight_source){.names = STORE_LINKED_ITEMS(out, names),
+                                     .offset = weight->source});
     }
     whole->weight_count = program->weights.count;
     whole->weights = describe_arrays(out, &tensors);
-    whole->weight_bytes = program->weight_bytes;
+    whole->weight_bytes = host_weight_bytes(program);
     whole->weight_data = embeds_weights(program) ? image_weights(out) : NULL;
-    whole->weight_places = STORE_LINKED_ITEMS(out, places);
-    whole->weight_sources = STORE_ITEMS(out, sources);
+    whole->weight_sources = STORE_LINKED_ITEMS(out, sources);
 }
 
 /* Blocks are added one statement at a time, since C leaves the order of initialisers open, and the
@@ -231,10 +262,12 @@ static void describe_weights(image *out, const host_program *program, hlo2ptx_pr
 const hlo2ptx_program *describe_program(image *out, const host_program *program,
                                         const hlo2ptx_entry **entries, diagnostic *error)
 {
-    references all = {0};
+    references preparations = {0}, all = {0};
+    FOR_EACH (prepared, &program->preparations)
+        PUSH(out->memory, &preparations, describe_preparation(out, prepared, error));
     for (int i = 0; i < program->entries.count; i++)
         PUSH(out->memory, &all,
-             entries[i] = describe_entry(out, &program->entries.items[i], error));
+             entries[i] = describe_entry(out, &program->entries.items[i], preparations, error));
 
     hlo2ptx_program whole = {.abi_version = HLO2PTX_ABI_VERSION,
                              .entry_count = all.count,

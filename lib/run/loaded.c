@@ -41,8 +41,7 @@ static hlo2ptx_status load_rank(void *context, int rank)
     loaded_rank *own = &self->ranks[rank];
     hlo2ptx_options options = HLO2PTX_DEFAULT_OPTIONS;
     options.driver = self->options.driver;
-    options.weights = self->options.weights.bytes;
-    options.weights_bytes = self->options.weights.size;
+    options.weights_files = self->options.weights_files;
     options.log = pass_on_warnings;
     options.user = (void *)&self->options.listener;
     options.device = options.rank = rank;

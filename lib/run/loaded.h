@@ -14,8 +14,8 @@
 typedef struct {
     const char *driver;    /* the library, as dlopen takes it */
     bool separate_aliases; /* gives the two arrays of an aliased pair memory of their own */
-    byte_span weights;     /* a .safetensors file, if the program has external ones */
-    observer listener;     /* hears the runtime's warnings */
+    const char *const *weights_files; /* as the load takes them, if the program has weights */
+    observer listener;                /* hears the runtime's warnings */
 } loaded_options;
 
 typedef struct {

@@ -64,11 +64,27 @@ typedef struct {
     int64_t offset, bytes;
 } hlo2ptx_constant;
 
-/* There is a row for each of the program's weights. */
-typedef struct hlo2ptx_weight {
-    const char *dtype; /* as safetensors spells it */
-    int64_t offset;    /* on the device, and in the program's `weight_data` */
-} hlo2ptx_weight;
+/* Where one of the program's weights comes from. */
+typedef struct hlo2ptx_weight_source {
+    const char *const *names; /* of its tensor, as `hlo2ptx_checkpoint_find` takes them */
+    int64_t offset;           /* of all of it in the program's `weight_data`, if there is any */
+} hlo2ptx_weight_source;
+
+/* A part of the prepared weights that the load makes in one go. */
+typedef struct {
+    int64_t offset;
+    int64_t recipe; /* the entry that makes it of its ingredients; or -1, if it is the only one */
+    int64_t first_ingredient, ingredient_count;
+} hlo2ptx_piece;
+
+/* The weights as the code for one architecture reads them, in all the entries. */
+typedef struct {
+    int64_t bytes;
+    int64_t piece_count;
+    const hlo2ptx_piece *pieces;
+    const int64_t *ingredients; /* positions among the program's weights */
+    const hlo2ptx_program *recipes;
+} hlo2ptx_preparation;
 
 /* The part of an hlo2ptx_call that is known at compile time. */
 typedef struct {
@@ -131,6 +147,7 @@ typedef struct hlo2ptx_variant {
     int64_t least_driver; /* that reads the PTX, as cuDriverGetVersion counts */
     const void *cubin;    /* what ptxas made of it, or NULL */
     int64_t workspace_bytes, constant_bytes;
+    const hlo2ptx_preparation *preparation; /* NULL if the program has no weights */
     int64_t kernel_count;
     const hlo2ptx_kernel *const *kernels;
     int64_t constant_count;

@@ -83,6 +83,8 @@ typedef cuda_result cuda_map_encoder(cuda_tensor_map *, unsigned type, unsigned 
     X(is_capturing,     cuStreamIsCapturing,          (cuda_stream, unsigned *)) \
     X(allocate,         cuMemAlloc_v2,                (cuda_pointer *, size_t)) \
     X(free,             cuMemFree_v2,                 (cuda_pointer)) \
+    X(allocate_pinned,  cuMemHostAlloc,               (void **, size_t, unsigned)) \
+    X(free_pinned,      cuMemFreeHost,                (void *)) \
     X(copy_to_device,   cuMemcpyHtoDAsync_v2,         (cuda_pointer, const void *, size_t, cuda_stream)) \
     X(copy_to_host,     cuMemcpyDtoHAsync_v2,         (void *, cuda_pointer, size_t, cuda_stream)) \
     X(copy_on_device,   cuMemcpyDtoDAsync_v2,         (cuda_pointer, cuda_pointer, size_t, cuda_stream)) \
@@ -91,6 +93,7 @@ typedef cuda_result cuda_map_encoder(cuda_tensor_map *, unsigned type, unsigned 
     X(destroy_event,    cuEventDestroy_v2,            (cuda_event)) \
     X(record_event,     cuEventRecord,                (cuda_event, cuda_stream)) \
     X(query_event,      cuEventQuery,                 (cuda_event)) \
+    X(wait_for_event,   cuEventSynchronize,           (cuda_event)) \
     X(await_event,      cuStreamWaitEvent,            (cuda_stream, cuda_event, unsigned)) \
     X(time_between,     cuEventElapsedTime,           (float *, cuda_event, cuda_event))
 

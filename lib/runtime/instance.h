@@ -24,6 +24,8 @@ struct hlo2ptx_runner {
     cuda_function *functions; /* one for each kernel */
     unsigned *blocks;         /* likewise: of its launch on this device */
     void *constants;
+    void *weights;     /* on the device, and shared with other entries and instances */
+    bool owns_weights; /* it is the first of its instance to have them */
     entry_graphs *graphs;
     struct membership *memberships; /* if the instance has communicators: for each row of groups */
     cuda_event *arrivals;           /* likewise: for each command that starts a collective */
@@ -54,7 +56,6 @@ struct hlo2ptx_instance {
     void *workspace;
     bool owns_workspace;
     run_order order;
-    void *weights;            /* on the device, and shared with other instances */
     hlo2ptx_runner runners[]; /* one for each entry */
 };
 

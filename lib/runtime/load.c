@@ -46,6 +46,21 @@ static hlo2ptx_status check_workspace(const hlo2ptx_program *program,
     return HLO2PTX_OK;
 }
 
+/* The entries share one preparation, unless a driver has refused the best code of only some. */
+static hlo2ptx_status give_weights(hlo2ptx_instance *instance, hlo2ptx_runner *runner)
+{
+    const hlo2ptx_preparation *preparation = runner->variant->preparation;
+    for (const hlo2ptx_runner *earlier = instance->runners; earlier < runner; earlier++)
+        if (earlier->variant->preparation == preparation) {
+            runner->weights = earlier->weights;
+            return HLO2PTX_OK;
+        }
+    runner->owns_weights = true;
+    return hlo2ptx_weights_acquire(&instance->gpu, instance->program, preparation, instance->rank,
+                                   &runner->weights);
+}
+
+/* The workspace comes last, when the memory that the weights were prepared in is free again. */
 static hlo2ptx_status prepare(hlo2ptx_instance *instance)
 {
     const hlo2ptx_program *program = instance->program;
@@ -56,15 +71,16 @@ static hlo2ptx_status prepare(hlo2ptx_instance *instance)
         hlo2ptx_runner *runner = &instance->runners[i];
         *runner = (hlo2ptx_runner){.instance = instance, .gpu = gpu, .entry = program->entries[i]};
         PROPAGATE(hlo2ptx_runner_open(runner));
+        PROPAGATE(give_weights(instance, runner));
         if ((size_t)runner->variant->workspace_bytes > workspace_bytes)
             workspace_bytes = (size_t)runner->variant->workspace_bytes;
     }
     PROPAGATE(hlo2ptx_communicators_open(instance));
     instance->workspace = gpu->options.workspace;
     instance->owns_workspace = !instance->workspace;
-    if (instance->owns_workspace)
-        PROPAGATE(hlo2ptx_gpu_allocate(gpu, &instance->workspace, workspace_bytes));
-    return hlo2ptx_weights_acquire(gpu, program, instance->rank, &instance->weights);
+    return instance->owns_workspace
+               ? hlo2ptx_gpu_allocate(gpu, &instance->workspace, workspace_bytes)
+               : HLO2PTX_OK;
 }
 
 /* All that needs no other rank. Unload what it has made even if it fails. */
@@ -131,12 +147,14 @@ void hlo2ptx_unload(hlo2ptx_instance *instance)
         hlo2ptx_communicators_close(instance);
     else if (entered && !gpu->is_stuck)
         gpu->driver.wait_for_context();
-    for (int64_t i = 0; i < instance->program->entry_count; i++)
+    for (int64_t i = 0; i < instance->program->entry_count; i++) {
+        if (instance->runners[i].owns_weights)
+            hlo2ptx_weights_release(gpu, instance->runners[i].weights);
         hlo2ptx_runner_close(&instance->runners[i]);
+    }
     hlo2ptx_order_close(&instance->order, gpu);
     if (instance->owns_workspace)
         hlo2ptx_gpu_free(gpu, instance->workspace);
-    hlo2ptx_weights_release(gpu, instance->weights);
     if (entered)
         gpu->driver.pop_context(&(cuda_context){0});
     hlo2ptx_gpu_close(gpu);

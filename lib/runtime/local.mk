@@ -3,24 +3,32 @@ noinst_LTLIBRARIES += libruntime.la
 libruntime_la_SOURCES = \
 	lib/runtime/abi.h \
 	lib/runtime/arguments.c \
-	lib/runtime/shards.c lib/runtime/boxes.h \
+	lib/runtime/checkpoint/checkpoint.c lib/runtime/checkpoint/checkpoint.h \
+	lib/runtime/checkpoint/elements.c lib/runtime/checkpoint/elements.h \
+	lib/runtime/checkpoint/files.c lib/runtime/checkpoint/files.h \
+	lib/runtime/checkpoint/json.c lib/runtime/checkpoint/json.h \
+	lib/runtime/checkpoint/paths.c \
+	lib/runtime/checkpoint/safetensors.c \
+	lib/runtime/checkpoint/tensor.c \
 	lib/runtime/collectives.c \
+	lib/runtime/communicators.c lib/runtime/communicators.h \
 	lib/runtime/driver_api.h \
 	lib/runtime/error.c lib/runtime/error.h \
 	lib/runtime/gpu.c lib/runtime/gpu.h \
 	lib/runtime/graph.c lib/runtime/graph.h lib/runtime/graph_api.h \
 	lib/runtime/graph_deciders.c lib/runtime/graph_nodes.c lib/runtime/graph_nodes.h \
+	lib/runtime/handshake.c lib/runtime/handshake.h \
 	lib/runtime/instance.h \
 	lib/runtime/load.c \
 	lib/runtime/memory.c \
 	lib/runtime/nccl.c lib/runtime/nccl.h lib/runtime/nccl_api.h \
 	lib/runtime/order.c lib/runtime/order.h \
 	lib/runtime/parameters.c \
-	lib/runtime/handshake.c lib/runtime/handshake.h \
+	lib/runtime/prepare.c lib/runtime/prepare.h \
 	lib/runtime/run.c \
 	lib/runtime/runner.c \
-	lib/runtime/safetensors.c lib/runtime/safetensors.h \
-	lib/runtime/communicators.c lib/runtime/communicators.h \
+	lib/runtime/shards.c \
+	lib/runtime/upload.c lib/runtime/upload.h \
 	lib/runtime/weights.c lib/runtime/weights.h
 libruntime_la_LIBADD = $(DL_LIBS)
 

@@ -9,7 +9,7 @@ char *hlo2ptx_locate(const hlo2ptx_runner *runner, int64_t number)
     const hlo2ptx_buffer *buffer = &runner->variant->buffers[number];
     char *base = buffer->base == HLO2PTX_IN_WORKSPACE   ? runner->instance->workspace
                  : buffer->base == HLO2PTX_IN_CONSTANTS ? runner->constants
-                 : buffer->base == HLO2PTX_IN_WEIGHTS   ? runner->instance->weights
+                 : buffer->base == HLO2PTX_IN_WEIGHTS   ? runner->weights
                                                         : runner->arrays[buffer->base];
     return buffer->bytes ? base + buffer->offset : NULL;
 }

@@ -1,33 +1,14 @@
-#include "runtime/boxes.h"
+/* Arrays of which each rank holds a shard. */
+#include "runtime/checkpoint/elements.h"
 
-#include <stdbool.h>
-#include <stdlib.h>
 #include <string.h>
-
-/* Every type but pred has its bits for the first number in its name. */
-static int64_t element_bits(const char *type)
-{
-    const char *number = type + strcspn(type, "0123456789");
-    return *number ? strtol(number, NULL, 10) : 8;
-}
 
 static int64_t bits_of(const char *type, const int64_t *sizes, int64_t rank)
 {
-    int64_t bits = element_bits(type);
+    int64_t bits = hlo2ptx_type_named(type)->bits;
     for (int64_t i = 0; i < rank; i++)
         bits *= sizes[i];
     return bits;
-}
-
-hlo2ptx_array hlo2ptx_whole_weight(const hlo2ptx_program *program, int64_t number)
-{
-    const hlo2ptx_array *weight = program->weights[number];
-    const bool is_box = weight->starts != NULL;
-    hlo2ptx_array whole = {.name = weight->name, .type = weight->type};
-    whole.rank = is_box ? weight->whole_rank : weight->rank;
-    whole.sizes = is_box ? weight->whole_sizes : weight->sizes;
-    whole.bytes = is_box ? (bits_of(whole.type, whole.sizes, whole.rank) + 7) / 8 : weight->bytes;
-    return whole;
 }
 
 /* A copy between a shard and its whole. All positions and strides are in bits. */

@@ -1,204 +1,205 @@
 #include "runtime/weights.h"
 
-#include "runtime/instance.h"
-#include "runtime/safetensors.h"
+#include "runtime/prepare.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-enum { FINGERPRINT_WORDS = 4 };
-
-/* Two loads share a copy if all of this is equal. A file's name or a buffer's address says nothing
- * of what is in it now, so external weights are told apart by their contents. */
+/* Two loads share a copy if all of this is equal, and the hashes too. A file's name or a buffer's
+ * address says nothing of what is in it now. */
 typedef struct {
     const hlo2ptx_program *program;
-    int64_t rank; /* or 0, if all have the same */
+    const hlo2ptx_preparation *preparation; /* with its recipes */
+    int64_t rank;                           /* or 0, if all have the same */
     cuda_context context;
     void *(*allocate)(void *user, size_t bytes);
     void *allocator_state;
-    uint64_t fingerprint[FINGERPRINT_WORDS];
 } copy_key;
 
 typedef struct shared_copy {
     copy_key key;
-    void *device;
+    weights_hash hash; /* 0 for weights in the object, which cannot differ */
+    void *device;      /* NULL until it is ready */
     int64_t users;
     struct shared_copy *next;
 } shared_copy;
 
-/* Held through an upload, so that two loads at once do not make two copies. */
+/* The lock is not held while weights are read, so ranks in one process load side by side. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t copy_is_settled = PTHREAD_COND_INITIALIZER;
 static shared_copy *copies;
 
-/* Each step is one-to-one in its state, and brings the high bits down for the next. */
-static void mix(uint64_t *state, const void *block)
+/* With no hash, any will do. It waits for those that are being made, so that two loads at once do
+ * not make two. */
+static shared_copy *find_copy(const copy_key *key, const weights_hash *hash)
 {
-    uint64_t words[FINGERPRINT_WORDS];
-    memcpy(words, block, sizeof words);
-    for (int i = 0; i < FINGERPRINT_WORDS; i++) {
-        const uint64_t first = (words[i] ^ words[i] >> 32) * 0x9e3779b97f4a7c15;
-        const uint64_t second = (state[i] + (first ^ first >> 29)) * 0xbf58476d1ce4e5b9;
-        state[i] = second ^ second >> 32;
+    for (shared_copy *copy = copies; copy;) {
+        const bool has_key = memcmp(&copy->key, key, sizeof *key) == 0;
+        if (has_key && !copy->device) {
+            pthread_cond_wait(&copy_is_settled, &lock);
+            copy = copies;
+        } else if (has_key && (!hash || memcmp(&copy->hash, hash, sizeof *hash) == 0)) {
+            return copy;
+        } else {
+            copy = copy->next;
+        }
     }
+    return NULL;
 }
 
-static void add_to_fingerprint(uint64_t *state, const char *bytes, size_t size)
+static void remove_copy(shared_copy *copy)
 {
-    char last[FINGERPRINT_WORDS * sizeof *state] = {0};
-    for (; size >= sizeof last; bytes += sizeof last, size -= sizeof last)
-        mix(state, bytes);
-    mix(state, memcpy(last, bytes, size));
+    shared_copy **link = &copies;
+    while (*link != copy)
+        link = &(*link)->next;
+    *link = copy->next;
+    free(copy);
 }
 
-/* Where one rank's weights come from. */
-typedef struct {
-    const gpu_device *gpu;
-    const hlo2ptx_program *program;
-    int64_t rank;
-    const void **tensors; /* the whole of each, or NULL for those in the object */
-    void *box;            /* room for the largest, or NULL if no weight is split */
-} weight_source;
-
-static bool is_split(const hlo2ptx_program *program, int64_t number)
+/* This and the next are called with the lock, and let go of it for a while. */
+static hlo2ptx_status make_copy(const weight_source *from, const copy_key *key, void **device)
 {
-    return program->weights[number]->starts != NULL;
+    shared_copy *copy = calloc(1, sizeof *copy);
+    if (!copy)
+        return hlo2ptx_fail_for_memory();
+    *copy = (shared_copy){.key = *key, .users = 1, .next = copies};
+    copies = copy;
+    pthread_mutex_unlock(&lock);
+
+    void *made;
+    weights_hash hash = {0};
+    hlo2ptx_status status =
+        hlo2ptx_gpu_allocate(from->gpu, &made, (size_t)from->preparation->bytes);
+    if (status == HLO2PTX_OK)
+        status = hlo2ptx_prepare(from, made, from->program->weight_data ? NULL : &hash);
+    if (status != HLO2PTX_OK)
+        hlo2ptx_gpu_free(from->gpu, made);
+
+    pthread_mutex_lock(&lock);
+    copy->hash = hash;
+    if (status == HLO2PTX_OK)
+        *device = copy->device = made;
+    else
+        remove_copy(copy);
+    pthread_cond_broadcast(&copy_is_settled);
+    return status;
 }
 
-/* The bytes last until the next call. */
-static const void *part_of(const weight_source *from, int64_t number)
-{
-    const hlo2ptx_program *program = from->program;
-    const void *whole = from->tensors
-                            ? from->tensors[number]
-                            : (const char *)program->weight_data + program->weight_sources[number];
-    if (!is_split(program, number))
-        return whole;
-    hlo2ptx_split(program->weights[number], from->rank, from->box, whole);
-    return from->box;
-}
-
-static hlo2ptx_status upload(const weight_source *from, void **device)
-{
-    const hlo2ptx_program *program = from->program;
-    PROPAGATE(hlo2ptx_gpu_allocate(from->gpu, device, (size_t)program->weight_bytes));
-    if (!from->tensors && !from->box)
-        return hlo2ptx_gpu_upload(from->gpu, *device, program->weight_data,
-                                  (size_t)program->weight_bytes);
-    for (int64_t i = 0; i < program->weight_count; i++)
-        PROPAGATE(hlo2ptx_gpu_upload(from->gpu, (char *)*device + program->weight_places[i].offset,
-                                     part_of(from, i), (size_t)program->weights[i]->bytes));
-    return HLO2PTX_OK;
-}
-
+/* The first load hashes as it copies. Only a later one reads the weights just to compare them. */
 static hlo2ptx_status find_or_make(const weight_source *from, const copy_key *key, void **device)
 {
-    shared_copy *copy = copies;
-    while (copy && memcmp(&copy->key, key, sizeof *key) != 0)
-        copy = copy->next;
-    if (!copy) {
-        copy = calloc(1, sizeof *copy);
-        if (!copy)
-            return hlo2ptx_fail_for_memory();
-        const hlo2ptx_status status = upload(from, &copy->device);
-        if (status != HLO2PTX_OK) {
-            hlo2ptx_gpu_free(from->gpu, copy->device);
-            free(copy);
-            return status;
-        }
-        copy->key = *key;
-        copy->next = copies;
-        copies = copy;
+    shared_copy *copy = find_copy(key, NULL);
+    if (copy && !from->program->weight_data) {
+        weights_hash hash;
+        pthread_mutex_unlock(&lock);
+        const hlo2ptx_status status = hlo2ptx_prepare(from, NULL, &hash);
+        pthread_mutex_lock(&lock);
+        PROPAGATE(status);
+        copy = find_copy(key, &hash);
     }
+    if (!copy)
+        return make_copy(from, key, device);
     copy->users++;
     *device = copy->device;
     return HLO2PTX_OK;
 }
 
-static hlo2ptx_status share(weight_source from, void **device)
+static hlo2ptx_status share(const weight_source *from, void **device)
 {
-    const hlo2ptx_program *program = from.program;
-    if (program->weight_bytes == 0)
+    if (from->preparation->bytes == 0)
         return HLO2PTX_OK;
-    int64_t largest_box = 0;
-    for (int64_t i = 0; i < program->weight_count; i++)
-        if (is_split(program, i) && program->weights[i]->bytes >= largest_box)
-            largest_box = program->weights[i]->bytes + 1;
-    if (largest_box && !(from.box = malloc((size_t)largest_box)))
-        return hlo2ptx_fail_for_memory();
-    const hlo2ptx_options *options = &from.gpu->options;
-    copy_key key = {program, from.box ? from.rank : 0, from.gpu->context, options->allocate,
-                    options->allocate ? options->user : NULL};
-    for (int64_t i = 0; from.tensors && i < program->weight_count; i++)
-        add_to_fingerprint(key.fingerprint, part_of(&from, i), (size_t)program->weights[i]->bytes);
+    const hlo2ptx_options *options = &from->gpu->options;
+    copy_key key = {.program = from->program,
+                    .preparation = from->preparation,
+                    .context = from->gpu->context,
+                    .allocate = options->allocate,
+                    .allocator_state = options->allocate ? options->user : NULL};
+    for (int64_t i = 0; i < from->program->weight_count; i++)
+        if (from->program->weights[i]->starts)
+            key.rank = from->rank;
     pthread_mutex_lock(&lock);
-    const hlo2ptx_status status = find_or_make(&from, &key, device);
+    const hlo2ptx_status status = find_or_make(from, &key, device);
     pthread_mutex_unlock(&lock);
-    free(from.box);
     return status;
 }
 
-static hlo2ptx_status share_contents(weight_source from, safetensors_bytes file, void **device)
+/* The object has each weight whole, and of its parameter's type. */
+static void find_in_object(const hlo2ptx_program *program, const checkpoint_file *object,
+                           checkpoint_tensor *tensors)
 {
-    from.tensors = calloc((size_t)from.program->weight_count, sizeof *from.tensors);
-    if (!from.tensors)
-        return hlo2ptx_fail_for_memory();
-    hlo2ptx_status status = hlo2ptx_find_tensors(from.program, file, from.tensors);
-    if (status == HLO2PTX_OK)
-        status = share(from, device);
-    free(from.tensors);
-    return status;
+    for (int64_t i = 0; i < program->weight_count; i++)
+        tensors[i] = (checkpoint_tensor){.name = program->weights[i]->name,
+                                         .type = hlo2ptx_type_named(program->weights[i]->type),
+                                         .file = object,
+                                         .offset = program->weight_sources[i].offset};
 }
 
-static hlo2ptx_status share_file(weight_source from, const char *path, void **device)
+static hlo2ptx_status find_in_checkpoint(const hlo2ptx_program *program,
+                                         const hlo2ptx_options *options, checkpoint *given,
+                                         checkpoint_tensor *tensors)
 {
-    const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    struct stat about;
-    void *bytes = MAP_FAILED;
-    const char *reason = "it is empty, or no regular file";
-    if (descriptor < 0 || fstat(descriptor, &about) != 0)
-        reason = strerror(errno);
-    else if (S_ISREG(about.st_mode) && about.st_size > 0 &&
-             (bytes = mmap(NULL, (size_t)about.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0)) ==
-                 MAP_FAILED)
-        reason = strerror(errno);
-    if (descriptor >= 0)
-        close(descriptor);
-    if (bytes == MAP_FAILED)
-        return hlo2ptx_fail(HLO2PTX_BAD_WEIGHTS, "cannot read %s: %s", path, reason);
-    const safetensors_bytes file = {path, bytes, (size_t)about.st_size};
-    const hlo2ptx_status status = share_contents(from, file, device);
-    munmap(bytes, file.size);
-    return status;
+    const char *const one_file[] = {options->weights_file, NULL};
+    PROPAGATE(options->weights
+                  ? hlo2ptx_checkpoint_open_bytes(given, "the weights' buffer", options->weights,
+                                                  options->weights_bytes)
+                  : hlo2ptx_checkpoint_open(given, *one_file ? one_file : options->weights_files));
+    for (int64_t i = 0; i < program->weight_count; i++) {
+        const hlo2ptx_array *weight = program->weights[i];
+        const checkpoint_tensor *tensor;
+        PROPAGATE(hlo2ptx_checkpoint_find(given, program->weight_sources[i].names, weight->name,
+                                          &tensor));
+        if (!tensor)
+            return hlo2ptx_checkpoint_lacks(given, weight->name, program->name);
+        PROPAGATE(hlo2ptx_tensor_check(tensor, weight->type, weight->whole_rank,
+                                       weight->whole_sizes, program->name));
+        tensors[i] = *tensor;
+    }
+    return HLO2PTX_OK;
+}
+
+static hlo2ptx_status check_options(const hlo2ptx_program *program, const hlo2ptx_options *options)
+{
+    const int sources = (options->weights_file != NULL) + (options->weights != NULL) +
+                        (options->weights_files && *options->weights_files);
+    const bool is_external = program->weight_count && !program->weight_data;
+    if (sources == is_external)
+        return HLO2PTX_OK;
+    return hlo2ptx_fail(HLO2PTX_INVALID_ARGUMENT,
+                        is_external ? "%s has external weights: set one of weights_file, "
+                                      "weights_files and weights in the options"
+                                    : "the options give weights, but %s was not compiled with "
+                                      "--external-weights",
+                        program->name);
 }
 
 hlo2ptx_status hlo2ptx_weights_acquire(const gpu_device *gpu, const hlo2ptx_program *program,
-                                       int64_t rank, void **device)
+                                       const hlo2ptx_preparation *preparation, int64_t rank,
+                                       void **device)
 {
-    const hlo2ptx_options *options = &gpu->options;
-    const weight_source from = {.gpu = gpu, .program = program, .rank = rank};
-    const int sources = (options->weights_file != NULL) + (options->weights != NULL);
-    if (program->weight_count == 0 || program->weight_data)
-        return sources == 0 ? share(from, device)
-                            : hlo2ptx_fail(HLO2PTX_INVALID_ARGUMENT,
-                                           "the options give weights, but %s was not compiled "
-                                           "with --external-weights",
-                                           program->name);
-    if (sources != 1)
-        return hlo2ptx_fail(HLO2PTX_INVALID_ARGUMENT,
-                            "%s was compiled with --external-weights: set either weights_file or "
-                            "weights in the options",
-                            program->name);
-    if (options->weights_file)
-        return share_file(from, options->weights_file, device);
-    const safetensors_bytes file = {"the weights' buffer", options->weights,
-                                    options->weights_bytes};
-    return share_contents(from, file, device);
+    PROPAGATE(check_options(program, &gpu->options));
+    if (!preparation)
+        return HLO2PTX_OK;
+    checkpoint_tensor *tensors = calloc((size_t)program->weight_count + 1, sizeof *tensors);
+    if (!tensors)
+        return hlo2ptx_fail_for_memory();
+    const checkpoint_file object = {.path = program->name, .bytes = program->weight_data};
+    checkpoint given = {0};
+    hlo2ptx_status status = HLO2PTX_OK;
+    if (program->weight_data || program->weight_count == 0)
+        find_in_object(program, &object, tensors);
+    else
+        status = find_in_checkpoint(program, &gpu->options, &given, tensors);
+    const weight_source from = {.gpu = gpu,
+                                .program = program,
+                                .preparation = preparation,
+                                .rank = rank,
+                                .tensors = tensors};
+    if (status == HLO2PTX_OK)
+        status = share(&from, device);
+    hlo2ptx_checkpoint_close(&given);
+    free(tensors);
+    return status;
 }
 
 void hlo2ptx_weights_release(const gpu_device *gpu, void *device)
@@ -206,14 +207,12 @@ void hlo2ptx_weights_release(const gpu_device *gpu, void *device)
     if (!device)
         return;
     pthread_mutex_lock(&lock);
-    shared_copy **link = &copies;
-    while ((*link)->device != device || (*link)->key.context != gpu->context)
-        link = &(*link)->next;
-    shared_copy *copy = *link;
+    shared_copy *copy = copies;
+    while (copy->device != device || copy->key.context != gpu->context)
+        copy = copy->next;
     if (--copy->users == 0) {
-        *link = copy->next;
+        remove_copy(copy);
         hlo2ptx_gpu_free(gpu, device);
-        free(copy);
     }
     pthread_mutex_unlock(&lock);
 }

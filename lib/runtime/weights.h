@@ -2,11 +2,13 @@
  * copy. The context must be current. */
 #pragma once
 
+#include "runtime/abi.h"
 #include "runtime/gpu.h"
 
-/* Uploads the rank's box of each. Takes external weights from the device's options. Gives NULL if
- * there are no bytes. */
+/* Prepares them from the rank's shard of each. Takes external weights from the device's options.
+ * Gives NULL if there are no bytes. */
 INTERNAL hlo2ptx_status hlo2ptx_weights_acquire(const gpu_device *gpu,
-                                                const hlo2ptx_program *program, int64_t rank,
-                                                void **device);
+                                                const hlo2ptx_program *program,
+                                                const hlo2ptx_preparation *preparation,
+                                                int64_t rank, void **device);
 INTERNAL void hlo2ptx_weights_release(const gpu_device *gpu, void *device);

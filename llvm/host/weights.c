@@ -18,28 +18,19 @@ static void move_section(char *object, int64_t offset, int64_t size)
         }
 }
 
-static byte_span zeros(arena *memory, int64_t count)
-{
-    return (byte_span){NEW_ARRAY(memory, char, count), (size_t)count};
-}
-
 file_parts object_file_parts(arena *memory, const host_program *program, byte_span object)
 {
     file_parts parts = {0};
-    if (!embeds_weights(program) || program->weight_bytes == 0) {
+    if (!embeds_weights(program)) {
         PUSH(memory, &parts, object);
         return parts;
     }
-    char *patched = arena_copy(memory, object.bytes, object.size, 1);
     const int64_t start = round_up((int64_t)object.size, WIDEST_ACCESS_BYTES);
+    char *patched = memcpy(NEW_ARRAY(memory, char, start), object.bytes, object.size);
     const host_weight *last = LAST(&program->weights);
     move_section(patched, start, last->source + (int64_t)last->data.size);
-    PUSH(memory, &parts, (byte_span){patched, object.size});
-    int64_t end = (int64_t)object.size;
-    FOR_EACH (weight, &program->weights) {
-        PUSH(memory, &parts, zeros(memory, start + (*weight)->source - end));
+    PUSH(memory, &parts, (byte_span){patched, (size_t)start});
+    FOR_EACH (weight, &program->weights)
         PUSH(memory, &parts, (*weight)->data);
-        end = start + (*weight)->source + (int64_t)(*weight)->data.size;
-    }
     return parts;
 }

@@ -1,6 +1,6 @@
 /* Weights inside an object file. LLVM would copy them three times, so it is given a section of one
  * byte, and the section's header is then pointed past the end of what LLVM wrote. The weights go
- * there straight from their own file. */
+ * there as the file is written. */
 #pragma once
 
 #include "llvm/host/object.h"

@@ -1,9 +1,9 @@
-/* The libFuzzer target for .npy and .safetensors files. The compiler and the runtime each read the
- * latter, and what the first accepts the second must find in the same place. */
-#include "compiler/safetensors.h"
-#include "runtime/safetensors.h"
+/* The libFuzzer target for .npy files and checkpoints. An input that starts with a brace is an
+ * index, in a folder that has the shard a.safetensors. */
+#include "runtime/checkpoint/checkpoint.h"
 #include "tools/npy.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -22,38 +22,36 @@ static void read_npy(arena *memory, byte_span file)
     }
 }
 
-/* Where the runtime finds a tensor, or NULL. */
-static const void *find(const host_weight *tensor, byte_span file)
+/* Each tensor must be found by its name, and is read as every type that it can become. */
+static void read_tensors(const checkpoint *opened)
 {
-    const hlo2ptx_array array = {.name = tensor->name,
-                                 .rank = tensor->shape->sizes.count,
-                                 .sizes = tensor->shape->sizes.count ? tensor->shape->sizes.items
-                                                                     : &(int64_t){0},
-                                 .bytes = (int64_t)tensor->data.size};
-    const hlo2ptx_program program = {.name = "fuzz",
-                                     .weight_count = 1,
-                                     .weights = (const hlo2ptx_array *[]){&array},
-                                     .weight_places = &(hlo2ptx_weight){tensor->dtype}};
-    const void *found = NULL;
-    const safetensors_bytes contents = {"w", file.bytes, file.size};
-    return hlo2ptx_find_tensors(&program, contents, &found) == HLO2PTX_OK ? found : NULL;
+    static const char *const types[] = {"pred", "s2",  "u4",   "s32",      "u64",        "f4e2m1fn",
+                                        "f16",  "f64", "bf16", "f8e4m3fn", "f8e5m2fnuz", "c64"};
+    hlo2ptx_checkpoint_lacks(opened, "layers.0.w", "fuzz");
+    for (int64_t i = 0; i < opened->count; i++) {
+        const checkpoint_tensor *tensor = opened->tensors[i], *found;
+        const char *const names[] = {tensor->name, NULL};
+        if (hlo2ptx_checkpoint_find(opened, names, "fuzz", &found) == HLO2PTX_OK && found != tensor)
+            abort();
+        for (size_t j = 0; j < COUNT_OF(types); j++) {
+            if (hlo2ptx_tensor_check(tensor, types[j], tensor->rank, tensor->sizes, "fuzz"))
+                continue;
+            const int64_t count = hlo_list_product((hlo_list){tensor->sizes, tensor->rank});
+            const element_type *type = hlo2ptx_type_named(types[j]);
+            const element_run to = {type, malloc((size_t)bytes_of_elements(type, count))};
+            hlo2ptx_tensor_read(tensor, 0, count, to);
+            free(to.bytes);
+        }
+    }
 }
 
-static void read_safetensors(arena *memory, byte_span file)
+static hlo2ptx_status open_as_index(checkpoint *opened, const char *bytes, size_t size)
 {
-    const host_weight usual = {
-        "layers.0.w", "F32", hlo_array_shape(memory, HLO_F32, HLO_LIST(4)), {NULL, 16}};
-    const void *found = find(&usual, file);
-    if (found)
-        arena_copy(memory, found, usual.data.size, 1);
-
-    weights_file table;
-    if (!safetensors_decode(memory, file, "w", &table, &(diagnostic){0}) ||
-        memmem(file.bytes, file.size, "-0", 2)) /* which is a size to Jansson alone */
-        return;
-    FOR_EACH (tensor, &table.tensors)
-        if (tensor->shape && find(tensor, file) != tensor->data.bytes)
-            abort();
+    static const char path[] = "model.safetensors.index.json";
+    FILE *file = fopen(path, "wb");
+    if (!file || fwrite(bytes, 1, size, file) != size || fclose(file) != 0)
+        abort();
+    return hlo2ptx_checkpoint_open(opened, (const char *[]){".", NULL});
 }
 
 int LLVMFuzzerTestOneInput(const char *bytes, size_t size)
@@ -61,7 +59,12 @@ int LLVMFuzzerTestOneInput(const char *bytes, size_t size)
     arena *memory = arena_create();
     if (size && *bytes == '\x93')
         read_npy(memory, (byte_span){bytes, size});
-    read_safetensors(memory, (byte_span){bytes, size});
+    checkpoint opened;
+    if ((size && *bytes == '{'
+             ? open_as_index(&opened, bytes, size)
+             : hlo2ptx_checkpoint_open_bytes(&opened, "w", bytes, size)) == HLO2PTX_OK)
+        read_tensors(&opened);
+    hlo2ptx_checkpoint_close(&opened);
     arena_destroy(memory);
     return 0;
 }

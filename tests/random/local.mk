@@ -1,5 +1,5 @@
 check_LIBRARIES = tests/random/libgenerator.a
-tests_random_libgenerator_a_SOURCES = \
+tests_random_libgenerator_a_SOURCES = $(TEST_WEIGHTS) \
 	tests/random/accuracy/data.c tests/random/accuracy/data.h \
 	tests/random/accuracy/gradient.c \
 	tests/random/accuracy/judge.c tests/random/accuracy/judge.h \

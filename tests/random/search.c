@@ -4,8 +4,8 @@
  *     tests/random/search FILE [KIND]          one trial, such as a shrunken failure
  *     tests/random/search show SEED [KIND]     prints a trial
  *
- * Trials run on the simulator. The kind `passes` runs them on the evaluator after each pass, and
- * `accuracy` draws programs for the second judge.
+ * Trials run on the simulator. The kind `weights` makes weights of most parameters, `passes` runs
+ * trials on the evaluator after each pass, and `accuracy` draws programs for the second judge.
  *
  * A failure is shrunk and written to random-SEED.hlo. Once fixed, it belongs in fixtures/. */
 #include "base/vector.h"
@@ -40,7 +40,8 @@ static void count_kinds(arena *memory, tallies *counts, const char *names)
 /* Evaluating a module once for every pass is slow, so those modules are kept small. */
 static recipe recipe_for(uint64_t seed, trial_kind kind)
 {
-    return (recipe){seed, .element_limit = kind == AFTER_EACH_PASS ? 2000 : 0};
+    return (recipe){seed,
+                    .element_limit = kind == AFTER_EACH_PASS || kind == WITH_WEIGHTS ? 2000 : 0};
 }
 
 static const char *trial_for(arena *memory, uint64_t seed, trial_kind kind)
@@ -107,6 +108,7 @@ static int usage(void)
 int main(int count, char **words)
 {
     const trial_kind kind = strcmp(words[count - 1], "passes") == 0     ? AFTER_EACH_PASS
+                            : strcmp(words[count - 1], "weights") == 0  ? WITH_WEIGHTS
                             : strcmp(words[count - 1], "accuracy") == 0 ? FOR_ACCURACY
                                                                         : ON_SIMULATOR;
     count -= kind != ON_SIMULATOR;

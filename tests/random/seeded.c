@@ -26,6 +26,11 @@ TEST_LOOP(random_graphs_give_the_same_results_on_the_simulator, 10)
     assert_passes((uint64_t)_i, ON_SIMULATOR);
 }
 
+TEST_LOOP(random_graphs_give_the_same_results_with_prepared_weights, 10)
+{
+    assert_passes((uint64_t)_i, WITH_WEIGHTS);
+}
+
 TEST_LOOP(random_programs_are_as_accurate_as_they_were_written, 60)
 {
     arena *memory = arena_create();

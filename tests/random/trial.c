@@ -7,6 +7,7 @@
 #include "run/reference.h"
 #include "tests/random/accuracy/data.h"
 #include "tests/random/accuracy/judge.h"
+#include "tests/support/weights.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -195,23 +196,31 @@ static bool check_passes(judge *self)
 static bool load(judge *self, const compile_options *options, loaded_program *loaded)
 {
     compilation *compiled = NEW(self->memory, compilation);
-    return compile(self->memory, &self->source, options, compiled, self->error) &&
-           loaded_open(loaded, self->memory, &compiled->program,
-                       (loaded_options){SIMULATOR_PATH, self->separate_aliases}, self->error);
+    TRY(compile(self->memory, &self->source, options, compiled, self->error));
+    const loaded_options settings = {
+        .driver = SIMULATOR_PATH,
+        .separate_aliases = self->separate_aliases,
+        .weights_files =
+            checkpoint_for(self->memory, compiled->program.entries.items, self->arrays)};
+    return loaded_open(loaded, self->memory, &compiled->program, settings, self->error);
 }
 
 /* The results, or NULL. */
 static const hlo_literal *const *simulate(judge *self, const loaded_program *loaded)
 {
-    const int inputs = self->interface.parameter_count, count = self->interface.arrays.count;
+    VECTOR(const hlo_literal *) passed = {0};
+    for (int i = 0; i < self->interface.parameter_count; i++)
+        if (!loaded->entry->weight_of.items[i])
+            PUSH(self->memory, &passed, self->arrays[i]);
+    const int inputs = passed.count, count = loaded->entry->interface.arrays.count;
     const hlo_literal **results = NEW_ARRAY(self->memory, const hlo_literal *, count - inputs);
     bool succeeded = true;
     for (int i = 0; i < inputs; i++)
-        succeeded = succeeded && loaded_write(loaded, i, self->arrays[i]);
+        succeeded = succeeded && loaded_write(loaded, i, passed.items[i]);
     succeeded = succeeded && loaded_run(loaded);
     for (int i = 0; succeeded && i < count; i++)
         succeeded = i < inputs
-                        ? loaded_check_unchanged(loaded, i, self->arrays[i])
+                        ? loaded_check_unchanged(loaded, i, passed.items[i])
                         : (results[i - inputs] = loaded_read(loaded, self->memory, i)) != NULL;
     return succeeded ? results : NULL;
 }
@@ -275,13 +284,19 @@ static bool check(judge *self, const char *trial, trial_kind kind, const char *c
     if (!read_header(self, trial, kind))
         return diagnose(self->error, NOWHERE, "the trial's first lines do not fit its module");
     trial = with_planted(self->memory, trial, planted);
+    if (kind == WITH_WEIGHTS) {
+        uint64_t state = strlen(trial);
+        const uint64_t half = next_random(&state);
+        TRY(trial = with_weights(self->memory, trial, half | next_random(&state), &self->options,
+                                 self->error));
+    }
     self->source = (source_file){"trial", trial, strlen(trial)};
     if (kind == FOR_ACCURACY) {
         const yardstick reference = make_yardstick(self->memory, module, self->arrays, self->error);
         return judge_accuracy(self->memory, &reference, run_for_accuracy, self, &self->kernels);
     }
     TRY(evaluate_arrays(self->memory, module, self->arrays, self->error));
-    return (kind == ON_SIMULATOR ? check_simulator : check_passes)(self);
+    return (kind == AFTER_EACH_PASS ? check_passes : check_simulator)(self);
 }
 
 /* Writes the names of the kernels, or what went wrong. */

@@ -20,6 +20,7 @@
 
 typedef enum {
     ON_SIMULATOR,    /* the PTX must give what the reference evaluator makes of the module */
+    WITH_WEIGHTS,    /* and still when most of the parameters are weights */
     AFTER_EACH_PASS, /* so must the evaluator itself, on the module as each pass leaves it */
     FOR_ACCURACY,    /* the PTX must satisfy the second judge, of accuracy/judge.h */
 } trial_kind;

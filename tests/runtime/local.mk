@@ -6,6 +6,7 @@ tests_runtime_run_SOURCES = $(TEST_MAIN) \
 	tests/runtime/arguments.c \
 	tests/runtime/shards.c \
 	tests/runtime/calls.c \
+	tests/runtime/checkpoint.c \
 	tests/runtime/collectives.c \
 	tests/runtime/cooperative.c \
 	tests/runtime/faults.c \

@@ -76,7 +76,7 @@ TEST(they_come_from_a_file)
     options.weights_file = "absent.safetensors";
     ASSERT_FAILS(hlo2ptx_load(&external_program, &instance, &options), HLO2PTX_BAD_WEIGHTS,
                  "cannot read absent.safetensors: No such file");
-    options.weights_file = ".";
+    options.weights_file = "/dev/null";
     ASSERT_FAILS(hlo2ptx_load(&external_program, &instance, &options), HLO2PTX_BAD_WEIGHTS,
                  "no regular file");
 }
@@ -94,16 +94,21 @@ static const char *const spellings[] = {
 static const struct {
     const char *header, *words;
 } faults[] = {
-    {"{" W0 "}", "no tensor layers/1/w, which external needs"},
-    {"{" W0 "," W1 "," W0 "}", "two tensors named layers.0.w"},
-    {"{" TENSOR("layers.0.w", "I32", "[4]", "[0,16]") "}", "layers.0.w as I32[4], and external was compiled for F32[4]"},
-    {"{" TENSOR("layers.0.w", "F32", "[2,2]", "[0,16]") "}", "as F32[2,2]"},
+    {"{" W0 "}", "no tensor layers/1/w, which external needs; the nearest name is layers.0.w"},
+    {"{" W0 "," W1 "," W0 "}", "layers.0.w matches two tensors"},
+    {"{" TENSOR("layers.0.w", "I32", "[4]", "[0,16]") "}", "is s32[4], but external needs f32[4]"},
+    {"{" TENSOR("layers.0.w", "F32", "[2,2]", "[0,16]") "}", "is f32[2,2], but"},
+    {"{" TENSOR("layers.0.w", "F32", "[4]", "[16,0]") "}", "no valid"},
+    {"{" TENSOR("layers.0.w", "F32", "[4.0]", "[0,16]") "}", "no valid"},
+    {"{" TENSOR("a", "U8", "[4294967296,4294967296]", "[0,0]") "}", "no valid"},
+    {"{\"a\":3}", "no valid dtype, shape and data_offsets for a"},
     {"{" TENSOR("layers.0.w", "F32", "[4]", "[0,12]") "}", "12 bytes, not 16"},
     {"{" TENSOR("layers.0.w", "F32", "[4]", "[20,36]") "}", "cut short"},
     {"{" TENSOR("layers.0.w", "F32", "[4]", "[-16,0]") "}", "no valid"},
     {"{" TENSOR("layers.0.w", "F32", "[4]", "[0,99999999999999999999]") "}", "no valid"},
-    {"{" W0 W1 "}", "no valid"},
-    {"[]", "no valid"},
+    {"{" W0 W1 "}", "not valid, at byte 71"},
+    {"{" W0 "," W1 "}}", "not valid"},
+    {"[]", "not a .safetensors file"},
 };
 /* clang-format on */
 
@@ -157,10 +162,11 @@ TEST(ranks_in_one_context_have_copies_of_their_own)
     void *copies[3];
     float w1[2];
     ASSERT_OK(hlo2ptx_gpu_enter(gpu));
+    const hlo2ptx_preparation *prepared = sharded_program.entries[0]->variants[0]->preparation;
     for (int i = 0; i < 3; i++)
-        ASSERT_OK(hlo2ptx_weights_acquire(gpu, &sharded_program, i % 2, &copies[i]));
+        ASSERT_OK(hlo2ptx_weights_acquire(gpu, &sharded_program, prepared, i % 2, &copies[i]));
     ck_assert(copies[0] != copies[1] && copies[0] == copies[2]);
-    const int64_t offset = sharded_program.weight_places[1].offset;
+    const int64_t offset = prepared->pieces[prepared->ingredients[0] != 1].offset;
     ASSERT_OK(hlo2ptx_gpu_download(gpu, w1, (char *)copies[1] + offset, sizeof w1, NULL));
     ASSERT_FLOATS(w1, 30, 40);
 }
@@ -172,6 +178,7 @@ TEST(a_file_must_have_the_whole_of_a_split_weight)
     gpu_device gpu = *simulator();
     void *copy;
     gpu.options = with_weights("{" TENSOR("layers.0.w", "F32", "[2]", "[0,8]") "," W1 "}");
-    ASSERT_FAILS(hlo2ptx_weights_acquire(&gpu, &external, 0, &copy), HLO2PTX_BAD_WEIGHTS,
-                 "as F32[2], and sharded was compiled for F32[4]");
+    ASSERT_FAILS(hlo2ptx_weights_acquire(&gpu, &external,
+                                         external.entries[0]->variants[0]->preparation, 0, &copy),
+                 HLO2PTX_BAD_WEIGHTS, "is f32[2], but sharded needs f32[4]");
 }

@@ -4,6 +4,7 @@
 #include "ranks/ranks.h"
 #include "run/loaded.h"
 #include "run/reference.h"
+#include "tests/support/weights.h"
 #include "tools/device.h"
 
 #include <check.h>
@@ -38,7 +39,7 @@ execution compile_for_test(const char *hlo, execute_options options)
     device_model *copy = COPY_ARRAY(run.memory, device, 1);
     copy->forced_tile = options.tile;
     device = copy;
-    const compile_options settings = {
+    compile_options settings = {
         .name = "test",
         .architectures = {&device, 1, 1},
         .pipeline = {.passes = {.fusion = options.fusion,
@@ -49,6 +50,9 @@ execution compile_for_test(const char *hlo, execute_options options)
     };
     suit_simulator_to(settings.architectures, MOST_TEST_RANKS);
     diagnostic error = {0};
+    if (options.weights)
+        hlo = with_weights(run.memory, hlo, options.weights, &settings, &error);
+    require(hlo, run.memory, &error);
     const source_file source = {"test.hlo", hlo, strlen(hlo)};
     require(compile(run.memory, &source, &settings, &run.compiled, &error), run.memory, &error);
     run.program = run.compiled.program.entries.items[0].variants.items[0].program;
@@ -102,7 +106,7 @@ static const hlo_literal *draw_array(arena *memory, const hlo_shape *shape,
 
 static void choose_inputs(execution *run, const execute_options *options)
 {
-    const signature *interface = &run->compiled.program.entries.items[0].interface;
+    const signature *interface = &run->compiled.signatures.items[0];
     run->input_count = interface->parameter_count;
     run->result_count = interface->arrays.count - interface->parameter_count;
     run->inputs = NEW_ARRAY(run->memory, const hlo_literal *, interface->arrays.count);
@@ -119,14 +123,18 @@ static void choose_inputs(execution *run, const execute_options *options)
 
 static bool simulate(execution *run, const loaded_program *loaded)
 {
+    VECTOR(const hlo_literal *) passed = {0};
     for (int i = 0; i < run->input_count; i++)
-        TRY(loaded_write(loaded, i, run->inputs[i]));
+        if (!loaded->entry->weight_of.items[i])
+            PUSH(run->memory, &passed, run->inputs[i]);
+    for (int i = 0; i < passed.count; i++)
+        TRY(loaded_write(loaded, i, passed.items[i]));
     TRY(loaded_run(loaded));
     run->counted = loaded_report(loaded, run->memory);
-    for (int i = 0; i < run->input_count; i++)
-        TRY(loaded_check_unchanged(loaded, i, run->inputs[i]));
+    for (int i = 0; i < passed.count; i++)
+        TRY(loaded_check_unchanged(loaded, i, passed.items[i]));
     for (int i = 0; i < run->result_count; i++) {
-        run->results[i] = loaded_read(loaded, run->memory, run->input_count + i);
+        run->results[i] = loaded_read(loaded, run->memory, passed.count + i);
         TRY(run->results[i]);
     }
     return true;
@@ -154,10 +162,14 @@ execution execute(const char *hlo, execute_options options)
     execution run = compile_for_test(hlo, options);
     choose_inputs(&run, &options);
     diagnostic error = {0};
+    const loaded_options settings = {
+        .driver = SIMULATOR_PATH,
+        .separate_aliases = options.separate_aliases,
+        .weights_files =
+            checkpoint_for(run.memory, run.compiled.program.entries.items, run.inputs)};
     loaded_program loaded;
     const bool succeeded =
-        loaded_open(&loaded, run.memory, &run.compiled.program,
-                    (loaded_options){SIMULATOR_PATH, options.separate_aliases}, &error) &&
+        loaded_open(&loaded, run.memory, &run.compiled.program, settings, &error) &&
         simulate(&run, &loaded);
     loaded_close(&loaded);
     require(succeeded, run.memory, &error);

@@ -18,6 +18,7 @@ typedef struct {
     bool deterministic;
     bool exact;
     bool separate_aliases;
+    uint64_t weights; /* a bit for each parameter that is one */
     tile_size tile;
 
     /* One for each array among the parameters. Where this or an item is NULL, it is drawn. */

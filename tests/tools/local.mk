@@ -14,7 +14,6 @@ TOOL_TESTS = \
 	tests/tools/signatures.sh \
 	tests/tools/weights.sh
 TESTS += tests/tools/run $(TOOL_TESTS)
-tests_tools_run_SOURCES = $(TEST_MAIN) $(TEST_HLO) tests/tools/internal_errors.c tests/tools/npy.c \
-	tests/tools/safetensors.c
+tests_tools_run_SOURCES = $(TEST_MAIN) $(TEST_HLO) tests/tools/internal_errors.c tests/tools/npy.c
 tests_tools_run_LDADD = libtools.a $(COMPILER_LIBS) $(CHECK_LIBS)
 EXTRA_DIST += $(TOOL_TESTS) tests/tools/exports tests/fuzz/files.c tests/fuzz/fuzz-files

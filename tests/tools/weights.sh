@@ -41,15 +41,15 @@ hlo2ptx-run layers.hlo --weights w.safetensors --input x.npy --input x.npy --out
 
 compile=(hlo2ptx -o m --weights w.safetensors)
 tensors 'layers.0.w F32 4' 'params.layers.0.w F32 4'
-expect 1 "params['layers'][0]['w'] matches two tensors of w.safetensors, params.layers.0.w and \
-layers.0.w" "${compile[@]}" layers.hlo
+expect 1 "params['layers'][0]['w'] matches two tensors, params.layers.0.w of w.safetensors and \
+layers.0.w of" "${compile[@]}" layers.hlo
 tensors 'layers.0.w F32 2,2'
-expect 1 "layers.0.w of w.safetensors is f32[2,2], but the parameter params['layers'][0]['w'] is \
+expect 1 "layers.0.w of w.safetensors is f32[2,2], but params['layers'][0]['w'] needs \
 f32[4]" "${compile[@]}" layers.hlo
 tensors 'layers.0.w I32 4'
 expect 1 'is s32[4], but' "${compile[@]}" layers.hlo
 tensors 'layers.0.w Q7 4'
-expect 1 'is Q7, but' "${compile[@]}" layers.hlo
+expect 1 'is Q7[4], but' "${compile[@]}" layers.hlo
 tensors 'other F32 4'
 expect 1 'no tensor of w.safetensors matches' "${compile[@]}" layers.hlo
 tensors 'k F32 4'
@@ -57,10 +57,45 @@ sed "s/cache\[..v..\]/old.k/" step.hlo >twice.hlo
 expect 1 "matches both cache['k'] and old.k" "${compile[@]}" twice.hlo
 sed 's/, metadata={[^}]*}//' step.hlo >nameless.hlo
 expect 1 'debug_info=True' "${compile[@]}" nameless.hlo
-expect 1 'takes one file' "${compile[@]}" layers.hlo --weights layers.safetensors
 expect 2 'needs --weights' hlo2ptx layers.hlo -o m --external-weights
 
+# Names that differ are renamed by pattern, and until then the nearest is suggested.
+run=(hlo2ptx-run layers.hlo --input x.npy --output-dir . --weights w.safetensors)
+tensors 'model.layers.0.weight F32 4' 'model.layers.1.weight F32 4'
+expect 1 "params['layers'][1]['w'] (nearest: model.layers.1.weight)" "${run[@]}"
+"${run[@]}" --rename '*.w=*.weight' --rename 'layers.*=model.layers.*' 2>/dev/null
+[[ $(floats 4 out0.npy) == '20 60 120 200' ]]
+expect 1 '--rename *.kernel=*.weight matches no parameter' "${run[@]}" --rename '*.kernel=*.weight'
+expect 1 'more stars' "${run[@]}" --rename '*.w=*.*'
+
+# One tensor serves two parameters, and is stored once.
+tensors 'layers.0.w F32 4'
+"${run[@]}" --rename layers.1.w=layers.0.w 2>/dev/null
+[[ $(floats 4 out0.npy) == '2 6 12 20' ]]
+expect 0 'Weights for sm_80: 16 bytes' "${compile[@]}" layers.hlo --rename 'layers.*.w=layers.0.w' \
+    --explain
+
+# Several files make one checkpoint.
+mv w.safetensors first.safetensors
+tensors 'spare F32 4' 'layers.1.w F32 4'
+for device in sim reference; do
+    "${run[@]}" --weights first.safetensors --device $device 2>/dev/null
+    [[ $(floats 4 out0.npy) == '20 60 120 200' ]]
+done
+
+# Patterns choose the weights with no file. Given one, it must have them all.
+expect 0 "params['layers'][1]['w']  tensor layers.1.w" \
+    hlo2ptx layers.mlir --weight-parameters "params['layers']*" --list-parameters
+[[ $(grep -c ^weight <<<"$said") == 2 ]]
+expect 0 '' hlo2ptx layers.hlo -o m --weight-parameters 'params.*.1.w'
+expect 0 'The options must give the weights' cat m.h
+expect 1 'state* matches no parameter' hlo2ptx layers.hlo -o m --weight-parameters 'state*'
+expect 1 'has no tensor layers.0.w' "${run[@]}" --weight-parameters 'params*'
+expect 2 'add --weights, or --predict' hlo2ptx-run layers.hlo --weight-parameters 'params*' \
+    --input x.npy --output-dir .
+
 # A weight is never written, so it leaves its pair; the other pair is renumbered.
+tensors 'k F32 4'
 hlo2ptx-run step.hlo --weights w.safetensors --input x.npy --input x.npy --output-dir . 2>/dev/null
 [[ $(floats 4 out0.npy) == '2 2 2 2' && $(floats 4 out1.npy) == '2 3 4 5' ]]
 "${compile[@]}" step.hlo 2>/dev/null

@@ -52,7 +52,8 @@ typedef struct {
     void *workspace;        /* device memory to work in, or NULL to have it allocated */
     size_t workspace_bytes; /* its size: at least the program's `workspace_bytes` */
 
-    /* For a program compiled with --external-weights: a .safetensors file, or its contents. */
+    /* For a program with external weights: a .safetensors file, an index of such files, or a folder
+     * that has either. Or else the contents of one file, or else `weights_files` below. */
     const char *weights_file;
     const void *weights;
     size_t weights_bytes;
@@ -62,7 +63,7 @@ typedef struct {
     void *(*allocate)(void *user, size_t bytes);
     void (*deallocate)(void *user, void *device);
 
-    /* Hears of every failure, and of what a load chooses. */
+    /* Hears of every failure, of what a load chooses, and of how far it is with the weights. */
     void (*log)(void *user, hlo2ptx_log_level level, const char *message);
 
     void *user; /* for those three, and for custom calls */
@@ -79,12 +80,14 @@ typedef struct {
     /* Not 0: the application sees to it that the instance's runs never overlap on the device, as
      * by using one stream. That saves each run the wait for an event, and the record of one. */
     int64_t no_ordering;
+
+    const char *const *weights_files; /* several paths like `weights_file`, and then NULL */
 } hlo2ptx_options;
 
 /* clang-format off */
 #define HLO2PTX_DEFAULT_OPTIONS \
     {sizeof(hlo2ptx_options), 0, NULL, NULL, NULL, 0, NULL, NULL, 0, NULL, NULL, NULL, NULL, 0, \
-     NULL, 0, 0, NULL, 0}
+     NULL, 0, 0, NULL, 0, NULL}
 /* clang-format on */
 
 /* A parameter, a result or a weight. */
@@ -125,11 +128,10 @@ typedef struct {
     int64_t workspace_bytes;             /* which the entries share */
     int64_t weight_count;
     const hlo2ptx_array *const *weights; /* in the order that strcmp gives their names */
-    int64_t weight_bytes;                /* on the device */
+    int64_t weight_bytes;                /* on the device once they are prepared, at most */
     const void *weight_data;             /* NULL if they are external */
-    const struct hlo2ptx_weight *weight_places;
+    const struct hlo2ptx_weight_source *weight_sources;
     int64_t rank_count;
-    const int64_t *weight_sources; /* where each weight's whole array starts in `weight_data` */
 } hlo2ptx_program;
 
 /* A program loaded on one device, with its constants and its workspace. */

@@ -1,0 +1,47 @@
+/* Where an entry meets the graph of weights: in its own computation, and in the loops and branches
+ * that weights are passed into unchanged. */
+#pragma once
+
+#include "weights/graph.h"
+#include "weights/split.h"
+
+typedef struct region region;
+typedef VECTOR(region *) regions;
+
+/* A tuple that passes into a loop's condition and body, or into one branch. */
+typedef struct {
+    region *outer;
+    hlo_instruction *caller, *tuple;
+    regions inner;
+
+    /* For each element that it came with. */
+    int count;
+    weight_node **nodes; /* what it is throughout, if that depends on weights alone */
+    bool *is_read;       /* by the run, in that form */
+} passage;
+
+typedef VECTOR(passage *) passages;
+
+struct region {
+    hlo_computation *computation;
+    weight_reader *reader;
+    passage *entrance; /* NULL for the entry */
+    hlo_instructions order;
+
+    /* By the ids of those instructions. */
+    weight_node **nodes; /* NULL for one that depends on more than weights and constants */
+    passages *exits;     /* of a loop or a conditional */
+    bool *is_replaced;   /* by a view of a prepared array */
+
+    map arrays; /* the instruction for each prepared array that it reads */
+};
+
+/* Adds what an entry computes from weights to the graph. */
+region *find_regions(weight_graph *graph, weight_reader *reader, const char *const *names);
+
+/* Decides which instructions are replaced: the last storable ones on each path from a weight. Marks
+ * their nodes as stored, with the users' wishes, and marks the nodes that the run computes. */
+void find_frontier(weight_graph *graph, region *entry, const pass_options *options);
+
+/* Replaces them, once their nodes have forms and offsets, and removes what that leaves unused. */
+void read_prepared_arrays(weight_graph *graph, region *entry);
