@@ -44,7 +44,6 @@ include lib/passes/local.mk
 include lib/ranks/local.mk
 include lib/weights/local.mk
 include lib/schedule/local.mk
-include lib/loops/local.mk
 include lib/compiler/local.mk
 include lib/program/local.mk
 include lib/run/local.mk

@@ -28,7 +28,8 @@ static bool are_alike(const plan_kernel *a, const plan_kernel *b)
     return a->blocks == b->blocks && a->threads == b->threads &&
            a->shared_bytes == b->shared_bytes && a->bytes_moved == b->bytes_moved &&
            a->operand_count == b->operand_count && a->output_count == b->output_count &&
-           a->starts_early == b->starts_early && a->is_specialised == b->is_specialised;
+           a->is_dependent_launch == b->is_dependent_launch &&
+           a->is_specialised == b->is_specialised;
 }
 
 /* The names of a plan's first batch have no ending, so they cannot be told from any other word. */

@@ -126,11 +126,10 @@ ir_value gpu_block_number(ir_builder *ir)
     return ir_apply(ir, "llvm.nvvm.read.ptx.sreg.ctaid.x", HLO_U32, NULL, 0);
 }
 
-void gpu_barrier(ir_builder *ir)
+void gpu_wait_at(ir_builder *ir, block_barrier barrier)
 {
-    if (ir->barrier_number) {
-        LLVMValueRef some[] = {ir->barrier_number,
-                               ir_integer(ir, HLO_U32, ir->barrier_threads).llvm};
+    if (barrier.threads) {
+        LLVMValueRef some[] = {barrier.number.llvm, ir_integer(ir, HLO_U32, barrier.threads).llvm};
         ir_call(ir, "llvm.nvvm.barrier.cta.sync.aligned.count", LLVMVoidTypeInContext(ir->context),
                 some, COUNT_OF(some));
         return;

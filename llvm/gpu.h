@@ -28,7 +28,19 @@ void gpu_align_shared_memory(ir_builder *ir, unsigned alignment); /* to more tha
 
 ir_value gpu_thread_number(ir_builder *ir); /* in its block: a u32 */
 ir_value gpu_block_number(ir_builder *ir);  /* a u32 */
-void gpu_barrier(ir_builder *ir);
+
+/* One of a block's 16 barriers, and how many threads meet at it (PTX ISA, "barrier"). A kernel's
+ * body may have only some of the block's threads, so it uses `frame_barrier`, which is the one it
+ * is given.
+ */
+typedef struct {
+    ir_value number; /* a u32 */
+    int threads;     /* or 0 for barrier 0, with all of them */
+} block_barrier;
+
+#define WHOLE_BLOCK ((block_barrier){.threads = 0})
+
+void gpu_wait_at(ir_builder *ir, block_barrier barrier);
 
 /* A value of any type from another lane. All 32 lanes must take part. */
 ir_value gpu_shuffle_across(ir_builder *ir, ir_value x, ir_value lane_mask); /* lane ^ lane_mask */

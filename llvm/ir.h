@@ -22,10 +22,6 @@ struct ir_builder {
     int part; /* its number, where the PTX of several modules is joined */
     bool calls_library, has_private_arrays, unpacks_integers;
 
-    /* If set, a barrier is this one of the block's, and waits for only so many threads. */
-    LLVMValueRef barrier_number;
-    int barrier_threads;
-
     struct nvptx_target *target; /* nvptx.c's own */
 };
 

@@ -3,6 +3,7 @@
 #include "hlo/graphviz.h"
 #include "hlo/printer.h"
 #include "parse/parse.h"
+#include "schedule/persistent/explain.h"
 #include "tools/files.h"
 #include "tools/memory.h"
 #include "tools/options.h"
@@ -23,12 +24,15 @@ static bool transform(arena *memory, const command_line *line, hlo_module *modul
     dumper dumps = {.memory = memory, .listener = &listener, .label = device->architecture};
     pipeline_options options = with_dumps(pipeline_options_of(line), &dumps);
     options.passes.device = device;
-    TRY(!line->passes || run_passes(module, line->passes, &options, error));
+    placement_table placements = {0};
+    TRY(!line->passes || run_passes_placing(module, line->passes, &options, &placements, error));
     text out = {.memory = memory};
-    if (line->graph)
+    if (line->graph) {
         hlo_print_graph(module, &out);
-    else
+    } else {
         hlo_print_module(module, (hlo_print_options){0}, &out);
+        print_placements(module, &placements, &out);
+    }
     return print_text(&out, error);
 }
 

@@ -23,6 +23,7 @@ bool blame_compiler(diagnostic *error)
     const diagnostic plain = *error;
     error->failed = false;
     diagnose(error, plain.place[0] ? NOWHERE : now.where, "internal error");
+    error->is_internal = true;
     if (now.pass)
         diagnostic_append(error, " in the pass '%s'", now.pass);
     if (now.instruction)

@@ -33,7 +33,8 @@ typedef struct {
 /* A zeroed diagnostic holds no error. It owns no memory, and outlives the source it quotes. */
 typedef struct {
     bool failed;
-    char place[512]; /* "file:line:column", or empty */
+    bool is_internal; /* a fault of the compiler's, and not of its input */
+    char place[512];  /* "file:line:column", or empty */
     char message[1024];
     char excerpt[512]; /* the source line and a caret under it, or empty */
 } diagnostic;

@@ -8,8 +8,9 @@
 #include "parse/parse.h"
 #include "passes/copy.h"
 #include "ranks/ranks.h"
-#include "schedule/early.h"
-#include "schedule/side_by_side.h"
+#include "schedule/dependent_launch.h"
+#include "schedule/explain.h"
+#include "schedule/horizontal.h"
 #include "schedule/verifier.h"
 #include "llvm/host/object.h"
 #include "llvm/kernels.h"
@@ -122,14 +123,15 @@ static bool read_entries(void *context)
     return succeeded;
 }
 
-static plan *plan_launches(hlo_module *module, const pipeline_options *pipeline, diagnostic *error)
+static plan *plan_launches(hlo_module *module, const pipeline_options *pipeline,
+                           const placement_table *placements, diagnostic *error)
 {
-    plan *program = plan_module(module, &pipeline->passes, error);
+    plan *program = plan_module(module, &pipeline->passes, placements, error);
     if (!program ||
-        (pipeline->passes.fusion != FUSION_OFF && !launch_side_by_side(module, program, error)) ||
+        (pipeline->passes.fusion != FUSION_OFF && !fuse_horizontally(module, program, error)) ||
         (pipeline->verify_each && !verify_plan(program, error)))
         return NULL;
-    start_kernels_early(module->memory, program);
+    choose_dependent_launches(module->memory, program);
     return program;
 }
 
@@ -138,6 +140,7 @@ typedef struct {
     hlo_module *module;
     dumper dumps;
     pipeline_options pipeline;
+    placement_table placements;
     hlo_list prepared_offsets;
     text llvm_text;
 } target;
@@ -171,15 +174,24 @@ static bool lower_for_all(compiler *self, hlo_module *module, target *targets, i
     return true;
 }
 
+static bool dump_schedule(compiler *self, const plan *program, target *own)
+{
+    if (!self->options->listener.dump)
+        return true;
+    text out = {.memory = self->memory};
+    explain_plan(program, &own->pipeline.passes, &out);
+    return dump_stage(&own->dumps, "schedule", "txt", text_string(&out), self->error);
+}
+
 static bool plan_variant(compiler *self, host_entry *entry, target *own)
 {
     observe_progress(&self->options->listener, "optimising %s for %s", entry->name,
                      own->pipeline.passes.device->architecture);
-    TRY(fuse_chosen_forms(own->module, &own->pipeline, self->error));
+    TRY(fuse_chosen_forms(own->module, &own->pipeline, &own->placements, self->error));
     end_stage(self, "fusion");
 
     const activity outer = begin_pass("plan");
-    const plan *program = plan_launches(own->module, &own->pipeline, self->error);
+    const plan *program = plan_launches(own->module, &own->pipeline, &own->placements, self->error);
     current_activity = outer;
     TRY(program);
     PUSH(self->memory, &entry->variants,
@@ -187,7 +199,7 @@ static bool plan_variant(compiler *self, host_entry *entry, target *own)
                          .ptx = {.memory = self->memory},
                          .prepared_offsets = own->prepared_offsets}));
     end_stage(self, "planning");
-    return true;
+    return dump_schedule(self, program, own);
 }
 
 static bool generate_ptx(compiler *self, host_entry *entry, target *targets)
@@ -235,7 +247,8 @@ static target *begin_entry(compiler *self, int number)
     observe_progress(&self->options->listener, "lowering %s", entry->name);
     bool succeeded = lower_for_all(self, module, targets, devices.count);
     for (int i = 0; i < devices.count && succeeded; i++)
-        succeeded = choose_forms(targets[i].module, &targets[i].pipeline, self->error);
+        succeeded = choose_forms(targets[i].module, &targets[i].pipeline, &targets[i].placements,
+                                 self->error);
     end_stage(self, "forms");
     return succeeded ? targets : NULL;
 }

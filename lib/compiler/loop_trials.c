@@ -1,95 +1,260 @@
-/* Chooses where each loop runs. Each way of running it is compiled on trial, and the estimates
- * decide. Inner loops come first, and an outer one may then take them in. */
+/* Chooses where each loop and conditional runs. Each way of running it is compiled on trial, as a
+ * module of its own, and the estimates decide. Inner loops come first, and an outer one may then
+ * take them in. Every trial leaves its estimate, or the reason why it has none, in the placement
+ * table. */
 #include "compiler/runner.h"
 
-#include "base/activity.h"
 #include "base/integer.h"
 #include "base/map.h"
-#include "fusion/fusion.h"
+#include "cost/persistent.h"
 #include "hlo/collective.h"
+#include "hlo/printer.h"
 #include "hlo/query.h"
-#include "hlo/verifier.h"
 #include "hlo/visitor.h"
-#include "loops/crew.h"
-#include "loops/region.h"
+#include "passes/loops/region.h"
+#include "passes/support.h"
+#include "schedule/estimate.h"
+#include "schedule/persistent/verifier.h"
 #include "schedule/verifier.h"
 
-#include <math.h>
+#include <inttypes.h>
+#include <string.h>
 
-/* A grid saves a part of each launch, so launches must be this much of the time to be worth it. */
-static const double least_overhead_share = 0.2;
+/* A grid saves a part of each launch. So launches must be this much of the time for it to be worth
+ * a trial, and a narrower scope must not already take less than this much of their overhead. */
+static const double least_overhead_share = 0.2, least_time_left = 1.0 / 3;
 
-/* Such a product hides its launch, and needs the tensor cores as only a kernel of its own has them.
+/* Such a product hides its launch, and only a kernel of its own has the best of the tensor cores.
  */
 static const double large_product_multiplies = 4e9;
 
-enum {
-    LEAST_LARGE_DEPTH = 256,
-    MOST_INSTRUCTIONS = 8192,
-    SHALLOW_NEST = 8,
-    MOST_POINTERS = 384, /* of the 512 that a kernel can take */
-};
+enum { LEAST_LARGE_DEPTH = 256, MOST_INSTRUCTIONS = 8192, SHALLOW_NEST = 8 };
 
 typedef struct {
     pass_context *pass;
-    bool verifies; /* each trial */
+    const pipeline_options *options;
+    placement_table *table;
+    map rows; /* from the canonical text of a region, or from the reason for trying nothing */
+} placer;
+
+/* The trials of one region. */
+typedef struct {
+    const placer *placing;
+    arena *memory, *scratch;
     const hlo_computation *region;
-    launch_estimate launches;
-    resident_loop *best;
-    double seconds; /* of that, or at first of the launches */
-} contest;
+    placement *row;
+    launches_estimate launches;
+} search;
 
-/* NULL if the module cannot be compiled for the device, which is no error. A trial that compiles
- * but does not verify is one. */
-static const plan *compile(const contest *choosing, hlo_module *module, scope_level scope)
+/* One trial */
+
+static double best_seconds(const search *self)
 {
-    diagnostic *error = choosing->pass->error, refusal = {0};
-    pipeline_options options = {*choosing->pass->options};
+    return self->row->trials.items[self->row->chosen].seconds;
+}
+
+static void record_refusal(const search *self, const char *name, const char *reason)
+{
+    PUSH(self->memory, &self->row->trials,
+         (placement_trial){.name = name,
+                           .refusal = arena_string(self->memory, reason, strlen(reason))});
+}
+
+/* That a scope cannot run a loop is only a refusal, but a fault of the compiler's is an error. */
+static bool record_failure(const search *self, const char *name, const diagnostic *failure)
+{
+    diagnostic *error = self->placing->pass->error;
+    if (failure->is_internal && !error->failed)
+        *error = *failure;
+    record_refusal(self, name, failure->message);
+    return !error->failed;
+}
+
+static bool dump_trial(const search *self, const char *name, const hlo_module *module)
+{
+    const pipeline_options *options = self->placing->options;
+    if (!options->dump)
+        return true;
+    char *label = arena_format(self->scratch, "placement-%" PRId64 ".%s", self->row->number, name);
+    for (char *space = label; (space = strchr(space, ' '));)
+        *space = '-';
+    text out = {.memory = self->scratch};
+    hlo_print_module(module, (hlo_print_options){0}, &out);
+    return options->dump(options->dump_context, label, text_string(&out),
+                         self->placing->pass->error);
+}
+
+/* Takes a module through the rest of the pipeline for a scope. NULL if it leaves a failure, or if
+ * the dump cannot be written. */
+static const plan *compile(const search *self, const char *name, hlo_module *module,
+                           scope_level scope, diagnostic *failure)
+{
+    const placer *placing = self->placing;
+    pipeline_options options = {.passes = placing->options->passes,
+                                .verify_each = placing->options->verify_each};
     options.passes.scope = scope;
-    if (error->failed || !run_passes_after(module, make_loops_resident, &options, &refusal))
+    const bool is_fused = run_passes_after(module, place_loops, &options, failure);
+    if (!dump_trial(self, name, module) || !is_fused)
         return NULL;
-    if (choosing->verifies && !(hlo_verify(module, error) || blame_compiler(error)))
-        return NULL;
-    const plan *program = plan_module(module, &options.passes, &refusal);
-    return program && (!choosing->verifies || verify_plan(program, error)) ? program : NULL;
+    const plan *program = plan_module(module, &options.passes, placing->table, failure);
+    return program && (!options.verify_each || verify_plan(program, failure)) ? program : NULL;
 }
 
-static void try_crew(contest *choosing, const hlo_computation *part, crew_reach crew,
-                     loop_cuts cuts)
+/* Persistent kernels inside the region stay as they are. */
+static bool try_launches(search *self)
 {
-    const pass_options *options = choosing->pass->options;
-    const bool is_forced = options->loops != LOOPS_BY_COST;
-    if (is_forced && options->loops != (loop_placement)(LOOPS_IN_THREADS + crew))
-        return;
-    if (!is_forced && crew != REACH_GRID &&
-        least_crew_seconds(choosing->launches.operations, crew, count_parts(cuts),
-                           options->device) > choosing->seconds)
-        return;
-    arena *memory = choosing->pass->module->memory;
-    hlo_module *module = region_as_module(memory, part, false);
-    if (cuts.count == 0)
+    static const char name[] = "launches";
+    hlo_module *module = region_as_module(self->scratch, self->region, CALLS_KEPT);
+    alias_updated_state(module);
+    diagnostic failure = {0};
+    const plan *program = compile(self, name, module, SCOPE_LAUNCH, &failure);
+    if (!program)
+        return record_failure(self, name, &failure);
+    self->launches = estimate_launches(program);
+    PUSH(self->memory, &self->row->trials,
+         (placement_trial){.name = name, .seconds = self->launches.seconds});
+    return true;
+}
+
+/* One way to run a region as a persistent kernel. */
+typedef struct {
+    const char *name;
+    scope_level scope;
+    const hlo_computation *part;
+    loop_cuts cuts;
+} alternative;
+
+static persistent_kernel *compile_persistent(const search *self, const alternative *way,
+                                             diagnostic *failure)
+{
+    hlo_module *module = region_as_module(self->memory, way->part, CALLS_INLINED);
+    if (way->cuts.count == 0)
         alias_updated_state(module);
-    const plan *program = compile(choosing, module, crew_scope(crew));
-    resident_loop *loop = program ? form_crew(module, program, crew, cuts, options->device) : NULL;
-    if (!loop ||
-        part->parameters.count + part->root->operands.count + loop->constants.count > MOST_POINTERS)
-        return;
-    const double seconds = estimate_crew(loop, options->device);
-    if (seconds < choosing->seconds || (is_forced && !choosing->best)) {
-        choosing->best = loop;
-        choosing->seconds = seconds;
-    }
+    const persistent_request request = {.module = module,
+                                        .program =
+                                            compile(self, way->name, module, way->scope, failure),
+                                        .cuts = way->cuts,
+                                        .results = self->region->root->shape};
+    persistent_kernel *kernel = request.program ? form_persistent_kernel(&request, failure) : NULL;
+    if (!kernel ||
+        (self->placing->options->verify_each && !verify_persistent_kernel(kernel, failure)))
+        return NULL;
+    kernel->operations = self->launches.operations;
+    kernel->seconds = estimate_persistent_kernel(kernel, request.program->device);
+    return kernel;
 }
 
-static void try_parts(contest *choosing, arena *scratch, loop_cuts (*cut)(arena *, hlo_module *))
+static bool is_forced(const search *self)
 {
-    hlo_module *part = region_as_module(choosing->pass->module->memory, choosing->region, false);
-    const loop_cuts cuts = cut(scratch, part);
-    if (cuts.count) {
-        try_crew(choosing, part->entry, REACH_THREAD, cuts);
-        try_crew(choosing, part->entry, REACH_BLOCK, cuts);
-    }
+    return self->placing->options->passes.loops != LOOPS_BY_COST;
 }
+
+static bool is_allowed(const search *self, scope_level scope)
+{
+    const loop_placement wanted = self->placing->options->passes.loops;
+    return wanted == LOOPS_BY_COST || (wanted == LOOPS_IN_THREADS && scope == SCOPE_THREAD) ||
+           (wanted == LOOPS_IN_BLOCKS && scope == SCOPE_BLOCK) ||
+           (wanted == LOOPS_IN_GRID && scope == SCOPE_GRID);
+}
+
+/* A trial takes longer than fusing the loop does, so one that cannot win is left out. */
+static const char *why_hopeless(const search *self, const alternative *way)
+{
+    const launches_estimate *launches = &self->launches;
+    if (way->scope != SCOPE_GRID) {
+        const kernel_scope scope = scope_of(self->placing->options->passes.device, way->scope);
+        return least_persistent_seconds(launches->operations, &scope, count_parts(way->cuts)) >
+                       best_seconds(self)
+                   ? "its arithmetic alone would take longer"
+                   : NULL;
+    }
+    if (launches->overhead <= least_overhead_share * launches->seconds)
+        return "the kernels are long enough to hide their launches";
+    return best_seconds(self) <= least_time_left * launches->overhead
+               ? "its barriers alone would take longer"
+               : NULL;
+}
+
+static bool try_persistent(const search *self, alternative way)
+{
+    if (!is_allowed(self, way.scope))
+        return true;
+    const char *hopeless = is_forced(self) ? NULL : why_hopeless(self, &way);
+    if (hopeless) {
+        record_refusal(self, way.name, hopeless);
+        return true;
+    }
+    diagnostic failure = {0};
+    const persistent_kernel *kernel = compile_persistent(self, &way, &failure);
+    if (!kernel)
+        return record_failure(self, way.name, &failure);
+    placement *row = self->row;
+    if (kernel->seconds < best_seconds(self) || (is_forced(self) && !row->kernel)) {
+        row->kernel = kernel;
+        row->chosen = row->trials.count;
+    }
+    PUSH(self->memory, &row->trials,
+         (placement_trial){.name = way.name, .seconds = kernel->seconds});
+    return true;
+}
+
+/* All the trials of a region */
+
+static const struct {
+    loop_cuts (*cut)(arena *scratch, hlo_module *module);
+    const char *name, *parts, *refusal;
+} cutters[] = {
+    {cut_trips, "independent trips", "trips", "it is not a map that only stacks its outputs"},
+    {cut_loop, "independent parts", "parts", "no axis of its largest state is independent"},
+};
+
+static bool try_cuts(const search *self)
+{
+    if (!is_allowed(self, SCOPE_THREAD) && !is_allowed(self, SCOPE_BLOCK))
+        return true;
+    for (size_t i = 0; i < COUNT_OF(cutters); i++) {
+        hlo_module *part = region_as_module(self->memory, self->region, CALLS_INLINED);
+        const loop_cuts cuts = cutters[i].cut(self->scratch, part);
+        if (cuts.count == 0) {
+            record_refusal(self, cutters[i].name, cutters[i].refusal);
+            continue;
+        }
+        const char *each = arena_format(self->memory, "for each of %" PRId64 " %s",
+                                        count_parts(cuts), cutters[i].parts);
+        TRY(try_persistent(self,
+                           (alternative){.name = arena_format(self->memory, "a thread %s", each),
+                                         .scope = SCOPE_THREAD,
+                                         .part = part->entry,
+                                         .cuts = cuts}));
+        TRY(try_persistent(self,
+                           (alternative){.name = arena_format(self->memory, "a block %s", each),
+                                         .scope = SCOPE_BLOCK,
+                                         .part = part->entry,
+                                         .cuts = cuts}));
+    }
+    return true;
+}
+
+static bool try_whole(const search *self, const char *name, scope_level scope)
+{
+    return try_persistent(self, (alternative){.name = name, .scope = scope, .part = self->region});
+}
+
+static bool try_all(search *self, const hlo_instruction *control)
+{
+    TRY(try_launches(self));
+    if (LAST(&self->row->trials).refusal)
+        return true; /* the main compilation will meet the same, as an error */
+    if (control->opcode == HLO_WHILE)
+        TRY(try_cuts(self));
+
+    /* Parts that each repeat much common work may be slower than one block, but not one thread. */
+    if (!self->row->kernel)
+        TRY(try_whole(self, "one thread", SCOPE_THREAD));
+    return try_whole(self, "one block", SCOPE_BLOCK) && try_whole(self, "the grid", SCOPE_GRID);
+}
+
+/* Which regions */
 
 static bool is_large_product(const hlo_instruction *instruction)
 {
@@ -100,151 +265,117 @@ static bool is_large_product(const hlo_instruction *instruction)
                large_product_multiplies;
 }
 
-/* The trials take longer than fusing the loop does, so hopeless ones are left out. */
-static bool is_worth_trying(const pass_context *pass, arena *scratch, hlo_computation *top)
+static const char *why_not_worth_trying(const placer *placing, arena *scratch, hlo_computation *top)
 {
     const hlo_computations all = hlo_callees_first(scratch, (hlo_computations){&top, 1});
     int64_t count = 0;
     FOR_EACH (computation, &all) {
         count += (*computation)->instruction_count;
-        HLO_FOR_EACH_INSTRUCTION (instruction, *computation)
-            REQUIRE(!hlo_involves_ranks(instruction) &&
-                    (pass->options->loops != LOOPS_BY_COST || !is_large_product(instruction)));
-    }
-    return count <= MOST_INSTRUCTIONS;
-}
-
-static void hold_contest(contest *choosing, arena *scratch, bool is_loop)
-{
-    const pass_context *pass = choosing->pass;
-    hlo_module *whole = region_as_module(scratch, choosing->region, true);
-    alias_updated_state(whole);
-    const plan *launched = compile(choosing, whole, SCOPE_LAUNCH);
-    if (!launched)
-        return;
-    choosing->launches = estimate_launches(launched);
-    choosing->seconds = choosing->launches.seconds;
-
-    if (is_loop) {
-        try_parts(choosing, scratch, cut_trips);
-        try_parts(choosing, scratch, cut_loop);
-    }
-
-    /* Parts that each repeat much common work may be slower than one block. */
-    if (!choosing->best)
-        try_crew(choosing, choosing->region, REACH_THREAD, (loop_cuts){0});
-    try_crew(choosing, choosing->region, REACH_BLOCK, (loop_cuts){0});
-    if (pass->options->loops == LOOPS_IN_GRID ||
-        (choosing->launches.overhead > least_overhead_share * choosing->launches.seconds &&
-         choosing->launches.overhead < 3 * choosing->seconds))
-        try_crew(choosing, choosing->region, REACH_GRID, (loop_cuts){0});
-}
-
-/* The bytes that the steps would read and write of an array, were all their accesses distinct. */
-typedef struct {
-    double read, written;
-} traffic;
-
-static void add_traffic(const crew_steps *steps, double times, traffic *by_id)
-{
-    FOR_EACH (each, steps) {
-        const crew_step *step = *each;
-        for (int i = 0; i < step->arrays.count; i++) {
-            const crew_array *array = step->arrays.items[i];
-            traffic *own = &by_id[array->original ? array->original->id : array->id];
-            *(guest_writes(step, i) ? &own->written : &own->read) +=
-                times * (double)bytes_touched(step, i);
+        HLO_FOR_EACH_INSTRUCTION (instruction, *computation) {
+            if (hlo_involves_ranks(instruction))
+                return "it involves other ranks";
+            if (placing->options->passes.loops == LOOPS_BY_COST && is_large_product(instruction))
+                return "it has a product of billions of multiplies";
         }
-        FOR_EACH (body, &step->bodies)
-            add_traffic(body, times * (step->kind == STEP_REPEAT ? (double)step->trip_count : 1),
-                        by_id);
     }
+    return count > MOST_INSTRUCTIONS ? "it has too many instructions for one kernel" : NULL;
 }
 
-static int64_t count_bytes_moved(arena *scratch, const resident_loop *loop)
+/* A trial compiles all that a loop nests. So that the time stays in proportion to the depth, a deep
+ * nest is tried only where its depth doubles, and as a whole. `depth` counts the loop itself. */
+static const char *why_not_outlined(const hlo_instruction *control, int depth)
 {
-    traffic *by_id = NEW_ARRAY(scratch, traffic, loop->arrays.count);
-    add_traffic(&loop->steps, (double)loop->crew_count, by_id);
-    double moved = 0;
-    FOR_EACH (each, &loop->arrays) {
-        const crew_array *array = *each;
-        const double whole =
-            (double)(array->home == HOME_RESULT
-                         ? hlo_shape_bytes(loop->analysis.outputs.items[array->number]->shape)
-                     : array->home == HOME_OPERAND ? array->bytes
-                                                   : array->bytes * loop->crew_count);
-        if (is_in_device_memory(array))
-            moved += fmin(by_id[array->id].read, whole) + fmin(by_id[array->id].written, whole);
+    if (depth > SHALLOW_NEST && depth != next_power_of_two(depth) &&
+        control->parent != control->parent->module->entry)
+        return "a deep nest is tried only where its depth doubles";
+    return control->users.count == 0 || hlo_has_side_effect(control) ? "it has a side effect"
+                                                                     : NULL;
+}
+
+/* The table */
+
+static placement *add_row(const placer *placing)
+{
+    arena *memory = placing->pass->module->memory;
+    placement *row = NEW(memory, placement);
+    row->number = placing->table->rows.count + 1;
+    PUSH(memory, &placing->table->rows, row);
+    return row;
+}
+
+static const placement *untried_row(placer *placing, const char *reason)
+{
+    void **slot = map_slot(&placing->rows, reason, strlen(reason));
+    if (!*slot) {
+        placement *row = *slot = add_row(placing);
+        row->refusal = reason;
     }
-    return (int64_t)moved;
+    return *slot;
 }
 
-/* What the planner asks of any kernel. A byte counts once, however many trips touch it. */
-static void summarise(const contest *choosing, const hlo_instruction *call)
+/* NULL on error. */
+static const placement *row_for(placer *placing, arena *scratch, const hlo_instruction *control,
+                                hlo_computation *outlined)
 {
-    resident_loop *loop = choosing->best;
-    arena *memory = choosing->pass->module->memory;
-    fusion_analysis *analysis = &loop->analysis;
-    *analysis = (fusion_analysis){.kind = KERNEL_RESIDENT,
-                                  .outputs = fusion_outputs(choosing->region),
-                                  .elements = loop->crew_count,
-                                  .findings = loop,
-                                  .operands = NEW_ARRAY(memory, operand_use, call->operands.count),
-                                  .code_size = MAX_FUSION_CODE_SIZE,
-                                  .work.operations = choosing->launches.operations,
-                                  .seconds = choosing->seconds};
-    for (int i = 0; i < call->operands.count; i++)
-        analysis->operands[i].reads_elsewhere = true;
-    analysis->work.bytes = count_bytes_moved(choosing->pass->scratch, loop);
+    const char *reason = why_not_worth_trying(placing, scratch, outlined);
+    if (reason)
+        return untried_row(placing, reason);
+    text key = {.memory = scratch};
+    hlo_print_computation(outlined, (hlo_print_options){.canonical = true}, &key);
+    void **slot = map_slot(&placing->rows, key.characters, key.length);
+    if (*slot)
+        return *slot;
+    search self = {.placing = placing,
+                   .memory = placing->pass->module->memory,
+                   .scratch = scratch,
+                   .region = outlined,
+                   .row = add_row(placing)};
+    return *slot = try_all(&self, control) ? self.row : NULL;
 }
 
-static void commit(const contest *choosing, hlo_instruction *control, region *outlined)
+/* The module */
+
+static bool replace_with_call(pass_context *pass, hlo_instruction *control, region *outlined,
+                              const placement *row)
 {
-    pass_context *pass = choosing->pass;
     hlo_builder outer = hlo_builder_at(control, pass->error), inner = outer;
     inner.computation = outlined->computation;
-    FOR_EACH (literal, &choosing->best->constants) {
+    FOR_EACH (literal, &row->kernel->constants) {
         hlo_parameter(&inner, (*literal)->shape);
         PUSH(pass->scratch, &outlined->operands, hlo_constant(&outer, *literal));
     }
-    hlo_instruction *call =
-        hlo_build(&outer, &(hlo_request){HLO_CALL,
-                                         outlined->operands,
-                                         {&outlined->computation, 1},
-                                         .attributes.resident = choosing->best});
-    if (pass->error->failed)
-        return;
-    summarise(choosing, call);
+    hlo_instruction *call = hlo_build(&outer, &(hlo_request){.opcode = HLO_CALL,
+                                                             .operands = outlined->operands,
+                                                             .called = {&outlined->computation, 1},
+                                                             .attributes.placement = row->number});
+    TRY(!pass->error->failed);
     for (int i = 0; i < outlined->results.count; i++)
         hlo_replace_uses(outlined->results.items[i], hlo_element(&outer, call, i));
     FOR_EACH (result, &outlined->results)
         hlo_remove_if_dead(*result);
-    pass->changed = true;
+    return true;
 }
 
-static void place_control(pass_context *pass, bool verifies, hlo_instruction *control)
+static bool place_control(placer *placing, hlo_instruction *control, int depth)
 {
-    if (control->users.count == 0 || hlo_has_side_effect(control))
-        return;
+    pass_context *pass = placing->pass;
+    pass->changed = true;
+    const char *reason = why_not_outlined(control, depth);
+    if (reason) {
+        editable_attributes(control)->placement = untried_row(placing, reason)->number;
+        return true;
+    }
     const int computations_before = pass->module->computations.count;
     region outlined = outline_region(pass->scratch, control);
-    contest choosing = {pass, verifies, outlined.computation};
     arena *scratch = arena_create();
-    if (is_worth_trying(pass, scratch, outlined.computation))
-        hold_contest(&choosing, scratch, control->opcode == HLO_WHILE);
+    const placement *row = row_for(placing, scratch, control, outlined.computation);
     arena_destroy(scratch);
-    if (choosing.best)
-        commit(&choosing, control, &outlined);
-    else
-        pass->module->computations.count = computations_before;
-}
-
-/* A trial compiles all that a loop nests. So that the time stays in proportion to the depth, a deep
- * nest is tried only where its depth doubles, and as a whole. */
-static bool is_tried(const hlo_instruction *control, int depth)
-{
-    return depth <= SHALLOW_NEST || depth == next_power_of_two(depth) ||
-           control->parent == control->parent->module->entry;
+    TRY(row);
+    if (row->kernel)
+        return replace_with_call(pass, control, &outlined, row);
+    pass->module->computations.count = computations_before;
+    editable_attributes(control)->placement = row->number;
+    return true;
 }
 
 /* With itself. `depths` has that of each computation that it calls. */
@@ -256,10 +387,12 @@ static int depth_of_nest(const map *depths, const hlo_instruction *control)
     return 1 + inner;
 }
 
-bool make_loops_resident(pass_context *pass, const pipeline_options *options)
+bool place_loops(pass_context *pass, const pipeline_options *options, placement_table *table)
 {
     if (pass->options->loops == LOOPS_AS_LAUNCHES || pass->options->fusion == FUSION_OFF)
         return true;
+    placer placing = {
+        .pass = pass, .options = options, .table = table, .rows = {.memory = pass->scratch}};
     map depths = {.memory = pass->scratch};
     const hlo_computations computations = hlo_reachable_computations(pass->scratch, pass->module);
     FOR_EACH (computation, &computations) {
@@ -270,9 +403,8 @@ bool make_loops_resident(pass_context *pass, const pipeline_options *options)
                 continue;
             const int depth = depth_of_nest(&depths, *instruction);
             *deepest = (int)maximum(*deepest, depth);
-            if (is_tried(*instruction, depth))
-                place_control(pass, options->verify_each, *instruction);
+            TRY(place_control(&placing, *instruction, depth));
         }
     }
-    return !pass->error->failed;
+    return true;
 }

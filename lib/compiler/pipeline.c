@@ -3,7 +3,6 @@
 #include "expand/linear_algebra.h"
 #include "expand/operations.h"
 #include "fusion/fusion.h"
-#include "loops/alternate.h"
 #include "passes/passes.h"
 #include "ranks/ranks.h"
 
@@ -56,7 +55,7 @@ const pass_entry pipeline_passes[] = {
     /* From core HLO to kernels. */
     {"trips",     "records the trips of counted loops",                   count_trips, .begins_fusion = true},
     {"stack",     "drops the zeros that stacked outputs start from",      unfill_stacked_outputs},
-    {"resident",  "makes each loop one kernel where that is cheaper",     .drive = make_loops_resident},
+    {"persistent", "makes each loop one kernel where that is cheaper",    .drive = place_loops},
     {"features",  "puts the features of convolutions last",               choose_layouts},
     {"products",  "settles the types that products multiply in",          settle_products},
     {"attention", "fuses attention, so that its scores are never stored", find_attention},
@@ -68,7 +67,7 @@ const pass_entry pipeline_passes[] = {
     {"fuse-outputs", "joins fusions into ones with several outputs",      fuse_outputs},
     {"remove-barriers", "drops those that were kept",                     remove_barriers},
     DISSOLVE,
-    {"alternate", "pairs trips whose state would otherwise be copied",    alternate_state},
+    {"double-buffer", "pairs trips whose state would otherwise be copied", double_buffer_state},
     {"dce",       NULL,                                                   remove_dead_code},
     {0},
 };

@@ -25,6 +25,7 @@
 #pragma once
 
 #include "hlo/pass.h"
+#include "schedule/placement.h"
 
 typedef struct {
     pass_options passes;
@@ -36,20 +37,26 @@ typedef struct {
     void *dump_context;                              /* for both */
 } pipeline_options;
 
-/* The pipeline in two halves, with core HLO between them. The first needs no device in its options
- * unless `lowering_needs_device` says so, and its result then serves for all devices. */
+/* The pipeline up to core HLO. It needs no device in its options unless `lowering_needs_device`
+ * says so, and its result then serves for all devices. */
 bool lowering_needs_device(const hlo_module *module);
 bool lower_module(hlo_module *module, const pipeline_options *options, diagnostic *error);
-bool fuse_module(hlo_module *module, const pipeline_options *options, diagnostic *error);
 
-/* `fuse_module` in two parts. The first chooses the forms of products and convolutions, and so what
+/* The rest, in two parts. The first places the loops, in a table that starts empty and whose rows
+ * live in the module's arena. It also chooses the forms of products and convolutions, and so what
  * must be done to their weights; that is split off before the second. */
-bool choose_forms(hlo_module *module, const pipeline_options *options, diagnostic *error);
-bool fuse_chosen_forms(hlo_module *module, const pipeline_options *options, diagnostic *error);
+bool choose_forms(hlo_module *module, const pipeline_options *options, placement_table *placements,
+                  diagnostic *error);
+bool fuse_chosen_forms(hlo_module *module, const pipeline_options *options,
+                       placement_table *placements, diagnostic *error);
 
 /* Runs a comma-separated list of passes; "lower" is all before fusion, and "all" the pipeline. */
 bool run_passes(hlo_module *module, const char *names, const pipeline_options *options,
                 diagnostic *error);
+
+/* The same, for a caller that wants the placements of the loops too. */
+bool run_passes_placing(hlo_module *module, const char *names, const pipeline_options *options,
+                        placement_table *placements, diagnostic *error);
 
 /* Each pass's name and what it does, a line each. */
 void describe_passes(text *out);

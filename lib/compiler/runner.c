@@ -5,6 +5,7 @@
 #include "base/observer.h"
 #include "hlo/printer.h"
 #include "hlo/verifier.h"
+#include "schedule/persistent/explain.h"
 
 #include <string.h>
 
@@ -22,6 +23,7 @@ typedef struct {
     const pipeline_options *options;
     diagnostic *error;
     arena *memory;
+    placement_table *placements;
     VECTOR(pass_time) times;
     int changes; /* how many passes have changed the module */
 } runner;
@@ -55,6 +57,7 @@ static bool dump_module(const runner *run, const char *name)
         return true;
     text out = {.memory = arena_create()};
     hlo_print_module(run->module, (hlo_print_options){0}, &out);
+    print_placements(run->module, run->placements, &out);
     const bool dumped =
         run->options->dump(run->options->dump_context, name, text_string(&out), run->error);
     arena_destroy(out.memory);
@@ -76,7 +79,8 @@ static bool run_function(runner *run, const pass_entry *entry)
         pass.scope = scope_of(pass.options->device, pass.options->scope);
     const double start = seconds_now();
     const activity outer = begin_pass(entry->name);
-    const bool succeeded = entry->drive ? entry->drive(&pass, run->options) : entry->run(&pass);
+    const bool succeeded =
+        entry->drive ? entry->drive(&pass, run->options, run->placements) : entry->run(&pass);
     current_activity = outer;
     arena_destroy(pass.scratch);
     record_time(run, entry->name, seconds_now() - start);
@@ -156,13 +160,23 @@ static bool run_list(runner *run, const char *names)
     return report_times(run);
 }
 
-bool run_passes(hlo_module *module, const char *names, const pipeline_options *options,
-                diagnostic *error)
+bool run_passes_placing(hlo_module *module, const char *names, const pipeline_options *options,
+                        placement_table *placements, diagnostic *error)
 {
-    runner run = {module, options, error, arena_create()};
+    runner run = {.module = module,
+                  .options = options,
+                  .error = error,
+                  .memory = arena_create(),
+                  .placements = placements};
     const bool succeeded = run_list(&run, names);
     arena_destroy(run.memory);
     return succeeded;
+}
+
+bool run_passes(hlo_module *module, const char *names, const pipeline_options *options,
+                diagnostic *error)
+{
+    return run_passes_placing(module, names, options, &(placement_table){0}, error);
 }
 
 /* A long transform is split into those that fit in shared memory. */
@@ -181,9 +195,14 @@ bool lower_module(hlo_module *module, const pipeline_options *options, diagnosti
 
 /* With no `end`, it runs all the rest. */
 static bool run_range(hlo_module *module, const pass_entry *entry, const pass_entry *end,
-                      const pipeline_options *options, diagnostic *error)
+                      const pipeline_options *options, placement_table *placements,
+                      diagnostic *error)
 {
-    runner run = {module, options, error, arena_create()};
+    runner run = {.module = module,
+                  .options = options,
+                  .error = error,
+                  .memory = arena_create(),
+                  .placements = placements};
     bool succeeded = true;
     for (; succeeded && entry != end && entry->name; entry++)
         succeeded = run_entry(&run, entry);
@@ -208,19 +227,16 @@ static const pass_entry *first_after_weights(void)
     return entry;
 }
 
-bool fuse_module(hlo_module *module, const pipeline_options *options, diagnostic *error)
+bool choose_forms(hlo_module *module, const pipeline_options *options, placement_table *placements,
+                  diagnostic *error)
 {
-    return run_range(module, first_of_fusion(), NULL, options, error);
+    return run_range(module, first_of_fusion(), first_after_weights(), options, placements, error);
 }
 
-bool choose_forms(hlo_module *module, const pipeline_options *options, diagnostic *error)
+bool fuse_chosen_forms(hlo_module *module, const pipeline_options *options,
+                       placement_table *placements, diagnostic *error)
 {
-    return run_range(module, first_of_fusion(), first_after_weights(), options, error);
-}
-
-bool fuse_chosen_forms(hlo_module *module, const pipeline_options *options, diagnostic *error)
-{
-    return run_range(module, first_after_weights(), NULL, options, error);
+    return run_range(module, first_after_weights(), NULL, options, placements, error);
 }
 
 bool run_passes_after(hlo_module *module, driver_step *last_done, const pipeline_options *options,
@@ -229,7 +245,7 @@ bool run_passes_after(hlo_module *module, driver_step *last_done, const pipeline
     const pass_entry *entry = pipeline_passes;
     while (entry->drive != last_done)
         entry++;
-    return run_range(module, entry + 1, NULL, options, error);
+    return run_range(module, entry + 1, NULL, options, &(placement_table){0}, error);
 }
 
 void describe_passes(text *out)

@@ -4,7 +4,8 @@
 #include "compiler/pipeline.h"
 
 /* A step of the driver, which unlike a pass may compile modules of its own. */
-typedef bool driver_step(pass_context *pass, const pipeline_options *options);
+typedef bool driver_step(pass_context *pass, const pipeline_options *options,
+                         placement_table *placements);
 
 typedef struct pass_entry pass_entry;
 struct pass_entry {
@@ -23,6 +24,6 @@ extern const pass_entry pipeline_passes[];
 bool run_passes_after(hlo_module *module, driver_step *last_done, const pipeline_options *options,
                       diagnostic *error);
 
-/* Replaces each loop or conditional that is cheaper as one kernel with a `call` of it, whose
- * attributes hold that kernel: see schedule/resident.h. */
-driver_step make_loops_resident;
+/* Gives each loop and conditional a row of the table, and replaces one that is cheaper as a
+ * persistent kernel with a `call` of it: see schedule/placement.h. */
+driver_step place_loops;

@@ -23,15 +23,28 @@ int64_t threads_to_fill(const kernel_scope *scope)
     return scope->level == SCOPE_THREAD ? 1 : INT64_C(512) * scope->multiprocessors;
 }
 
-double estimate_seconds(const kernel_work *work, const kernel_scope *scope)
+double start_seconds(scope_level level)
+{
+    return delays[level].start_seconds;
+}
+
+double byte_rate(const kernel_scope *scope)
+{
+    return scope->level < SCOPE_BLOCK ? scope->target->machine->bytes_per_second
+                                      : multiprocessor_bytes_per_second;
+}
+
+double operation_rate(const kernel_scope *scope)
 {
     const gpu_machine *machine = scope->target->machine;
-    const double bytes_per_second =
-        scope->level < SCOPE_BLOCK ? machine->bytes_per_second : multiprocessor_bytes_per_second;
-    const double operations_per_second =
-        scope->level < SCOPE_BLOCK    ? machine->operations_per_second
-        : scope->level == SCOPE_BLOCK ? machine->operations_per_second / machine->multiprocessors
-                                      : 1 / delays[SCOPE_THREAD].serial_step_seconds;
+    return scope->level < SCOPE_BLOCK    ? machine->operations_per_second
+           : scope->level == SCOPE_BLOCK ? machine->operations_per_second / machine->multiprocessors
+                                         : 1 / delays[SCOPE_THREAD].serial_step_seconds;
+}
+
+double estimate_seconds(const kernel_work *work, const kernel_scope *scope)
+{
+    const double bytes_per_second = byte_rate(scope), operations_per_second = operation_rate(scope);
     const double traffic = (double)work->bytes + scattered_access_bytes * work->scattered_accesses;
     const double memory = traffic / bytes_per_second;
     const double arithmetic = work->product_seconds + work->operations / operations_per_second;

@@ -19,6 +19,11 @@ enum { SECTOR_BYTES = 32 };
 
 double estimate_seconds(const kernel_work *work, const kernel_scope *scope);
 
+/* What it takes to start a kernel in a scope, and what the scope can then do in a second. */
+double start_seconds(scope_level level);
+double byte_rate(const kernel_scope *scope);
+double operation_rate(const kernel_scope *scope);
+
 /* Lane instructions for one element of an instruction, or for one step of a reduction. */
 int estimate_operations(const hlo_instruction *instruction);
 

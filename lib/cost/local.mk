@@ -1,2 +1,4 @@
 libcompiler_a_SOURCES += \
-	lib/cost/cost.c lib/cost/cost.h
+	lib/cost/cost.c lib/cost/cost.h \
+	lib/cost/persistent.c lib/cost/persistent.h \
+	lib/cost/steps.c lib/cost/steps.h

@@ -42,7 +42,7 @@ bool is_scatter(const hlo_instruction *instruction);             /* fused or not
  * reduction reads some of them across memory. Widened to let small ones by, which a cache holds. */
 const char *why_layouts_hinder_reduction(const hlo_instruction *producer);
 
-/* A pair as a merge would join them, counting an operand that they share once. Side-by-side
+/* A pair as a merge would join them, counting an operand that they share once. Horizontal
  * launches reach their buffers through a table, and have no such limit. */
 const char *why_too_many_buffers(arena *memory, const merge *merging);
 

@@ -32,6 +32,9 @@ pass_function merge_fusions;
  * needed elsewhere. */
 pass_function fuse_outputs;
 
+/* Takes two trips of a loop at a time, where that spares each a copy of the state. */
+pass_function double_buffer_state;
+
 /* Does a consumer depend on its producer by way of a third, so that the two cannot be joined? */
 bool joining_makes_cycle(hlo_instruction *producer, const hlo_instruction *consumer);
 

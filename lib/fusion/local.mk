@@ -6,6 +6,7 @@ libcompiler_a_SOURCES += \
 	lib/fusion/attention/region.c lib/fusion/attention/region.h \
 	lib/fusion/attention/sweep.c lib/fusion/attention/sweep.h \
 	lib/fusion/attention/view.c lib/fusion/attention/view.h \
+	lib/fusion/double_buffer.c \
 	lib/fusion/fusible.c lib/fusion/fusible.h \
 	lib/fusion/fusion.h \
 	lib/fusion/instruction_fusion.c \

@@ -118,7 +118,8 @@ typedef struct {
     hlo_transposition transpose_a;
     hlo_distribution distribution;
     hlo_fusion_kind kind;
-    hlo_mark mark; /* ours */
+    hlo_mark mark;     /* ours */
+    int64_t placement; /* ours: the row that says where a loop runs, in a table beside the module */
 
     hlo_groups replica_groups; /* or source_target_pairs */
     int64_t channel;
@@ -128,7 +129,6 @@ typedef struct {
     const char *custom_call_target;
     const char *backend_config; /* as spelled, or NULL */
     bool has_side_effect;
-    const struct resident_loop *resident; /* ours, and never printed: the kernel that runs a call */
 
     /* Attributes that the compiler keeps but does not interpret, such as api_version, as
      * spelled: ", name=value" for each. NULL if there are none. */

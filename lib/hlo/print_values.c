@@ -192,6 +192,7 @@ static bool has_something_to_say(const hlo_syntax *syntax, const hlo_attributes 
     case HLO_SYNTAX_COUNT: return *(const int64_t *)field > 1;
     case HLO_SYNTAX_BOOLEAN: return always || *(const bool *)field;
     case HLO_SYNTAX_LIST: return always || ((const hlo_list *)field)->count;
+    case HLO_SYNTAX_CHOICE: return always || *(const unsigned *)field;
     case HLO_SYNTAX_STRING:
     case HLO_SYNTAX_VERBATIM: return *(const char *const *)field != NULL;
     case HLO_SYNTAX_PADDING: return attributes->padding_low.count;

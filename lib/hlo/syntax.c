@@ -12,6 +12,7 @@
 #define CHANNEL    {"channel_id", FIELD(INTEGER, channel)}
 #define PAIRS      {"source_target_pairs", FIELD(GROUPS, replica_groups), HLO_REQUIRED}
 #define THREAD     {"async_execution_thread", KIND(DROPPED)}
+#define PLACEMENT  {"placement", FIELD(INTEGER, placement)}
 #define KEPT(name) {name, KIND(KEPT)}
 
 #define PRODUCT \
@@ -55,7 +56,7 @@ static const hlo_syntax *const own[HLO_OPCODE_COUNT] = {
     [HLO_BATCH_NORM_INFERENCE] = ROWS(BATCH_NORM),
     [HLO_BATCH_NORM_TRAINING] = ROWS(BATCH_NORM),
     [HLO_BROADCAST] = ROWS({"dimensions", FIELD(LIST, dimensions), HLO_ALWAYS_PRINTED}),
-    [HLO_CALL] = ROWS(TO_APPLY, KEPT("is_composite")),
+    [HLO_CALL] = ROWS(TO_APPLY, PLACEMENT, KEPT("is_composite")),
     [HLO_CHOLESKY] = ROWS({"lower", FIELD(BOOLEAN, lower)}),
     [HLO_COLLECTIVE_PERMUTE] = ROWS(CHANNEL, PAIRS),
     [HLO_COLLECTIVE_PERMUTE_START] = ROWS(CHANNEL, PAIRS),
@@ -70,7 +71,8 @@ static const hlo_syntax *const own[HLO_OPCODE_COUNT] = {
     [HLO_CONDITIONAL] = ROWS(
         {"true_computation", HLO_SYNTAX_CALLEE, 0},
         {"false_computation", HLO_SYNTAX_CALLEE, 1},
-        {"branch_computations", KIND(CALLEES)}),
+        {"branch_computations", KIND(CALLEES)},
+        PLACEMENT),
     [HLO_CONVOLUTION] = ROWS(
         WINDOW,
         {"dim_labels", KIND(LABELS), HLO_REQUIRED},
@@ -166,7 +168,8 @@ static const hlo_syntax *const own[HLO_OPCODE_COUNT] = {
          CHOICES("NO_TRANSPOSE", "TRANSPOSE", "ADJOINT")}),
     [HLO_WHILE] = ROWS(
         {"condition", HLO_SYNTAX_CALLEE, 0, HLO_REQUIRED},
-        {"body", HLO_SYNTAX_CALLEE, 1, HLO_REQUIRED}),
+        {"body", HLO_SYNTAX_CALLEE, 1, HLO_REQUIRED},
+        PLACEMENT),
 };
 
 static const hlo_syntax *const of_collectives = ROWS(COLLECTIVE);

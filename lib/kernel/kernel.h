@@ -6,6 +6,7 @@
 
 typedef struct plan_tiling plan_tiling;
 typedef struct plan_kernel plan_kernel;
+typedef struct persistent_kernel persistent_kernel;
 
 /* Some launches of a kernel that run beside others. */
 typedef struct {
@@ -39,8 +40,9 @@ struct plan_kernel {
     /* Its blocks wait for one another, so the launch has no more than the device holds at once. */
     bool is_cooperative;
 
-    /* It may be launched while the kernel before it still runs, and waits for that by itself. */
-    bool starts_early;
+    /* Programmatic dependent launch: it may start while the kernel before it still runs, and waits
+     * for that by itself. */
+    bool is_dependent_launch;
 
     /* Its warps have roles, and it may have clusters, and tensor maps after its pointers. It needs
      * a launch to itself. */
@@ -51,10 +53,14 @@ struct plan_kernel {
     const plan_tiling *tiling;
     const bool *operand_is_written; /* for each: may an output lie in the same memory? */
 
-    /* If there are any, the kernel is these side by side, with no tiling of its own. Its one
+    /* If there are any, the kernel is their horizontal fusion, with no tiling of its own. Its one
      * parameter is a table: the operands of each launch in turn, and then all the other pointers of
      * each. */
     VECTOR(plan_member) members;
+
+    /* If set, the kernel executes this part of the schedule, and has no tiling either. Its `fusion`
+     * is the call that stands for it. */
+    const persistent_kernel *persistent;
 };
 
 /* Every driver takes 4096 bytes of parameters. */

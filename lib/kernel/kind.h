@@ -32,9 +32,6 @@ typedef enum {
  * traits. Kinds are tried in this order. */
 /* clang-format off */
 #define KERNEL_KINDS(X)                                                                             \
-    /* A whole loop, whose own kernels are guests in it. Fusion never makes one: lib/loops does. */ \
-    X(RESIDENT, resident, HLO_CUSTOM_FUSION, SCOPE_LAUNCH, 0)                                       \
-                                                                                                    \
     /* One of the operations of hlo/lines.h each, with the outputs at the offsets of its results. */\
     X(SCAN, scan, HLO_INPUT_FUSION, SCOPE_BLOCK, 0)                                                 \
     X(SORT, sort, HLO_INPUT_FUSION, SCOPE_BLOCK, 0)                                                 \

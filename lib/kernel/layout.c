@@ -42,7 +42,7 @@ bool tile_kernel(arena *memory, plan_kernel *kernel, const fusion_analysis *anal
 #undef X
     }
 
-    /* A crew may have more to give a guest than it offers, and checks for itself. */
+    /* A persistent kernel may have more to give than its scope offers, and checks for itself. */
     if (kernel->shared_bytes > scope->shared_bytes && !scope_is_nested(scope))
         return diagnose(error, kernel->fusion->origin.where,
                         "this needs %d bytes of shared memory, and a block of %s has %d",

@@ -31,6 +31,11 @@ libcompiler_a_SOURCES += \
 	lib/passes/batch_products.c lib/passes/scanned.c lib/passes/scanned.h lib/passes/stack.c \
 	lib/passes/state.c lib/passes/state.h \
 	lib/passes/support.c lib/passes/support.h \
+	lib/passes/loops/axis.c lib/passes/loops/axis.h \
+	lib/passes/loops/cut.c lib/passes/loops/cut.h \
+	lib/passes/loops/region.c lib/passes/loops/region.h \
+	lib/passes/loops/ties.c lib/passes/loops/ties.h \
+	lib/passes/loops/cut_trips.c \
 	lib/passes/unmark.c \
 	lib/passes/tuples.c \
 	lib/passes/trip_count.c lib/passes/trip_count.h

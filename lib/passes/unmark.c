@@ -7,8 +7,10 @@ bool remove_marks(pass_context *pass)
 {
     FOR_EACH (computation, &pass->module->computations)
         HLO_FOR_EACH_INSTRUCTION (instruction, *computation)
-            if (instruction->attributes->mark) {
-                editable_attributes(instruction)->mark = HLO_UNMARKED;
+            if (instruction->attributes->mark || instruction->attributes->placement) {
+                hlo_attributes *own = editable_attributes(instruction);
+                own->mark = HLO_UNMARKED;
+                own->placement = 0;
                 pass->changed = true;
             }
     return true;

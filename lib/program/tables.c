@@ -123,7 +123,7 @@ static const void *describe_kernels(image *out, const plan *program, diagnostic 
                               .shared_bytes = kernel->shared_bytes,
                               .is_cooperative = kernel->is_cooperative,
                               .tensor_map_count = kernel->tensor_maps.count,
-                              .starts_early = kernel->starts_early};
+                              .is_dependent_launch = kernel->is_dependent_launch};
         row.name = image_string(out, kernel->name);
         row.tensor_maps = describe_tensor_maps(out, kernel);
         PUSH(out->memory, &kernels, STORE(out, row));

@@ -54,7 +54,7 @@ typedef struct {
     int64_t is_cooperative;   /* its blocks must all be resident, and it makes do with fewer */
     int64_t tensor_map_count; /* which it takes after its pointers */
     const hlo2ptx_tensor_map *tensor_maps;
-    int64_t starts_early; /* it waits for the kernel before it by itself */
+    int64_t is_dependent_launch; /* it waits for the kernel before it by itself */
 } hlo2ptx_kernel;
 
 /* Bytes that go to the device at load. Each instance has its own copy, since some are counters that

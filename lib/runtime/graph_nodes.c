@@ -217,8 +217,9 @@ static void close_window(graph_builder *self)
 static bool may_start_early(const graph_builder *self, const hlo2ptx_command *command,
                             const hlo2ptx_command *earlier)
 {
-    return self->kit->has_early_edges && !self->is_body && kernel_of(self, command)->starts_early &&
-           earlier->kind == HLO2PTX_LAUNCH && !kernel_of(self, earlier)->is_cooperative;
+    return self->kit->has_early_edges && !self->is_body &&
+           kernel_of(self, command)->is_dependent_launch && earlier->kind == HLO2PTX_LAUNCH &&
+           !kernel_of(self, earlier)->is_cooperative;
 }
 
 static hlo2ptx_status add_command(graph_builder *self, const hlo2ptx_command *command)

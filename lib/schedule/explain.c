@@ -2,8 +2,9 @@
 
 #include "fusion/fusion.h"
 #include "hlo/query.h"
+#include "schedule/estimate.h"
+#include "schedule/persistent/explain.h"
 #include "schedule/report.h"
-#include "schedule/resident.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -85,16 +86,17 @@ static void explain_launch(explainer *explaining, const plan_step *step, const c
     text *out = new_line(explaining, 0);
     text_format(out, "%s %s: %" PRId64 " x %d threads, %" PRId64 " bytes", number, kernel->name,
                 kernel->blocks, kernel->threads, kernel->bytes_moved);
-    if (kernel->tiling)
-        text_format(out, ", estimated %.1f us", 1e6 * kernel->tiling->analysis.seconds);
+    if (step->members.count == 0)
+        text_format(out, ", estimated %.1f us",
+                    1e6 * estimate_step(step, explaining->options->device));
 
     explaining->depth++;
     for (int i = 0; i < step->members.count; i++)
         explain_launch(explaining, step->members.items[i],
                        arena_format(explaining->scratch, "%s.%d", number, i + 1));
     explaining->depth--;
-    if (step->fusion && step->fusion->attributes->resident)
-        explain_resident(step->fusion->attributes->resident, INDENT * (explaining->depth + 2), out);
+    if (step->placement)
+        explain_placement(step->placement, INDENT * (explaining->depth + 2), out);
     if (!step->fusion || step->fusion->opcode != HLO_FUSION)
         return;
 
@@ -110,15 +112,6 @@ static void explain_launch(explainer *explaining, const plan_step *step, const c
             explain_boundary(explaining, producer, fusion);
         *slot = producer;
     }
-}
-
-static const char *heading_of(arena *memory, const plan_step *step, int body)
-{
-    if (step->kind == STEP_REPEAT)
-        return arena_format(memory, "%" PRId64 " times:", step->trip_count);
-    if (step->kind == STEP_WHILE)
-        return body ? "do:" : "while:";
-    return arena_format(memory, "in case %d:", body);
 }
 
 static void explain_collective(explainer *explaining, const plan_step *step)
@@ -148,8 +141,10 @@ static void explain_steps(explainer *explaining, const plan_steps *steps)
             explain_collective(explaining, step);
         else if (step->bodies.count == 0)
             text_append(new_line(explaining, 0), "a call out of the program");
+        else if (step->placement)
+            explain_placement(step->placement, INDENT * explaining->depth, explaining->out);
         for (int i = 0; i < step->bodies.count; i++) {
-            text_append(new_line(explaining, 0), heading_of(explaining->scratch, step, i));
+            explain_heading(step, i, INDENT * explaining->depth, explaining->out);
             explaining->depth++;
             explain_steps(explaining, &step->bodies.items[i]);
             explaining->depth--;

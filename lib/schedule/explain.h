@@ -1,5 +1,6 @@
 /* A plan in words: each launch with its source operations, bytes and estimated time, and the reason
- * that each value which it reads from another kernel was left in memory. */
+ * that each value which it reads from another kernel was left in memory. Each loop has the ways
+ * of running it that were tried, and a persistent kernel has its steps. */
 #pragma once
 
 #include "schedule/plan.h"

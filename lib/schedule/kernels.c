@@ -3,7 +3,7 @@
 #include "base/activity.h"
 #include "hlo/builder.h"
 #include "hlo/printer.h"
-#include "schedule/resident.h"
+#include "schedule/placement.h"
 
 kernel_table kernel_table_create(plan *program, arena *memory, arena *scratch, diagnostic *error)
 {
@@ -38,8 +38,6 @@ static family *family_of(kernel_table *table, const hlo_instruction *fusion)
 
 const fusion_analysis *analysis_of(kernel_table *table, const hlo_instruction *fusion)
 {
-    if (fusion->attributes->resident)
-        return &fusion->attributes->resident->analysis;
     family *equals = family_of(table, fusion);
     if (!equals->analysed)
         *equals = (family){
@@ -51,39 +49,61 @@ const fusion_analysis *analysis_of(kernel_table *table, const hlo_instruction *f
 static fusion_analysis own_analysis(kernel_table *table, const hlo_instruction *fusion)
 {
     const fusion_analysis *shared = analysis_of(table, fusion);
-    if (fusion->attributes->resident || family_of(table, fusion)->analysed == fusion)
+    if (family_of(table, fusion)->analysed == fusion)
         return *shared;
     return analyze_fusion(table->memory, fusion->called.items[0], &table->program->scope);
 }
 
 /* Such as "row_divide_3": its kind, what it makes, and its number. */
-static const char *kernel_name(arena *memory, const fusion_analysis *analysis, int number)
+static const char *kernel_name(arena *memory, const char *kind, const plan_kernel *kernel)
 {
+    const hlo_instruction *made =
+        maker_of(fusion_outputs(kernel->fusion->called.items[0]).items[0]);
     char *name =
-        arena_format(memory, "%s_%s_%d", kind_name(analysis->kind),
-                     hlo_opcode_name(maker_of(analysis->outputs.items[0])->opcode), number);
+        arena_format(memory, "%s_%s_%d", kind, hlo_opcode_name(made->opcode), kernel->number);
     for (char *each = name; *each; each++)
         if (*each == '-')
             *each = '_';
     return name;
 }
 
+static bool lay_out_fusion(kernel_table *table, plan_kernel *kernel)
+{
+    const fusion_analysis analysis = own_analysis(table, kernel->fusion);
+    if (analysis.refusal)
+        return diagnose_internal(table->error, kernel->fusion->origin.where,
+                                 "cannot make a kernel for this fusion: %s", analysis.refusal);
+    kernel->name = kernel_name(table->memory, kind_name(analysis.kind), kernel);
+    return tile_kernel(table->memory, kernel, &analysis, &table->program->scope, table->error);
+}
+
+static void lay_out_persistent(arena *memory, plan_kernel *kernel, const persistent_kernel *inside)
+{
+    kernel->persistent = inside;
+    kernel->name = kernel_name(memory, "persistent", kernel);
+    kernel->operand_count = kernel->fusion->operands.count;
+    kernel->output_count = inside->results->elements.count;
+    kernel->blocks = inside->blocks;
+    kernel->threads = inside->threads;
+    kernel->shared_bytes = inside->shared_bytes;
+    kernel->bytes_moved = inside->bytes_moved;
+    kernel->scratch_bytes = inside->scratch_bytes * inside->part_count;
+    kernel->counter_bytes = inside->counter_bytes;
+    kernel->is_cooperative = inside->scope == SCOPE_GRID;
+}
+
 static plan_kernel *add_kernel(kernel_table *table, const hlo_instruction *fusion,
                                const bool *operand_is_written)
 {
-    const fusion_analysis own = own_analysis(table, fusion), *analysis = &own;
-    if (analysis->refusal) {
-        diagnose_internal(table->error, fusion->origin.where,
-                          "cannot make a kernel for this fusion: %s", analysis->refusal);
-        return NULL;
-    }
     plan_kernel *kernel = NEW(table->memory, plan_kernel);
     kernel->fusion = fusion;
     kernel->number = table->program->kernels.count;
-    kernel->name = kernel_name(table->memory, analysis, kernel->number);
     kernel->operand_is_written =
         COPY_ARRAY(table->memory, operand_is_written, fusion->operands.count);
-    if (!tile_kernel(table->memory, kernel, analysis, &table->program->scope, table->error))
+    const persistent_kernel *inside = persistent_kernel_of(table->program->placements, fusion);
+    if (inside)
+        lay_out_persistent(table->memory, kernel, inside);
+    else if (!lay_out_fusion(table, kernel))
         return NULL;
     if (kernel_pointer_count(kernel) > MAX_KERNEL_POINTERS) {
         diagnose(table->error, fusion->origin.where,
@@ -98,7 +118,8 @@ const plan_kernel *kernel_for(kernel_table *table, const hlo_instruction *fusion
                               const bool *operand_is_written)
 {
     text key = {.memory = arena_create()};
-    const uintptr_t equals = (uintptr_t)family_of(table, fusion);
+    const persistent_kernel *inside = persistent_kernel_of(table->program->placements, fusion);
+    const uintptr_t equals = inside ? (uintptr_t)inside : (uintptr_t)family_of(table, fusion);
     text_append_bytes(&key, &equals, sizeof equals);
     text_append_bytes(&key, operand_is_written, (size_t)fusion->operands.count * sizeof(bool));
     void **slot = map_slot(&table->kernels, key.characters, key.length);

@@ -18,7 +18,8 @@ kernel_table kernel_table_create(plan *program, arena *memory, arena *scratch, d
 /* The instructions that it names may be those of an equal fusion. */
 const fusion_analysis *analysis_of(kernel_table *table, const hlo_instruction *fusion);
 
-/* The kernel that runs a fusion, which joins the plan unless its like is there. NULL on error. */
+/* The kernel that runs a fusion, or a call that is a persistent kernel. It joins the plan unless
+ * its like is there. NULL on error. */
 const plan_kernel *kernel_for(kernel_table *table, const hlo_instruction *fusion,
                               const bool *operand_is_written);
 

@@ -1,7 +1,7 @@
 #include "schedule/origins.h"
 
 #include "hlo/query.h"
-#include "schedule/resident.h"
+#include "schedule/placement.h"
 
 hlo_instruction *array_starts_from(kernel_table *kernels, hlo_instruction *array)
 {
@@ -21,8 +21,7 @@ static hlo_instruction *carried_by(kernel_table *kernels, const hlo_instruction 
 }
 
 /* Where branches take an operand to different results, the last one has its way. A scalar is better
- * left where it is: to write one where it was just read makes the threads of a resident loop wait.
- */
+ * left where it is: to write one where it was just read makes a persistent kernel wait. */
 static hlo_instruction *carried_to(kernel_table *kernels, const hlo_instruction *conditional,
                                    int result)
 {
@@ -49,7 +48,7 @@ hlo_instruction *starts_from(kernel_table *kernels, const hlo_instruction *instr
     }
     if (instruction->opcode == HLO_CONDITIONAL)
         return carried_to(kernels, instruction, result);
-    const resident_loop *loop = instruction->attributes->resident;
+    const persistent_kernel *loop = persistent_kernel_of(kernels->program->placements, instruction);
     if (loop && loop->starts_from[result] >= 0)
         return hlo_operand(instruction, loop->starts_from[result]);
     if (instruction->opcode != HLO_FUSION)

@@ -6,9 +6,10 @@
 #include "schedule/overlap.h"
 
 #include "base/integer.h"
-#include "base/map.h"
+#include "cost/steps.h"
 #include "hlo/collective.h"
-#include "kernel/layout.h"
+#include "schedule/dependences.h"
+#include "schedule/estimate.h"
 
 #include <math.h>
 
@@ -24,20 +25,8 @@ enum {
     SPARE_PART = 16,
 };
 
-/* Round figures for GPUs on one board, whose links are slower than their memory by this factor. */
-static const double latency_seconds = 15e-6, link_slowness = 12, copy_seconds = 2e-6;
-
 typedef struct node node;
 typedef VECTOR(node *) nodes;
-
-/* Of one buffer. */
-typedef struct {
-    int64_t bytes; /* in the workspace, or 0 */
-    node *writer;
-    nodes readers;
-    int users, users_done;
-    const node *last_user;
-} history;
 
 /* One or more collectives that have started together. */
 typedef struct {
@@ -48,11 +37,8 @@ typedef struct {
 
 struct node {
     plan_step *step;
-    nodes before; /* what it depends on */
-    VECTOR(history *) buffers;
-    node *next; /* among those that are still to run */
-    node *last_follower;
-    int follower_count;
+    const step_node *dependences;
+    node *next;         /* among those that are still to run */
     int64_t live_bytes; /* while it runs, if those still to run keep their order */
     bool is_done, follows_small;
     const flight *flight;
@@ -62,6 +48,7 @@ typedef struct {
     arena *memory, *scratch;
     const device_model *device;
     plan_steps *out;
+    node *all;   /* by the id of their dependences */
     node *first; /* that is still to run */
     int64_t byte_limit;
     VECTOR(flight *) flights;
@@ -69,7 +56,7 @@ typedef struct {
     double now, link_busy_until; /* on the two streams */
 } scheduler;
 
-/* Dependencies */
+/* Dependences */
 
 static bool is_collective(const node *each)
 {
@@ -87,93 +74,39 @@ static bool is_small(const node *each)
     return is_collective(each) && bytes_of(each) < SMALL_BYTES;
 }
 
-static void depend(arena *scratch, node *later, node *earlier)
+static node *node_for(const scheduler *self, const step_node *dependences)
 {
-    if (!earlier || earlier == later || earlier->last_follower == later)
-        return;
-    PUSH(scratch, &later->before, earlier);
-    earlier->last_follower = later;
-    earlier->follower_count++;
+    return &self->all[dependences->id];
 }
 
-static void note_buffers(arena *scratch, map *histories, node *user)
-{
-    for (int i = 0; i < user->step->buffers.count; i++) {
-        const plan_buffer *buffer = user->step->buffers.items[i];
-        buffer = buffer->twin ? buffer->twin : buffer;
-        void **slot = MAP_SLOT(histories, buffer);
-        history *past = *slot = *slot ? *slot : NEW(scratch, history);
-        past->bytes = buffer->space == SPACE_WORKSPACE ? buffer->bytes : 0;
-        if (past->last_user != user) {
-            past->last_user = user;
-            past->users++;
-            PUSH(scratch, &user->buffers, past);
-        }
-        depend(scratch, user, past->writer);
-        if (!plan_step_writes(user->step, i)) {
-            PUSH(scratch, &past->readers, user);
-            continue;
-        }
-        while (past->readers.count)
-            depend(scratch, user, POP(&past->readers));
-        past->writer = user;
-    }
-}
-
-/* The workspace whose life a step would start if it ran now, and that whose life it would end. */
-typedef struct {
-    int64_t born, dying;
-} turnover;
-
-static turnover turnover_of(const node *user)
-{
-    turnover bytes = {0};
-    FOR_EACH (past, &user->buffers) {
-        bytes.born += (*past)->users_done == 0 ? (*past)->bytes : 0;
-        bytes.dying += (*past)->users_done + 1 == (*past)->users ? (*past)->bytes : 0;
-    }
-    return bytes;
-}
-
-static void count_uses(const node *user, int change)
-{
-    FOR_EACH (past, &user->buffers)
-        (*past)->users_done += change;
-}
-
-/* The application's functions keep their order, since they may have effects. */
 static void build_graph(scheduler *self, plan_steps steps)
 {
-    node *all = self->first = NEW_ARRAY(self->scratch, node, steps.count), *last_call = NULL;
-    map histories = {.memory = self->scratch};
-    for (int i = 0; i < steps.count; i++) {
-        all[i] = (node){steps.items[i], .next = i + 1 < steps.count ? &all[i + 1] : NULL};
-        note_buffers(self->scratch, &histories, &all[i]);
-        if (all[i].step->kind == STEP_CALL) {
-            depend(self->scratch, &all[i], last_call);
-            last_call = &all[i];
-        }
-    }
+    const dependence_graph graph = find_dependences(self->scratch, steps);
+    node *all = self->first = self->all = NEW_ARRAY(self->scratch, node, steps.count);
+    for (int i = 0; i < steps.count; i++)
+        all[i] = (node){.step = steps.items[i],
+                        .dependences = graph.nodes.items[i],
+                        .next = i + 1 < steps.count ? &all[i + 1] : NULL};
     int64_t live = 0, peak = 0, spare = SPARE_BYTES;
     for (node *each = all; each; each = each->next) {
-        const turnover bytes = turnover_of(each);
+        const workspace_turnover bytes = turnover_of(each->dependences);
         each->live_bytes = live + bytes.born;
         peak = maximum(peak, each->live_bytes);
         spare = maximum(spare, is_collective(each) ? bytes_of(each) : 0);
         live += bytes.born - bytes.dying;
-        count_uses(each, 1);
+        count_uses(each->dependences, 1);
     }
     for (node *each = all; each; each = each->next)
-        count_uses(each, -1);
+        count_uses(each->dependences, -1);
     self->byte_limit = peak + maximum(spare, peak / SPARE_PART);
 }
 
 /* Running steps */
 
-static bool is_ready(const node *each)
+static bool is_ready(const scheduler *self, const node *each)
 {
-    FOR_EACH (earlier, &each->before)
-        TRY((*earlier)->is_done);
+    FOR_EACH (earlier, &each->dependences->predecessors)
+        TRY(node_for(self, *earlier)->is_done);
     return true;
 }
 
@@ -190,8 +123,8 @@ static const flight *flight_before(const scheduler *self, const node *each)
     const flight *last = NULL;
     if (runs_alone(each->step) && self->awaited < self->flights.count)
         return LAST(&self->flights);
-    FOR_EACH (earlier, &each->before) {
-        const flight *own = (*earlier)->flight;
+    FOR_EACH (earlier, &each->dependences->predecessors) {
+        const flight *own = node_for(self, *earlier)->flight;
         if (own && !own->is_awaited && (!last || own->end > last->end))
             last = own;
     }
@@ -200,7 +133,7 @@ static const flight *flight_before(const scheduler *self, const node *each)
 
 static bool can_run_at_once(const scheduler *self, const node *each)
 {
-    TRY(is_ready(each));
+    TRY(is_ready(self, each));
     const flight *needed = flight_before(self, each);
     return !needed || needed->end <= self->now;
 }
@@ -226,12 +159,12 @@ static void await_through(scheduler *self, const flight *last)
 static void take(scheduler *self, node *taken)
 {
     await_through(self, flight_before(self, taken));
-    const turnover bytes = turnover_of(taken);
+    const workspace_turnover bytes = turnover_of(taken->dependences);
     node **link = &self->first;
     for (; *link != taken; link = &(*link)->next)
         (*link)->live_bytes += bytes.born - bytes.dying;
     *link = taken->next;
-    count_uses(taken, 1);
+    count_uses(taken->dependences, 1);
 }
 
 static void start(scheduler *self, nodes together)
@@ -253,21 +186,9 @@ static void start(scheduler *self, nodes together)
     step->kind = STEP_COLLECTIVE;
     step->is_overlapped = self->awaited < self->flights.count;
     started->end = self->link_busy_until =
-        fmax(self->now, self->link_busy_until) + latency_seconds +
-        (double)bytes * link_slowness / self->device->machine->bytes_per_second;
+        fmax(self->now, self->link_busy_until) + collective_seconds(bytes, self->device);
     PUSH(self->scratch, &self->flights, started);
     PUSH(self->memory, self->out, step);
-}
-
-/* Nothing is known of a call but its arrays. */
-static double seconds_of(const scheduler *self, const plan_step *step)
-{
-    if (step->kind == STEP_LAUNCH)
-        return step->kernel->tiling->analysis.seconds;
-    double seconds = copy_seconds;
-    FOR_EACH (buffer, &step->buffers)
-        seconds += (double)(*buffer)->bytes / self->device->machine->bytes_per_second;
-    return step->joins_alias ? 0 : seconds;
 }
 
 static void run(scheduler *self, node *chosen)
@@ -278,7 +199,7 @@ static void run(scheduler *self, node *chosen)
     }
     take(self, chosen);
     chosen->is_done = true;
-    self->now += seconds_of(self, chosen->step);
+    self->now += estimate_step(chosen->step, self->device);
     PUSH(self->memory, self->out, chosen->step);
 }
 
@@ -303,7 +224,7 @@ static void advance(window *view)
 /* May the step in view overtake those before it? A collective frees nothing until it ends. */
 static bool fits(const scheduler *self, const window *view, int64_t also)
 {
-    const turnover bytes = turnover_of(view->at);
+    const workspace_turnover bytes = turnover_of(view->at->dependences);
     const int64_t change = bytes.born - (is_collective(view->at) ? 0 : bytes.dying);
     return view->passed == 0 || change <= 0 || view->most_live + also + change <= self->byte_limit;
 }
@@ -313,10 +234,12 @@ static bool is_large(const node *each)
     return is_collective(each) && !is_small(each);
 }
 
-static bool prepares(const node *each)
+/* The large collective that is all that depends on a launch, or NULL. */
+static const node *prepared_by(const scheduler *self, const node *each)
 {
-    return each->step->kind == STEP_LAUNCH && each->follower_count == 1 &&
-           is_large(each->last_follower);
+    const step_nodes later = each->dependences->successors;
+    const node *only = later.count == 1 ? node_for(self, later.items[0]) : NULL;
+    return each->step->kind == STEP_LAUNCH && only && is_large(only) ? only : NULL;
 }
 
 static node *choose_early(const scheduler *self)
@@ -326,8 +249,9 @@ static node *choose_early(const scheduler *self)
         node *each = view.at;
         if (room <= 0)
             break;
-        const int64_t then_born = prepares(each) ? bytes_of(each->last_follower) : 0;
-        if ((prepares(each) || is_large(each)) && can_run_at_once(self, each) &&
+        const node *prepared = prepared_by(self, each);
+        const int64_t then_born = prepared ? bytes_of(prepared) : 0;
+        if ((prepared || is_large(each)) && can_run_at_once(self, each) &&
             fits(self, &view, then_born))
             return each;
         room -= is_large(each);
@@ -362,8 +286,9 @@ static combination combine(scheduler *self, nodes storage)
     FOR_EACH_PENDING (view, self) {
         node *each = view.at;
         each->follows_small = false;
-        FOR_EACH (earlier, &each->before)
-            each->follows_small |= !(*earlier)->is_done && (*earlier)->follows_small;
+        FOR_EACH (earlier, &each->dependences->predecessors)
+            each->follows_small |=
+                !node_for(self, *earlier)->is_done && node_for(self, *earlier)->follows_small;
         if (!is_small(each) || each->follows_small ||
             (found.members.count && !share_communicator(each, found.members.items[0])))
             continue;
@@ -386,7 +311,8 @@ static node *choose_in_order(const scheduler *self)
     const bool has_backlog = oldest >= 0 && self->flights.items[oldest]->end > self->now;
     FOR_EACH_PENDING (view, self) {
         const node *each = view.at;
-        const bool adds_to_backlog = is_large(each) || (prepares(each) && each->before.count == 0);
+        const bool adds_to_backlog = is_large(each) || (prepared_by(self, each) &&
+                                                        each->dependences->predecessors.count == 0);
         if (!is_small(each) && !(has_backlog && adds_to_backlog) && can_run_at_once(self, each))
             return fits(self, &view, 0) ? view.at : NULL;
     }

@@ -13,7 +13,7 @@
 #include "schedule/order.h"
 #include "schedule/origins.h"
 #include "schedule/overlap.h"
-#include "schedule/resident.h"
+#include "schedule/placement.h"
 #include "schedule/workspace.h"
 
 #include <limits.h>
@@ -219,7 +219,7 @@ static bool can_write(frame *here, const hlo_instruction *instruction, int resul
             return true;
     }
     const hlo_instruction *initial = starts_from(&here->planning->kernels, instruction, result);
-    if (instruction->attributes->resident) /* a branch may have one array under two names */
+    if (instruction->opcode == HLO_CALL) /* a branch may have one array under two names */
         FOR_EACH (operand, &instruction->operands)
             TRY(*operand == initial || !may_overlap(value_of(here, *operand)->at, at));
     return initial && may_overlap(value_of(here, initial)->at, at);
@@ -255,6 +255,7 @@ static bool plan_fusion(frame *here, const hlo_instruction *fusion)
 
     plan_step *step = add_step(here, STEP_LAUNCH);
     step->fusion = fusion;
+    step->placement = placement_of(planning->program->placements, fusion);
     bool *is_written = NEW_ARRAY(planning->scratch, bool, fusion->operands.count);
     for (int i = 0; i < fusion->operands.count; i++) {
         const place *operand = value_of(here, hlo_operand(fusion, i))->at;
@@ -347,6 +348,7 @@ static bool plan_while(frame *here, const hlo_instruction *loop)
             state.items[i] = claim(here, loop, i);
 
     plan_step *step = add_step(here, STEP_REPEAT);
+    step->placement = placement_of(planning->program->placements, loop);
     if (!hlo_known_trip_count(loop, &step->trip_count)) {
         place *goes_on = fresh_place(planning, 1);
         step->kind = STEP_WHILE;
@@ -371,6 +373,7 @@ static bool plan_conditional(frame *here, const hlo_instruction *conditional)
         PUSH(planning->scratch, &results, claim(here, conditional, i));
 
     plan_step *step = add_step(here, STEP_CHOOSE);
+    step->placement = placement_of(planning->program->placements, conditional);
     use_in(here, step, value_of(here, hlo_operand(conditional, 0))->at);
     for (int i = 0; i < conditional->called.count; i++) {
         const places outer = places_of_elements(here, hlo_operand(conditional, i + 1));
@@ -387,7 +390,7 @@ static bool plan_conditional(frame *here, const hlo_instruction *conditional)
 
 static bool plan_instruction(frame *here, const hlo_instruction *instruction)
 {
-    if (instruction->attributes->resident)
+    if (persistent_kernel_of(here->planning->program->placements, instruction))
         return plan_fusion(here, instruction);
     if (hlo_is_unfilled(instruction))
         return true; /* the loop that fills it chooses its place */
@@ -453,7 +456,7 @@ static hlo_instructions overwritten_by(void *context, const hlo_instruction *ins
     frame *here = context;
     hlo_instructions arrays = {0};
     if (instruction->opcode != HLO_FUSION && instruction->opcode != HLO_WHILE &&
-        instruction->opcode != HLO_CONDITIONAL && !instruction->attributes->resident)
+        instruction->opcode != HLO_CONDITIONAL && instruction->opcode != HLO_CALL)
         return arrays;
     for (int i = 0; i < hlo_result_count(instruction); i++) {
         hlo_instruction *initial = starts_from(&here->planning->kernels, instruction, i);
@@ -547,11 +550,13 @@ static bool plan_entry(planner *planning, const hlo_module *module)
     return true;
 }
 
-plan *plan_module(hlo_module *module, const pass_options *options, diagnostic *error)
+plan *plan_module(hlo_module *module, const pass_options *options,
+                  const placement_table *placements, diagnostic *error)
 {
     plan *program = NEW(module->memory, plan);
     program->device = options->device;
     program->scope = scope_of(options->device, options->scope);
+    program->placements = placements;
     program->rank_count = module->replica_count;
     arena *scratch = arena_create();
     planner planning = {.program = program,

@@ -1,20 +1,55 @@
-/* The plan: every decision about a program, as plain data. It says which kernels there are, in
- * what order they run, and where each array lies. The back end carries it out. */
+/* The plan: a program's schedule, as plain data. It is one tree of steps, which says in what order
+ * the kernels run and where each array lies. The host executes the top of the tree, by launches.
+ * The device executes the parts that are persistent kernels (persistent/kernel.h). */
 #pragma once
 
 #include "kernel/kernel.h"
 #include "schedule/call.h"
 
-typedef enum { SPACE_ARGUMENT, SPACE_WORKSPACE, SPACE_CONSTANT } plan_space;
+typedef struct placement placement;
+typedef struct placement_table placement_table;
 
-/* Device memory. Every buffer is aligned to 16 bytes, and none is empty. */
+typedef enum {
+    /* The memory spaces of the host's steps. */
+    SPACE_ARGUMENT,  /* by `argument`: the entry's parameters in order, then its results */
+    SPACE_WORKSPACE, /* at `offset` */
+    SPACE_CONSTANT,  /* at `offset` */
+
+    /* Those of the device's steps, which are all the persistent kernel's own. */
+    SPACE_OPERAND,    /* by `argument` */
+    SPACE_RESULT,     /* this part's share of the result `argument` */
+    SPACE_SCRATCH,    /* at `offset` */
+    SPACE_COUNTERS,   /* at `offset` */
+    SPACE_SHARED,     /* at `offset` */
+    SPACE_REGISTERS,  /* or local memory, if it is not indexed by constants */
+    SPACE_COORDINATE, /* an s32 in registers: this part's position along the cut `argument` */
+} plan_space;
+
+/* What one part of a loop has of a larger array: its own position along some dimensions. */
+typedef struct {
+    const hlo_shape *whole; /* NULL if it has all */
+    hlo_list cuts;          /* for each dimension: the cut that gives the position, or -1 */
+} buffer_part;
+
+/* Every buffer is aligned to 16 bytes, and none is empty. */
 typedef struct plan_buffer {
     plan_space space;
-    int argument;   /* in SPACE_ARGUMENT: the entry's parameters in order, then its results */
-    int64_t offset; /* in the other spaces */
+    int argument;
+    int64_t offset;
     int64_t bytes;
     const struct plan_buffer *twin; /* of a result: the parameter that may be the same memory */
+
+    /* Only in a persistent kernel. Each block starts by copying `part` of any `original` here. */
+    int id; /* its position among the kernel's buffers */
+    const struct plan_buffer *original;
+    buffer_part part;
 } plan_buffer;
+
+static inline bool is_in_device_memory(const plan_buffer *buffer)
+{
+    return buffer->space != SPACE_SHARED && buffer->space != SPACE_REGISTERS &&
+           buffer->space != SPACE_COORDINATE;
+}
 
 typedef struct plan_step plan_step;
 typedef VECTOR(plan_step *) plan_steps;
@@ -29,6 +64,31 @@ typedef enum {
     STEP_WHILE,      /* bodies[0]; then, if the byte in buffers[0] is not 0, bodies[1] and again */
     STEP_CHOOSE,     /* the body that the s32 in buffers[0] names, or the last if it names none */
 } plan_step_kind;
+
+typedef enum { EXECUTOR_HOST, EXECUTOR_DEVICE } plan_executor;
+
+/* A dynamic-slice in an inner kernel, of an operand or of slices of one. What lies `ahead` elements
+ * on from it in that operand is asked into the cache. */
+typedef struct {
+    const hlo_instruction *slice;
+    int64_t ahead;
+} slice_prefetch;
+
+/* How the device executes a step. Its steps are control flow and launches, where to launch an inner
+ * kernel is to run its body in place. A barrier of SCOPE_THREAD is none. */
+typedef struct {
+    scope_level scope;         /* who runs it together; all others repeat it by themselves */
+    scope_level barrier;       /* before the inner kernel, or before each read of a decision */
+    scope_level entry_barrier; /* once, before a loop: what only its first trip would need */
+    int slots;                 /* how many of the inner kernel's blocks one block runs at once */
+    int64_t rounds;            /* and how often, if the grid has the size that was planned */
+    int unroll;                /* trips of a repeat in one stretch of code */
+
+    /* Shared memory that outlives a run of the inner kernel: so many bytes for each of its blocks,
+     * or none. Steps with the same weights have the same memory. */
+    int64_t kept_offset, kept_bytes;
+    VECTOR(slice_prefetch) prefetches;
+} device_step;
 
 struct plan_step {
     plan_step_kind kind;
@@ -47,12 +107,17 @@ struct plan_step {
     const plan_step *awaited;
 
     const hlo_instruction *fusion; /* that a launch stands for; NULL for a copy */
-    plan_steps members;            /* the launches that a side-by-side one stands for */
+    plan_steps members;            /* the launches that a horizontal fusion stands for */
+    const placement *placement;    /* of the host's control flow or persistent kernel; or NULL */
+
+    plan_executor executor;
+    device_step device; /* if that is its executor */
 };
 
-/* Does a step with no bodies write its buffer at a position? */
+/* Does a step write its buffer at a position? Control flow only reads its decision. */
 static inline bool plan_step_writes(const plan_step *step, int position)
 {
+    REQUIRE(step->bodies.count == 0);
     return position >= (step->kind == STEP_LAUNCH ? step->kernel->operand_count
                         : step->kind == STEP_CALL ? step->call->instruction->operands.count
                                                   : step->buffers.count / 2);
@@ -69,11 +134,13 @@ typedef struct {
     plan_steps steps; /* in order, on one stream */
     VECTOR(plan_kernel *) kernels;
     VECTOR(plan_constant) constants;
+    const placement_table *placements;
     int64_t workspace_bytes, constant_bytes;
     int64_t rank_count;
     const plan_buffer *rank; /* the constant that a load sets to the rank, or NULL */
 } plan;
 
 /* Plans a module that the pipeline has run on. The plan lives in the module's arena, and has a
- * launch for each fusion. */
-plan *plan_module(hlo_module *module, const pass_options *options, diagnostic *error);
+ * launch for each fusion and for each persistent kernel among the placements. */
+plan *plan_module(hlo_module *module, const pass_options *options,
+                  const placement_table *placements, diagnostic *error);

@@ -2,7 +2,7 @@
 
 #include "base/activity.h"
 #include "hlo/query.h"
-#include "kernel/layout.h"
+#include "schedule/persistent/verifier.h"
 
 #include <string.h>
 
@@ -56,7 +56,8 @@ static bool check_read(checker *checking, const plan_step *step, int position)
 {
     const contents *held = contents_of(checking, step->buffers.items[position]);
     /* A loop that stacks its outputs updates an array that starts with nothing. */
-    const bool may_be_new = step->kernel && step->kernel->tiling->analysis.kind == KERNEL_UPDATE &&
+    const bool may_be_new = step->kernel && step->kernel->tiling &&
+                            step->kernel->tiling->analysis.kind == KERNEL_UPDATE &&
                             hlo_is_stacking(step->kernel->tiling->analysis.heroes.items[0]) &&
                             !held->was_filled;
     if (!held->is_filled && !may_be_new)
@@ -215,6 +216,8 @@ static bool check_steps(checker *checking, const plan_steps *steps)
 {
     FOR_EACH (each, steps) {
         const plan_step *step = *each;
+        if (step->executor != EXECUTOR_HOST)
+            return fail(checking, step, "is the device's, but in no persistent kernel");
         TRY(check_flights(checking, *each));
         if (step->kind == STEP_CHOOSE)
             TRY(check_read(checking, step, 0) && check_branches(checking, step));
@@ -227,6 +230,9 @@ static bool check_steps(checker *checking, const plan_steps *steps)
 
 bool verify_plan(const plan *program, diagnostic *error)
 {
+    FOR_EACH (kernel, &program->kernels)
+        if ((*kernel)->persistent)
+            TRY(verify_persistent_kernel((*kernel)->persistent, error));
     arena *scratch = arena_create();
     checker checking = {scratch, error, program, {.memory = scratch}};
     const bool succeeded = check_steps(&checking, &program->steps);

@@ -26,6 +26,21 @@ static inline bool scope_has(const kernel_scope *scope, device_feature feature)
     return scope->features & feature;
 }
 
+static inline bool scope_is_wider(scope_level level, scope_level other)
+{
+    return level < other;
+}
+
+static inline scope_level wider_scope(scope_level a, scope_level b)
+{
+    return scope_is_wider(a, b) ? a : b;
+}
+
+static inline scope_level narrower_scope(scope_level a, scope_level b)
+{
+    return scope_is_wider(a, b) ? b : a;
+}
+
 /* Is the kernel inside a persistent one? */
 static inline bool scope_is_nested(const kernel_scope *scope)
 {

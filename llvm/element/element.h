@@ -32,7 +32,7 @@ typedef struct {
     map emitted;
     element_scope *scope;
 
-    /* For a stage in a resident loop. Its array may be a part of a larger one, and then this gives
+    /* For an inner kernel. Its array may be a part of a larger one, and then this gives
      * the offset there. Its operands may be in registers, and then short loops must unroll. */
     const index_expression *(*relocate)(void *context, LLVMValueRef array,
                                         const index_expression *offset);

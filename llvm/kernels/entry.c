@@ -1,12 +1,12 @@
-/* A kernel's entry: one body, or several side by side. */
-#include "llvm/kernels/frame.h"
+/* A kernel's entry: one body, or several fused horizontally. */
+#include "llvm/kernels/persistent/body.h"
 
 /* Waits for the kernel before, and lets the next be launched. Neither does anything in a launch
- * that did not start early. */
-static void emit_early_start(ir_builder *ir, const plan_kernel *kernel)
+ * that is not a dependent one. */
+static void emit_dependent_launch(ir_builder *ir, const plan_kernel *kernel)
 {
     LLVMTypeRef nothing = LLVMVoidTypeInContext(ir->context);
-    if (!kernel->starts_early)
+    if (!kernel->is_dependent_launch)
         return;
     ir_call(ir, "llvm.nvvm.griddepcontrol.wait", nothing, NULL, 0);
     ir_call(ir, "llvm.nvvm.griddepcontrol.launch.dependents", nothing, NULL, 0);
@@ -19,7 +19,10 @@ static void emit_on_blocks(ir_builder *ir, const plan_kernel *kernel, const LLVM
     arena *memory = arena_create();
     const kernel_frame whole = frame_for(memory, ir, kernel, pointers, block, gpu_thread_number(ir),
                                          kernel->shared_bytes ? gpu_shared_memory(ir) : NULL);
-    emit_body(&whole);
+    if (kernel->persistent)
+        emit_persistent_body(&whole);
+    else
+        emit_body(&whole);
     arena_destroy(memory);
 }
 
@@ -28,7 +31,7 @@ static void emit_alone(ir_builder *ir, const plan_kernel *kernel)
     const int pointer_count = kernel_pointer_count(kernel);
     const int map_count = kernel->tensor_maps.count;
     gpu_begin_mapped_kernel(ir, kernel->name, pointer_count, map_count, kernel->threads);
-    emit_early_start(ir, kernel);
+    emit_dependent_launch(ir, kernel);
     LLVMValueRef *pointers = NEW_ARRAY(ir->memory, LLVMValueRef, pointer_count + map_count);
     for (int i = 0; i < pointer_count + map_count; i++)
         pointers[i] = gpu_parameter(ir, i);
@@ -47,10 +50,10 @@ static void fetch_pointers(ir_builder *ir, ir_value launch, int64_t first, int c
 
 /* All launches of one member share its code. Warps that a member has no use for end at once, and
  * its barriers do not wait for those. */
-static void emit_side_by_side(ir_builder *ir, const plan_kernel *all)
+static void emit_horizontal_fusion(ir_builder *ir, const plan_kernel *all)
 {
     gpu_begin_table_kernel(ir, all->name, kernel_pointer_count(all), all->threads);
-    emit_early_start(ir, all);
+    emit_dependent_launch(ir, all);
     int64_t first_block = 0, first_operand = 0, first_other = all->operand_count;
     FOR_EACH (member, &all->members) {
         const plan_kernel *kernel = member->kernel;
@@ -84,7 +87,7 @@ static void emit_side_by_side(ir_builder *ir, const plan_kernel *all)
 void emit_kernel(ir_builder *ir, const plan_kernel *kernel)
 {
     if (kernel->members.count)
-        emit_side_by_side(ir, kernel);
+        emit_horizontal_fusion(ir, kernel);
     else
         emit_alone(ir, kernel);
 }

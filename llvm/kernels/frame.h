@@ -1,6 +1,6 @@
 /* A kernel's body is emitted in a frame: it is given its block number, its thread number, its
- * arrays and its shared memory, and asks the GPU for none of them. A caller may therefore fuse
- * bodies horizontally in one launch, or put them in a persistent kernel. */
+ * arrays, its shared memory and its barrier, and asks the GPU for none of them. A caller may
+ * therefore fuse bodies horizontally in one launch, or put them in a persistent kernel. */
 #pragma once
 
 #include "kernel/layout.h"
@@ -13,9 +13,10 @@ typedef struct {
     LLVMValueRef shared;            /* aligned to 16; a barrier must come before its next use */
     LLVMValueRef scratch, counters; /* each NULL unless the plan asks for it, as `shared` is */
     const LLVMValueRef *tensor_maps;
+    block_barrier barrier; /* at which all its threads meet */
 
-    /* In a resident loop: shared memory that outlives the body, and a pred that says whether this
-     * block has yet to fill it. */
+    /* In a persistent kernel: shared memory that outlives the body, and a pred that says whether
+     * this block has yet to fill it. */
     LLVMValueRef kept;
     ir_value must_fill_kept;
 } kernel_frame;
@@ -36,6 +37,12 @@ void emit_body(const kernel_frame *at);
 /* For the bodies themselves (body.c) */
 
 typedef VECTOR(const index_expression *) expressions;
+
+/* Waits for all the threads of the body's block, and orders their accesses to memory. */
+static inline void frame_barrier(const kernel_frame *at)
+{
+    gpu_wait_at(at->emitter->ir, at->barrier);
+}
 
 /* Divides the elements of a flat tiling among the threads, and calls `emit` with a thread's
  * offsets: once for whole vectors, and once for the elements after the last. */

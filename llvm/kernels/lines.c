@@ -115,7 +115,7 @@ ir_value sum_over_earlier_threads(const kernel_frame *at, LLVMValueRef warp_sums
     }
     IR_IF (ir, is(ir, lane, HLO_EQ, WARP_SIZE - 1))
         store_element(ir, warp_sums, warp, sum);
-    gpu_barrier(ir);
+    frame_barrier(at);
 
     const int warps = emitter->kernel->threads / WARP_SIZE;
     ir_value sums[MAX_BLOCK_THREADS / WARP_SIZE];

@@ -14,8 +14,9 @@ libbackend_a_SOURCES += \
 	llvm/kernels/matrix/multiply.c llvm/kernels/matrix/multiply.h \
 	llvm/kernels/matrix/panel.c llvm/kernels/matrix/panel.h \
 	llvm/kernels/matrix/pipeline.c llvm/kernels/matrix/pipeline.h \
+	llvm/kernels/persistent/body.c llvm/kernels/persistent/body.h \
+	llvm/kernels/persistent/primitives.c llvm/kernels/persistent/primitives.h \
 	llvm/kernels/radix/body.c \
-	llvm/kernels/resident.c \
 	llvm/kernels/row/body.c \
 	llvm/kernels/scan/body.c \
 	llvm/kernels/sort/body.c \

@@ -16,7 +16,7 @@ look_back look_back_begin(const kernel_frame *at, const look_back_plan *tree)
     LLVMValueRef slot = shared_array(at, tree->turn_offset);
     ELEMENT_IF (emitter, index_below(emitter->indices, at->thread, 1))
         store_element(ir, slot, u32(ir, 0), sync_count_up(ir, at->counters, u32(ir, blocks - 1)));
-    gpu_barrier(ir);
+    frame_barrier(at);
 
     /* Chains take turns, so that what a tile waits for began as long ago as can be. */
     const index_expression *turn =

@@ -225,7 +225,7 @@ static void publish_warps(const team *threads, running_reduces reduces)
         FOR_EACH (running, &reduces)
             publish(threads, running, running->in_shared, warps,
                     index_divide(indices, threads->member, lanes));
-    gpu_barrier(emitter->ir);
+    frame_barrier(threads->at);
 }
 
 static void collect_warps(const team *threads, running_reduces reduces)
@@ -339,7 +339,7 @@ static expression comes_last(const team *threads, const level *here, expression 
     const int64_t fan_in = threads->tiling->fan_in, nodes = ceiling_divide(here->pieces, fan_in);
     LLVMValueRef answer = bytes_on(emitter, at->shared, threads->tiling->shared_offset);
 
-    gpu_barrier(ir);
+    frame_barrier(threads->at);
     ELEMENT_IF (emitter, index_below(indices, at->thread, 1)) {
         expression counter = index_affine(
             indices, 1, index_combine(indices, nodes, here->group, node), here->first_counter);
@@ -351,7 +351,7 @@ static expression comes_last(const team *threads, const level *here, expression 
         const ir_value to_come = ir_subtract(ir, others, before);
         gpu_store(ir, answer, &to_come, 1);
     }
-    gpu_barrier(ir);
+    frame_barrier(threads->at);
     ir_value to_come;
     gpu_load(ir, answer, HLO_U32, 1, false, &to_come);
     return index_below(indices, element_variable(emitter, to_come, fan_in), 1);

@@ -40,7 +40,7 @@ static hlo2ptx_sim_counters count_for(const char *hlo, int trips, loop_placement
     execution run =
         EXECUTE(hlo, .loops = loops, .inputs = (const hlo_literal *[]){NULL, NULL, number(trips)});
     assert_matches_reference(&run, 0);
-    ck_assert_int_eq(resident_of(&run) != NULL, loops != LOOPS_AS_LAUNCHES);
+    ck_assert_int_eq(persistent_of(&run) != NULL, loops != LOOPS_AS_LAUNCHES);
     const hlo2ptx_sim_counters total = run.total;
     execution_release(&run);
     return total;
@@ -127,7 +127,7 @@ TEST_LOOP(a_branch_updates_a_donated_array_in_place, 4)
 }
 
 /* The long sort keeps the conditional from being one kernel with the loop. */
-TEST(a_resident_loop_does_not_update_an_array_that_its_branch_has_under_another_name)
+TEST(a_persistent_kernel_does_not_update_an_array_that_its_branch_has_under_another_name)
 {
     const char *hlo = test_fill(
         test_memory(),
@@ -155,7 +155,7 @@ TEST(a_resident_loop_does_not_update_an_array_that_its_branch_has_under_another_
         "SA", "(s32[], s32[4096,64], s32[4096,64])", "s32[4096,64]");
     execution run = EXECUTE(hlo, .inputs = (const hlo_literal *[]){NULL, number(1)});
     assert_matches_reference(&run, 0);
-    ck_assert_ptr_nonnull(resident_of(&run));
+    ck_assert_ptr_nonnull(persistent_of(&run));
     execution_release(&run);
 }
 
@@ -171,10 +171,10 @@ TEST(the_barrier_after_what_precedes_a_loop_is_not_in_the_loop)
     execution run = EXECUTE(hlo, .loops = LOOPS_IN_GRID);
     assert_matches_reference(&run, 1e-4);
     int in_trip = 0;
-    FOR_EACH (step, &resident_of(&run)->steps)
+    FOR_EACH (step, &persistent_of(&run)->steps)
         FOR_EACH (body, &(*step)->bodies)
             FOR_EACH (inner, body)
-                in_trip += (*inner)->barrier == REACH_GRID;
+                in_trip += (*inner)->device.barrier == SCOPE_GRID;
     ck_assert_int_eq(in_trip, 2);
     execution_release(&run);
 }

@@ -1,7 +1,7 @@
 /* Loops for tests, from their state and their bodies. */
 #pragma once
 
-#include "loops/crew.h"
+#include "schedule/persistent/kernel.h"
 #include "tests/support/execute.h"
 #include "tests/support/hlo.h"
 
@@ -45,11 +45,11 @@ static inline const char *scan_text(scan_example scan)
         scan.ys, state, state, scan.h, scan.ys, scan.h, scan.ys);
 }
 
-/* The loop of a program's one resident kernel, or NULL if it has none. */
-static inline const resident_loop *resident_of(const execution *run)
+/* A program's first persistent kernel, or NULL if it has none. */
+static inline const persistent_kernel *persistent_of(const execution *run)
 {
     FOR_EACH (kernel, &run->program->kernels)
-        if ((*kernel)->tiling && (*kernel)->tiling->analysis.kind == KERNEL_RESIDENT)
-            return (*kernel)->tiling->analysis.findings;
+        if ((*kernel)->persistent)
+            return (*kernel)->persistent;
     return NULL;
 }

@@ -3,7 +3,6 @@ TESTS += tests/loops/run
 tests_loops_run_SOURCES = $(TEST_MAIN) $(TEST_HLO) $(TEST_EXECUTE) \
 	tests/loops/copies.c \
 	tests/loops/drawn.c \
-	tests/loops/early.c \
 	tests/loops/examples.h \
 	tests/loops/placement.c \
 	tests/loops/rounding.c \

@@ -16,8 +16,8 @@ TEST(an_elementwise_recurrence_is_a_thread_for_each_element)
             "  next_h = f32[3,100] tanh(b)" STACK("f32[40,3,100]", "f32[1,3,100]")}),
         .high = 1);
     assert_matches_reference(&run, 1e-5);
-    ck_assert_int_eq(resident_of(&run)->crew, REACH_THREAD);
-    ck_assert_int_eq(resident_of(&run)->crew_count, 300);
+    ck_assert_int_eq(persistent_of(&run)->scope, SCOPE_THREAD);
+    ck_assert_int_eq(persistent_of(&run)->part_count, 300);
     ck_assert_int_eq(run.total.launches, 1);
     ck_assert_int_eq(run.total.bytes_moved, 4 * (2 * 41 * 300 + 100));
     ck_assert_int_eq(run.program->workspace_bytes, 0);
@@ -39,8 +39,8 @@ TEST(rows_that_are_reduced_each_have_a_block)
         EXECUTE(scan_text((scan_example){20, "f32[6,1000]", "f32[]", "f32[]", "f32[6,1000]",
                                          NORMALISED("6", "1000", "6", "1", "0")}));
     assert_matches_reference(&run, 1e-5);
-    ck_assert_int_eq(resident_of(&run)->crew, REACH_BLOCK);
-    ck_assert_int_eq(resident_of(&run)->crew_count, 6);
+    ck_assert_int_eq(persistent_of(&run)->scope, SCOPE_BLOCK);
+    ck_assert_int_eq(persistent_of(&run)->part_count, 6);
     ck_assert_int_eq(run.total.launches, 1);
     ck_assert_int_eq(run.total.bytes_moved, 4 * (3 * 6000 + 2));
     execution_release(&run);
@@ -51,8 +51,8 @@ TEST(a_small_loop_with_no_axis_is_one_block)
     execution run = EXECUTE(scan_text((scan_example){
         20, "f32[30,50]", "f32[]", "f32[]", "f32[30,50]", NORMALISED("30", "50", "", "0,1", "")}));
     assert_matches_reference(&run, 1e-5);
-    ck_assert_int_eq(resident_of(&run)->crew, REACH_BLOCK);
-    ck_assert_int_eq(resident_of(&run)->blocks, 1);
+    ck_assert_int_eq(persistent_of(&run)->scope, SCOPE_BLOCK);
+    ck_assert_int_eq(persistent_of(&run)->blocks, 1);
     execution_release(&run);
 }
 
@@ -62,7 +62,7 @@ TEST(a_larger_one_has_the_grid)
         EXECUTE(scan_text((scan_example){3, "f32[300,500]", "f32[]", "f32[]", "f32[300,500]",
                                          NORMALISED("300", "500", "", "0,1", "")}));
     assert_matches_reference(&run, 1e-5);
-    ck_assert_int_eq(resident_of(&run)->crew, REACH_GRID);
+    ck_assert_int_eq(persistent_of(&run)->scope, SCOPE_GRID);
     ck_assert_int_eq(run.total.launches, 1);
     execution_release(&run);
 }
@@ -73,7 +73,7 @@ TEST(a_loop_of_long_kernels_stays_a_loop_of_launches)
         scan_text((scan_example){10, "f32[8192,8192]", "f32[]", "f32[]", "f32[8192,8192]",
                                  NORMALISED("8192", "8192", "", "0,1", "")}),
         (execute_options){0});
-    ck_assert_ptr_null(resident_of(&run));
+    ck_assert_ptr_null(persistent_of(&run));
     execution_release(&run);
 }
 
@@ -96,7 +96,7 @@ static const struct {
     double tolerance;
 } products[] = {{"f32", "sm_80", 5e-3}, {"bf16", "sm_90a", 5e-2}};
 
-TEST_EACH(a_product_on_tensor_cores_is_a_guest_of_the_grid, products)
+TEST_EACH(a_product_on_tensor_cores_runs_inside_a_grid, products)
 {
     arena *memory = test_memory();
     const char *type = products[_i].type, *state = arena_format(memory, "%s[48,264]", type);
@@ -138,7 +138,7 @@ TEST_LOOP(trips_differ_by_element_only_if_one_that_is_done_stands_still, 2)
 {
     execution run = EXECUTE(halving(_i), .high = 1000);
     assert_matches_reference(&run, 0);
-    ck_assert_int_eq(resident_of(&run)->crew_count, _i ? 200 : 1);
+    ck_assert_int_eq(persistent_of(&run)->part_count, _i ? 200 : 1);
     execution_release(&run);
 }
 
@@ -157,7 +157,7 @@ TEST_LOOP(the_trips_of_a_map_run_side_by_side, 2)
             _i ? "back" : "t")});
     execution run = EXECUTE(hlo);
     assert_matches_reference(&run, 1e-4);
-    ck_assert_int_eq(resident_of(&run)->crew_count, 50);
+    ck_assert_int_eq(persistent_of(&run)->part_count, 50);
     execution_release(&run);
 }
 
@@ -180,13 +180,13 @@ TEST_LOOP(a_large_array_that_a_loop_changes_in_part_stays_in_place, 2)
         "  y = s32[4096,64] get-tuple-element(end), index=1 }";
     execution run = EXECUTE(hlo, .separate_aliases = _i);
     assert_matches_reference(&run, 0);
-    ck_assert_ptr_nonnull(resident_of(&run));
+    ck_assert_ptr_nonnull(persistent_of(&run));
     ck_assert_int_eq(run.total.launches, 1 + _i);
     ck_assert_int_eq(run.total.bytes_moved < 10000, !_i);
     execution_release(&run);
 }
 
-TEST_LOOP(a_stencil_runs_in_each_crew, 3)
+TEST_LOOP(a_stencil_runs_in_each_scope, 3)
 {
     const char *hlo = scan_text((scan_example){
         5, "f32[12,4]", "f32[]", "f32[]", "f32[]",
@@ -195,11 +195,12 @@ TEST_LOOP(a_stencil_runs_in_each_crew, 3)
         "  next_h = f32[12,4] tanh(near)  next_ys = f32[] add(ys, xs)"});
     execution run = EXECUTE(hlo, .loops = (loop_placement)(LOOPS_IN_THREADS + _i));
     assert_matches_reference(&run, 1e-4);
-    ck_assert_int_eq(resident_of(&run)->crew, _i);
+    ck_assert_int_eq(persistent_of(&run)->scope,
+                     ((scope_level[]){SCOPE_THREAD, SCOPE_BLOCK, SCOPE_GRID})[_i]);
     execution_release(&run);
 }
 
-TEST_LOOP(a_transform_and_a_transpose_are_guests, 2)
+TEST_LOOP(a_transform_and_a_transpose_can_be_inner_kernels, 2)
 {
     const char *hlo = scan_text((scan_example){
         4, "f32[64,64]", "f32[]", "f32[]", "f32[]",
@@ -208,14 +209,14 @@ TEST_LOOP(a_transform_and_a_transpose_are_guests, 2)
         "  next_ys = f32[] add(ys, xs)"});
     execution run = EXECUTE(hlo, .loops = _i ? LOOPS_IN_GRID : LOOPS_IN_BLOCKS, .high = 100);
     assert_matches_reference(&run, 1e-4);
-    ck_assert_ptr_nonnull(resident_of(&run));
+    ck_assert_ptr_nonnull(persistent_of(&run));
     execution_release(&run);
 }
 
-static const crew_step *prefetching_step(const crew_steps *steps)
+static const plan_step *prefetching_step(const plan_steps *steps)
 {
     FOR_EACH (step, steps) {
-        const crew_step *found = (*step)->prefetches.count ? *step : NULL;
+        const plan_step *found = (*step)->device.prefetches.count ? *step : NULL;
         FOR_EACH (body, &(*step)->bodies)
             found = found ? found : prefetching_step(body);
         if (found)
@@ -237,8 +238,8 @@ TEST_LOOP(a_block_asks_ahead_for_its_part_of_a_scanned_input, 2)
             _i ? "back" : "t")});
     execution run = EXECUTE(hlo, .loops = LOOPS_IN_BLOCKS);
     assert_matches_reference(&run, 0);
-    ck_assert_int_eq(resident_of(&run)->crew_count, 3);
-    ck_assert_int_eq(prefetching_step(&resident_of(&run)->steps)->prefetches.items->ahead,
+    ck_assert_int_eq(persistent_of(&run)->part_count, 3);
+    ck_assert_int_eq(prefetching_step(&persistent_of(&run)->steps)->device.prefetches.items->ahead,
                      (_i ? -4 : 4) * 300);
     ck_assert_ptr_nonnull(strstr(run.ptx, "prefetch.global"));
     execution_release(&run);
@@ -270,6 +271,6 @@ TEST(a_deep_nest_of_loops_compiles_and_runs)
                 inner);
     execution run = EXECUTE(source.characters, .low = 1, .high = 2);
     assert_matches_reference(&run, 1e-5);
-    ck_assert_ptr_nonnull(resident_of(&run));
+    ck_assert_ptr_nonnull(persistent_of(&run));
     execution_release(&run);
 }

@@ -24,7 +24,7 @@ TEST(a_part_reads_its_position_of_a_product_that_it_also_needs_whole)
         "  next_ys = f32[] copy(ys)"});
     execution run = EXECUTE(hlo, .loops = LOOPS_IN_THREADS);
     assert_matches_reference(&run, 0);
-    ck_assert_int_eq(resident_of(&run)->crew_count, 24);
+    ck_assert_int_eq(persistent_of(&run)->part_count, 24);
     execution_release(&run);
 }
 

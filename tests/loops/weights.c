@@ -23,10 +23,10 @@ static const char *plain_recurrence(int trips, int rows, int depth)
 }
 
 /* The first step that keeps panels, or NULL. */
-static const crew_step *keeping_step(const crew_steps *steps)
+static const plan_step *keeping_step(const plan_steps *steps)
 {
     FOR_EACH (step, steps) {
-        const crew_step *found = (*step)->kept_bytes ? *step : NULL;
+        const plan_step *found = (*step)->device.kept_bytes ? *step : NULL;
         FOR_EACH (body, &(*step)->bodies)
             found = found ? found : keeping_step(body);
         if (found)
@@ -79,7 +79,7 @@ TEST_EACH(weights_that_threads_fetch_are_kept_too, computed)
 {
     execution run = run_in_grid(recurrence(5, 16, 200, "f32[200,200]", computed[_i].making),
                                 computed[_i].architecture);
-    ck_assert_ptr_nonnull(keeping_step(&resident_of(&run)->steps));
+    ck_assert_ptr_nonnull(keeping_step(&persistent_of(&run)->steps));
     execution_release(&run);
 }
 
@@ -88,7 +88,7 @@ TEST(each_slot_of_a_block_keeps_its_own_weights)
     execution run = EXECUTE(plain_recurrence(4, 288, 88), "sm_87", .loops = LOOPS_IN_GRID,
                             .tile = {32, 32}, .low = -0.2, .high = 0.2);
     assert_matches_reference(&run, 5e-3);
-    ck_assert_int_gt(keeping_step(&resident_of(&run)->steps)->slots, 1);
+    ck_assert_int_gt(keeping_step(&persistent_of(&run)->steps)->device.slots, 1);
     execution_release(&run);
 }
 
@@ -98,7 +98,7 @@ TEST(weights_that_differ_by_trip_are_not_kept)
         recurrence(3, 16, 128, "f32[131,128]",
                    "right = f32[128,128] dynamic-slice(w, t, zero), dynamic_slice_sizes={128,128}"),
         "sm_80");
-    ck_assert_ptr_null(keeping_step(&resident_of(&run)->steps));
+    ck_assert_ptr_null(keeping_step(&persistent_of(&run)->steps));
     execution_release(&run);
 }
 
@@ -107,8 +107,9 @@ TEST(weights_that_do_not_fit_stay_in_device_memory)
     for (loop_placement loops = LOOPS_IN_BLOCKS; loops <= LOOPS_IN_GRID; loops++) {
         execution run = compile_for_test(plain_recurrence(9, 16, 2048),
                                          (execute_options){"sm_80", .loops = loops});
-        ck_assert_ptr_null(keeping_step(&resident_of(&run)->steps));
-        ck_assert_int_le(resident_of(&run)->shared_bytes, run.program->device->block_shared_bytes);
+        ck_assert_ptr_null(keeping_step(&persistent_of(&run)->steps));
+        ck_assert_int_le(persistent_of(&run)->shared_bytes,
+                         run.program->device->block_shared_bytes);
         execution_release(&run);
     }
 }
@@ -117,7 +118,7 @@ TEST_LOOP(weights_do_not_crowd_out_other_blocks, 2)
 {
     execution run = compile_for_test(plain_recurrence(9, _i ? 2000 : 8, 128),
                                      (execute_options){"sm_80", .loops = LOOPS_IN_BLOCKS});
-    ck_assert_int_eq(resident_of(&run)->shared_bytes >= 4 * 128 * 128, !_i);
+    ck_assert_int_eq(persistent_of(&run)->shared_bytes >= 4 * 128 * 128, !_i);
     execution_release(&run);
 }
 
@@ -126,8 +127,8 @@ TEST(a_grid_with_fewer_blocks_than_it_asked_for_fetches_the_weights_again)
 {
     ck_assert_int_eq(setenv("HLO2PTX_SIM_ARCH", "sm_87", true), 0);
     execution run = run_in_grid(plain_recurrence(4, 64, 392), "sm_80");
-    ck_assert_ptr_nonnull(keeping_step(&resident_of(&run)->steps));
-    ck_assert_int_lt(run.total.blocks, keeping_step(&resident_of(&run)->steps)->guest->blocks);
+    ck_assert_ptr_nonnull(keeping_step(&persistent_of(&run)->steps));
+    ck_assert_int_lt(run.total.blocks, keeping_step(&persistent_of(&run)->steps)->kernel->blocks);
     execution_release(&run);
 }
 
@@ -186,8 +187,9 @@ TEST(with_too_few_blocks_it_reads_it_again)
     execution run =
         EXECUTE(plain_recurrence(3, 1, 900), .loops = LOOPS_IN_GRID, .low = -0.1, .high = 0.1);
     assert_matches_reference(&run, 1e-4);
-    const crew_step *step = keeping_step(&resident_of(&run)->steps);
-    ck_assert_int_lt((int64_t)run.total.blocks * step->slots * step->rounds, step->guest->blocks);
+    const plan_step *step = keeping_step(&persistent_of(&run)->steps);
+    ck_assert_int_lt((int64_t)run.total.blocks * step->device.slots * step->device.rounds,
+                     step->kernel->blocks);
     execution_release(&run);
 }
 

@@ -41,7 +41,7 @@ typedef struct {
     int tensor_map;         /* its number, if the panel is mapped */
     int sharers;            /* blocks of a cluster that each load a part of it for all */
 
-    /* In a resident loop: it is not in the pipeline, but in the stage's `kept` memory, where those
+    /* In a persistent kernel: it is not in the pipeline, but in the stage's `kept` memory, where those
      * of all steps follow one another from `offset`. There is no producer then, and only one sweep.
      */
     bool is_kept;

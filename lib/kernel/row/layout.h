@@ -10,7 +10,7 @@
 #include "kernel/row/match.h"
 #include "kernel/team.h"
 
-/* In a resident loop: an array that is the same on each trip, with an element for each of the
+/* In a persistent kernel: an array that is the same on each trip, with an element for each of the
  * rows'. Threads leave theirs in the body's `kept` memory: those of a sweep's loop, and then the
  * rest. */
 typedef struct {

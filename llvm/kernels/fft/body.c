@@ -141,9 +141,9 @@ static void emit_step(const fft_kernel *kernel, int radix, int64_t done)
         return;
     }
     if (done > 1)
-        gpu_barrier(emitter->ir);
+        frame_barrier(kernel->at);
     put_in_shared(kernel, &step, values, radix);
-    gpu_barrier(emitter->ir);
+    frame_barrier(kernel->at);
 }
 
 void emit_fft_body(const kernel_frame *at)

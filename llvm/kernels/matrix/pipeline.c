@@ -148,7 +148,7 @@ static void begin_together(pipeline *self, pipeline_step *step)
     step->loop = begin_steps(emitter, sweep->first, sweep->limit);
     if (has_fill(self->planned, LOAD_CP_ASYNC))
         tensor_await_copies(ir, ahead - 1);
-    gpu_barrier(ir);
+    frame_barrier(self->at);
     start_filling(self, step, plus(ir, step->loop.counter, ahead));
     step->base = stage_base(self, step->loop.counter);
 }
@@ -290,7 +290,10 @@ static void initialise_barriers(const pipeline *self)
         }
         mbarrier_publish(ir);
     }
-    (planned->cluster > 1 ? tensor_cluster_barrier : gpu_barrier)(ir);
+    if (planned->cluster > 1)
+        tensor_cluster_barrier(ir);
+    else
+        frame_barrier(self->at);
 }
 
 /* Three groups start with 168 registers a thread, and the producer hands over what it can spare. */
@@ -458,7 +461,7 @@ void pipeline_barrier(const pipeline *self)
     if (self->planned->has_producer)
         tensor_partial_barrier(self->at->emitter->ir, self->threads);
     else
-        gpu_barrier(self->at->emitter->ir);
+        frame_barrier(self->at);
 }
 
 void pipeline_vacate(pipeline *self)

@@ -99,10 +99,10 @@ static void emit_counting(radix_kernel *kernel)
     kernel->line = index_divide(indices, at->block, tiling->pieces);
     for (int digit = 0; digit < digits; digit++)
         set_bin(kernel, digit, u32(ir, 0));
-    gpu_barrier(ir);
+    frame_barrier(kernel->at);
     ELEMENT_FOR (emitter, loop, tiling->trips)
         count_tile(kernel, index_combine(indices, tiling->pieces, loop.trip, piece), digits);
-    gpu_barrier(ir);
+    frame_barrier(kernel->at);
 
     expression first = index_affine(indices, kernel->lines.result_length, kernel->line, 0);
     LLVMValueRef totals = element_address(emitter, at->counters, HLO_U32, first);
@@ -110,13 +110,13 @@ static void emit_counting(radix_kernel *kernel)
         const ir_value count = get_bin(kernel, digit);
         gpu_atomic(ir, HLO_ADD, own_bin(kernel, totals, digit), count);
     }
-    gpu_barrier(ir);
+    frame_barrier(kernel->at);
     LLVMValueRef slot = shared_array(at, tiling->sums_offset);
     LLVMValueRef arrivals = element_address(
         emitter, bytes_on(emitter, at->counters, tiling->arrivals_offset), HLO_U32, kernel->line);
     IR_IF (ir, is(ir, kernel->thread, HLO_EQ, 0))
         store_element(ir, slot, u32(ir, 0), gpu_count(ir, arrivals, u32(ir, tiling->pieces - 1)));
-    gpu_barrier(ir);
+    frame_barrier(kernel->at);
 
     const ir_value arrived = load_element(ir, slot, HLO_U32, u32(ir, 0));
     ELEMENT_IF (emitter,
@@ -270,9 +270,9 @@ static void emit_partition(radix_kernel *kernel)
     /* The branches come only now, or LLVM would sink each load to its own. */
     for (int i = 0; i < elements; i++)
         ranks[i] = rank_in_warp(kernel, warp_bins, digits[i], ranks[i]);
-    gpu_barrier(ir);
+    frame_barrier(kernel->at);
     ir_value shift = place_digits(kernel, &looking, &count);
-    gpu_barrier(ir);
+    frame_barrier(kernel->at);
 
     for (int i = 0; i < elements; i++) {
         const ir_value place =
@@ -285,7 +285,7 @@ static void emit_partition(radix_kernel *kernel)
     }
     look_back_gather(&looking, (tile_total){NULL, &count, 1}, &shift);
     store_element(ir, shared_array(at, tiling->shifts_offset), kernel->thread, shift);
-    gpu_barrier(ir);
+    frame_barrier(kernel->at);
     store_partitioned(kernel, tile_start);
     look_back_end(&looking);
 }

@@ -234,7 +234,7 @@ static void pass_through_shared_memory(const row_kernel *kernel, const lines *co
     }
 }
 
-/* Weights are read once, in the first sweep of a resident loop's first trip. `turn` counts this
+/* Weights are read once, in the first sweep of a persistent loop's first trip. `turn` counts this
  * block's trips of the sweep, and is NULL for the rest of the columns. */
 static void recall_weights(const row_kernel *kernel, const lines *columns, expression turn)
 {
@@ -387,7 +387,7 @@ void emit_row_body(const kernel_frame *at)
 
         /* With more rounds, their barriers come between a round's reads and its next writes. */
         if (tiling->passes > 1 && kernel.found->round_count == 1 && team_warps(&tiling->team) > 1)
-            gpu_barrier(emitter->ir);
+            frame_barrier(at);
     }
     if (kernel.cross_reduces.count)
         team_conclude(&kernel.cross_threads, kernel.cross_reduces, index_constant(indices, 0),

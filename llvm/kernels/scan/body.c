@@ -249,11 +249,11 @@ static item *find_prefixes(const scan_kernel *kernel, const item *totals,
             store_items(kernel, tiling->totals_offsets,
                         index_affine(indices, 1, slot, (int64_t)line * tiling->across),
                         totals + line, together);
-    gpu_barrier(emitter->ir);
+    frame_barrier(kernel->at);
     ELEMENT_IF (emitter,
                 index_below(indices, kernel->at->thread, (int64_t)tiling->across * tiling->width))
         scan_warp_totals(kernel, carried[0]);
-    gpu_barrier(emitter->ir);
+    frame_barrier(kernel->at);
     for (int line = 0; line < tiling->width; line += together) {
         const item *loaded =
             load_items(kernel, tiling->prefixes_offsets,

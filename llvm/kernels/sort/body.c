@@ -311,6 +311,6 @@ void emit_sort_body(const kernel_frame *at)
     case SORT_SELECTING: select_and_sort(&kernel); break;
     case SORT_MERGING: merge_tile(&kernel); break;
     }
-    gpu_barrier(at->emitter->ir);
+    frame_barrier(at);
     store_order(&kernel);
 }

@@ -201,7 +201,7 @@ static void exchange(const network *sorter, record *records, ir_value bit, ir_va
             for (int field = 0; field < field_count(sorter); field++)
                 store_element(ir, exchange_row(sorter, field, i), sorter->member,
                               records[i][field]);
-        gpu_barrier(ir);
+        frame_barrier(sorter->at);
     }
     const ir_value is_upper = is(ir, ir_and(ir, sorter->member, bit), HLO_NE, 0);
     for (int i = 0; i < count; i++) {
@@ -211,7 +211,7 @@ static void exchange(const network *sorter, record *records, ir_value bit, ir_va
         records[i] = either(sorter, takes, other, records[i]);
     }
     if (spans_warps)
-        gpu_barrier(ir);
+        frame_barrier(sorter->at);
 }
 
 /* The stages between threads from `top` down, of which the first has a mask of its own. */

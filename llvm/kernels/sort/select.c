@@ -35,7 +35,7 @@ static void count_parts(const selection *selecting, ir_value low, ir_value shift
         gpu_atomic(ir, HLO_ADD, gpu_element_address(ir, bins, HLO_U32, ir_minimum(ir, part, spare)),
                    u32(ir, 1));
     }
-    gpu_barrier(ir);
+    frame_barrier(selecting->at);
 }
 
 static void choose_part(const selection *selecting, ir_value before, ir_value *verdict)
@@ -59,7 +59,7 @@ static void choose_part(const selection *selecting, ir_value before, ir_value *v
                 as_condition(at->emitter,
                              ir_and(ir, reaches, is(ir, verdict[BEFORE], HLO_LT, tiling->kept))))
         store_run(at->emitter, slots, start, VERDICT_WORDS, verdict);
-    gpu_barrier(ir);
+    frame_barrier(selecting->at);
     load_run(at->emitter, slots, HLO_U32, start, VERDICT_WORDS, verdict);
 }
 
@@ -151,7 +151,7 @@ static void put_candidates(const selection *selecting, LLVMValueRef next_free)
         ir_set(ir, slot, plus(ir, place, 1));
         ir_while(ir, each, is(ir, rest, HLO_NE, 0));
     }
-    gpu_barrier(ir);
+    frame_barrier(selecting->at);
 }
 
 ir_value select_candidates(const kernel_frame *at, const ir_value *keys)
@@ -177,7 +177,7 @@ ir_value select_candidates(const kernel_frame *at, const ir_value *keys)
         store_element(ir, bins, plus(ir, selecting.thread, DIGIT_VALUES), u32(ir, 0));
     IR_IF (ir, is(ir, selecting.thread, HLO_EQ, 0))
         store_element(ir, next_free, u32(ir, 0), u32(ir, 0));
-    gpu_barrier(ir);
+    frame_barrier(at);
 
     narrow(&selecting, bits);
     ELEMENT_IF (emitter, as_condition(emitter, are_too_many(&selecting)))

@@ -102,7 +102,7 @@ void emit_transpose_body(const kernel_frame *at)
     element_emitter *emitter = at->emitter;
     const patches read = patches_of_thread(at, true);
     move_tiles(at, &read, true);
-    gpu_barrier(emitter->ir);
+    frame_barrier(at);
     const patches written = patches_of_thread(at, false);
     move_tiles(at, &written, false);
 

@@ -217,13 +217,13 @@ static void emit_scatter(const kernel_frame *at)
                  "a scatter of several arrays must have unique indices by now");
     if (tiling->is_private) {
         for_private_elements(at, clear_private);
-        gpu_barrier(emitter->ir);
+        frame_barrier(at);
     }
     ELEMENT_FOR (emitter, loop, tiling->trips)
         scatter_tile(
             at, index_combine(emitter->indices, emitter->kernel->blocks, loop.trip, at->block));
     if (tiling->is_private) {
-        gpu_barrier(emitter->ir);
+        frame_barrier(at);
         for_private_elements(at, merge_private);
     }
 }

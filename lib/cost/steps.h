@@ -1,0 +1,15 @@
+/* What the host's steps cost, other than kernels. */
+#pragma once
+
+#include "target/device.h"
+
+#include <stdint.h>
+
+/* A copy or a custom call that reads and writes so many bytes in all. */
+double streaming_seconds(int64_t bytes, const device_model *target);
+
+/* From the end of the kernel that makes a loop's or a branch's decision to the start of the next.
+ */
+double decision_seconds(void);
+
+double collective_seconds(int64_t bytes, const device_model *target);

@@ -1,0 +1,222 @@
+/* The axis spreads forwards to all that uses an array that has it, and backwards to state of which
+ * only the matching position is read. Sweeps repeat until it has stopped growing. */
+#include "passes/loops/axis.h"
+
+#include "hlo/visitor.h"
+#include "index/map.h"
+#include "passes/loops/region.h"
+#include "passes/state.h"
+
+static int recorded(const loop_axis *axis, slot place)
+{
+    const int *dimension = MAP_GET(&axis->axes, place);
+    return dimension ? *dimension : NO_AXIS;
+}
+
+static slot own_key(const hlo_instruction *array)
+{
+    return (slot){array, -1};
+}
+
+int axis_of_array(const loop_axis *axis, const hlo_instruction *array)
+{
+    slot place;
+    return recorded(axis, reads_slot(axis, array, &place) ? place : own_key(array));
+}
+
+int axis_of_slot(const loop_axis *axis, slot place)
+{
+    return recorded(axis, place);
+}
+
+/* Fails if it has the axis elsewhere. */
+static bool record(loop_axis *axis, slot place, int dimension)
+{
+    void **known = MAP_SLOT(&axis->axes, place);
+    if (!*known) {
+        *known = COPY_ARRAY(axis->memory, &dimension, 1);
+        axis->has_grown = true;
+    }
+    return *(const int *)*known == dimension;
+}
+
+bool reads_slot(const loop_axis *axis, const hlo_instruction *array, slot *place)
+{
+    TRY(array->opcode == HLO_GET_TUPLE_ELEMENT);
+    const hlo_instruction *tuple = hlo_operand(array, 0);
+    *place = (slot){tuple, array->attributes->number};
+    if (tuple->opcode != HLO_PARAMETER)
+        return is_control(tuple);
+    const hlo_instruction *caller = MAP_GET(&axis->callers, tuple->parent);
+    place->key = caller->opcode == HLO_WHILE ? (const void *)caller : tuple->parent;
+    return true;
+}
+
+/* Is it an array of the region's caller, or a constant, however many tuples it came through? Any
+ * position of that can be read where it lies. */
+static bool lies_outside(const loop_axis *axis, const hlo_instruction *array)
+{
+    if (array->opcode != HLO_GET_TUPLE_ELEMENT || hlo_operand(array, 0)->opcode != HLO_PARAMETER)
+        return array->opcode == HLO_PARAMETER || array->opcode == HLO_CONSTANT;
+    const hlo_instruction *caller = MAP_GET(&axis->callers, array->parent);
+    const int position = (int)array->attributes->number;
+    int argument = 0;
+    if (caller->opcode == HLO_WHILE)
+        TRY(is_unchanged(caller, position));
+    else
+        while (caller->called.items[argument++] != array->parent)
+            continue;
+    return lies_outside(axis, hlo_operand(hlo_operand(caller, argument), position));
+}
+
+/* One position of a common array is wanted, so the state that it is made from need hold no more. */
+static void seek(loop_axis *axis, const hlo_instruction *array, int dimension)
+{
+    const slot key = {array, dimension};
+    void **seen = MAP_SLOT(&axis->sought, key);
+    if (*seen || axis_of_array(axis, array) != NO_AXIS)
+        return;
+    *seen = axis;
+    slot place;
+    int *ties = NEW_ARRAY(axis->memory, int, array->operands.count);
+    if (reads_slot(axis, array, &place)) {
+        if (!lies_outside(axis, array))
+            record(axis, place, dimension);
+    } else if (find_ties(array, dimension, ties)) {
+        for (int i = 0; i < array->operands.count; i++)
+            if (ties[i] != NO_AXIS)
+                seek(axis, hlo_operand(array, i), ties[i]);
+    }
+}
+
+static bool fill_slots(loop_axis *axis, const void *key, const hlo_instruction *tuple)
+{
+    for (int i = 0; i < tuple->operands.count; i++) {
+        const slot place = {key, i};
+        const int dimension = axis_of_array(axis, hlo_operand(tuple, i));
+        if (dimension != NO_AXIS)
+            TRY(record(axis, place, dimension));
+        else if (recorded(axis, place) != NO_AXIS)
+            seek(axis, hlo_operand(tuple, i), recorded(axis, place));
+    }
+    return true;
+}
+
+/* Loops whose trips differ by position */
+
+/* Are these the same formula of a loop's state, one in its condition and one in its body? */
+static bool same_formula(map *matched, const hlo_instruction *a, const hlo_instruction *b)
+{
+    if (MAP_GET(matched, a) == b)
+        return true;
+    TRY(a->opcode == b->opcode && a->operands.count == b->operands.count &&
+        a->called.count == b->called.count && hlo_shape_equal(a->shape, b->shape) &&
+        hlo_attributes_equal(a->attributes, b->attributes));
+    for (int i = 0; i < a->operands.count; i++)
+        TRY(same_formula(matched, hlo_operand(a, i), hlo_operand(b, i)));
+    for (int i = 0; i < a->called.count; i++)
+        TRY(same_formula(matched, a->called.items[i]->root, b->called.items[i]->root));
+    *MAP_SLOT(matched, a) = (void *)b;
+    return true;
+}
+
+/* Is it `any(goes_on)`, the condition of a loop whose body changes the state only where `goes_on`?
+ * Then a position whose own flags are all false is done, whatever the others do. */
+static bool ends_by_position(const loop_axis *axis, const hlo_instruction *any)
+{
+    const hlo_instruction *loop = MAP_GET(&axis->callers, any->parent);
+    hlo_opcode opcode;
+    int64_t initial;
+    TRY(hlo_is_root(any) && any->opcode == HLO_REDUCE && any->operands.count == 2 && loop &&
+        loop->opcode == HLO_WHILE && hlo_simple_reducer(any->called.items[0], &opcode) &&
+        opcode == HLO_OR && known_integer(hlo_operand(any, 1), &initial) && initial == 0);
+
+    map matched = {.memory = axis->memory};
+    for (int i = 0; i < hlo_result_count(loop); i++) {
+        if (is_unchanged(loop, i))
+            continue;
+        const hlo_instruction *next = hlo_operand(loop->called.items[1]->root, i);
+        TRY(next->opcode == HLO_SELECT && state_position(hlo_operand(next, 2)) == i);
+        const hlo_instruction *flags = hlo_operand(next, 0);
+        while (!same_formula(&matched, hlo_operand(any, 0), flags)) {
+            TRY(flags->opcode == HLO_BROADCAST || flags->opcode == HLO_RESHAPE);
+            flags = hlo_operand(flags, 0);
+        }
+    }
+    return true;
+}
+
+/* Sweeps */
+
+static bool ties_agree(const loop_axis *axis, const hlo_instruction *instruction, const int *ties)
+{
+    for (int i = 0; i < instruction->operands.count; i++) {
+        const int dimension = axis_of_array(axis, hlo_operand(instruction, i));
+        TRY(dimension == NO_AXIS || dimension == ties[i]);
+    }
+    return true;
+}
+
+static bool spread_to(loop_axis *axis, const hlo_instruction *instruction)
+{
+    int64_t size = 0;
+    FOR_EACH (operand, &instruction->operands)
+        if (axis_of_array(axis, *operand) != NO_AXIS)
+            size = index_sizes(*operand).items[axis_of_array(axis, *operand)];
+    if (size == 0)
+        return true;
+    const hlo_list sizes = index_sizes(instruction);
+    int *ties = NEW_ARRAY(axis->memory, int, instruction->operands.count);
+    for (int dimension = 0; dimension < sizes.count; dimension++) {
+        if (sizes.items[dimension] != size || !find_ties(instruction, dimension, ties) ||
+            !ties_agree(axis, instruction, ties))
+            continue;
+        for (int i = 0; i < instruction->operands.count; i++)
+            if (ties[i] != NO_AXIS)
+                seek(axis, hlo_operand(instruction, i), ties[i]);
+        return record(axis, own_key(instruction), dimension);
+    }
+    return ends_by_position(axis, instruction);
+}
+
+static bool sweep(loop_axis *axis, const hlo_computation *computation);
+
+static bool sweep_control(loop_axis *axis, hlo_instruction *control)
+{
+    const bool is_loop = control->opcode == HLO_WHILE;
+    for (int i = 0; i < control->called.count; i++) {
+        const hlo_computation *called = control->called.items[i];
+        *MAP_SLOT(&axis->callers, called) = control;
+        TRY(is_loop ? fill_slots(axis, control, hlo_operand(control, 0))
+                    : fill_slots(axis, called, hlo_operand(control, 1 + i)));
+        TRY(sweep(axis, called));
+        if (called->root->opcode == HLO_TUPLE)
+            TRY(fill_slots(axis, control, called->root));
+    }
+    return true;
+}
+
+static bool sweep(loop_axis *axis, const hlo_computation *computation)
+{
+    const hlo_instructions order = hlo_post_order(axis->memory, computation);
+    FOR_EACH (each, &order) {
+        slot place;
+        if (is_control(*each))
+            TRY(sweep_control(axis, *each));
+        else if ((*each)->opcode != HLO_TUPLE && !reads_slot(axis, *each, &place))
+            TRY(spread_to(axis, *each));
+    }
+    return true;
+}
+
+bool find_axis(loop_axis *found, arena *memory, const hlo_computation *whole, slot seed,
+               int dimension)
+{
+    *found = (loop_axis){memory, {.memory = memory}, {.memory = memory}, {.memory = memory}};
+    record(found, seed, dimension);
+    while (found->has_grown) {
+        found->has_grown = false;
+        TRY(sweep(found, whole));
+    }
+    return true;
+}

@@ -1,0 +1,141 @@
+#include "schedule/estimate.h"
+
+#include "base/integer.h"
+#include "cost/persistent.h"
+#include "cost/steps.h"
+
+#include <math.h>
+
+/* A loop whose end depends on its data is taken to be fairly short. Were it taken to be long, the
+ * innermost of a nest of them would outweigh all the launches around it. */
+static const double unknown_trips = 16;
+
+/* The second trip of a double-buffered while is a branch, which counts for half. */
+double runs_of(const plan_step *step)
+{
+    return step->kind == STEP_REPEAT  ? (double)step->trip_count
+           : step->kind == STEP_WHILE ? unknown_trips * 2 / (double)(1 + step->trip_count)
+                                      : 1.0 / (double)maximum(step->bodies.count, 1);
+}
+
+static double decisions_of(const plan_step *step)
+{
+    return step->kind == STEP_WHILE ? runs_of(step) : step->kind == STEP_CHOOSE;
+}
+
+/* The host's steps */
+
+/* Nothing is known of a custom call but its arrays. */
+double estimate_step(const plan_step *step, const device_model *target)
+{
+    if (step->kind == STEP_LAUNCH)
+        return step->kernel->persistent ? step->kernel->persistent->seconds
+                                        : step->kernel->tiling->analysis.seconds;
+    int64_t bytes = 0;
+    FOR_EACH (buffer, &step->buffers)
+        bytes += (*buffer)->bytes;
+    return step->joins_alias ? 0 : streaming_seconds(bytes, target);
+}
+
+static void add_launches(const plan_steps *steps, double times, const device_model *target,
+                         launches_estimate *total)
+{
+    FOR_EACH (each, steps) {
+        const plan_step *step = *each;
+        if (step->bodies.count) {
+            const double deciding = times * decisions_of(step) * decision_seconds();
+            total->seconds += deciding;
+            total->overhead += deciding;
+            FOR_EACH (body, &step->bodies)
+                add_launches(body, times * runs_of(step), target, total);
+        } else if (!step->joins_alias) {
+            total->seconds += times * estimate_step(step, target);
+            total->overhead += times * start_seconds(SCOPE_LAUNCH);
+        }
+        if (step->kernel)
+            total->operations +=
+                times * (step->kernel->persistent ? step->kernel->persistent->operations
+                                                  : step->kernel->tiling->analysis.work.operations);
+    }
+}
+
+launches_estimate estimate_launches(const plan *program)
+{
+    launches_estimate total = {0};
+    add_launches(&program->steps, 1, program->device, &total);
+    return total;
+}
+
+/* The device's steps */
+
+/* Returns what one run of a step moves in device memory, and adds what all runs in all parts do.
+ * Parts that read the same operand find it in the cache. */
+static double add_traffic(const plan_step *step, double times, persistent_work *total)
+{
+    double own = 0;
+    for (int i = 0; i < step->kernel->operand_count + step->kernel->output_count; i++) {
+        const plan_buffer *buffer = step->buffers.items[i];
+        if (!is_in_device_memory(buffer))
+            continue;
+        const double bytes = (double)bytes_touched(step, i);
+        const double all = times * (double)total->part_count * bytes;
+        own += bytes;
+        total->bytes += buffer->space == SPACE_OPERAND ? fmin(all, (double)buffer->bytes) : all;
+    }
+    return own;
+}
+
+static void add_inner_kernel(const plan_step *step, double times, persistent_work *total)
+{
+    const fusion_analysis *analysis = inner_analysis(step);
+    const device_step *own = &step->device;
+
+    /* A GEMM's own estimate has its weights kept already, if they fit. */
+    const int64_t kept_bytes = analysis->kind == KERNEL_GEMM ? 0 : own->kept_bytes;
+    const inner_work inner = {.scope = own->scope,
+                              .work = &analysis->work,
+                              .seconds = analysis->seconds,
+                              .elements = analysis->elements,
+                              .reductions =
+                                  analysis->kind == KERNEL_UPDATE ? 0 : analysis->heroes.count,
+                              .device_bytes = add_traffic(step, times, total),
+                              .follows_grid_barrier = own->barrier == SCOPE_GRID,
+                              .kept_bytes = kept_bytes * step->kernel->blocks,
+                              .block_kept_bytes = kept_bytes * own->slots * own->rounds};
+    count_inner_kernel(total, &inner, times);
+}
+
+static void add_device_steps(const plan_steps *steps, double times, persistent_work *total)
+{
+    FOR_EACH (each, steps) {
+        const plan_step *step = *each;
+        count_barrier(total, step->device.entry_barrier, times);
+        count_barrier(total, step->device.barrier,
+                      times * (step->kind == STEP_WHILE ? runs_of(step) : 1));
+        if (step->kernel)
+            add_inner_kernel(step, times, total);
+        FOR_EACH (body, &step->bodies)
+            add_device_steps(body, times * runs_of(step), total);
+    }
+}
+
+double estimate_persistent_kernel(const persistent_kernel *kernel, const device_model *target)
+{
+    persistent_work total = {.target = target,
+                             .scope = kernel->scope,
+                             .part_count = kernel->part_count,
+                             .blocks = kernel->blocks,
+                             .threads = kernel->threads,
+                             .shared_bytes = kernel->shared_bytes};
+    add_device_steps(&kernel->steps, 1, &total);
+    FOR_EACH (each, &kernel->buffers) {
+        const plan_buffer *buffer = *each;
+        if (buffer->space == SPACE_REGISTERS)
+            total.private_bytes = maximum(total.private_bytes, buffer->bytes);
+        if (buffer->original) {
+            total.copied_bytes += buffer->bytes;
+            total.bytes += (double)buffer->original->bytes;
+        }
+    }
+    return persistent_seconds(&total);
+}

@@ -1,0 +1,310 @@
+/* Weights stay on the chip. The shared memory that a persistent kernel has left over goes to what
+ * its blocks would read again on each trip from its operands, which nothing writes. That is first
+ * the tiles that a grid's blocks take of them, and then the operands that a block reads all of, or
+ * all of its part of. */
+#include "base/integer.h"
+#include "hlo/visitor.h"
+#include "kernel/gemm/layout.h"
+#include "kernel/row/layout.h"
+#include "schedule/estimate.h"
+#include "schedule/persistent/former.h"
+
+/* What a multiprocessor holds at the most, and what the system takes there for each block. */
+enum { MOST_RESIDENT_THREADS = 2048, MOST_RESIDENT_BLOCKS = 32, RESERVED_SHARED_BYTES = 1024 };
+
+/* A product with a few vectors reduces a broadcast of its matrix, which is kept once for each. */
+enum { MOST_REPEATS = 4 };
+
+/* An inner kernel's use of an operand, which a copy in shared memory could serve. */
+typedef struct {
+    const plan_buffer **array; /* in its step */
+    buffer_part part;
+    double readings; /* of all that part, by all of a part's blocks on all trips */
+} reading;
+
+typedef struct {
+    const former *forming;
+    arena *memory, *scratch;
+    persistent_kernel *kernel;
+    int64_t most_shared_bytes;
+    plan_steps keepers; /* the steps that have been given memory for tiles */
+    VECTOR(reading) readings;
+} keeper;
+
+/* As many blocks must fit a multiprocessor as the launch could put there. */
+static int64_t most_shared_bytes(const persistent_kernel *kernel, const device_model *device)
+{
+    const int64_t together =
+        minimum(ceiling_divide(kernel->blocks, device->machine->multiprocessors),
+                minimum(MOST_RESIDENT_THREADS / kernel->threads, MOST_RESIDENT_BLOCKS));
+    return together <= 1 ? device->block_shared_bytes
+                         : device->block_shared_bytes / together - RESERVED_SHARED_BYTES;
+}
+
+static int64_t next_offset(const keeper *keeping)
+{
+    return round_up(keeping->kernel->shared_bytes, INNER_SHARED_ALIGNMENT);
+}
+
+static bool has_room(const keeper *keeping, int64_t bytes)
+{
+    return next_offset(keeping) + round_up(bytes, WIDEST_ACCESS_BYTES) <=
+           keeping->most_shared_bytes;
+}
+
+static int64_t claim(const keeper *keeping, int64_t bytes)
+{
+    const int64_t offset = next_offset(keeping);
+    keeping->kernel->shared_bytes = (int)(offset + round_up(bytes, WIDEST_ACCESS_BYTES));
+    return offset;
+}
+
+/* Tiles */
+
+/* What an instruction of an inner kernel is made from. */
+typedef struct {
+    bool changes;        /* might its value differ from one run to the next? */
+    int64_t most_stored; /* the elements of the largest operand */
+} sources;
+
+static const sources *find_sources(arena *scratch, const plan_step *step)
+{
+    const hlo_computation *fused = step->kernel->fusion->called.items[0];
+    const hlo_instructions order = hlo_post_order(scratch, fused);
+    sources *by_id = NEW_ARRAY(scratch, sources, fused->id_limit);
+    FOR_EACH (each, &order) {
+        const hlo_instruction *instruction = *each;
+        sources *own = &by_id[instruction->id];
+        if (instruction->opcode == HLO_PARAMETER)
+            *own = (sources){step->buffers.items[instruction->attributes->number]->space !=
+                                 SPACE_OPERAND,
+                             hlo_element_count(instruction->shape)};
+        FOR_EACH (operand, &instruction->operands) {
+            own->changes |= by_id[(*operand)->id].changes;
+            own->most_stored = maximum(own->most_stored, by_id[(*operand)->id].most_stored);
+        }
+    }
+    return by_id;
+}
+
+/* Adds to what each block of an inner kernel keeps. Returns where, or NOT_KEPT if it cannot. */
+static int keep_tile(const keeper *keeping, plan_step *step, int64_t bytes)
+{
+    const int64_t offset = step->device.kept_bytes;
+    if (!has_room(keeping, step->device.slots * step->device.rounds * (offset + bytes)))
+        return NOT_KEPT;
+    step->device.kept_bytes += bytes;
+    return (int)offset;
+}
+
+static void keep_panels(const keeper *keeping, plan_step *step, plan_tiling *tiling)
+{
+    const sources *of = find_sources(keeping->scratch, step);
+    tiling->gemm = COPY_ARRAY(keeping->memory, tiling->gemm, 1);
+    pipeline_plan *pipeline = &tiling->gemm->pipeline;
+    for (panel_plan *panel = pipeline->panels; panel < pipeline->panels + pipeline->panel_count;
+         panel++) {
+        const matrix_operand *operand = panel->operand;
+        if (of[hlo_operand(operand->product, operand->side)->id].changes)
+            continue;
+        const int offset =
+            keep_tile(keeping, step, panel->bytes * ceiling_divide(operand->depth, panel->depth));
+        panel->is_kept = offset != NOT_KEPT;
+        panel->offset = panel->is_kept ? offset : panel->offset;
+    }
+}
+
+/* The terms of the reduces are followed back, element for element, to where they are read. So what
+ * is kept is as narrow as it is stored. */
+static void keep_rows(const keeper *keeping, plan_step *step, plan_tiling *tiling)
+{
+    const hlo_computation *fused = step->kernel->fusion->called.items[0];
+    const sources *of = find_sources(keeping->scratch, step);
+    row_tiling *row = tiling->row = COPY_ARRAY(keeping->memory, tiling->row, 1);
+    bool *is_term = NEW_ARRAY(keeping->scratch, bool, fused->id_limit);
+    FOR_EACH (hero, &tiling->analysis.heroes)
+        for (int i = 0; i < (*hero)->operands.count / 2; i++)
+            is_term[hlo_operand(*hero, i)->id] = row->passes == 1;
+
+    hlo_instructions order = hlo_post_order(keeping->scratch, fused);
+    while (order.count) {
+        const hlo_instruction *array = POP(&order);
+        if (!is_term[array->id])
+            continue;
+        if (hlo_opcode_is(array->opcode, HLO_ELEMENTWISE) || array->opcode == HLO_RESHAPE) {
+            FOR_EACH (operand, &array->operands)
+                is_term[(*operand)->id] = true;
+        } else if (!of[array->id].changes && array->opcode != HLO_GET_TUPLE_ELEMENT &&
+                   !index_is_reduction(array) &&
+                   hlo_element_count(array->shape) <= MOST_REPEATS * of[array->id].most_stored) {
+            const int64_t bytes = step->kernel->threads * hlo_type_bytes(hlo_type_of(array)) *
+                                  (row_swept_elements(row) + row_rest_elements(row));
+            const row_weights weights = {array, keep_tile(keeping, step, bytes)};
+            if (weights.offset != NOT_KEPT)
+                PUSH(keeping->memory, &row->weights, weights);
+        }
+    }
+}
+
+/* As the two halves of a double-buffered loop do. */
+static bool have_same_weights(const plan_step *a, const plan_step *b)
+{
+    TRY(a->kernel->fusion->called.items[0] == b->kernel->fusion->called.items[0] &&
+        a->device.scope == b->device.scope);
+    for (int i = 0; i < a->kernel->operand_count; i++) {
+        const plan_buffer *x = a->buffers.items[i], *y = b->buffers.items[i];
+        TRY(x == y || (x->space != SPACE_OPERAND && y->space != SPACE_OPERAND));
+    }
+    return true;
+}
+
+static bool share_tiles(const keeper *keeping, plan_step *step)
+{
+    FOR_EACH (each, &keeping->keepers) {
+        const plan_step *earlier = *each;
+        if (have_same_weights(earlier, step)) {
+            step->kernel = earlier->kernel;
+            step->device.kept_offset = earlier->device.kept_offset;
+            step->device.kept_bytes = earlier->device.kept_bytes;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Each inner block runs in the same slot and round on each trip, and has memory there. */
+static void keep_tiles(keeper *keeping, plan_step *step)
+{
+    const kernel_kind kind = inner_analysis(step)->kind;
+    if (!kind_is(kind, KIND_KEEPS_WEIGHTS) ||
+        (kind != KERNEL_GEMM && step->device.scope != SCOPE_GRID) || share_tiles(keeping, step))
+        return;
+    plan_kernel *inner = COPY_ARRAY(keeping->memory, step->kernel, 1);
+    plan_tiling *tiling = COPY_ARRAY(keeping->memory, inner->tiling, 1);
+    inner->tiling = tiling;
+    (kind == KERNEL_GEMM ? keep_panels : keep_rows)(keeping, step, tiling);
+    if (step->device.kept_bytes) {
+        step->kernel = inner;
+        step->device.kept_offset =
+            claim(keeping, step->device.slots * step->device.rounds * step->device.kept_bytes);
+        PUSH(keeping->scratch, &keeping->keepers, step);
+    }
+}
+
+/* Operands, and parts of them */
+
+/* The cut whose coordinate is a slice's start along a dimension, or -1. */
+static int64_t cut_sliced_at(const keeper *keeping, const plan_step *step,
+                             const hlo_instruction *slice, int dimension)
+{
+    const hlo_instruction *start = hlo_operand(slice, 1 + dimension);
+    if (start->opcode != HLO_PARAMETER || hlo_size(slice, dimension) != 1)
+        return -1;
+    const plan_buffer *array = step->buffers.items[start->attributes->number];
+    return array->space == SPACE_COORDINATE && keeping->kernel->cuts.items[array->argument].size ==
+                                                   hlo_size(hlo_operand(slice, 0), dimension)
+               ? array->argument
+               : -1;
+}
+
+/* An inner kernel reads only its part of an operand if all that it does is slice it there. */
+static buffer_part part_read(const keeper *keeping, const plan_step *step, int position)
+{
+    const hlo_instruction *array =
+        step->kernel->fusion->called.items[0]->parameters.items[position];
+    const hlo_shape *whole = array->shape;
+    buffer_part part = {NULL, hlo_list_repeat(keeping->memory, -1, whole->sizes.count)};
+    while (array->users.count == 1 && !hlo_is_root(array) &&
+           array->users.items[0]->opcode == HLO_DYNAMIC_SLICE &&
+           hlo_operand(array->users.items[0], 0) == array) {
+        const hlo_instruction *slice = array->users.items[0];
+        for (int i = 0; i < whole->sizes.count; i++) {
+            const int64_t cut = cut_sliced_at(keeping, step, slice, i);
+            if (cut >= 0 && hlo_size(array, i) == whole->sizes.items[i])
+                part = (buffer_part){whole, hlo_list_with(keeping->memory, part.cuts, i, cut)};
+        }
+        array = slice;
+    }
+    return part;
+}
+
+static int64_t bytes_in(const keeper *keeping, const plan_buffer *array, buffer_part part)
+{
+    return part.whole ? hlo_list_product(part_sizes(keeping->scratch, part)) *
+                            hlo_type_bytes(part.whole->type)
+                      : array->bytes;
+}
+
+static bool holds(buffer_part kept, buffer_part read)
+{
+    return !kept.whole || (read.whole && hlo_shape_equal(kept.whole, read.whole) &&
+                           hlo_list_equal(kept.cuts, read.cuts));
+}
+
+static void note_readings(keeper *keeping, plan_step *step, double runs)
+{
+    const int64_t readers = keeping->kernel->scope == SCOPE_GRID && step->device.scope != SCOPE_GRID
+                                ? keeping->kernel->blocks
+                                : 1;
+    for (int i = 0; i < step->kernel->operand_count; i++) {
+        const plan_buffer **array = &step->buffers.items[i];
+        if ((*array)->space != SPACE_OPERAND)
+            continue;
+        const buffer_part part = part_read(keeping, step, i);
+        const bool counts = runs > 1 && !step->device.kept_bytes &&
+                            bytes_touched(step, i) >= bytes_in(keeping, *array, part);
+        PUSH(keeping->scratch, &keeping->readings,
+             (reading){array, part, counts ? runs * (double)readers : 0});
+    }
+}
+
+/* Each block makes a copy, so a part must read it more often than it has blocks. */
+static void keep_operand(const keeper *keeping, const plan_buffer *operand, buffer_part part)
+{
+    persistent_kernel *kernel = keeping->kernel;
+    const int64_t bytes = bytes_in(keeping, operand, part);
+    double readings = 0;
+    FOR_EACH (each, &keeping->readings)
+        readings += *each->array == operand && holds(part, each->part) ? each->readings : 0;
+    if (readings <= (kernel->scope == SCOPE_GRID ? (double)kernel->blocks : 1) || !bytes ||
+        !has_room(keeping, bytes))
+        return;
+    const plan_buffer *copy =
+        add_inner_buffer(keeping->forming, (plan_buffer){.space = SPACE_SHARED,
+                                                         .offset = claim(keeping, bytes),
+                                                         .bytes = bytes,
+                                                         .original = operand,
+                                                         .part = part});
+    FOR_EACH (each, &keeping->readings)
+        if (*each->array == operand && holds(part, each->part))
+            *each->array = copy;
+}
+
+static void visit_steps(keeper *keeping, const plan_steps *steps, double runs)
+{
+    FOR_EACH (each, steps) {
+        plan_step *step = *each;
+        FOR_EACH (body, &step->bodies)
+            visit_steps(keeping, body, runs * runs_of(step));
+        if (step->kernel && runs > 1)
+            keep_tiles(keeping, step);
+        if (step->kernel && inner_runs_in(step, SCOPE_BLOCK))
+            note_readings(keeping, step, runs);
+    }
+}
+
+void keep_weights(const former *forming)
+{
+    persistent_kernel *kernel = forming->kernel;
+    if (kernel->scope == SCOPE_THREAD)
+        return;
+    keeper keeping = {.forming = forming,
+                      .memory = forming->memory,
+                      .scratch = forming->scratch,
+                      .kernel = kernel,
+                      .most_shared_bytes = most_shared_bytes(kernel, forming->target)};
+    visit_steps(&keeping, &kernel->steps, 1);
+    FOR_EACH (each, &keeping.readings)
+        if (each->readings > 0 && (*each->array)->space == SPACE_OPERAND)
+            keep_operand(&keeping, *each->array, each->part);
+}

@@ -1,0 +1,33 @@
+#include "schedule/persistent/kernel.h"
+
+#include "base/integer.h"
+
+scope_level sharers_of(const persistent_kernel *kernel, const plan_buffer *buffer)
+{
+    if (buffer->space == SPACE_SHARED)
+        return SCOPE_BLOCK;
+    return is_in_device_memory(buffer) ? kernel->scope : SCOPE_THREAD;
+}
+
+int64_t bytes_touched(const plan_step *step, int position)
+{
+    const int64_t whole = step->buffers.items[position]->bytes;
+    if (!step->kernel)
+        return whole;
+    const fusion_analysis *analysis = inner_analysis(step);
+    if (!plan_step_writes(step, position))
+        return analysis->operands[position].bytes_read;
+    if (analysis->kind != KERNEL_UPDATE)
+        return whole;
+    return minimum(whole,
+                   analysis->elements * hlo_type_bytes(hlo_type_of(*analysis->outputs.items)));
+}
+
+hlo_list part_sizes(arena *memory, buffer_part part)
+{
+    hlo_list sizes = part.whole->sizes;
+    for (int i = 0; i < sizes.count; i++)
+        if (part.cuts.items[i] >= 0)
+            sizes = hlo_list_with(memory, sizes, i, 1);
+    return sizes;
+}

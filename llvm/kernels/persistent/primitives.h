@@ -1,0 +1,16 @@
+/* What only a persistent kernel needs of the GPU. */
+#pragma once
+
+#include "llvm/gpu.h"
+
+/* A thread's own array, aligned to 16. It is in registers if all its offsets become constants. */
+LLVMValueRef private_array(ir_builder *ir, int64_t bytes);
+
+ir_value grid_blocks(ir_builder *ir); /* a u32 */
+
+/* Starts bringing the line of an address in device memory to the multiprocessor's cache. */
+void prefetch_line(ir_builder *ir, LLVMValueRef address);
+
+/* Waits for all threads of a cooperative launch, and makes their writes visible. The low 31 bits of
+ * the u32 at `counter` must be zero, and are so again afterwards. */
+void grid_barrier(ir_builder *ir, LLVMValueRef counter);
