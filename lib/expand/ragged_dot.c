@@ -1,12 +1,14 @@
 /* Ragged dots, as one batched dot. The ragged dimension has m rows in g groups. Each group is cut
- * into tiles of m / g rows, rounded up, and has at least one, so 2 g tiles always suffice: the work
- * is about twice that of the plain dot, however the rows are shared out. */
+ * into tiles of m / g rows, rounded up, so 2 g tiles always suffice: the work is at most twice that
+ * of the plain dot, however the rows are shared out. With no more rows than groups, as in a
+ * decoding step, each row is a tile, and only the matrices that are chosen are read. */
 #include "expand/rules.h"
 
 #include "base/integer.h"
 
 typedef struct {
-    int64_t batch, rows, groups, tile_rows;
+    int64_t batch, rows, groups, tile_rows, count;
+    bool are_rows;               /* tile i is row i, so that nothing need move */
     hlo_instruction *ends;       /* [batch, groups, 1]: the row after each group */
     hlo_instruction *tile_ends;  /* the tile after each group */
     hlo_instruction *offsets;    /* a group's rows, less their slots in the tiles */
@@ -28,11 +30,15 @@ static hlo_instruction *one_later(hlo_builder *builder, hlo_instruction *ends)
     return hlo_pad_along(builder, ends, hlo_scalar(builder, hlo_type_of(ends), 0), 1, 1, -1);
 }
 
-/* `sizes` is [groups], or has a row of that for each of `batch`. Groups stop at the last row. */
-static tiling make_tiling(hlo_builder *builder, hlo_instruction *sizes, int64_t batch, int64_t rows)
+/* `sizes` is [groups], or has a row of that for each of `batch`. Groups stop at the last row. An
+ * empty group has `fewest` tiles, 0 or 1. */
+static tiling make_tiling(hlo_builder *builder, hlo_instruction *sizes, int64_t batch, int64_t rows,
+                          int fewest)
 {
     const int64_t groups = hlo_size(sizes, hlo_rank(sizes) - 1);
     tiling tiles = {batch, rows, groups, ceiling_divide(rows, groups)};
+    tiles.count = fewest ? 2 * groups : (rows + groups * (tiles.tile_rows - 1)) / tiles.tile_rows;
+    tiles.are_rows = !fewest && tiles.tile_rows == 1;
     sizes = hlo_convert(builder, around_axis(builder, sizes, hlo_rank(sizes) - 1), HLO_S64);
     sizes = combine_number(builder, HLO_MAXIMUM,
                            stretch(builder, sizes, HLO_LIST(batch, groups, 1)), 0);
@@ -40,17 +46,21 @@ static tiling make_tiling(hlo_builder *builder, hlo_instruction *sizes, int64_t 
     tiles.ends =
         combine_number(builder, HLO_MINIMUM, accumulate_along(builder, HLO_ADD, sizes, 1), rows);
     tiles.ends = hlo_convert(builder, tiles.ends, index_type(4 * (rows + groups)));
+    if (tiles.are_rows) {
+        tiles.tile_group = find_groups(builder, &tiles, tiles.ends, rows);
+        return tiles;
+    }
 
     hlo_instruction *starts = one_later(builder, tiles.ends);
     hlo_instruction *counts = combine_number(
         builder, HLO_ADD, subtract(builder, tiles.ends, starts), tiles.tile_rows - 1);
     counts = combine_number(builder, HLO_MAXIMUM,
-                            combine_number(builder, HLO_DIVIDE, counts, tiles.tile_rows), 1);
+                            combine_number(builder, HLO_DIVIDE, counts, tiles.tile_rows), fewest);
     tiles.tile_ends = accumulate_along(builder, HLO_ADD, counts, 1);
     tiles.offsets = subtract(builder, starts,
                              combine_number(builder, HLO_MULTIPLY,
                                             one_later(builder, tiles.tile_ends), tiles.tile_rows));
-    tiles.tile_group = find_groups(builder, &tiles, tiles.tile_ends, 2 * groups);
+    tiles.tile_group = find_groups(builder, &tiles, tiles.tile_ends, tiles.count);
     return tiles;
 }
 
@@ -59,7 +69,10 @@ static tiling make_tiling(hlo_builder *builder, hlo_instruction *sizes, int64_t 
 static hlo_instruction *into_tiles(hlo_builder *builder, const tiling *tiles, hlo_instruction *x,
                                    int64_t width)
 {
-    const int64_t count = 2 * tiles->groups;
+    x = hlo_reshape(builder, x, HLO_LIST(tiles->batch, tiles->rows, width));
+    if (tiles->are_rows)
+        return x;
+    const int64_t count = tiles->count;
     const hlo_list by_slot = HLO_LIST(tiles->batch, count * tiles->tile_rows, 1);
     hlo_instruction *row = hlo_iota(builder, hlo_type_of(tiles->ends), by_slot, 1);
     row = hlo_reshape(builder, row, HLO_LIST(tiles->batch, count, tiles->tile_rows));
@@ -67,7 +80,6 @@ static hlo_instruction *into_tiles(hlo_builder *builder, const tiling *tiles, hl
     hlo_instruction *is_in_group =
         holds(builder, row, HLO_LT, gather_along(builder, tiles->ends, tiles->tile_group, 1));
 
-    x = hlo_reshape(builder, x, HLO_LIST(tiles->batch, tiles->rows, width));
     x = gather_along(builder, x, hlo_reshape(builder, row, by_slot), 1);
     return choose_number(builder, hlo_reshape(builder, is_in_group, by_slot), x, 0);
 }
@@ -77,11 +89,12 @@ static hlo_instruction *out_of_tiles(hlo_builder *builder, const tiling *tiles, 
                                      int64_t width)
 {
     hlo_instruction *group = find_groups(builder, tiles, tiles->ends, tiles->rows);
-    hlo_instruction *row = positions_along(builder, group, 1, hlo_type_of(group));
-    hlo_instruction *slot = subtract(builder, row, gather_along(builder, tiles->offsets, group, 1));
-    x = hlo_reshape(builder, x,
-                    HLO_LIST(tiles->batch, 2 * tiles->groups * tiles->tile_rows, width));
-    x = gather_along(builder, x, slot, 1);
+    x = hlo_reshape(builder, x, HLO_LIST(tiles->batch, tiles->count * tiles->tile_rows, width));
+    if (!tiles->are_rows) {
+        hlo_instruction *row = positions_along(builder, group, 1, hlo_type_of(group));
+        hlo_instruction *offset = gather_along(builder, tiles->offsets, group, 1);
+        x = gather_along(builder, x, subtract(builder, row, offset), 1);
+    }
     return choose_number(builder, holds_number(builder, group, HLO_LT, tiles->groups), x, 0);
 }
 
@@ -149,20 +162,21 @@ static hlo_instruction *ragged_rows(hlo_builder *builder, const hlo_instruction 
                   y = extent(builder, left, left_free) / x / m;
     const int64_t k = extent(builder, left, given->contracting[0]),
                   n = extent(builder, right, right_free);
-    const tiling tiles = make_tiling(builder, hlo_operand(dot, 2), b * x, m);
+    const tiling tiles = make_tiling(builder, hlo_operand(dot, 2), b * x, m, 0);
     const int64_t g = tiles.groups;
 
     left = into_tiles(builder, &tiles,
                       arranged(builder, left, given->batch[0], left_free, given->contracting[0]),
                       y * k);
-    left = hlo_reshape(builder, left, HLO_LIST(b * x, 2 * g, tiles.tile_rows * y, k));
+    left = hlo_reshape(builder, left, HLO_LIST(b * x, tiles.count, tiles.tile_rows * y, k));
     right = arranged(builder, right,
                      hlo_list_join(hlo_builder_memory(builder), given->batch[1], given->groups),
                      given->contracting[1], right_free);
     right = hlo_reshape(builder, right, HLO_LIST(b, g, k, n));
-    right = gather_along(builder, right,
-                         hlo_reshape(builder, tiles.tile_group, HLO_LIST(b, x * 2 * g, 1, 1)), 1);
-    right = hlo_reshape(builder, right, HLO_LIST(b * x, 2 * g, k, n));
+    right =
+        gather_along(builder, right,
+                     hlo_reshape(builder, tiles.tile_group, HLO_LIST(b, x * tiles.count, 1, 1)), 1);
+    right = hlo_reshape(builder, right, HLO_LIST(b * x, tiles.count, k, n));
     return out_of_tiles(builder, &tiles,
                         tile_products(builder, dot, hlo_type_of(dot), left, 3, right), y * n);
 }
@@ -177,7 +191,7 @@ static hlo_instruction *ragged_sums(hlo_builder *builder, const hlo_instruction 
     const int64_t b = extent(builder, left, given->batch[0]), x = extent(builder, left, before);
     const int64_t m = extent(builder, left, given->ragged),
                   y = extent(builder, left, summed) / x / m;
-    const tiling tiles = make_tiling(builder, hlo_operand(dot, 2), b * x, m);
+    const tiling tiles = make_tiling(builder, hlo_operand(dot, 2), b * x, m, 1);
     const int64_t g = tiles.groups;
 
     hlo_instruction *sides[2];
@@ -188,7 +202,7 @@ static hlo_instruction *ragged_sums(hlo_builder *builder, const hlo_instruction 
         const int64_t width = extent(builder, operand, free);
         operand = arranged(builder, operand, given->batch[side], given->contracting[side], free);
         sides[side] = hlo_reshape(builder, into_tiles(builder, &tiles, operand, y * width),
-                                  HLO_LIST(b * x, 2 * g, tiles.tile_rows * y, width));
+                                  HLO_LIST(b * x, tiles.count, tiles.tile_rows * y, width));
         area *= width;
     }
     const hlo_type wide = hlo_is_narrow_float(hlo_type_of(dot)) ? HLO_F32 : hlo_type_of(dot);
