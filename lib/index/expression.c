@@ -296,6 +296,24 @@ static bool split_at_factor(index_context *context, expression x, int64_t diviso
     return false;
 }
 
+/* Splits x at a divisor by dividing each coefficient, if that leaves a rest below the divisor. With
+ * t under 3 and p under 8, 11t + p is 10t + (t + p), as in a row that is cut one longer than it is.
+ */
+static bool split_coefficients(index_context *context, expression x, int64_t divisor,
+                               division *parts)
+{
+    sum whole;
+    sum_start(&whole, 0);
+    for (int i = 0; i < term_count(x); i++)
+        if (term_of(x, i).coefficient > divisor)
+            sum_add_atom(context, &whole, term_of(x, i).coefficient / divisor, term_of(x, i).atom);
+    if (whole.count == 1)
+        return false;
+    *parts = (division){.unit = divisor, .whole = sum_finish(context, &whole)};
+    parts->rest = index_combine(context, -divisor, parts->whole, x);
+    return parts->rest->low >= 0 && parts->rest->high < divisor;
+}
+
 /* x / divisor, where no term of x is a multiple of the divisor and x is not negative. */
 static expression divide_rest(index_context *context, expression x, int64_t divisor)
 {
@@ -303,7 +321,8 @@ static expression divide_rest(index_context *context, expression x, int64_t divi
         return index_constant(context, 0);
 
     division parts;
-    if (split_at_factor(context, x, divisor, &parts))
+    if (split_at_factor(context, x, divisor, &parts) ||
+        split_coefficients(context, x, divisor, &parts))
         return index_divide(context, parts.whole, divisor / parts.unit);
 
     /* (y % (a * b)) / a => (y / a) % b */
@@ -349,7 +368,8 @@ const index_expression *index_modulo(index_context *context, const index_express
         return x;
 
     division parts;
-    if (split_at_factor(context, x, divisor, &parts))
+    if (split_at_factor(context, x, divisor, &parts) ||
+        split_coefficients(context, x, divisor, &parts))
         return index_combine(context, parts.unit,
                              index_modulo(context, parts.whole, divisor / parts.unit), parts.rest);
 

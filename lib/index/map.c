@@ -174,14 +174,49 @@ bool index_is_reduction(const hlo_instruction *instruction)
            instruction->opcode == HLO_DOT || instruction->opcode == HLO_CONVOLUTION;
 }
 
+int64_t index_window_phases(const hlo_window *window, int number)
+{
+    const bool is_dense =
+        window->strides.items[number] == 1 && window->window_dilations.items[number] == 1;
+    return is_dense ? window->base_dilations.items[number] : 1;
+}
+
+int64_t index_phases(const hlo_instruction *convolution, int number)
+{
+    const hlo_attributes *attributes = convolution->attributes;
+    const int64_t phases = index_window_phases(&attributes->window, number);
+    const int64_t places = hlo_size(convolution, attributes->labels[2].spatial.items[number]);
+    return places % phases ? 1 : phases;
+}
+
+/* Steps go through the input in order, so its features are either their fastest digit or their
+ * slowest. In the gradient of a kernel they are the images. */
+static bool has_features_first(const hlo_instruction *convolution)
+{
+    const hlo_convolution_labels *input = &convolution->attributes->labels[0];
+    return input->spatial.count && input->feature < input->spatial.items[0];
+}
+
+hlo_list index_step_sizes(const hlo_instruction *convolution, int64_t sizes[HLO_MAX_RANK])
+{
+    const hlo_attributes *attributes = convolution->attributes;
+    const hlo_list window = attributes->window.sizes;
+    const bool is_first = has_features_first(convolution);
+    sizes[is_first ? 0 : window.count] =
+        hlo_size(hlo_operand(convolution, 1), attributes->labels[1].feature);
+    for (int i = 0; i < window.count; i++)
+        sizes[is_first + i] = ceiling_divide(window.items[i], index_phases(convolution, i));
+    return (hlo_list){sizes, window.count + 1};
+}
+
 int64_t index_depth(const hlo_instruction *reduction)
 {
     const hlo_attributes *attributes = reduction->attributes;
     if (reduction->opcode == HLO_REDUCE_WINDOW)
         return hlo_list_product(attributes->window.sizes);
+    int64_t sizes[HLO_MAX_RANK];
     if (reduction->opcode == HLO_CONVOLUTION)
-        return hlo_list_product(attributes->window.sizes) *
-               hlo_size(hlo_operand(reduction, 1), attributes->labels[1].feature);
+        return hlo_list_product(index_step_sizes(reduction, sizes));
 
     const hlo_list reduced =
         reduction->opcode == HLO_DOT ? attributes->contracting[0] : attributes->dimensions;
@@ -234,29 +269,54 @@ static void read_dot(draft *read, const hlo_instruction *dot, int side, const in
            step);
 }
 
+/* Reads under the tap that is the `count`th to meet an element, along one spatial dimension. With
+ * phases, the last of them may be past the end of the window, and the input is then padding. */
+static void place_tap(draft *read, const hlo_instruction *convolution, int side, int number,
+                      expression coordinate, expression count)
+{
+    index_context *context = read->context;
+    const hlo_window *window = &convolution->attributes->window;
+    const int64_t dimension = convolution->attributes->labels[side].spatial.items[number];
+    const int64_t phases = index_phases(convolution, number), size = window->sizes.items[number];
+    expression shifted =
+        index_affine(context, 1, coordinate, phases - 1 - window->padding_low.items[number]);
+    expression first =
+        index_affine(context, -1, index_modulo(context, shifted, phases), phases - 1);
+    expression tap = index_combine(context, phases, count, first);
+    if (side == 1) {
+        tap = index_confine(context, tap, size);
+        read->at[dimension] =
+            window->reversals.items[number] ? index_affine(context, -1, tap, size - 1) : tap;
+    } else if (phases == 1) {
+        place_in_window(read, dimension, window, number, coordinate, tap);
+    } else {
+        require_below(read, tap, size);
+        place(read, dimension,
+              index_combine(context, 1, count, index_divide(context, shifted, phases)), 1);
+    }
+}
+
 static void read_convolution(draft *read, const hlo_instruction *convolution, int side,
                              const index_point *point, expression step)
 {
     index_context *context = read->context;
     const hlo_attributes *attributes = convolution->attributes;
-    const hlo_window *window = &attributes->window;
     const hlo_convolution_labels *own = &attributes->labels[side], *result = &attributes->labels[2];
-    const int64_t channels = hlo_size(hlo_operand(convolution, 1), attributes->labels[1].feature);
-    expression channel = index_modulo(context, step, channels),
-               feature = point->items[result->feature];
-    const index_point *taps =
-        index_delinearize(context, index_divide(context, step, channels), window->sizes);
-
+    int64_t sizes[HLO_MAX_RANK];
+    const index_point *digits =
+        index_delinearize(context, step, index_step_sizes(convolution, sizes));
+    const bool is_first = has_features_first(convolution);
+    const expression *taps = digits->items + is_first;
+    expression channel = digits->items[is_first ? 0 : own->spatial.count];
+    expression feature = point->items[result->feature];
+    for (int i = 0; i < own->spatial.count; i++)
+        place_tap(read, convolution, side, i, point->items[result->spatial.items[i]], taps[i]);
     if (side == 1) {
         read->at[own->batch] = feature;
         read->at[own->feature] = channel;
-        for (int i = 0; i < taps->count; i++)
-            read->at[own->spatial.items[i]] =
-                window->reversals.items[i]
-                    ? index_affine(context, -1, taps->items[i], window->sizes.items[i] - 1)
-                    : taps->items[i];
         return;
     }
+    const int64_t channels = hlo_size(hlo_operand(convolution, 1), attributes->labels[1].feature);
     const int64_t features = hlo_size(convolution, result->feature);
     expression feature_group =
         index_divide(context, feature, features / attributes->feature_group_count);
@@ -265,9 +325,6 @@ static void read_convolution(draft *read, const hlo_instruction *convolution, in
     read->at[own->feature] = index_combine(context, channels, feature_group, channel);
     read->at[own->batch] = index_combine(context, hlo_size(convolution, result->batch), batch_group,
                                          point->items[result->batch]);
-    for (int i = 0; i < taps->count; i++)
-        place_in_window(read, own->spatial.items[i], window, i,
-                        point->items[result->spatial.items[i]], taps->items[i]);
 }
 
 /* The maps */
@@ -394,6 +451,10 @@ bool index_as_matrix(arena *memory, const hlo_instruction *instruction, index_ma
     if (instruction->opcode == HLO_CONVOLUTION) {
         matrix->batch_count = attributes->feature_group_count * attributes->batch_group_count;
         matrix->column_count /= matrix->batch_count;
+        for (int i = 0; i < rank - 2; i++) {
+            matrix->batch_count *= index_phases(instruction, i);
+            matrix->row_count /= index_phases(instruction, i);
+        }
     }
     return true;
 }
@@ -406,13 +467,38 @@ bool is_worth_tiling(arena *memory, const hlo_instruction *product, index_matrix
            matrix->row_count * matrix->column_count >= SMALLEST_AREA;
 }
 
+/* The batch is [phases..., group]. */
+static const index_point *convolution_point(index_context *context, const hlo_instruction *product,
+                                            const index_matrix *matrix, expression batch,
+                                            expression row, expression column)
+{
+    const hlo_convolution_labels *labels = &product->attributes->labels[2];
+    const int64_t groups = hlo_size(product, labels->feature) / matrix->column_count;
+    int64_t phases[HLO_MAX_RANK], rows[HLO_MAX_RANK];
+    const int rank = hlo_rank(product);
+    for (int i = 0; i < rank; i++) {
+        const int number = hlo_list_find(labels->spatial, i);
+        phases[i] = number < 0 ? 1 : index_phases(product, number);
+        rows[i] = i == labels->feature ? 1 : hlo_size(product, i) / phases[i];
+    }
+    const index_point *phase =
+        index_delinearize(context, index_divide(context, batch, groups), (hlo_list){phases, rank});
+    const index_point *in_phase = index_delinearize(context, row, (hlo_list){rows, rank});
+    expression at[HLO_MAX_RANK];
+    for (int i = 0; i < rank; i++)
+        at[i] = index_combine(context, phases[i], in_phase->items[i], phase->items[i]);
+    at[labels->feature] =
+        index_combine(context, matrix->column_count, index_modulo(context, batch, groups), column);
+    return index_point_of(context, at, rank);
+}
+
 const index_point *index_matrix_point(index_context *context, const hlo_instruction *product,
                                       const index_matrix *matrix, const index_expression *batch,
                                       const index_expression *row, const index_expression *column)
 {
-    expression at[HLO_MAX_RANK];
     if (product->opcode == HLO_CONVOLUTION)
-        column = index_combine(context, matrix->column_count, batch, column);
+        return convolution_point(context, product, matrix, batch, row, column);
+    expression at[HLO_MAX_RANK];
     spread(context, at, hlo_sizes(product), matrix->batch, batch);
     spread(context, at, hlo_sizes(product), matrix->rows, row);
     spread(context, at, hlo_sizes(product), matrix->columns, column);

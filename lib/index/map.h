@@ -19,6 +19,17 @@ typedef VECTOR(index_read) index_reads;
 bool index_is_reduction(const hlo_instruction *instruction);
 int64_t index_depth(const hlo_instruction *reduction);
 
+/* Where a convolution's input is dilated, results take turns in which taps meet elements and which
+ * meet holes. Those that take the same turn are a phase, and a result's steps are only the taps of
+ * its own. These give how many phases a spatial dimension's window has, or 1 if it has a stride or
+ * is dilated itself; and the same if they divide the results evenly, or else 1. */
+int64_t index_window_phases(const hlo_window *window, int number);
+int64_t index_phases(const hlo_instruction *convolution, int number);
+
+/* The sizes of the digits of a convolution's step: the taps along each spatial dimension, and the
+ * input features before or after those, as the input has them. The list lies in `sizes`. */
+hlo_list index_step_sizes(const hlo_instruction *convolution, int64_t sizes[HLO_MAX_RANK]);
+
 /* The sizes that points of an instruction range over. The results of a variadic one share them. */
 hlo_list index_sizes(const hlo_instruction *instruction);
 
@@ -41,7 +52,7 @@ index_read index_target_of(index_context *context, const hlo_instruction *instru
 
 /* A dot or convolution as a batch of matrices: the dimensions of its result that make up each of
  * the three. Its left operand depends on no column, its right on no row. The batch of a convolution
- * is its groups, which share a dimension with the columns. */
+ * is its phases, which share dimensions with the rows, and its groups, which share the columns'. */
 typedef struct {
     hlo_list batch, rows, columns;
     int64_t batch_count, row_count, column_count;

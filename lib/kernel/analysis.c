@@ -19,17 +19,21 @@ bool is_warp_reduce(const hlo_instruction *instruction)
 
 int steps_per_trip(const hlo_instruction *reduction)
 {
-    enum { USUAL_STEPS = 4, SMALL_WINDOW = 9, LONGEST_WINDOW_LINE = 11 };
-    const hlo_list window = reduction->attributes->window.sizes;
+    enum { USUAL_STEPS = 4, SMALL_WINDOW = 9, MOST_STEPS = 12, LONGEST_FILTER_LINE = 33 };
+    int64_t sizes[HLO_MAX_RANK];
+    const bool is_filter = reduction->opcode == HLO_CONVOLUTION;
+    const hlo_list digits =
+        is_filter ? index_step_sizes(reduction, sizes) : reduction->attributes->window.sizes;
     const int64_t depth = index_depth(reduction);
-    if (depth <= (window.count ? SMALL_WINDOW : SHORT_DEPTH))
+    if (depth <= (digits.count ? SMALL_WINDOW : SHORT_DEPTH))
         return (int)depth;
-    int minor = window.count - 1;
-    while (minor > 0 && window.items[minor] == 1)
-        minor--;
-    return depth == hlo_list_product(window) && window.items[minor] <= LONGEST_WINDOW_LINE
-               ? (int)window.items[minor]
-               : USUAL_STEPS;
+
+    /* The fastest digits of the step, whole: a line of the window, with any few features. */
+    int64_t steps = 1;
+    for (int i = digits.count - 1; i >= 0; steps *= digits.items[i--])
+        if (steps * digits.items[i] > (is_filter && steps == 1 ? LONGEST_FILTER_LINE : MOST_STEPS))
+            break;
+    return steps > 1 ? (int)steps : USUAL_STEPS;
 }
 
 const int *contiguous_dimensions(arena *memory, const hlo_computation *computation)
