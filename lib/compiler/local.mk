@@ -4,6 +4,7 @@ libbackend_a_SOURCES += \
 	lib/compiler/weights.c lib/compiler/weights.h
 libcompiler_a_SOURCES += \
 	lib/compiler/aliases.c lib/compiler/aliases.h \
+	lib/compiler/convolution_trials.c \
 	lib/compiler/cubin.c lib/compiler/cubin.h \
 	lib/compiler/dump.c lib/compiler/dump.h \
 	lib/compiler/loop_trials.c \

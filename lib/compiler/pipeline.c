@@ -59,6 +59,7 @@ const pass_entry pipeline_passes[] = {
     {"features",  "puts the features of convolutions last",               choose_layouts},
     {"products",  "settles the types that products multiply in",          settle_products},
     {"attention", "fuses attention, so that its scores are never stored", find_attention},
+    {"convolutions", "gives each convolution its cheapest form",          .drive = choose_convolution_forms},
     {"shape",     "recasts what would make a poor kernel as it stands",   shape_for_kernels, .follows_weights = true},
     {"rounding",  "settles which roundings are skipped",                  settle_rounding},
     {"seed",      "puts every instruction in a fusion",                   seed_fusions},

@@ -27,3 +27,6 @@ bool run_passes_after(hlo_module *module, driver_step *last_done, const pipeline
 /* Gives each loop and conditional a row of the table, and replaces one that is cheaper as a
  * persistent kernel with a `call` of it: see schedule/placement.h. */
 driver_step place_loops;
+
+/* Gives each convolution the cheapest of its forms: see passes/convolution/forms.h. */
+driver_step choose_convolution_forms;

@@ -30,6 +30,7 @@ typedef struct {
     loop_placement loops;
     bool keeps_collectives; /* even those that move nothing between ranks */
     scope_level scope;      /* who runs the module's kernels */
+    unsigned forced_forms;  /* for tests: a bit for each form that convolutions take, unpriced */
 } pass_options;
 
 /* The function that an instruction calls, or NULL. The "calls" pass numbers such calls from 1. */

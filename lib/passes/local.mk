@@ -4,6 +4,10 @@ libcompiler_a_SOURCES += \
 	lib/passes/complex.c \
 	lib/passes/complex_formulas.c lib/passes/complex_formulas.h \
 	lib/passes/control.c \
+	lib/passes/convolution/features.c \
+	lib/passes/convolution/forms.c lib/passes/convolution/forms.h \
+	lib/passes/convolution/groups.c lib/passes/convolution/phases.c \
+	lib/passes/convolution/parts.c lib/passes/convolution/parts.h \
 	lib/passes/copy.c lib/passes/copy.h \
 	lib/passes/core.c \
 	lib/passes/count_trips.c \

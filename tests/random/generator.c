@@ -2,6 +2,7 @@
 
 #include "hlo/printer.h"
 #include "hlo/query.h"
+#include "passes/convolution/forms.h"
 #include "target/device.h"
 #include "tests/random/steps.h"
 
@@ -179,14 +180,15 @@ void draw_options(generator *self, text *out)
     const int rows = chance(self, 40) ? 32 << draw(self, 4) : 0;
     const int columns = rows ? DRAW_AMONG(self, int, 32, 64, 64, 128, 128, 192, 256) : 0;
     const bool has_old_driver = device_find(architecture)->capability <= 90 && chance(self, 15);
+    const unsigned forms = chance(self, 60) ? (unsigned)draw(self, 1 << FORM_COUNT) : 0;
     const bool keeps = !self->recipe->plain_options;
     text_format(out,
                 "// options %s fusion=%d exact=%d deterministic=%d separate=%d order=%d loops=%d "
-                "multiprocessors=%d tile=%dx%d driver=%s\n",
+                "multiprocessors=%d tile=%dx%d driver=%s forms=%x\n",
                 architecture, keeps * fusion, keeps && exact, keeps && deterministic,
                 keeps && separate, keeps * order, keeps * (order % 2) * (order / 2 % 5),
                 keeps * multiprocessors, keeps * rows, keeps * columns,
-                keeps && has_old_driver ? "12.0" : "13.0");
+                keeps && has_old_driver ? "12.0" : "13.0", keeps ? forms : 0);
 }
 
 const char *generate_trial(arena *memory, const recipe *wanted, int *value_count)

@@ -185,10 +185,11 @@ static void convolution(generator *self)
     const int64_t groups = chance(self, 30) ? 2 + draw(self, 7) : 1;
     const bool groups_batch = chance(self, 25);
     const int64_t widest = (int64_t)cbrt((double)self->budget) * 2 / groups;
-    const bool is_gradient = chance(self, 12); /* of a kernel, so the window is nearly the image */
-    const int64_t batch = is_gradient ? draw_size(self, widest) : 1 + draw(self, 3);
-    const int64_t inputs = draw_size(self, is_gradient ? 16 : widest);
-    const int64_t outputs = draw_size(self, widest) * groups;
+    const bool is_gradient = chance(self, 25); /* of a kernel, so the window is nearly the image */
+    const int64_t in_group = chance(self, 40) ? 1 + draw(self, 4) : widest;
+    const int64_t batch = is_gradient ? draw_size(self, in_group) : 1 + draw(self, 3);
+    const int64_t inputs = draw_size(self, is_gradient ? 16 : chance(self, 30) ? widest : in_group);
+    const int64_t outputs = draw_size(self, in_group) * groups;
     const hlo_list image =
         draw_sizes(self, rank,
                    is_gradient ? 8 * self->budget / (batch * inputs * outputs)
@@ -206,7 +207,7 @@ static void convolution(generator *self)
         items[1] = 1 + chance(self, 30);
         items[2] = draw(self, 3) - (!is_gradient && *extent > 6 && chance(self, 15));
         items[3] = draw(self, 3);
-        items[4] = 1 + chance(self, 15);
+        items[4] = 1 + chance(self, 25);
         items[5] = chance(self, 15);
         items[6] = 1 + (!is_gradient && *extent > 6 && chance(self, 20));
         for (size_t i = 0; i < COUNT_OF(lists); i++)
@@ -225,11 +226,15 @@ static void convolution(generator *self)
     }
     draw_labels(self, sizes[0], &conv.labels[2]);
     const hlo_shape *shape = scalar_shape(self, draw_product_type(self, type));
-    give(self,
-         contracted(self,
-                    BUILD(self, HLO_CONVOLUTION, HLO_OPERANDS(factors[0].node, factors[1].node),
-                          .shape = shape, .attributes = conv),
-                    factors, depth));
+
+    /* Only in the input, since padding times an infinite weight is left open. */
+    const bool has_specials = add_specials(self, &factors[0]);
+    const value result =
+        contracted(self,
+                   BUILD(self, HLO_CONVOLUTION, HLO_OPERANDS(factors[0].node, factors[1].node),
+                         .shape = shape, .attributes = conv),
+                   factors, depth);
+    give(self, has_specials ? moved(made_finite(self, result.node, result.grid), result) : result);
 }
 
 const step product_steps[] = {

@@ -62,13 +62,14 @@ static bool read_options(judge *self, const char *line)
 {
     char architecture[16], driver[8] = "";
     int fusion, exact, deterministic, separate, order, loops = 0, multiprocessors = 0;
+    unsigned forms = 0;
     tile_size tile = {0};
     REQUIRE(
         sscanf(line,
                "// options %15s fusion=%d exact=%d deterministic=%d separate=%d order=%d loops=%d "
-               "multiprocessors=%d tile=%dx%d driver=%7s",
+               "multiprocessors=%d tile=%dx%d driver=%7s forms=%x",
                architecture, &fusion, &exact, &deterministic, &separate, &order, &loops,
-               &multiprocessors, &tile.rows, &tile.columns, driver) >= 6);
+               &multiprocessors, &tile.rows, &tile.columns, driver, &forms) >= 6);
     REQUIRE(device_find(architecture));
     device_model *device = COPY_ARRAY(self->memory, device_find(architecture), 1);
     device->forced_tile = tile;
@@ -79,6 +80,7 @@ static bool read_options(judge *self, const char *line)
                                                               .fusion = (fusion_order)fusion,
                                                               .deterministic = deterministic,
                                                               .exact = exact,
+                                                              .forced_forms = forms,
                                                               .loops = (loop_placement)loops},
                                                    .verify_each = true}};
     PUSH(self->memory, &self->options.architectures, device);

@@ -44,6 +44,7 @@ execution compile_for_test(const char *hlo, execute_options options)
         .architectures = {&device, 1, 1},
         .pipeline = {.passes = {.fusion = options.fusion,
                                 .loops = options.loops,
+                                .forced_forms = options.forms,
                                 .deterministic = options.deterministic,
                                 .exact = options.exact},
                      .verify_each = true},

@@ -20,6 +20,7 @@ typedef struct {
     bool separate_aliases;
     uint64_t weights; /* a bit for each parameter that is one */
     tile_size tile;
+    unsigned forms; /* of convolutions: see `forced_forms` */
 
     /* One for each array among the parameters. Where this or an item is NULL, it is drawn. */
     const hlo_literal *const *inputs;

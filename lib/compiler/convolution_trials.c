@@ -1,0 +1,138 @@
+/* Chooses the form of each convolution. Each form that applies is fused on trial, in a module of
+ * its own, and the cost model's estimates decide. Equal convolutions are tried once. */
+#include "compiler/runner.h"
+
+#include "hlo/query.h"
+#include "hlo/visitor.h"
+#include "kernel/analysis.h"
+#include "passes/convolution/forms.h"
+
+#include <math.h>
+
+/* The trial of a convolution as it stands. */
+enum { AS_WRITTEN = FORM_COUNT };
+
+/* A trial does not see the neighbours that a convolution as it stands would fuse with, so another
+ * form has to take less than this share of its time. */
+static const double worthwhile_share = 0.9;
+
+typedef struct {
+    const hlo_shape *shapes[3]; /* of the operands and the result */
+    const hlo_attributes *attributes;
+    bool is_exact;
+    double seconds[FORM_COUNT + 1]; /* 0 until it is tried */
+} price_list;
+
+typedef struct {
+    pass_context *pass;
+    VECTOR(price_list *) lists;
+} chooser;
+
+static bool recast_module(chooser *choosing, hlo_module *module, int first_form, bool *changed,
+                          diagnostic *error);
+
+static price_list *prices_of(chooser *choosing, const hlo_instruction *convolution)
+{
+    const hlo_shape *shapes[] = {hlo_operand(convolution, 0)->shape,
+                                 hlo_operand(convolution, 1)->shape, convolution->shape};
+    FOR_EACH (each, &choosing->lists) {
+        bool is_same = (*each)->is_exact == hlo_is_exact(convolution);
+        for (size_t i = 0; i < COUNT_OF(shapes); i++)
+            is_same = is_same && hlo_shape_equal((*each)->shapes[i], shapes[i]);
+        if (is_same && hlo_attributes_equal((*each)->attributes, convolution->attributes))
+            return *each;
+    }
+    arena *memory = choosing->pass->scratch;
+    price_list *list = NEW(memory, price_list);
+    for (size_t i = 0; i < COUNT_OF(shapes); i++)
+        list->shapes[i] = hlo_shape_copy(memory, shapes[i]);
+    list->attributes = hlo_attributes_copy(memory, convolution->attributes);
+    list->is_exact = hlo_is_exact(convolution);
+    PUSH(memory, &choosing->lists, list);
+    return list;
+}
+
+static double estimate_fusions(const hlo_module *module, const kernel_scope *scope)
+{
+    double seconds = 0;
+    HLO_FOR_EACH_INSTRUCTION (instruction, module->entry)
+        if (instruction->opcode == HLO_FUSION)
+            seconds += analyze_fusion(module->memory, instruction->called.items[0], scope).seconds;
+    return seconds;
+}
+
+/* Infinite if the form does not apply, or cannot be compiled. */
+static double try_form(chooser *choosing, const hlo_instruction *convolution, int form)
+{
+    hlo_module *module = hlo_module_create("trial");
+    module->entry = hlo_computation_create(module, "trial");
+    diagnostic refusal = {0};
+    hlo_builder builder = {module->entry, &refusal, convolution->origin};
+    hlo_instruction *input = hlo_parameter(&builder, hlo_operand(convolution, 0)->shape);
+    hlo_instruction *kernel = hlo_parameter(&builder, hlo_operand(convolution, 1)->shape);
+    hlo_instruction *copy = hlo_build_like(&builder, convolution, HLO_OPERANDS(input, kernel));
+    hlo_instruction *made = form == AS_WRITTEN ? copy : recast_convolution(&builder, copy, form);
+
+    double seconds = INFINITY;
+    if (made && !refusal.failed) {
+        module->entry->root = hlo_tuple(&builder, HLO_OPERANDS(made));
+        hlo_remove_if_dead(copy);
+        const pipeline_options options = {.passes = *choosing->pass->options};
+        bool changed = false;
+        if (recast_module(choosing, module, form + 1, &changed, &refusal) &&
+            run_passes_after(module, choose_convolution_forms, &options, &refusal))
+            seconds = estimate_fusions(module, &choosing->pass->scope);
+    }
+    hlo_module_destroy(module);
+    return seconds;
+}
+
+static double price(chooser *choosing, const hlo_instruction *convolution, int form)
+{
+    double *seconds = &prices_of(choosing, convolution)->seconds[form];
+    if (*seconds == 0)
+        *seconds = try_form(choosing, convolution, form);
+    return *seconds;
+}
+
+/* The forms before this one have had their turn. */
+static bool is_cheapest(chooser *choosing, const hlo_instruction *convolution, int form)
+{
+    const double seconds = price(choosing, convolution, form);
+    REQUIRE(seconds < INFINITY &&
+            seconds < worthwhile_share * price(choosing, convolution, AS_WRITTEN));
+    for (int other = form + 1; other < FORM_COUNT; other++)
+        REQUIRE(seconds <= price(choosing, convolution, other));
+    return true;
+}
+
+typedef struct {
+    chooser *choosing;
+    int form;
+} turn;
+
+static hlo_instruction *recast(void *context, hlo_builder *builder, hlo_instruction *convolution)
+{
+    const turn *now = context;
+    const unsigned forced = now->choosing->pass->options->forced_forms;
+    const bool is_taken =
+        forced ? forced >> now->form & 1 : is_cheapest(now->choosing, convolution, now->form);
+    return is_taken ? recast_convolution(builder, convolution, now->form) : NULL;
+}
+
+static bool recast_module(chooser *choosing, hlo_module *module, int first_form, bool *changed,
+                          diagnostic *error)
+{
+    static const hlo_rewriter rules = {.on = {[HLO_CONVOLUTION] = recast}};
+    for (int form = first_form; form < FORM_COUNT; form++)
+        TRY(hlo_rewrite_module(module, &rules, &(turn){choosing, form}, changed, error));
+    return true;
+}
+
+bool choose_convolution_forms(pass_context *pass, const pipeline_options *options,
+                              placement_table *placements)
+{
+    (void)placements;
+    return options->passes.fusion == FUSION_OFF ||
+           recast_module(&(chooser){.pass = pass}, pass->module, 0, &pass->changed, pass->error);
+}

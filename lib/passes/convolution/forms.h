@@ -1,0 +1,34 @@
+/* Other forms of a convolution: the same sums, arranged so that they make better kernels. None is
+ * always a gain, so compiler/convolution_trials.c prices each that applies.
+ *
+ * A form may change the order of a sum, and keeps the types that it multiplies and sums in. Where
+ * it pads with zeros, a zero meets only another zero, or makes a result that is thrown away. An
+ * infinity or a NaN in the input therefore reaches just the results that it should. That rules out
+ * the usual block-diagonal kernel for small groups, and a space-to-depth stem with a padded one. */
+#pragma once
+
+#include "hlo/builder.h"
+
+/* clang-format off */
+#define CONVOLUTION_FORMS(X) /* id, function; the convolution that one makes may take later ones */ \
+    X(PHASES_AS_FEATURES, phases_as_features)                                                        \
+    X(WHOLE_PHASES,       with_whole_phases)                                                         \
+    X(TAPS_AS_FEATURES,   taps_as_features)                                                          \
+    X(LINE_AS_FEATURES,   line_as_features)                                                          \
+    X(DEPTHWISE,          as_depthwise)                                                              \
+    X(REDUCE,             as_reduce)                                                                 \
+    X(MERGED_GROUPS,      with_merged_groups)                                                        \
+    X(PADDED_INPUT,       with_padded_input)                                                         \
+    X(PADDED_KERNEL,      with_padded_kernel)
+
+enum {
+#define X(id, function) FORM_##id,
+    CONVOLUTION_FORMS(X)
+#undef X
+    FORM_COUNT
+};
+/* clang-format on */
+
+/* Builds a value that equals the convolution, or returns NULL where the form does not apply. */
+hlo_instruction *recast_convolution(hlo_builder *builder, const hlo_instruction *convolution,
+                                    int form);

@@ -1,0 +1,194 @@
+/* Forms for small groups, down to the single features of a depthwise convolution. */
+#include "base/integer.h"
+#include "hlo/query.h"
+#include "index/map.h"
+#include "passes/convolution/parts.h"
+
+/* No form is tried on wider groups than this, which fill a tile as they are. */
+enum { SMALL_GROUP = 8 };
+
+/* A group's input features become one more dimension of the window, and each output feature sees
+ * them as its own. That is a depthwise convolution, of which a thread takes whole vectors that span
+ * several groups, where a tile would take one group and leave most of its columns empty. */
+hlo_instruction *as_depthwise(hlo_builder *builder, const hlo_instruction *original)
+{
+    const int64_t inputs = inputs_of_group(original), outputs = outputs_of_group(original);
+    if (original->attributes->batch_group_count > 1 || inputs * outputs == 1 ||
+        inputs > SMALL_GROUP || inputs * outputs > SMALL_GROUP * SMALL_GROUP)
+        return NULL;
+
+    arena *memory = hlo_builder_memory(builder);
+    convolution_parts parts = take_apart(builder, original);
+    const int rank = parts.rank;
+    hlo_instruction *input =
+        split_dimension(builder, parts.input, rank + 1, HLO_LIST(parts.groups, inputs));
+    input = move_dimension(builder, input, rank + 2, rank + 1);
+    input =
+        hlo_broadcast(builder, input, hlo_list_join(memory, hlo_sizes(input), HLO_LIST(outputs)),
+                      hlo_list_range(memory, 0, rank + 3));
+    parts.input = join_dimensions(builder, input, rank + 2, 2);
+    parts.kernel = split_dimension(builder, parts.kernel, rank, HLO_LIST(inputs, 1));
+    parts.groups *= outputs;
+    parts.axes[parts.rank++] =
+        (window_axis){.taps = inputs, .stride = 1, .base_dilation = 1, .dilation = 1};
+    return as_result(builder, original,
+                     join_dimensions(builder, convolve(builder, &parts), rank + 1, 2));
+}
+
+/* The gradient of a kernel. It has few results, and its window is as large as its images. Its
+ * "batch" is the input features of the convolution that it is the gradient of. */
+
+/* One reduce that sums several arrays, each by itself. */
+static hlo_instructions sum_each(hlo_builder *builder, hlo_instructions arrays, hlo_list dimensions)
+{
+    arena *memory = hlo_builder_memory(builder);
+    hlo_instructions operands = {0}, sums = {0};
+    if (arrays.count == 1) {
+        PUSH(memory, &sums, hlo_reduce(builder, HLO_ADD, arrays.items[0], dimensions));
+        return sums;
+    }
+    hlo_instruction *zero = hlo_scalar_bits(builder, hlo_type_of(arrays.items[0]), 0);
+    hlo_builder inner = hlo_builder_for_new(builder, "add_each");
+    for (int i = 0; i < 2 * arrays.count; i++) {
+        hlo_parameter(&inner, zero->shape);
+        PUSH(memory, &operands, i < arrays.count ? arrays.items[i] : zero);
+    }
+    hlo_instruction *const *parameters = inner.computation->parameters.items;
+    for (int i = 0; i < arrays.count; i++)
+        PUSH(memory, &sums, hlo_add(&inner, parameters[i], parameters[arrays.count + i]));
+    inner.computation->root = hlo_tuple(&inner, sums);
+
+    hlo_instruction *reduce = hlo_build(
+        builder,
+        &(hlo_request){
+            HLO_REDUCE, operands, {&inner.computation, 1}, .attributes.dimensions = dimensions});
+    for (int i = 0; i < arrays.count; i++)
+        sums.items[i] = hlo_element(builder, reduce, i);
+    return sums;
+}
+
+/* The first of the last spatial dimensions whose results one thread can keep the sums of. */
+static int first_unrolled(const hlo_instruction *convolution)
+{
+    enum { MOST_SUMS = 9 };
+    int first = hlo_rank(convolution) - 2;
+    for (int64_t sums = 1; first > 0 && sums * places_along(convolution, first - 1) <= MOST_SUMS;)
+        sums *= places_along(convolution, --first);
+    return first;
+}
+
+/* The input as each result along the unrolled dimensions sees it, in their row-major order. Each is
+ * [the results along the other dimensions..., the input's own dimensions], with a tap of the window
+ * in the place of each pixel. Each has padding of its own, which fusion then has no cause to store.
+ */
+static hlo_instructions shifted_inputs(hlo_builder *builder, const hlo_instruction *convolution,
+                                       int unrolled)
+{
+    arena *memory = hlo_builder_memory(builder);
+    const hlo_list spatial = convolution->attributes->labels[0].spatial;
+    int64_t count = 1;
+    for (int i = unrolled; i < spatial.count; i++)
+        count *= places_along(convolution, i);
+
+    hlo_instructions inputs = {0};
+    while (inputs.count < count) {
+        hlo_instruction *input = hlo_operand(convolution, 0);
+        int64_t rest = inputs.count;
+        for (int i = spatial.count - 1; i >= unrolled; rest /= places_along(convolution, i--)) {
+            const window_axis axis = axis_of(convolution, i);
+            const int64_t first = rest % places_along(convolution, i) * axis.stride;
+            input = pad_for_window(builder, input, spatial.items[i], axis);
+            input = take_every(builder, input, spatial.items[i], first, axis.dilation, axis.taps);
+        }
+        for (int i = 0; i < unrolled; i++) {
+            const window_axis axis = axis_of(convolution, i);
+            const int64_t along = i + spatial.items[i];
+            input = sliding_windows(builder, pad_for_window(builder, input, along, axis), along,
+                                    axis, places_along(convolution, i));
+            input = move_dimension(builder, input, along, i);
+        }
+        PUSH(memory, &inputs, input);
+    }
+    return inputs;
+}
+
+/* A sum of products, which all the device's threads share as a row or column reduction does. The
+ * terms lie as the input does, so this suits any layout. Neighbouring results are one reduce, and
+ * so read the images once between them. Each group must have one image, as a depthwise kernel's
+ * gradient has. */
+hlo_instruction *as_reduce(hlo_builder *builder, const hlo_instruction *original)
+{
+    arena *memory = hlo_builder_memory(builder);
+    const hlo_attributes *attributes = original->attributes;
+    const hlo_convolution_labels *labels = attributes->labels;
+    const int64_t groups = attributes->batch_group_count, outputs = outputs_of_group(original);
+    const hlo_list places = hlo_list_pick(memory, hlo_sizes(original), labels[2].spatial);
+    if (attributes->feature_group_count > 1 || hlo_size(original, labels[2].batch) > 1 ||
+        outputs > SMALL_GROUP || hlo_list_product(places) >= index_depth(original))
+        return NULL;
+
+    /* The terms are [output of the group, results that are not unrolled..., the input's own]. */
+    const int unrolled = first_unrolled(original), own = 1 + unrolled, rank = hlo_rank(original);
+    const hlo_type type = hlo_accumulator_type(original);
+    hlo_instructions terms = shifted_inputs(builder, original, unrolled);
+    const hlo_list sizes = hlo_list_join(memory, HLO_LIST(outputs), hlo_sizes(terms.items[0]));
+    int64_t positions[MOST_SPATIAL_DIMENSIONS + 3];
+    positions[labels[1].batch] = own + labels[0].batch;
+    positions[labels[1].feature] = own + labels[0].feature;
+    for (int i = 0; i < places.count; i++)
+        positions[labels[1].spatial.items[i]] = own + labels[0].spatial.items[i];
+    positions[rank] = 0;
+    hlo_instruction *kernel = split_dimension(builder, unreversed_kernel(builder, original),
+                                              labels[1].batch, HLO_LIST(groups, outputs));
+    kernel = hlo_convert(builder, move_dimension(builder, kernel, labels[1].batch + 1, rank), type);
+    kernel = hlo_broadcast(builder, kernel, sizes, (hlo_list){positions, rank + 1});
+    FOR_EACH (term, &terms) {
+        hlo_instruction *input = hlo_broadcast(builder, hlo_convert(builder, *term, type), sizes,
+                                               hlo_list_range(memory, 1, sizes.count));
+        *term = hlo_multiply(builder, input, kernel);
+    }
+
+    const hlo_list kept =
+        hlo_list_join(memory, hlo_list_range(memory, 0, own), HLO_LIST(own + labels[0].batch));
+    const hlo_instructions sums =
+        sum_each(builder, terms, hlo_list_others(memory, sizes.count, kept));
+    FOR_EACH (sum, &sums)
+        *sum = split_dimension(builder, *sum, own, HLO_LIST(1, groups));
+    hlo_instruction *result =
+        move_dimension(builder, hlo_concatenate(builder, sums, own), 0, own + 1);
+    const hlo_list image = hlo_list_join(memory, hlo_list_join(memory, HLO_LIST(1), places),
+                                         HLO_LIST(groups * outputs));
+    return as_result(builder, original, hlo_reshape(builder, result, image));
+}
+
+/* Neighbouring groups become one that fills a tile, and whose pixels are whole copies. It makes the
+ * gradient for every pair of those groups, and the pairs of a group with itself are kept. */
+hlo_instruction *with_merged_groups(hlo_builder *builder, const hlo_instruction *original)
+{
+    enum { WIDE_GROUP = 64 };
+    const hlo_convolution_labels *labels = &original->attributes->labels[2];
+    const int64_t groups = original->attributes->batch_group_count;
+    const int64_t images = hlo_size(original, labels->batch), outputs = outputs_of_group(original);
+    int64_t merged = minimum(groups, WIDE_GROUP / maximum(images, outputs));
+    while (merged > 1 && groups % merged)
+        merged--;
+    if (merged <= 1)
+        return NULL;
+
+    arena *memory = hlo_builder_memory(builder);
+    hlo_request request = {HLO_CONVOLUTION, original->operands, .shape = original->shape,
+                           .attributes = *original->attributes};
+    request.attributes.batch_group_count = groups / merged;
+    const int rank = labels->spatial.count;
+    hlo_instruction *pairs = hlo_transpose(
+        builder, hlo_build(builder, &request),
+        hlo_list_join(memory, labels->spatial, HLO_LIST(labels->batch, labels->feature)));
+
+    /* [spatial..., image, wide group, pair, output], of which the diagonal is a strided slice. */
+    pairs = split_dimension(builder, pairs, rank + 1, HLO_LIST(groups / merged, merged, outputs));
+    pairs = split_dimension(builder, pairs, rank, HLO_LIST(merged, images));
+    pairs = join_dimensions(builder, move_dimension(builder, pairs, rank, rank + 2), rank + 2, 2);
+    hlo_instruction *result = take_every(builder, pairs, rank + 2, 0, merged + 1, merged);
+    result = join_dimensions(builder, result, rank + 1, 3);
+    return as_result(builder, original, move_dimension(builder, result, rank, 0));
+}

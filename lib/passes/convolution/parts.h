@@ -1,0 +1,78 @@
+/* What the forms of a convolution are made with. */
+#pragma once
+
+#include "passes/convolution/forms.h"
+
+typedef hlo_instruction *convolution_form(hlo_builder *builder, const hlo_instruction *original);
+
+#define X(id, function) convolution_form function;
+CONVOLUTION_FORMS(X)
+#undef X
+
+/* The forms add a few dimensions for each spatial one, and are not tried past this many. */
+enum { MOST_SPATIAL_DIMENSIONS = 4 };
+
+/* One dimension of a window. */
+typedef struct {
+    int64_t taps, stride, low, high, base_dilation, dilation;
+} window_axis;
+
+/* A convolution whose arrays are in one order, and whose window is not reversed:
+ *
+ *     input    [batch, spatial..., features]
+ *     kernel   [spatial..., input features, output features]
+ *     result   [batch, spatial..., features] */
+typedef struct {
+    const hlo_instruction *original;
+    hlo_instruction *input, *kernel;
+    int rank; /* spatial */
+    window_axis axes[MOST_SPATIAL_DIMENSIONS + 1];
+    int64_t groups;
+} convolution_parts;
+
+window_axis axis_of(const hlo_instruction *convolution, int number);
+
+/* The size of the original's result along a spatial dimension. */
+int64_t places_along(const hlo_instruction *convolution, int number);
+
+/* The features that a group reads, and those that it makes. */
+int64_t inputs_of_group(const hlo_instruction *convolution);
+int64_t outputs_of_group(const hlo_instruction *convolution);
+
+/* The kernel, with the window's reversals applied. */
+hlo_instruction *unreversed_kernel(hlo_builder *builder, const hlo_instruction *convolution);
+
+/* The convolution must have no batch groups. */
+convolution_parts take_apart(hlo_builder *builder, const hlo_instruction *convolution);
+
+/* Builds the convolution that the parts now describe, in the original's type and precision. */
+hlo_instruction *convolve(hlo_builder *builder, const convolution_parts *parts);
+
+/* From [batch, spatial..., features] to the order and type of the original's result. */
+hlo_instruction *as_result(hlo_builder *builder, const hlo_instruction *original,
+                           hlo_instruction *x);
+
+/* Pads a dimension with zeros at its end, up to a size. */
+hlo_instruction *pad_to(hlo_builder *builder, hlo_instruction *x, int64_t dimension, int64_t size);
+
+/* Gives a dimension the zeros that a window sees: its padding, and the holes of a dilated input. */
+hlo_instruction *pad_for_window(hlo_builder *builder, hlo_instruction *x, int64_t dimension,
+                                window_axis axis);
+
+/* x[first], x[first + stride] and so on along a dimension, `count` in all. */
+hlo_instruction *take_every(hlo_builder *builder, hlo_instruction *x, int64_t dimension,
+                            int64_t first, int64_t stride, int64_t count);
+
+/* Makes one dimension of x several, or `count` neighbouring ones a single one. */
+hlo_instruction *split_dimension(hlo_builder *builder, hlo_instruction *x, int64_t dimension,
+                                 hlo_list sizes);
+hlo_instruction *join_dimensions(hlo_builder *builder, hlo_instruction *x, int64_t first,
+                                 int count);
+
+/* Moves one dimension so that it becomes number `to`, and keeps the order of the others. */
+hlo_instruction *move_dimension(hlo_builder *builder, hlo_instruction *x, int64_t from, int64_t to);
+
+/* Replaces a dimension with two: y[place, tap] = x[place * stride + tap * dilation]. It is made of
+ * moves alone, so a kernel that it is fused into reads x itself. */
+hlo_instruction *sliding_windows(hlo_builder *builder, hlo_instruction *x, int64_t dimension,
+                                 window_axis axis, int64_t places);

@@ -1,0 +1,234 @@
+/* Seeded convolutions in each of their forms. The operands are small integers, which every unit
+ * multiplies and sums exactly, but for a NaN and an infinity in the input, which must reach just
+ * the results that they reach in the reference. MATRIX_SWEEP_START moves the seeds on. */
+#include "base/integer.h"
+#include "parse/parse.h"
+#include "passes/convolution/forms.h"
+#include "tests/support/execute.h"
+#include "tests/support/test.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    arena *memory;
+    uint64_t state;
+} drawing;
+
+static int below(drawing *draw, size_t count)
+{
+    draw->state = draw->state * 6364136223846793005 + 1442695040888963407;
+    return (int)((draw->state >> 33) % count);
+}
+
+#define PICK(draw, ...) ((int[]){__VA_ARGS__}[below(draw, COUNT_OF(((int[]){__VA_ARGS__})))])
+
+static drawing begin(int seed)
+{
+    const char *start = getenv("MATRIX_SWEEP_START");
+    const long moved = seed + (start ? strtol(start, NULL, 10) : 0);
+    return (drawing){arena_create(), 0x9e3779b97f4a7c15 * (uint64_t)moved};
+}
+
+/* Sizes are by the letters that label them. */
+typedef struct {
+    const char *type, *labels[3];
+    int sizes[3][128];
+    int rank, groups;
+    bool is_gradient; /* of a kernel */
+    struct {
+        int stride, low, high, base_dilation, dilation, reversal;
+    } axes[3];
+} sketch;
+
+static const char *shape_of(arena *memory, const sketch *drawn, int array)
+{
+    const bool is_widened = array == 2 && strcmp(drawn->type, "s8") == 0;
+    text out = {.memory = memory};
+    for (const char *each = drawn->labels[array]; *each; each++)
+        text_format(&out, "%s%d", each == drawn->labels[array] ? "" : ",",
+                    drawn->sizes[array][(int)*each]);
+    return arena_format(memory, "%s[%s]", is_widened ? "s32" : drawn->type, text_string(&out));
+}
+
+/* NULL if the result would be empty. */
+static const char *spell(arena *memory, sketch *drawn)
+{
+    static const char *const names[] = {"size",       "stride",     "pad",
+                                        "lhs_dilate", "rhs_dilate", "rhs_reversal"};
+    text window = {.memory = memory};
+    for (int field = 0; field < (int)COUNT_OF(names); field++) {
+        text_format(&window, " %s=", names[field]);
+        for (int i = 0; i < drawn->rank; i++) {
+            const int values[] = {drawn->sizes[1]['0' + i], drawn->axes[i].stride,
+                                  drawn->axes[i].low,       drawn->axes[i].base_dilation,
+                                  drawn->axes[i].dilation,  drawn->axes[i].reversal};
+            text_format(&window, "%s%d", i ? "x" : "", values[field]);
+            if (strcmp(names[field], "pad") == 0)
+                text_format(&window, "_%d", drawn->axes[i].high);
+        }
+    }
+    for (int i = 0; i < drawn->rank; i++) {
+        const int room = (drawn->sizes[0]['0' + i] - 1) * drawn->axes[i].base_dilation +
+                         drawn->axes[i].low + drawn->axes[i].high -
+                         (drawn->sizes[1]['0' + i] - 1) * drawn->axes[i].dilation;
+        if (room < 0)
+            return NULL;
+        drawn->sizes[2]['0' + i] = room / drawn->axes[i].stride + 1;
+    }
+    return arena_format(memory,
+                        "ENTRY e { x = %s parameter(0)  y = %s parameter(1)\n"
+                        "ROOT z = %s convolution(x, y), window={%s}, dim_labels=%s_%s->%s, "
+                        "%s_group_count=%d }",
+                        shape_of(memory, drawn, 0), shape_of(memory, drawn, 1),
+                        shape_of(memory, drawn, 2), text_string(&window), drawn->labels[0],
+                        drawn->labels[1], drawn->labels[2],
+                        drawn->is_gradient ? "batch" : "feature", drawn->groups);
+}
+
+/* A pattern has "*" for the spatial dimensions. */
+static void label(arena *memory, sketch *drawn, const char *const patterns[3])
+{
+    for (int i = 0; i < 3; i++) {
+        const char *star = strchr(patterns[i], '*');
+        drawn->labels[i] = arena_format(memory, "%.*s%.*s%s", (int)(star - patterns[i]),
+                                        patterns[i], drawn->rank, "012", star + 1);
+    }
+}
+
+static void size_features(sketch *drawn, int images, int inputs, int outputs)
+{
+    const int batch = drawn->is_gradient ? inputs : images;
+    drawn->sizes[1]['i'] = drawn->is_gradient ? images : inputs;
+    drawn->sizes[1]['o'] = drawn->sizes[2]['f'] = drawn->groups * outputs;
+    drawn->sizes[0]['f'] = drawn->sizes[1]['i'] * (drawn->is_gradient ? 1 : drawn->groups);
+    drawn->sizes[0]['b'] = batch * (drawn->is_gradient ? drawn->groups : 1);
+    drawn->sizes[2]['b'] = batch;
+}
+
+static const char *const layouts[][3] = {
+    {"b*f", "*io", "b*f"}, {"b*f", "*oi", "b*f"}, {"bf*", "oi*", "bf*"}, {"*bf", "i*o", "f*b"},
+    {"f*b", "i*o", "*bf"}, {"f*b", "i*o", "*bf"}, {"fb*", "io*", "fb*"}, {"*fb", "o*i", "b*f"}};
+
+static const char *draw_any(drawing *draw)
+{
+    static const char *const types[] = {"bf16", "bf16", "f16", "f32", "f32", "s8"};
+    sketch drawn = {.type = types[below(draw, COUNT_OF(types))]};
+    drawn.rank = PICK(draw, 1, 2, 2, 2, 3);
+    drawn.groups = PICK(draw, 1, 1, 1, 2, 6, 8);
+    drawn.is_gradient = below(draw, 3) == 0;
+    label(draw->memory, &drawn, layouts[4 * drawn.is_gradient + below(draw, 4)]);
+    const int images = 1 + below(draw, 2), inputs = PICK(draw, 1, 1, 3, 4, 10, 16);
+    size_features(&drawn, images, inputs, PICK(draw, 1, 1, 3, 4, 8, 18));
+    for (int i = 0; i < drawn.rank; i++) {
+        const int size = drawn.sizes[0]['0' + i] = 2 + below(draw, 21 / drawn.rank - 3);
+        const int taps = 1 + below(draw, 6 - drawn.rank);
+        drawn.axes[i].stride = PICK(draw, 1, 1, 1, 2);
+        drawn.axes[i].low = PICK(draw, -1, 0, 1, 1, 2, 3);
+        drawn.axes[i].high = PICK(draw, -1, 0, 1, 1, 2, 3);
+        drawn.axes[i].base_dilation = drawn.is_gradient ? 1 : PICK(draw, 1, 1, 2, 2, 3);
+        drawn.axes[i].dilation = PICK(draw, 1, 1, 1, 2);
+        drawn.axes[i].reversal = below(draw, 4) == 0;
+        drawn.sizes[1]['0' + i] =
+            drawn.is_gradient ? (int)maximum((size + 2 - taps) / drawn.axes[i].dilation, 1) : taps;
+    }
+    const char *hlo = spell(draw->memory, &drawn);
+    return hlo ? hlo : draw_any(draw);
+}
+
+static hlo_module *parsed(const char *hlo)
+{
+    diagnostic error = {0};
+    hlo_module *module = parse_module("test.hlo", hlo, strlen(hlo), &error);
+    ck_assert_msg(module, "%s in\n%s", error.message, hlo);
+    return module;
+}
+
+/* Returns the PTX. */
+static const char *check(drawing *draw, const char *hlo, execute_options options)
+{
+    hlo_module *module = parsed(hlo);
+    hlo_literal *input =
+        hlo_literal_create(draw->memory, module->entry->parameters.items[0]->shape);
+    const int64_t count = hlo_element_count(input->shape);
+    for (int64_t i = 0; i < count; i++)
+        hlo_literal_set_real(input, i, below(draw, 5) - 2);
+    if (hlo_is_float(input->shape->type)) {
+        hlo_literal_set_real(input, below(draw, (size_t)count), NAN);
+        hlo_literal_set_real(input, below(draw, (size_t)count), INFINITY);
+    }
+    if (getenv("MATRIX_SWEEP_START"))
+        printf("%s %dx%d forms %x\n%s\n", options.architecture, options.tile.rows,
+               options.tile.columns, options.forms, hlo);
+    options.inputs = (const hlo_literal *[]){input, NULL};
+    options.whole_numbers = true;
+    execution run = execute(hlo, options);
+    assert_matches_reference(&run, 0);
+    const char *ptx = arena_format(draw->memory, "%s", run.ptx);
+    execution_release(&run);
+    hlo_module_destroy(module);
+    return ptx;
+}
+
+static bool takes_form(const char *hlo, int form)
+{
+    hlo_module *module = parsed(hlo);
+    diagnostic error = {0};
+    hlo_builder builder = hlo_builder_at(module->entry->root, &error);
+    const bool applies = recast_convolution(&builder, module->entry->root, form);
+    ck_assert_msg(!error.failed, "%s in form %d of\n%s", error.message, form, hlo);
+    hlo_module_destroy(module);
+    return applies;
+}
+
+static const char *const architectures[] = {"sm_80", "sm_90a"};
+
+TEST_LOOP(each_form_agrees_with_the_reference, 3 * FORM_COUNT)
+{
+    drawing draw = begin(_i);
+    const int form = _i % FORM_COUNT;
+    const char *hlo = draw_any(&draw);
+    while (!takes_form(hlo, form))
+        hlo = draw_any(&draw);
+    const unsigned later = (unsigned)below(&draw, 1 << FORM_COUNT) << form;
+    check(&draw, hlo,
+          (execute_options){.architecture = architectures[_i % 2], .forms = later | 1U << form});
+    arena_destroy(draw.memory);
+}
+
+TEST_LOOP(the_cheapest_form_agrees_with_the_reference, 8)
+{
+    drawing draw = begin(1000000 + _i);
+    check(&draw, draw_any(&draw), (execute_options){.architecture = architectures[_i % 2]});
+    arena_destroy(draw.memory);
+}
+
+/* Shapes from real networks, each of which once made a kernel of the wrong kind. */
+static const struct {
+    const char *input, *kernel, *result, *attributes, *kind;
+} cliffs[] = {
+    {"64,56,56,144", "64,56,56,144", "3,3,1,144",
+     "window={size=56x56 pad=1_1x1_1}, dim_labels=f01b_i01o->01bf, batch_group_count=144",
+     ".entry column_"},
+    {"8,2048,4096", "8,2048,4096", "2048,1,4",
+     "window={size=4096 pad=3_0}, dim_labels=fb0_io0->fb0, batch_group_count=2048", ".entry row_"},
+    {"64,14,14,768", "16,16,3,768", "64,224,224,3",
+     "window={size=16x16 pad=15_15x15_15 lhs_dilate=16x16}, dim_labels=b01f_01oi->b01f",
+     ".entry gemm_"},
+    {"8,256,256,128", "3,3,128,3", "8,256,256,3",
+     "window={size=3x3 pad=1_1x1_1}, dim_labels=b01f_01io->b01f", ".entry gemm_"},
+};
+
+TEST_EACH(an_awkward_convolution_gets_a_kernel_that_suits_it, cliffs)
+{
+    char hlo[512];
+    snprintf(hlo, sizeof hlo,
+             "ENTRY e { x = bf16[%s] parameter(0)  y = bf16[%s] parameter(1)"
+             "  ROOT z = bf16[%s] convolution(x, y), %s }",
+             cliffs[_i].input, cliffs[_i].kernel, cliffs[_i].result, cliffs[_i].attributes);
+    execution run = compile_for_test(hlo, (execute_options){.architecture = "sm_90a"});
+    ck_assert_ptr_nonnull(strstr(run.ptx, cliffs[_i].kind));
+    execution_release(&run);
+}
