@@ -49,13 +49,14 @@ static int64_t real_count(const hlo_shape *shape)
 
 /* A few of a GPU's multiprocessors. Small arrays fill those, and so take the paths of large ones.
  */
-static void shrink_device(device_model *device, int multiprocessors)
+static void shrink_machine(gpu_machine *machine, int multiprocessors)
 {
-    const double share = (double)multiprocessors / device->multiprocessors;
-    device->multiprocessors = multiprocessors;
-    device->bytes_per_second *= share;
-    device->operations_per_second *= share;
-    device->products_per_second *= share;
+    const double share = (double)multiprocessors / machine->multiprocessors;
+    machine->multiprocessors = multiprocessors;
+    machine->bytes_per_second *= share;
+    machine->operations_per_second *= share;
+    machine->mma_per_second *= share;
+    machine->wgmma_per_second *= share;
 }
 
 static bool read_options(judge *self, const char *line)
@@ -73,8 +74,10 @@ static bool read_options(judge *self, const char *line)
     REQUIRE(device_find(architecture));
     device_model *device = COPY_ARRAY(self->memory, device_find(architecture), 1);
     device->forced_tile = tile;
+    gpu_machine *machine = COPY_ARRAY(self->memory, device->machine, 1);
+    device->machine = machine;
     if (multiprocessors)
-        shrink_device(device, multiprocessors);
+        shrink_machine(machine, multiprocessors);
     self->options = (compile_options){.name = "trial",
                                       .pipeline = {.passes = {.device = device,
                                                               .fusion = (fusion_order)fusion,
