@@ -2,6 +2,7 @@
 nobase_dist_doc_DATA += \
 	docs/architecture.md \
 	docs/building.md \
+	docs/checking.md \
 	docs/commands.md \
 	docs/comparison.md \
 	docs/compile-time.md \

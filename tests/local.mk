@@ -21,6 +21,7 @@ include tests/fusion/local.mk
 include tests/passes/local.mk
 include tests/ranks/local.mk
 include tests/schedule/local.mk
+include tests/run/local.mk
 include tests/runtime/local.mk
 include tests/predict/local.mk
 include tests/sim/local.mk

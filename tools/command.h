@@ -21,7 +21,7 @@ typedef struct {
     bool keep_layouts;
     tile_size tile;
     int benchmark_runs;
-    bool separate_aliases, profile, predict, rerun, flush_l2;
+    bool separate_aliases, profile, predict, check, rerun, flush_l2;
     const char *timeline;
     bool no_fusion, deterministic, keep_collectives, verify_each, time_passes;
     bool explain, graph;

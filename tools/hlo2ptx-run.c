@@ -1,4 +1,5 @@
 /* hlo2ptx-run: a module and .npy files in, .npy files out. */
+#include "run/check.h"
 #include "run/measure.h"
 #include "run/prediction.h"
 #include "run/reference.h"
@@ -53,12 +54,16 @@ static bool check(arena *memory, command_line *line, diagnostic *error)
         !line->list_parameters)
         return diagnose(error, NOWHERE,
                         "a run needs the weights' values: add --weights, or --predict");
+    if (line->check && (line->predict || uses_reference(line)))
+        return diagnose(error, NOWHERE, "--check needs results from a GPU or the simulator");
+    if (line->rerun && !line->output_folder)
+        return diagnose(error, NOWHERE, "--rerun needs --output-dir DIR");
     if (line->flush_l2 && !line->benchmark_runs)
         return diagnose(error, NOWHERE, "--flush-l2 needs --benchmark");
     if (line->timeline && !line->predict && !line->profile)
         return diagnose(error, NOWHERE, "--timeline needs --profile or --predict");
     line->device = line->predict ? "sim" : line->device;
-    if (!line->output_folder && !line->list_parameters && !line->predict)
+    if (!line->output_folder && !line->list_parameters && !line->predict && !line->check)
         return diagnose(error, NOWHERE, "say where the results go, with --output-dir DIR");
     if (uses_reference(line) && (line->report || line->benchmark_runs || line->profile))
         return diagnose(error, NOWHERE,
@@ -79,7 +84,7 @@ static bool check_outputs(const job *self)
     const command_line *line = self->line;
     TRY(!line->report || check_output(line->report, REPORT_FILE, self->error));
     TRY(!line->timeline || check_output(line->timeline, TIMELINE_FILE, self->error));
-    if (line->predict)
+    if (!self->folder)
         return true;
     for (int i = interface->parameter_count, number = 0; i < interface->arrays.count; i++)
         TRY(interface->arrays.items[i].is_token ||
@@ -251,11 +256,23 @@ static void announce_run(const job *self, const loaded_program *loaded)
                             report_launches(&planned));
 }
 
+static bool check_kernels(const job *self, const loaded_program *loaded)
+{
+    int64_t count;
+    TRY(run_checked(loaded, &count));
+    text out = {.memory = self->memory};
+    text_format(&out, "%lld %s with the reference evaluator\n", (long long)count,
+                count == 1 ? "launch agrees" : "launches agree");
+    progress_clear();
+    return print_text(&out, self->error);
+}
+
 static bool run_once(job *self, const loaded_program *loaded)
 {
     announce_run(self, loaded);
-    return write_inputs(self, loaded) && loaded_run(loaded) &&
-           (self->line->predict || stage_results(self, loaded));
+    return write_inputs(self, loaded) &&
+           (self->line->check ? check_kernels(self, loaded) : loaded_run(loaded)) &&
+           (!self->folder || stage_results(self, loaded));
 }
 
 static bool run_again(job *self, const loaded_program *loaded)

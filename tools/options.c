@@ -87,6 +87,8 @@ static const option options[] = {
      "predict each kernel's time on the GPU of --arch"},
     {"--timeline", "FILE", WORD, IN(timeline), RUN,
      "write the times of --profile or --predict for Perfetto"},
+    {"--check", NULL, FLAG, IN(check), RUN,
+     "name the first kernel that is wrong, or makes a NaN"},
     {"--separate-aliases", NULL, FLAG, IN(separate_aliases), RUN,
      "update nothing in place, and check the inputs after"},
     {"--rerun", NULL, FLAG, IN(rerun), RUN,

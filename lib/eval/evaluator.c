@@ -114,6 +114,8 @@ static hlo_literal *compute(operation step)
     arena_destroy(step.scratch);
     if (!succeeded)
         eval_value_release(step.result);
+    else if (step.own->watcher)
+        step.own->watcher->see(step.own->watcher->context, instruction, step.operands, step.result);
     return succeeded ? step.result : NULL;
 }
 
@@ -244,7 +246,7 @@ static bool visit_product(void *context, const hlo_instruction *product)
     const frame *run = context;
     const hlo_type type = hlo_type_of(product);
     if ((type == HLO_F32 || type == HLO_F64) && product->users.count == 1 &&
-        is_sum(product->users.items[0]) && !hlo_is_exact(product))
+        is_sum(product->users.items[0]) && !hlo_is_exact(product) && !run->own->watcher)
         for (int i = 0; i < 2; i++)
             run->slots[product->id].factors[i] =
                 eval_value_retain(run->slots[hlo_operand(product, i)->id].value);
@@ -356,6 +358,13 @@ const hlo_literal *evaluate_instruction(arena *memory, const hlo_instruction *in
                                         const hlo_literal *const *operands, diagnostic *error)
 {
     return evaluate(memory, NULL, instruction, operands, &(evaluation){0}, error);
+}
+
+const hlo_literal *evaluate_watched(arena *memory, const hlo_instruction *instruction,
+                                    const hlo_literal *const *operands, const eval_watcher *watcher,
+                                    diagnostic *error)
+{
+    return evaluate(memory, NULL, instruction, operands, &(evaluation){.watcher = watcher}, error);
 }
 
 typedef struct {

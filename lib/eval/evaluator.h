@@ -11,6 +11,18 @@ const hlo_literal *evaluate_computation(arena *memory, const hlo_computation *co
 const hlo_literal *evaluate_instruction(arena *memory, const hlo_instruction *instruction,
                                         const hlo_literal *const *operands, diagnostic *error);
 
+/* Sees each value that an instruction computes, at any depth, and may change it. */
+typedef struct {
+    void (*see)(void *context, const hlo_instruction *instruction,
+                const hlo_literal *const *operands, hlo_literal *value);
+    void *context;
+} eval_watcher;
+
+/* As `evaluate_instruction`, but every product is rounded, so that the watcher sees it. */
+const hlo_literal *evaluate_watched(arena *memory, const hlo_instruction *instruction,
+                                    const hlo_literal *const *operands, const eval_watcher *watcher,
+                                    diagnostic *error);
+
 /* Every rank of a module, which `localise_module` must have been through if it has several. Each
  * has its arguments in turn, and gets one result. */
 bool evaluate_module(arena *memory, const hlo_module *module, const hlo_literal *const *arguments,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "eval/element.h"
+#include "eval/evaluator.h"
 #include "eval/value.h"
 #include "eval/view.h"
 
@@ -11,7 +12,8 @@ typedef struct meeting meeting;
 typedef struct {
     uint64_t draws; /* how many random numbers it has taken */
     int64_t rank;
-    meeting *others; /* NULL unless a whole module is evaluated */
+    meeting *others;             /* NULL unless a whole module is evaluated */
+    const eval_watcher *watcher; /* or NULL */
 } evaluation;
 
 /* One instruction being evaluated. Its operands and result are counted values (see value.h). */

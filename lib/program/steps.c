@@ -57,6 +57,7 @@ static void add_await(step_writer *self, const plan_step *step)
     const int *start = MAP_GET(&self->starts, step->awaited);
     PUSH(self->memory, &self->tables.commands,
          (hlo2ptx_command){HLO2PTX_AWAIT_COLLECTIVE, *start, self->tables.buffers.count});
+    PUSH(self->memory, &self->tables.origins, step);
     PUSH(self->memory, &self->tables.read_counts, 0);
 }
 
@@ -78,6 +79,7 @@ static void add_command(step_writer *self, const plan_step *step)
         *MAP_SLOT(&self->starts, step) = COPY_ARRAY(self->memory, &self->tables.commands.count, 1);
     }
     PUSH(self->memory, &self->tables.commands, command);
+    PUSH(self->memory, &self->tables.origins, step);
     int reads = 0;
     while (reads < step->buffers.count && !plan_step_writes(step, reads))
         reads++;

@@ -6,6 +6,7 @@
 
 typedef struct {
     VECTOR(hlo2ptx_command) commands;
+    VECTOR(const plan_step *) origins; /* for each command */
     VECTOR(hlo2ptx_buffer) buffers;
     VECTOR(hlo2ptx_step) steps;
     VECTOR(int64_t) read_counts;

@@ -1,4 +1,6 @@
 libcompiler_a_SOURCES += \
+	lib/run/check.c lib/run/check.h \
+	lib/run/judge.c lib/run/judge.h \
 	lib/run/loaded.c lib/run/loaded.h \
 	lib/run/measure.c lib/run/measure.h \
 	lib/run/prediction.c lib/run/prediction.h \

@@ -140,3 +140,11 @@ expect 0 'total us' env HLO2PTX_REHEARSAL=1 "${run[@]}" --input k.npy --benchmar
     --report run.json
 expect 0 '"seconds_per_run": ' cat run.json
 diff -r out before
+
+# --check needs no folder for the results, and its findings are errors.
+echo 'HloModule m ENTRY e { x = f16[2] parameter(0)  ROOT y = multiply(x, x) }' >square.hlo
+npy small.npy 'f16[2]' '{1, 3}'
+npy large.npy 'f16[2]' '{1, 300}'
+expect 0 '1 launch agrees' hlo2ptx-run square.hlo --input small.npy --check
+expect 1 'multiply makes an infinity in f16' hlo2ptx-run square.hlo --input large.npy --check
+expect 2 'needs results' hlo2ptx-run square.hlo --check --device reference
