@@ -13,3 +13,10 @@ double streaming_seconds(int64_t bytes, const device_model *target);
 double decision_seconds(void);
 
 double collective_seconds(int64_t bytes, const device_model *target);
+
+/* Those that NCCL's kernel holds while a collective is in flight. */
+int collective_multiprocessors(const device_model *target);
+
+/* What a persistent grid of some blocks, which takes `seconds` alone, loses by leaving those free.
+ */
+double seconds_lost_beside_collective(double seconds, int64_t blocks, const device_model *target);

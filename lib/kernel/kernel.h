@@ -37,6 +37,10 @@ struct plan_kernel {
      * Counters are zero then, and the launch must leave them so. */
     int64_t scratch_bytes, counter_bytes;
 
+    /* If not 0, it works with any number of blocks up to this, and the runtime sizes its grid for
+     * the device at hand. `blocks` is then the size for the target's own card. */
+    int64_t most_blocks;
+
     /* Its blocks wait for one another, so the launch has no more than the device holds at once. */
     bool is_cooperative;
 

@@ -67,6 +67,7 @@ static void add_command(step_writer *self, const plan_step *step)
     if (step->kind == STEP_LAUNCH) {
         command.kind = HLO2PTX_LAUNCH;
         command.kernel = step->kernel->number;
+        command.spare_multiprocessors = step->spare_multiprocessors;
     } else if (step->kind == STEP_CALL) {
         command.kind = HLO2PTX_CALL;
         command.kernel = self->tables.calls.count;

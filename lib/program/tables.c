@@ -119,6 +119,7 @@ static const void *describe_kernels(image *out, const plan *program, diagnostic 
                      "this needs %lld blocks of threads, more than a launch can have",
                      (long long)kernel->blocks);
         hlo2ptx_kernel row = {.blocks = kernel->blocks,
+                              .most_blocks = kernel->most_blocks,
                               .threads = kernel->threads,
                               .shared_bytes = kernel->shared_bytes,
                               .is_cooperative = kernel->is_cooperative,

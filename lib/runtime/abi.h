@@ -36,6 +36,7 @@ enum {
 typedef struct {
     int64_t kind, kernel;
     int64_t first_buffer, buffer_count;
+    int64_t spare_multiprocessors; /* that a persistent grid leaves to a collective in flight */
 } hlo2ptx_command;
 
 /* One of a launch's buffers as the copy engine sees it. Axes are listed from the minor one, and a
@@ -51,10 +52,14 @@ enum { HLO2PTX_MOST_TENSOR_MAPS = 4 };
 typedef struct {
     const char *name;
     int64_t blocks, threads, shared_bytes;
-    int64_t is_cooperative;   /* its blocks must all be resident, and it makes do with fewer */
+    int64_t is_cooperative;   /* its blocks must all be resident */
     int64_t tensor_map_count; /* which it takes after its pointers */
     const hlo2ptx_tensor_map *tensor_maps;
     int64_t is_dependent_launch; /* it waits for the kernel before it by itself */
+
+    /* If not 0, the grid is persistent: it works with any number of blocks up to this, and `blocks`
+     * is only the number that was planned, one for each multiprocessor. */
+    int64_t most_blocks;
 } hlo2ptx_kernel;
 
 /* Bytes that go to the device at load. Each instance has its own copy, since some are counters that

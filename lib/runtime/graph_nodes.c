@@ -117,7 +117,7 @@ static hlo2ptx_status describe(hlo2ptx_runner *runner, const graph_kit *kit,
     }
     const hlo2ptx_kernel *kernel = runner->variant->kernels[command->kernel];
     made->kernel = (cuda_kernel_node){runner->functions[command->kernel],
-                                      {runner->blocks[command->kernel], 1, 1},
+                                      {hlo2ptx_count_blocks(runner, command), 1, 1},
                                       {(unsigned)kernel->threads, 1, 1},
                                       (unsigned)kernel->shared_bytes,
                                       runner->parameters};

@@ -22,7 +22,8 @@ struct hlo2ptx_runner {
     const hlo2ptx_variant *variant;
     cuda_module module;
     cuda_function *functions; /* one for each kernel */
-    unsigned *blocks;         /* likewise: of its launch on this device */
+    int *occupancies; /* likewise: the blocks of a persistent grid that one multiprocessor holds */
+    int multiprocessors;
     void *constants;
     void *weights;     /* on the device, and shared with other entries and instances */
     bool owns_weights; /* it is the first of its instance to have them */
@@ -112,3 +113,6 @@ INTERNAL hlo2ptx_status hlo2ptx_set_parameters(const hlo2ptx_runner *runner,
 
 /* Puts one command of the run in progress on its stream. */
 INTERNAL hlo2ptx_status hlo2ptx_issue(hlo2ptx_runner *runner, const hlo2ptx_command *command);
+
+/* The size of a launch's grid on this device. */
+INTERNAL unsigned hlo2ptx_count_blocks(const hlo2ptx_runner *runner, const hlo2ptx_command *launch);

@@ -26,13 +26,14 @@ static hlo2ptx_status launch(const hlo2ptx_runner *runner, const hlo2ptx_command
     PROPAGATE(hlo2ptx_set_parameters(runner, command, maps));
     const int64_t number = command->kernel;
     const hlo2ptx_kernel *kernel = runner->variant->kernels[number];
+    const unsigned blocks = hlo2ptx_count_blocks(runner, command);
     if (kernel->is_cooperative)
         return GPU_CALL(runner->gpu, "launch a kernel", launch_together, runner->functions[number],
-                        runner->blocks[number], 1, 1, (unsigned)kernel->threads, 1, 1,
+                        blocks, 1, 1, (unsigned)kernel->threads, 1, 1,
                         (unsigned)kernel->shared_bytes, runner->stream, runner->parameters);
-    return GPU_CALL(runner->gpu, "launch a kernel", launch, runner->functions[number],
-                    runner->blocks[number], 1, 1, (unsigned)kernel->threads, 1, 1,
-                    (unsigned)kernel->shared_bytes, runner->stream, runner->parameters, NULL);
+    return GPU_CALL(runner->gpu, "launch a kernel", launch, runner->functions[number], blocks, 1, 1,
+                    (unsigned)kernel->threads, 1, 1, (unsigned)kernel->shared_bytes, runner->stream,
+                    runner->parameters, NULL);
 }
 
 static hlo2ptx_status call_application(const hlo2ptx_runner *runner, int64_t number)

@@ -123,34 +123,44 @@ static hlo2ptx_status allocate_tables(hlo2ptx_runner *runner)
 
     /* One more of each, since calloc may give NULL for none. The last span is the workspace's. */
     runner->functions = calloc((size_t)variant->kernel_count + 1, sizeof(cuda_function));
-    runner->blocks = calloc((size_t)variant->kernel_count + 1, sizeof *runner->blocks);
+    runner->occupancies = calloc((size_t)variant->kernel_count + 1, sizeof *runner->occupancies);
     runner->staging = calloc(arrays + 1, sizeof *runner->staging);
     runner->accepted = calloc(arrays + 1, sizeof *runner->accepted);
     runner->spans = calloc(arrays + 1, sizeof *runner->spans);
     runner->addresses = calloc(widest + 1, sizeof *runner->addresses);
     runner->parameters = calloc(widest + HLO2PTX_MOST_TENSOR_MAPS, sizeof *runner->parameters);
-    if (!runner->functions || !runner->blocks || !runner->staging || !runner->accepted ||
+    if (!runner->functions || !runner->occupancies || !runner->staging || !runner->accepted ||
         !runner->spans || !runner->addresses || !runner->parameters)
         return hlo2ptx_fail_for_memory();
 
     return HLO2PTX_OK;
 }
 
-static hlo2ptx_status count_blocks(hlo2ptx_runner *runner, int64_t number)
+static hlo2ptx_status find_occupancy(hlo2ptx_runner *runner, int64_t number)
 {
     const gpu_device *gpu = runner->gpu;
     const hlo2ptx_kernel *kernel = runner->variant->kernels[number];
-    runner->blocks[number] = (unsigned)kernel->blocks;
-    if (!kernel->is_cooperative)
+    if (!kernel->most_blocks)
         return HLO2PTX_OK;
-    int multiprocessors, on_each;
-    PROPAGATE(GPU_CALL(gpu, "ask about the device", device_attribute, &multiprocessors,
+    PROPAGATE(GPU_CALL(gpu, "ask about the device", device_attribute, &runner->multiprocessors,
                        DRIVER_MULTIPROCESSORS, gpu->handle));
-    PROPAGATE(GPU_CALL(gpu, "ask about a kernel", occupancy, &on_each, runner->functions[number],
-                       (int)kernel->threads, (size_t)kernel->shared_bytes));
-    if (kernel->blocks > (int64_t)multiprocessors * on_each)
-        runner->blocks[number] = (unsigned)(multiprocessors * on_each);
-    return HLO2PTX_OK;
+    return GPU_CALL(gpu, "ask about a kernel", occupancy, &runner->occupancies[number],
+                    runner->functions[number], (int)kernel->threads, (size_t)kernel->shared_bytes);
+}
+
+/* Each multiprocessor gets the same number of a persistent grid's blocks. That is one, unless there
+ * are fewer of them than was planned and they hold more. */
+unsigned hlo2ptx_count_blocks(const hlo2ptx_runner *runner, const hlo2ptx_command *launch)
+{
+    const hlo2ptx_kernel *kernel = runner->variant->kernels[launch->kernel];
+    if (!kernel->most_blocks)
+        return (unsigned)kernel->blocks;
+    const int64_t all = runner->multiprocessors, held = runner->occupancies[launch->kernel];
+    const int64_t wanted = (kernel->blocks + all - 1) / all;
+    const int64_t spare =
+        launch->spare_multiprocessors < all / 2 ? launch->spare_multiprocessors : all / 2;
+    const int64_t blocks = (all - spare) * (wanted < held ? wanted : held);
+    return (unsigned)(blocks < kernel->most_blocks ? blocks : kernel->most_blocks);
 }
 
 static hlo2ptx_status find_kernels(hlo2ptx_runner *runner)
@@ -164,7 +174,7 @@ static hlo2ptx_status find_kernels(hlo2ptx_runner *runner)
             PROPAGATE(GPU_CALL(gpu, "give a kernel its shared memory", set_attribute,
                                runner->functions[i], DRIVER_MOST_DYNAMIC_SHARED,
                                (int)kernel->shared_bytes));
-        PROPAGATE(count_blocks(runner, i));
+        PROPAGATE(find_occupancy(runner, i));
     }
     return HLO2PTX_OK;
 }
@@ -205,7 +215,7 @@ void hlo2ptx_runner_close(hlo2ptx_runner *runner)
     hlo2ptx_gpu_free(gpu, runner->constants);
     hlo2ptx_gpu_unload(gpu, runner->module);
     free(runner->functions);
-    free(runner->blocks);
+    free(runner->occupancies);
     free(runner->staging);
     free(runner->accepted);
     free(runner->spans);

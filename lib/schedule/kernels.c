@@ -84,6 +84,7 @@ static void lay_out_persistent(arena *memory, plan_kernel *kernel, const persist
     kernel->operand_count = kernel->fusion->operands.count;
     kernel->output_count = inside->results->elements.count;
     kernel->blocks = inside->blocks;
+    kernel->most_blocks = inside->most_blocks;
     kernel->threads = inside->threads;
     kernel->shared_bytes = inside->shared_bytes;
     kernel->bytes_moved = inside->bytes_moved;

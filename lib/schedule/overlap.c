@@ -2,7 +2,8 @@
  * is good for memory, and departs from it in three ways:
  * - The next large collectives start early, with the kernels that only prepare their operands.
  * - A small one waits for others that do not depend on it, and they go as one.
- * - A step that would wait for a collective lets later ones go first. */
+ * - A step that would wait for a collective lets later ones go first.
+ * A persistent grid that runs beside a collective leaves some multiprocessors to it. */
 #include "schedule/overlap.h"
 
 #include "base/integer.h"
@@ -110,18 +111,28 @@ static bool is_ready(const scheduler *self, const node *each)
     return true;
 }
 
-/* A cooperative kernel needs every multiprocessor, and a call with effects may use NCCL itself. */
-static bool runs_alone(const plan_step *step)
+/* For how long the collectives that have started will still hold their multiprocessors. */
+static double seconds_in_flight(const scheduler *self)
 {
-    return step->kind == STEP_CALL ? step->call->instruction->attributes->has_side_effect
-                                   : step->kind == STEP_LAUNCH && step->kernel->is_cooperative;
+    return self->awaited < self->flights.count ? fmax(0, self->link_busy_until - self->now) : 0;
+}
+
+/* A call with effects may use NCCL itself. A cooperative kernel cannot start until there is room
+ * for all its blocks, so it either leaves some multiprocessors free to its end, or waits. */
+static bool runs_alone(const scheduler *self, const plan_step *step)
+{
+    if (step->kind == STEP_CALL)
+        return step->call->instruction->attributes->has_side_effect;
+    REQUIRE(step->kind == STEP_LAUNCH && step->kernel->is_cooperative);
+    return seconds_lost_beside_collective(estimate_step(step, self->device), step->kernel->blocks,
+                                          self->device) >= seconds_in_flight(self);
 }
 
 /* The last of the collectives in flight that a ready step has to wait for, or NULL. */
 static const flight *flight_before(const scheduler *self, const node *each)
 {
     const flight *last = NULL;
-    if (runs_alone(each->step) && self->awaited < self->flights.count)
+    if (runs_alone(self, each->step) && self->awaited < self->flights.count)
         return LAST(&self->flights);
     FOR_EACH (earlier, &each->dependences->predecessors) {
         const flight *own = node_for(self, *earlier)->flight;
@@ -199,6 +210,8 @@ static void run(scheduler *self, node *chosen)
     }
     take(self, chosen);
     chosen->is_done = true;
+    if (chosen->step->kernel && chosen->step->kernel->most_blocks && seconds_in_flight(self) > 0)
+        chosen->step->spare_multiprocessors = collective_multiprocessors(self->device);
     self->now += estimate_step(chosen->step, self->device);
     PUSH(self->memory, self->out, chosen->step);
 }

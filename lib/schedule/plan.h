@@ -105,6 +105,7 @@ struct plan_step {
     VECTOR(const hlo_instruction *) collectives;
     bool is_overlapped;
     const plan_step *awaited;
+    int spare_multiprocessors; /* that a launch with a persistent grid leaves to a collective */
 
     const hlo_instruction *fusion; /* that a launch stands for; NULL for a copy */
     plan_steps members;            /* the launches that a horizontal fusion stands for */

@@ -138,6 +138,9 @@ static bool check_flights(checker *checking, plan_step *step)
     }
     if (flying->count && (step->bodies.count || (step->collectives.count && !step->is_overlapped)))
         return fail(checking, step, "comes while a collective is in flight");
+    if (flying->count && step->kernel && step->kernel->is_cooperative &&
+        !step->spare_multiprocessors)
+        return fail(checking, step, "leaves no room for a collective in flight");
     FOR_EACH (other, flying)
         TRY(check_apart(checking, step, *other) && check_apart(checking, *other, step));
     if (step->is_overlapped)

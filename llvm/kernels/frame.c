@@ -6,7 +6,8 @@ kernel_frame frame_for(arena *memory, ir_builder *ir, const plan_kernel *kernel,
 {
     kernel_frame at = {element_emitter_create(memory, ir, kernel, pointers),
                        pointers + kernel->operand_count, .shared = shared};
-    at.block = element_variable(at.emitter, block, kernel->blocks);
+    at.block = element_variable(at.emitter, block,
+                                kernel->most_blocks ? kernel->most_blocks : kernel->blocks);
     at.thread = element_variable(at.emitter, thread, kernel->threads);
     at.scratch = kernel->scratch_bytes ? at.outputs[kernel->output_count] : NULL;
     at.counters = kernel->counter_bytes ? pointers[kernel_pointer_count(kernel) - 1] : NULL;

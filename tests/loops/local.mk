@@ -4,6 +4,7 @@ tests_loops_run_SOURCES = $(TEST_MAIN) $(TEST_HLO) $(TEST_EXECUTE) \
 	tests/loops/copies.c \
 	tests/loops/drawn.c \
 	tests/loops/examples.h \
+	tests/loops/explained.c \
 	tests/loops/placement.c \
 	tests/loops/rounding.c \
 	tests/loops/scans.c \

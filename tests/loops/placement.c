@@ -1,6 +1,8 @@
 /* Where a loop runs when the choice is left to the estimates. */
 #include "tests/loops/examples.h"
 
+#include <stdlib.h>
+
 #define STACK(shape, slice)                             \
     "  y = " slice " reshape(next_h)  next_ys = " shape \
     " dynamic-update-slice(ys, y, t, zero, zero)"
@@ -64,6 +66,20 @@ TEST(a_larger_one_has_the_grid)
     assert_matches_reference(&run, 1e-5);
     ck_assert_int_eq(persistent_of(&run)->scope, SCOPE_GRID);
     ck_assert_int_eq(run.total.launches, 1);
+    execution_release(&run);
+}
+
+/* Code for an A100's 108 multiprocessors runs on an H100's 132. */
+TEST(a_grid_takes_its_size_from_the_device)
+{
+    ck_assert_int_eq(setenv("HLO2PTX_SIM_ARCH", "sm_90", true), 0);
+    execution run =
+        EXECUTE(scan_text((scan_example){3, "f32[300,500]", "f32[]", "f32[]", "f32[300,500]",
+                                         NORMALISED("300", "500", "", "0,1", "")}),
+                "sm_80");
+    assert_matches_reference(&run, 1e-5);
+    ck_assert_int_eq(persistent_of(&run)->blocks, 108);
+    ck_assert_int_eq(run.total.blocks, 132);
     execution_release(&run);
 }
 

@@ -78,3 +78,32 @@ TEST(an_all_reduce_works_in_place)
     assert_matches_reference(&run, 1e-6);
     execution_release(&run);
 }
+
+/* The loop needs the whole chip, and is short beside the collective. */
+TEST(a_persistent_grid_leaves_room_for_a_collective_in_flight)
+{
+    static const char hlo[] =
+        "HloModule m, replica_count=2\n"
+        "f { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = f32[] add(a, b) }\n"
+        "more { t = (s32[], f32[300,500]) parameter(0)  i = get-tuple-element(t), index=0"
+        "  ROOT r = compare(i, s32[] constant(2)), direction=LT }\n"
+        "step { t = (s32[], f32[300,500]) parameter(0)  i = get-tuple-element(t), index=0"
+        "  x = get-tuple-element(t), index=1  y = reverse(x), dimensions={0,1}"
+        "  m = reduce(x, f32[] constant(0)), dimensions={1}, to_apply=f"
+        "  w = f32[300,500] broadcast(m), dimensions={0}"
+        "  ROOT r = tuple(add(i, s32[] constant(1)), add(y, w)) }\n"
+        "ENTRY e { g = f32[2048,1024] parameter(0)  x = f32[300,500] parameter(1)"
+        "  s = f32[2048,1024] all-reduce(g), to_apply=f  start = tuple(s32[] constant(0), x)"
+        "  end = while(start), condition=more, body=step  y = get-tuple-element(end), index=1"
+        "  ROOT r = tuple(negate(s), y) }";
+    execution run = EXECUTE(hlo, "sm_90", .loops = LOOPS_IN_GRID, .whole_numbers = true);
+    assert_matches_reference(&run, 0);
+    const plan_step *grid = run.program->steps.items[1];
+    ck_assert(run.program->steps.items[0]->is_overlapped && grid->kernel->is_cooperative);
+    ck_assert_int_eq(grid->kernel->blocks, 132);
+    FOR_EACH (counted, &run.counted.kernels)
+        if (strcmp(counted->name, grid->kernel->name) == 0)
+            ck_assert_int_eq(counted->blocks, 132 - grid->spare_multiprocessors);
+    ck_assert_int_gt(grid->spare_multiprocessors, 0);
+    execution_release(&run);
+}

@@ -21,7 +21,7 @@ static const hlo2ptx_program *asking_for(int64_t blocks)
     variant = *entry.variants[0];
     kernel = *variant.kernels[0];
     ck_assert(variant.kernel_count == 2 && kernel.is_cooperative && kernel.blocks > 5);
-    kernel.blocks = blocks;
+    kernel.blocks = kernel.most_blocks = blocks;
     kernels[0] = &kernel;
     kernels[1] = variant.kernels[1];
     variant.kernels = kernels;
@@ -37,9 +37,9 @@ TEST(the_grid_is_cut_down_to_what_is_resident)
     int multiprocessors;
     runner->gpu->driver.device_attribute(&multiprocessors, DRIVER_MULTIPROCESSORS,
                                          runner->gpu->handle);
-    ck_assert_int_eq(runner->blocks[0] % multiprocessors, 0);
-    ck_assert_int_le(runner->blocks[0] / multiprocessors * runner->variant->kernels[0]->threads,
-                     2048);
+    const unsigned blocks = hlo2ptx_count_blocks(runner, &(hlo2ptx_command){.kernel = 0});
+    ck_assert_int_eq(blocks % multiprocessors, 0);
+    ck_assert_int_le(blocks / multiprocessors * runner->variant->kernels[0]->threads, 2048);
     hlo2ptx_unload(instance);
 }
 

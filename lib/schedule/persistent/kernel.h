@@ -27,8 +27,9 @@ struct persistent_kernel {
     VECTOR(const hlo_literal *) constants;
 
     /* The launch. Inner kernels have the start of the shared memory, and the grid's barrier has the
-     * start of the counters. A grid works with any number of blocks; this many suit the target. */
-    int64_t blocks;
+     * start of the counters. */
+    int64_t blocks;      /* on the target's own card */
+    int64_t most_blocks; /* that a grid has a use for; 0 in the other scopes */
     int threads, shared_bytes;
     int64_t scratch_bytes; /* of each part */
     int64_t counter_bytes;

@@ -99,11 +99,14 @@ static void choose_threads(const former *forming)
         const int64_t spread = (*step)->device.scope == SCOPE_GRID ? multiprocessors : 1;
         least = maximum(least, inner->threads);
         wanted = maximum(wanted, inner->threads * ceiling_divide(inner->blocks, spread));
-        blocks = maximum(blocks, minimum(inner->blocks, spread));
+        if ((*step)->device.scope == SCOPE_GRID)
+            blocks = maximum(blocks, inner->blocks);
         most = is_repeatable(*step) ? most : minimum(most, inner->threads);
     }
     kernel->threads = (int)maximum(least, round_up(minimum(wanted, most), WARP_SIZE));
-    kernel->blocks = kernel->scope == SCOPE_GRID ? blocks : kernel->part_count;
+    kernel->most_blocks = kernel->scope == SCOPE_GRID ? blocks : 0;
+    kernel->blocks =
+        kernel->scope == SCOPE_GRID ? minimum(blocks, multiprocessors) : kernel->part_count;
 }
 
 /* Returns the shared memory that the step's slots take, which may be more than `room`. */
