@@ -14,6 +14,7 @@ nobase_dist_doc_DATA += \
 	docs/hlo-text.md \
 	docs/jax.md \
 	docs/kernels.md \
+	docs/linear-algebra.md \
 	docs/loops.md \
 	docs/matrix.md \
 	docs/numerics.md \

@@ -42,14 +42,6 @@ static wide inner_product(matrix a, int64_t p, int64_t q)
     return sum;
 }
 
-static long double frobenius_norm(matrix a)
-{
-    long double squares = 0;
-    for (int64_t j = 0; j < a.columns; j++)
-        squares += creall(inner_product(a, j, j));
-    return sqrtl(squares);
-}
-
 /* Rotates columns p and q of both matrices, unless there is no need. */
 typedef bool jacobi_step(matrix a, matrix vectors, int64_t p, int64_t q, long double noise);
 
@@ -83,7 +75,7 @@ static bool make_orthogonal(matrix a, matrix vectors, int64_t p, int64_t q, long
 /* False if it does not converge, as on a matrix that is not finite. */
 static bool sweep_until_still(matrix a, matrix vectors, jacobi_step *rotate)
 {
-    const long double noise = frobenius_norm(a) * powl(NEGLIGIBLE, 5);
+    const long double noise = matrix_norm(a) * powl(NEGLIGIBLE, 5);
     matrix_set_identity(vectors);
     for (int sweep = 0; isfinite(noise) && sweep < MAX_SWEEPS; sweep++) {
         bool moved = false;

@@ -8,16 +8,17 @@
 
 #include <string.h>
 
+#include <float.h>
 #include <math.h>
-
-enum { MAX_OPERANDS = 4 };
 
 /* Room for one problem. A vector is a matrix of one row. */
 typedef struct {
     const hlo_library_call *call;
-    matrix operands[MAX_OPERANDS];
+    hlo_type type;
+    matrix operands[HLO_MAX_LIBRARY_OPERANDS];
     matrix values, spare; /* k long */
-    matrix left, right;   /* vectors: of eigh in `left` */
+    matrix left, right;   /* vectors */
+    matrix square;        /* more room */
     matrix results[HLO_RESULT_ROLE_COUNT];
 } problem;
 
@@ -47,9 +48,17 @@ static int64_t triangular_solve(problem *task)
 static int64_t tridiagonal_solve(problem *task)
 {
     const matrix *operands = task->operands;
+    const double unit = hlo_real_type(task->type) == HLO_F64 ? DBL_EPSILON : FLT_EPSILON;
     task->results[HLO_RESULT_MATRIX] = operands[3];
     return matrix_solve_tridiagonal(operands[0].numbers, operands[1].numbers, operands[2].numbers,
-                                    operands[3]);
+                                    operands[3], task->call->perturbs * unit);
+}
+
+static int64_t cholesky_update(problem *task)
+{
+    task->results[HLO_RESULT_MATRIX] = task->operands[0];
+    matrix_update_cholesky(task->operands[0], task->operands[1].numbers);
+    return 0;
 }
 
 static int64_t lu(problem *task)
@@ -89,10 +98,109 @@ static int64_t form_q(problem *task)
     return 0;
 }
 
+/* C Q is the adjoint of Q^H C^H. */
+static int64_t apply_q(problem *task)
+{
+    const bool is_left = task->call->left_side;
+    const matrix taus = task->operands[1], c = task->results[HLO_RESULT_MATRIX] = task->operands[2];
+    if (!is_left)
+        matrix_conjugate(c);
+    matrix_apply_q(task->operands[0], taus.numbers, taus.columns,
+                   (task->call->transpose_a == HLO_ADJOINT) == is_left,
+                   is_left ? c : matrix_transposed(c));
+    if (!is_left)
+        matrix_conjugate(c);
+    return 0;
+}
+
+static int64_t pivoted_qr(problem *task)
+{
+    task->results[HLO_RESULT_MATRIX] = task->operands[0];
+    task->results[HLO_RESULT_PIVOTS] = task->operands[1];
+    task->results[HLO_RESULT_VALUES] = task->values;
+    matrix_pivoted_qr(task->operands[0], task->operands[1].numbers, task->values.numbers);
+    return 0;
+}
+
+static matrix all_but_last(matrix row)
+{
+    return matrix_part(row, 0, 0, 1, maximum(row.columns - 1, 0));
+}
+
+static int64_t hessenberg(problem *task)
+{
+    task->results[HLO_RESULT_MATRIX] = task->operands[0];
+    task->results[HLO_RESULT_VALUES] = all_but_last(task->values);
+    matrix_hessenberg(task->operands[0], task->values.numbers);
+    return 0;
+}
+
+static matrix reversed_if(bool reverses, matrix a)
+{
+    if (!reverses || a.rows == 0 || a.columns == 0)
+        return a;
+    return (matrix){matrix_at(a, a.rows - 1, a.columns - 1), a.rows, a.columns, -a.row_stride,
+                    -a.column_stride};
+}
+
+/* The upper triangle is the lower one of the matrix in reverse. */
+static int64_t tridiagonal_form(problem *task)
+{
+    const bool is_upper = !task->call->lower;
+    const matrix a = reversed_if(is_upper, task->operands[0]), whole = task->square;
+    const int64_t n = a.rows;
+    for (int64_t i = 0; i < n; i++)
+        for (int64_t j = 0; j < n; j++)
+            *matrix_at(whole, i, j) = i > j   ? *matrix_at(a, i, j)
+                                      : i < j ? conjl(*matrix_at(a, j, i))
+                                              : creall(*matrix_at(a, i, i));
+    matrix_hessenberg(whole, task->values.numbers);
+    for (int64_t i = 0; i < n; i++)
+        for (int64_t j = 0; j <= i; j++)
+            *matrix_at(a, i, j) =
+                i == j ? creall(*matrix_at(whole, i, j)) : *matrix_at(whole, i, j);
+    const matrix on = {whole.numbers, 1, n, 0, n + 1}, off = {whole.numbers + n, 1, n, 0, n + 1};
+    task->results[HLO_RESULT_MATRIX] = task->operands[0];
+    task->results[HLO_RESULT_VALUES] = reversed_if(is_upper, all_but_last(task->values));
+    task->results[HLO_RESULT_DIAGONAL] = reversed_if(is_upper, on);
+    task->results[HLO_RESULT_OFF_DIAGONAL] = reversed_if(is_upper, all_but_last(off));
+    return 0;
+}
+
+static int64_t schur(problem *task)
+{
+    task->results[HLO_RESULT_MATRIX] = task->operands[0];
+    task->results[HLO_RESULT_RIGHT] = task->square;
+    task->results[HLO_RESULT_VALUES] = task->results[HLO_RESULT_REAL_PARTS] =
+        task->results[HLO_RESULT_IMAGINARY_PARTS] = task->values;
+    return matrix_schur(task->operands[0], !hlo_is_complex(task->type), task->values.numbers,
+                        task->square);
+}
+
+/* Stored as real, the second of a pair is to give the imaginary part of the first. */
+static int64_t eig(problem *task)
+{
+    const int64_t info = schur(task);
+    const wide *values = task->values.numbers;
+    const bool is_real = !hlo_is_complex(task->type);
+    for (int is_left = 0; is_left < 2; is_left++) {
+        const matrix v = task->results[is_left ? HLO_RESULT_LEFT : HLO_RESULT_RIGHT] =
+            is_left ? task->left : task->right;
+        if (info || (is_left ? task->call->omits_left : task->call->omits_right))
+            continue;
+        matrix_eigenvectors(task->operands[0], task->square, is_real, values, is_left, v,
+                            task->spare.numbers);
+        for (int64_t j = 0; is_real && task->call->packs_pairs && j < v.columns; j++)
+            for (int64_t i = 0; cimagl(values[j]) < 0 && i < v.rows; i++)
+                *matrix_at(v, i, j) = cimagl(*matrix_at(v, i, j - 1));
+    }
+    return info;
+}
+
 static int64_t eigh(problem *task)
 {
     const matrix a = task->operands[0];
-    task->results[HLO_RESULT_MATRIX] = task->left;
+    task->results[HLO_RESULT_RIGHT] = task->left;
     task->results[HLO_RESULT_VALUES] = task->values;
     if (!task->call->lower)
         matrix_conjugate(a);
@@ -139,18 +247,23 @@ static bool make_matrix(const operation *step, int64_t rows, int64_t columns, ma
 
 static bool make_problem(const operation *step, const hlo_library_call *call, problem *task)
 {
-    *task = (problem){call};
-    for (int i = 0; i < minimum(step->operand_count, MAX_OPERANDS); i++) {
+    *task = (problem){call, step->operands[0]->shape->type};
+    for (int i = 0; i < minimum(step->operand_count, HLO_MAX_LIBRARY_OPERANDS); i++) {
         const hlo_list sizes = eval_sizes(step->operands[i]);
         const int rank = sizes.count - call->batch_rank;
         TRY(make_matrix(step, rank == 2 ? sizes.items[call->batch_rank] : 1,
                         rank > 0 ? LAST(&sizes) : 0, &task->operands[i]));
     }
     const int64_t m = task->operands[0].rows, n = task->operands[0].columns, k = minimum(m, n);
-    const bool is_full = call->full_matrices && call->wants_vectors;
+    const bool is_full = call->full_matrices && !call->omits_left;
     switch (call->routine) {
     case HLO_ROUTINE_PIVOTS_TO_PERMUTATION:
         return make_matrix(step, 1, LAST(&call->shapes[0]->sizes), &task->values);
+    case HLO_ROUTINE_TRIDIAGONAL_FORM:
+    case HLO_ROUTINE_SCHUR:
+    case HLO_ROUTINE_EIG:
+        TRY(make_matrix(step, n, n, &task->square));
+        /* fall through */
     case HLO_ROUTINE_SVD:
         TRY(make_matrix(step, n, is_full ? n : k, &task->right));
         TRY(make_matrix(step, 1, k, &task->spare));
@@ -170,11 +283,14 @@ static void load(matrix to, const hlo_literal *from, int64_t batch)
         to.numbers[i] = eval_get_wide(from, batch * count + i);
 }
 
-static void store(hlo_literal *to, int64_t batch, matrix from)
+static void store(hlo_literal *to, int64_t batch, matrix from, hlo_result_role role)
 {
     const int64_t count = from.rows * from.columns;
-    for (int64_t i = 0; i < count; i++)
-        eval_put_wide(to, batch * count + i, *matrix_at(from, i / from.columns, i % from.columns));
+    for (int64_t i = 0; i < count; i++) {
+        const wide number = *matrix_at(from, i / from.columns, i % from.columns);
+        eval_put_wide(to, batch * count + i,
+                      role == HLO_RESULT_IMAGINARY_PARTS ? cimagl(number) : number);
+    }
 }
 
 static bool solve_batch(const operation *step, const hlo_library_call *call, routine *solve)
@@ -185,12 +301,13 @@ static bool solve_batch(const operation *step, const hlo_library_call *call, rou
     TRY(make_problem(step, call, &task));
     const hlo_list batch_sizes = {eval_sizes(step->operands[0]).items, call->batch_rank};
     FOR_EACH_INDEX (batch, batch_sizes) {
-        for (int i = 0; i < minimum(step->operand_count, MAX_OPERANDS); i++)
+        for (int i = 0; i < minimum(step->operand_count, HLO_MAX_LIBRARY_OPERANDS); i++)
             load(task.operands[i], step->operands[i], batch.count);
         wide info = solve(&task);
         task.results[HLO_RESULT_INFO] = (matrix){&info, 1, 1};
         for (int i = 0; i < call->result_count; i++)
-            store(eval_part(step->result, i), batch.count, task.results[call->roles[i]]);
+            store(eval_part(step->result, i), batch.count, task.results[call->roles[i]],
+                  call->roles[i]);
     }
     return true;
 }
@@ -225,10 +342,17 @@ bool eval_custom_call(const operation *step)
         [HLO_ROUTINE_CHOLESKY] = cholesky,
         [HLO_ROUTINE_TRIANGULAR_SOLVE] = triangular_solve,
         [HLO_ROUTINE_TRIDIAGONAL_SOLVE] = tridiagonal_solve,
+        [HLO_ROUTINE_CHOLESKY_UPDATE] = cholesky_update,
         [HLO_ROUTINE_LU] = lu,
         [HLO_ROUTINE_PIVOTS_TO_PERMUTATION] = pivots_to_permutation,
         [HLO_ROUTINE_QR] = qr,
         [HLO_ROUTINE_FORM_Q] = form_q,
+        [HLO_ROUTINE_APPLY_Q] = apply_q,
+        [HLO_ROUTINE_PIVOTED_QR] = pivoted_qr,
+        [HLO_ROUTINE_HESSENBERG] = hessenberg,
+        [HLO_ROUTINE_TRIDIAGONAL_FORM] = tridiagonal_form,
+        [HLO_ROUTINE_SCHUR] = schur,
+        [HLO_ROUTINE_EIG] = eig,
         [HLO_ROUTINE_EIGH] = eigh,
         [HLO_ROUTINE_SVD] = svd,
     };

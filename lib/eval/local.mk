@@ -17,6 +17,7 @@ libcompiler_a_SOURCES += \
 	lib/eval/ranks.c lib/eval/ranks.h \
 	lib/eval/reduction.c \
 	lib/eval/scalar.c \
+	lib/eval/schur.c \
 	lib/eval/sort.c \
 	lib/eval/value.c lib/eval/value.h \
 	lib/eval/view.c lib/eval/view.h

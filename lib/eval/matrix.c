@@ -5,6 +5,15 @@
 
 #include <math.h>
 
+long double matrix_norm(matrix a)
+{
+    long double norm = 0;
+    for (int64_t i = 0; i < a.rows; i++)
+        for (int64_t j = 0; j < a.columns; j++)
+            norm = hypotl(norm, cabsl(*matrix_at(a, i, j)));
+    return norm;
+}
+
 void matrix_conjugate(matrix a)
 {
     for (int64_t i = 0; i < a.rows; i++)
@@ -77,6 +86,19 @@ int64_t matrix_cholesky(matrix a)
     return 0;
 }
 
+void matrix_update_cholesky(matrix r, wide *z)
+{
+    for (int64_t k = 0; k < r.rows; k++) {
+        const long double length = hypotl(cabsl(*matrix_at(r, k, k)), cabsl(z[k]));
+        const wide cosine = *matrix_at(r, k, k) / length, sine = z[k] / length;
+        for (int64_t j = r.columns - 1; z[k] != 0 && j >= k; j--) {
+            const wide held = *matrix_at(r, k, j);
+            *matrix_at(r, k, j) = times(conjl(cosine), held) + times(conjl(sine), z[j]);
+            z[j] = times(cosine, z[j]) - times(sine, held);
+        }
+    }
+}
+
 void matrix_solve_triangular(matrix a, bool lower, bool unit_diagonal, matrix b)
 {
     for (int64_t solved = 0; solved < a.rows; solved++) {
@@ -89,9 +111,11 @@ void matrix_solve_triangular(matrix a, bool lower, bool unit_diagonal, matrix b)
 }
 
 /* A swap gives row i an entry two to the right of the diagonal, which takes over `below[i]`. */
-int64_t matrix_solve_tridiagonal(wide *below, wide *diagonal, wide *above, matrix b)
+int64_t matrix_solve_tridiagonal(wide *below, wide *diagonal, wide *above, matrix b,
+                                 long double perturbation)
 {
     int64_t info = 0;
+    long double largest = 0;
     for (int64_t i = 0; i < b.rows; i++) {
         const bool is_last = i + 1 == b.rows;
         below[i] = 0;
@@ -103,8 +127,12 @@ int64_t matrix_solve_tridiagonal(wide *below, wide *diagonal, wide *above, matri
         }
         if (!info && diagonal[i] == 0)
             info = i + 1;
+        largest = fmaxl(largest, cabsl(diagonal[i]));
         if (is_last)
             break;
+        largest = fmaxl(largest, cabsl(above[i]));
+        if (perturbation && diagonal[i] == 0)
+            continue;
         const wide factor = over(below[i + 1], diagonal[i]);
         diagonal[i + 1] -= times(factor, above[i]);
         above[i + 1] -= times(factor, below[i]);
@@ -115,7 +143,7 @@ int64_t matrix_solve_tridiagonal(wide *below, wide *diagonal, wide *above, matri
             subtract_row(b, i, above[i], i + 1, 0);
         if (i + 2 < b.rows)
             subtract_row(b, i, below[i], i + 2, 0);
-        divide_row(b, i, diagonal[i]);
+        divide_row(b, i, diagonal[i] == 0 ? perturbation * largest : diagonal[i]);
     }
     return info;
 }
@@ -141,42 +169,106 @@ int64_t matrix_lu(matrix a, wide *pivots)
     return info;
 }
 
-/* Multiplies the columns of `a` from `first` on by I - tau v v^H, where v is reflector k. */
-static void reflect(matrix reflectors, int64_t k, wide tau, matrix a, int64_t first)
+wide matrix_make_reflector(matrix x)
 {
-    for (int64_t j = first; tau != 0 && j < a.columns; j++) {
-        wide along = *matrix_at(a, k, j);
-        for (int64_t i = k + 1; i < a.rows; i++)
-            along += times(conjl(*matrix_at(reflectors, i, k)), *matrix_at(a, i, j));
+    const wide head = *x.numbers;
+    const long double tail = matrix_norm(matrix_part(x, x.rows > 1, 0, x.rows - 1, 1));
+    if (tail == 0 && cimagl(head) == 0)
+        return 0;
+    const long double image = -copysignl(hypotl(cabsl(head), tail), creall(head));
+    *x.numbers = image;
+    for (int64_t i = 1; i < x.rows; i++)
+        *matrix_at(x, i, 0) = over(*matrix_at(x, i, 0), head - image);
+    return over(image - head, image);
+}
+
+void matrix_reflect(matrix v, wide tau, matrix a)
+{
+    for (int64_t j = 0; tau != 0 && j < a.columns; j++) {
+        wide along = *matrix_at(a, 0, j);
+        for (int64_t i = 1; i < a.rows; i++)
+            along += times(conjl(*matrix_at(v, i, 0)), *matrix_at(a, i, j));
         along = times(tau, along);
-        *matrix_at(a, k, j) -= along;
-        for (int64_t i = k + 1; i < a.rows; i++)
-            *matrix_at(a, i, j) -= times(*matrix_at(reflectors, i, k), along);
+        *matrix_at(a, 0, j) -= along;
+        for (int64_t i = 1; i < a.rows; i++)
+            *matrix_at(a, i, j) -= times(*matrix_at(v, i, 0), along);
     }
+}
+
+/* a H is the adjoint of H^H a^H. */
+void matrix_reflect_from_right(matrix v, wide tau, matrix a)
+{
+    matrix_conjugate(a);
+    matrix_reflect(v, conjl(tau), matrix_transposed(a));
+    matrix_conjugate(a);
+}
+
+static matrix column_from(matrix a, int64_t row, int64_t column)
+{
+    return matrix_part(a, row, column, a.rows - row, 1);
+}
+
+/* Step k of a QR. Returns tau. */
+static wide reflect_column(matrix a, int64_t k)
+{
+    const matrix v = column_from(a, k, k);
+    const wide tau = matrix_make_reflector(v);
+    matrix_reflect(v, conjl(tau), matrix_part(a, k, k + 1, v.rows, a.columns - k - 1));
+    return tau;
 }
 
 void matrix_qr(matrix a, wide *taus)
 {
+    for (int64_t k = 0; k < minimum(a.rows, a.columns); k++)
+        taus[k] = reflect_column(a, k);
+}
+
+static void swap_columns(matrix a, wide *pivots, int64_t first, int64_t second)
+{
+    matrix_swap_rows(matrix_transposed(a), first, second);
+    swap(&pivots[first], &pivots[second]);
+}
+
+void matrix_pivoted_qr(matrix a, wide *pivots, wide *taus)
+{
+    int64_t fixed = 0;
+    for (int64_t j = 0; j < a.columns; j++) {
+        const bool is_fixed = pivots[j] != 0;
+        pivots[j] = j + 1;
+        if (is_fixed)
+            swap_columns(a, pivots, j, fixed++);
+    }
     for (int64_t k = 0; k < minimum(a.rows, a.columns); k++) {
-        const wide head = *matrix_at(a, k, k);
-        long double tail = 0;
-        for (int64_t i = k + 1; i < a.rows; i++)
-            tail = hypotl(tail, cabsl(*matrix_at(a, i, k)));
-        taus[k] = 0;
-        if (tail == 0 && cimagl(head) == 0)
-            continue;
-        const long double image = -copysignl(hypotl(cabsl(head), tail), creall(head));
-        taus[k] = over(image - head, image);
-        *matrix_at(a, k, k) = image;
-        for (int64_t i = k + 1; i < a.rows; i++)
-            *matrix_at(a, i, k) = over(*matrix_at(a, i, k), head - image);
-        reflect(a, k, conjl(taus[k]), a, k + 1);
+        int64_t best = k;
+        for (int64_t j = k + 1; k >= fixed && j < a.columns; j++)
+            if (matrix_norm(column_from(a, k, j)) > matrix_norm(column_from(a, k, best)))
+                best = j;
+        swap_columns(a, pivots, k, best);
+        taus[k] = reflect_column(a, k);
+    }
+}
+
+void matrix_hessenberg(matrix a, wide *taus)
+{
+    const int64_t n = a.rows;
+    for (int64_t k = 0; k + 1 < n; k++) {
+        taus[k] = reflect_column(matrix_part(a, 1, 0, n - 1, n), k);
+        matrix_reflect_from_right(column_from(a, k + 1, k), taus[k],
+                                  matrix_part(a, 0, k + 1, n, n - k - 1));
+    }
+}
+
+void matrix_apply_q(matrix reflectors, const wide *taus, int64_t count, bool is_adjoint, matrix c)
+{
+    for (int64_t step = 0; step < count; step++) {
+        const int64_t k = is_adjoint ? step : count - 1 - step;
+        matrix_reflect(column_from(reflectors, k, k), is_adjoint ? conjl(taus[k]) : taus[k],
+                       matrix_part(c, k, 0, c.rows - k, c.columns));
     }
 }
 
 void matrix_form_q(matrix reflectors, const wide *taus, int64_t count, matrix q)
 {
     matrix_set_identity(q);
-    for (int64_t k = count - 1; k >= 0; k--)
-        reflect(reflectors, k, taus[k], q, k);
+    matrix_apply_q(reflectors, taus, count, false, q);
 }

@@ -1,11 +1,28 @@
 libcompiler_a_SOURCES += \
+	lib/expand/algebra/batch.c \
+	lib/expand/algebra/block_jacobi.c \
+	lib/expand/algebra/blocking.c \
+	lib/expand/algebra/blocking.h \
+	lib/expand/algebra/cholesky.c \
+	lib/expand/algebra/cyclic_reduction.c \
+	lib/expand/algebra/eigenvalues.c \
+	lib/expand/algebra/householder.c \
+	lib/expand/algebra/householder.h \
+	lib/expand/algebra/jacobi.c \
+	lib/expand/algebra/lu.c \
+	lib/expand/algebra/matrix.c \
+	lib/expand/algebra/matrix.h \
+	lib/expand/algebra/qr.c \
+	lib/expand/algebra/rotations.c \
+	lib/expand/algebra/rotations.h \
+	lib/expand/algebra/routines.h \
+	lib/expand/algebra/schur.c \
+	lib/expand/algebra/schur.h \
+	lib/expand/algebra/triangular.c \
+	lib/expand/algebra/tridiagonal.c \
 	lib/expand/batch_norm.c \
-	lib/expand/elimination.c \
 	lib/expand/fft.c \
-	lib/expand/householder.c \
-	lib/expand/jacobi.c \
 	lib/expand/linear_algebra.c lib/expand/linear_algebra.h \
-	lib/expand/matrix.h \
 	lib/expand/operations.c lib/expand/operations.h \
 	lib/expand/ragged_dot.c \
 	lib/expand/random.c \

@@ -190,12 +190,12 @@ static hlo_instructions starts_at(hlo_builder *builder, int rank, int64_t axis,
     return starts;
 }
 
-hlo_instruction *slice_at(hlo_builder *builder, hlo_instruction *x, int64_t axis,
-                          hlo_instruction *position)
+hlo_instruction *slices_at(hlo_builder *builder, hlo_instruction *x, int64_t axis,
+                           hlo_instruction *position, int64_t count)
 {
     if (builder->error->failed)
         return x;
-    const hlo_list sizes = hlo_list_with(hlo_builder_memory(builder), hlo_sizes(x), axis, 1);
+    const hlo_list sizes = hlo_list_with(hlo_builder_memory(builder), hlo_sizes(x), axis, count);
     return hlo_dynamic_slice(builder, x, starts_at(builder, hlo_rank(x), axis, position), sizes);
 }
 
@@ -331,13 +331,26 @@ static hlo_instruction *enter_loop(hlo_loop *loop, hlo_instruction *initial)
     return hlo_element(builder, state, loop->initial.count - 1);
 }
 
-hlo_loop begin_loop(hlo_builder *builder, const char *name, int64_t trips)
+static hlo_loop begin_loop_from(hlo_builder *builder, const char *name, hlo_instruction *first,
+                                int64_t trips)
 {
     hlo_loop loop = {.builder = builder, .outer = builder->computation, .trips = trips};
-    hlo_instruction *zero = hlo_scalar(builder, index_type(trips), 0);
     *builder = hlo_builder_for_new(builder, name);
-    hlo_parameter(builder, zero->shape);
-    loop.counter = enter_loop(&loop, zero);
+    hlo_parameter(builder, first->shape);
+    loop.counter = enter_loop(&loop, first);
+    return loop;
+}
+
+hlo_loop begin_loop(hlo_builder *builder, const char *name, int64_t trips)
+{
+    return begin_loop_from(builder, name, hlo_scalar(builder, index_type(trips), 0), trips);
+}
+
+hlo_loop begin_loop_between(hlo_builder *builder, const char *name, hlo_instruction *first,
+                            hlo_instruction *limit)
+{
+    hlo_loop loop = begin_loop_from(builder, name, first, -1);
+    carry(&loop, COPY_ARRAY(hlo_builder_memory(builder), &limit, 1));
     return loop;
 }
 
@@ -347,20 +360,11 @@ void carry(hlo_loop *loop, hlo_instruction **variable)
     *variable = enter_loop(loop, *variable);
 }
 
-/* If the loop `has_flag`, that is the last of its variables. */
-static hlo_computation *loop_condition(const hlo_loop *loop, const hlo_shape *shape, bool has_flag)
-{
-    hlo_builder test = hlo_builder_for_new(loop->builder, "goes_on");
-    hlo_instruction *state = hlo_parameter(&test, shape);
-    hlo_instruction *goes_on =
-        holds_number(&test, hlo_element(&test, state, 0), HLO_LT, (double)loop->trips);
-    if (has_flag)
-        goes_on = both(&test, goes_on, hlo_element(&test, state, loop->variables.count));
-    test.computation->root = goes_on;
-    return test.computation;
-}
+/* Does a loop go on from this state? */
+typedef hlo_instruction *loop_test(hlo_builder *builder, const hlo_loop *loop,
+                                   hlo_instruction *state);
 
-static void close_loop(hlo_loop *loop, bool has_flag)
+static void close_loop(hlo_loop *loop, loop_test *goes_on)
 {
     hlo_builder *builder = loop->builder;
     hlo_computation *body = builder->computation;
@@ -371,22 +375,84 @@ static void close_loop(hlo_loop *loop, bool has_flag)
     body->root = hlo_tuple(builder, next);
 
     builder->computation = loop->outer;
-    hlo_computation *condition = loop_condition(loop, body->root->shape, has_flag);
-    hlo_instruction *final = hlo_while(builder, condition, body, hlo_tuple(builder, loop->initial));
+    hlo_builder test = hlo_builder_for_new(builder, "goes_on");
+    test.computation->root = goes_on(&test, loop, hlo_parameter(&test, body->root->shape));
+    hlo_instruction *final =
+        hlo_while(builder, test.computation, body, hlo_tuple(builder, loop->initial));
     for (int i = 0; i < loop->variables.count; i++)
         *loop->variables.items[i] = hlo_element(builder, final, i + 1);
 }
 
+static hlo_instruction *has_trips_left(hlo_builder *builder, const hlo_loop *loop,
+                                       hlo_instruction *state)
+{
+    hlo_instruction *counter = hlo_element(builder, state, 0);
+    return loop->trips < 0 ? holds(builder, counter, HLO_LT, hlo_element(builder, state, 1))
+                           : holds_number(builder, counter, HLO_LT, (double)loop->trips);
+}
+
 void end_loop(hlo_loop *loop)
 {
-    close_loop(loop, false);
+    close_loop(loop, has_trips_left);
+}
+
+static hlo_builder builder_outside(const hlo_loop *loop)
+{
+    return (hlo_builder){loop->outer, loop->builder->error, loop->builder->origin};
+}
+
+/* The last variable is a flag. */
+static hlo_instruction *has_trips_and_flag(hlo_builder *builder, const hlo_loop *loop,
+                                           hlo_instruction *state)
+{
+    hlo_instruction *flag = hlo_element(builder, state, loop->variables.count);
+    return both(builder, has_trips_left(builder, loop, state), flag);
+}
+
+/* Returns the last value of `goes_on`. */
+static hlo_instruction *close_with_flag(hlo_loop *loop, hlo_instruction *goes_on)
+{
+    hlo_builder outside = builder_outside(loop);
+    hlo_instruction *flag = hlo_scalar(&outside, HLO_PRED, 1);
+    carry(loop, &flag);
+    flag = goes_on;
+    close_loop(loop, has_trips_and_flag);
+    return flag;
 }
 
 void end_loop_while(hlo_loop *loop, hlo_instruction *goes_on)
 {
-    hlo_builder outside = {loop->outer, loop->builder->error, loop->builder->origin};
-    hlo_instruction *flag = hlo_scalar(&outside, HLO_PRED, 1);
-    carry(loop, &flag);
-    flag = goes_on;
-    close_loop(loop, true);
+    close_with_flag(loop, goes_on);
+}
+
+/* The last variable has the trips that are left to each member, or -1 for one that has stopped. */
+static hlo_instruction *any_has_trips_left(hlo_builder *builder, const hlo_loop *loop,
+                                           hlo_instruction *state)
+{
+    hlo_instruction *left = hlo_element(builder, state, loop->variables.count);
+    return hlo_reduce(builder, HLO_OR, holds_number(builder, left, HLO_GT, 0), HLO_LIST(0));
+}
+
+/* This is the form that vmap gives a loop, which lib/loops knows. */
+hlo_instruction *end_loop_where(hlo_loop *loop, hlo_instruction *goes_on)
+{
+    hlo_builder *builder = loop->builder, outside = builder_outside(loop);
+    const hlo_list sizes = hlo_sizes(goes_on), batch = HLO_LIST(hlo_list_product(sizes));
+    if (batch.items[0] == 1)
+        return hlo_reshape(
+            builder, close_with_flag(loop, hlo_reshape(builder, goes_on, HLO_NO_LIST)), sizes);
+
+    hlo_instruction *left = hlo_splat(&outside, HLO_S32, batch, (double)loop->trips);
+    carry(loop, &left);
+    hlo_instruction *is_running = holds_number(builder, left, HLO_GT, 0);
+    left = combine_number(builder, HLO_SUBTRACT, left, 1);
+    left = choose_number(builder, hlo_reshape(builder, goes_on, batch), left, -1);
+    hlo_instruction *state = builder->computation->parameters.items[0];
+    for (int i = 0; i < loop->variables.count; i++) {
+        hlo_instruction **next = loop->variables.items[i];
+        hlo_instruction *moves = hlo_broadcast(builder, is_running, hlo_sizes(*next), HLO_LIST(0));
+        *next = hlo_select(builder, moves, *next, hlo_element(builder, state, i + 1));
+    }
+    close_loop(loop, any_has_trips_left);
+    return hlo_reshape(builder, holds_number(builder, left, HLO_EQ, 0), sizes);
 }

@@ -76,9 +76,14 @@ hlo_instruction *reduce_along(hlo_builder *builder, hlo_opcode opcode, hlo_instr
 hlo_instruction *gather_along(hlo_builder *builder, hlo_instruction *x, hlo_instruction *indices,
                               int64_t axis);
 
-/* Reads or replaces the slice of size 1 at a scalar position. */
-hlo_instruction *slice_at(hlo_builder *builder, hlo_instruction *x, int64_t axis,
-                          hlo_instruction *position);
+/* Reads or replaces the slices from a scalar position on. */
+hlo_instruction *slices_at(hlo_builder *builder, hlo_instruction *x, int64_t axis,
+                           hlo_instruction *position, int64_t count);
+static inline hlo_instruction *slice_at(hlo_builder *builder, hlo_instruction *x, int64_t axis,
+                                        hlo_instruction *position)
+{
+    return slices_at(builder, x, axis, position, 1);
+}
 hlo_instruction *update_at(hlo_builder *builder, hlo_instruction *x, int64_t axis,
                            hlo_instruction *position, hlo_instruction *update);
 
@@ -117,14 +122,25 @@ typedef struct {
 
     hlo_builder *builder;
     hlo_computation *outer;
-    int64_t trips;
+    int64_t trips; /* or -1, if the first variable is the counter's limit */
     hlo_instructions initial;
     VECTOR(hlo_instruction **) variables;
 } hlo_loop;
 
 hlo_loop begin_loop(hlo_builder *builder, const char *name, int64_t trips);
+
+/* The counter goes from one scalar up to another. */
+hlo_loop begin_loop_between(hlo_builder *builder, const char *name, hlo_instruction *first,
+                            hlo_instruction *limit);
+
 void carry(hlo_loop *loop, hlo_instruction **variable);
 void end_loop(hlo_loop *loop);
 
 /* Also stops after a trip in which the scalar `goes_on` is false. */
 void end_loop_while(hlo_loop *loop, hlo_instruction *goes_on);
+
+/* The same for variables whose first axis is a batch, and a flag for each of its members. One that
+ * has stopped no longer changes, so it does not depend on the others, and the loop can be cut along
+ * the batch. Returns the flags of those that ran out of trips. The body may not read the counter.
+ */
+hlo_instruction *end_loop_where(hlo_loop *loop, hlo_instruction *goes_on);

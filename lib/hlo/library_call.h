@@ -17,8 +17,12 @@ typedef enum {
 
     /* gtsv. The diagonals below[n], main[n] and above[n], and B[n,.]. Each is indexed by row, so
      * below[0] and above[n - 1] are not read. MATRIX is X, found with partial pivoting. INFO is
-     * the number, from 1, of the first pivot that is zero, or 0. */
+     * positive if a pivot is zero, and otherwise 0. If the call `perturbs`, a pivot that is too
+     * small to divide by is raised to a rounding of U's largest element. */
     HLO_ROUTINE_TRIDIAGONAL_SOLVE,
+
+    /* R[n,n] and z[n]. MATRIX has the upper Cholesky factor of R^H R + z^H z, and R below it. */
+    HLO_ROUTINE_CHOLESKY_UPDATE,
 
     /* getrf. A[m,n]. MATRIX has U, and L below its diagonal. Step i swapped row i with the row
      * numbered PIVOTS[i], from 1: the first with the greatest |real| + |imaginary|. INFO is the
@@ -38,8 +42,35 @@ typedef enum {
      * n columns of their product. */
     HLO_ROUTINE_FORM_Q,
 
+    /* ormqr, unmqr. The reflectors[m,n] and tau[j] of a QR, and C[.,.]. MATRIX is the product of C
+     * and their Q, or its adjoint. */
+    HLO_ROUTINE_APPLY_Q,
+
+    /* geqp3. A[m,n] and fixed[n]. As for geqrf, but of the columns that PIVOTS lists, from 1. Those
+     * with `fixed` set come first, and then always the one that has the longest remainder. */
+    HLO_ROUTINE_PIVOTED_QR,
+
+    /* gehrd. A[n,n] = Q H Q^H. MATRIX has H, and below its subdiagonal the reflectors of Q, as
+     * geqrf would leave them one row higher. VALUES is tau[n - 1]. */
+    HLO_ROUTINE_HESSENBERG,
+
+    /* sytrd, hetrd. The same for a Hermitian A, of which one triangle is read and replaced. For the
+     * upper one, all is in reverse. H has the real DIAGONAL[n] and OFF_DIAGONAL[n - 1]. */
+    HLO_ROUTINE_TRIDIAGONAL_FORM,
+
+    /* gees. A[n,n] = Z T Z^H. MATRIX is T and RIGHT is Z. T is triangular, but if A is real it has
+     * a block [[a, b], [c, a]] with b c < 0 for each pair of complex eigenvalues. VALUES is the
+     * eigenvalues in T's order. INFO is 0 if all went well. */
+    HLO_ROUTINE_SCHUR,
+
+    /* geev. A[n,n]. VALUES is the eigenvalues. The columns of LEFT and RIGHT are the eigenvectors,
+     * each of length 1 and with its largest element real. If A is real, conjugate eigenvalues are
+     * adjacent, with the positive imaginary part first. If the vectors are given as real too, such
+     * a pair holds the two parts of its first. INFO is 0 if all went well. */
+    HLO_ROUTINE_EIG,
+
     /* syevd, heevd. A[n,n], of which one triangle is read. VALUES is the eigenvalues, real and
-     * ascending, and MATRIX has the eigenvectors as columns. INFO is 0 if all went well. */
+     * ascending, and RIGHT has the eigenvectors as columns. INFO is 0 if all went well. */
     HLO_ROUTINE_EIGH,
 
     /* gesdd and its kin. A[m,n] = U S V^H. VALUES is S, real and descending. LEFT is U, and RIGHT
@@ -55,19 +86,26 @@ typedef enum {
     HLO_RESULT_LEFT,
     HLO_RESULT_RIGHT,
     HLO_RESULT_INFO,
+    HLO_RESULT_REAL_PARTS, /* of VALUES */
+    HLO_RESULT_IMAGINARY_PARTS,
+    HLO_RESULT_DIAGONAL,
+    HLO_RESULT_OFF_DIAGONAL,
     HLO_RESULT_ROLE_COUNT
 } hlo_result_role;
 
-enum { HLO_MAX_LIBRARY_RESULTS = 5 };
+enum { HLO_MAX_LIBRARY_OPERANDS = 4, HLO_MAX_LIBRARY_RESULTS = 6 };
 
 typedef struct {
     hlo_routine routine;
     int batch_rank;
 
-    bool lower;                    /* Cholesky, triangular solve, eigh: which triangle is read */
-    bool left_side, unit_diagonal; /* triangular solve */
-    hlo_transposition transpose_a; /* triangular solve */
-    bool wants_vectors;            /* eigh, SVD; if not, their results are unused */
+    bool lower;                    /* which triangle is read, where only one is */
+    bool left_side;                /* triangular solve, applying Q */
+    hlo_transposition transpose_a; /* likewise */
+    bool unit_diagonal;            /* triangular solve */
+    bool perturbs;                 /* tridiagonal solve */
+    bool omits_left, omits_right;  /* those vectors are unused; eigh's count as right ones */
+    bool packs_pairs;              /* eig: the vectors are given as real */
     bool full_matrices;            /* SVD: U and V are square, instead of having k columns */
     bool right_is_adjoint;         /* SVD: RIGHT is V^H rather than V */
 

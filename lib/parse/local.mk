@@ -21,6 +21,7 @@ libcompiler_a_SOURCES += \
 	lib/parse/shorthands/scaled_dot.c \
 	lib/parse/shorthands/shorthands.c \
 	lib/parse/shorthands/shorthands.h \
+	lib/parse/shorthands/sparse.c \
 	lib/parse/shorthands/special.c \
 	lib/parse/shorthands/special_fits.h \
 	lib/parse/stablehlo/arrays.c \

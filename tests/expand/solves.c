@@ -84,6 +84,54 @@ TEST_EACH(lu_and_qr_follow_the_conventions_of_lapack, sizes)
     }
 }
 
+/* Drawn integers are zero one time in twelve, so few columns are free unless they are made so. */
+TEST_EACH(pivoted_qr_puts_fixed_columns_first, sizes)
+{
+    const int m = sizes[_i].m, n = sizes[_i].n;
+    assert_same_values(
+        FORMAT("a = c128[3,%1$d,%2$d] parameter(0)  p = s32[3,%2$d] parameter(1)  c = s32[] "
+               "constant(7)  d = s32[3,%2$d] broadcast(c), dimensions={}  fixed = s32[3,%2$d] "
+               "divide(p, d)  ROOT r = (c128[3,%1$d,%2$d], s32[3,%2$d], c128[3,%3$d]) "
+               "custom-call(a, fixed), custom_call_target=\"cuhybrid_geqp3\"",
+               m, n, m < n ? m : n),
+        1e-13, false);
+}
+
+TEST_LOOP(hessenberg_and_tridiagonal_forms_follow_the_conventions_of_lapack, 6)
+{
+    const int n = (int[]){1, 2, 8}[_i / 2];
+    assert_same_values(
+        FORMAT("a = c128[2,%1$d,%1$d] parameter(0)  ROOT r = (c128[2,%1$d,%1$d], "
+               "c128[2,%2$d], s32[2]) custom-call(a), custom_call_target="
+               "\"lapack_zgehrd_ffi\", backend_config={high = %1$d : i32, low = 1 : i32}",
+               n, n - 1),
+        1e-13, false);
+    assert_same_values(
+        FORMAT("a = c128[2,%1$d,%1$d] parameter(0)  ROOT r = (c128[2,%1$d,%1$d], "
+               "f64[2,%1$d], f64[2,%2$d], c128[2,%2$d], s32[2]) custom-call(a), "
+               "custom_call_target=\"cusolver_sytrd_ffi\", backend_config={lower = %3$s}",
+               n, n - 1, _i % 2 ? "true" : "false"),
+        1e-13, false);
+}
+
+/* [[5, 8], [0, 3]] is the factor of R^T R + z^T z. */
+TEST(a_cholesky_factor_takes_in_a_row)
+{
+    const char *call = "ROOT u = (f64[%1$d,%1$d], f64[%1$d]) custom-call(r, z), "
+                       "custom_call_target=\"cu_cholesky_update_ffi\"";
+    assert_same_values(
+        FORMAT("r = f64[9,9] parameter(0)  z = f64[9] parameter(1)  %s", FORMAT(call, 9)), 1e-14,
+        false);
+    const hlo_literal *results =
+        evaluate(expanded(FORMAT(
+                     "r = f64[2,2] constant({{3, 4.8}, {0, 3}})  z = f64[2] constant({4, 6.4})  %s",
+                     FORMAT(call, 2))),
+                 NULL);
+    for (int i = 0; i < 4; i++)
+        ck_assert_double_eq_tol(hlo_literal_real(results->elements[0], i),
+                                ((double[]){5, 8, 0, 3})[i], 1e-14);
+}
+
 TEST(lu_passes_over_a_zero_column)
 {
     const hlo_literal *results =
@@ -135,6 +183,18 @@ TEST(a_tridiagonal_solve_ignores_the_corners_and_reports_a_zero_pivot)
     ck_assert_int_eq(hlo_literal_integer(results->elements[4], 1), 2);
 }
 
+/* Inverse iteration wants a huge multiple of the null vector, which here is (1, -1). */
+TEST(a_perturbed_solve_of_a_singular_system_is_finite)
+{
+    const char *source =
+        "one = f32[2] constant({1, 1})  b = f32[2,1] constant({{1}, {0}})  ROOT x = "
+        "f32[2,1] custom-call(one, one, one, b), "
+        "custom_call_target=\"cu_tridiagonal_solve_perturbed\"";
+    const hlo_literal *x = evaluate(assert_same_values(source, 1e-6, false), NULL);
+    ck_assert_double_eq_tol(hlo_literal_real(x, 0) * 0x1p-23, 1, 1e-6);
+    ck_assert_double_eq_tol(hlo_literal_real(x, 1) * 0x1p-23, -1, 1e-6);
+}
+
 static const struct {
     const char *operand, *result, *target, *message;
 } bad_calls[] = {
@@ -146,6 +206,10 @@ static const struct {
     {"f32[3,4]", "f32[3,4]", "lapack_sgetrf_ffi\"", "has the wrong number of results"},
     {"f32[3,3]", "f32[3,3]", "lapack_sorgqr_ffi\"", "has the wrong number of operands"},
     {"s32[3,3]", "(s32[3,3], s32[3])", "cusolver_geqrf_ffi\"", "takes only f32, f64, c64 and c128"},
+    {"f32[3,3]", "(f32[3,3], f32[2], s32[])",
+     "lapack_sgehrd_ffi\", backend_config={high = 2, low = 1}", "sizes do not agree"},
+    {"f32[3,3]", "(f32[3,3], f32[3,3], f32[3], f32[3], s32[], s32[])",
+     "lapack_sgees_ffi\", backend_config={mode = 86, sort = 83}", "needs a valid sort"},
     {"s32[5]", "s32[4]", "cu_lu_pivots_to_permutation\"", "sizes do not agree"},
 };
 

@@ -64,6 +64,26 @@ static hlo_instruction *spell_lu(hlo_builder *builder, const hlo_instruction *ca
     return hlo_tuple(builder, HLO_OPERANDS(factors, pivots, order));
 }
 
+/* alpha A A^T + beta C, in both triangles. As in BLAS, C is not read if beta is zero. */
+static hlo_instruction *spell_symmetric_product(hlo_builder *builder, const hlo_instruction *call)
+{
+    const char *config = call->attributes->backend_config ? call->attributes->backend_config : "";
+    hlo_instruction *a = hlo_operand(call, 0), *beta = hlo_operand(call, 3);
+    const int rank = hlo_rank(a);
+    if (rank < 2 || hlo_rank(hlo_operand(call, 2)) || hlo_rank(beta))
+        return shorthand_fails(builder, call, "must take two matrices and two scalars");
+    const hlo_list batch = hlo_list_range(hlo_builder_memory(builder), 0, rank - 2);
+    const hlo_list summed = HLO_LIST(strstr(config, "transpose = true") ? rank - 2 : rank - 1);
+    const hlo_attributes how = {.batch = {batch, batch},
+                                .contracting = {summed, summed},
+                                .precision = {HLO_PRECISION_HIGHEST, HLO_PRECISION_HIGHEST}};
+    hlo_instruction *product = hlo_build(
+        builder, &(hlo_request){HLO_DOT, HLO_OPERANDS(a, a), .shape = a->shape, .attributes = how});
+    product = multiply(builder, product, hlo_operand(call, 2));
+    hlo_instruction *sum = hlo_add(builder, product, multiply(builder, hlo_operand(call, 1), beta));
+    return choose(builder, holds_number(builder, beta, HLO_EQ, 0), product, sum);
+}
+
 static const struct {
     const char *target;
     int least_operands, most_operands;
@@ -73,11 +93,18 @@ static const struct {
     {"TopK", 1, 1, spell_top_k},
     {"__gpu$TopK", 1, 1, spell_top_k},
     {"__op$block_scaled_dot", 3, 5, spell_block_scaled_dot},
+    {"cpu_csr_sparse_dense_ffi", 4, 4, spell_sparse_product},
     {"cpu_digamma_ffi", 1, 1, spell_gamma_function},
     {"cpu_lgamma_ffi", 1, 1, spell_gamma_function},
     {"cu_digamma_ffi", 1, 1, spell_gamma_function},
     {"cu_lgamma_ffi", 1, 1, spell_gamma_function},
     {"cu_threefry2x32_ffi", 4, 4, spell_threefry},
+    {"cusolver_csrlsvqr_ffi", 4, 4, spell_sparse_solve},
+    {"cusolver_syrk_ffi", 4, 4, spell_symmetric_product},
+    {"cusparse_coo_fromdense_ffi", 1, 1, spell_from_dense},
+    {"cusparse_coo_todense_ffi", 3, 3, spell_to_dense},
+    {"cusparse_csr_fromdense_ffi", 1, 1, spell_from_dense},
+    {"cusparse_csr_todense_ffi", 3, 3, spell_to_dense},
 };
 
 hlo_instruction *spell_custom_call(hlo_builder *builder, const hlo_instruction *call)

@@ -20,6 +20,7 @@ typedef hlo_instruction *shorthand(hlo_builder *builder, const hlo_instruction *
 shorthand spell_custom_call;                                           /* custom_calls.c */
 shorthand expand_cudnn_attention;                                      /* cudnn_attention.c */
 shorthand spell_dot_general, spell_scaled_dot, spell_block_scaled_dot; /* scaled_dot.c */
+shorthand spell_to_dense, spell_from_dense, spell_sparse_product, spell_sparse_solve; /* sparse.c */
 shorthand spell_dynamic_broadcast, spell_collective_reduce,
     spell_ragged_all_to_all; /* collectives.c */
 

@@ -1,0 +1,47 @@
+/* How the blocked algorithms divide a matrix.
+ *
+ *     +---+---+-------+      A *panel* is a few rows or columns, which a loop eliminates one at a
+ *     | : | : |       |      time while they lie on chip. The rest of the matrix then takes them
+ *     | : +---+-------+      all in at once, as a product.
+ *     | : | : |   :   |
+ *     | : | : |   :   |      A *strip* is a loop over panels. Its shapes are fixed, so its code is
+ *     +---+---+-------+      made once, and masks keep it off what is finished. Strips are written
+ *      strip   panels        out, each on a smaller matrix, so that little of the work is masked.
+ */
+#pragma once
+
+#include "expand/algebra/matrix.h"
+
+/* The most rows or columns in a panel. A square of that side fits in shared memory several times.
+ */
+int64_t panel_width(const hlo_instruction *a);
+
+typedef struct {
+    int64_t start, width; /* of the strip */
+    int64_t panel;        /* divides the width */
+} strip;
+
+/* The strip that starts at `start`, of those that divide `count` rows or columns of `a`. What does
+ * not fill a panel is the last strip. Its width is 0 at the end. */
+strip strip_at(const hlo_instruction *a, int64_t count, int64_t start);
+
+#define FOR_EACH_STRIP(each, a, count)                     \
+    for (strip each = strip_at(a, count, 0); (each).width; \
+         (each) = strip_at(a, count, (each).start + (each).width))
+
+/* `a` with a panel from position j on, which is a multiple of its width. This is a select rather
+ * than an update, so that it joins the epilogue of the product that makes `a`. */
+hlo_instruction *with_panel(hlo_builder *builder, hlo_instruction *a, int64_t axis,
+                            hlo_instruction *j, hlo_instruction *panel);
+
+/* Row i of the result is row i + j of `a`, or row i - j; or zeros, if there is none. */
+hlo_instruction *moved_up(hlo_builder *builder, hlo_instruction *a, hlo_instruction *j);
+hlo_instruction *moved_down(hlo_builder *builder, hlo_instruction *a, hlo_instruction *j);
+
+/* The columns of a panel are independent, so it is cut into pieces that become a batch, and each
+ * block of threads takes one. `for_each_piece` repeats what all the pieces need. */
+hlo_instruction *cut_into_pieces(hlo_builder *builder, hlo_instruction *panel);
+hlo_instruction *for_each_piece(hlo_builder *builder, hlo_instruction *a,
+                                const hlo_instruction *pieces);
+hlo_instruction *join_pieces(hlo_builder *builder, hlo_instruction *pieces,
+                             const hlo_instruction *panel);
