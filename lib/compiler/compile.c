@@ -187,7 +187,7 @@ static bool plan_variant(compiler *self, host_entry *entry, target *own)
 {
     observe_progress(&self->options->listener, "optimising %s for %s", entry->name,
                      own->pipeline.passes.device->architecture);
-    TRY(fuse_chosen_forms(own->module, &own->pipeline, &own->placements, self->error));
+    TRY(run_fusion_part(own->module, FUSION_ITSELF, &own->pipeline, &own->placements, self->error));
     end_stage(self, "fusion");
 
     const activity outer = begin_pass("plan");
@@ -233,7 +233,7 @@ static bool add_cubin(compiler *self, const host_entry *entry, host_variant *var
     return true;
 }
 
-/* Gives a target for each architecture, with all done that may add to the work on weights. */
+/* Gives a lowered target for each architecture. */
 static target *begin_entry(compiler *self, int number)
 {
     const host_entry *entry = &self->result->program.entries.items[number];
@@ -245,12 +245,7 @@ static target *begin_entry(compiler *self, int number)
         aim(self, entry, devices.items[i], &targets[i]);
 
     observe_progress(&self->options->listener, "lowering %s", entry->name);
-    bool succeeded = lower_for_all(self, module, targets, devices.count);
-    for (int i = 0; i < devices.count && succeeded; i++)
-        succeeded = choose_forms(targets[i].module, &targets[i].pipeline, &targets[i].placements,
-                                 self->error);
-    end_stage(self, "forms");
-    return succeeded ? targets : NULL;
+    return lower_for_all(self, module, targets, devices.count) ? targets : NULL;
 }
 
 static bool finish_entry(compiler *self, host_entry *entry, target *targets)
@@ -301,39 +296,58 @@ static weight_reader reader_of(compiler *self, int number, hlo_module *module)
     return (weight_reader){.module = module, .weights = {numbers, count}};
 }
 
-/* Splits the work on weights off every entry's target for one architecture. */
-static bool prepare_weights(compiler *self, target **targets, int architecture)
+/* This and the next two work on every entry's target for one architecture. */
+static bool run_part(compiler *self, target **targets, int architecture, fusion_part part)
+{
+    for (int i = 0; i < self->result->program.entries.count; i++) {
+        target *own = &targets[i][architecture];
+        TRY(run_fusion_part(own->module, part, &own->pipeline, &own->placements, self->error));
+    }
+    return true;
+}
+
+static weight_splitter *splitter_for(compiler *self, target **targets, int architecture)
 {
     arena *memory = self->memory;
-    host_program *program = &self->result->program;
-    const pass_options *options = &targets[0][architecture].pipeline.passes;
-    observe_progress(&self->options->listener, "preparing the weights for %s",
-                     options->device->architecture);
+    const host_program *program = &self->result->program;
     weight_readers readers = {0};
     for (int i = 0; i < program->entries.count; i++)
         PUSH(memory, &readers, reader_of(self, i, targets[i][architecture].module));
     word_list names = {0};
     FOR_EACH (weight, &program->weights)
         PUSH(memory, &names, printable(memory, (*weight)->name));
+    PUSH(memory, &self->result->modules, hlo_module_create("weights"));
+    return begin_split(memory, LAST(&self->result->modules), readers, names.items,
+                       &targets[0][architecture].pipeline.passes, self->error);
+}
 
-    PUSH(memory, &program->preparations, (host_preparation){0});
+/* Chooses placements and forms, and gives the load all the work that depends only on weights. */
+static bool choose_forms(compiler *self, target **targets, int architecture)
+{
+    host_program *program = &self->result->program;
+    const device_model *device = self->options->architectures.items[architecture];
+    observe_progress(&self->options->listener, "choosing forms for %s", device->architecture);
+    TRY(run_part(self, targets, architecture, BEFORE_PLACEMENT));
+    weight_splitter *splitter =
+        program->weights.count ? splitter_for(self, targets, architecture) : NULL;
+    TRY((!splitter || split_off_weights(splitter)) &&
+        run_part(self, targets, architecture, PLACEMENT_AND_FORMS));
+    end_stage(self, "forms");
+    if (!splitter)
+        return true;
+
+    PUSH(self->memory, &program->preparations, (host_preparation){0});
     preparation *split = &LAST(&program->preparations).split;
-    const activity outer = begin_pass("weights");
-    const bool succeeded =
-        split_off_weights(memory, readers, names.items, options, split, self->error);
-    current_activity = outer;
-    PUSH(memory, &self->result->modules, split->graph);
+    const bool succeeded = finish_split(splitter, split);
     FOR_EACH (recipe, &split->recipes)
-        PUSH(memory, &self->result->modules, *recipe);
+        PUSH(self->memory, &self->result->modules, *recipe);
     TRY(succeeded);
-    for (int i = 0; i < readers.count; i++)
-        targets[i][architecture].prepared_offsets =
-            (hlo_list){readers.items[i].offsets.items, readers.items[i].offsets.count};
-
+    for (int i = 0; i < program->entries.count; i++)
+        targets[i][architecture].prepared_offsets = split->offsets.items[i];
     if (self->options->made_up_weights)
         split->pieces.count = 0;
     else if (split->recipes.count)
-        TRY(compile_recipes(self, options->device, &LAST(&program->preparations)));
+        TRY(compile_recipes(self, device, &LAST(&program->preparations)));
     end_stage(self, "weights");
     return true;
 }
@@ -345,8 +359,8 @@ static bool compile_entries(void *context)
     target **targets = NEW_ARRAY(self->memory, target *, program->entries.count);
     for (int i = 0; i < program->entries.count; i++)
         TRY(targets[i] = begin_entry(self, i));
-    for (int i = 0; i < self->options->architectures.count && program->weights.count; i++)
-        TRY(prepare_weights(self, targets, i));
+    for (int i = 0; i < self->options->architectures.count; i++)
+        TRY(choose_forms(self, targets, i));
     if (self->options->made_up_weights)
         program->weights.count = 0;
     for (int i = 0; i < program->entries.count; i++)

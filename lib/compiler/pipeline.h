@@ -42,13 +42,13 @@ typedef struct {
 bool lowering_needs_device(const hlo_module *module);
 bool lower_module(hlo_module *module, const pipeline_options *options, diagnostic *error);
 
-/* The rest, in two parts. The first places the loops, in a table that starts empty and whose rows
- * live in the module's arena. It also chooses the forms of products and convolutions, and so what
- * must be done to their weights; that is split off before the second. */
-bool choose_forms(hlo_module *module, const pipeline_options *options, placement_table *placements,
-                  diagnostic *error);
-bool fuse_chosen_forms(hlo_module *module, const pipeline_options *options,
-                       placement_table *placements, diagnostic *error);
+/* The rest, in three parts, between which the work on weights is split off. It is first split off
+ * before loops are placed, in a table that starts empty and whose rows live in the module's arena;
+ * and again when products and convolutions have their forms, and so their operands. */
+typedef enum { BEFORE_PLACEMENT, PLACEMENT_AND_FORMS, FUSION_ITSELF } fusion_part;
+
+bool run_fusion_part(hlo_module *module, fusion_part part, const pipeline_options *options,
+                     placement_table *placements, diagnostic *error);
 
 /* Runs a comma-separated list of passes; "lower" is all before fusion, and "all" the pipeline. */
 bool run_passes(hlo_module *module, const char *names, const pipeline_options *options,

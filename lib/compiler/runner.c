@@ -211,32 +211,22 @@ static bool run_range(hlo_module *module, const pass_entry *entry, const pass_en
     return succeeded;
 }
 
-static const pass_entry *first_of_fusion(void)
+/* The end of the table, for the part after the last. */
+static const pass_entry *start_of_part(int part)
 {
     const pass_entry *entry = pipeline_passes;
     while (!entry->begins_fusion)
         entry++;
+    while (part > 0 && entry->name)
+        part -= (++entry)->follows_weights;
     return entry;
 }
 
-static const pass_entry *first_after_weights(void)
+bool run_fusion_part(hlo_module *module, fusion_part part, const pipeline_options *options,
+                     placement_table *placements, diagnostic *error)
 {
-    const pass_entry *entry = pipeline_passes;
-    while (!entry->follows_weights)
-        entry++;
-    return entry;
-}
-
-bool choose_forms(hlo_module *module, const pipeline_options *options, placement_table *placements,
-                  diagnostic *error)
-{
-    return run_range(module, first_of_fusion(), first_after_weights(), options, placements, error);
-}
-
-bool fuse_chosen_forms(hlo_module *module, const pipeline_options *options,
-                       placement_table *placements, diagnostic *error)
-{
-    return run_range(module, first_after_weights(), NULL, options, placements, error);
+    return run_range(module, start_of_part((int)part), start_of_part((int)part + 1), options,
+                     placements, error);
 }
 
 bool run_passes_after(hlo_module *module, driver_step *last_done, const pipeline_options *options,

@@ -71,11 +71,12 @@ static hlo2ptx_status prepare(hlo2ptx_instance *instance)
         hlo2ptx_runner *runner = &instance->runners[i];
         *runner = (hlo2ptx_runner){.instance = instance, .gpu = gpu, .entry = program->entries[i]};
         PROPAGATE(hlo2ptx_runner_open(runner));
-        PROPAGATE(give_weights(instance, runner));
         if ((size_t)runner->variant->workspace_bytes > workspace_bytes)
             workspace_bytes = (size_t)runner->variant->workspace_bytes;
     }
     PROPAGATE(hlo2ptx_communicators_open(instance));
+    for (int64_t i = 0; i < program->entry_count; i++)
+        PROPAGATE(give_weights(instance, &instance->runners[i]));
     instance->workspace = gpu->options.workspace;
     instance->owns_workspace = !instance->workspace;
     return instance->owns_workspace

@@ -51,6 +51,7 @@ weight_node *weight_node_of(weight_graph *graph, int number, const char *name,
     if (!*node) {
         *node = add_node(graph, hlo_parameter(&graph->builder, shape), (weight_nodes){0});
         (*node)->value->name = name;
+        (*node)->is_committed = true;
         *MAP_SLOT(&graph->by_parameter, (*node)->value) = *node;
         (*node)->sources = hlo_list_copy(graph->memory, HLO_LIST(number));
         graph->largest_weight_bytes = maximum(graph->largest_weight_bytes, node_bytes(*node));
@@ -141,13 +142,26 @@ weight_node *padded_node(weight_graph *graph, weight_node *node, int64_t row_len
     return intern(graph, value, (weight_nodes){(weight_node *[]){node, zero}, 2});
 }
 
+bool commit_to_stack(weight_graph *graph, weight_nodes parts)
+{
+    hlo_instructions values = {0};
+    FOR_EACH (part, &parts)
+        PUSH(graph->memory, &values, (*part)->value);
+    weight_node *stack = intern(graph, hlo_concatenate(&graph->builder, values, 0), parts);
+    FOR_EACH (part, &parts)
+        REQUIRE(!(*part)->stack || (*part)->stack == stack);
+    FOR_EACH (part, &parts)
+        (*part)->stack = stack;
+    return stack->is_committed = true;
+}
+
 /* A node may be an eighth larger than its sources, as by padding. A small one may be any amount
  * larger if that saves work, unless it is of quantised weights, of which a model may wholly
  * consist. And the load must not have to hold many weights at once for the sake of one result. */
 bool is_storable(const weight_graph *graph, const weight_node *node)
 {
     enum { MOST_HELD = 4 };
-    if (is_weight(node))
+    if (node->is_committed)
         return true;
     REQUIRE(node->sources.count && !node->is_banned && node->value->opcode != HLO_BROADCAST &&
             hlo_type_bits(hlo_type_of(node->value)) >= 8);

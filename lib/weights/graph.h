@@ -23,13 +23,18 @@ struct weight_node {
     bool does_work;   /* on the way from them, beyond cheap arithmetic and views */
 
     /* What the split has decided, so far. */
-    bool is_banned; /* from being stored */
+    bool is_committed; /* to being storable: some entry can no longer compute it */
+    bool is_banned;    /* from being stored */
     bool is_stored, is_computed_in_run;
     layout_wish wish;
 
-    /* Of a stored node: the array that holds it, the order of its dimensions there, and where. */
+    /* Of a stored node: the array that holds it, and the order of its dimensions there. */
     weight_node *form;
     hlo_list order;
+
+    /* Of such an array. */
+    weight_node *stack; /* the concatenation that it lies in, if that is stored too; or NULL */
+    bool is_placed;
     int64_t offset;
 
     weight_node *next_alike; /* private: with the same hash */
@@ -60,6 +65,14 @@ weight_node *transposed_node(weight_graph *graph, weight_node *node, hlo_list or
 /* With zeros after each row. */
 weight_node *padded_node(weight_graph *graph, weight_node *node, int64_t row_length);
 
+/* Commits to the concatenation of some matrices, unless one of them is in another. */
+bool commit_to_stack(weight_graph *graph, weight_nodes parts);
+
+static inline bool depends_on_weights(const weight_node *node)
+{
+    return node && node->sources.count;
+}
+
 static inline int64_t node_bytes(const weight_node *node)
 {
     return hlo_shape_bytes(node->value->shape);
@@ -69,6 +82,9 @@ static inline bool is_weight(const weight_node *node)
 {
     return node->value->opcode == HLO_PARAMETER;
 }
+
+/* What an array, or a row that the widest loads are to read, must start on. */
+enum { PIECE_ALIGNMENT = 16 };
 
 /* Arrays up to this size do not count against the memory that weights may take. */
 enum { SMALL_ARRAY_BYTES = 256 << 10 };

@@ -3,8 +3,9 @@
 #include "base/integer.h"
 #include "hlo/query.h"
 #include "index/map.h"
+#include "weights/rewrites.h"
 
-enum { MOST_WISHED_RANK = 64, ROW_ALIGNMENT = 16 };
+enum { MOST_WISHED_RANK = 64 };
 
 static uint64_t bit(int64_t dimension)
 {
@@ -21,7 +22,7 @@ static uint64_t bits_of(hlo_list dimensions)
 
 /* With the depth last, a matrix-vector product sums each row within a warp. The tensor cores
  * transpose operands as they load them only if those have 16 bits, though mma.sync reads f32 well
- * in either order. */
+ * in either order. And matrices can be stacked where they lie. */
 static bool wants_depth_last(arena *memory, const hlo_instruction *dot, int side,
                              const pass_options *options)
 {
@@ -30,7 +31,8 @@ static bool wants_depth_last(arena *memory, const hlo_instruction *dot, int side
     const int bytes = hlo_type_bytes(hlo_type_of(hlo_operand(dot, side)));
     index_matrix matrix;
     return !is_worth_tiling(memory, dot, &matrix) || bytes == 1 ||
-           (bytes == 4 && device_has(options->device, FEATURE_WGMMA));
+           (bytes == 4 && device_has(options->device, FEATURE_WGMMA)) ||
+           (side == 1 && has_stackable_sibling(dot));
 }
 
 /* The dimensions of a reshape's operand that make up some of its result's. False if one of them is
@@ -158,22 +160,24 @@ bool is_view(const hlo_instruction *instruction, layout_wish wish)
     }
 }
 
-/* Rows are padded only if they are so long that this adds at most an eighth. */
+/* What lies in a stack stays as it is. Rows are padded only if they are so long that this adds at
+ * most an eighth. */
 void choose_form(weight_graph *graph, weight_node *node)
 {
     enum { FEWEST_UNITS = 8 };
     const int rank = hlo_rank(node->value);
+    const layout_wish wish = node->stack ? (layout_wish){0} : node->wish;
     hlo_list last = {0};
-    for (int i = 0; i < rank && !is_granted(node->value, node->wish.minor); i++)
-        if (node->wish.minor & bit(i))
+    for (int i = 0; i < rank && !is_granted(node->value, wish.minor); i++)
+        if (wish.minor & bit(i))
             last = hlo_list_join(graph->memory, last, HLO_LIST(i));
     node->order = hlo_list_join(graph->memory, hlo_list_others(graph->memory, rank, last), last);
     node->form = last.count ? transposed_node(graph, node, node->order) : node;
 
     const hlo_instruction *array = node->form->value;
-    const int64_t unit = ROW_ALIGNMENT / hlo_type_bytes(hlo_type_of(array));
+    const int64_t unit = PIECE_ALIGNMENT / hlo_type_bytes(hlo_type_of(array));
     const int64_t length = row_length(array);
-    if (node->wish.aligned_rows && length % unit && length >= FEWEST_UNITS * unit &&
+    if (wish.aligned_rows && length % unit && length >= FEWEST_UNITS * unit &&
         hlo_element_count(array->shape) > length)
         node->form = padded_node(graph, node->form, round_up(length, unit));
 }

@@ -3,9 +3,6 @@
 #include "hlo/query.h"
 #include "hlo/visitor.h"
 
-/* A recipe's result, like any array, must start on this many bytes. */
-enum { PIECE_ALIGNMENT = 16 };
-
 /* Does it leave the elements in the order in which its operand has them in memory? */
 static bool moves_nothing(const hlo_instruction *value)
 {

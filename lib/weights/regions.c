@@ -9,11 +9,6 @@ static bool is_loop(const passage *way)
     return way->caller->opcode == HLO_WHILE;
 }
 
-static bool depends_on_weights(const weight_node *node)
-{
-    return node && node->sources.count;
-}
-
 /* The passage that an instruction takes an element from, inside it or after a loop; or NULL. */
 static passage *passage_read_by(const region *self, const hlo_instruction *instruction)
 {
@@ -77,13 +72,11 @@ static passages exits_of(const region *self, const hlo_instruction *instruction)
 }
 
 static weight_node *find_node(weight_graph *graph, const region *self,
-                              const hlo_instruction *instruction, const char *const *names)
+                              const hlo_instruction *instruction)
 {
     const int64_t number = instruction->attributes->number;
-    if (instruction->opcode == HLO_PARAMETER) {
-        const int weight = self->entrance ? -1 : (int)self->reader->weights.items[number];
-        return weight < 0 ? NULL : weight_node_of(graph, weight, names[weight], instruction->shape);
-    }
+    if (instruction->opcode == HLO_PARAMETER)
+        return self->entry ? self->entry->parameters.items[number] : NULL;
     const passage *way = passage_read_by(self, instruction);
     if (way)
         return way->nodes[number];
@@ -98,15 +91,17 @@ static weight_node *find_node(weight_graph *graph, const region *self,
     return node_like(graph, instruction, operands, false);
 }
 
-static void explore(weight_graph *graph, region *self, const char *const *names)
+static void explore(weight_graph *graph, region *self, regions *all)
 {
     arena *memory = graph->memory;
+    PUSH(memory, all, self);
     add_passages(memory, self);
+    self->id_limit = self->computation->id_limit;
     self->order = hlo_post_order(memory, self->computation);
-    self->nodes = NEW_ARRAY(memory, weight_node *, self->computation->id_limit);
+    self->nodes = NEW_ARRAY(memory, weight_node *, self->id_limit);
     self->arrays.memory = memory;
     FOR_EACH (each, &self->order) {
-        self->nodes[(*each)->id] = find_node(graph, self, *each, names);
+        self->nodes[(*each)->id] = find_node(graph, self, *each);
         const passages exits = exits_of(self, *each);
         FOR_EACH (way, &exits) {
             for (int i = 0; i < (*way)->count; i++) {
@@ -115,17 +110,18 @@ static void explore(weight_graph *graph, region *self, const char *const *names)
                     (*way)->nodes[i] = node;
             }
             FOR_EACH (inner, &(*way)->inner)
-                explore(graph, *inner, names);
+                explore(graph, *inner, all);
         }
     }
 }
 
-region *find_regions(weight_graph *graph, weight_reader *reader, const char *const *names)
+regions find_regions(weight_graph *graph, entry_of_graph *entry)
 {
-    region *entry = NEW(graph->memory, region);
-    *entry = (region){.computation = reader->module->entry, .reader = reader};
-    explore(graph, entry, names);
-    return entry;
+    region *outermost = NEW(graph->memory, region);
+    *outermost = (region){.computation = entry->computation, .entry = entry};
+    regions all = {0};
+    explore(graph, outermost, &all);
+    return all;
 }
 
 /* Finding the frontier */
@@ -176,8 +172,8 @@ static void pass_demand_on(arena *memory, const region *self, const hlo_instruct
 
 void find_frontier(weight_graph *graph, region *self, const pass_options *options)
 {
-    demand *demands = NEW_ARRAY(graph->memory, demand, self->computation->id_limit);
-    self->is_replaced = NEW_ARRAY(graph->memory, bool, self->computation->id_limit);
+    demand *demands = NEW_ARRAY(graph->memory, demand, self->id_limit);
+    self->is_replaced = NEW_ARRAY(graph->memory, bool, self->id_limit);
     demands[self->computation->root->id].is_needed = true;
     for (int i = self->order.count - 1; i >= 0; i--) {
         const hlo_instruction *instruction = self->order.items[i];
@@ -226,7 +222,8 @@ static hlo_instruction *array_in(weight_graph *graph, region *self, const weight
         return array;
     if (!way) {
         hlo_builder builder = {self->computation, graph->builder.error, user->origin};
-        PUSH(graph->memory, &self->reader->offsets, node->offset);
+        PUSH(graph->memory, &self->entry->parameters, node->form);
+        node->form->is_committed = true;
         array = hlo_parameter(&builder, node->form->value->shape);
         array->name = "prepared";
         return *MAP_SLOT(&self->arrays, key) = array;
@@ -313,8 +310,13 @@ static void close_passages(arena *memory, const region *self)
     remove_unused(memory, self);
 }
 
-void read_prepared_arrays(weight_graph *graph, region *entry)
+void read_prepared_arrays(weight_graph *graph, region *outermost)
 {
-    replace_instructions(graph, entry);
-    close_passages(graph->memory, entry);
+    entry_of_graph *entry = outermost->entry;
+    const int old_count = entry->parameters.count;
+    entry->parameters.count = entry->own_parameter_count;
+    replace_instructions(graph, outermost);
+    close_passages(graph->memory, outermost);
+    for (int i = old_count - 1; i >= entry->own_parameter_count; i--)
+        hlo_remove_instruction(entry->computation->parameters.items[i]);
 }

@@ -2,8 +2,15 @@
  * that weights are passed into unchanged. */
 #pragma once
 
+#include "hlo/pass.h"
 #include "weights/graph.h"
-#include "weights/split.h"
+
+/* An entry, with the node of each of its parameters; NULL for those that the caller passes. */
+typedef struct {
+    hlo_computation *computation;
+    int own_parameter_count; /* the rest are prepared arrays */
+    weight_nodes parameters;
+} entry_of_graph;
 
 typedef struct region region;
 typedef VECTOR(region *) regions;
@@ -24,11 +31,12 @@ typedef VECTOR(passage *) passages;
 
 struct region {
     hlo_computation *computation;
-    weight_reader *reader;
-    passage *entrance; /* NULL for the entry */
+    entry_of_graph *entry; /* it has either this */
+    passage *entrance;     /* or this */
     hlo_instructions order;
 
     /* By the ids of those instructions. */
+    int id_limit;
     weight_node **nodes; /* NULL for one that depends on more than weights and constants */
     passages *exits;     /* of a loop or a conditional */
     bool *is_replaced;   /* by a view of a prepared array */
@@ -36,12 +44,13 @@ struct region {
     map arrays; /* the instruction for each prepared array that it reads */
 };
 
-/* Adds what an entry computes from weights to the graph. */
-region *find_regions(weight_graph *graph, weight_reader *reader, const char *const *names);
+/* Adds what an entry computes from weights to the graph. Its own region is the first. */
+regions find_regions(weight_graph *graph, entry_of_graph *entry);
 
 /* Decides which instructions are replaced: the last storable ones on each path from a weight. Marks
  * their nodes as stored, with the users' wishes, and marks the nodes that the run computes. */
-void find_frontier(weight_graph *graph, region *entry, const pass_options *options);
+void find_frontier(weight_graph *graph, region *outermost, const pass_options *options);
 
-/* Replaces them, once their nodes have forms and offsets, and removes what that leaves unused. */
-void read_prepared_arrays(weight_graph *graph, region *entry);
+/* Replaces them, once their nodes have forms, and removes what that leaves unused. The entry
+ * gains a parameter for each form that it reads, in the place of those that it gained before. */
+void read_prepared_arrays(weight_graph *graph, region *outermost);

@@ -6,10 +6,16 @@
 #include "passes/state.h"
 #include "weights/layout.h"
 #include "weights/recipes.h"
-#include "weights/regions.h"
+#include "weights/rewrites.h"
 
 /* As the driver aligns an allocation, so that an array is as good as one of the caller's. */
 enum { ARRAY_ALIGNMENT = 256 };
+
+struct weight_splitter {
+    weight_graph graph;
+    VECTOR(entry_of_graph) entries;
+    const pass_options *options;
+};
 
 /* Weights that some stored node combines, and what is stored of them. */
 typedef struct family {
@@ -30,7 +36,7 @@ static family *family_of(family *all, const weight_node *node)
 
 static bool takes_room(const weight_node *node)
 {
-    return node->is_stored && node_bytes(node) > SMALL_ARRAY_BYTES;
+    return node->is_stored && !node->stack && node_bytes(node) > SMALL_ARRAY_BYTES;
 }
 
 /* Where the stored forms of some weights together are over a quarter larger than those, as when two
@@ -49,14 +55,15 @@ static bool ban_what_is_too_large(const weight_graph *graph)
         family *own = (*node)->sources.count ? family_of(all, *node) : NULL;
         if (is_weight(*node))
             own->weight_bytes += node_bytes(*node);
-        if (takes_room(*node)) {
+        if (takes_room(*node))
             own->stored_bytes += node_bytes(*node);
+        if (takes_room(*node) && !(*node)->is_committed)
             own->deepest = (int)maximum(own->deepest, (*node)->depth);
-        }
     }
     bool has_banned = false;
     FOR_EACH (node, &graph->nodes) {
-        const family *own = takes_room(*node) ? family_of(all, *node) : NULL;
+        const family *own =
+            takes_room(*node) && !(*node)->is_committed ? family_of(all, *node) : NULL;
         if (own && own->stored_bytes > own->weight_bytes + own->weight_bytes / 4 &&
             (*node)->depth == own->deepest)
             has_banned = (*node)->is_banned = true;
@@ -75,7 +82,7 @@ static bool ban_second_roundings(const weight_graph *graph)
         *follows = node->is_computed_in_run && copies_may_differ(node->value);
         FOR_EACH (operand, &node->operands)
             *follows |= follows_run[(*operand)->value->id];
-        if (*follows && node->is_stored)
+        if (*follows && node->is_stored && !node->is_committed)
             has_banned = node->is_banned = true;
     }
     return has_banned;
@@ -93,44 +100,115 @@ static void settle_frontier(weight_graph *graph, regions entries, const pass_opt
     } while (ban_what_is_too_large(graph) || ban_second_roundings(graph));
 }
 
-static void place_arrays(weight_graph *graph, preparation *result)
+/* Those of all the entries. */
+static regions all_regions(weight_splitter *self)
 {
+    regions all = {0};
+    FOR_EACH (entry, &self->entries) {
+        const regions own = find_regions(&self->graph, entry);
+        FOR_EACH (each, &own)
+            PUSH(self->graph.memory, &all, *each);
+    }
+    return all;
+}
+
+static void move_frontier(weight_splitter *self)
+{
+    weight_graph *graph = &self->graph;
+    const regions all = all_regions(self);
+    regions outermost = {0};
+    FOR_EACH (each, &all)
+        if ((*each)->entry)
+            PUSH(graph->memory, &outermost, *each);
+    settle_frontier(graph, outermost, self->options);
+    for (int i = 0, count = graph->nodes.count; i < count; i++)
+        if (graph->nodes.items[i]->is_stored)
+            choose_form(graph, graph->nodes.items[i]);
+    FOR_EACH (each, &outermost)
+        read_prepared_arrays(graph, *each);
+}
+
+weight_splitter *begin_split(arena *memory, hlo_module *graph, weight_readers readers,
+                             const char *const *names, const pass_options *options,
+                             diagnostic *error)
+{
+    weight_splitter *self = NEW(memory, weight_splitter);
+    *self =
+        (weight_splitter){.graph = {.memory = memory,
+                                    .builder = {hlo_computation_create(graph, "weights"), error},
+                                    .by_hash = {.memory = memory},
+                                    .by_parameter = {.memory = memory}},
+                          .options = options};
+    FOR_EACH (reader, &readers) {
+        entry_of_graph entry = {.computation = reader->module->entry,
+                                .own_parameter_count = reader->weights.count};
+        for (int i = 0; i < reader->weights.count; i++) {
+            const int number = (int)reader->weights.items[i];
+            const hlo_shape *shape = entry.computation->parameters.items[i]->shape;
+            PUSH(memory, &entry.parameters,
+                 number < 0 ? NULL : weight_node_of(&self->graph, number, names[number], shape));
+        }
+        PUSH(memory, &self->entries, entry);
+    }
+    return self;
+}
+
+bool split_off_weights(weight_splitter *self)
+{
+    const regions all = all_regions(self);
+    FOR_EACH (each, &all)
+        narrow_before_slicing(&self->graph, *each);
+    move_frontier(self);
+    return !self->graph.builder.error->failed;
+}
+
+/* Gives its offset. */
+static int64_t place_array(weight_graph *graph, weight_node *array, preparation *result,
+                           text *explanation)
+{
+    if (array->is_placed)
+        return array->offset;
+    array->is_placed = true;
+    if (array->stack) {
+        array->offset = place_array(graph, array->stack, result, explanation);
+        for (weight_node **before = array->stack->operands.items; *before != array; before++)
+            array->offset += node_bytes(*before);
+        return array->offset;
+    }
+    array->offset = round_up(result->bytes, ARRAY_ALIGNMENT);
+    result->bytes = array->offset + node_bytes(array);
+    add_pieces(graph, array, array->offset, result);
+    if (!is_weight(array)) {
+        text_format(explanation, "  %s = ", hlo_shape_string(graph->memory, array->value->shape));
+        print_node(array, explanation);
+        text_append(explanation, "\n");
+    }
+    return array->offset;
+}
+
+bool finish_split(weight_splitter *self, preparation *result)
+{
+    weight_graph *graph = &self->graph;
+    *result = (preparation){0};
+    TRY(split_off_weights(self));
+    const regions all = all_regions(self);
+    bool has_stacked = false;
+    FOR_EACH (each, &all)
+        has_stacked |= stack_products(graph, *each);
+    if (has_stacked)
+        move_frontier(self);
+
     text explanation = {.memory = graph->memory};
-    for (int i = 0, count = graph->nodes.count; i < count; i++) {
-        weight_node *node = graph->nodes.items[i];
-        if (!node->is_stored)
-            continue;
-        choose_form(graph, node);
-        node->offset = round_up(result->bytes, ARRAY_ALIGNMENT);
-        result->bytes = node->offset + node_bytes(node->form);
-        add_pieces(graph, node->form, node->offset, result);
-        if (is_weight(node->form))
-            continue;
-        text_format(&explanation,
-                    "  %s = ", hlo_shape_string(graph->memory, node->form->value->shape));
-        print_node(node->form, &explanation);
-        text_append(&explanation, "\n");
+    FOR_EACH (entry, &self->entries) {
+        VECTOR(int64_t) offsets = {0};
+        for (int i = entry->own_parameter_count; i < entry->parameters.count; i++)
+            PUSH(graph->memory, &offsets,
+                 place_array(graph, entry->parameters.items[i], result, &explanation));
+        PUSH(graph->memory, &result->offsets, (hlo_list){offsets.items, offsets.count});
     }
     result->explanation =
         arena_format(graph->memory, "%lld bytes on the device%s\n%s", (long long)result->bytes,
                      explanation.length ? ". The load prepares:" : ", with nothing to prepare.",
                      text_string(&explanation));
-}
-
-bool split_off_weights(arena *memory, weight_readers readers, const char *const *names,
-                       const pass_options *options, preparation *result, diagnostic *error)
-{
-    *result = (preparation){.graph = hlo_module_create("weights")};
-    weight_graph graph = {.memory = memory,
-                          .builder = {hlo_computation_create(result->graph, "weights"), error},
-                          .by_hash = {.memory = memory},
-                          .by_parameter = {.memory = memory}};
-    regions entries = {0};
-    FOR_EACH (reader, &readers)
-        PUSH(memory, &entries, find_regions(&graph, reader, names));
-    settle_frontier(&graph, entries, options);
-    place_arrays(&graph, result);
-    FOR_EACH (entry, &entries)
-        read_prepared_arrays(&graph, *entry);
-    return !error->failed;
+    return !graph->builder.error->failed;
 }

@@ -17,8 +17,7 @@
  * longer reads those that are weights. */
 typedef struct {
     hlo_module *module;
-    hlo_list weights;        /* for each parameter that it had: a weight's number, or -1 */
-    VECTOR(int64_t) offsets; /* for each that it gained: where that is among the prepared arrays */
+    hlo_list weights; /* for each of its own parameters: a weight's number, or -1 */
 } weight_reader;
 
 typedef VECTOR(weight_reader) weight_readers;
@@ -33,20 +32,27 @@ typedef struct {
 
 typedef struct {
     int64_t bytes;
+    VECTOR(hlo_list) offsets; /* for each entry: where the parameters that it gained are in those */
     VECTOR(weight_piece) pieces;
 
     /* Modules with one result, and no two alike. Compile them as exact, so that a value which two
      * of them compute is the same in both. */
     VECTOR(hlo_module *) recipes;
 
-    /* Holds what the entries and the recipes share. Destroy it and the recipes after the entries'
-     * last use, even if the split fails. */
-    hlo_module *graph;
-
-    const char
-        *explanation; /* the bytes, and a line for each array that is no weight as it stands */
+    /* The bytes, and a line for each array that is no weight as it stands. */
+    const char *explanation;
 } preparation;
 
-/* `names` has one for each weight. */
-bool split_off_weights(arena *memory, weight_readers readers, const char *const *names,
-                       const pass_options *options, preparation *result, diagnostic *error);
+typedef struct weight_splitter weight_splitter;
+
+/* `names` has one for each weight. `graph` is an empty module, which must last as long as the
+ * entries and the recipes. */
+weight_splitter *begin_split(arena *memory, hlo_module *graph, weight_readers readers,
+                             const char *const *names, const pass_options *options,
+                             diagnostic *error);
+
+/* Splits off what there is so far. Passes may then add more, for the next call or for the last. */
+bool split_off_weights(weight_splitter *self);
+
+/* The caller destroys the recipes, even if this fails. */
+bool finish_split(weight_splitter *self, preparation *result);

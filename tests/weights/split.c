@@ -141,6 +141,52 @@ TEST(weights_are_followed_into_loops_and_branches)
     ck_assert_int_eq(split->bytes, 4 * 64 * 64 * sizeof(float));
 }
 
+TEST_LOOP(a_loop_scans_layers_that_are_narrowed_already, 2)
+{
+    static const char hlo[] =
+        "HloModule m\n"
+        "test { s = (s32[], f32[3,16,16], f16[1,16]) parameter(0)"
+        "  i = get-tuple-element(s), index=0  ROOT t = compare(i, s32[] constant(3)), direction=LT "
+        "}"
+        "body { s = (s32[], f32[3,16,16], f16[1,16]) parameter(0)  i = get-tuple-element(s), "
+        "index=0"
+        "  layers = get-tuple-element(s), index=1  x = get-tuple-element(s), index=2"
+        "  zero = s32[] constant(0)"
+        "  layer = f32[1,16,16] dynamic-slice(layers, i, zero, zero), dynamic_slice_sizes={1,16,16}"
+        "  y = f16[1,16] dot(sign(x), f16[16,16] convert(f32[16,16] reshape(layer))), " BY_ROWS
+        "  ROOT next = tuple(add(i, s32[] constant(1)), layers, y) }\n"
+        "ENTRY e { x = f16[1,16] parameter(0)  layers = f32[3,16,16] parameter(1)"
+        "  end = while(tuple(s32[] constant(0), layers, x)), condition=test, body=body"
+        "  ROOT y = get-tuple-element(end), index=2 }";
+    const execution run = EXECUTE(hlo, .weights = ALL_BUT_THE_FIRST, .whole_numbers = true,
+                                  .loops = _i ? LOOPS_IN_BLOCKS : LOOPS_AS_LAUNCHES);
+    assert_matches_reference(&run, 0);
+    ck_assert_int_eq(split_of(&run)->bytes, 3 * 16 * 16 * sizeof(uint16_t));
+}
+
+/* The keys' matrix has another user, which finds it inside the stack. */
+TEST(queries_keys_and_values_are_one_product)
+{
+    static const char hlo[] =
+        "HloModule m\n" ADD
+        "max { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = f32[] maximum(a, b) }\n"
+        "ENTRY e { x = f16[128,64] parameter(0)  wq = f16[64,64] parameter(1)"
+        "  wk = f16[64,64] parameter(2)  wv = f16[64,64] parameter(3)"
+        "  q = f16[128,64] dot(x, wq), " BY_ROWS "  k = f16[128,64] dot(x, wk), " BY_ROWS
+        "  v = f16[128,64] dot(x, wv), " BY_ROWS "  s = f32[128,128] dot(q, k), " BY_COLUMNS
+        "  top = f32[128] reduce(s, f32[] constant(-inf)), dimensions={1}, to_apply=max"
+        "  tops = f32[128,128] broadcast(top), dimensions={0}  e = exponential(subtract(s, tops))"
+        "  sum = f32[128] reduce(e, f32[] constant(0)), dimensions={1}, to_apply=add"
+        "  sums = f32[128,128] broadcast(sum), dimensions={0}"
+        "  y = f16[128,64] dot(f16[128,128] convert(divide(e, sums)), v), " BY_ROWS
+        "  ROOT r = tuple(y, wk) }";
+    const execution run = EXECUTE(hlo, .weights = ALL_BUT_THE_FIRST, .low = -0.5, .high = 0.5);
+    assert_matches_reference(&run, 1e-2);
+    ck_assert_str_eq(split_of(&run)->explanation,
+                     "24576 bytes on the device. The load prepares:\n"
+                     "  f16[192,64] = concatenate(transpose(w1), transpose(w2), transpose(w3))\n");
+}
+
 /* Entries that are only compiled, each on x and a weight w of a megabyte. */
 static const preparation *split_entries(const char *first, const char *second)
 {

@@ -21,7 +21,11 @@ static hlo_instruction *with_aligned_rows(hlo_builder *builder, hlo_instruction 
     }
     const int last = hlo_rank(x) - 1, unit = WIDEST_ACCESS_BYTES / hlo_type_bytes(hlo_type_of(x));
     const int64_t length = hlo_size(x, last);
-    if (length % unit == 0 || length < 4 * unit)
+    const bool is_padded = x->opcode == HLO_SLICE && x->attributes->starts.items[last] == 0 &&
+                           x->attributes->strides.items[last] == 1 &&
+                           hlo_operand(x, 0)->opcode == HLO_PARAMETER &&
+                           hlo_size(hlo_operand(x, 0), last) % unit == 0;
+    if (length % unit == 0 || length < 4 * unit || is_padded)
         return x;
     x = hlo_pad_along(builder, x, hlo_scalar_bits(builder, hlo_type_of(x), 0), last, 0,
                       unit - length % unit);
