@@ -4,6 +4,7 @@
 #include "base/integer.h"
 #include "hlo/tuple.h"
 #include "hlo/visitor.h"
+#include "passes/loops/rewrites.h"
 #include "passes/passes.h"
 #include "passes/scanned.h"
 #include "passes/trip_count.h"
@@ -199,6 +200,10 @@ static hlo_instruction *simplify_loop(void *context, hlo_builder *builder, hlo_i
         return NULL;
     state->pass->changed |= bypass_unchanged_state(loop);
     hlo_instruction *simpler = narrow_loop(memory, builder, loop);
+    if (!simpler)
+        simpler = free_ensemble(memory, builder, loop);
+    if (!simpler)
+        simpler = update_stack_in_place(memory, builder, loop);
     if (!simpler)
         simpler = hoist_invariants(memory, builder, loop);
     return simpler ? simpler : batch_scanned_products(memory, builder, loop);

@@ -79,6 +79,15 @@ static hlo_instruction *absorbing_true(UNUSED hlo_builder *builder, hlo_instruct
     return hlo_type_of(x) == HLO_PRED && has_bits(right(x), 1) ? right(x) : NULL;
 }
 
+static hlo_instruction *test_of_truth(UNUSED hlo_builder *builder, hlo_instruction *x)
+{
+    const hlo_direction direction = x->attributes->direction;
+    return hlo_type_of(left(x)) == HLO_PRED && (direction == HLO_EQ || direction == HLO_NE) &&
+                   has_bits(right(x), direction == HLO_EQ)
+               ? left(x)
+               : NULL;
+}
+
 static hlo_instruction *same_operands(UNUSED hlo_builder *builder, hlo_instruction *x)
 {
     return left(x) == right(x) ? left(x) : NULL;
@@ -229,6 +238,7 @@ const simplification arithmetic_rules[] = {
     {HLO_POWER,                  "power(x, 2) => x * x",              square},
     {HLO_POWER,                  "power(x, -1) => 1 / x",             reciprocal},
     {HLO_COMPARE,                "i == i => true",                    compare_with_itself},
+    {HLO_COMPARE,                "p != false => p",                   test_of_truth},
     {HLO_SELECT,                 "select(true, x, y) => x",           known_choice},
     {HLO_SELECT,                 "select(!p, x, y) => select(p, y, x)", negated_choice},
     {HLO_CONVERT,                "convert(x) => x",                   same_type},

@@ -19,6 +19,21 @@ static hlo_instruction *reduce_one_element(hlo_builder *builder, hlo_instruction
     return apply_scalar_formula(builder, reduce->called.items[0], arguments, shape->sizes);
 }
 
+/* `and` and `or` make nothing new of a value that is repeated. */
+static hlo_instruction *reduce_equal_flags(hlo_builder *builder, hlo_instruction *reduce)
+{
+    const hlo_instruction *flags = hlo_operand(reduce, 0);
+    hlo_opcode opcode;
+    if (!hlo_is_array(reduce->shape) || flags->opcode != HLO_BROADCAST ||
+        hlo_rank(hlo_operand(flags, 0)) > 0 || hlo_element_count(flags->shape) == 0 ||
+        !hlo_simple_reducer(reduce->called.items[0], &opcode) ||
+        (opcode != HLO_AND && opcode != HLO_OR))
+        return NULL;
+    return build_filled(builder,
+                        hlo_binary(builder, opcode, hlo_operand(flags, 0), hlo_operand(reduce, 1)),
+                        hlo_sizes(reduce));
+}
+
 /* Kernels start each of their partial results from the initial value, so it must do nothing. */
 static hlo_instruction *start_from_identity(hlo_builder *builder, hlo_instruction *reduce)
 {
@@ -116,6 +131,7 @@ static hlo_instruction *dot_of_one_term(hlo_builder *builder, hlo_instruction *d
 /* clang-format off */
 const simplification reduction_rules[] = {
     {HLO_REDUCE,        "reduce(x[1], i) => i op x",                     reduce_one_element},
+    {HLO_REDUCE,        "any(broadcast(p), i) => p or i",                reduce_equal_flags},
     {HLO_REDUCE,        "reduce(x, i) => reduce(x, identity) op i",      start_from_identity, FP_REASSOCIATES},
     {HLO_REDUCE_WINDOW, "window(x, i) => window(x, identity) op i",      start_from_identity, FP_REASSOCIATES},
     {HLO_REDUCE,        "reduce(x, y) => (reduce(x), reduce(y))",        separate_results},

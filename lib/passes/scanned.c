@@ -112,3 +112,29 @@ bool find_scan(const hlo_instruction *loop, int64_t trips, const hlo_instruction
     return llabs(start->step) == width && minimum(start->first, last) >= 0 &&
            maximum(start->first, last) + width <= hlo_size(array, *dimension);
 }
+
+static int count_reads(const hlo_computation *computation, int position)
+{
+    int reads = 0;
+    FOR_EACH (element, &computation->parameters.items[0]->users)
+        if ((*element)->attributes->number == position)
+            FOR_EACH (user, &(*element)->users)
+                FOR_EACH (operand, &(*user)->operands)
+                    reads += *operand == *element;
+    return reads;
+}
+
+bool is_stacked_output(const hlo_instruction *loop, int64_t trips, int position)
+{
+    const hlo_computation *body = loop->called.items[1];
+    const hlo_instruction *update = hlo_operand(body->root, position);
+    REQUIRE(update->opcode == HLO_DYNAMIC_UPDATE_SLICE && update->users.count == 1 &&
+            state_position(hlo_operand(update, 0)) == position &&
+            count_reads(body, position) == 1 && count_reads(loop->called.items[0], position) == 0);
+    for (int i = 0; i < body->root->operands.count; i++)
+        REQUIRE(i == position || hlo_operand(body->root, i) != update);
+    int dimension;
+    progression start;
+    return find_scan(loop, trips, update, &dimension, &start) &&
+           llabs(start.step) * trips == hlo_size(update, dimension);
+}

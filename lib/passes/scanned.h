@@ -17,6 +17,10 @@ bool find_progression(const hlo_instruction *loop, int64_t trips, const hlo_inst
 bool find_scan(const hlo_instruction *loop, int64_t trips, const hlo_instruction *access,
                int *dimension, progression *start);
 
+/* Is some state an array of which each trip writes one slice, that nothing in the loop reads, and
+ * that is written all over by its end? */
+bool is_stacked_output(const hlo_instruction *loop, int64_t trips, int position);
+
 /* Turns each product of a scanned slice and an unchanging array into a slice of one large product
  * before the loop. Returns what replaces the loop, or NULL. */
 hlo_instruction *batch_scanned_products(arena *scratch, hlo_builder *builder,

@@ -7,34 +7,6 @@
 #include "passes/scanned.h"
 #include "passes/support.h"
 
-#include <stdlib.h>
-
-static int count_reads(const hlo_computation *computation, int position)
-{
-    int reads = 0;
-    FOR_EACH (element, &computation->parameters.items[0]->users)
-        if ((*element)->attributes->number == position)
-            FOR_EACH (user, &(*element)->users)
-                FOR_EACH (operand, &(*user)->operands)
-                    reads += *operand == *element;
-    return reads;
-}
-
-static bool is_stacked(const hlo_instruction *loop, int64_t trips, int position)
-{
-    const hlo_computation *body = loop->called.items[1];
-    const hlo_instruction *update = hlo_operand(body->root, position);
-    REQUIRE(update->opcode == HLO_DYNAMIC_UPDATE_SLICE && update->users.count == 1 &&
-            state_position(hlo_operand(update, 0)) == position &&
-            count_reads(body, position) == 1 && count_reads(loop->called.items[0], position) == 0);
-    for (int i = 0; i < body->root->operands.count; i++)
-        REQUIRE(i == position || hlo_operand(body->root, i) != update);
-    int dimension;
-    progression start;
-    return find_scan(loop, trips, update, &dimension, &start) &&
-           llabs(start.step) * trips == hlo_size(update, dimension);
-}
-
 static bool mark_scanned_inputs(const hlo_instruction *loop, int64_t trips)
 {
     bool has_marked = false;
@@ -64,7 +36,7 @@ static hlo_instruction *unfill_outputs(void *context, hlo_builder *builder, hlo_
     FOR_EACH (value, &initial->operands) {
         const int position = state.count;
         PUSH(pass->scratch, &state, *value);
-        if (hlo_is_unfilled(*value) || !is_stacked(loop, trips, position))
+        if (hlo_is_unfilled(*value) || !is_stacked_output(loop, trips, position))
             continue;
         hlo_instruction *update = hlo_operand(loop->called.items[1]->root, position);
         editable_attributes(update)->mark = HLO_MARK_STACKS;

@@ -1,6 +1,8 @@
 /* The tuples that loops and branches take and return. */
 #include "passes/state.h"
 
+#include "hlo/visitor.h"
+
 bool is_read_by_element(const hlo_instruction *tuple)
 {
     REQUIRE(hlo_is_tuple(tuple->shape) && !hlo_is_root(tuple));
@@ -29,6 +31,26 @@ int state_position(const hlo_instruction *instruction)
     const bool reads_state = instruction->opcode == HLO_GET_TUPLE_ELEMENT &&
                              hlo_operand(instruction, 0)->opcode == HLO_PARAMETER;
     return reads_state ? (int)instruction->attributes->number : -1;
+}
+
+hlo_builder copy_callee(const hlo_builder *outer, const hlo_computation *callee,
+                        const hlo_instruction *original, hlo_instruction **twin)
+{
+    hlo_builder builder = hlo_builder_for_new(outer, callee->name);
+    arena *scratch = arena_create();
+    hlo_instruction **copies = NEW_ARRAY(scratch, hlo_instruction *, callee->id_limit);
+    const hlo_instructions order = hlo_post_order(scratch, callee);
+    FOR_EACH (each, &order) {
+        hlo_instructions operands = {0};
+        FOR_EACH (operand, &(*each)->operands)
+            PUSH(scratch, &operands, copies[(*operand)->id]);
+        copies[(*each)->id] = hlo_clone_instruction(builder.computation, *each, operands.items);
+    }
+    builder.computation->root = copies[callee->root->id];
+    if (original)
+        *twin = copies[original->id];
+    arena_destroy(scratch);
+    return builder;
 }
 
 bool copies_may_differ(const hlo_instruction *instruction)

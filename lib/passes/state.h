@@ -15,6 +15,11 @@ bool is_unchanged(const hlo_instruction *loop, int position);
 /* The position in its computation's argument that an instruction reads, or -1. */
 int state_position(const hlo_instruction *instruction);
 
+/* Loops may share a computation, so a change is made to a copy. Returns a builder in that copy, and
+ * puts in `twin` what stands for the instruction `original` there, if one is given. */
+hlo_builder copy_callee(const hlo_builder *outer, const hlo_computation *callee,
+                        const hlo_instruction *original, hlo_instruction **twin);
+
 /* Might two copies of it differ? They might if it rounds: "rounding" settles each by its own users,
  * and each sum has its own order. So a pass that comes before that must make such a value once. */
 bool copies_may_differ(const hlo_instruction *instruction);

@@ -9,6 +9,8 @@
 #include "hlo/tuple.h"
 #include "passes/state.h"
 
+enum { MOST_NESTED_TESTS = 3 };
+
 typedef struct {
     uint64_t start, bound, greatest;
     int64_t step;
@@ -41,9 +43,8 @@ bool find_step(const hlo_computation *body, int64_t position, int64_t *step)
 }
 
 /* The step is left at 0 if it is not a constant. */
-static bool find_counting(const hlo_instruction *loop, counting *found)
+static bool find_counting(const hlo_instruction *loop, const hlo_instruction *test, counting *found)
 {
-    const hlo_instruction *test = loop->called.items[0]->root;
     REQUIRE(test->opcode == HLO_COMPARE);
     const int side = state_position(hlo_operand(test, 0)) < 0;
     const int64_t position = state_position(hlo_operand(test, side));
@@ -101,14 +102,29 @@ static bool count_trips(counting loop, uint64_t *trips)
     }
 }
 
-bool while_trip_count(const hlo_instruction *loop, int64_t *count)
+/* A loop with several tests ends at the first to fail. */
+static bool trips_allowed(const hlo_instruction *loop, const hlo_instruction *test, int depth,
+                          uint64_t *trips)
 {
     counting found;
+    if (test->opcode != HLO_AND)
+        return find_counting(loop, test, &found) && count_trips(found, trips);
+    uint64_t other;
+    REQUIRE(depth < MOST_NESTED_TESTS &&
+            trips_allowed(loop, hlo_operand(test, 0), depth + 1, trips) &&
+            trips_allowed(loop, hlo_operand(test, 1), depth + 1, &other));
+    *trips = other < *trips ? other : *trips;
+    return true;
+}
+
+bool while_trip_count(const hlo_instruction *loop, int64_t *count)
+{
+    const hlo_instruction *test = loop->called.items[0]->root;
     uint64_t trips;
-    if (constant_bits(loop->called.items[0]->root, &trips))
+    if (constant_bits(test, &trips))
         REQUIRE(trips == 0);
     else
-        REQUIRE(find_counting(loop, &found) && count_trips(found, &trips) && trips <= INT64_MAX);
+        REQUIRE(trips_allowed(loop, test, 0, &trips) && trips <= INT64_MAX);
     *count = (int64_t)trips;
     return true;
 }

@@ -4,6 +4,7 @@
 
 #include "hlo/visitor.h"
 #include "index/map.h"
+#include "passes/loops/freezing.h"
 #include "passes/loops/region.h"
 #include "passes/state.h"
 
@@ -104,46 +105,14 @@ static bool fill_slots(loop_axis *axis, const void *key, const hlo_instruction *
 
 /* Loops whose trips differ by position */
 
-/* Are these the same formula of a loop's state, one in its condition and one in its body? */
-static bool same_formula(map *matched, const hlo_instruction *a, const hlo_instruction *b)
-{
-    if (MAP_GET(matched, a) == b)
-        return true;
-    TRY(a->opcode == b->opcode && a->operands.count == b->operands.count &&
-        a->called.count == b->called.count && hlo_shape_equal(a->shape, b->shape) &&
-        hlo_attributes_equal(a->attributes, b->attributes));
-    for (int i = 0; i < a->operands.count; i++)
-        TRY(same_formula(matched, hlo_operand(a, i), hlo_operand(b, i)));
-    for (int i = 0; i < a->called.count; i++)
-        TRY(same_formula(matched, a->called.items[i]->root, b->called.items[i]->root));
-    *MAP_SLOT(matched, a) = (void *)b;
-    return true;
-}
-
-/* Is it `any(goes_on)`, the condition of a loop whose body changes the state only where `goes_on`?
- * Then a position whose own flags are all false is done, whatever the others do. */
+/* Is it `any(goes_on)` in the condition of a loop, which freezes its state where `goes_on` is
+ * false? Then a position whose own flags are all false is done, whatever the others do. */
 static bool ends_by_position(const loop_axis *axis, const hlo_instruction *any)
 {
     const hlo_instruction *loop = MAP_GET(&axis->callers, any->parent);
-    hlo_opcode opcode;
-    int64_t initial;
-    TRY(hlo_is_root(any) && any->opcode == HLO_REDUCE && any->operands.count == 2 && loop &&
-        loop->opcode == HLO_WHILE && hlo_simple_reducer(any->called.items[0], &opcode) &&
-        opcode == HLO_OR && known_integer(hlo_operand(any, 1), &initial) && initial == 0);
-
-    map matched = {.memory = axis->memory};
-    for (int i = 0; i < hlo_result_count(loop); i++) {
-        if (is_unchanged(loop, i))
-            continue;
-        const hlo_instruction *next = hlo_operand(loop->called.items[1]->root, i);
-        TRY(next->opcode == HLO_SELECT && state_position(hlo_operand(next, 2)) == i);
-        const hlo_instruction *flags = hlo_operand(next, 0);
-        while (!same_formula(&matched, hlo_operand(any, 0), flags)) {
-            TRY(flags->opcode == HLO_BROADCAST || flags->opcode == HLO_RESHAPE);
-            flags = hlo_operand(flags, 0);
-        }
-    }
-    return true;
+    return loop && loop->opcode == HLO_WHILE && any->parent == loop->called.items[0] &&
+           flags_of_any(any) && is_conjunct(any) &&
+           is_frozen_by(axis->memory, loop, flags_of_any(any));
 }
 
 /* Sweeps */

@@ -160,7 +160,7 @@ static hlo_instruction *build_anew(cutter *cutting, const hlo_instruction *origi
     int *ties = NEW_ARRAY(cutting->axis->memory, int, original->operands.count);
     if (dimension == NO_AXIS) {
         /* Only the `any` of a condition has no axis though its operand has. */
-        const bool is_any = hlo_is_root(original) && original->opcode == HLO_REDUCE;
+        const bool is_any = original->opcode == HLO_REDUCE;
         for (int i = 0; i < original->operands.count; i++)
             ties[i] = is_any ? axis_of_array(cutting->axis, hlo_operand(original, i)) : NO_AXIS;
     } else if (original->opcode != HLO_IOTA && !hlo_is_unfilled(original) &&
