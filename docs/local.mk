@@ -24,6 +24,7 @@ nobase_dist_doc_DATA += \
 	docs/prediction.md \
 	docs/random-testing.md \
 	docs/runtime.md \
+	docs/schedule.md \
 	docs/sharding.md \
 	docs/simulator.md \
 	docs/sorts-and-scans.md \

@@ -91,8 +91,8 @@ static int64_t size_with_nested(const hlo_computation *computation)
 static bool gains_by_pairs(const pass_context *pass, const hlo_instruction *loop, bool is_counted)
 {
     const hlo_computation *body = loop->called.items[1];
-    TRY(size_with_nested(body) <=
-        (scope_is_nested(&pass->scope) ? MOST_INNER_INSTRUCTIONS : MOST_INSTRUCTIONS));
+    REQUIRE(size_with_nested(body) <=
+            (scope_is_nested(&pass->scope) ? MOST_INNER_INSTRUCTIONS : MOST_INSTRUCTIONS));
     int64_t copied = 0, moved = 0;
     for (int i = 0; i < hlo_result_count(loop); i++) {
         hlo_instruction *next = before_updates(pass, hlo_operand(body->root, i));

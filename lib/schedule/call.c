@@ -67,10 +67,10 @@ static const char *plain_value(arena *memory, const char *start, const char *end
 
 static bool read_dictionary(arena *memory, const char *at, plan_call *call)
 {
-    TRY(*at == '{');
+    REQUIRE(*at == '{');
     while (*at != '}' && at[1 + strspn(at + 1, " \t\r\n")] != '}') {
         const char *sign = find_outside(at + 1, "=:,}"), *end = find_outside(sign, ",}");
-        TRY(*sign == '=' && *end);
+        REQUIRE(*sign == '=' && *end);
         PUSH(memory, &call->attributes, unquoted(trimmed(memory, at + 1, sign)));
         PUSH(memory, &call->attributes, plain_value(memory, sign + 1, end));
         at = end;

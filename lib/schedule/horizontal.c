@@ -72,7 +72,7 @@ static bool is_heavy(const plan_kernel *kernel)
 /* Only the kinds that ask nothing of their launch but blocks and shared memory. */
 static bool may_share(const plan_step *step)
 {
-    TRY(step->kind == STEP_LAUNCH && step->kernel->tiling);
+    REQUIRE(step->kind == STEP_LAUNCH && step->kernel->tiling);
     return kind_is(step->kernel->tiling->analysis.kind, KIND_FUSES_HORIZONTALLY);
 }
 
@@ -86,11 +86,12 @@ static bool has_member(const launch *group, const plan_kernel *kernel)
 
 static bool suits(const launch *group, const plan_kernel *kernel, const device_model *device)
 {
-    TRY(group->is_open && group->pointers + kernel_pointer_count(kernel) <= MAX_TABLE_POINTERS &&
-        group->blocks + kernel->blocks <= INT32_MAX);
+    REQUIRE(group->is_open &&
+            group->pointers + kernel_pointer_count(kernel) <= MAX_TABLE_POINTERS &&
+            group->blocks + kernel->blocks <= INT32_MAX);
     if (has_member(group, kernel))
         return true;
-    TRY(group->distinct.count < MAX_DISTINCT_MEMBERS);
+    REQUIRE(group->distinct.count < MAX_DISTINCT_MEMBERS);
     if (is_large(kernel, device))
         return group->threads <= kernel->threads && (is_heavy(kernel) || !group->has_heavy) &&
                (!group->large_threads ||
@@ -104,14 +105,14 @@ static bool suits(const launch *group, const plan_kernel *kernel, const device_m
 /* Tries to keep some bytes alive through the launches from one position on. */
 static bool make_room(sequence *list, int first, int64_t bytes, int64_t bytes_now)
 {
-    TRY(bytes_now <= list->byte_limit);
+    REQUIRE(bytes_now <= list->byte_limit);
     for (int pass = 0; pass < 2; pass++) {
         for (int i = first; i < list->launches.count; i++) {
             launch *each = list->launches.items[i];
             if (each && pass == 1)
                 each->bytes_at_most += bytes;
             else if (each)
-                TRY(each->bytes_at_most + bytes <= list->byte_limit);
+                REQUIRE(each->bytes_at_most + bytes <= list->byte_limit);
         }
     }
     return true;

@@ -107,7 +107,7 @@ static void build_graph(scheduler *self, plan_steps steps)
 static bool is_ready(const scheduler *self, const node *each)
 {
     FOR_EACH (earlier, &each->dependences->predecessors)
-        TRY(node_for(self, *earlier)->is_done);
+        REQUIRE(node_for(self, *earlier)->is_done);
     return true;
 }
 
@@ -144,7 +144,7 @@ static const flight *flight_before(const scheduler *self, const node *each)
 
 static bool can_run_at_once(const scheduler *self, const node *each)
 {
-    TRY(is_ready(self, each));
+    REQUIRE(is_ready(self, each));
     const flight *needed = flight_before(self, each);
     return !needed || needed->end <= self->now;
 }

@@ -221,7 +221,7 @@ static bool can_write(frame *here, const hlo_instruction *instruction, int resul
     const hlo_instruction *initial = starts_from(&here->planning->kernels, instruction, result);
     if (instruction->opcode == HLO_CALL) /* a branch may have one array under two names */
         FOR_EACH (operand, &instruction->operands)
-            TRY(*operand == initial || !may_overlap(value_of(here, *operand)->at, at));
+            REQUIRE(*operand == initial || !may_overlap(value_of(here, *operand)->at, at));
     return initial && may_overlap(value_of(here, initial)->at, at);
 }
 

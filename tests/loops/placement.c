@@ -158,7 +158,7 @@ TEST_LOOP(trips_differ_by_element_only_if_one_that_is_done_stands_still, 2)
     execution_release(&run);
 }
 
-TEST_LOOP(the_trips_of_a_map_run_side_by_side, 2)
+TEST_LOOP(the_trips_of_a_map_run_at_once, 2)
 {
     const char *hlo = scan_text((scan_example){
         50, "f32[]", "f32[50,300]", "f32[50,300]", "f32[]",

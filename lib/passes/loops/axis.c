@@ -43,7 +43,7 @@ static bool record(loop_axis *axis, slot place, int dimension)
 
 bool reads_slot(const loop_axis *axis, const hlo_instruction *array, slot *place)
 {
-    TRY(array->opcode == HLO_GET_TUPLE_ELEMENT);
+    REQUIRE(array->opcode == HLO_GET_TUPLE_ELEMENT);
     const hlo_instruction *tuple = hlo_operand(array, 0);
     *place = (slot){tuple, array->attributes->number};
     if (tuple->opcode != HLO_PARAMETER)
@@ -63,7 +63,7 @@ static bool lies_outside(const loop_axis *axis, const hlo_instruction *array)
     const int position = (int)array->attributes->number;
     int argument = 0;
     if (caller->opcode == HLO_WHILE)
-        TRY(is_unchanged(caller, position));
+        REQUIRE(is_unchanged(caller, position));
     else
         while (caller->called.items[argument++] != array->parent)
             continue;
@@ -96,7 +96,7 @@ static bool fill_slots(loop_axis *axis, const void *key, const hlo_instruction *
         const slot place = {key, i};
         const int dimension = axis_of_array(axis, hlo_operand(tuple, i));
         if (dimension != NO_AXIS)
-            TRY(record(axis, place, dimension));
+            REQUIRE(record(axis, place, dimension));
         else if (recorded(axis, place) != NO_AXIS)
             seek(axis, hlo_operand(tuple, i), recorded(axis, place));
     }
@@ -121,7 +121,7 @@ static bool ties_agree(const loop_axis *axis, const hlo_instruction *instruction
 {
     for (int i = 0; i < instruction->operands.count; i++) {
         const int dimension = axis_of_array(axis, hlo_operand(instruction, i));
-        TRY(dimension == NO_AXIS || dimension == ties[i]);
+        REQUIRE(dimension == NO_AXIS || dimension == ties[i]);
     }
     return true;
 }
@@ -156,11 +156,11 @@ static bool sweep_control(loop_axis *axis, hlo_instruction *control)
     for (int i = 0; i < control->called.count; i++) {
         const hlo_computation *called = control->called.items[i];
         *MAP_SLOT(&axis->callers, called) = control;
-        TRY(is_loop ? fill_slots(axis, control, hlo_operand(control, 0))
-                    : fill_slots(axis, called, hlo_operand(control, 1 + i)));
-        TRY(sweep(axis, called));
+        REQUIRE(is_loop ? fill_slots(axis, control, hlo_operand(control, 0))
+                        : fill_slots(axis, called, hlo_operand(control, 1 + i)));
+        REQUIRE(sweep(axis, called));
         if (called->root->opcode == HLO_TUPLE)
-            TRY(fill_slots(axis, control, called->root));
+            REQUIRE(fill_slots(axis, control, called->root));
     }
     return true;
 }
@@ -171,9 +171,9 @@ static bool sweep(loop_axis *axis, const hlo_computation *computation)
     FOR_EACH (each, &order) {
         slot place;
         if (is_control(*each))
-            TRY(sweep_control(axis, *each));
+            REQUIRE(sweep_control(axis, *each));
         else if ((*each)->opcode != HLO_TUPLE && !reads_slot(axis, *each, &place))
-            TRY(spread_to(axis, *each));
+            REQUIRE(spread_to(axis, *each));
     }
     return true;
 }
@@ -185,7 +185,7 @@ bool find_axis(loop_axis *found, arena *memory, const hlo_computation *whole, sl
     record(found, seed, dimension);
     while (found->has_grown) {
         found->has_grown = false;
-        TRY(sweep(found, whole));
+        REQUIRE(sweep(found, whole));
     }
     return true;
 }

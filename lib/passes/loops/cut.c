@@ -220,7 +220,7 @@ static bool cut_along(hlo_module *module, const loop_axis *axis, loop_cut *cut)
     do {
         shared.has_grown = false;
         part = build_part(module, axis, &shared, cut);
-        TRY(part);
+        REQUIRE(part);
     } while (shared.has_grown);
     module->entry = part;
     return true;

@@ -30,9 +30,9 @@ static bool find_counters(const hlo_instruction *loop, int64_t trips, progressio
 {
     FOR_EACH (element, &loop->called.items[1]->parameters.items[0]->users) {
         const int position = state_position(*element);
-        TRY(is_unchanged(loop, position) ||
-            hlo_is_unfilled(hlo_operand(hlo_operand(loop, 0), position)) ||
-            find_progression(loop, trips, *element, &counters[position]));
+        REQUIRE(is_unchanged(loop, position) ||
+                hlo_is_unfilled(hlo_operand(hlo_operand(loop, 0), position)) ||
+                find_progression(loop, trips, *element, &counters[position]));
     }
     return true;
 }

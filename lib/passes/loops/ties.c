@@ -27,12 +27,12 @@ static bool tie_by_index_maps(index_context *context, const hlo_instruction *ins
         index_reads_of(context, instruction, index_point_of(context, at, sizes.count), step);
     for (int position = 0; position < reads.count; position++) {
         const index_read *read = &reads.items[position];
-        TRY(!mentions(read->condition, at[dimension]));
+        REQUIRE(!mentions(read->condition, at[dimension]));
         for (int i = 0; i < read->point->count; i++) {
             if (!mentions(read->point->items[i], at[dimension]))
                 continue;
-            TRY(read->point->items[i] == at[dimension] && ties[position] == NO_AXIS &&
-                hlo_size(read->array, i) == sizes.items[dimension]);
+            REQUIRE(read->point->items[i] == at[dimension] && ties[position] == NO_AXIS &&
+                    hlo_size(read->array, i) == sizes.items[dimension]);
             ties[position] = i;
         }
     }
@@ -88,7 +88,7 @@ static bool tie_scatter(arena *memory, const hlo_instruction *scatter, int dimen
     const int count = index_target_count(scatter);
     const int paired = hlo_list_find(access.indexing->operand_batching, dimension);
     const int in_window = hlo_list_find(access.windowed, dimension);
-    TRY(paired >= 0 || (in_window >= 0 && spans_all(&access, in_window)));
+    REQUIRE(paired >= 0 || (in_window >= 0 && spans_all(&access, in_window)));
     if (paired >= 0)
         ties[count] = (int)access.indexing->indices_batching.items[paired];
     const int64_t in_updates =
@@ -125,8 +125,8 @@ bool find_ties(const hlo_instruction *instruction, int dimension, int *ties)
         return true;
     if (opcode == HLO_ACCUMULATE || opcode == HLO_ARGSORT)
         return tie_lines(instruction, dimension, ties);
-    TRY(hlo_opcode_is(opcode, HLO_MOVES) || opcode == HLO_SCATTER ||
-        index_is_reduction(instruction));
+    REQUIRE(hlo_opcode_is(opcode, HLO_MOVES) || opcode == HLO_SCATTER ||
+            index_is_reduction(instruction));
 
     arena *memory = arena_create();
     const bool is_tied = opcode == HLO_GATHER    ? tie_gather(memory, instruction, dimension, ties)

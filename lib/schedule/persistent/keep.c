@@ -149,11 +149,11 @@ static void keep_rows(const keeper *keeping, plan_step *step, plan_tiling *tilin
 /* As the two halves of a double-buffered loop do. */
 static bool have_same_weights(const plan_step *a, const plan_step *b)
 {
-    TRY(a->kernel->fusion->called.items[0] == b->kernel->fusion->called.items[0] &&
-        a->device.scope == b->device.scope);
+    REQUIRE(a->kernel->fusion->called.items[0] == b->kernel->fusion->called.items[0] &&
+            a->device.scope == b->device.scope);
     for (int i = 0; i < a->kernel->operand_count; i++) {
         const plan_buffer *x = a->buffers.items[i], *y = b->buffers.items[i];
-        TRY(x == y || (x->space != SPACE_OPERAND && y->space != SPACE_OPERAND));
+        REQUIRE(x == y || (x->space != SPACE_OPERAND && y->space != SPACE_OPERAND));
     }
     return true;
 }

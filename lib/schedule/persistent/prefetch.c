@@ -14,12 +14,12 @@ static const plan_buffer *array_of(const plan_step *step, const hlo_instruction 
 /* Can any thread work out a start index from its own registers, and in a few instructions? */
 static bool is_known_to_all(const plan_step *step, const hlo_instruction *start, int *allowance)
 {
-    TRY(--*allowance >= 0 && hlo_rank(start) == 0);
+    REQUIRE(--*allowance >= 0 && hlo_rank(start) == 0);
     if (start->opcode == HLO_PARAMETER)
         return array_of(step, start)->space == SPACE_REGISTERS ||
                array_of(step, start)->space == SPACE_COORDINATE;
     FOR_EACH (operand, &start->operands)
-        TRY(is_known_to_all(step, *operand, allowance));
+        REQUIRE(is_known_to_all(step, *operand, allowance));
     return true;
 }
 
