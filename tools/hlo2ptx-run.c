@@ -340,6 +340,7 @@ static bool run_compiled(job *self, const compilation *compiled, const run_devic
     PUSH(self->memory, &paths, NULL);
     const loaded_options options = {.driver = device->driver,
                                     .separate_aliases = self->line->separate_aliases,
+                                    .ignores_checks = self->line->predict,
                                     .weights_files = paths.items,
                                     .listener = self->options.listener};
     progress_say("loading");

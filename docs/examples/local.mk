@@ -9,6 +9,10 @@ EXAMPLES = \
 	docs/examples/custom-call/app.c \
 	docs/examples/custom-call/export.py \
 	docs/examples/custom-call/model.hlo \
+	docs/examples/ensemble/Makefile \
+	docs/examples/ensemble/advance.hlo \
+	docs/examples/ensemble/app.c \
+	docs/examples/ensemble/export.py \
 	docs/examples/gpt2/CMakeLists.txt \
 	docs/examples/gpt2/Makefile \
 	docs/examples/gpt2/compare.py \

@@ -28,6 +28,7 @@ const pass_entry pipeline_passes[] = {
     {"ranks",     "leaves the program that each of several ranks runs",   localise_ranks},
     {"calls",     "binds custom calls to the application's functions",    bind_application_calls},
     {"refuse",    "refuses what cannot run ahead of time",                refuse_unsupported},
+    {"traps",     "makes a trap of each callback, which lies in a branch", replace_callbacks},
     {"signature", "gives the entry flat arrays, as they lie in memory",   flatten_signature},
     {"layouts",   "turns bitcasts into transposes, and drops layouts",    remove_layouts},
     DISSOLVE,
@@ -38,6 +39,7 @@ const pass_entry pipeline_passes[] = {
     ISOLATE,
     CLEAN_UP,
     DISSOLVE,
+    {"status",    "carries the first trap that is reached to the run's end", thread_trap_status},
 
     /* Expansions. They may emit complex numbers, nested tuples and loops, but no calls. */
     {"collectives", "leaves only the collectives that NCCL has",          lower_collectives},

@@ -358,6 +358,12 @@ bool eval_custom_call(const operation *step)
     };
     if (strcmp(step->attributes->custom_call_target, HLO_UNFILLED_TARGET) == 0)
         return true; /* any contents will do, and so zeros */
+    if (step->attributes->mark == HLO_MARK_READS_TRAP_WORD)
+        return true;
+    if (step->attributes->mark || strstr(step->attributes->custom_call_target, "callback"))
+        return (step->attributes->mark && !hlo_literal_bits(step->operands[0], 0)) ||
+               diagnose(step->error, step->instruction->origin.where,
+                        "the run failed a check: it reached a Python callback");
     if (!hlo_is_library_call(step->instruction))
         return diagnose(step->error, step->instruction->origin.where,
                         "the reference evaluator does not know the custom call \"%s\"",

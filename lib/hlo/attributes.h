@@ -38,6 +38,11 @@ typedef enum { HLO_UNIFORM, HLO_NORMAL } hlo_distribution;
     X(MARK_SCANS_FORWARD, "scans_forward")                                                          \
     X(MARK_SCANS_BACKWARD, "scans_backward")                                                        \
                                                                                                     \
+    /* Custom calls of passes/traps.c. The first traps if its operand is true. */                   \
+    X(MARK_TRAP, "trap")                                                                            \
+    X(MARK_READS_TRAP_WORD, "reads_trap_word")                                                      \
+    X(MARK_WRITES_TRAP_WORD, "writes_trap_word")                                                    \
+                                                                                                    \
     /* The dots of fused attention. The rows of its scores are the queries or the keys. */          \
     X(MARK_SCORES_BY_QUERY, "scores_by_query")                                                      \
     X(MARK_SCORES_BY_KEY, "scores_by_key")                                                          \

@@ -90,6 +90,8 @@ struct hlo_module {
      * entry's parameters, and then of its result. */
     bool is_localised;
     VECTOR(hlo_boxes) boxes;
+
+    VECTOR(const char *) traps; /* set by the "status" pass: where each is in the user's program */
 };
 
 hlo_module *hlo_module_create(const char *name);

@@ -44,7 +44,7 @@ static bool check_support(const pass_context *pass, const hlo_instruction *instr
 {
     diagnostic *error = pass->error;
     const char *name = hlo_opcode_name(instruction->opcode);
-    if (instruction->opcode == HLO_CUSTOM_CALL &&
+    if (instruction->opcode == HLO_CUSTOM_CALL && !instruction->attributes->mark &&
         !application_function_of(pass->options, instruction))
         return refuse(error, instruction,
                       "unknown custom call '%s': its code is not part of the module; write the "

@@ -44,4 +44,5 @@ libcompiler_a_SOURCES += \
 	lib/passes/loops/cut_trips.c \
 	lib/passes/unmark.c \
 	lib/passes/tuples.c \
+	lib/passes/traps.c \
 	lib/passes/trip_count.c lib/passes/trip_count.h

@@ -7,6 +7,7 @@
 pass_function remove_marks;
 pass_function bind_application_calls;
 pass_function refuse_unsupported;
+pass_function replace_callbacks, thread_trap_status;
 pass_function flatten_signature;
 pass_function remove_layouts;
 pass_function decompose_operations;

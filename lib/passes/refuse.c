@@ -1,15 +1,10 @@
 /* Refuses what cannot run ahead of time, and says what to do instead. An unknown custom
  * call is left for `check_core`, since only then is it known that no expansion took it. */
+#include "base/map.h"
 #include "passes/passes.h"
 #include "passes/support.h"
 
 #include <string.h>
-
-static bool calls_back(const hlo_instruction *instruction)
-{
-    return instruction->opcode == HLO_CUSTOM_CALL &&
-           strstr(instruction->attributes->custom_call_target, "callback");
-}
 
 /* The opcodes for dynamic shapes do not get past the reader. */
 static bool has_dynamic_shape(const hlo_instruction *instruction)
@@ -19,10 +14,11 @@ static bool has_dynamic_shape(const hlo_instruction *instruction)
     return strcmp(target, "PadToStatic") == 0 || strcmp(target, "SliceToDynamic") == 0;
 }
 
-static bool check_instruction(diagnostic *error, const hlo_instruction *instruction)
+static bool check_instruction(diagnostic *error, const hlo_instruction *instruction,
+                              bool is_in_branch)
 {
     const char *name = hlo_opcode_name(instruction->opcode);
-    if (calls_back(instruction))
+    if (is_callback(instruction) && !is_in_branch)
         return refuse(error, instruction,
                       "the callback '%s' needs Python, which a compiled program does not have; "
                       "remove jax.debug.print, pure_callback and io_callback, and return the "
@@ -42,11 +38,22 @@ static bool check_instruction(diagnostic *error, const hlo_instruction *instruct
     return true;
 }
 
+/* A callback that only a branch leads to is left to become a trap. Callers come first, and note
+ * what they reach otherwise. */
 bool refuse_unsupported(pass_context *pass)
 {
-    const hlo_computations computations = hlo_reachable_computations(pass->scratch, pass->module);
-    FOR_EACH (computation, &computations)
-        HLO_FOR_EACH_INSTRUCTION (instruction, *computation)
-            TRY(check_instruction(pass->error, instruction));
+    hlo_computations computations = hlo_reachable_computations(pass->scratch, pass->module);
+    map unconditional = {.memory = pass->scratch};
+    while (computations.count) {
+        hlo_computation *computation = POP(&computations);
+        const bool is_in_branch =
+            computation != pass->module->entry && !MAP_GET(&unconditional, computation);
+        HLO_FOR_EACH_INSTRUCTION (instruction, computation) {
+            TRY(check_instruction(pass->error, instruction, is_in_branch));
+            if (!is_in_branch && instruction->opcode != HLO_CONDITIONAL)
+                FOR_EACH (callee, &instruction->called)
+                    *MAP_SLOT(&unconditional, *callee) = instruction;
+        }
+    }
     return true;
 }

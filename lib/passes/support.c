@@ -4,6 +4,8 @@
 #include "hlo/tuple.h"
 #include "hlo/visitor.h"
 
+#include <string.h>
+
 bool count_copy(pass_context *pass, int64_t *copied, const hlo_instruction *site,
                 const hlo_computation *callee)
 {
@@ -28,6 +30,12 @@ bool refuse(diagnostic *error, const hlo_instruction *instruction, const char *f
     if (origin->source_file)
         diagnostic_append(error, " (from %s:%d)", origin->source_file, origin->source_line);
     return false;
+}
+
+bool is_callback(const hlo_instruction *instruction)
+{
+    return instruction->opcode == HLO_CUSTOM_CALL &&
+           strstr(instruction->attributes->custom_call_target, "callback");
 }
 
 bool holds_no_data(const hlo_shape *shape)

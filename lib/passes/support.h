@@ -18,6 +18,9 @@ bool count_copy(pass_context *pass, int64_t *copied, const hlo_instruction *site
 bool refuse(diagnostic *error, const hlo_instruction *instruction, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
+/* Is it a custom call that needs Python? */
+bool is_callback(const hlo_instruction *instruction);
+
 /* Is it a token, an array with no elements, or a tuple of nothing else? */
 bool holds_no_data(const hlo_shape *shape);
 

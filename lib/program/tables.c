@@ -145,6 +145,14 @@ static const void *describe_constants(image *out, const plan *program)
     return STORE_LINKED_ITEMS(out, rows);
 }
 
+static const void *describe_traps(image *out, const plan *program)
+{
+    references places = {0};
+    for (int i = 0; i < program->trap_count; i++)
+        PUSH(out->memory, &places, image_string(out, program->traps[i]));
+    return STORE_LINKED_ITEMS(out, places);
+}
+
 /* PTX 7.0 came with CUDA 11.0, and the two have kept step, except that 8.5 served two releases. */
 static int64_t least_driver(const text *ptx)
 {
@@ -172,6 +180,8 @@ static const void *describe_variant(image *out, const host_entry *entry, const h
                                .constant_count = program->constants.count,
                                .command_count = tables.commands.count,
                                .step_count = tables.steps.count,
+                               .trap_offset = program->trap_word ? program->trap_word->offset : -1,
+                               .trap_count = program->trap_count,
                                .rank_offset = program->rank ? program->rank->offset : -1,
                                .transfer_count = tables.transfers.count,
                                .groups_count = tables.groups.count};
@@ -185,6 +195,7 @@ static const void *describe_variant(image *out, const host_entry *entry, const h
     variant.calls = describe_calls(out, &tables);
     variant.steps = STORE_ITEMS(out, tables.steps);
     variant.read_counts = STORE_ITEMS(out, tables.read_counts);
+    variant.traps = describe_traps(out, program);
     variant.transfers = STORE_ITEMS(out, tables.transfers);
     variant.groups = describe_groups(out, &tables);
     return STORE(out, variant);

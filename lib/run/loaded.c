@@ -241,7 +241,8 @@ static hlo2ptx_status run_rank(void *context, int rank)
     const loaded_program *self = context;
     const loaded_rank *own = &self->ranks[rank];
     PROPAGATE(loaded_submit(own, NULL));
-    return hlo2ptx_synchronize(own->instance, NULL);
+    const hlo2ptx_status status = hlo2ptx_synchronize(own->instance, NULL);
+    return status == HLO2PTX_CHECK_FAILED && self->options.ignores_checks ? HLO2PTX_OK : status;
 }
 
 bool loaded_run(const loaded_program *self)

@@ -14,6 +14,7 @@
 typedef struct {
     const char *driver;    /* the library, as dlopen takes it */
     bool separate_aliases; /* gives the two arrays of an aliased pair memory of their own */
+    bool ignores_checks;   /* as made-up inputs may fail them */
     const char *const *weights_files; /* as the load takes them, if the program has weights */
     observer listener;                /* hears the runtime's warnings */
 } loaded_options;

@@ -165,6 +165,10 @@ typedef struct hlo2ptx_variant {
     const hlo2ptx_step *steps;
     const int64_t *read_counts; /* for each command: how many of its first buffers it only reads */
 
+    /* A u32 among the constants is 0, or the number from 1 of a trap that a run has reached. */
+    int64_t trap_offset, trap_count;
+    const char *const *traps; /* where each is in the user's program */
+
     int64_t rank_offset; /* where among the constants the load puts the rank, as a u32; or -1 */
     int64_t transfer_count;
     const hlo2ptx_transfer *transfers;

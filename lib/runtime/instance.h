@@ -95,6 +95,9 @@ static inline hlo2ptx_status report_for(const hlo2ptx_instance *instance, hlo2pt
 INTERNAL hlo2ptx_status hlo2ptx_runner_open(hlo2ptx_runner *runner);
 INTERNAL void hlo2ptx_runner_close(hlo2ptx_runner *runner);
 
+/* Fails, once, if a run that has ended reached a trap. Call it after waiting for the stream. */
+INTERNAL hlo2ptx_status hlo2ptx_report_traps(hlo2ptx_instance *instance, cuda_stream stream);
+
 /* Refuses null and misaligned pointers, and a result that overlaps anything but its alias. */
 INTERNAL hlo2ptx_status hlo2ptx_check_device_arrays(hlo2ptx_runner *runner, void *const *arrays);
 INTERNAL hlo2ptx_status hlo2ptx_check_host_arrays(hlo2ptx_runner *runner, void *const *arrays);

@@ -23,6 +23,12 @@ static hlo2ptx_status enter_after(const hlo2ptx_instance *instance, void *stream
     return status == HLO2PTX_OK ? status : leave(instance, status);
 }
 
+static hlo2ptx_status leave_after_wait(hlo2ptx_instance *instance, void *stream,
+                                       hlo2ptx_status status)
+{
+    return leave(instance, status == HLO2PTX_OK ? hlo2ptx_report_traps(instance, stream) : status);
+}
+
 hlo2ptx_status hlo2ptx_allocate(hlo2ptx_instance *instance, void **device, size_t bytes)
 {
     if (device)
@@ -60,11 +66,12 @@ hlo2ptx_status hlo2ptx_copy_to_host(hlo2ptx_instance *instance, void *host, cons
                                     size_t bytes)
 {
     PROPAGATE(enter_after(instance, NULL, bytes == 0 || (device && host), __func__));
-    return leave(instance, hlo2ptx_gpu_download(&instance->gpu, host, device, bytes, NULL));
+    return leave_after_wait(instance, NULL,
+                            hlo2ptx_gpu_download(&instance->gpu, host, device, bytes, NULL));
 }
 
 hlo2ptx_status hlo2ptx_synchronize(hlo2ptx_instance *instance, void *stream)
 {
     PROPAGATE(enter_after(instance, stream, true, __func__));
-    return leave(instance, hlo2ptx_gpu_wait(&instance->gpu, stream));
+    return leave_after_wait(instance, stream, hlo2ptx_gpu_wait(&instance->gpu, stream));
 }

@@ -211,6 +211,7 @@ static hlo2ptx_status run_staged(hlo2ptx_runner *runner, void *const *arrays)
     PROPAGATE(run_on_stream(runner, staging, NULL));
     PROPAGATE(hlo2ptx_communicators_watch(runner->instance, NULL));
     PROPAGATE(hlo2ptx_gpu_wait(gpu, NULL));
+    PROPAGATE(hlo2ptx_report_traps(runner->instance, NULL));
     for (int64_t i = entry->parameter_count; i < array_count(entry); i++)
         PROPAGATE(hlo2ptx_gpu_download(gpu, arrays[i], staging[i], (size_t)entry->arrays[i]->bytes,
                                        NULL));
@@ -247,7 +248,8 @@ static hlo2ptx_status run(const hlo2ptx_entry *entry, hlo2ptx_instance *instance
                             instance->program->name);
     const hlo2ptx_status status = run_in_turn(entry, instance, arrays, on_host, stream);
     if (instance->communicators)
-        instance->communicators->has_failed = status != HLO2PTX_OK;
+        instance->communicators->has_failed =
+            status != HLO2PTX_OK && status != HLO2PTX_CHECK_FAILED;
     hlo2ptx_order_unlock(&instance->order);
     return status;
 }

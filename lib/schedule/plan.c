@@ -275,8 +275,26 @@ static bool plan_fusion(frame *here, const hlo_instruction *fusion)
     return true;
 }
 
+/* What is written to the word follows from what is read of it, and so comes later. */
+static bool plan_trap_word(frame *here, const hlo_instruction *access)
+{
+    plan *program = here->planning->program;
+    if (!program->trap_word) {
+        program->trap_word = counter_place(here->planning, sizeof(uint32_t))->held;
+        program->traps = access->parent->module->traps.items;
+        program->trap_count = access->parent->module->traps.count;
+    }
+    place *word = place_in(here->planning, (plan_buffer *)program->trap_word, false);
+    if (access->attributes->mark == HLO_MARK_WRITES_TRAP_WORD)
+        add_copy(here, value_of(here, hlo_operand(access, 0))->at, word);
+    value_of(here, access)->at = word;
+    return true;
+}
+
 static bool plan_custom_call(frame *here, const hlo_instruction *call)
 {
+    if (call->attributes->mark)
+        return plan_trap_word(here, call);
     planner *planning = here->planning;
     places results = {0};
     for (int i = 0; i < hlo_result_count(call); i++)

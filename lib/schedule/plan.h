@@ -139,6 +139,11 @@ typedef struct {
     int64_t workspace_bytes, constant_bytes;
     int64_t rank_count;
     const plan_buffer *rank; /* the constant that a load sets to the rank, or NULL */
+
+    /* If the module has traps: the constant that a run leaves the number of one in. */
+    const plan_buffer *trap_word;
+    const char *const *traps;
+    int trap_count;
 } plan;
 
 /* Plans a module that the pipeline has run on. The plan lives in the module's arena, and has a

@@ -15,6 +15,7 @@ tests_runtime_run_SOURCES = $(TEST_MAIN) \
 	tests/runtime/loading.c \
 	tests/runtime/order.c \
 	tests/runtime/ranks.c tests/runtime/ranks.h \
+	tests/runtime/traps.c \
 	tests/runtime/weights.c
 tests_runtime_run_LDADD = $(RUNTIME_FIXTURES) libruntime.la $(CHECK_LIBS)
 tests_runtime_run_LDFLAGS = -Wl,--wrap=calloc,--wrap=malloc,--wrap=free,--wrap=dlsym
@@ -22,12 +23,12 @@ tests_runtime_run_DEPENDENCIES = $(RUNTIME_FIXTURES) libruntime.la libhlo2ptx-si
 EXTRA_DIST += tests/runtime/cuda_header.sh tests/runtime/threads.sh \
 	tests/runtime/applications/cuda_header.c tests/runtime/applications/threads.c \
 	tests/runtime/nccl_header.sh tests/runtime/applications/nccl_header.c \
-	tests/runtime/branching.hlo tests/runtime/collatz.hlo tests/runtime/rotating.hlo \
+	tests/runtime/branching.hlo tests/runtime/checked.hlo tests/runtime/collatz.hlo tests/runtime/rotating.hlo \
 	tests/runtime/sharded.hlo tests/runtime/applications/ranks.c
 
 RUNTIME_FIXTURES = tests/runtime/made/sharded.o \
 	tests/runtime/made/branching.o tests/runtime/made/rotating.o \
-	tests/runtime/made/unfused.o \
+	tests/runtime/made/checked.o tests/runtime/made/unfused.o \
 	tests/runtime/made/calling.o tests/runtime/made/embedded.o \
 	tests/runtime/made/external.o tests/runtime/made/looping.o tests/runtime/made/stepping.o
 MAKE_FIXTURE = $(AM_V_GEN)$(MKDIR_P) $(@D) && ./hlo2ptx -o $(@:.o=)
@@ -36,6 +37,8 @@ $(RUNTIME_FIXTURES): hlo2ptx$(EXEEXT)
 
 tests/runtime/made/branching.o: $(srcdir)/tests/runtime/branching.hlo
 	$(MAKE_FIXTURE) $(srcdir)/tests/runtime/branching.hlo --no-fusion --arch sm_80,sm_90
+tests/runtime/made/checked.o: $(srcdir)/tests/runtime/checked.hlo
+	$(MAKE_FIXTURE) $(srcdir)/tests/runtime/checked.hlo --verify-each --arch sm_80
 tests/runtime/made/calling.o: $(EXPORTS)/calls.hlo $(EXPORTS)/calls.mlir $(EXPORTS)/effects.mlir
 	$(AM_V_at)$(MKDIR_P) $(@D) && cp -f $(EXPORTS)/calls.mlir $(@D)/stable.mlir
 	$(MAKE_FIXTURE) $(EXPORTS)/calls.hlo $(@D)/stable.mlir $(EXPORTS)/effects.mlir \

@@ -27,11 +27,12 @@ if [[ $CFLAGS != *-fsanitize* ]]; then
     (($(stat -c %s stripped.so) < 100000)) || fail "the runtime has passed 100 KB"
 fi
 
-for example in classifier custom-call train; do
+for example in classifier custom-call ensemble train; do
     "$MAKE" -s -C $example CFLAGS="$CFLAGS -std=c99 -Wall -Wextra -Wpedantic -Werror"
 done
 expect 0 '0 of 80 probabilities differ' classifier/app
 expect 0 '-1 0.25 25 0.5 -0.75' custom-call/app
+expect 0 'callback at export.py:' ensemble/app
 expect 0 'step 400: loss 0.0' train/app
 expect 1 '' grep -iE 'llvm|cuda|jansson|hlo2ptx-sim' <(ldd classifier/app)
 

@@ -32,7 +32,8 @@ typedef enum {
     HLO2PTX_BAD_WEIGHTS = 7,  /* they cannot be read, or are not what was compiled for */
     HLO2PTX_CALL_FAILED = 8,  /* for a custom call to return, if no other suits */
     HLO2PTX_NO_NCCL = 9,      /* the program needs NCCL, which is missing or too old */
-    HLO2PTX_NCCL_ERROR = 10   /* a failure of NCCL, or of another rank's load */
+    HLO2PTX_NCCL_ERROR = 10,  /* a failure of NCCL, or of another rank's load */
+    HLO2PTX_CHECK_FAILED = 11 /* a run has reached a Python callback; the instance can go on */
 } hlo2ptx_status;
 
 /* Why the calling thread's last failed call failed, and what to do. Empty if none has. */
@@ -178,7 +179,8 @@ hlo2ptx_status hlo2ptx_copy_to_device(hlo2ptx_instance *instance, void *device, 
 hlo2ptx_status hlo2ptx_copy_to_host(hlo2ptx_instance *instance, void *host, const void *device,
                                     size_t bytes);
 
-/* Waits for a stream, or the default one for NULL. A fault in a kernel is reported here. */
+/* Waits for a stream, or the default one for NULL. A fault in a kernel is reported here, and so is
+ * a failed check. */
 hlo2ptx_status hlo2ptx_synchronize(hlo2ptx_instance *instance, void *stream);
 
 /* What the function of a --custom-call is given, with the context current. It puts its work on the
