@@ -20,6 +20,10 @@ EXAMPLES = \
 	docs/examples/gpt2/generate.c \
 	docs/examples/gpt2/tokens.c \
 	docs/examples/gpt2/tokens.h \
+	docs/examples/smollm2/Makefile \
+	docs/examples/smollm2/compare.py \
+	docs/examples/smollm2/export.py \
+	docs/examples/smollm2/generate.c \
 	docs/examples/tensor-parallel/Makefile \
 	docs/examples/tensor-parallel/export.py \
 	docs/examples/tensor-parallel/model.hlo \

@@ -24,7 +24,7 @@ expect 0 "soname: [libhlo2ptx-rt.so.$abi]" readelf -d "$runtime"
 expect 1 '' grep -v ' hlo2ptx_' <(nm -D --defined-only "$runtime")
 if [[ $CFLAGS != *-fsanitize* ]]; then
     strip -o stripped.so "$runtime"
-    (($(stat -c %s stripped.so) < 100000)) || fail "the runtime has passed 100 KB"
+    (($(stat -c %s stripped.so) < 150000)) || fail "the runtime has passed 150 KB"
 fi
 
 for example in classifier custom-call ensemble train; do

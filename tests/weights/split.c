@@ -187,6 +187,21 @@ TEST(queries_keys_and_values_are_one_product)
                      "  f16[192,64] = concatenate(transpose(w1), transpose(w2), transpose(w3))\n");
 }
 
+/* It fills the load's first buffer twice, and the small one then starts in the middle of that. */
+TEST(a_large_weight_streams_through_both_buffers)
+{
+    static const char hlo[] =
+        "HloModule m ENTRY e { x = f64[5] parameter(0)  w = f64[4500001] parameter(1)"
+        "  v = f64[5] parameter(2)  i = s32[5,1] convert(s64[5,1] reshape(s64[5] convert(x)))"
+        "  g = f64[5] gather(w, i), offset_dims={}, collapsed_slice_dims={0}, start_index_map={0},"
+        "    index_vector_dim=1, slice_sizes={1}"
+        "  ROOT y = f64[5] add(g, v) }";
+    const hlo_module *places =
+        test_parse("ROOT x = f64[5] constant({0, 2097151, 2097152, 4194304, 4500000})");
+    const hlo_literal *const inputs[] = {places->entry->root->attributes->literal, NULL, NULL};
+    ASSERT_MATCHES_REFERENCE(hlo, 0, .weights = ALL_BUT_THE_FIRST, .inputs = inputs);
+}
+
 /* Entries that are only compiled, each on x and a weight w of a megabyte. */
 static const preparation *split_entries(const char *first, const char *second)
 {
