@@ -10,19 +10,29 @@ typedef struct {
     scope_level reads, writes;
 } pending;
 
+/* All that the steps around a loop need to know of it, once its own barriers are placed. */
+typedef struct {
+    const pending *left; /* by its last trip */
+    scope_level passed;  /* the widest barrier that it is sure to pass */
+
+    /* For each storage, the widest barrier that is sure to come before the loop could race with an
+     * earlier read or write of it; or SCOPE_LAUNCH if it never could. */
+    pending *guards;
+} loop_summary;
+
 typedef struct {
     arena *scratch;
     const persistent_kernel *kernel;
     const dependence_graph *graph;
     int count;
-    map *trips; /* what each loop that has been walked leaves */
+    map *summaries; /* of the loops that have been walked */
 } walker;
 
-static pending *nothing_pending(const walker *walking)
+static pending *uniform_state(const walker *walking, scope_level level)
 {
     pending *state = NEW_ARRAY(walking->scratch, pending, walking->count);
     for (int i = 0; i < walking->count; i++)
-        state[i] = (pending){.reads = SCOPE_THREAD, .writes = SCOPE_THREAD};
+        state[i] = (pending){.reads = level, .writes = level};
     return state;
 }
 
@@ -58,31 +68,67 @@ static void take_step(const walker *walking, plan_step *step, pending *state)
     }
 }
 
-static bool have_ended(const walker *walking, const pending *state)
+static bool is_loop(const plan_step *step)
 {
-    for (const pending *each = state; each < state + walking->count; each++)
-        REQUIRE(each->reads == SCOPE_THREAD && each->writes == SCOPE_THREAD);
-    return true;
+    return step->kind == STEP_REPEAT || step->kind == STEP_WHILE;
 }
 
-/* The widest race that the barriers of a step, with all that it nests, leave between it and earlier
- * accesses. Takes from those what is sure to have ended after the step. */
-static scope_level race_with(const walker *walking, const plan_step *step, pending *earlier)
+static scope_level find_guards(const walker *walking, const plan_steps *steps, scope_level passed,
+                               pending *guards);
+
+/* Each of these narrows the guards to those of some steps, which come after a barrier of `passed`,
+ * and returns the widest barrier that is sure to have been passed after them. */
+static scope_level find_step_guards(const walker *walking, const plan_step *step,
+                                    scope_level passed, pending *guards)
+{
+    const bool first_runs =
+        step->kind == STEP_WHILE || (step->kind == STEP_REPEAT && step->trip_count);
+    if (first_runs)
+        passed = find_guards(walking, &step->bodies.items[0], passed, guards);
+    passed = wider_scope(passed, step->device.barrier);
+    FOR_EACH (access, &node_of(walking->graph, step)->accesses)
+        FOR_EACH (other, &access->storage->overlapping) {
+            pending *guard = &guards[(*other)->id];
+            guard->writes = narrower_scope(guard->writes, passed);
+            if (access->writes)
+                guard->reads = narrower_scope(guard->reads, passed);
+        }
+    for (int i = first_runs; i < step->bodies.count; i++)
+        find_guards(walking, &step->bodies.items[i], passed, guards);
+    return passed;
+}
+
+static scope_level find_guards(const walker *walking, const plan_steps *steps, scope_level passed,
+                               pending *guards)
+{
+    FOR_EACH (each, steps) {
+        const plan_step *step = *each;
+        if (!is_loop(step)) {
+            passed = find_step_guards(walking, step, passed, guards);
+            continue;
+        }
+        const loop_summary *inner = MAP_GET(walking->summaries, step);
+        passed = wider_scope(passed, step->device.entry_barrier);
+        for (int i = 0; i < walking->count; i++) {
+            const pending own = inner->guards[i];
+            guards[i].reads = narrower_scope(guards[i].reads, wider_scope(passed, own.reads));
+            guards[i].writes = narrower_scope(guards[i].writes, wider_scope(passed, own.writes));
+        }
+        passed = wider_scope(passed, inner->passed);
+    }
+    return passed;
+}
+
+/* The widest race that a loop's own barriers leave between it and earlier accesses. */
+static scope_level race_with(const walker *walking, const loop_summary *loop,
+                             const pending *earlier)
 {
     scope_level race = SCOPE_THREAD;
-    pass_barrier(walking, step->device.entry_barrier, earlier);
-    if (have_ended(walking, earlier))
-        return race;
-    const int first = step->kind == STEP_WHILE || (step->kind == STEP_REPEAT && step->trip_count);
-    if (first)
-        FOR_EACH (inner, step->bodies.items)
-            race = wider_scope(race, race_with(walking, *inner, earlier));
-    pass_barrier(walking, step->device.barrier, earlier);
-    race = wider_scope(race, barrier_needed(walking, step, earlier));
-    for (int i = first; i < step->bodies.count; i++) {
-        pending *if_run = COPY_ARRAY(walking->scratch, earlier, walking->count);
-        FOR_EACH (inner, &step->bodies.items[i])
-            race = wider_scope(race, race_with(walking, *inner, if_run));
+    for (int i = 0; i < walking->count; i++) {
+        if (scope_is_wider(earlier[i].reads, loop->guards[i].reads))
+            race = wider_scope(race, earlier[i].reads);
+        if (scope_is_wider(earlier[i].writes, loop->guards[i].writes))
+            race = wider_scope(race, earlier[i].writes);
     }
     return race;
 }
@@ -105,7 +151,7 @@ static pending *walk(const walker *walking, const plan_steps *steps, const pendi
 /* Places the barriers that the trips need among themselves, and returns what the last leaves. */
 static pending *walk_trips(const walker *walking, plan_step *step)
 {
-    pending *start = nothing_pending(walking);
+    pending *start = uniform_state(walking, SCOPE_THREAD);
     for (;;) {
         pending *end = walk(walking, &step->bodies.items[0], start), *leaving = end;
         if (step->kind == STEP_WHILE) {
@@ -121,15 +167,18 @@ static pending *walk_trips(const walker *walking, plan_step *step)
  * time that an outer loop goes round. */
 static void walk_loop(const walker *walking, plan_step *step, pending *state)
 {
-    pending *left = MAP_GET(walking->trips, step);
-    if (!left) {
-        left = walk_trips(walking, step);
-        *MAP_SLOT(walking->trips, step) = left;
+    loop_summary *summary = MAP_GET(walking->summaries, step);
+    if (!summary) {
+        summary = NEW(walking->scratch, loop_summary);
+        summary->left = walk_trips(walking, step);
+        summary->guards = uniform_state(walking, SCOPE_LAUNCH);
+        summary->passed = find_step_guards(walking, step, SCOPE_THREAD, summary->guards);
+        *MAP_SLOT(walking->summaries, step) = summary;
     }
     device_step *own = &step->device;
-    own->entry_barrier = wider_scope(own->entry_barrier, race_with(walking, step, state));
-    pass_barrier(walking, own->entry_barrier, state);
-    merge_into(walking, state, left);
+    own->entry_barrier = wider_scope(own->entry_barrier, race_with(walking, summary, state));
+    pass_barrier(walking, wider_scope(own->entry_barrier, summary->passed), state);
+    merge_into(walking, state, summary->left);
 }
 
 static pending *walk(const walker *walking, const plan_steps *steps, const pending *before)
@@ -137,13 +186,13 @@ static pending *walk(const walker *walking, const plan_steps *steps, const pendi
     pending *state = COPY_ARRAY(walking->scratch, before, walking->count);
     FOR_EACH (each, steps) {
         plan_step *step = *each;
-        if (step->kind == STEP_REPEAT || step->kind == STEP_WHILE) {
+        if (is_loop(step)) {
             walk_loop(walking, step, state);
             continue;
         }
         take_step(walking, step, state);
         if (step->kind == STEP_CHOOSE) {
-            pending *after = nothing_pending(walking);
+            pending *after = uniform_state(walking, SCOPE_THREAD);
             FOR_EACH (body, &step->bodies)
                 merge_into(walking, after, walk(walking, body, state));
             state = after;
@@ -162,6 +211,6 @@ void place_barriers(const former *forming)
                             .kernel = kernel,
                             .graph = &graph,
                             .count = graph.storages.count,
-                            .trips = &(map){.memory = forming->scratch}};
-    walk(&walking, &kernel->steps, nothing_pending(&walking));
+                            .summaries = &(map){.memory = forming->scratch}};
+    walk(&walking, &kernel->steps, uniform_state(&walking, SCOPE_THREAD));
 }

@@ -8,7 +8,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { INDENT = 2 };
+enum { INDENT = 2, SECONDS_IN_A_DAY = 86400 };
 
 static text *new_line(int indent, text *out)
 {
@@ -80,6 +80,8 @@ static void explain_trials(const placement *row, int indent, text *out)
         text_format(new_line(indent, out), "%s: ", trial->name);
         if (trial->refusal)
             text_format(out, "no, %s", trial->refusal);
+        else if (trial->seconds > SECONDS_IN_A_DAY) /* as a deep nest of unknown loops is */
+            text_format(out, "estimated %.2g s", trial->seconds);
         else
             text_format(out, "estimated %.1f us", 1e6 * trial->seconds);
     }
