@@ -160,3 +160,19 @@ TEST(calls_can_neither_nest_nor_expand_without_limit)
     ck_assert_ptr_nonnull(strstr(test_parse_error(call_tree(1000, false)), "nest deeper"));
     ck_assert_ptr_nonnull(strstr(test_parse_error(call_tree(40, true)), "expands past the limit"));
 }
+
+TEST(a_frame_of_the_users_own_is_preferred_to_a_librarys)
+{
+    const hlo_module *module = test_parse(
+        "#dense = loc(\"dense\"(\"/env/site-packages/flax/linear.py\":9:1))\n"
+        "#apply = loc(callsite(\"apply\"(\"/env/site-packages/flax/module.py\":5:1) at #own))\n"
+        "#own = loc(callsite(\"f\"(\"model.py\":4:1) at \"main\"(\"model.py\":20:1)))\n"
+        "func.func @main(%x: tensor<f32>) -> tensor<f32> {\n"
+        "  %0 = stablehlo.abs %x : tensor<f32> loc(\"f/abs\"(callsite(#dense at #dense)))\n"
+        "  %1 = stablehlo.negate %0 : tensor<f32> loc(\"f/neg\"(callsite(#dense at #apply)))\n"
+        "  return %1 : tensor<f32>\n}");
+    const hlo_origin *own = &module->entry->root->origin;
+    ck_assert(!strcmp(own->op_name, "f/neg") && !strcmp(own->source_file, "model.py"));
+    ck_assert_int_eq(own->source_line, 4);
+    ck_assert_int_eq(hlo_operand(module->entry->root, 0)->origin.source_line, 9);
+}

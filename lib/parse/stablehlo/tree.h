@@ -138,3 +138,4 @@ hlo_literal *mlir_unpack(arena *memory, const hlo_shape *type, byte_span bytes);
 
 /* locations.c. Sets the op_name, source file and source line that a location has. */
 void mlir_apply_location(const mlir_tree *tree, arena *memory, span source, hlo_origin *origin);
+bool mlir_is_library(span path);

@@ -12,6 +12,7 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -29,7 +30,7 @@ typedef struct {
         __VA_ARGS__, NULL            \
     }
 
-enum { BUILTIN_DICTIONARY = 1, VHLO_TENSOR = 15, BUILTIN_TENSOR = 18 };
+enum { BUILTIN_DICTIONARY = 1, BUILTIN_CALL_SITE = 10, VHLO_TENSOR = 15, BUILTIN_TENSOR = 18 };
 
 static void spell_marks(decoder *self, cursor *in, const char *marks, text *out);
 
@@ -250,12 +251,25 @@ static void spell_optional(decoder *self, cursor *in, const char *before, text *
     emit(self, out, spell_attribute(self, entry_at(self, in, &self->attributes, index)));
 }
 
-/* Locations. Only the first child of each is kept, as in stablehlo/locations.c. */
+/* Locations. Only what stablehlo/locations.c looks for is kept. */
 
-static void spell_first(decoder *self, cursor *in, text *out)
+static bool is_library(const char *frame)
 {
-    spell_marks(self, in, "$a", out);
-    in->at = in->end;
+    return mlir_is_library((span){frame, strnlen(frame, PATH_MAX)});
+}
+
+/* The innermost frame that is the user's own, or else the innermost. */
+static void spell_call_site(decoder *self, cursor *in, text *out)
+{
+    const char *innermost = spell_attribute(self, take_attribute(self, in)), *frame = innermost;
+    table_entry *caller = take_attribute(self, in);
+    for (int depth = 0; caller && depth < HLO_MAX_NESTING && is_library(frame); depth++) {
+        cursor site = caller->bytes;
+        const bool goes_on = caller->is_encoded && take_number(self, &site) == BUILTIN_CALL_SITE;
+        frame = spell_attribute(self, goes_on ? take_attribute(self, &site) : caller);
+        caller = goes_on ? take_attribute(self, &site) : NULL;
+    }
+    emit(self, out, is_library(frame) ? innermost : frame);
 }
 
 static void spell_fused(decoder *self, cursor *in, text *out)
@@ -362,7 +376,7 @@ static const form builtin_attributes[] = {
     [7] = {"true"},
     [8] = {.spell = spell_number},
     [9] = {.spell = spell_number},
-    [10] = {.spell = spell_first}, /* a call site */
+    [BUILTIN_CALL_SITE] = {.spell = spell_call_site},
     [11] = {"$a:$u:$u"},
     [12] = {.spell = spell_fused},
     [13] = {.spell = spell_fused},
