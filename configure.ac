@@ -26,6 +26,8 @@ AS_IF([test "$enable_compiler" != no], [
     HLO2PTX_LIBCLC
     PKG_CHECK_MODULES([JANSSON], [jansson >= 2.8], [],
         [AC_MSG_ERROR([Jansson is needed, to read weights: install libjansson-dev])])
+    PKG_CHECK_MODULES([ZLIB], [zlib >= 1.2.9], [],
+        [AC_MSG_ERROR([zlib is needed, to read .npz files: install zlib1g-dev])])
 ])
 
 AC_CHECK_HEADER([xxhash.h], [],

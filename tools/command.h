@@ -11,7 +11,7 @@ typedef enum { COMPILE_COMMAND = 1, RUN_COMMAND = 2, OPT_COMMAND = 4 } command_k
 /* An option that was not given is zero. */
 typedef struct {
     word_list modules;
-    const char *prefix, *name, *report, *output_folder, *dump_folder, *passes;
+    const char *prefix, *name, *report, *output_folder, *output, *dump_folder, *passes;
     const char *device, *math, *precision, *libdevice, *fusion_queue, *loops;
     device_list architectures;
     const char *host;

@@ -61,3 +61,35 @@ int64_t convert_by_value(const hlo_literal *from, hlo_literal *to)
         }
     return -1;
 }
+
+static const char *spell_element(arena *memory, const hlo_literal *array, int64_t position)
+{
+    const hlo_type type = array->shape->type;
+    if (hlo_is_complex(type))
+        return arena_format(memory, "%g%+gj", hlo_literal_real(array, 2 * position),
+                            hlo_literal_real(array, 2 * position + 1));
+    return hlo_is_float(type) ? arena_format(memory, "%g", hlo_literal_real(array, position))
+           : hlo_is_signed(type)
+               ? arena_format(memory, "%lld", (long long)hlo_literal_integer(array, position))
+               : arena_format(memory, "%llu",
+                              (unsigned long long)hlo_literal_bits(array, position));
+}
+
+const hlo_literal *convert_input(arena *memory, const hlo_literal *array, const char *path,
+                                 const hlo_shape *shape, const char *purpose, diagnostic *error)
+{
+    if (array && array->shape->type == shape->type)
+        return array;
+    hlo_literal *converted = array ? hlo_literal_create(memory, shape) : NULL;
+    if (!converted) {
+        diagnose(error, NOWHERE, "not enough memory to read %s", path);
+        return NULL;
+    }
+    const int64_t misfit = convert_by_value(array, converted);
+    if (misfit < 0)
+        return converted;
+    diagnose(error, NOWHERE, "element %lld of %s is %s, which does not fit the %s of %s",
+             (long long)misfit, path, spell_element(memory, array, misfit),
+             hlo_type_name(shape->type), purpose);
+    return NULL;
+}

@@ -26,7 +26,8 @@ typedef struct {
     compile_options options;
     signature interface;
     const hlo_literal **arrays; /* a place for each array of the signature */
-    const char **paths;         /* of each parameter's file, if it has one */
+    const stored_array **given; /* for each parameter, if it has a file */
+    named_arrays results;       /* for --output */
     const char *folder;         /* of the results in hand */
     int output_count;
 } job;
@@ -39,8 +40,13 @@ static bool uses_reference(const command_line *line)
 static bool check(arena *memory, command_line *line, diagnostic *error)
 {
     (void)memory;
-    if (line->predict && line->output_folder)
-        return diagnose(error, NOWHERE, "--predict computes no results, so it has no --output-dir");
+    if (line->predict && (line->output_folder || line->output))
+        return diagnose(error, NOWHERE, "--predict computes no results, so it has no --output%s",
+                        line->output ? "" : "-dir");
+    if (line->output && !is_archive_name(line->output))
+        return diagnose(
+            error, NOWHERE,
+            "--output takes a name that ends in .npz or .safetensors; a folder takes --output-dir");
     if (line->predict && line->device && strcmp(line->device, "sim") != 0)
         return diagnose(error, NOWHERE,
                         "--predict runs on the simulator, and on no other --device");
@@ -63,8 +69,10 @@ static bool check(arena *memory, command_line *line, diagnostic *error)
     if (line->timeline && !line->predict && !line->profile)
         return diagnose(error, NOWHERE, "--timeline needs --profile or --predict");
     line->device = line->predict ? "sim" : line->device;
-    if (!line->output_folder && !line->list_parameters && !line->predict && !line->check)
-        return diagnose(error, NOWHERE, "say where the results go, with --output-dir DIR");
+    if (!line->output_folder && !line->output && !line->list_parameters && !line->predict &&
+        !line->check)
+        return diagnose(error, NOWHERE,
+                        "say where the results go, with --output-dir DIR or --output FILE.npz");
     if (uses_reference(line) && (line->report || line->benchmark_runs || line->profile))
         return diagnose(error, NOWHERE,
                         "the reference evaluator launches nothing, so it has no --report, "
@@ -80,15 +88,15 @@ static const char *result_path(const job *self, int number)
 /* A run may be long, so what would stop its outputs is found before it. */
 static bool check_outputs(const job *self)
 {
-    const signature *interface = &self->interface;
     const command_line *line = self->line;
     TRY(!line->report || check_output(line->report, REPORT_FILE, self->error));
     TRY(!line->timeline || check_output(line->timeline, TIMELINE_FILE, self->error));
+    TRY(!line->output || (check_archive(line->output, self->results, self->error) &&
+                          check_output(line->output, ARCHIVE_FILE, self->error)));
     if (!self->folder)
         return true;
-    for (int i = interface->parameter_count, number = 0; i < interface->arrays.count; i++)
-        TRY(interface->arrays.items[i].is_token ||
-            check_output(result_path(self, number++), ARRAY_FILE, self->error));
+    for (int i = 0; i < self->results.count; i++)
+        TRY(check_output(result_path(self, i), ARRAY_FILE, self->error));
     return make_folder(self->memory, self->folder, self->error);
 }
 
@@ -99,27 +107,25 @@ static bool read_inputs(job *self, const compilation *program)
     const host_entry *entry = program->program.entries.items;
     self->interface = entry->interface;
     self->arrays = NEW_ARRAY(memory, const hlo_literal *, self->interface.arrays.count);
-    const char **paths = self->paths =
+    const stored_array **given = self->given =
         assign_inputs(memory, self->line->inputs, program->signatures.items, entry,
-                      self->line->predict, self->error);
-    TRY(paths);
+                      self->line->predict, &self->options.listener, self->error);
+    TRY(given);
     const char *first_zeroed = NULL;
     int zeroed_count = 0;
     for (int i = 0; i < self->interface.parameter_count; i++) {
         const signature_array *array = &self->interface.arrays.items[i];
-        if (!array->is_token && !paths[i] && !is_zeroed_for_prediction(array))
+        if (!array->is_token && !given[i] && !is_zeroed_for_prediction(array))
             continue;
-        if (!array->is_token && !paths[i] && zeroed_count++ == 0)
+        if (!array->is_token && !given[i] && zeroed_count++ == 0)
             first_zeroed = array->field;
-        if (!paths[i]) {
+        if (!given[i]) {
             self->arrays[i] = hlo_literal_create(memory, array->shape);
         } else {
             const char *purpose = arena_format(memory, "parameter %lld (%s)",
                                                (long long)array->parameter, array->field);
-            byte_span file;
-            TRY(map_file(memory, paths[i], &file, self->error));
-            self->arrays[i] = npy_decode(
-                memory, file, paths[i], signature_whole_shape(memory, array), purpose, self->error);
+            self->arrays[i] = read_stored(memory, given[i], signature_whole_shape(memory, array),
+                                          purpose, self->error);
         }
         TRY(self->arrays[i]);
     }
@@ -129,6 +135,13 @@ static bool read_inputs(job *self, const compilation *program)
             "the prediction takes %s%s as zero; give lengths and indices with --input",
             first_zeroed,
             zeroed_count > 1 ? arena_format(memory, " and %d more inputs", zeroed_count - 1) : "");
+    for (int i = self->interface.parameter_count; i < self->interface.arrays.count; i++) {
+        const signature_array *array = &self->interface.arrays.items[i];
+        if (!array->is_token)
+            PUSH(
+                memory, &self->results,
+                (named_array){.name = array->field, .shape = signature_whole_shape(memory, array)});
+    }
     return check_outputs(self);
 }
 
@@ -140,23 +153,42 @@ static bool suit_module_to_prediction(const job *self, const compilation *progra
         const int position = entry->weight_of.items[i] ? -1 : passed++;
         is_given[i] = position < 0
                           ? !self->options.made_up_weights
-                          : position >= self->interface.parameter_count || self->paths[position] ||
+                          : position >= self->interface.parameter_count || self->given[position] ||
                                 self->interface.arrays.items[position].is_token;
     }
     return limit_unknown_control(program->modules.items[0], is_given, &self->options.listener,
                                  self->error);
 }
 
+static bool keep_result(job *self, named_array *kept, const hlo_literal *result)
+{
+    const hlo_literal *copy = hlo_literal_copy(self->memory, result);
+    if (!copy)
+        return diagnose(self->error, NOWHERE, "not enough memory for %s", kept->name);
+    kept->data = copy->data;
+    return true;
+}
+
+static bool stage_archive(const job *self)
+{
+    const char *path = self->line->output;
+    if (!path)
+        return true;
+    const byte_spans parts = archive_parts(self->memory, path, self->results);
+    return stage_output(self->memory, path, ARCHIVE_FILE, parts.items, parts.count, self->error);
+}
+
 static bool stage_result(job *self, int position, const hlo_literal *result)
 {
-    const signature_array *array = &self->interface.arrays.items[position];
-    if (array->is_token)
+    if (self->interface.arrays.items[position].is_token)
         return true;
-    const char *path = result_path(self, self->output_count++);
-    const hlo_shape *shape = signature_whole_shape(self->memory, array);
-    const byte_span parts[] = {npy_header(self->memory, shape),
-                               {result->data, (size_t)hlo_shape_bytes(shape)}};
-    return stage_output(self->memory, path, ARRAY_FILE, parts, COUNT_OF(parts), self->error);
+    const int number = self->output_count++;
+    named_array *array = &self->results.items[number];
+    TRY(!self->line->output || array->data || keep_result(self, array, result));
+    const byte_span parts[] = {npy_header(self->memory, array->shape),
+                               {result->data, (size_t)hlo_shape_bytes(array->shape)}};
+    return !self->folder || stage_output(self->memory, result_path(self, number), ARRAY_FILE, parts,
+                                         COUNT_OF(parts), self->error);
 }
 
 static const hlo_literal *literal_of(const job *self, const host_weight *weight)
@@ -186,7 +218,7 @@ static bool evaluate(job *self, const compilation *program)
     const int weight_count = entry->weight_of.count - self->interface.arrays.count;
     for (int i = self->interface.parameter_count; i < self->interface.arrays.count; i++)
         TRY(stage_result(self, i, all[weight_count + i]));
-    return true;
+    return stage_archive(self);
 }
 
 static bool run_on_reference(job *self)
@@ -272,7 +304,7 @@ static bool run_once(job *self, const loaded_program *loaded)
     announce_run(self, loaded);
     return write_inputs(self, loaded) &&
            (self->line->check ? check_kernels(self, loaded) : loaded_run(loaded)) &&
-           (!self->folder || stage_results(self, loaded));
+           (self->line->predict || (stage_results(self, loaded) && stage_archive(self)));
 }
 
 static bool run_again(job *self, const loaded_program *loaded)

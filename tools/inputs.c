@@ -1,5 +1,8 @@
 #include "tools/inputs.h"
 
+#include "tools/files.h"
+
+#include <fnmatch.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -8,7 +11,9 @@ typedef struct {
     const signature *whole;
     const host_entry *entry;
     bool are_optional;
-    const char **paths; /* by position in `whole` */
+    const stored_array **given; /* by position in `whole` */
+    stored_arrays unnamed;      /* for the other parameters, in order */
+    const observer *listener;
     diagnostic *error;
 } assignment;
 
@@ -55,6 +60,15 @@ static bool takes_file(const assignment *self, int position)
     return !self->whole->arrays.items[position].is_token && !self->entry->weight_of.items[position];
 }
 
+static const char *fault_of(const assignment *self, int count, int position)
+{
+    return count > 1 ? "names several parameters, so give the field of one"
+           : self->entry->weight_of.items[position] ? "is bound to a weight"
+           : !takes_file(self, position)            ? "is a token, which has no file"
+           : self->given[position]                  ? "has a file already"
+                                                    : NULL;
+}
+
 /* A path may hold the sign too, so the name ends at the first one that completes a name. */
 static bool assign_by_name(assignment *self, const char *request)
 {
@@ -64,14 +78,18 @@ static bool assign_by_name(assignment *self, const char *request)
         const int count = find_parameter(self, name, &position);
         if (count == 0)
             continue;
-        const char *fault = count > 1 ? "names several parameters, so give the field of one"
-                            : self->entry->weight_of.items[position] ? "is bound to a weight"
-                            : !takes_file(self, position) ? "is a token, which has no file"
-                            : self->paths[position]       ? "has a file already"
-                            : !sign[1]                    ? "needs a file"
-                                                          : NULL;
-        self->paths[position] = sign + 1;
-        return !fault || diagnose(self->error, NOWHERE, "--input %s: %s %s", request, name, fault);
+        const char *fault = fault_of(self, count, position);
+        if (fault || !sign[1])
+            return diagnose(self->error, NOWHERE, "--input %s: %s %s", request, name,
+                            fault ? fault : "needs a file");
+        stored_array *file = NEW(self->memory, stored_array);
+        file->path = sign + 1;
+        self->given[position] = file;
+        TRY(map_file(self->memory, file->path, &file->npy, self->error));
+        return !is_archive(file->npy) ||
+               diagnose(self->error, NOWHERE,
+                        "--input %s: an archive has its own names, so write --input %s", request,
+                        file->path);
     }
     return diagnose(self->error, NOWHERE,
                     "--input %s: there is no such file, and no parameter %.*s; see "
@@ -79,16 +97,55 @@ static bool assign_by_name(assignment *self, const char *request)
                     request, (int)strcspn(request, "="), request);
 }
 
-static bool assign_in_order(assignment *self, word_list files, bool has_named)
+/* numpy.savez calls the arrays that it is given in order arr_0, arr_1 and so on. */
+static bool assign_from_archive(assignment *self, const char *path, byte_span file)
 {
+    stored_arrays arrays = {0};
+    TRY(list_archive(self->memory, file, path, &arrays, self->error));
+    const stored_array *first_unused = NULL;
+    int unused_count = 0;
+    FOR_EACH (array, &arrays) {
+        int position;
+        const int count = find_parameter(self, array->name, &position);
+        const char *fault = count ? fault_of(self, count, position) : NULL;
+        if (fault)
+            return diagnose(self->error, NOWHERE, "--input: %s %s", array->path, fault);
+        if (count)
+            self->given[position] = array;
+        else if (array->member && fnmatch("arr_[0-9]*", array->name, 0) == 0)
+            PUSH(self->memory, &self->unnamed, *array);
+        else if (unused_count++ == 0)
+            first_unused = array;
+    }
+    if (first_unused)
+        observe_warning(self->listener, "no parameter has the name of %s%s", first_unused->path,
+                        unused_count > 1
+                            ? arena_format(self->memory, ", nor of %d more", unused_count - 1)
+                            : "");
+    return true;
+}
+
+static bool assign_file(assignment *self, const char *path)
+{
+    stored_array file = {.path = path};
+    TRY(map_file(self->memory, path, &file.npy, self->error));
+    if (is_archive(file.npy))
+        return assign_from_archive(self, path, file.npy);
+    PUSH(self->memory, &self->unnamed, file);
+    return true;
+}
+
+static bool assign_in_order(assignment *self, bool has_named)
+{
+    const stored_arrays files = self->unnamed;
     enum { MOST_LISTED = 8 };
     text list = {.memory = self->memory};
     int wanted = 0;
     for (int i = 0; i < self->whole->parameter_count; i++) {
         const signature_array *array = &self->whole->arrays.items[i];
-        if (!takes_file(self, i) || self->paths[i])
+        if (!takes_file(self, i) || self->given[i])
             continue;
-        self->paths[i] = wanted < files.count ? files.items[wanted] : NULL;
+        self->given[i] = wanted < files.count ? &files.items[wanted] : NULL;
         if (wanted++ < MOST_LISTED)
             text_format(&list, "%s %s %s", wanted > 1 ? "," : ":",
                         hlo_shape_string(self->memory, signature_whole_shape(self->memory, array)),
@@ -101,26 +158,26 @@ static bool assign_in_order(assignment *self, word_list files, bool has_named)
                     wanted > MOST_LISTED ? ", ..." : "");
 }
 
-const char **assign_inputs(arena *memory, word_list requests, const signature *whole,
-                           const host_entry *entry, bool are_optional, diagnostic *error)
+const stored_array **assign_inputs(arena *memory, word_list requests, const signature *whole,
+                                   const host_entry *entry, bool are_optional,
+                                   const observer *listener, diagnostic *error)
 {
-    assignment self = {memory,
-                       whole,
-                       entry,
-                       are_optional,
-                       NEW_ARRAY(memory, const char *, whole->arrays.count + 1),
-                       error};
-    word_list files = {0};
+    assignment self = {.memory = memory,
+                       .whole = whole,
+                       .entry = entry,
+                       .are_optional = are_optional,
+                       .given = NEW_ARRAY(memory, const stored_array *, whole->arrays.count + 1),
+                       .listener = listener,
+                       .error = error};
     FOR_EACH (request, &requests) {
-        if (!strchr(*request, '=') || access(*request, F_OK) == 0)
-            PUSH(memory, &files, *request);
-        else if (!assign_by_name(&self, *request))
+        const bool is_file = !strchr(*request, '=') || access(*request, F_OK) == 0;
+        if (!(is_file ? assign_file : assign_by_name)(&self, *request))
             return NULL;
     }
-    if (!assign_in_order(&self, files, files.count < requests.count))
+    if (!assign_in_order(&self, self.unnamed.count < requests.count))
         return NULL;
     for (int i = 0, passed = 0; i < whole->parameter_count; i++)
         if (!entry->weight_of.items[i])
-            self.paths[passed++] = self.paths[i];
-    return self.paths;
+            self.given[passed++] = self.given[i];
+    return self.given;
 }

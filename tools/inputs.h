@@ -1,11 +1,14 @@
-/* --input: which file is for which parameter. */
+/* --input: which array is for which parameter. */
 #pragma once
 
+#include "base/observer.h"
 #include "parse/options.h"
 #include "program/program.h"
+#include "tools/archive.h"
 
-/* A path for each parameter of the entry's interface, or NULL for a token or one left out; or NULL
- * on error. Each request is NAME=FILE, or a file for the next parameter that none names. `whole`
- * has all the module's arrays, with the weights. */
-const char **assign_inputs(arena *memory, word_list requests, const signature *whole,
-                           const host_entry *entry, bool are_optional, diagnostic *error);
+/* An array for each parameter of the entry's interface, or NULL for a token or one left out; or
+ * NULL on error. Each request is NAME=FILE, an archive whose arrays have such names, or a file for
+ * the next parameter that none names. `whole` has all the module's arrays, with the weights. */
+const stored_array **assign_inputs(arena *memory, word_list requests, const signature *whole,
+                                   const host_entry *entry, bool are_optional,
+                                   const observer *listener, diagnostic *error);

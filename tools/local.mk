@@ -1,6 +1,7 @@
 # libtools is what the three commands share, and the end-to-end tests with them.
 noinst_LIBRARIES += libtools.a
 libtools_a_SOURCES = \
+	tools/archive.c tools/archive.h \
 	tools/command.c tools/command.h \
 	tools/conversion.c tools/conversion.h \
 	tools/device.c tools/device.h \
@@ -11,8 +12,9 @@ libtools_a_SOURCES = \
 	tools/options.c tools/options.h \
 	tools/overwrite.c tools/overwrite.h \
 	tools/progress.c tools/progress.h \
-	tools/settings.c tools/settings.h
-TOOL_LIBS = libtools.a $(BACKEND_LIBS)
+	tools/settings.c tools/settings.h \
+	tools/zip.c tools/zip.h
+TOOL_LIBS = libtools.a $(ZLIB_LIBS) $(BACKEND_LIBS)
 
 EXTRA_DIST += tools/fit-special-functions tools/quickstart
 

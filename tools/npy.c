@@ -232,19 +232,6 @@ static const hlo_shape *stored_shape(arena *memory, const npy_contents *contents
     return NULL;
 }
 
-static const char *spell_element(arena *memory, const hlo_literal *array, int64_t position)
-{
-    const hlo_type type = array->shape->type;
-    if (hlo_is_complex(type))
-        return arena_format(memory, "%g%+gj", hlo_literal_real(array, 2 * position),
-                            hlo_literal_real(array, 2 * position + 1));
-    return hlo_is_float(type) ? arena_format(memory, "%g", hlo_literal_real(array, position))
-           : hlo_is_signed(type)
-               ? arena_format(memory, "%lld", (long long)hlo_literal_integer(array, position))
-               : arena_format(memory, "%llu",
-                              (unsigned long long)hlo_literal_bits(array, position));
-}
-
 const hlo_literal *npy_decode(arena *memory, byte_span file, const char *path,
                               const hlo_shape *shape, const char *purpose, diagnostic *error)
 {
@@ -254,21 +241,8 @@ const hlo_literal *npy_decode(arena *memory, byte_span file, const char *path,
                                   : NULL;
     if (!stored)
         return NULL;
-    const hlo_literal *array = read_elements(memory, &contents, stored);
-    if (array && stored->type == shape->type)
-        return array;
-    hlo_literal *converted = array ? hlo_literal_create(memory, shape) : NULL;
-    if (!converted) {
-        diagnose(error, NOWHERE, "not enough memory to read %s", path);
-        return NULL;
-    }
-    const int64_t misfit = convert_by_value(array, converted);
-    if (misfit < 0)
-        return converted;
-    diagnose(error, NOWHERE, "element %lld of %s is %s, which does not fit the %s of %s",
-             (long long)misfit, path, spell_element(memory, array, misfit),
-             hlo_type_name(shape->type), purpose);
-    return NULL;
+    return convert_input(memory, read_elements(memory, &contents, stored), path, shape, purpose,
+                         error);
 }
 
 byte_span npy_header(arena *memory, const hlo_shape *shape)

@@ -45,6 +45,7 @@ static const struct {
     [PTX_FILE] = {"PTX that hlo2ptx wrote", "//", {LLVM_BANNER}},
     [REPORT_FILE] = {"a report that hlo2ptx wrote", "{", {"\"counted\": ", "\"bytes_moved\": "}},
     [ARRAY_FILE] = {"a .npy file", "\x93NUMPY*"},
+    [ARCHIVE_FILE] = {"a file of results that hlo2ptx wrote", "*", {ARCHIVE_MARK}},
     [TIMELINE_FILE] = {"a timeline that hlo2ptx wrote", "{\"traceEvents\": \\[*", {"\"hlo2ptx, "}},
 };
 

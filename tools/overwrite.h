@@ -7,12 +7,16 @@
 
 #include <sys/stat.h>
 
+/* Stands in each archive of results, to tell it from one of weights or of data. */
+#define ARCHIVE_MARK "the results of hlo2ptx-run"
+
 typedef enum {
     HEADER_FILE,
     OBJECT_FILE,
     PTX_FILE,
     REPORT_FILE,
     ARRAY_FILE,
+    ARCHIVE_FILE,
     TIMELINE_FILE
 } output_kind;
 

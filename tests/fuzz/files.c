@@ -1,7 +1,7 @@
-/* The libFuzzer target for .npy files and checkpoints. An input that starts with a brace is an
- * index, in a folder that has the shard a.safetensors. */
+/* The libFuzzer target for .npy and .npz files, and for checkpoints. An input that starts with a
+ * brace is an index, in a folder that has the shard a.safetensors. */
 #include "runtime/checkpoint/checkpoint.h"
-#include "tools/npy.h"
+#include "tools/archive.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,14 +9,14 @@
 
 int LLVMFuzzerTestOneInput(const char *bytes, size_t size);
 
-static void read_npy(arena *memory, byte_span file)
+static void read_array(arena *memory, const stored_array *file)
 {
     static const hlo_type types[] = {HLO_PRED, HLO_S4, HLO_U16, HLO_BF16, HLO_F32, HLO_C64};
     const hlo_list sizes[] = {HLO_NO_LIST, HLO_LIST(0), HLO_LIST(2, 3)};
     for (size_t i = 0; i < COUNT_OF(types) * COUNT_OF(sizes); i++) {
         const hlo_shape *shape =
             hlo_array_shape(memory, types[i / COUNT_OF(sizes)], sizes[i % COUNT_OF(sizes)]);
-        const hlo_literal *array = npy_decode(memory, file, "x", shape, "x", &(diagnostic){0});
+        const hlo_literal *array = read_stored(memory, file, shape, "x", &(diagnostic){0});
         if (array)
             hlo_literal_copy(memory, array);
     }
@@ -58,7 +58,12 @@ int LLVMFuzzerTestOneInput(const char *bytes, size_t size)
 {
     arena *memory = arena_create();
     if (size && *bytes == '\x93')
-        read_npy(memory, (byte_span){bytes, size});
+        read_array(memory, &(stored_array){.path = "x", .npy = {bytes, size}});
+    stored_arrays arrays = {0};
+    if (is_archive((byte_span){bytes, size}))
+        list_archive(memory, (byte_span){bytes, size}, "x", &arrays, &(diagnostic){0});
+    FOR_EACH (array, &arrays)
+        read_array(memory, array);
     checkpoint opened;
     if ((size && *bytes == '{'
              ? open_as_index(&opened, bytes, size)

@@ -45,3 +45,43 @@ layers=(hlo2ptx-run "$exports/layers.hlo" --weights "$exports/layers.safetensors
 "${layers[@]}" --input arg2=x.npy 2>/dev/null
 [[ $(floats 4 out/out0.npy) == '20 60 120 200' ]]
 expect 1 'arg0 is bound to a weight' "${layers[@]}" --input arg0=x.npy
+
+# An archive gives arrays by name, and numpy.savez's arr_0 in order. NumPy wrote this one, deflated.
+gives '1 2 3 4' "$exports/inputs.npz" arg0=4.npy 2>said
+grep -q 'warning: no parameter has the name of spare in .*inputs.npz' said
+expect 1 'pair_0 in '"$exports"'/inputs.npz has a file already' run pair_0=1.npy "$exports/inputs.npz"
+expect 1 'an archive has its own names' run arg0="$exports/inputs.npz"
+head -c 500 "$exports/inputs.npz" >short.npz
+expect 1 'short.npz is cut short' run short.npz
+
+# Results go out by name, and come back in by it.
+cat >twice.hlo <<'END'
+HloModule twice
+ENTRY e {
+  a = bf16[2] parameter(0), metadata={op_name="first"}
+  b = s32[0] parameter(1), metadata={op_name="second"}
+  ROOT r = tuple(add(a, a), b)
+}
+END
+cat >back.hlo <<'END'
+HloModule back
+ENTRY e {
+  b = s64[0] parameter(0), metadata={op_name="out1"}
+  ROOT a = f32[2] parameter(1), metadata={op_name="out0"}
+}
+END
+npy first.npy 'f32[2]' '{1, -3}'
+npy second.npy 's32[0]' '{}'
+twice=(hlo2ptx-run twice.hlo --device sim --arch sm_80 --input first.npy --input second.npy --output)
+for archive in results.npz results.safetensors results.npz; do
+    "${twice[@]}" $archive
+    hlo2ptx-run back.hlo --device reference --input $archive --output-dir back
+    [[ $(floats 2 back/out0.npy) == '2 -6' ]]
+done
+sed 's/\x00\x40\xc0\xc0/\x00\x40\xc0\xc1/' results.npz >flipped.npz
+expect 1 'out0 in flipped.npz is damaged' hlo2ptx-run back.hlo --input flipped.npz --output-dir back
+cp "$exports/layers.safetensors" weights.safetensors
+expect 1 'is not a file of results that hlo2ptx wrote' "${twice[@]}" weights.safetensors
+expect 2 'ends in .npz or .safetensors' "${twice[@]}" results
+echo 'HloModule m ENTRY e { ROOT c = s4[1] constant({1}) }' >narrow.hlo
+expect 1 'cannot hold the s4 of out0' hlo2ptx-run narrow.hlo --output narrow.safetensors
