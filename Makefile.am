@@ -3,7 +3,7 @@
 ACLOCAL_AMFLAGS = -I m4
 ARFLAGS = cr
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/lib -I$(srcdir)/lib/include -iquote $(srcdir) \
-	$(LLVM_CPPFLAGS) $(JANSSON_CFLAGS) $(CHECK_CFLAGS)
+	$(LLVM_CPPFLAGS) $(JANSSON_CFLAGS) $(ZLIB_CFLAGS) $(CHECK_CFLAGS)
 AM_CFLAGS = -std=c11 -ffp-contract=off -pthread $(WARNING_CFLAGS)
 
 bin_PROGRAMS =
@@ -57,6 +57,7 @@ endif
 # What a conditional leaves out, it leaves out of the archive too.
 dist-hook:
 	@test -n '$(TEST_MAIN)' || { echo "An archive needs the compiler and the check library." >&2; exit 1; }
+	find $(distdir) -name __pycache__ -prune -exec rm -r {} +
 
 # For linters and editors: one on each line, relative to the build folder.
 compiler-flags:

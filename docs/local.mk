@@ -20,6 +20,7 @@ nobase_dist_doc_DATA += \
 	docs/numerics.md \
 	docs/operations.md \
 	docs/passes.md \
+	docs/python.md \
 	docs/pytorch.md \
 	docs/prediction.md \
 	docs/random-testing.md \

@@ -8,7 +8,7 @@ TEST_EXECUTE = tests/support/execute.c tests/support/execute.h $(TEST_WEIGHTS)
 AM_CPPFLAGS += -DSIMULATOR_PATH='"./.libs/libhlo2ptx-sim.so"'
 AM_TESTS_ENVIRONMENT = export srcdir='$(abs_srcdir)' builddir='$(abs_builddir)' \
 	CC='$(CC)' CFLAGS='$(CFLAGS)' MAKE='$(MAKE)';
-EXTRA_DIST += tests/support/script.sh
+EXTRA_DIST += tests/python tests/support/script.sh
 EXPORTS = $(srcdir)/tests/tools/exports
 
 include tests/base/local.mk

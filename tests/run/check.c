@@ -8,8 +8,7 @@
 #include <string.h>
 
 #define ADD "add { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = f32[] add(a, b) }\n"
-#define FROM(name, line) \
-    ", metadata={op_name=\"" name "\" source_file=\"model.py\" source_line=" #line "}\n"
+#define ON_LINE_4 ", metadata={op_name=\"f/suspect\" source_file=\"model.py\" source_line=4}\n"
 
 typedef struct {
     diagnostic error;
@@ -75,52 +74,34 @@ TEST_EACH(the_manuals_liberties_pass, liberties)
 
 TEST(the_first_wrong_kernel_is_named_with_its_lines)
 {
-    const char
-        *hlo =
-            "HloModule m " ADD "ENTRY e { x = f32[8,300] parameter(0)\n"
-            "s = reduce(x, f32[] constant(0)), dimensions={1}, to_apply=add" FROM(
-                "f/sum", 3) "b = opt-barrier(s)  r = sqrt(abs(b))" FROM("f/sqrt",
-                                                                        4) "d = subtract(r, "
-                                                                           "b)" FROM("f/sub",
-                                                                                     5) "ROOT t = "
-                                                                                        "tanh(opt-"
-                                                                                        "barrier(d)"
-                                                                                        ")" FROM("f"
-                                                                                                 "/"
-                                                                                                 "t"
-                                                                                                 "a"
-                                                                                                 "n"
-                                                                                                 "h",
-                                                                                                 6) "}";
+    const char *hlo = "HloModule m " ADD "ENTRY e { x = f32[8,300] parameter(0)\n"
+                      "s = reduce(x, f32[] constant(0)), dimensions={1}, to_apply=add\n"
+                      "r = sqrt(abs(s))" ON_LINE_4 "ROOT t = tanh(subtract(r, s)) }";
     const findings found =
         checked(hlo, (execute_options){.fusion = FUSION_OFF}, "sqrt.rn.f32", "rcp.rn.f32 ");
     SAYS(found.error.message, "departs from the reference evaluator in 8 elements");
-    SAYS(found.error.message, "It computes:\n    f/sqrt (from model.py:4)");
+    SAYS(found.error.message, "It computes:\n    f/suspect (from model.py:4)");
     SAYS(found.error.place, "test.hlo:4:");
 }
 
 TEST(an_overflow_is_named_beside_a_mask)
 {
-    const char *hlo =
-        "HloModule m ENTRY e { x = f16[4] parameter(0)\n"
-        "m = add(x, f16[4] constant({-inf, 0, 0, 0}))" FROM(
-            "f/mask",
-            3) "s = multiply(opt-barrier(m), x)" FROM("f/square",
-                                                      4) "ROOT d = subtract(s, s)" FROM("f/sub",
-                                                                                        5) "}";
+    const char *hlo = "HloModule m ENTRY e { x = f16[4] parameter(0)\n"
+                      "m = add(x, f16[4] constant({-inf, 0, 0, 0}))\n"
+                      "s = multiply(opt-barrier(m), x)" ON_LINE_4 "ROOT d = subtract(s, s) }";
     const findings found = checked(hlo, (execute_options){.low = 300, .high = 400}, NULL, NULL);
-    SAYS(found.error.message, "f/square (from model.py:4) makes an infinity in f16 from finite");
+    SAYS(found.error.message, "f/suspect (from model.py:4) makes an infinity in f16 from finite");
 }
 
 TEST(a_nan_that_reaches_no_result_is_no_error)
 {
-    const char *hlo = "HloModule m ENTRY e { x = f32[40] parameter(0)  l = log(x)" FROM(
-        "f/log", 3) "ROOT r = select(is-finite(l), l, x) }";
+    const char *hlo = "HloModule m ENTRY e { x = f32[40] parameter(0)\n"
+                      "l = log(x)" ON_LINE_4 "ROOT r = select(is-finite(l), l, x) }";
     findings found = checked(hlo, (execute_options){0}, NULL, NULL);
     ck_assert(!found.error.failed && !found.warnings.length);
     found = checked(hlo, (execute_options){.fusion = FUSION_OFF}, NULL, NULL);
     ck_assert(!found.error.failed);
-    SAYS(text_string(&found.warnings), "f/log (from model.py:3) makes a NaN in f32");
+    SAYS(text_string(&found.warnings), "f/suspect (from model.py:4) makes a NaN in f32");
 }
 
 /* One result is moved by a share of itself: first within the manual's bounds, and then beyond. */

@@ -1,5 +1,5 @@
-/* The three commands as one program, which tells by its name which to be. `pack` renames their
- * main functions. */
+/* The three commands as one program, which tells by its name which to be. The makefile
+ * renames their main functions. */
 #include <string.h>
 
 int hlo2ptx_main(int count, char **arguments);

@@ -1,0 +1,164 @@
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import hlo2ptx
+
+jax = pytest.importorskip("jax")
+nn = pytest.importorskip("flax.linen")
+jnp, export = jax.numpy, jax.export
+jax.config.update("jax_num_cpu_devices", 2)
+
+X = np.linspace(-1, 1, 4 * 16, dtype=np.float32).reshape(4, 16)
+
+
+@pytest.fixture(scope="module")
+def flax_model():
+    model = nn.Sequential([nn.Dense(32), nn.LayerNorm(), nn.gelu, nn.Dense(3)])
+
+    def f(params, x):
+        return model.apply(params, x)
+
+    return f, model.init(jax.random.key(0), X)
+
+
+def line_of(error):
+    return Path(error.filename).read_text().splitlines()[error.lineno - 1].strip()
+
+
+def test_the_readme(flax_model, from_c):
+    readme = (Path(__file__).parents[2] / "README.md").read_text()
+    (lines,) = re.findall(r"```python\n(import hlo2ptx.*?)```", readme, re.DOTALL)
+    f, params = flax_model
+    names = {"f": f, "params": params, "x": X}
+    exec(lines, names)
+    np.testing.assert_allclose(names["y"], f(params, X), atol=1e-5)
+    assert "*params_params_layers_0_kernel;" in Path("model.h").read_text()
+
+    hlo2ptx.compile(lambda x: f(params, x), X).save("model")
+    (build,) = re.findall(r"^cc app.c.*", readme, re.MULTILINE)
+    np.testing.assert_allclose(from_c(X, build=build), f(params, X).ravel(), atol=1e-5)
+
+
+def test_pytrees_keys_and_unused_arguments():
+    def f(state, unused, key, scale):
+        noise = jax.random.bits(key, (2,))
+        return {"pair": (state["b"][0] * scale, None), "all": [noise, state["a"] + 1]}
+
+    args = {"b": [X], "a": jnp.arange(3)}, X, jax.random.key(5), 2.0
+    made, wanted = hlo2ptx.compile(f, *args)(*args), f(*args)
+    assert jax.tree.structure(made) == jax.tree.structure(wanted)
+    jax.tree.map(np.testing.assert_array_equal, made, wanted)
+    with pytest.raises(hlo2ptx.Error, match="the program takes"):
+        hlo2ptx.compile(f, *args)({"a": X}, *args[1:])
+
+
+def test_weights_go_with_the_program(flax_model, from_c):
+    f, params = flax_model
+    wanted = f(params, X)
+    program = hlo2ptx.compile(f, params, X, weight_parameters="params*")
+    np.testing.assert_allclose(program(X), wanted, atol=1e-5)
+    np.testing.assert_array_equal(program(params, X), program(X))
+    with pytest.raises(hlo2ptx.Error, match="weights were fixed"):
+        program(jax.tree.map(jnp.zeros_like, params), X)
+    for _ in range(2):
+        program.save("model")
+    np.testing.assert_allclose(from_c(X, "model.safetensors"), wanted.ravel(), atol=1e-5)
+
+    shapes = jax.eval_shape(lambda: params)
+    embedded = hlo2ptx.compile(f, shapes, X, weights="model.safetensors")
+    np.testing.assert_array_equal(embedded(X), program(X))
+    Path("mine.safetensors").write_text("mine")
+    with pytest.raises(hlo2ptx.Error, match="hlo2ptx did not write it"):
+        program.save("mine")
+
+
+def test_symbols_and_platforms():
+    def f(x, y):
+        return x.sum(1) + jax.lax.platform_dependent(cuda=lambda: 1, default=lambda: 2), y * 2
+
+    b, n = export.symbolic_shape("b, n")
+    specs = jax.ShapeDtypeStruct((b, n), "f4"), jax.ShapeDtypeStruct((b * b + n // 5,), "f4")
+    exported = export.export(jax.jit(f), platforms=["cpu", "cuda"])(*specs)
+    y = np.ones(19, np.float32)
+    for program in (
+        hlo2ptx.compile(exported, X, y),
+        hlo2ptx.compile(exported, shape={"b": 4, "n": 16}),
+        hlo2ptx.compile(f, *specs, shape={"x": (4, 16), "y": 19}),
+    ):
+        np.testing.assert_allclose(program(X, y)[0], X.sum(1) + 1, atol=1e-5)
+    with pytest.raises(hlo2ptx.Error, match="x has the symbolic shape"):
+        hlo2ptx.compile(exported)
+
+
+def test_several_ranks():
+    mesh = jax.sharding.Mesh(jax.devices(), ("rows",))
+    P = jax.sharding.PartitionSpec
+    f = jax.shard_map(
+        lambda x: jax.lax.psum(x, "rows"), mesh=mesh, in_specs=P("rows"), out_specs=P()
+    )
+    np.testing.assert_allclose(hlo2ptx.compile(f, X)(X), X[:2] + X[2:], atol=1e-6)
+
+
+def test_an_error_has_the_users_line():
+    def f(x):
+        return jax.ffi.ffi_call("unheard_of", jax.ShapeDtypeStruct(x.shape, x.dtype))(x)
+
+    trusted = [export.DisabledSafetyCheck.custom_call("unheard_of")]
+    exported = export.export(jax.jit(f), platforms=["cuda"], disabled_checks=trusted)(X)
+    with pytest.raises(hlo2ptx.Error, match="unheard_of") as caught:
+        hlo2ptx.compile(exported)
+    assert line_of(caught.value).startswith("return jax.ffi.ffi_call")
+    assert str(caught.value).endswith(line_of(caught.value))
+
+
+def test_an_overflow_inside_flax_is_blamed_on_the_users_line():
+    dense = nn.Dense(4, dtype=jnp.float16, kernel_init=nn.initializers.constant(3e4))
+    params = dense.init(jax.random.key(0), X)
+
+    def f(params, x):
+        hidden = dense.apply(params, x)
+        return jax.nn.softmax(hidden)
+
+    with pytest.raises(hlo2ptx.CheckError, match="dot_general .* an infinity in f16") as caught:
+        hlo2ptx.check(f, params, X)
+    assert line_of(caught.value) == "hidden = dense.apply(params, x)"
+
+
+def test_the_first_operation_to_depart_is_named():
+    def f(x):
+        y = jnp.tanh(x)
+        z = jax.lax.platform_dependent(y, cuda=jnp.sin, default=jnp.cos)
+        return z * 2
+
+    with pytest.raises(hlo2ptx.CheckError, match="first operation to depart") as caught:
+        hlo2ptx.check(f, X)
+    assert line_of(caught.value).startswith("z = jax.lax.platform_dependent")
+
+
+def test_check_leaves_donated_arguments_alone():
+    x = jnp.asarray(X)
+    assert hlo2ptx.check(jax.jit(jnp.exp, donate_argnums=0), x)[0]["wrong"] == 0
+    assert not x.is_deleted()
+
+
+def test_a_static_argument_is_fixed():
+    f = jax.jit(lambda n, x: x[:n], static_argnums=0)
+    program = hlo2ptx.compile(f, 2, X)
+    assert program(2, X).shape == program(X).shape == (2, 16)
+    with pytest.raises(hlo2ptx.Error, match="compiled for 2, not 3"):
+        program(3, X)
+
+
+def test_the_tolerance_follows_the_types_inside():
+    def f(x):
+        y = jax.lax.platform_dependent(x, cuda=lambda x: x * 1.03, default=lambda x: x)
+        return y.astype(inner).astype(x.dtype)
+
+    inner = jnp.bfloat16
+    hlo2ptx.check(lambda x: f(x), X)
+    inner = jnp.float32
+    with pytest.raises(hlo2ptx.CheckError, match="differs in"):
+        hlo2ptx.check(lambda x: f(x), X)

@@ -1,0 +1,70 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import hlo2ptx
+
+torch = pytest.importorskip("torch")
+nn = torch.nn
+
+
+class Network(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.Sequential(
+            nn.Conv2d(2, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.Flatten(), nn.Linear(64, 3)
+        )
+        self.layers[1].running_mean += 0.5
+
+    def forward(self, x):
+        return self.layers(x)
+
+
+class Lookup(nn.Module):
+    """It has a buffer with the name of an argument, a flag, and results in no order."""
+
+    def __init__(self):
+        super().__init__()
+        self.table = nn.Embedding(9, 4, dtype=torch.bfloat16)
+        self.register_buffer("mask", torch.tensor([True, False, True]))
+
+    def forward(self, ids, mask, negate):
+        rows = self.table(ids)
+        return {"rows": -rows if negate else rows, "both": (mask & self.mask, ids + 1)}
+
+
+def test_a_module_goes_to_c_with_its_weights(from_c):
+    model, x = Network().eval(), torch.randn(2, 2, 6, 6, requires_grad=True)
+    wanted = model(x).detach()
+    program = hlo2ptx.compile(model, x)
+    torch.testing.assert_close(program(x), wanted)
+    assert hlo2ptx.check(model, x)[0]["worst_error"] < 1e-5
+    program.save("model")
+    assert not Path("model.safetensors").exists()
+    np.testing.assert_allclose(from_c(x.detach()), wanted.ravel(), atol=1e-5)
+
+    hlo2ptx.compile(model, x, external_weights=True).save("model")
+    np.testing.assert_allclose(from_c(x.detach(), "model.safetensors"), wanted.ravel(), atol=1e-5)
+
+
+def test_structures_flags_and_types():
+    model, args = Lookup(), (torch.tensor([8, 0, 3]), torch.tensor([False, True, True]), True)
+    program = hlo2ptx.compile(model, *args)
+    made, wanted = program(*args), model(*args)
+    assert list(made) == ["rows", "both"] and torch.equal(made["rows"], wanted["rows"])
+    assert [each.tolist() for each in made["both"]] == [[False, False, True], [9, 1, 4]]
+    assert len(hlo2ptx.check(model, *args)) == 3
+    with pytest.raises(hlo2ptx.Error, match="compiled for True, not False"):
+        program(*args[:2], False)
+
+
+def test_doubles_stay_doubles_and_a_module_needs_no_weights():
+    model, x = nn.Linear(5, 2).double(), torch.randn(3, 5, dtype=torch.float64)
+    torch.testing.assert_close(hlo2ptx.compile(model, x)(x), model(x), rtol=1e-12, atol=1e-12)
+    torch.testing.assert_close(hlo2ptx.compile(nn.Tanh(), x)(x), x.tanh())
+
+
+def test_training_mode_is_warned_of():
+    with pytest.warns(UserWarning, match="training mode"):
+        hlo2ptx.compile(Network(), torch.randn(2, 2, 6, 6))

@@ -1,0 +1,126 @@
+"""PyTorch modules, which torchax runs as JAX functions."""
+
+import inspect
+import warnings
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.utils import _pytree as pytree
+
+from hlo2ptx._arrays import Array
+from hlo2ptx._commands import Error, Options
+from hlo2ptx._frameworks import dtype_name, to_numpy, to_tensor
+
+try:
+    import jax
+    import torchax
+except ImportError as missing:
+    raise Error("a PyTorch module needs torchax and JAX: pip install 'hlo2ptx[torch]'") from missing
+
+from hlo2ptx._jax import JaxModel
+
+# The name of the argument that holds the parameters and buffers. No argument of `forward` is
+# likely to have it, and a tensor's name may leave it out.
+STATE = "state_dict"
+
+
+def is_array(value: Any) -> bool:
+    return hasattr(value, "shape") and hasattr(value, "dtype")
+
+
+def abstract(value: Any) -> Any:
+    """An array's type, for tracing. Anything else is a constant, whose place a zero keeps."""
+    if not isinstance(value, torch.Tensor):
+        return value if is_array(value) else 0
+    dtype = jax.dtypes.canonicalize_dtype(jax.numpy.dtype(dtype_name(value)))
+    return jax.ShapeDtypeStruct(tuple(value.shape), dtype)
+
+
+def signature_of(module: torch.nn.Module) -> inspect.Signature:
+    """JAX names the parameters after this."""
+    state = inspect.Parameter(STATE, inspect.Parameter.POSITIONAL_ONLY)
+    own = inspect.signature(module.forward).parameters.values()
+    return inspect.Signature([state, *own])
+
+
+class TorchModel(JaxModel):
+    """Its parameters and buffers are weights, with the values that they have now."""
+
+    def __init__(
+        self, module: torch.nn.Module, examples: tuple[Any, ...], options: Options, folder: Path
+    ) -> None:
+        if any(
+            each.training
+            and ("Dropout" in type(each).__name__ or "BatchNorm" in type(each).__name__)
+            for each in module.modules()
+        ):
+            warnings.warn("the module is in training mode: call its eval() first", stacklevel=5)
+        self._module, self._inputs = module, examples
+        leaves, self._input_tree = jax.tree.flatten(examples)
+        self._constants = {i: leaf for i, leaf in enumerate(leaves) if not is_array(leaf)}
+
+        # JAX would otherwise compute a module of doubles in floats.
+        tensors = [*module.parameters(), *module.buffers(), *filter(is_array, leaves)]
+        self._is_wide = any(dtype_name(each) in ("float64", "complex128") for each in tensors)
+        with jax.enable_x64(self._is_wide):
+            self._state, self._forward = torchax.extract_jax(module)
+            function = self._as_function()
+            super().__init__(
+                function, (self._state, *jax.tree.map(abstract, examples)), options, folder
+            )
+        self.examples = examples
+        uses_state = any(index < len(jax.tree.leaves(self._state)) for index in self._kept)
+        if uses_state and not options.get("weights"):
+            defaults = {"weight_parameters": f"{STATE}[*", "external_weights": False}
+            self.options = defaults | self.options
+
+    def _as_function(self) -> Any:
+        def function(state: Any, *args: Any) -> Any:
+            leaves = [self._constants.get(i, leaf) for i, leaf in enumerate(jax.tree.leaves(args))]
+            made = self._forward(state, self._input_tree.unflatten(leaves), {})
+
+            # JAX knows none of the classes that PyTorch's libraries return.
+            found, self._output_tree = pytree.tree_flatten_with_path(made)
+            self._output_keys = [pytree.keystr(path) for path, _ in found]
+            named = {pytree.keystr(path): leaf for path, leaf in found}
+            return named.get("", named)
+
+        function.__name__ = type(self._module).__name__
+        function.__signature__ = signature_of(self._module)  # type: ignore[attr-defined]
+        return function
+
+    def flatten(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], weights: Collection[int]
+    ) -> list[Any]:
+        leaves, tree = jax.tree.flatten(args)
+        if kwargs or tree != self._input_tree:
+            raise Error(f"the program takes {self._input_tree} in order, but was given {tree}")
+        for index, constant in self._constants.items():
+            if leaves[index] != constant:
+                raise Error(f"the program was compiled for {constant!r}, not {leaves[index]!r}")
+            leaves[index] = 0
+        return super().flatten((self._state, *tree.unflatten(leaves)), {}, weights)
+
+    def unflatten(self, results: list[Any]) -> Any:
+        named = super().unflatten([to_tensor(each) for each in results])
+        if not isinstance(named, dict):
+            return named
+        return pytree.tree_unflatten([named[key] for key in self._output_keys], self._output_tree)
+
+    def expected(self) -> list[Array] | None:
+        with torch.no_grad():
+            found, _ = pytree.tree_flatten_with_path(self._module(*self._inputs))
+        named = {pytree.keystr(path): leaf for path, leaf in found}
+        return [to_numpy(each) for each in jax.tree.leaves(named)]
+
+    def inner_types(self) -> list[Any]:
+        with jax.enable_x64(self._is_wide):
+            return super().inner_types()
+
+    def intermediates(self) -> tuple[Any, tuple[Any, ...], list[str]] | None:
+        if self._is_wide:
+            return None
+        inputs = jax.tree.map(lambda x: to_numpy(x) if is_array(x) else 0, self._inputs)
+        return self._open_up((self._state, *inputs))
