@@ -121,6 +121,11 @@ ir_value gpu_thread_number(ir_builder *ir)
     return ir_apply(ir, "llvm.nvvm.read.ptx.sreg.tid.x", HLO_U32, NULL, 0);
 }
 
+ir_value gpu_block_count(ir_builder *ir)
+{
+    return ir_apply(ir, "llvm.nvvm.read.ptx.sreg.nctaid.x", HLO_U32, NULL, 0);
+}
+
 ir_value gpu_block_number(ir_builder *ir)
 {
     return ir_apply(ir, "llvm.nvvm.read.ptx.sreg.ctaid.x", HLO_U32, NULL, 0);

@@ -2,7 +2,7 @@
  * Each is one instruction of the PTX manual, and keeps its place among the others. */
 #pragma once
 
-#include "kernel/gemm/configs.h"
+#include "kernel/matrix/engine.h"
 #include "llvm/gpu.h"
 
 void tensor_set_cluster(ir_builder *ir, int blocks);

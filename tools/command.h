@@ -3,6 +3,7 @@
 #pragma once
 
 #include "compiler/compile.h"
+#include "kernel/config.h"
 
 enum { EXIT_BAD_INPUT = 1, EXIT_BAD_USAGE = 2 };
 

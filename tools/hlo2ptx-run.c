@@ -404,8 +404,7 @@ static bool run_on_device(job *self, compilation *program, const run_device *dev
                         device->gpu.name, device->gpu.capability, device_models[0].architecture);
     if (self->line->architectures.count == 0) {
         self->options.architectures.count = 0;
-        PUSH(self->memory, &self->options.architectures,
-             with_tile(self->memory, best, self->line->tile));
+        PUSH(self->memory, &self->options.architectures, best);
     }
     return compile_program(self->memory, &self->options, program, self->error) &&
            run_compiled(self, program, device);

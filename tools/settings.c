@@ -37,13 +37,6 @@ static void name_functions(arena *memory, word_list pairs, pass_options *options
     options->application_function_count = pairs.count;
 }
 
-const device_model *with_tile(arena *memory, const device_model *device, tile_size tile)
-{
-    device_model *copy = COPY_ARRAY(memory, device, 1);
-    copy->forced_tile = tile;
-    return copy;
-}
-
 bool compile_options_of(arena *memory, const command_line *line, compile_options *options,
                         diagnostic *error)
 {
@@ -64,8 +57,8 @@ bool compile_options_of(arena *memory, const command_line *line, compile_options
         PUSH(memory, &options->architectures, device_find(DEFAULT_ARCHITECTURE));
         PUSH(memory, &options->architectures, device_find(SECOND_DEFAULT_ARCHITECTURE));
     }
-    FOR_EACH (device, &options->architectures)
-        *device = with_tile(memory, *device, line->tile);
+    options->pipeline.passes.preference =
+        COPY_ARRAY(memory, &(config_preference){.tile = line->tile}, 1);
     const bool wants_libdevice =
         line->math ? strcmp(line->math, "libdevice") == 0 : line->libdevice != NULL;
     return !wants_libdevice || read_libdevice(memory, line->libdevice, &options->math, error);

@@ -9,9 +9,6 @@
 bool compile_options_of(arena *memory, const command_line *line, compile_options *options,
                         diagnostic *error);
 
-/* The device as --tile has it. */
-const device_model *with_tile(arena *memory, const device_model *device, tile_size tile);
-
 /* All of --list-parameters. */
 bool print_parameters(arena *memory, const source_file *sources, const compile_options *options,
                       diagnostic *error);

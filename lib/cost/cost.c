@@ -1,31 +1,59 @@
 #include "cost/cost.h"
 
+#include "base/integer.h"
+
 #include <math.h>
 
-/* What it takes to start a kernel, and for a step of it that waits on memory. */
-static const struct {
-    double start_seconds, serial_step_seconds;
-} delays[] = {[SCOPE_LAUNCH] = {2e-6, 5e-8},
-              [SCOPE_GRID] = {1.2e-6, 5e-8},
-              [SCOPE_BLOCK] = {7e-8, 5e-9},
-              [SCOPE_THREAD] = {1.2e-9, 1.2e-9}};
+/* Of every multiprocessor. */
+enum {
+    MULTIPROCESSOR_REGISTERS = 1 << 16,
+    REGISTER_GRANULE = 8,
+    MOST_RESIDENT_BLOCKS = 32,
+    RESERVED_SHARED_BYTES = 1024, /* for each block */
+};
 
-static const double multiprocessor_bytes_per_second = 1e11;
+/* The figures from here on are fitted to the predictor's H100: see tools/bench/cost-model. */
 
-/* Scattered sectors mostly come from L2, which is about twice as fast as device memory. */
-static const double scattered_access_bytes = SECTOR_BYTES / 2.0;
+/* What a multiprocessor does in a cycle. */
+static const double shared_bytes_per_cycle = 116, link_bytes_per_cycle = 66, lookups_per_cycle = 2;
 
-/* Memory and arithmetic never overlap in full: this much of the lesser still shows. */
-static const double unhidden_share = 0.25;
+/* Delays in cycles: from one of a thread's instructions to its next; of a shuffle or a barrier; of
+ * a load from L2; to start a block, beside others and after them; and of a main loop's barrier. */
+static const double dependent_cycles = 4.5, exchange_cycles = 30, cached_load_cycles = 220;
+static const double block_cycles = 320, dispatch_cycles = 1.6, step_cycles = 64;
+static const double lookup_cycles =
+    4; /* for each further line that one access of a warp waits for */
+
+/* A fence, an atomic and the first load after them, in loads from device memory. */
+static const double loads_per_handshake = 2.4;
+
+/* How much of the lesser of two bounds still shows: beside memory; of a warp's instructions beside
+ * its own mma; and where they and the products wait for each other. */
+static const double unhidden_share = 0.12, mma_unhidden_share = 0.36, serial_unhidden_share = 0.55;
+
+/* Memory is slower by this much with as many writes as reads. Some scattered sectors are in L1. */
+static const double turnaround_loss = 0.065, scattered_access_bytes = 24;
+
+/* A grid's barrier. The scopes of one multiprocessor have their arrays on the chip. */
+static const double grid_barrier_seconds = 1.2e-6, block_start_seconds = 7e-8;
+static const double multiprocessor_bytes_per_second = 1e11, instruction_seconds = 1.2e-9;
 
 int64_t threads_to_fill(const kernel_scope *scope)
 {
     return scope->level == SCOPE_THREAD ? 1 : INT64_C(512) * scope->multiprocessors;
 }
 
-double start_seconds(scope_level level)
+double start_seconds(scope_level level, const device_model *target)
 {
-    return delays[level].start_seconds;
+    const gpu_machine *machine = target->machine;
+    switch (level) {
+    case SCOPE_LAUNCH:
+        return machine->launch_seconds + machine->load_seconds +
+               block_cycles * machine->cycle_seconds;
+    case SCOPE_GRID: return grid_barrier_seconds;
+    case SCOPE_BLOCK: return block_start_seconds;
+    default: return instruction_seconds;
+    }
 }
 
 double byte_rate(const kernel_scope *scope)
@@ -37,45 +65,158 @@ double byte_rate(const kernel_scope *scope)
 double operation_rate(const kernel_scope *scope)
 {
     const gpu_machine *machine = scope->target->machine;
-    return scope->level < SCOPE_BLOCK    ? machine->operations_per_second
-           : scope->level == SCOPE_BLOCK ? machine->operations_per_second / machine->multiprocessors
-                                         : 1 / delays[SCOPE_THREAD].serial_step_seconds;
+    return scope->level == SCOPE_THREAD
+               ? 1 / instruction_seconds
+               : machine->operations_per_second * scope->multiprocessors / machine->multiprocessors;
 }
 
-double estimate_seconds(const kernel_work *work, const kernel_scope *scope)
+int resident_blocks(const kernel_work *work, const kernel_scope *scope)
 {
-    const double bytes_per_second = byte_rate(scope), operations_per_second = operation_rate(scope);
+    const gpu_machine *machine = scope->target->machine;
+    const int64_t threads = round_up(work->threads, WARP_SIZE);
+    const int64_t registers = threads * round_up(maximum(work->registers, 1), REGISTER_GRANULE);
+    int64_t blocks = minimum(MOST_RESIDENT_BLOCKS, machine->resident_threads / threads);
+    blocks = minimum(blocks, MULTIPROCESSOR_REGISTERS / registers);
+    blocks = minimum(blocks,
+                     machine->resident_shared_bytes / (work->shared_bytes + RESERVED_SHARED_BYTES));
+    return (int)maximum(blocks, 1);
+}
+
+/* Two bounds that overlap well, unless they are near each other. */
+static double overlapped(double a, double b)
+{
+    return cbrt(a * a * a + b * b * b);
+}
+
+static double with_share_unhidden(double a, double b, double share)
+{
+    return fmax(a, b) + share * fmin(a, b);
+}
+
+/* Main loops. The times are for one step of one block. */
+
+static double issue_seconds(double operations, const gpu_machine *machine)
+{
+    return operations * machine->multiprocessors / machine->operations_per_second;
+}
+
+static double product_seconds(const main_loop_work *loop, const gpu_machine *machine)
+{
+    const double tensor_rate =
+        loop->unit == UNIT_WGMMA ? machine->wgmma_per_second : machine->mma_per_second;
+    const double rate = loop->unit != UNIT_FMA     ? tensor_rate * 2 / loop->element_bytes
+                        : loop->element_bytes == 8 ? machine->f64_per_second
+                                                   : machine->operations_per_second;
+    const double multiplying = loop->multiply_adds * machine->multiprocessors / rate;
+    const double feeding = machine->cycle_seconds * (loop->shared_bytes / shared_bytes_per_cycle +
+                                                     loop->lookups / lookups_per_cycle);
+    return loop->unit == UNIT_WGMMA ? fmax(multiplying, feeding) : overlapped(multiplying, feeding);
+}
+
+/* A step keeps the multiprocessor busy for some time, and takes longer than that unless the other
+ * blocks that it is `together` with fill the gaps. */
+static double step_seconds(const main_loop_work *loop, double together, const gpu_machine *machine)
+{
+    const bool is_asynchronous = loop->unit == UNIT_WGMMA;
+    const double products = product_seconds(loop, machine),
+                 issue = issue_seconds(loop->operations, machine);
+    const double share = loop->is_serial   ? serial_unhidden_share
+                         : is_asynchronous ? 0
+                                           : mma_unhidden_share;
+    const double busy = fmax(with_share_unhidden(products, issue, share),
+                             machine->cycle_seconds * loop->loaded_bytes / link_bytes_per_cycle);
+    const double alone =
+        fmax(machine->load_seconds / (loop->stages - 1),
+             is_asynchronous ? 0 : products + issue + step_cycles * machine->cycle_seconds);
+    return fmax(busy, alone / together);
+}
+
+/* Kernels */
+
+static double memory_seconds(const kernel_work *work, const kernel_scope *scope)
+{
+    const gpu_machine *machine = scope->target->machine;
+    const double bytes = (double)work->bytes, writes = (double)work->written_bytes / fmax(bytes, 1);
+    const double uncached =
+        (bytes - (double)work->cached_bytes) * (1 + 4 * writes * (1 - writes) * turnaround_loss);
+    const double loaded =
+        (double)work->blocks * work->main_loop.steps * work->main_loop.loaded_bytes;
+    const double through_cache = fmax(bytes, loaded) + work->streamed_bytes + work->reread_bytes +
+                                 scattered_access_bytes * work->scattered_accesses;
+    const double links = (double)minimum(work->blocks, scope->multiprocessors) *
+                         link_bytes_per_cycle / machine->cycle_seconds;
+    return fmax((uncached + work->streamed_bytes) / machine->bytes_per_second,
+                through_cache / fmin(links, machine->cache_bytes_per_second));
+}
+
+/* What one block takes outside any main loop, with a multiprocessor to itself. */
+static double chain_seconds(const kernel_work *work, const kernel_scope *scope)
+{
+    const gpu_machine *machine = scope->target->machine;
+    const double hits = (double)work->cached_bytes / fmax((double)work->bytes, 1);
+    const double cycles =
+        (scope->level == SCOPE_LAUNCH) * block_cycles + hits * work->loads * cached_load_cycles +
+        exchange_cycles * work->exchanges +
+        lookup_cycles * WARP_SIZE * work->lookups / ((double)work->blocks * work->threads) +
+        (1 + dependent_cycles / sqrt(fmax(work->at_once, 1))) * work->operations /
+            ((double)work->blocks * work->threads);
+    return (1 - hits) * work->loads * machine->load_seconds + cycles * machine->cycle_seconds;
+}
+
+static kernel_cost cost_on_device(const kernel_work *work, const kernel_scope *scope)
+{
+    const gpu_machine *machine = scope->target->machine;
+    const double blocks = (double)work->blocks, cycle = machine->cycle_seconds;
+    const double turns = ceil(blocks / scope->multiprocessors);
+    const double together = fmin(turns, resident_blocks(work, scope)), waves = turns / together;
+
+    const double issue = overlapped(issue_seconds(work->operations, machine),
+                                    cycle * work->lookups / lookups_per_cycle) /
+                         blocks;
+    double computing = overlapped(waves * chain_seconds(work, scope), turns * issue);
+    if (work->main_loop.unit != UNIT_NONE)
+        computing +=
+            turns * work->main_loop.steps * step_seconds(&work->main_loop, together, machine);
+    computing = fmax(computing, blocks * dispatch_cycles * cycle);
+
+    /* Blocks meet when all else is done, so nothing hides that. */
+    const double memory = memory_seconds(work, scope);
+    const double meeting = work->handshakes * loads_per_handshake * machine->load_seconds +
+                           cycle * work->handed_bytes / link_bytes_per_cycle;
+    const double nearness = fmin(computing, memory) / fmax(computing, memory);
+    return (kernel_cost){
+        .gap = scope->level == SCOPE_LAUNCH ? machine->launch_seconds : grid_barrier_seconds,
+        .running =
+            with_share_unhidden(computing, memory, nearness * unhidden_share) + waves * meeting,
+        .busy = fmax(memory, blocks / scope->multiprocessors * issue)};
+}
+
+static kernel_cost cost_on_multiprocessor(const kernel_work *work, const kernel_scope *scope)
+{
     const double traffic = (double)work->bytes + scattered_access_bytes * work->scattered_accesses;
-    const double memory = traffic / bytes_per_second;
-    const double arithmetic = work->product_seconds + work->operations / operations_per_second;
-    const double share_in_use = fmin(1, work->threads / (double)threads_to_fill(scope));
-    const double start = delays[scope->level].start_seconds;
-    const double copy =
-        work->copied_bytes ? start + 2.0 * (double)work->copied_bytes / bytes_per_second : 0;
-    return copy + start + delays[scope->level].serial_step_seconds * work->serial_steps +
-           (fmax(memory, arithmetic) + unhidden_share * fmin(memory, arithmetic)) / share_in_use;
+    const double busy = with_share_unhidden(
+        traffic / byte_rate(scope), work->operations / operation_rate(scope), unhidden_share);
+    const double in_use =
+        fmin(1, (double)work->blocks * work->threads / (double)threads_to_fill(scope));
+    const double waiting =
+        (work->loads + work->exchanges) * exchange_cycles * scope->target->machine->cycle_seconds;
+    return (kernel_cost){.gap = start_seconds(scope->level, scope->target),
+                         .running = busy / in_use + (scope->level == SCOPE_BLOCK) * waiting,
+                         .busy = busy};
 }
 
-int estimate_operations(const hlo_instruction *instruction)
+kernel_cost cost_in_parts(const kernel_work *work, const kernel_scope *scope)
 {
-    switch (instruction->opcode) {
-    case HLO_CONSTANT:
-    case HLO_PARAMETER:
-    case HLO_TUPLE:
-    case HLO_GET_TUPLE_ELEMENT: return 0;
-    case HLO_PAD:
-    case HLO_CONCATENATE:
-    case HLO_DYNAMIC_UPDATE_SLICE: return 3;
-    default: break;
-    }
-    if (hlo_opcode_is(instruction->opcode, HLO_MOVES))
-        return 0;
-    if (instruction->called.count) {
-        int operations = 0;
-        HLO_FOR_EACH_INSTRUCTION (each, instruction->called.items[0])
-            operations += estimate_operations(each);
-        return operations;
-    }
-    const int operations = hlo_opcode_is(instruction->opcode, HLO_COSTLY) ? 12 : 1;
-    return hlo_type_bits(hlo_type_of(instruction)) == 64 ? 3 * operations : operations;
+    kernel_cost cost =
+        (scope->level < SCOPE_BLOCK ? cost_on_device : cost_on_multiprocessor)(work, scope);
+    if (work->copied_bytes)
+        cost.running += start_seconds(scope->level, scope->target) +
+                        2 * (double)work->copied_bytes / byte_rate(scope);
+    return cost;
+}
+
+double cost_seconds(const kernel_work *work, const kernel_scope *scope)
+{
+    const kernel_cost cost = cost_in_parts(work, scope);
+    return cost.gap + cost.running;
 }

@@ -1,31 +1,75 @@
-/* The cost model: a roofline, with a fixed cost for a launch and a penalty for too few threads.
- * Its figures are estimates from data sheets. They rank choices, and are not timings. */
+/* The cost model: the only code in the compiler that turns counted work into seconds. It ranks
+ * choices, and its figures are not timings. docs/cost.md has the formulas, and their calibration.
+ */
 #pragma once
 
 #include "hlo/module.h"
 #include "target/scope.h"
 
+enum { SECTOR_BYTES = 32, CACHE_LINE_BYTES = 128 };
+
+/* The main loop of a GEMM or of attention. All but the first three are for one step of one block.
+ */
 typedef struct {
-    int64_t bytes;             /* distinct bytes read, plus those written */
-    double scattered_accesses; /* that each cost a sector of their own */
-    double operations;         /* lane instructions */
-    double threads;            /* the most that the work can be divided among */
-    double serial_steps;       /* that one thread takes in turn, each waiting on memory */
+    matrix_unit unit; /* UNIT_NONE if the kernel has no such loop */
+    int element_bytes, stages;
+    double steps; /* of one block */
+    double multiply_adds;
+    double loaded_bytes; /* from L2 */
+    double shared_bytes; /* to and from shared memory */
+    double operations;   /* lane instructions, beside the products */
+    double lookups;
+    bool is_serial; /* a warp's operations and its products wait for each other */
+} main_loop_work;
+
+typedef struct {
+    /* Of the whole kernel. */
+    int64_t bytes; /* distinct bytes read, plus those written */
+    int64_t written_bytes;
+    int64_t cached_bytes;      /* of those, what is likely to be in L2 */
     int64_t copied_bytes;      /* by a copy that has to come first */
-    double product_seconds;    /* in the main loop of a matrix product */
+    double streamed_bytes;     /* that come from device memory once more, being too many for L2 */
+    double reread_bytes;       /* that come from L2 once more */
+    double scattered_accesses; /* that each cost a sector of their own */
+    double lookups;            /* of cache lines in L1 */
+    double operations;         /* lane instructions outside the main loop */
+
+    /* The grid. A persistent one is counted as if each of its turns were a block. */
+    int64_t blocks;
+    int threads, registers, shared_bytes; /* of a block, a thread, and a block */
+
+    /* What one thread waits for, one after another. */
+    double loads;        /* round trips to memory */
+    double at_once;      /* elements whose instructions do not wait for one another; 0 for one */
+    double exchanges;    /* shuffles and barriers */
+    double handshakes;   /* meetings of blocks, through device memory */
+    double handed_bytes; /* that one block writes and reads for those */
+
+    main_loop_work main_loop;
 } kernel_work;
 
-enum { SECTOR_BYTES = 32 };
+/* From the end of the kernel before it to its own end. */
+double cost_seconds(const kernel_work *work, const kernel_scope *scope);
 
-double estimate_seconds(const kernel_work *work, const kernel_scope *scope);
+/* The same in parts, for a launch that follows its predecessor sooner, or that several kernels
+ * share. */
+typedef struct {
+    double gap, running;
+    double busy; /* of `running`: for how long it would keep others from memory or the pipes */
+} kernel_cost;
 
-/* What it takes to start a kernel in a scope, and what the scope can then do in a second. */
-double start_seconds(scope_level level);
+kernel_cost cost_in_parts(const kernel_work *work, const kernel_scope *scope);
+
+/* What the least of kernels takes in a scope, and what the scope can do in a second. */
+double start_seconds(scope_level level, const device_model *target);
 double byte_rate(const kernel_scope *scope);
 double operation_rate(const kernel_scope *scope);
 
+/* How many of a kernel's blocks one multiprocessor holds at once. */
+int resident_blocks(const kernel_work *work, const kernel_scope *scope);
+
+/* With fewer threads than this, a kernel cannot keep its scope's memory busy. */
+int64_t threads_to_fill(const kernel_scope *scope);
+
 /* Lane instructions for one element of an instruction, or for one step of a reduction. */
 int estimate_operations(const hlo_instruction *instruction);
-
-/* With fewer threads than this, a kernel cannot keep the device's memory busy. */
-int64_t threads_to_fill(const kernel_scope *scope);

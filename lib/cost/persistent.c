@@ -7,16 +7,10 @@
 /* The rest of what it takes to start an inner kernel in a block is its first load. */
 static const double block_barrier_seconds = 3e-8;
 
-/* A grid's barrier empties L1, so the first load after it waits for L2. */
-static const double cold_load_seconds = 4e-7;
-
 static const double shared_bytes_per_second = 2e11; /* of one multiprocessor */
 
 /* For an element that is not beside the next thread's: vectors of them take turns at the banks. */
 static const double scattered_access_seconds = 1.5e-10;
-
-/* A grid keeps fewer threads on the device than a launch would, and hides less latency. */
-static const double grid_slowdown = 1.2;
 
 /* A part has less indexing to do than the whole, but keeps at least this share of its work. */
 static const double least_share_of_operations = 0.25;
@@ -29,7 +23,8 @@ void count_barrier(persistent_work *total, scope_level barrier, double times)
 {
     if (barrier != SCOPE_THREAD)
         total->chain_seconds +=
-            times * (barrier == SCOPE_GRID ? start_seconds(SCOPE_GRID) : block_barrier_seconds);
+            times * (barrier == SCOPE_GRID ? start_seconds(SCOPE_GRID, total->target)
+                                           : block_barrier_seconds);
 }
 
 static double seconds_saved_by_keeping(const inner_work *inner, const device_model *target)
@@ -39,16 +34,16 @@ static double seconds_saved_by_keeping(const inner_work *inner, const device_mod
     const kernel_scope grid = scope_of(target, SCOPE_GRID);
     kernel_work rest = *inner->work;
     rest.bytes = maximum(0, rest.bytes - inner->kept_bytes);
-    return estimate_seconds(inner->work, &grid) - estimate_seconds(&rest, &grid) -
+    rest.cached_bytes = minimum(rest.cached_bytes, rest.bytes);
+    return cost_seconds(inner->work, &grid) - cost_seconds(&rest, &grid) -
            (double)inner->block_kept_bytes / shared_bytes_per_second;
 }
 
 /* Its own estimate starts with a barrier, but barriers are counted where they really stand. */
 static double seconds_in_grid(const inner_work *inner, const device_model *target)
 {
-    return inner->follows_grid_barrier * cold_load_seconds +
-           grid_slowdown * (inner->seconds - start_seconds(SCOPE_GRID) -
-                            seconds_saved_by_keeping(inner, target));
+    return inner->seconds - start_seconds(SCOPE_GRID, target) -
+           seconds_saved_by_keeping(inner, target);
 }
 
 /* One thread's instructions mostly wait for one another, unless it has several elements. */
@@ -58,7 +53,7 @@ static double seconds_in_block(const inner_work *inner, double threads, const de
     const kernel_scope thread = scope_of(target, SCOPE_THREAD);
     const kernel_work *work = inner->work;
     const double overlap = (double)inner->elements >= 2 * threads ? 2 : 1;
-    const double load_seconds = start_seconds(SCOPE_BLOCK) - block_barrier_seconds;
+    const double load_seconds = start_seconds(SCOPE_BLOCK, target) - block_barrier_seconds;
     const double rate = fmin(threads * overlap * operation_rate(&thread), operation_rate(&block));
     return load_seconds * (1 + 2 * inner->reductions) + inner->device_bytes / byte_rate(&block) +
            work->scattered_accesses * scattered_access_seconds + work->operations / rate;
@@ -70,7 +65,7 @@ void count_inner_kernel(persistent_work *total, const inner_work *inner, double 
     if (inner->scope == SCOPE_GRID) {
         seconds = seconds_in_grid(inner, total->target);
     } else if (inner->scope == SCOPE_BLOCK) {
-        const double threads = fmin(inner->work->threads, total->threads);
+        const double threads = fmin((double)inner->elements, total->threads);
         seconds = seconds_in_block(inner, threads, total->target);
         operations *= fmax(1, WARP_SIZE / threads);
     } else {
@@ -93,7 +88,7 @@ double persistent_seconds(const persistent_work *total)
     const double arithmetic =
         total->operations * (double)total->part_count / operation_rate(&whole);
     const double slowdown = 2 * total->private_bytes > REGISTER_BYTES ? SPILLED_SLOWDOWN : 1;
-    return start_seconds(SCOPE_LAUNCH) +
+    return start_seconds(SCOPE_LAUNCH, total->target) +
            fmax(slowdown * fmax(waves * chain, arithmetic), total->bytes / byte_rate(&whole));
 }
 

@@ -22,9 +22,8 @@ typedef struct {
     const kernel_work *work;
     double seconds; /* its own estimate, in the persistent kernel's scope */
     int64_t elements;
-    int reductions;      /* that its threads combine, one after another */
-    double device_bytes; /* those of its bytes that lie in device memory */
-    bool follows_grid_barrier;
+    int reductions;                       /* that its threads combine, one after another */
+    double device_bytes;                  /* those of its bytes that lie in device memory */
     int64_t kept_bytes, block_kept_bytes; /* of weights in shared memory: in all, and in a block */
 } inner_work;
 

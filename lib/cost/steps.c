@@ -13,7 +13,7 @@ enum { USUAL_CHANNELS = 24, MULTIPROCESSORS_PER_CHANNEL = 4 };
 
 double streaming_seconds(int64_t bytes, const device_model *target)
 {
-    return start_seconds(SCOPE_LAUNCH) + (double)bytes / target->machine->bytes_per_second;
+    return start_seconds(SCOPE_LAUNCH, target) + (double)bytes / target->machine->bytes_per_second;
 }
 
 double decision_seconds(void)

@@ -8,6 +8,12 @@
  * Its errors grow with that amount, so the work may grow only by this factor and this much. */
 static const double tolerable_growth = 3, negligible_operations = 1e5;
 
+/* Within the model's error, the fewer kernels are taken to be the faster. */
+static const double benefit_of_doubt = 0.08;
+
+/* Each kernel also costs code, a node of the graph, and a cold start: this share of a launch. */
+static const double unseen_share = 0.5;
+
 /* An update of less than one part in this many of a sizeable array has to stay in place. */
 enum { SPARSE_UPDATE_RATIO = 8, SIZEABLE_ARRAY = 4096 };
 
@@ -30,12 +36,14 @@ static trial summarize(const fusion_judge *judge, const hlo_computation *computa
     const fusion_analysis analysis = analyze_fusion(scratch, computation, judge->scope);
     if (analysis.refusal)
         return (trial){.refusal = analysis.refusal};
-    trial summary = {why_too_large(computation, &analysis, judge->scope),
-                     analysis.kind,
-                     analysis.seconds,
-                     analysis.work.operations,
-                     analysis.work.bytes,
-                     .only_moves = true};
+    const main_loop_work *loop = &analysis.work.main_loop;
+    trial summary = {
+        why_too_large(computation, &analysis, judge->scope),
+        analysis.kind,
+        analysis.seconds + unseen_share * start_seconds(judge->scope->level, judge->scope->target),
+        analysis.traced.operations + (double)analysis.work.blocks * loop->steps * loop->operations,
+        analysis.work.bytes,
+        .only_moves = true};
     HLO_FOR_EACH_INSTRUCTION (instruction, computation) {
         const hlo_opcode opcode = instruction->opcode;
         summary.has_reduction |=
@@ -137,7 +145,7 @@ static void credit(balance *books, const trial *gone)
 
 static void debit(balance *books, const trial *added)
 {
-    books->seconds_saved -= added->seconds;
+    books->seconds_saved -= (1 - benefit_of_doubt) * added->seconds;
     books->bytes_saved -= added->bytes;
     books->operations_after += added->operations;
 }

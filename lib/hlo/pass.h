@@ -28,9 +28,10 @@ typedef struct {
     const application_function *application_functions;
     int application_function_count;
     loop_placement loops;
-    bool keeps_collectives; /* even those that move nothing between ranks */
-    scope_level scope;      /* who runs the module's kernels */
-    unsigned forced_forms;  /* for tests: a bit for each form that convolutions take, unpriced */
+    bool keeps_collectives;                     /* even those that move nothing between ranks */
+    scope_level scope;                          /* who runs the module's kernels */
+    const struct config_preference *preference; /* see kernel/config.h; or NULL */
+    unsigned forced_forms; /* for tests: a bit for each form that convolutions take, unpriced */
 } pass_options;
 
 /* The function that an instruction calls, or NULL. The "calls" pass numbers such calls from 1. */

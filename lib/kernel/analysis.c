@@ -69,7 +69,7 @@ fusion_analysis analyze_fusion(arena *memory, const hlo_computation *computation
         fusion_outputs(computation),  scope,       {.refusal = "no kind of kernel fits"}};
 #define X(id, name, ...)                                               \
     if (!search.is_settled && kind_runs_in(KERNEL_##id, scope->level)) \
-        try_##name(&search);
+        match_##name(&search);
     KERNEL_KINDS(X)
 #undef X
     return search.best;

@@ -8,7 +8,7 @@
 
 #include "cost/cost.h"
 #include "index/map.h"
-#include "kernel/kind.h"
+#include "kernel/config.h"
 
 /* A thread runs a reduction deeper than SHORT_DEPTH as a loop. A trip takes one line of a window,
  * so that neighbouring results share what they read. */
@@ -17,15 +17,22 @@ int steps_per_trip(const hlo_instruction *reduction);
 /* Is this a reduce that each warp takes by itself? See HLO_MARK_IN_EACH_WARP. */
 bool is_warp_reduce(const hlo_instruction *instruction);
 
+/* A thread repeats the code of one element for each that it holds, up to this much in all. */
+enum { MAX_UNROLLED_CODE_SIZE = 3072 };
+
 typedef struct {
     int64_t bytes_read;   /* distinct ones */
     bool is_streamed;     /* neighbouring threads read neighbouring elements, and few are reread */
-    bool reads_elsewhere; /* a thread reads other elements than those that it writes */
+    bool is_read_apart;   /* an output's element needs others than the one at its own offset */
+    bool reads_elsewhere; /* a thread reads other elements than it writes: for that reason, or
+                           * because its tile overhangs an edge */
 } operand_use;
 
 typedef struct {
     const char *refusal; /* why no kind can run it; if this is set, nothing else is */
     kernel_kind kind;
+    const hlo_computation *computation;
+    kernel_scope scope;
     hlo_instructions outputs;
 
     /* The instructions that threads work on together, producers first: the reduces of a row kernel,
@@ -37,10 +44,16 @@ typedef struct {
     const void *findings; /* whatever else a kind has to tell its tiling */
 
     operand_use *operands;
-    int code_size;    /* machine instructions for one element, roughly */
-    int index_size;   /* of the most intricate index */
-    int registers;    /* that a thread cannot do without, where its kind counts them */
-    int shared_bytes; /* likewise, for a block */
+    int code_size;        /* machine instructions for one element, roughly */
+    int64_t serial_depth; /* the most steps of a reduction that one thread takes in a loop */
+    int index_size;       /* of the most intricate index */
+    int registers;        /* that a thread cannot do without, where its kind counts them */
+    int shared_bytes;     /* likewise, for a block */
+    int vector;           /* the widest that is of use */
+    kernel_work traced;   /* the work that is the same in every configuration */
+
+    /* The configuration: the kind's best guess, until `choose_config` has priced them all. */
+    kernel_config config;
     kernel_work work;
     double seconds;
 } fusion_analysis;

@@ -1,8 +1,8 @@
 /* A kernel as plain data: its launch, its memory, and how its work is divided. */
 #pragma once
 
-#include "hlo/module.h"
-#include "target/scope.h"
+#include "cost/cost.h"
+#include "kernel/config.h"
 
 typedef struct plan_tiling plan_tiling;
 typedef struct plan_kernel plan_kernel;
@@ -54,7 +54,9 @@ struct plan_kernel {
     VECTOR(plan_tensor_map) tensor_maps;
 
     const hlo_instruction *fusion;
+    kernel_config config;
     const plan_tiling *tiling;
+    kernel_work work;
     const bool *operand_is_written; /* for each: may an output lie in the same memory? */
 
     /* If there are any, the kernel is their horizontal fusion, with no tiling of its own. Its one

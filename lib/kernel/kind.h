@@ -1,8 +1,9 @@
 /* The kinds of kernel, stated once. A kind called NAME is a row here, and two folders:
  *
- *     lib/kernel/NAME/     try_NAME        can it run a fused computation, and with what work?
- *                          tile_NAME       how that work is divided, as a `struct NAME_tiling`
- *     llvm/kernels/NAME/   emit_NAME_body  its code */
+ *     lib/kernel/NAME/     match_NAME         the problem that a fusion poses, or why there is none
+ *                          list_NAME_configs  the legal configurations for a problem
+ *                          lay_out_NAME       the resources and the counted work of one of them
+ *     llvm/kernels/NAME/   emit_NAME_body     its code */
 #pragma once
 
 #include "hlo/attributes.h"

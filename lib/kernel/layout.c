@@ -2,45 +2,38 @@
 
 #include "base/integer.h"
 
-/* Enough elements for the narrowest array to have the widest accesses, but no more than two such
- * accesses' worth of the widest array: a warp's accesses to that one would leave gaps. */
-static int widest_vector(const hlo_computation *computation, const fusion_analysis *analysis)
+#include <math.h>
+
+void lay_out(arena *memory, const fusion_analysis *problem, const kernel_config *config,
+             plan_kernel *kernel)
 {
-    int64_t narrowest = WIDEST_ACCESS_BYTES, widest = 1;
-    const hlo_instructions *sides[] = {&computation->parameters, &analysis->outputs};
-    for (size_t side = 0; side < COUNT_OF(sides); side++) {
-        for (int i = 0; i < sides[side]->count; i++) {
-            const hlo_shape *array = sides[side]->items[i]->shape;
-            if (side == 0 ? analysis->operands[i].is_streamed
-                          : hlo_element_count(array) >= analysis->elements) {
-                narrowest = minimum(narrowest, hlo_type_bytes(array->type));
-                widest = maximum(widest, hlo_type_bytes(array->type));
-            }
-        }
-    }
-    int64_t vector = minimum(WIDEST_ACCESS_BYTES / narrowest, 2 * WIDEST_ACCESS_BYTES / widest);
-    while (vector > 1 && vector * analysis->code_size > MAX_UNROLLED_CODE_SIZE)
-        vector /= 2;
-    return (int)vector;
+#define X(id, name, ...) [KERNEL_##id] = lay_out_##name,
+    static void (*const layouts[])(arena *, plan_kernel *, plan_tiling *) = {KERNEL_KINDS(X)};
+#undef X
+    plan_tiling *tiling = NEW(memory, plan_tiling);
+    tiling->analysis = *problem;
+    tiling->vector = config->vector;
+    kernel->config = *config;
+    kernel->tiling = tiling;
+    kernel->operand_count = problem->computation->parameters.count;
+    kernel->output_count = problem->outputs.count;
+    kernel->bytes_moved = problem->traced.bytes;
+    kernel->work = problem->traced;
+    layouts[problem->kind](memory, kernel, tiling);
+    kernel->work.blocks = maximum(kernel->work.blocks, kernel->blocks);
+    kernel->work.threads = kernel->threads;
+    kernel->work.shared_bytes = kernel->shared_bytes;
+}
+
+bool fits_scope(const plan_kernel *kernel, const kernel_scope *scope)
+{
+    return kernel->shared_bytes <= scope->shared_bytes && kernel->blocks <= INT32_MAX;
 }
 
 bool tile_kernel(arena *memory, plan_kernel *kernel, const fusion_analysis *analysis,
                  const kernel_scope *scope, diagnostic *error)
 {
-    const hlo_computation *computation = kernel->fusion->called.items[0];
-    plan_tiling *tiling = NEW(memory, plan_tiling);
-    tiling->analysis = *analysis;
-    tiling->vector = widest_vector(computation, analysis);
-    kernel->tiling = tiling;
-    kernel->operand_count = computation->parameters.count;
-    kernel->output_count = analysis->outputs.count;
-    kernel->bytes_moved = analysis->work.bytes;
-    switch (analysis->kind) {
-#define X(id, name, ...) \
-    case KERNEL_##id: tile_##name(memory, kernel, tiling, scope); break;
-        KERNEL_KINDS(X)
-#undef X
-    }
+    lay_out(memory, analysis, &analysis->config, kernel);
 
     /* A persistent kernel may have more to give than its scope offers, and checks for itself. */
     if (kernel->shared_bytes > scope->shared_bytes && !scope_is_nested(scope))
@@ -51,4 +44,17 @@ bool tile_kernel(arena *memory, plan_kernel *kernel, const fusion_analysis *anal
            diagnose(error, kernel->fusion->origin.where,
                     "this is too large for one launch: it needs %lld blocks",
                     (long long)kernel->blocks);
+}
+
+void hold_elements(const fusion_analysis *problem, int64_t elements, kernel_work *work)
+{
+    enum { ADDRESSING = 18, MOST = 255 };
+    int64_t bytes = 0;
+    for (int i = 0; i < problem->computation->parameters.count; i++)
+        if (problem->operands[i].is_streamed)
+            bytes += hlo_type_bytes(hlo_type_of(problem->computation->parameters.items[i]));
+    const double temporaries = 2 * sqrt(problem->code_size);
+    work->at_once = (double)elements;
+    work->registers =
+        (int)minimum(ADDRESSING + elements * maximum(bytes, 4) / 4 + (int64_t)temporaries, MOST);
 }

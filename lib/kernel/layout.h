@@ -7,9 +7,10 @@
 
 struct plan_tiling {
     fusion_analysis analysis;
-    int vector; /* adjacent elements that a thread takes together */
+    int vector;     /* adjacent elements that a thread takes together */
+    bool overhangs; /* past an edge, a thread reads the elements of others in place of its own */
 
-    union { /* the rest, for the kinds that have more to say: see tilings/ */
+    union { /* the rest, for the kinds that have more to say: see their folders */
 #define X(id, name, ...) struct name##_tiling *name;
         KERNEL_KINDS(X)
 #undef X
@@ -21,12 +22,18 @@ struct plan_tiling {
 bool tile_kernel(arena *memory, plan_kernel *kernel, const fusion_analysis *analysis,
                  const kernel_scope *scope, diagnostic *error);
 
-/* A kind's part of that. The tiling has its analysis and the widest vector that is of use. */
-#define X(id, name, ...)                                                      \
-    void tile_##name(arena *memory, plan_kernel *kernel, plan_tiling *tiling, \
-                     const kernel_scope *scope);
+/* The same for any configuration, with no checks; and whether the result could run. */
+void lay_out(arena *memory, const fusion_analysis *problem, const kernel_config *config,
+             plan_kernel *kernel);
+bool fits_scope(const plan_kernel *kernel, const kernel_scope *scope);
+
+/* A kind's own functions. It is given a kernel with its configuration and the traced work, and a
+ * tiling with its problem. It sets the launch, and adds the rest of the work. */
+#define X(id, name, ...)                                                           \
+    void list_##name##_configs(const fusion_analysis *problem, config_list *list); \
+    void lay_out_##name(arena *memory, plan_kernel *kernel, plan_tiling *tiling);
 KERNEL_KINDS(X)
 #undef X
 
-/* A thread repeats the code of one element for each that it holds, up to this much in all. */
-enum { MAX_UNROLLED_CODE_SIZE = 3072 };
+/* Estimates the registers of a thread that holds some elements of each operand that it streams. */
+void hold_elements(const fusion_analysis *problem, int64_t elements, kernel_work *work);

@@ -4,6 +4,8 @@ libcompiler_a_SOURCES += \
 	lib/kernel/attention/layout.c lib/kernel/attention/layout.h \
 	lib/kernel/attention/mask.c lib/kernel/attention/mask.h \
 	lib/kernel/attention/match.c lib/kernel/attention/match.h \
+	lib/kernel/choose.c lib/kernel/choose.h \
+	lib/kernel/config.c lib/kernel/config.h \
 	lib/kernel/fft/layout.c lib/kernel/fft/layout.h \
 	lib/kernel/fft/match.c \
 	lib/kernel/gemm/configs.c lib/kernel/gemm/configs.h \
@@ -16,11 +18,14 @@ libcompiler_a_SOURCES += \
 	lib/kernel/lines/match.c lib/kernel/lines/match.h \
 	lib/kernel/loop/layout.c lib/kernel/loop/layout.h \
 	lib/kernel/loop/match.c \
+	lib/kernel/matrix/engine.c lib/kernel/matrix/engine.h \
 	lib/kernel/matrix/operand.c lib/kernel/matrix/operand.h \
 	lib/kernel/matrix/outputs.c lib/kernel/matrix/outputs.h \
 	lib/kernel/matrix/pipeline.c lib/kernel/matrix/pipeline.h \
+	lib/kernel/matrix/work.c lib/kernel/matrix/work.h \
 	lib/kernel/radix/layout.c lib/kernel/radix/layout.h \
 	lib/kernel/radix/match.c \
+	lib/kernel/row/configs.c \
 	lib/kernel/row/layout.c lib/kernel/row/layout.h \
 	lib/kernel/row/match.c lib/kernel/row/match.h \
 	lib/kernel/scan/layout.c lib/kernel/scan/layout.h \

@@ -58,3 +58,18 @@ void team_reserve(team_tiling *team, hlo_instructions reduces, plan_kernel *kern
     if (team->pieces > 1)
         kernel->bytes_moved += 2 * (kernel->scratch_bytes + kernel->counter_bytes);
 }
+
+void team_count_work(const team_tiling *team, hlo_instructions reduces, int rounds,
+                     plan_kernel *kernel)
+{
+    kernel_work *work = &kernel->work;
+    const double levels = log2(team->count) + 2 * (team_warps(team) > 1);
+    work->exchanges += rounds * levels;
+    FOR_EACH (reduce, &reduces)
+        work->operations += (double)kernel->blocks * kernel->threads * team->totals * levels *
+                            (hlo_result_count(*reduce) + estimate_operations(*reduce));
+    for (int64_t pieces = team->pieces; pieces > 1; pieces = ceiling_divide(pieces, team->fan_in)) {
+        work->handshakes++;
+        work->handed_bytes += (double)bytes_for_all(team, reduces, 1 + team->fan_in);
+    }
+}

@@ -30,3 +30,7 @@ int64_t team_exchange_bytes(const team_tiling *team, hlo_type type, int64_t part
 /* Chooses the fan-in, and adds to the kernel all the memory that these reduces need. Only one of a
  * kernel's teams may have several pieces. */
 void team_reserve(team_tiling *team, hlo_instructions reduces, plan_kernel *kernel);
+
+/* Adds to the kernel's work what combining takes, in some rounds. */
+void team_count_work(const team_tiling *team, hlo_instructions reduces, int rounds,
+                     plan_kernel *kernel);

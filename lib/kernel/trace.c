@@ -1,6 +1,7 @@
 #include "kernel/trace.h"
 
 #include "base/integer.h"
+#include "kernel/choose.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -9,6 +10,9 @@ typedef const index_expression *expression;
 
 /* The trace gives up on a computation that has grown far past any limit. */
 enum { HOPELESS_DEMANDS = 256, HOPELESS_INDEX_SIZE = 4096 };
+
+/* What one thread usually makes in all, in a loop kernel and in the others. */
+enum { LOOP_ELEMENTS = 8, OTHER_ELEMENTS = 64 };
 
 trace trace_begin(const kind_search *search, kernel_kind kind, int64_t elements)
 {
@@ -19,18 +23,58 @@ trace trace_begin(const kind_search *search, kernel_kind kind, int64_t elements)
                    search->order,
                    NEW_ARRAY(memory, demands, computation->id_limit),
                    {.kind = kind,
+                    .computation = computation,
+                    .scope = search->scope ? *search->scope : (kernel_scope){0},
                     .outputs = search->outputs,
                     .elements = elements,
-                    .operands = NEW_ARRAY(memory, operand_use, computation->parameters.count),
-                    .work.threads = (double)elements}};
+                    .operands = NEW_ARRAY(memory, operand_use, computation->parameters.count)}};
+}
+
+/* Enough elements for the narrowest array to have the widest accesses, but no more than two such
+ * accesses' worth of the widest array: a warp's accesses to that one would leave gaps. */
+static int widest_vector(const fusion_analysis *analysis)
+{
+    const hlo_computation *computation = analysis->computation;
+    int64_t narrowest = WIDEST_ACCESS_BYTES, widest = 1;
+    const hlo_instructions *sides[] = {&computation->parameters, &analysis->outputs};
+    for (size_t side = 0; side < COUNT_OF(sides); side++) {
+        for (int i = 0; i < sides[side]->count; i++) {
+            const hlo_shape *array = sides[side]->items[i]->shape;
+            if (side == 0 ? analysis->operands[i].is_streamed
+                          : hlo_element_count(array) >= analysis->elements) {
+                narrowest = minimum(narrowest, hlo_type_bytes(array->type));
+                widest = maximum(widest, hlo_type_bytes(array->type));
+            }
+        }
+    }
+    int64_t vector = minimum(WIDEST_ACCESS_BYTES / narrowest, 2 * WIDEST_ACCESS_BYTES / widest);
+    while (vector > 1 && vector * analysis->code_size > MAX_UNROLLED_CODE_SIZE)
+        vector /= 2;
+    return (int)vector;
+}
+
+/* Results that fit stay in L2. So does all that a persistent kernel uses on each trip, if it fits.
+ */
+static int64_t likely_cached_bytes(const fusion_analysis *problem)
+{
+    const kernel_work *work = &problem->traced;
+    if ((double)work->bytes > problem->scope.target->machine->cache_bytes)
+        return 0;
+    return scope_is_nested(&problem->scope) ? work->bytes : work->written_bytes;
 }
 
 void trace_end(kind_search *search, trace *tracing)
 {
     fusion_analysis *result = &tracing->result, *best = &search->best;
     result->code_size = (int)fmin(tracing->code_size + 1, 1e9);
-    if (!result->refusal)
-        result->seconds = estimate_seconds(&result->work, search->scope);
+    if (!result->refusal) {
+        result->vector = widest_vector(result);
+        result->traced.operations += tracing->accounts[ONCE].operations;
+        result->traced.scattered_accesses += tracing->accounts[ONCE].scattered_accesses;
+        result->traced.lookups += tracing->accounts[ONCE].lookups;
+        result->traced.cached_bytes = likely_cached_bytes(result);
+        guess_config(result);
+    }
     if (best->refusal || (!result->refusal && result->seconds < best->seconds))
         *best = *result;
 }
@@ -76,12 +120,32 @@ static bool is_scattered(expression offset, const demand *wanted, hlo_type type)
     return stride_along(offset, wanted->lane) >= far && (by_step == 0 || by_step >= far);
 }
 
+/* A warp's access looks up each cache line that it touches. Steps that are adjacent share one. */
+static double lookups_for_each(expression offset, const demand *wanted, hlo_type type)
+{
+    const int bytes = hlo_type_bytes(type), widest = WIDEST_ACCESS_BYTES / bytes;
+    const int64_t stride = stride_along(offset, wanted->lane);
+    if (stride == 1)
+        return (double)maximum(bytes, 2) / CACHE_LINE_BYTES;
+    const double lines =
+        fmax(fmin(1, (double)(stride * bytes) / CACHE_LINE_BYTES), 1.0 / WARP_SIZE);
+    return lines / (stride_along(offset, wanted->step) == 1 ? widest : 1);
+}
+
+static void count_access(trace *tracing, expression offset, const demand *wanted, hlo_type type)
+{
+    element_work *account = &tracing->accounts[wanted->account];
+    account->lookups += lookups_for_each(offset, wanted, type) * wanted->evaluations;
+    if (is_scattered(offset, wanted, type))
+        account->scattered_accesses += wanted->evaluations;
+}
+
 static bool trace_parameter(trace *tracing, const hlo_instruction *parameter)
 {
     fusion_analysis *result = &tracing->result;
     operand_use *use = &result->operands[parameter->attributes->number];
     const double elements = (double)hlo_element_count(parameter->shape);
-    double evaluations = 0;
+    double evaluations = 0, repeats = 0;
     FOR_EACH (wanted, &tracing->wanted[parameter->id]) {
         expression offset = index_linearize(tracing->context, wanted->point, hlo_sizes(parameter));
         if (offset->size > HOPELESS_INDEX_SIZE)
@@ -90,18 +154,27 @@ static bool trace_parameter(trace *tracing, const hlo_instruction *parameter)
         const bool is_adjacent = stride_along(offset, wanted->lane) == 1;
         const double operations = 1 + (is_adjacent ? 1.0 / TYPICAL_VECTOR : 1) * offset->size;
 
-        result->work.operations += operations * wanted->evaluations;
-        if (is_scattered(offset, wanted, hlo_type_of(parameter)))
-            result->work.scattered_accesses += wanted->evaluations;
+        /* The copies of a read share most of their index, and a vector is one instruction. */
+        const double issued =
+            (is_adjacent ? 1.0 / TYPICAL_VECTOR : 1) * (1 + offset->size / sqrt(wanted->copies));
+
+        tracing->accounts[wanted->account].operations += issued * wanted->evaluations;
+        count_access(tracing, offset, wanted, hlo_type_of(parameter));
+        repeats = fmax(repeats, wanted->account == ONCE ? wanted->repeats : 0);
         tracing->code_size += operations * wanted->copies;
+        result->traced.loads =
+            fmax(result->traced.loads, wanted->trips * (1 + wanted->indirections));
         evaluations += fmin(wanted->evaluations, (double)(offset->high - offset->low + 1));
         use->is_streamed |= is_adjacent && 2 * elements >= (double)result->elements;
-        use->reads_elsewhere |= offset != tracing->own_offset;
+        use->is_read_apart |= offset != tracing->own_offset;
         if (tracing->on_read)
             tracing->on_read(tracing, parameter, offset, wanted);
     }
     use->bytes_read = (int64_t)fmin(evaluations, elements) * hlo_type_bytes(hlo_type_of(parameter));
-    result->work.bytes += use->bytes_read;
+    result->traced.bytes += use->bytes_read;
+    if (result->scope.target &&
+        (double)use->bytes_read > result->scope.target->machine->cache_bytes / 2)
+        result->traced.streamed_bytes += repeats * (double)use->bytes_read;
     return true;
 }
 
@@ -113,6 +186,7 @@ static void want_start_indices(trace *tracing, const hlo_instruction *reader, ex
 {
     if (x->kind == INDEX_ELEMENT) {
         wanted.point = x->point;
+        wanted.indirections++;
         FOR_EACH (operand, &reader->operands)
             if (*operand == x->array)
                 trace_want(tracing, x->array, wanted);
@@ -172,6 +246,22 @@ static bool trace_read(trace *tracing, const hlo_instruction *reader, const inde
         wanted.branch = read;
     }
 
+    if (reader->opcode == HLO_BROADCAST && reader->attributes->dimensions.count)
+        wanted.repeats =
+            (wanted.repeats + 1) *
+                (double)hlo_list_product((hlo_list){hlo_sizes(reader).items,
+                                                    (int)reader->attributes->dimensions.items[0]}) -
+            1;
+
+    /* A thread makes a tiny array once, however long it runs. */
+    if (reader->opcode == HLO_BROADCAST && hlo_element_count(read->array->shape) <= TYPICAL_VECTOR)
+        wanted.evaluations =
+            fmin(wanted.evaluations,
+                 (double)(hlo_element_count(read->array->shape) *
+                          ceiling_divide(tracing->result.elements,
+                                         tracing->result.kind == KERNEL_LOOP ? LOOP_ELEMENTS
+                                                                             : OTHER_ELEMENTS)));
+
     /* What does not move with the lane is evaluated once for a thread's whole tile. */
     if (reader->opcode == HLO_BROADCAST && wanted.lane && !moves_with_lane(&wanted)) {
         const double distinct =
@@ -186,10 +276,8 @@ static bool trace_read(trace *tracing, const hlo_instruction *reader, const inde
 bool trace_element(trace *tracing, const hlo_instruction *instruction, demand wanted,
                    expression step)
 {
-    kernel_work *work = &tracing->result.work;
     const int operations = estimate_operations(instruction);
-    work->operations += operations * wanted.evaluations;
-    work->serial_steps = fmax(work->serial_steps, wanted.serial_steps);
+    tracing->accounts[wanted.account].operations += operations * wanted.evaluations;
     tracing->code_size += operations * wanted.copies;
 
     const index_reads reads = index_reads_of(tracing->context, instruction, wanted.point, step);
@@ -213,13 +301,15 @@ static bool trace_serial_reduction(trace *tracing, const hlo_instruction *reduct
     if (steps == depth)
         wanted.step = step;
     else
-        wanted.serial_steps *= (double)depth;
+        wanted.trips *= (double)ceiling_divide(depth, steps);
+    if (steps < depth)
+        tracing->result.serial_depth = maximum(tracing->result.serial_depth, depth);
     return trace_element(tracing, reduction, wanted, step);
 }
 
 static bool trace_warp_reduce(trace *tracing, const hlo_instruction *reduce, demand wanted)
 {
-    enum { ROW_STEPS = 64, MOST_ROW_WARPS = 4096, STEPS_AT_ONCE = 64, LATENCY_STEPS = 10 };
+    enum { ROW_STEPS = 64, MOST_ROW_WARPS = 4096, STEPS_AT_ONCE = 64 };
     const kernel_kind kind = tracing->result.kind;
     if (!kind_is(kind, KIND_TAKES_WARP_REDUCE))
         return trace_refuse(tracing, "its warps cannot each take a reduce");
@@ -230,10 +320,10 @@ static bool trace_warp_reduce(trace *tracing, const hlo_instruction *reduce, dem
             : minimum(ceiling_divide(elements, (int64_t)WARP_SIZE * ROW_STEPS), MOST_ROW_WARPS);
     expression step = index_variable(tracing->context, depth);
     const int64_t trips = ceiling_divide(depth, (int64_t)WARP_SIZE * STEPS_AT_ONCE);
+    tracing->result.serial_depth = maximum(tracing->result.serial_depth, depth);
     return trace_element(
         tracing, reduce,
-        (demand){wanted.point, (double)(warps * depth), 2, (double)(LATENCY_STEPS * trips), step},
-        step);
+        (demand){wanted.point, (double)(warps * depth), 2, (double)(1 + trips), step}, step);
 }
 
 static bool trace_instruction(trace *tracing, hlo_instruction *instruction)
@@ -274,10 +364,10 @@ void trace_output(trace *tracing, const hlo_instruction *output, const index_poi
 {
     const demand wanted = {point, (double)hlo_element_count(output->shape), 1, 1, lane, NULL};
     trace_want(tracing, output, wanted);
-    tracing->result.work.bytes += hlo_shape_bytes(output->shape);
-    if (is_scattered(index_linearize(tracing->context, point, hlo_sizes(output)), &wanted,
-                     hlo_type_of(output)))
-        tracing->result.work.scattered_accesses += wanted.evaluations;
+    tracing->result.traced.bytes += hlo_shape_bytes(output->shape);
+    count_access(tracing, index_linearize(tracing->context, point, hlo_sizes(output)), &wanted,
+                 hlo_type_of(output));
+    tracing->result.traced.written_bytes += hlo_shape_bytes(output->shape);
 }
 
 bool trace_outputs_at(trace *tracing, expression offset, expression lane)

@@ -7,16 +7,27 @@
 /* A round figure for tilings that the planner has yet to choose. */
 enum { TYPICAL_VECTOR = 4 };
 
+/* A matrix kernel computes an operand again for each tile that uses it. So the work for its rows
+ * and for its columns is counted apart from the rest, for one use. */
+typedef enum { ONCE, FOR_ROWS, FOR_COLUMNS, UNCHARGED, ACCOUNT_COUNT } trace_account;
+
+typedef struct {
+    double operations, scattered_accesses, lookups; /* as in `kernel_work` */
+} element_work;
+
 /* One element that the kernel needs of an instruction. */
 typedef struct {
     const index_point *point;
-    double evaluations;  /* by the whole launch */
-    double copies;       /* in the code */
-    double serial_steps; /* of the loops around it */
+    double evaluations; /* by the whole launch */
+    double copies;      /* in the code */
+    double trips;       /* of the loops around it */
     const index_expression
         *lane; /* grows by 1 from an element to the one made beside it; NULL if nothing */
     const index_expression *step; /* likewise, from a step to the next in the same straight code */
     const void *branch;           /* the part of a concatenation that it is made in, or NULL */
+    trace_account account;
+    double repeats;   /* further times that a broadcast goes over all of it, far apart */
+    int indirections; /* loads that wait for this one, since it is an index */
 } demand;
 
 typedef VECTOR(demand) demands;
@@ -31,7 +42,7 @@ typedef struct {
     bool is_settled;      /* a kind sets this if no later one need be tried */
 } kind_search;
 
-#define X(id, name, ...) void try_##name(kind_search *search);
+#define X(id, name, ...) void match_##name(kind_search *search);
 KERNEL_KINDS(X)
 #undef X
 
@@ -42,6 +53,7 @@ struct trace {
     hlo_instructions order;
     demands *wanted; /* by instruction id */
     fusion_analysis result;
+    element_work accounts[ACCOUNT_COUNT];
     double code_size;
 
     /* The offset that a thread writes, where in-place use is possible. */

@@ -120,6 +120,7 @@ static const void *describe_kernels(image *out, const plan *program, diagnostic 
                      (long long)kernel->blocks);
         hlo2ptx_kernel row = {.blocks = kernel->blocks,
                               .most_blocks = kernel->most_blocks,
+                              .cluster = kernel->config.cluster,
                               .threads = kernel->threads,
                               .shared_bytes = kernel->shared_bytes,
                               .is_cooperative = kernel->is_cooperative,

@@ -285,7 +285,6 @@ static double ratio(uint64_t amount, uint64_t each)
 
 void profile_counters(const report *figures, text *out)
 {
-    enum { SECTOR_BYTES = 32 };
     text_format(out, "%-28s %9s %8s %12s %9s %9s %9s %9s\n", "kernel", "launches", "blocks",
                 "bytes moved", "B/access", "sectorB/B", "instr/B", "conflicts");
     FOR_EACH (row, &figures->kernels) {

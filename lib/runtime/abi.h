@@ -60,6 +60,7 @@ typedef struct {
     /* If not 0, the grid is persistent: it works with any number of blocks up to this, and `blocks`
      * is only the number that was planned, one for each multiprocessor. */
     int64_t most_blocks;
+    int64_t cluster; /* of which a persistent grid is a multiple, if it is not 0 */
 } hlo2ptx_kernel;
 
 /* Bytes that go to the device at load. Each instance has its own copy, since some are counters that

@@ -159,7 +159,9 @@ unsigned hlo2ptx_count_blocks(const hlo2ptx_runner *runner, const hlo2ptx_comman
     const int64_t wanted = (kernel->blocks + all - 1) / all;
     const int64_t spare =
         launch->spare_multiprocessors < all / 2 ? launch->spare_multiprocessors : all / 2;
-    const int64_t blocks = (all - spare) * (wanted < held ? wanted : held);
+    int64_t blocks = (all - spare) * (wanted < held ? wanted : held);
+    if (kernel->cluster)
+        blocks = blocks > kernel->cluster ? blocks - blocks % kernel->cluster : kernel->cluster;
     return (unsigned)(blocks < kernel->most_blocks ? blocks : kernel->most_blocks);
 }
 

@@ -50,7 +50,7 @@ static void add_launches(const plan_steps *steps, double times, const device_mod
                 add_launches(body, times * runs_of(step), target, total);
         } else if (!step->joins_alias) {
             total->seconds += times * estimate_step(step, target);
-            total->overhead += times * start_seconds(SCOPE_LAUNCH);
+            total->overhead += times * start_seconds(SCOPE_LAUNCH, target);
         }
         if (step->kernel)
             total->operations +=
@@ -99,7 +99,6 @@ static void add_inner_kernel(const plan_step *step, double times, persistent_wor
                               .reductions =
                                   analysis->kind == KERNEL_UPDATE ? 0 : analysis->heroes.count,
                               .device_bytes = add_traffic(step, times, total),
-                              .follows_grid_barrier = own->barrier == SCOPE_GRID,
                               .kept_bytes = kept_bytes * step->kernel->blocks,
                               .block_kept_bytes = kept_bytes * own->slots * own->rounds};
     count_inner_kernel(total, &inner, times);

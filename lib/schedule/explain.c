@@ -89,6 +89,10 @@ static void explain_launch(explainer *explaining, const plan_step *step, const c
     if (step->members.count == 0)
         text_format(out, ", estimated %.1f us",
                     1e6 * estimate_step(step, explaining->options->device));
+    if (kernel->tiling)
+        text_format(
+            out, " as \"%s\"",
+            config_line(explaining->scratch, kernel->tiling->analysis.kind, &kernel->config));
     if (step->spare_multiprocessors)
         text_format(out, ", leaving %d multiprocessors to a collective",
                     step->spare_multiprocessors);

@@ -3,6 +3,7 @@
 #include "base/activity.h"
 #include "hlo/builder.h"
 #include "hlo/printer.h"
+#include "kernel/choose.h"
 #include "schedule/placement.h"
 
 kernel_table kernel_table_create(plan *program, arena *memory, arena *scratch, diagnostic *error)
@@ -39,9 +40,12 @@ static family *family_of(kernel_table *table, const hlo_instruction *fusion)
 const fusion_analysis *analysis_of(kernel_table *table, const hlo_instruction *fusion)
 {
     family *equals = family_of(table, fusion);
-    if (!equals->analysed)
+    if (!equals->analysed) {
         *equals = (family){
             fusion, analyze_fusion(table->memory, fusion->called.items[0], &table->program->scope)};
+        if (!equals->analysis.refusal)
+            choose_config(&equals->analysis, table->program->preference);
+    }
     return &equals->analysis;
 }
 
@@ -51,7 +55,11 @@ static fusion_analysis own_analysis(kernel_table *table, const hlo_instruction *
     const fusion_analysis *shared = analysis_of(table, fusion);
     if (family_of(table, fusion)->analysed == fusion)
         return *shared;
-    return analyze_fusion(table->memory, fusion->called.items[0], &table->program->scope);
+    fusion_analysis own =
+        analyze_fusion(table->memory, fusion->called.items[0], &table->program->scope);
+    if (!own.refusal)
+        configure(&own, &shared->config);
+    return own;
 }
 
 /* Such as "row_divide_3": its kind, what it makes, and its number. */

@@ -132,7 +132,8 @@ typedef struct {
 typedef struct {
     const device_model *device;
     kernel_scope scope;
-    plan_steps steps; /* in order, on one stream */
+    const config_preference *preference; /* only while it is planned */
+    plan_steps steps;                    /* in order, on one stream */
     VECTOR(plan_kernel *) kernels;
     VECTOR(plan_constant) constants;
     const placement_table *placements;

@@ -5,8 +5,6 @@
 
 #include <stdlib.h>
 
-enum { CACHE_LINE_BYTES = 128 };
-
 typedef struct {
     plan_buffer *buffer;
     int first, last; /* the times between which it is live, both included */

@@ -7,10 +7,6 @@
 
 enum { WARP_SIZE = 32, WIDEST_ACCESS_BYTES = 16, MAX_BLOCK_THREADS = 1024 };
 
-typedef struct {
-    int rows, columns;
-} tile_size;
-
 /* What an architecture can do. Code asks for these, and not for a capability. */
 typedef enum {
     FEATURE_MMA = 1 << 0,           /* mma.sync on f16, bf16, tf32 and 8-bit integers */
@@ -28,6 +24,14 @@ typedef enum {
                      FEATURE_BF16_ATOMICS | FEATURE_STMATRIX | FEATURE_DEPENDENT_LAUNCH,
 } device_feature;
 
+/* What multiplies matrices. */
+typedef enum {
+    UNIT_NONE,
+    UNIT_FMA,   /* each lane's own multiply-adds, in the accumulator's type */
+    UNIT_MMA,   /* mma.sync */
+    UNIT_WGMMA, /* wgmma, fed by a producer warpgroup */
+} matrix_unit;
+
 typedef struct {
     const char *architecture; /* as --arch spells it */
     int capability;           /* 90 for sm_90 and sm_90a */
@@ -35,8 +39,6 @@ typedef struct {
     unsigned features;
     int block_shared_bytes; /* the most that a block may have, on every GPU that runs the code */
     const gpu_machine *machine; /* the card that choices are priced for */
-
-    tile_size forced_tile; /* for matrix kernels to take where it fits; zero but in a copy */
 } device_model;
 
 static inline bool device_has(const device_model *device, device_feature feature)

@@ -7,6 +7,7 @@ libbackend_a_SOURCES += \
 	llvm/kernels/fft/butterfly.c llvm/kernels/fft/butterfly.h \
 	llvm/kernels/frame.c llvm/kernels/frame.h \
 	llvm/kernels/gemm/body.c \
+	llvm/kernels/gemm/split_k.c llvm/kernels/gemm/split_k.h \
 	llvm/kernels/lines.c llvm/kernels/lines.h \
 	llvm/kernels/look_back.c llvm/kernels/look_back.h \
 	llvm/kernels/loop/body.c \

@@ -211,7 +211,7 @@ static const struct {
 } cliffs[] = {
     {"64,56,56,144", "64,56,56,144", "3,3,1,144",
      "window={size=56x56 pad=1_1x1_1}, dim_labels=f01b_i01o->01bf, batch_group_count=144",
-     ".entry column_"},
+     ".entry gemm_"},
     {"8,2048,4096", "8,2048,4096", "2048,1,4",
      "window={size=4096 pad=3_0}, dim_labels=fb0_io0->fb0, batch_group_count=2048", ".entry row_"},
     {"64,14,14,768", "16,16,3,768", "64,224,224,3",

@@ -1,7 +1,9 @@
 #include "tests/support/execute.h"
+#include "tests/support/hlo.h"
 #include "tests/support/test.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define DOT ", lhs_contracting_dims={1}, rhs_contracting_dims={0}"
@@ -73,22 +75,23 @@ TEST_LOOP(nor_have_panels_of_tf32_that_lie_along_their_lines, 4)
     const char *hlo =
         "a = f32[128,128] parameter(0)  b = f32[128,128] parameter(1)"
         "  c = f32[128,128] dot(a, b), lhs_contracting_dims={1}, rhs_contracting_dims={0}";
-    static const tile_size tiles[] = {{64, 16}, {32, 32}, {64, 64}, {128, 64}};
+    static const char *const configs[] = {"*=64x16x*", "*=32x32x*", "*=64x64x*",
+                                          "*=mma tile=128x64x*"};
     execution run =
-        EXECUTE(hlo, _i == 3 ? "sm_90a" : "sm_80", .tile = tiles[_i], .whole_numbers = true);
+        EXECUTE(hlo, _i == 3 ? "sm_90a" : "sm_80", .config = configs[_i], .whole_numbers = true);
     assert_matches_reference(&run, 0);
     ck_assert_ptr_nonnull(strstr(run.ptx, "tf32"));
     ck_assert_int_eq(run.total.bank_conflicts, 0);
     execution_release(&run);
 }
 
-/* 18 rows of tiles are two bands of unequal height, and 144 tiles are more than one turn. */
+/* 18 rows of tiles are two groups of unequal height, and 144 tiles are more than one turn. */
 TEST(a_persistent_grid_of_clusters_takes_every_tile)
 {
     execution run =
         EXECUTE_EXACTLY("ENTRY e { x = f16[2296,16] parameter(0)  y = f16[16,456] parameter(1)"
                         "  ROOT p = f16[2296,456] dot(x, y)" DOT " }",
-                        .architecture = "sm_90a", .tile = {128, 64});
+                        .architecture = "sm_90a", .config = "*tile=128x64x*cluster=2");
     ck_assert_int_eq(run.program->kernels.items[0]->blocks, 132);
     ck_assert_ptr_nonnull(strstr(run.ptx, "multicast"));
     assert_exact_in(run, 1);
@@ -128,18 +131,66 @@ TEST_EACH(a_deep_product_is_split, architectures)
                         "  ROOT p = f32[16,24] dot(x, y)" DOT " }",
                         .architecture = architectures[_i]);
     ck_assert_int_ge(run.program->kernels.items[0]->blocks, 7);
-    assert_exact_in(run, 2);
+    assert_exact_in(run, 1);
 }
 
-TEST(a_kernels_gradient_is_split_by_images)
+static const struct {
+    const char *architecture, *x, *y, *result, *config;
+} splits[] = {
+    {"sm_80", "bf16[40,2100]", "bf16[2100,72]", "f32[40,72]", "*tile=32x32x*split-k=*"},
+    {"sm_80", "bf16[16,70000]", "bf16[70000,16]", "f32[16,16]", "*tile=128x128x*split-k=???"},
+    {"sm_80", "s8[40,2048]", "s8[2048,72]", "s32[40,72]", "*split-k=*"},
+    {"sm_75", "f64[24,600]", "f64[600,40]", "f64[24,40]", "*split-k=*"},
+    {"sm_90a", "bf16[256,2048]", "bf16[2048,128]", "bf16[256,128]", "*cluster=2 split-k=*"},
+    {"sm_90a", "f16[1088,256]", "f16[256,512]", "f32[1088,512]", "*wgmma tile=64x64x*split-k=2"},
+};
+
+/* Among these are a tree of several levels, and whole tiles followed by split ones. */
+TEST_EACH(split_k_is_one_launch_that_sums_every_split_once, splits)
 {
+    const char *hlo = test_fill(
+        test_memory(),
+        "ENTRY e { x = $X parameter(0)  y = $Y parameter(1)  ROOT p = $R dot(x, y)" DOT " }", "XYR",
+        splits[_i].x, splits[_i].y, splits[_i].result);
     assert_exact_in(
-        EXECUTE_EXACTLY(
-            "ENTRY e { x = bf16[8,18,18,8] parameter(0)  g = bf16[8,17,17,8] parameter(1)"
-            "  ROOT p = f32[2,2,8,8] convolution(x, g), window={size=17x17},"
-            "  dim_labels=f01b_i01o->01bf }",
-            .architecture = "sm_80"),
-        2);
+        EXECUTE_EXACTLY(hlo, .architecture = splits[_i].architecture, .config = splits[_i].config),
+        1);
+}
+
+TEST(split_k_gives_the_same_bits_whichever_block_comes_last)
+{
+    const char *hlo = "ENTRY e { x = bf16[16,9000] parameter(0)  y = bf16[9000,32] parameter(1)"
+                      "  ROOT p = f32[16,32] dot(x, y)" DOT " }";
+    execution runs[2];
+    for (int i = 0; i < 2; i++) {
+        setenv("HLO2PTX_SIM_SEED", i ? "7" : "0", true);
+        runs[i] = EXECUTE(hlo, .config = "*split-k=*");
+    }
+    ck_assert_mem_eq(runs[0].results[0]->data, runs[1].results[0]->data, sizeof(float[16][32]));
+    execution_release(&runs[0]);
+    execution_release(&runs[1]);
+}
+
+TEST(the_gradient_of_a_filter_is_split)
+{
+    execution run = EXECUTE_EXACTLY(
+        "ENTRY e { x = bf16[8,18,18,8] parameter(0)  g = bf16[8,17,17,8] parameter(1)"
+        "  ROOT p = f32[2,2,8,8] convolution(x, g), window={size=17x17},"
+        "  dim_labels=f01b_i01o->01bf }",
+        .architecture = "sm_80");
+    ck_assert_int_gt(run.program->kernels.items[0]->config.splits, 1);
+    assert_exact_in(run, 1);
+}
+
+TEST_EACH(three_rows_read_a_large_matrix_once, architectures)
+{
+    execution run =
+        compile_for_test("ENTRY e { x = f16[3,4096] parameter(0)  y = f16[4096,32000] parameter(1)"
+                         "  ROOT p = f16[3,32000] dot(x, y)" DOT " }",
+                         (execute_options){.architecture = architectures[_i]});
+    ck_assert_int_eq(run.program->kernels.count, 1);
+    ck_assert_ptr_nonnull(strstr(run.ptx, "mma"));
+    execution_release(&run);
 }
 
 TEST(a_product_is_added_to_its_aliased_operand_in_place)

@@ -129,7 +129,7 @@ TEST_EACH(column_sums_are_further_outputs_of_a_row_kernel, crossed)
                    "  v = s32[$A] reduce(x, z), dimensions={0}, to_apply=sum"
                    "  n = s32[$A] negate(v)  ROOT r = (s32[$W], s32[$A], s32[$A]) tuple(y, u, n)",
                    &crossed[_i], "s32"),
-        .architecture = _i % 2 ? "sm_87" : "sm_90a");
+        .architecture = _i == 1 ? "sm_90a" : "sm_87");
     assert_matches_reference(&run, 0);
     assert_one_pass(&run);
     execution_release(&run);

@@ -184,11 +184,12 @@ void draw_options(generator *self, text *out)
     const bool keeps = !self->recipe->plain_options;
     text_format(out,
                 "// options %s fusion=%d exact=%d deterministic=%d separate=%d order=%d loops=%d "
-                "multiprocessors=%d tile=%dx%d driver=%s forms=%x\n",
+                "multiprocessors=%d tile=%dx%d driver=%s forms=%x configs=%d\n",
                 architecture, keeps * fusion, keeps && exact, keeps && deterministic,
                 keeps && separate, keeps * order, keeps * (order % 2) * (order / 2 % 5),
                 keeps * multiprocessors, keeps * rows, keeps * columns,
-                keeps && has_old_driver ? "12.0" : "13.0", keeps ? forms : 0);
+                keeps && has_old_driver ? "12.0" : "13.0", keeps ? forms : 0,
+                keeps && !rows ? order : 0);
 }
 
 const char *generate_trial(arena *memory, const recipe *wanted, int *value_count)

@@ -49,14 +49,27 @@ static int64_t real_count(const hlo_shape *shape)
 
 /* A few of a GPU's multiprocessors. Small arrays fill those, and so take the paths of large ones.
  */
-static void shrink_machine(gpu_machine *machine, int multiprocessors)
+static void shrink_device(arena *memory, device_model *device, int multiprocessors)
 {
+    gpu_machine *machine = COPY_ARRAY(memory, device->machine, 1);
     const double share = (double)multiprocessors / machine->multiprocessors;
     machine->multiprocessors = multiprocessors;
     machine->bytes_per_second *= share;
+    machine->cache_bytes_per_second *= share;
     machine->operations_per_second *= share;
+    machine->f64_per_second *= share;
     machine->mma_per_second *= share;
     machine->wgmma_per_second *= share;
+    device->machine = machine;
+}
+
+/* Any configuration will do, as a tuning file may name any. */
+static int draw_config(void *context, const hlo_computation *fusion, const kernel_scope *scope,
+                       const char *const *lines, int count)
+{
+    (void)scope, (void)lines;
+    const unsigned seed = *(const unsigned *)context + (unsigned)fusion->instruction_count;
+    return (int)((seed * 2654435761U >> 8) % (unsigned)count);
 }
 
 static bool read_options(judge *self, const char *line)
@@ -64,26 +77,27 @@ static bool read_options(judge *self, const char *line)
     char architecture[16], driver[8] = "";
     int fusion, exact, deterministic, separate, order, loops = 0, multiprocessors = 0;
     unsigned forms = 0;
-    tile_size tile = {0};
+    config_preference *preference = NEW(self->memory, config_preference);
+    unsigned *configs = preference->context = NEW(self->memory, unsigned);
     REQUIRE(
         sscanf(line,
                "// options %15s fusion=%d exact=%d deterministic=%d separate=%d order=%d loops=%d "
-               "multiprocessors=%d tile=%dx%d driver=%7s forms=%x",
+               "multiprocessors=%d tile=%dx%d driver=%7s forms=%x configs=%u",
                architecture, &fusion, &exact, &deterministic, &separate, &order, &loops,
-               &multiprocessors, &tile.rows, &tile.columns, driver, &forms) >= 6);
+               &multiprocessors, &preference->tile.rows, &preference->tile.columns, driver, &forms,
+               configs) >= 6);
     REQUIRE(device_find(architecture));
     device_model *device = COPY_ARRAY(self->memory, device_find(architecture), 1);
-    device->forced_tile = tile;
-    gpu_machine *machine = COPY_ARRAY(self->memory, device->machine, 1);
-    device->machine = machine;
+    preference->pick = *configs ? draw_config : NULL;
     if (multiprocessors)
-        shrink_machine(machine, multiprocessors);
+        shrink_device(self->memory, device, multiprocessors);
     self->options = (compile_options){.name = "trial",
                                       .pipeline = {.passes = {.device = device,
                                                               .fusion = (fusion_order)fusion,
                                                               .deterministic = deterministic,
                                                               .exact = exact,
                                                               .forced_forms = forms,
+                                                              .preference = preference,
                                                               .loops = (loop_placement)loops},
                                                    .verify_each = true}};
     PUSH(self->memory, &self->options.architectures, device);

@@ -8,6 +8,7 @@
 #include "tools/device.h"
 
 #include <check.h>
+#include <fnmatch.h>
 #include <math.h>
 #include <stdarg.h>
 #include <string.h>
@@ -30,15 +31,34 @@ static arena *reachable_arena(void)
     return *NEW(keeper, arena *) = arena_create();
 }
 
+typedef struct {
+    const char *words;
+    bool is_found;
+} config_search;
+
+static int find_config(void *context, const hlo_computation *fusion, const kernel_scope *scope,
+                       const char *const *lines, int count)
+{
+    (void)fusion, (void)scope;
+    config_search *search = context;
+    for (int i = 0; i < count; i++) {
+        if (fnmatch(search->words, lines[i], 0) == 0) {
+            search->is_found = true;
+            return i;
+        }
+    }
+    return 0;
+}
+
 execution compile_for_test(const char *hlo, execute_options options)
 {
     execution run = {.memory = reachable_arena(), .hlo = hlo};
     const device_model *device =
         device_find(options.architecture ? options.architecture : DEFAULT_ARCHITECTURE);
     ck_assert_msg(device, "unknown architecture %s", options.architecture);
-    device_model *copy = COPY_ARRAY(run.memory, device, 1);
-    copy->forced_tile = options.tile;
-    device = copy;
+    config_search search = {.words = options.config};
+    const config_preference preference = {
+        .pick = options.config ? find_config : NULL, .context = &search, .tile = options.tile};
     compile_options settings = {
         .name = "test",
         .architectures = {&device, 1, 1},
@@ -46,7 +66,8 @@ execution compile_for_test(const char *hlo, execute_options options)
                                 .loops = options.loops,
                                 .forced_forms = options.forms,
                                 .deterministic = options.deterministic,
-                                .exact = options.exact},
+                                .exact = options.exact,
+                                .preference = &preference},
                      .verify_each = true},
     };
     suit_simulator_to(settings.architectures, MOST_TEST_RANKS);
@@ -56,6 +77,7 @@ execution compile_for_test(const char *hlo, execute_options options)
     require(hlo, run.memory, &error);
     const source_file source = {"test.hlo", hlo, strlen(hlo)};
     require(compile(run.memory, &source, &settings, &run.compiled, &error), run.memory, &error);
+    ck_assert_msg(!options.config || search.is_found, "no configuration has %s", options.config);
     run.program = run.compiled.program.entries.items[0].variants.items[0].program;
     run.ptx = text_string(&run.compiled.program.entries.items[0].variants.items[0].ptx);
     return run;

@@ -22,6 +22,9 @@ typedef struct {
     tile_size tile;
     unsigned forms; /* of convolutions: see `forced_forms` */
 
+    /* A glob. A kernel takes the first of its configurations that matches, and some kernel must. */
+    const char *config;
+
     /* One for each array among the parameters. Where this or an item is NULL, it is drawn. */
     const hlo_literal *const *inputs;
     uint64_t seed;

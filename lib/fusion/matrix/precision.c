@@ -3,7 +3,7 @@
  * of one product would differ. */
 #include "fusion/fusion.h"
 #include "hlo/visitor.h"
-#include "kernel/gemm/configs.h"
+#include "kernel/matrix/engine.h"
 #include "passes/rounding.h"
 #include "passes/support.h"
 

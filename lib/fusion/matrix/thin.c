@@ -1,14 +1,81 @@
 #include "fusion/matrix/thin.h"
 
+#include "base/integer.h"
+#include "fusion/structure.h"
 #include "hlo/query.h"
+#include "kernel/gemm/match.h"
+
+#include <math.h>
+
+/* A reduction can share its kernel with more of its neighbours, so a GEMM has to be clearly faster,
+ * and by more than a launch.
+ */
+static const double clear_gain = 0.9;
+
+enum { MOST_PRODUCERS = 24 };
+
+static int larger_side(const hlo_instruction *dot)
+{
+    return hlo_element_count(hlo_operand(dot, 1)->shape) >
+           hlo_element_count(hlo_operand(dot, 0)->shape);
+}
+
+static void add_producers(arena *memory, hlo_instruction *x, hlo_instructions *members)
+{
+    if (members->count > MOST_PRODUCERS || x->users.count > 1 ||
+        !hlo_opcode_is(x->opcode, HLO_ELEMENTWISE | HLO_MOVES) || x->opcode == HLO_CONCATENATE)
+        return;
+    FOR_EACH (known, members)
+        if (*known == x)
+            return;
+    PUSH(memory, members, x);
+    FOR_EACH (operand, &x->operands)
+        add_producers(memory, *operand, members);
+}
+
+static double price(hlo_computation *draft, const kernel_scope *scope)
+{
+    const fusion_analysis problem = analyze_fusion(draft->module->memory, draft, scope);
+    return problem.refusal ? INFINITY : problem.seconds;
+}
+
+static bool reduce_wins(hlo_computation *draft, const kernel_scope *scope)
+{
+    const double as_gemm = price(draft, scope);
+    hlo_instruction *dot = draft->root;
+    hlo_builder builder = hlo_builder_at(dot, &(diagnostic){0});
+    hlo_instruction *reduce = dot_as_reduce(&builder, dot);
+    REQUIRE(reduce);
+    hlo_replace_uses(dot, reduce);
+    hlo_remove_if_dead(dot);
+    return clear_gain * price(draft, scope) < as_gemm + start_seconds(scope->level, scope->target);
+}
+
+bool is_cheaper_as_reduce(shaping *shaper, hlo_instruction *dot)
+{
+    index_matrix matrix;
+    if (!may_be_gemm(shaper->memory, dot, shaper->scope, &matrix))
+        return true;
+    REQUIRE(minimum(matrix.row_count, matrix.column_count) < FRAGMENT_COLUMNS);
+    hlo_module *trial = hlo_module_create("trial");
+    merge merging = {.members = {0}, .results = {&dot, 1}};
+    PUSH(trial->memory, &merging.members, dot);
+    add_producers(trial->memory, hlo_operand(dot, larger_side(dot)), &merging.members);
+    hlo_computation *draft = merge_draft(trial->memory, &merging, trial);
+    const merge_key key = structure_key(trial->memory, draft);
+    void **verdict = map_slot(&shaper->thin_dots, key.items, (size_t)key.count * sizeof *key.items);
+    if (!*verdict)
+        *verdict = COPY_ARRAY(shaper->memory, &(bool){reduce_wins(draft, shaper->scope)}, 1);
+    hlo_module_destroy(trial);
+    return *(const bool *)*verdict;
+}
 
 /* The terms are [the smaller operand's free dimensions, all the larger's]. */
 hlo_instruction *dot_as_reduce(hlo_builder *builder, const hlo_instruction *dot)
 {
     arena *memory = hlo_builder_memory(builder);
     const hlo_attributes *attributes = dot->attributes;
-    const int large = hlo_element_count(hlo_operand(dot, 1)->shape) >
-                      hlo_element_count(hlo_operand(dot, 0)->shape);
+    const int large = larger_side(dot);
     const int small = !large;
     const hlo_list own = hlo_dot_free_dimensions(memory, dot, small);
     const hlo_list sizes =

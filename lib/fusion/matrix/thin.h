@@ -1,7 +1,11 @@
-/* A dot with few rows or columns is bound by reading its larger operand, so it becomes a sum of
- * products in that operand's order, which the row and column kernels stream. */
+/* A dot with few rows or columns is bound by reading its larger operand. It can run as a GEMM with
+ * most of each tile empty, or as a sum of products in that operand's order, which the row and
+ * column kernels stream. */
 #pragma once
 
-#include "hlo/builder.h"
+#include "fusion/shaping/rules.h"
+
+/* Prices both, each with the elementwise work that makes the larger operand. */
+bool is_cheaper_as_reduce(shaping *shaper, hlo_instruction *dot);
 
 hlo_instruction *dot_as_reduce(hlo_builder *builder, const hlo_instruction *dot);

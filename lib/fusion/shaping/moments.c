@@ -106,7 +106,8 @@ static bool stays_on_chip(const hlo_instruction *reduce, const kernel_scope *sco
 hlo_instruction *merge_moments(void *context, hlo_builder *builder, hlo_instruction *reduce)
 {
     const hlo_list dimensions = reduce->attributes->dimensions;
-    if (!is_sum_along(reduce, dimensions) || hlo_is_exact(reduce) || stays_on_chip(reduce, context))
+    if (!is_sum_along(reduce, dimensions) || hlo_is_exact(reduce) ||
+        stays_on_chip(reduce, ((const shaping *)context)->scope))
         return NULL;
     const hlo_type type = hlo_type_of(reduce);
     const hlo_instruction *square = hlo_operand(reduce, 0);

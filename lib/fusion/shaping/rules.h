@@ -1,10 +1,18 @@
-/* Rules of `shape_for_kernels` that have a file to themselves. Their context is the device. */
+/* Rules of `shape_for_kernels` that have a file to themselves. Their context is a `shaping`. */
 #pragma once
 
+#include "base/map.h"
 #include "hlo/visitor.h"
+#include "target/scope.h"
+
+typedef struct {
+    arena *memory;
+    const kernel_scope *scope;
+    map thin_dots; /* the verdict on each that was priced */
+} shaping;
 
 hlo_rule merge_moments; /* on a reduce */
 hlo_rule mark_warp_reduce;
 hlo_rule shape_quotient, shape_fused_quotients;
 hlo_rule shape_scatter;
-hlo_rule shape_dot, shape_convolution; /* in fusion/matrix/ */
+hlo_rule shape_dot; /* in fusion/matrix/ */

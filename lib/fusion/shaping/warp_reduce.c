@@ -32,7 +32,7 @@ static bool feeds_large_reduce(const hlo_instruction *value, int64_t elements, i
 hlo_instruction *mark_warp_reduce(void *context, UNUSED hlo_builder *builder,
                                   hlo_instruction *reduce)
 {
-    const kernel_scope *scope = context;
+    const kernel_scope *scope = ((const shaping *)context)->scope;
     const int64_t depth = index_depth(reduce);
     if (scope_is_nested(scope) || is_warp_reduce(reduce) || hlo_is_tuple(reduce->shape) ||
         hlo_element_count(reduce->shape) > 1 || depth <= SHORT_DEPTH || depth > LONGEST_VECTOR ||

@@ -1,12 +1,14 @@
 #pragma once
 
-#include "kernel/attention/match.h"
+#include "kernel/attention/configs.h"
 #include "kernel/layout.h"
 #include "kernel/matrix/pipeline.h"
 
-/* The findings have the tile itself. The pipeline's panels are each score's keys, then each
+/* The pipeline's panels are each score's keys, then each
  * product's values. The epilogue has the pipeline's memory. */
 typedef struct attention_tiling {
+    matrix_engine score_engines[MAX_SWEPT_SCORES], product_engines[MAX_SWEPT_PRODUCTS];
+    int64_t tile_count; /* of tiles of rows */
     pipeline_plan pipeline;
     panel_plan own[MAX_SWEPT_SCORES]; /* the block's rows of each score, which stay */
 

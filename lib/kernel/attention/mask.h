@@ -2,7 +2,9 @@
  * Steps in which it is closed throughout can be skipped. */
 #pragma once
 
-#include "kernel/attention/configs.h"
+#include "hlo/module.h"
+
+typedef struct attention_findings attention_findings;
 
 /* `gate` has the shape of the scores, and one of two values. It is a pred, or is moved from a
  * choice between two constants. Either way `condition` is a pred that says which. */

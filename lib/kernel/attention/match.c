@@ -3,6 +3,8 @@
 #include "base/integer.h"
 #include "hlo/builder.h"
 #include "hlo/query.h"
+#include "kernel/attention/configs.h"
+#include "kernel/matrix/work.h"
 
 #include <math.h>
 typedef const index_expression *expression;
@@ -218,6 +220,12 @@ static void describe_operands(attention_trace *own)
     for (int i = 0; i < found->products.count; i++)
         found->values[i] =
             describe_operand(search->context, search->order, found->products.items[i], 1);
+    for (int i = 0; i < found->scores.count; i++)
+        find_tensor_engine(found->scores.items[i], UNIT_MMA, search->scope,
+                           &found->score_engines[i]);
+    for (int i = 0; i < found->products.count; i++)
+        find_tensor_engine(found->products.items[i], UNIT_MMA, search->scope,
+                           &found->product_engines[i]);
     FOR_EACH (each, &found->swept)
         FOR_EACH (operand, &(*each)->operands)
             if (!own->is_swept[(*operand)->id] && !own->is_late[(*operand)->id] &&
@@ -254,17 +262,19 @@ static void trace_tile_operand(trace *tracing, const attention_trace *own,
                                const matrix_operand *operand, expression line, expression depth,
                                hlo_type type)
 {
-    const attention_findings *found = &own->findings;
-
-    trace_operand(tracing, operand, (operand_place){own->batch, line, depth},
-                  is_copied_as(operand, type, own->search->scope),
-                  operand->side == 0 ? 1 : ceiling_divide(found->row_count, found->tile.rows));
+    const trace_account account = is_copied_as(operand, type, own->search->scope) ? UNCHARGED
+                                  : operand->side == 0                            ? ONCE
+                                                                                  : FOR_COLUMNS;
+    trace_operand(tracing, operand, (operand_place){own->batch, line, depth}, account);
 }
 
 static bool take_hero(trace *tracing, hlo_instruction *instruction)
 {
     const attention_trace *own = tracing->kind_state;
     const attention_findings *found = &own->findings;
+    if (instruction == found->mask.gate) /* only the few steps that it cuts through compute it */
+        FOR_EACH (wanted, &tracing->wanted[instruction->id])
+            wanted->account = UNCHARGED;
     if (!has_instruction(tracing->result.heroes, instruction))
         return false;
     const index_point *made = score_point(own, hlo_rank(instruction));
@@ -272,7 +282,7 @@ static bool take_hero(trace *tracing, hlo_instruction *instruction)
         if (found->scores.items[i] != instruction)
             continue;
         expression feature = index_variable(tracing->context, index_depth(instruction));
-        const hlo_type type = found->tile.score_engines[i].types[0];
+        const hlo_type type = found->score_engines[i].types[0];
         trace_tile_operand(tracing, own, &found->own[i], own->row, feature, type);
         trace_tile_operand(tracing, own, &found->keys[i], own->column, feature, type);
     }
@@ -282,7 +292,7 @@ static bool take_hero(trace *tracing, hlo_instruction *instruction)
         made = product_point(tracing->context, &found->outputs[i], own->batch, own->row,
                              own->features[i]);
         trace_tile_operand(tracing, own, &found->values[i], own->features[i], own->column,
-                           found->tile.product_engines[i].types[0]);
+                           found->product_engines[i].types[0]);
     }
     if (!is_score(instruction))
         trace_want(tracing, hlo_operand(instruction, 0),
@@ -306,7 +316,7 @@ static bool trace_attention(trace *tracing, attention_trace *own)
     own->column = index_variable(context, found->column_count);
     describe_operands(own);
     found->mask = find_mask(context->memory, found);
-    if (!choose_attention_tile(found, search->scope, &found->tile))
+    if (!attention_fits(found, search->scope))
         return trace_refuse(tracing, "attention would not fit in registers and shared memory");
 
     FOR_EACH (score, &found->scores)
@@ -323,13 +333,13 @@ static bool trace_attention(trace *tracing, attention_trace *own)
         trace_output(tracing, output, index_delinearize(context, offset, hlo_sizes(output)),
                      own->row);
     }
-    count_product_seconds(tracing, found->tile.count * found->tile.pieces, found->tile.seconds,
-                          search->scope);
-    return trace_back(tracing, 0, search->order.count);
+    REQUIRE(trace_back(tracing, 0, search->order.count));
+    found->computing = tracing->accounts[FOR_COLUMNS];
+    return true;
 }
 
 /* No other kind is tried, since any would compute each score over and over. */
-void try_attention(kind_search *search)
+void match_attention(kind_search *search)
 {
     const hlo_instruction *score = NULL;
     bool has_reduction = false;

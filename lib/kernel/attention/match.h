@@ -9,9 +9,9 @@
  * sinks are then scaled down whenever the maximum so far grows. */
 #pragma once
 
-#include "kernel/attention/configs.h"
 #include "kernel/attention/mask.h"
-#include "kernel/gemm/match.h"
+#include "kernel/matrix/engine.h"
+#include "kernel/matrix/outputs.h"
 
 enum { MAX_SWEPT_SCORES = 2, MAX_SWEPT_PRODUCTS = 2, MAX_SWEPT_SUMS = 4, WIDEST_HEAD = 256 };
 
@@ -31,7 +31,10 @@ struct attention_findings {
     matrix_operand own[MAX_SWEPT_SCORES], keys[MAX_SWEPT_SCORES], values[MAX_SWEPT_PRODUCTS];
     matrix_outputs outputs[MAX_SWEPT_PRODUCTS], row_outputs;
     attention_mask mask;
-    attention_tile tile;
+
+    matrix_engine score_engines[MAX_SWEPT_SCORES],
+        product_engines[MAX_SWEPT_PRODUCTS]; /* for mma */
+    element_work computing; /* for all the keys and values that are not copied, once */
 };
 
 bool is_attention_dot(const hlo_instruction *dot);

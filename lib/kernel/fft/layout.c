@@ -7,7 +7,6 @@ enum {
     PREFERRED_THREADS = 128,
     MAX_THREADS = 512,
     MAX_BUTTERFLIES = 4, /* of a thread, in the step that has the fewest */
-    CACHE_LINE_BYTES = 128,
 };
 
 /* Deals out the prime factors, the largest first, each to the least radix so far. */
@@ -46,37 +45,65 @@ static int choose_threads(const fft_tiling *fft, int64_t length)
     return (int)best;
 }
 
-void tile_fft(arena *memory, plan_kernel *kernel, plan_tiling *tiling, const kernel_scope *scope)
+static int number_bytes(const hlo_instruction *hero)
 {
-    const hlo_instruction *hero = tiling->analysis.heroes.items[0];
-    const hlo_type type = hlo_type_of(hlo_operand(hero, 0));
+    return 2 * hlo_type_bytes(hlo_type_of(hlo_operand(hero, 0)));
+}
+
+static fft_tiling *plan_line(arena *memory, const hlo_instruction *hero)
+{
     const hlo_lines lines = hlo_lines_of(hero);
-    const int64_t count = hlo_line_count(lines), bytes = 2 * (int64_t)hlo_type_bytes(type);
-    fft_tiling *fft = tiling->fft = NEW(memory, fft_tiling);
+    fft_tiling *fft = NEW(memory, fft_tiling);
     do
         PUSH(memory, &fft->radices, 1);
     while (!deal_factors(fft->radices.items, fft->radices.count, lines.length,
-                         (int)(BUTTERFLY_BYTES / bytes)));
+                         BUTTERFLY_BYTES / number_bytes(hero)));
     fft->threads = choose_threads(fft, lines.length);
     fft->lines_are_minor = lines.inner > 1;
+    return fft;
+}
+
+/* The tile is the lines of a block. */
+void list_fft_configs(const fusion_analysis *problem, config_list *list)
+{
+    const hlo_instruction *hero = problem->heroes.items[0];
+    const hlo_type type = hlo_type_of(hlo_operand(hero, 0));
+    const hlo_lines lines = hlo_lines_of(hero);
+    const int64_t count = hlo_line_count(lines);
+    const fft_tiling *fft = plan_line(list->memory, hero);
 
     /* Lines that run across memory come by the cache line, if the device is still kept busy. */
     int64_t wanted = PREFERRED_THREADS / fft->threads;
     if (fft->lines_are_minor) {
-        const int64_t spread = next_power_of_two(count / scope->multiprocessors + 1) / 2;
+        const int64_t spread = next_power_of_two(count / problem->scope.multiprocessors + 1) / 2;
         wanted =
-            maximum(next_power_of_two(wanted),
-                    clamp(spread, SECTOR_BYTES / hlo_type_bytes(type), CACHE_LINE_BYTES / bytes));
+            maximum(next_power_of_two(wanted), clamp(spread, SECTOR_BYTES / hlo_type_bytes(type),
+                                                     CACHE_LINE_BYTES / number_bytes(hero)));
     }
-    const int64_t most = minimum(hlo_longest_transformed(type, scope->shared_bytes) / lines.length,
-                                 MAX_THREADS / fft->threads);
-    fft->lines = (int)clamp(wanted, 1, minimum(most, count));
+    const int64_t most =
+        minimum(hlo_longest_transformed(type, problem->scope.shared_bytes) / lines.length,
+                MAX_THREADS / fft->threads);
+    for (int times = 1; times <= 1 + list->wants_all; times++)
+        offer_config(list,
+                     (kernel_config){.rows = (int)clamp(times * wanted, 1, minimum(most, count)),
+                                     .vector = problem->vector});
+}
+
+void lay_out_fft(arena *memory, plan_kernel *kernel, plan_tiling *tiling)
+{
+    const hlo_instruction *hero = tiling->analysis.heroes.items[0];
+    const hlo_lines lines = hlo_lines_of(hero);
+    const int bytes = number_bytes(hero);
+    fft_tiling *fft = tiling->fft = plan_line(memory, hero);
+    fft->lines = kernel->config.rows;
     kernel->threads = (int)round_up((int64_t)fft->threads * fft->lines, WARP_SIZE);
-    kernel->blocks = ceiling_divide(count, fft->lines);
+    kernel->blocks = ceiling_divide(hlo_line_count(lines), fft->lines);
+    hold_elements(&tiling->analysis, ceiling_divide(lines.length, fft->threads), &kernel->work);
+    kernel->work.exchanges = 4 * (fft->radices.count - 1);
 
     /* The first step writes a radix apart, which is no great harm unless that divides by 4. */
     const int64_t numbers = fft->lines * lines.length;
-    const int period = (int)(CACHE_LINE_BYTES / bytes);
+    const int period = CACHE_LINE_BYTES / bytes;
     fft->gap_period = fft->radices.items[0] % 4 ? 0 : period;
     if (fft->radices.count > 1)
         reserve_shared(kernel, (numbers + numbers / period) * bytes);

@@ -11,14 +11,14 @@ static hero_needs needs_of_fft(const hlo_instruction *hero, const kernel_scope *
 }
 
 /* A block takes a few neighbouring lines whole, so its operands may lie either way in memory. */
-void try_fft(kind_search *search)
+void match_fft(kind_search *search)
 {
     hlo_instruction *hero = find_hero(search, HLO_DFT);
     if (!hero)
         return;
     hero_needs needs = needs_of_fft(hero, search->scope);
-    try_lines(search, KERNEL_FFT, hero, needs);
+    match_lines(search, KERNEL_FFT, hero, needs);
     needs.reads_along_lines = true;
     if (hlo_lines_of(hero).inner > 1)
-        try_lines(search, KERNEL_FFT, hero, needs);
+        match_lines(search, KERNEL_FFT, hero, needs);
 }

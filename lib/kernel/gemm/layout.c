@@ -1,38 +1,173 @@
 #include "kernel/gemm/layout.h"
 
 #include "base/integer.h"
+#include "kernel/matrix/work.h"
+
+#include <math.h>
 
 /* The tiles that are in work at one time then make a rough square, which reads the least. */
-enum { BAND_ROWS = 2048 };
+enum { RASTERISED_ROWS = 2048 };
 
-void tile_gemm(arena *memory, plan_kernel *kernel, plan_tiling *tiling, const kernel_scope *scope)
+/* A level of the tree of splits takes about as long as reading this much does. */
+enum { BYTES_WORTH_A_LEVEL = 160 << 10 };
+
+/* Of a thread, for the accumulators of other splits on their way in. */
+enum { LOADED_REGISTERS = 96 };
+
+static void lay_out_pipeline(arena *memory, plan_kernel *kernel, const fusion_analysis *problem,
+                             gemm_tiling *gemm)
 {
-    const gemm_findings *findings = tiling->analysis.findings;
-    const gemm_tile *tile = &findings->tile;
-    gemm_tiling *matrix = tiling->gemm = NEW(memory, gemm_tiling);
-    pipeline_plan *pipeline = &matrix->pipeline;
-    *pipeline = (pipeline_plan){.stages = tile->stages,
-                                .warps = tile->warps_down * tile->warps_across,
-                                .has_producer = tile->engine.unit == UNIT_WGMMA,
-                                .cluster = tile->cluster};
-    for (int i = 0; i <= findings->outputs.products.count; i++) {
-        panel_plan panel = plan_panel(&findings->operands[i], &tile->engine, i > 0,
-                                      i ? tile->columns : tile->rows, tile->depth, scope);
-        panel.sharers = i ? tile->cluster : 1;
+    const gemm_findings *found = problem->findings;
+    const kernel_config *config = &kernel->config;
+    pipeline_plan *pipeline = &gemm->pipeline;
+    *pipeline = (pipeline_plan){.stages = config->stages,
+                                .warps = config->warps_down * config->warps_across,
+                                .has_producer = config->unit == UNIT_WGMMA,
+                                .cluster = config->cluster};
+    for (int i = 0; i <= found->outputs.products.count; i++) {
+        panel_plan panel =
+            plan_panel(&found->operands[i], &gemm->engine, i > 0,
+                       i ? config->columns : config->rows, config->depth, &problem->scope);
+        panel.sharers = i ? config->cluster : 1;
         add_to_pipeline(memory, kernel, pipeline, panel);
         pipeline->panels[i].swizzles_pairs = pipeline->panels[i].fill != LOAD_TMA &&
                                              !panel.is_depth_minor &&
                                              hlo_type_bytes(panel.type) == 4;
     }
-    matrix->band = BAND_ROWS / (tile->rows * tile->cluster);
 
-    /* With a producer the grid is persistent, and the pipeline fills for one tile while the last is
-     * stored. Without one, the epilogue can have the pipeline's memory. */
+    /* A producer fills the pipeline for one tile while the last is stored. Without one, the
+     * epilogue can have the pipeline's memory. */
     const int pipeline_bytes = pipeline->stages * pipeline->stage_bytes;
-    matrix->staging_offset = pipeline->has_producer ? pipeline_bytes : 0;
+    gemm->staging_offset = pipeline->has_producer ? pipeline_bytes : 0;
     finish_pipeline(
         kernel, pipeline,
-        (int)maximum(pipeline_bytes, matrix->staging_offset + pipeline->warps * STAGING_BYTES));
-    const int64_t resident = scope->multiprocessors - scope->multiprocessors % tile->cluster;
-    kernel->blocks = pipeline->has_producer ? minimum(tile->count, resident) : tile->count;
+        (int)maximum(pipeline_bytes, gemm->staging_offset + pipeline->warps * STAGING_BYTES));
+}
+
+static int tree_levels(int splits, int fan_in)
+{
+    int levels = 0;
+    for (int64_t nodes = splits; nodes > 1; nodes = ceiling_divide(nodes, fan_in))
+        levels++;
+    return levels;
+}
+
+static void lay_out_splits(plan_kernel *kernel, const gemm_findings *found, gemm_tiling *gemm)
+{
+    const kernel_config *config = &kernel->config;
+    gemm->slot_bytes = (int64_t)found->outputs.products.count * config->rows * config->columns *
+                       hlo_type_bytes(gemm->engine.accumulator);
+    int64_t least = INT64_MAX;
+    for (int levels = 1, fan_in = config->splits; levels == 1 || fan_in > 2; levels++) {
+        fan_in = (int)ceil(pow(config->splits, 1.0 / levels) - 1e-9);
+        const int64_t bytes = tree_levels(config->splits, fan_in) *
+                              ((1 + fan_in) * gemm->slot_bytes + BYTES_WORTH_A_LEVEL);
+        if (bytes >= least)
+            break;
+        least = bytes;
+        gemm->fan_in = fan_in;
+    }
+    const int64_t most =
+        LOADED_REGISTERS / gemm_accumulator_registers(found, config, &gemm->engine);
+    const int64_t trips = ceiling_divide(gemm->fan_in, maximum(most, 1));
+    gemm->members_at_once = (int)ceiling_divide(gemm->fan_in, trips);
+    const int64_t slots = gemm->split_tiles * config->splits;
+    kernel->scratch_bytes = slots * gemm->slot_bytes;
+    kernel->counter_bytes = 2 * slots * gemm->pipeline.warps * (int64_t)sizeof(uint32_t);
+    kernel->bytes_moved += 2 * (kernel->scratch_bytes + kernel->counter_bytes);
+    kernel->work.handshakes = tree_levels(config->splits, gemm->fan_in);
+    kernel->work.handed_bytes =
+        kernel->work.handshakes * (double)((1 + gemm->fan_in) * gemm->slot_bytes);
+    kernel->work.reread_bytes += 2 * (double)kernel->scratch_bytes;
+}
+
+/* Inside a persistent kernel, the operand with more lines is taken to be weights. They are not
+ * loaded again if a block has room for those of all its turns. */
+static bool may_keep(const plan_kernel *kernel, const fusion_analysis *problem,
+                     const gemm_tiling *gemm, int panel)
+{
+    const gemm_findings *found = problem->findings;
+    const int products = found->outputs.products.count;
+    REQUIRE(problem->scope.level == SCOPE_GRID);
+    REQUIRE((panel == 0) == (found->operands[0].lines > products * found->operands[1].lines));
+    const int64_t steps = gemm->steps * ceiling_divide(gemm->turns, problem->scope.multiprocessors);
+    return kernel->shared_bytes +
+               steps * gemm->pipeline.panels[panel].bytes * (panel ? products : 1) <=
+           problem->scope.target->block_shared_bytes;
+}
+
+static void count_work(plan_kernel *kernel, const fusion_analysis *problem, const gemm_tiling *gemm)
+{
+    enum { OTHER_REGISTERS = 56 };
+    const gemm_findings *found = problem->findings;
+    const kernel_config *config = &kernel->config;
+    const int products = found->outputs.products.count;
+    kernel_work *work = &kernel->work;
+    main_loop_work *loop = &work->main_loop;
+    for (int i = 0; i <= products; i++) {
+        const matrix_operand *operand = &found->operands[i];
+        const double elements = (double)(operand->shape.batch_count * operand->lines) *
+                                (double)operand->depth * (i ? products : 1);
+        const element_work all = found->computing[i > 0];
+        if (!may_keep(kernel, problem, gemm, i))
+            count_panel(&gemm->pipeline.panels[i],
+                        (element_work){all.operations / elements, all.scattered_accesses / elements,
+                                       all.lookups / elements},
+                        loop);
+    }
+    count_product(config, &gemm->engine,
+                  (product_size){config->rows, products * config->columns, config->depth, 1}, loop);
+    loop->stages = config->stages;
+
+    /* A block of a persistent grid has whole tiles, and then at most one split. */
+    const int64_t steps = gemm_step_count(found, config);
+    const double whole = ceil((double)gemm->whole_tiles / problem->scope.multiprocessors),
+                 split = gemm->split_tiles > 0;
+    loop->steps = (whole * (double)steps + split * (double)ceiling_divide(steps, config->splits)) /
+                  (whole + split);
+    work->blocks = gemm->turns * config->cluster;
+    count_epilogue(&found->outputs,
+                   (double)(gemm->whole_tiles + gemm->split_tiles) * products * config->rows *
+                       config->columns,
+                   work);
+    if (gemm->split_tiles) {
+        work->operations *= (double)work->blocks / (double)(gemm->whole_tiles + gemm->split_tiles);
+        work->handshakes /= whole + split;
+        work->handed_bytes /= whole + split;
+    }
+    work->loads = gemm->pipeline.has_producer ? 1 / (whole + split) : 1;
+    work->registers = gemm->pipeline.has_producer
+                          ? 168
+                          : OTHER_REGISTERS +
+                                gemm_accumulator_registers(found, config, &gemm->engine) * 3 / 2 +
+                                gemm_computed_elements(problem, config, &gemm->engine);
+}
+
+void lay_out_gemm(arena *memory, plan_kernel *kernel, plan_tiling *tiling)
+{
+    const fusion_analysis *problem = &tiling->analysis;
+    const gemm_findings *found = problem->findings;
+    const kernel_config *config = &kernel->config;
+    gemm_tiling *gemm = tiling->gemm = NEW(memory, gemm_tiling);
+    find_gemm_engine(problem, config->unit, &gemm->engine);
+    lay_out_pipeline(memory, kernel, problem, gemm);
+    gemm->group_rows = RASTERISED_ROWS / (config->rows * config->cluster);
+    tiling->overhangs =
+        found->operands[0].lines % config->rows || found->operands[1].lines % config->columns;
+
+    const bool is_persistent = gemm->pipeline.has_producer;
+    const int64_t tiles = gemm_tile_count(found, config);
+    const int64_t wave =
+        problem->scope.multiprocessors - problem->scope.multiprocessors % config->cluster;
+    gemm->split_tiles = config->splits == 1 ? 0 : is_persistent ? tiles % wave : tiles;
+    gemm->whole_tiles = tiles - gemm->split_tiles;
+    gemm->turns = (gemm->whole_tiles + gemm->split_tiles * config->splits) / config->cluster;
+    gemm->steps =
+        ceiling_divide(gemm_step_count(found, config), gemm->whole_tiles ? 1 : config->splits);
+    kernel->blocks = is_persistent ? minimum(gemm->turns * config->cluster, wave) : gemm->turns;
+    if (kernel->blocks < gemm->turns * config->cluster)
+        kernel->most_blocks = gemm->turns * config->cluster;
+    if (gemm->split_tiles)
+        lay_out_splits(kernel, found, gemm);
+    count_work(kernel, problem, gemm);
 }

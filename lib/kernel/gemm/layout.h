@@ -1,14 +1,27 @@
+/* The layout of a GEMM. Its work is a list of turns, each for one cluster: first the tiles that are
+ * made whole, then each split of those that are not. A persistent grid takes the turns in strides.
+ */
 #pragma once
 
-#include "kernel/gemm/match.h"
+#include "kernel/gemm/configs.h"
 #include "kernel/layout.h"
 #include "kernel/matrix/pipeline.h"
 
-/* The findings have the tile itself. The pipeline's panels are the rows, then each product's
- * columns.
- */
 typedef struct gemm_tiling {
-    pipeline_plan pipeline;
-    int staging_offset; /* of the epilogue's shared memory */
-    int band;           /* tiles are taken column by column, in bands of this many rows of them */
+    matrix_engine engine;
+    pipeline_plan pipeline; /* its panels are the rows, then each product's columns */
+    int staging_offset;     /* of the epilogue's shared memory */
+
+    /* The rasterisation: tiles are taken column by column, in groups of this many rows of clusters.
+     */
+    int group_rows;
+
+    int64_t whole_tiles, split_tiles;
+    int64_t turns;
+    int64_t steps; /* of the longest turn */
+
+    /* The splits of a tile meet in a tree, so many at a node. Each has a slot in the scratch for
+     * its accumulators, and two counters for each warp. */
+    int fan_in, members_at_once;
+    int64_t slot_bytes;
 } gemm_tiling;

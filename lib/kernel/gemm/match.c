@@ -3,43 +3,15 @@
 #include "base/integer.h"
 #include "hlo/builder.h"
 #include "hlo/query.h"
-
-#include <math.h>
+#include "kernel/choose.h"
+#include "kernel/matrix/work.h"
 
 typedef const index_expression *expression;
 
 typedef struct {
     gemm_findings findings;
-    const kernel_scope *scope;
     expression batch, lines[2];
 } gemm_trace;
-
-/* What is copied has an address worked out only for each run, though all its bytes have to count.
- */
-void trace_operand(trace *tracing, const matrix_operand *operand, operand_place place,
-                   bool is_copied, int64_t uses)
-{
-    const index_read read = operand_read(tracing->context, operand, place);
-    const double elements =
-        (double)(operand->shape.batch_count * operand->lines) * (double)operand->depth;
-    const double evaluations = is_copied
-                                   ? fmin(elements, (double)hlo_element_count(read.array->shape))
-                                   : elements * (double)uses;
-    trace_want(tracing, read.array,
-               (demand){read.point, evaluations, 1, 1,
-                        operand->is_depth_minor ? place.depth : place.line, NULL});
-    if (!is_copied)
-        tracing->result.work.operations += evaluations; /* to pack it and store it */
-}
-
-/* The time has the idle multiprocessors in it already, and the cost model will add them again. */
-void count_product_seconds(trace *tracing, int64_t blocks, double seconds,
-                           const kernel_scope *scope)
-{
-    const double share_in_use = fmin(1, (double)blocks / scope->multiprocessors);
-    tracing->result.work.threads = share_in_use * (double)threads_to_fill(scope);
-    tracing->result.work.product_seconds = share_in_use * seconds;
-}
 
 /* Siblings */
 
@@ -68,7 +40,7 @@ static hlo_instructions with_siblings(const kind_search *search, hlo_instruction
     return products;
 }
 
-/* Choices */
+/* Arrangements */
 
 static bool arrange(const kind_search *search, gemm_findings *findings, bool is_swapped)
 {
@@ -78,28 +50,36 @@ static bool arrange(const kind_search *search, gemm_findings *findings, bool is_
     for (int i = 0; i <= products.count; i++)
         findings->operands[i] = describe_operand(search->context, search->order,
                                                  products.items[i ? i - 1 : 0], is_swapped == !i);
-    findings->tile = choose_tile(findings->operands, products.count, search->scope);
     return true;
 }
 
-/* Either operand can supply the kernel's rows. Siblings share theirs. Otherwise the other way round
- * is tried if it would turn the outputs to lie along the columns, or let wgmma have tf32. */
-static bool choose_arrangement(const kind_search *search, gemm_findings *findings)
+/* The time of the products alone, which is all that is known before the trace. */
+static double price_arrangement(const trace *tracing, const gemm_findings *findings)
 {
-    static const double row_minor_penalty = 1.15;
+    fusion_analysis bare = tracing->result;
+    bare.findings = findings;
+    guess_config(&bare);
+    return bare.seconds;
+}
+
+/* Either operand can supply the kernel's rows. Siblings share theirs. Otherwise the other way round
+ * is priced too if it would turn the outputs to lie along the columns, or let wgmma have tf32. */
+static bool choose_arrangement(const kind_search *search, const trace *tracing,
+                               gemm_findings *findings)
+{
     const hlo_instructions products = findings->outputs.products;
     if (products.count > 1)
         return arrange(search, findings, shared_side(products.items[0], products.items[1]) == 1);
     REQUIRE(arrange(search, findings, false));
-    const bool is_row_minor = findings->outputs.is_row_minor;
-    if (!is_row_minor &&
-        (findings->tile.engine.types[0] != HLO_F32 || findings->tile.engine.unit != UNIT_MMA ||
-         !scope_has(search->scope, FEATURE_WGMMA)))
+    matrix_engine engine;
+    const bool hinders_wgmma =
+        find_tensor_engine(products.items[0], UNIT_WGMMA, search->scope, &engine) &&
+        engine.types[0] == HLO_F32 && !findings->operands[1].is_depth_minor;
+    if (!findings->outputs.is_row_minor && !hinders_wgmma)
         return true;
     gemm_findings swapped = *findings;
     REQUIRE(arrange(search, &swapped, true));
-    const double advantage = is_row_minor ? row_minor_penalty : 1 / row_minor_penalty;
-    if (swapped.tile.seconds < advantage * findings->tile.seconds)
+    if (price_arrangement(tracing, &swapped) < price_arrangement(tracing, findings))
         *findings = swapped;
     return true;
 }
@@ -108,14 +88,10 @@ static bool choose_arrangement(const kind_search *search, gemm_findings *finding
 
 static void trace_tile_operand(trace *tracing, const gemm_trace *own, int number)
 {
-    const gemm_tile *tile = &own->findings.tile;
-    const matrix_operand *operands = own->findings.operands, *operand = &operands[number];
-    const int64_t across = number == 0 ? ceiling_divide(operands[1].lines, tile->columns)
-                                       : ceiling_divide(operands[0].lines, tile->rows);
-    const bool is_copied = is_copied_as(operand, tile->engine.types[number > 0], own->scope);
+    const matrix_operand *operand = &own->findings.operands[number];
     const operand_place place = {own->batch, own->lines[number > 0],
                                  index_variable(tracing->context, operand->depth)};
-    trace_operand(tracing, operand, place, is_copied, across);
+    trace_operand(tracing, operand, place, number ? FOR_COLUMNS : FOR_ROWS);
 }
 
 static bool take_product(trace *tracing, hlo_instruction *instruction)
@@ -142,22 +118,18 @@ static bool trace_matrix(const kind_search *search, trace *tracing, gemm_trace *
     findings->outputs = begin_outputs(search, tracing->result.heroes, tracing->result.heroes);
     for (int i = 0; i < search->outputs.count; i++)
         PUSH(context->memory, &findings->outputs.positions, i);
-    if (!choose_arrangement(search, findings))
+    if (!choose_arrangement(search, tracing, findings))
         return trace_refuse(tracing, "an output has not one element for each of the product's");
 
-    const gemm_tile *tile = &findings->tile;
     own->batch = index_variable(context, findings->outputs.shape.batch_count);
     for (int i = 0; i < 2; i++)
         own->lines[i] = index_variable(context, findings->operands[i].lines);
-    expression offset =
+    tracing->own_offset =
         trace_matrix_outputs(tracing, &findings->outputs, own->batch, own->lines[0], own->lines[1]);
-
-    /* Past a ragged edge a thread reads another's elements, which rules out writing in place. */
-    if (findings->operands[0].lines % tile->rows == 0 &&
-        findings->operands[1].lines % tile->columns == 0)
-        tracing->own_offset = offset;
-    count_product_seconds(tracing, tile->count, tile->seconds, search->scope);
-    return trace_back(tracing, 0, search->order.count);
+    REQUIRE(trace_back(tracing, 0, search->order.count));
+    findings->computing[0] = tracing->accounts[FOR_ROWS];
+    findings->computing[1] = tracing->accounts[FOR_COLUMNS];
+    return true;
 }
 
 /* The position of the first of the largest reductions other than reduces, or -1. */
@@ -179,16 +151,27 @@ static int heaviest_product(const hlo_instructions *order)
     return heaviest;
 }
 
-void try_gemm(kind_search *search)
+bool may_be_gemm(arena *memory, const hlo_instruction *product, const kernel_scope *scope,
+                 index_matrix *matrix)
+{
+    enum { LEAST_BESIDE_THIN_SIDE = 64 };
+    matrix_engine engine;
+    return is_worth_tiling(memory, product, matrix) ||
+           (index_depth(product) >= LEAST_BESIDE_THIN_SIDE &&
+            index_as_matrix(memory, product, matrix) &&
+            maximum(matrix->row_count, matrix->column_count) >= LEAST_BESIDE_THIN_SIDE &&
+            find_tensor_engine(product, UNIT_MMA, scope, &engine));
+}
+
+void match_gemm(kind_search *search)
 {
     arena *memory = search->context->memory;
     const int position = heaviest_product(&search->order);
     index_matrix matrix;
-    if (position < 0 || !is_worth_tiling(memory, search->order.items[position], &matrix))
+    if (position < 0 || !may_be_gemm(memory, search->order.items[position], search->scope, &matrix))
         return;
     hlo_instruction *product = search->order.items[position];
     gemm_trace *own = NEW(memory, gemm_trace);
-    own->scope = search->scope;
     trace tracing = trace_begin(search, KERNEL_GEMM, hlo_element_count(product->shape));
     tracing.kind_state = own;
     tracing.take_hero = take_product;

@@ -17,6 +17,17 @@ int unrollable_elements(const fusion_analysis *analysis, int wanted)
     return elements;
 }
 
+void offer_unrollings(const fusion_analysis *problem, int wanted, int least, config_list *list)
+{
+    const int most = unrollable_elements(problem, wanted);
+    for (int elements = most;
+         elements == most || (list->wants_all && elements >= maximum(least, most / 2));
+         elements /= 2) {
+        const int vector = (int)minimum(problem->vector, elements);
+        offer_config(list, (kernel_config){.vector = vector, .unroll = elements / vector});
+    }
+}
+
 void plan_look_back(plan_kernel *kernel, look_back_plan *looking)
 {
     for (int64_t members = looking->tiles; members > 1; looking->levels++) {
@@ -33,5 +44,6 @@ void plan_look_back(plan_kernel *kernel, look_back_plan *looking)
     looking->turn_offset = reserve_shared(kernel, hlo_type_bytes(HLO_U32));
     kernel->blocks = looking->chains * looking->tiles;
     kernel->counter_bytes = looking->entries_offset + groups * looking->group_bytes;
+    kernel->work.handshakes = 1 + 0.5 * looking->levels;
     kernel->bytes_moved += 2 * kernel->counter_bytes;
 }

@@ -45,7 +45,7 @@ static bool trace_to_hero(trace *tracing, const hlo_instruction *hero, expressio
             const index_point *point = index_delinearize(tracing->context, own, hlo_sizes(*output));
             trace_want(tracing, *output, (demand){point, elements, copies, 1, offset, NULL});
         }
-        tracing->result.work.bytes += hlo_shape_bytes((*output)->shape);
+        tracing->result.traced.bytes += hlo_shape_bytes((*output)->shape);
     }
     return trace_back(tracing, position_in(tracing->order, hero) + 1, tracing->order.count);
 }
@@ -95,7 +95,7 @@ static bool trace_lines(trace *tracing, hlo_instruction *hero, hero_needs needs)
     index_context *context = tracing->context;
     if (needs.refusal)
         return trace_refuse(tracing, needs.refusal);
-    tracing->result.work.operations = (double)needs.operations * (double)tracing->result.elements;
+    tracing->result.traced.operations = (double)needs.operations * (double)tracing->result.elements;
     expression offset = index_variable(context, hlo_list_product(index_sizes(hero)));
     PUSH(context->memory, &tracing->result.heroes, hero);
     REQUIRE(trace_to_hero(tracing, hero, offset, hero->opcode == HLO_DFT ? copies_for(needs) : 1));
@@ -118,7 +118,7 @@ hlo_instruction *find_hero(const kind_search *search, hlo_opcode opcode)
     return NULL;
 }
 
-void try_lines(kind_search *search, kernel_kind kind, hlo_instruction *hero, hero_needs needs)
+void match_lines(kind_search *search, kernel_kind kind, hlo_instruction *hero, hero_needs needs)
 {
     trace tracing = trace_begin(search, kind, hlo_element_count(hlo_operand(hero, 0)->shape));
     trace_lines(&tracing, hero, needs);

@@ -33,4 +33,4 @@ typedef struct {
 } hero_needs;
 
 hlo_instruction *find_hero(const kind_search *search, hlo_opcode opcode); /* or NULL */
-void try_lines(kind_search *search, kernel_kind kind, hlo_instruction *hero, hero_needs needs);
+void match_lines(kind_search *search, kernel_kind kind, hlo_instruction *hero, hero_needs needs);

@@ -12,48 +12,61 @@ typedef const index_expression *expression;
 enum {
     BLOCK_THREADS = 256,
     LONG_CODE_SIZE = 256,
-    TALLEST_STACK = 7,
-    USUAL_STACK = 4,
+    TALLEST_TILE = 7,
+    USUAL_HEIGHT = 4,
     MAX_TILE_ELEMENTS = 48,
     MAX_LOADED_ELEMENTS = 160, /* in one stretch of straight code, for want of registers */
 };
 
-/* A stack has to save this share of the traffic to pay for its registers. */
+/* A register tile has to save this share of the traffic to pay for its registers. */
 static const double least_saving = 0.2;
 
-static void launch_threads(plan_kernel *kernel, int64_t threads, const kernel_scope *scope)
+/* Blocks are small while there are too few to go round. */
+static int block_for(int64_t threads, const kernel_scope *scope)
 {
     const int64_t spread = round_up(ceiling_divide(threads, scope->multiprocessors), WARP_SIZE);
-    kernel->threads = (int)minimum(next_power_of_two(spread), BLOCK_THREADS);
-    kernel->blocks = ceiling_divide(threads, kernel->threads);
+    return (int)minimum(next_power_of_two(spread), BLOCK_THREADS);
 }
 
 /* A thread for each whole vector, then one for each element that is left. */
-void tile_flat(plan_kernel *kernel, plan_tiling *tiling, const kernel_scope *scope)
+static int64_t flat_threads(const fusion_analysis *problem, int vector)
 {
-    const fusion_analysis *analysis = &tiling->analysis;
-
-    /* Long work for each element is better spread out than vectorised, until the device is full. */
-    const bool is_long = analysis->work.serial_steps > 1 || analysis->code_size > LONG_CODE_SIZE;
-    const int64_t threads_wanted = is_long ? threads_to_fill(scope) : WARP_SIZE;
-    while (tiling->vector > 1 && analysis->elements / tiling->vector < threads_wanted)
-        tiling->vector /= 2;
-    launch_threads(
-        kernel, analysis->elements / tiling->vector + analysis->elements % tiling->vector, scope);
+    return problem->elements / vector + problem->elements % vector;
 }
 
-void loop_offsets(index_context *context, const loop_tiling *stack, int vector,
+kernel_config flat_config(const fusion_analysis *problem, int widest_vector)
+{
+    int vector = widest_vector;
+    /* Long work for each element is better spread out than vectorised, until the device is full. */
+    const bool is_long = problem->serial_depth > 1 || problem->code_size > LONG_CODE_SIZE;
+    const int64_t threads_wanted = is_long ? threads_to_fill(&problem->scope) : WARP_SIZE;
+    while (vector > 1 && problem->elements / vector < threads_wanted)
+        vector /= 2;
+    return (kernel_config){.vector = vector,
+                           .threads = block_for(flat_threads(problem, vector), &problem->scope)};
+}
+
+void lay_out_flat(plan_kernel *kernel, const plan_tiling *tiling)
+{
+    kernel->threads = kernel->config.threads;
+    kernel->blocks =
+        ceiling_divide(flat_threads(&tiling->analysis, tiling->vector), kernel->threads);
+    hold_elements(&tiling->analysis, tiling->vector, &kernel->work);
+}
+
+void loop_offsets(index_context *context, const loop_tiling *shape, int vector,
                   const index_expression *thread, const index_expression **offsets)
 {
-    const int64_t across = stack->stride / vector;
+    const int64_t across = shape->stride / vector;
     expression first = index_affine(context, vector, index_modulo(context, thread, across), 0);
-    first = index_combine(context, stack->height * stack->stride,
+    first = index_combine(context, shape->height * shape->stride,
                           index_divide(context, thread, across), first);
-    for (int i = 0; i < stack->height * vector; i++)
-        offsets[i] = index_affine(context, 1, first, i / vector * stack->stride + i % vector);
+    for (int i = 0; i < shape->height * vector; i++)
+        offsets[i] = index_affine(context, 1, first, i / vector * shape->stride + i % vector);
 }
 
-/* Weighing a stack: one thread's tile is followed back to memory, as the emitter will follow it. */
+/* Weighing a register tile: one thread's tile is followed back to memory, as the emitter will
+ * follow it. */
 
 typedef struct {
     VECTOR(const index_point *) points;
@@ -67,140 +80,171 @@ typedef struct {
     map seen;
     double traffic; /* bytes of the sectors that accesses touch, for each thread */
     int64_t code_size, loaded_elements;
-} weighing;
+} tile_walk;
 
-static void need(weighing *scales, const hlo_instruction *array, const index_point *point,
+static void need(tile_walk *walk, const hlo_instruction *array, const index_point *point,
                  double repeats)
 {
     const void *const key[] = {array, point};
-    void **slot = MAP_SLOT(&scales->seen, key);
+    void **slot = MAP_SLOT(&walk->seen, key);
     if (!*slot)
-        PUSH(scales->context->memory, &scales->of[array->id].points, point);
-    *slot = scales;
-    scales->of[array->id].repeats = fmax(scales->of[array->id].repeats, repeats);
+        PUSH(walk->context->memory, &walk->of[array->id].points, point);
+    *slot = walk;
+    walk->of[array->id].repeats = fmax(walk->of[array->id].repeats, repeats);
 }
 
 /* An access takes its own bytes if the next thread's is near, and otherwise a sector. */
-static void count_accesses(weighing *scales, const hlo_instruction *array)
+static void count_accesses(tile_walk *walk, const hlo_instruction *array)
 {
-    const needs *own = &scales->of[array->id];
-    index_touch *touches = NEW_ARRAY(scales->context->memory, index_touch, own->points.count);
+    const needs *own = &walk->of[array->id];
+    index_touch *touches = NEW_ARRAY(walk->context->memory, index_touch, own->points.count);
     for (int i = 0; i < own->points.count; i++)
-        touches[i].offset =
-            index_linearize(scales->context, own->points.items[i], hlo_sizes(array));
+        touches[i].offset = index_linearize(walk->context, own->points.items[i], hlo_sizes(array));
     const index_accesses accesses =
-        index_group_accesses(scales->context, array->shape, touches, own->points.count, true);
+        index_group_accesses(walk->context, array->shape, touches, own->points.count, true);
     const int bytes = hlo_type_bytes(hlo_type_of(array));
     FOR_EACH (access, &accesses) {
-        const int64_t gap = llabs(index_stride(access->offset, scales->thread)) * bytes;
-        scales->traffic += own->repeats * (double)clamp(gap, sizeof(uint32_t), SECTOR_BYTES);
+        const int64_t gap = llabs(index_stride(access->offset, walk->thread)) * bytes;
+        walk->traffic += own->repeats * (double)clamp(gap, sizeof(uint32_t), SECTOR_BYTES);
     }
 }
 
-static void follow(weighing *scales, const hlo_instruction *instruction)
+static void follow(tile_walk *walk, const hlo_instruction *instruction)
 {
-    const needs *own = &scales->of[instruction->id];
+    const needs *own = &walk->of[instruction->id];
     const bool is_reduction = index_is_reduction(instruction);
     const int steps = is_reduction ? steps_per_trip(instruction) : 1;
     const int64_t trips = is_reduction ? maximum(index_depth(instruction) / steps, 1) : 1;
-    expression trip = index_variable(scales->context, trips);
-    scales->code_size +=
-        (int64_t)own->points.count * steps * (1 + estimate_operations(instruction));
-    for (int i = 0; i < own->points.count * steps && scales->code_size <= MAX_UNROLLED_CODE_SIZE;
+    expression trip = index_variable(walk->context, trips);
+    walk->code_size += (int64_t)own->points.count * steps * (1 + estimate_operations(instruction));
+    for (int i = 0; i < own->points.count * steps && walk->code_size <= MAX_UNROLLED_CODE_SIZE;
          i++) {
-        expression step =
-            is_reduction ? index_affine(scales->context, steps, trip, i % steps) : NULL;
+        expression step = is_reduction ? index_affine(walk->context, steps, trip, i % steps) : NULL;
         const index_reads reads =
-            index_reads_of(scales->context, instruction, own->points.items[i / steps], step);
+            index_reads_of(walk->context, instruction, own->points.items[i / steps], step);
         FOR_EACH (read, &reads)
             if (read->condition->high)
-                need(scales, read->array, read->point, own->repeats * (double)trips);
+                need(walk, read->array, read->point, own->repeats * (double)trips);
     }
 }
 
-/* The traffic for each element, or infinity if the tile is too much for a thread. */
-static double weigh(const hlo_computation *computation, const plan_tiling *tiling,
-                    loop_tiling stack)
+/* What a thread does for each element of its tile. */
+typedef struct {
+    double traffic;
+    int64_t loaded_elements; /* by the whole tile */
+    bool fits;
+} tile_weight;
+
+static tile_weight weigh(const fusion_analysis *problem, int vector, loop_tiling shape)
 {
     arena *scratch = arena_create();
-    const int tile = stack.height * tiling->vector;
-    weighing scales = {index_context_create(scratch),
-                       .of = NEW_ARRAY(scratch, needs, computation->id_limit),
-                       .seen = {.memory = scratch}};
-    scales.thread = index_variable(scales.context, tiling->analysis.elements / tile);
+    const hlo_computation *computation = problem->computation;
+    const int tile = shape.height * vector;
+    tile_walk walk = {index_context_create(scratch),
+                      .of = NEW_ARRAY(scratch, needs, computation->id_limit),
+                      .seen = {.memory = scratch}};
+    walk.thread = index_variable(walk.context, problem->elements / tile);
     expression offsets[MAX_TILE_ELEMENTS];
-    loop_offsets(scales.context, &stack, tiling->vector, scales.thread, offsets);
-    FOR_EACH (output, &tiling->analysis.outputs) {
+    loop_offsets(walk.context, &shape, vector, walk.thread, offsets);
+    FOR_EACH (output, &problem->outputs) {
         for (int i = 0; i < tile; i++)
-            need(&scales, *output,
-                 index_delinearize(scales.context, offsets[i], hlo_sizes(*output)), 1);
-        count_accesses(&scales, *output);
+            need(&walk, *output, index_delinearize(walk.context, offsets[i], hlo_sizes(*output)),
+                 1);
+        count_accesses(&walk, *output);
     }
     for (hlo_instructions order = hlo_post_order(scratch, computation); order.count;) {
         const hlo_instruction *instruction = POP(&order);
         if (instruction->opcode == HLO_PARAMETER) {
-            count_accesses(&scales, instruction);
-            scales.loaded_elements += scales.of[instruction->id].points.count;
+            count_accesses(&walk, instruction);
+            walk.loaded_elements += walk.of[instruction->id].points.count;
         } else {
-            follow(&scales, instruction);
+            follow(&walk, instruction);
         }
     }
     arena_destroy(scratch);
-    const bool fits =
-        scales.code_size <= MAX_UNROLLED_CODE_SIZE && scales.loaded_elements <= MAX_LOADED_ELEMENTS;
-    return fits || stack.height == 1 ? scales.traffic / tile : INFINITY;
+    return (tile_weight){.traffic = walk.traffic / tile,
+                         .loaded_elements = walk.loaded_elements,
+                         .fits = walk.code_size <= MAX_UNROLLED_CODE_SIZE &&
+                                 walk.loaded_elements <= MAX_LOADED_ELEMENTS};
 }
 
 /* Only what reads an array at other places than it writes can gain. */
-static bool may_gain(const hlo_computation *computation, const fusion_analysis *analysis)
+static bool may_share_loads(const fusion_analysis *problem, int vector)
 {
-    for (int i = 0; i < computation->parameters.count; i++)
-        if (analysis->operands[i].reads_elsewhere &&
-            hlo_element_count(computation->parameters.items[i]->shape) > 1)
+    const hlo_instructions parameters = problem->computation->parameters;
+    REQUIRE(!scope_is_nested(&problem->scope) && problem->elements % vector == 0 &&
+            problem->elements / vector >= 2 * threads_to_fill(&problem->scope));
+    for (int i = 0; i < parameters.count; i++)
+        if (problem->operands[i].is_read_apart && hlo_element_count(parameters.items[i]->shape) > 1)
             return true;
     return false;
 }
 
-/* Tries a stack along each dimension. One that is finer than a vector gives a run of vectors. */
-static loop_tiling choose_stack(const hlo_computation *computation, const plan_tiling *tiling,
-                                const kernel_scope *scope)
+/* Offers a register tile along each dimension, and makes the one with the least traffic the first
+ * of the list. One that is finer than a vector gives a run of vectors. */
+static void offer_register_tiles(const fusion_analysis *problem, int vector, config_list *list)
 {
-    const fusion_analysis *analysis = &tiling->analysis;
-    const hlo_list sizes = hlo_sizes(analysis->outputs.items[0]);
-    loop_tiling best = {1, tiling->vector};
-    if (scope_is_nested(scope) || analysis->elements % tiling->vector ||
-        analysis->elements / tiling->vector < 2 * threads_to_fill(scope) ||
-        !may_gain(computation, analysis))
-        return best;
-
-    double least = (1 - least_saving) * weigh(computation, tiling, best);
+    const hlo_list sizes = hlo_sizes(problem->outputs.items[0]);
+    double least = (1 - least_saving) * weigh(problem, vector, (loop_tiling){1, vector}).traffic;
     int64_t stride = 1;
-    for (int i = sizes.count - 1; i >= 0; stride *= sizes.items[i--]) {
+    for (int i = sizes.count - 1; i >= 0 && stride <= INT32_MAX; stride *= sizes.items[i--]) {
         const int64_t size = sizes.items[i];
-        for (int64_t height = size <= TALLEST_STACK ? size : common_divisor(size, USUAL_STACK);
+        for (int64_t height = size <= TALLEST_TILE ? size : common_divisor(size, USUAL_HEIGHT);
              height > 1; height = height % 2 ? 1 : height / 2) {
-            const loop_tiling stack = {(int)height, stride == 1 ? tiling->vector : stride};
-            if (stack.stride % tiling->vector || analysis->elements % (height * stack.stride) ||
-                height * tiling->vector > MAX_TILE_ELEMENTS ||
-                analysis->elements / (height * tiling->vector) < threads_to_fill(scope))
+            const loop_tiling shape = {(int)height, stride == 1 ? vector : stride};
+            const int64_t threads = problem->elements / (height * vector);
+            if (shape.stride % vector || problem->elements % (height * shape.stride) ||
+                height * vector > MAX_TILE_ELEMENTS || threads < threads_to_fill(&problem->scope))
                 continue;
-            const double traffic = weigh(computation, tiling, stack);
-            if (traffic < least) {
-                least = traffic;
-                best = stack;
+            const tile_weight weight = weigh(problem, vector, shape);
+            kernel_config config = {.rows = shape.height,
+                                    .stride = (int)shape.stride,
+                                    .vector = vector,
+                                    .threads = block_for(threads, &problem->scope)};
+            if (weight.traffic < least && weight.fits) {
+                const kernel_config beaten = list->configs.items[0];
+                list->configs.items[0] = config;
+                config = beaten;
+                least = weight.traffic;
             }
+            if (weight.fits)
+                offer_config(list, config);
         }
     }
-    return best;
 }
 
-void tile_loop(arena *memory, plan_kernel *kernel, plan_tiling *tiling, const kernel_scope *scope)
+void list_loop_configs(const fusion_analysis *problem, config_list *list)
 {
-    tile_flat(kernel, tiling, scope);
-    const loop_tiling stack = choose_stack(kernel->fusion->called.items[0], tiling, scope);
-    if (stack.height == 1)
+    const kernel_config guess = flat_config(problem, problem->vector);
+    offer_config(list, guess);
+    if (!list->wants_all || scope_is_nested(&problem->scope))
         return;
-    tiling->loop = COPY_ARRAY(memory, &stack, 1);
-    launch_threads(kernel, tiling->analysis.elements / ((int64_t)stack.height * tiling->vector),
-                   scope);
+    if (may_share_loads(problem, guess.vector))
+        offer_register_tiles(problem, guess.vector, list);
+    for (int vector = problem->vector; vector >= 1; vector /= 2)
+        offer_config(list, (kernel_config){.vector = vector,
+                                           .threads = block_for(flat_threads(problem, vector),
+                                                                &problem->scope)});
+}
+
+void lay_out_loop(arena *memory, plan_kernel *kernel, plan_tiling *tiling)
+{
+    const kernel_config *config = &kernel->config;
+    lay_out_flat(kernel, tiling);
+    if (config->rows == 0)
+        return;
+    const int tile = config->rows * config->vector;
+    tiling->loop = COPY_ARRAY(memory, (&(loop_tiling){config->rows, config->stride}), 1);
+    kernel->blocks = ceiling_divide(tiling->analysis.elements / tile, kernel->threads);
+    hold_elements(&tiling->analysis, tile, &kernel->work);
+
+    /* The elements of a tile share their loads, and their indices. */
+    const double loaded =
+        (double)weigh(&tiling->analysis, config->vector, *tiling->loop).loaded_elements;
+    const double loaded_alone =
+        (double)weigh(&tiling->analysis, 1, (loop_tiling){1, 1}).loaded_elements;
+    const double share = loaded / (tile * fmax(loaded_alone, 1));
+    kernel->work.lookups *= share;
+    kernel->work.scattered_accesses *= share;
+    kernel->work.operations *= (1 + 2 * share) / 3;
 }

@@ -1,6 +1,7 @@
 /* The tiling of a loop kernel. A thread makes one vector, and there is then no more to say. Or it
- * makes a stack of them, `stride` elements apart, if they read the same elements, or the same runs
- * of memory: neighbours in a stencil, a window or a convolution, or the channels of a pixel. */
+ * makes a register tile: several, `stride` elements apart, if they read the same elements, or the
+ * same runs of memory: neighbours in a stencil, a window or a convolution, or the channels of a
+ * pixel. */
 #pragma once
 
 #include "index/expression.h"
@@ -12,8 +13,9 @@ typedef struct loop_tiling {
 } loop_tiling;
 
 /* The offsets of a thread's elements, vector by vector. */
-void loop_offsets(index_context *context, const loop_tiling *stack, int vector,
+void loop_offsets(index_context *context, const loop_tiling *shape, int vector,
                   const index_expression *thread, const index_expression **offsets);
 
 /* Gives a thread one vector, as a kernel of any kind may that only goes through its elements. */
-void tile_flat(plan_kernel *kernel, plan_tiling *tiling, const kernel_scope *scope);
+kernel_config flat_config(const fusion_analysis *problem, int widest_vector);
+void lay_out_flat(plan_kernel *kernel, const plan_tiling *tiling);

@@ -1,6 +1,6 @@
 #include "kernel/trace.h"
 
-void try_loop(kind_search *search)
+void match_loop(kind_search *search)
 {
     /* Where a kind before this one fits, it is the better whatever the model says. */
     if (!search->best.refusal)

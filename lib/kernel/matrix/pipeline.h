@@ -7,8 +7,8 @@
  * A pipeline has several stages, each with the panels of one step of a kernel's main loop. */
 #pragma once
 
-#include "kernel/gemm/configs.h"
 #include "kernel/kernel.h"
+#include "kernel/matrix/engine.h"
 
 enum { PANEL_ALIGNMENT = 1024, MAX_PIPELINE_PANELS = 4, BARRIER_BYTES = 8 };
 
@@ -41,8 +41,9 @@ typedef struct {
     int tensor_map;         /* its number, if the panel is mapped */
     int sharers;            /* blocks of a cluster that each load a part of it for all */
 
-    /* In a persistent kernel: it is not in the pipeline, but in the stage's `kept` memory, where those
-     * of all steps follow one another from `offset`. There is no producer then, and only one sweep.
+    /* In a persistent kernel: it is not in the pipeline, but in the stage's `kept` memory, where
+     * those of all steps follow one another from `offset`. There is no producer then, and only one
+     * sweep.
      */
     bool is_kept;
 } panel_plan;

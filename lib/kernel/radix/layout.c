@@ -8,6 +8,7 @@ enum {
     WARPS = DIGIT_VALUES / WARP_SIZE,
     COUNTED_AT_ONCE = 16,
     COUNTING_BLOCKS = 4, /* for each multiprocessor */
+    FEWEST_PARTITIONED = 4,
     MOST_PARTITIONED = 16,
     PARTITIONED_BYTES = 160, /* of one thread, which is what registers and shared memory allow */
     FAN_IN = 8,
@@ -17,7 +18,6 @@ static void tile_counting(plan_kernel *kernel, plan_tiling *tiling, const kernel
 {
     const hlo_lines lines = hlo_lines_of(tiling->analysis.heroes.items[0]);
     radix_tiling *radix = tiling->radix;
-    radix->elements = unrollable_elements(&tiling->analysis, COUNTED_AT_ONCE);
     tiling->vector = (int)common_divisor(minimum(tiling->vector, radix->elements), lines.length);
     const int64_t tiles = ceiling_divide(lines.length, (int64_t)DIGIT_VALUES * radix->elements);
     const int64_t most =
@@ -28,32 +28,23 @@ static void tile_counting(plan_kernel *kernel, plan_tiling *tiling, const kernel
     radix->sums_offset = reserve_shared(kernel, WORD_BYTES);
     radix->arrivals_offset = lines.outer * lines.result_length * WORD_BYTES;
     kernel->blocks = lines.outer * radix->pieces;
+    kernel->work.loads *= (double)radix->trips;
+    kernel->work.handshakes = 1;
     kernel->counter_bytes = radix->arrivals_offset + lines.outer * WORD_BYTES;
     kernel->bytes_moved += 2 * kernel->counter_bytes;
 }
 
-static void tile_partition(arena *memory, plan_kernel *kernel, plan_tiling *tiling,
-                           const kernel_scope *scope)
+static void tile_partition(arena *memory, plan_kernel *kernel, plan_tiling *tiling)
 {
     const hlo_instruction *hero = tiling->analysis.heroes.items[0];
     const hlo_lines lines = hlo_lines_of(hero);
     radix_tiling *radix = tiling->radix;
     const int results = hlo_result_count(hero);
-    int bytes = 1;
-    for (int i = 0; i < results; i++)
-        bytes += is_result_used(hero, i) * hlo_type_bytes(hlo_result_shape(hero, i)->type);
-
-    /* Long tiles make long runs of each digit, but a short sort needs them many. */
-    radix->elements = unrollable_elements(
-        &tiling->analysis, (int)minimum(PARTITIONED_BYTES / bytes, MOST_PARTITIONED));
-    while (radix->elements > 4 && tiling->analysis.elements < (int64_t)DIGIT_VALUES *
-                                                                  radix->elements *
-                                                                  scope->multiprocessors)
-        radix->elements /= 2;
     const int64_t size = (int64_t)DIGIT_VALUES * radix->elements;
     radix->look_back = (look_back_plan){
         lines.outer, ceiling_divide(lines.length, size), DIGIT_VALUES, 1, HLO_U32, FAN_IN};
     plan_look_back(kernel, &radix->look_back);
+    kernel->work.exchanges = 4 * radix->elements + 20;
 
     radix->bins_offset = reserve_shared(kernel, (int64_t)WARPS * DIGIT_VALUES * WORD_BYTES);
     radix->sums_offset = reserve_shared(kernel, (int64_t)WARPS * hlo_type_bytes(HLO_U64));
@@ -66,12 +57,37 @@ static void tile_partition(arena *memory, plan_kernel *kernel, plan_tiling *tili
                 reserve_shared(kernel, size * hlo_type_bytes(hlo_result_shape(hero, i)->type));
 }
 
-void tile_radix(arena *memory, plan_kernel *kernel, plan_tiling *tiling, const kernel_scope *scope)
+/* Long tiles make long runs of each digit, but a short sort needs them many. */
+static int partitioned_elements(const fusion_analysis *problem)
 {
+    const hlo_instruction *hero = problem->heroes.items[0];
+    int bytes = 1;
+    for (int i = 0; i < hlo_result_count(hero); i++)
+        bytes += is_result_used(hero, i) * hlo_type_bytes(hlo_result_shape(hero, i)->type);
+    int elements =
+        unrollable_elements(problem, (int)minimum(PARTITIONED_BYTES / bytes, MOST_PARTITIONED));
+    while (elements > FEWEST_PARTITIONED &&
+           problem->elements < (int64_t)DIGIT_VALUES * elements * problem->scope.multiprocessors)
+        elements /= 2;
+    return elements;
+}
+
+void list_radix_configs(const fusion_analysis *problem, config_list *list)
+{
+    const bool counts = problem->heroes.items[0]->opcode == HLO_COUNT_DIGITS;
+    offer_unrollings(problem, counts ? COUNTED_AT_ONCE : partitioned_elements(problem),
+                     FEWEST_PARTITIONED, list);
+}
+
+void lay_out_radix(arena *memory, plan_kernel *kernel, plan_tiling *tiling)
+{
+    const kernel_scope *scope = &tiling->analysis.scope;
     tiling->radix = NEW(memory, radix_tiling);
+    tiling->radix->elements = kernel->config.vector * kernel->config.unroll;
     kernel->threads = DIGIT_VALUES;
+    hold_elements(&tiling->analysis, INT64_C(2) * tiling->radix->elements, &kernel->work);
     if (tiling->analysis.heroes.items[0]->opcode == HLO_COUNT_DIGITS)
         tile_counting(kernel, tiling, scope);
     else
-        tile_partition(memory, kernel, tiling, scope);
+        tile_partition(memory, kernel, tiling);
 }

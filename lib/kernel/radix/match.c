@@ -10,11 +10,12 @@ static hero_needs needs_of_partition(const hlo_instruction *hero)
     return (hero_needs){bytes > MAX_PARTITIONED_BYTES ? "it moves too many arrays" : NULL, 100, 4};
 }
 
-void try_radix(kind_search *search)
+void match_radix(kind_search *search)
 {
     hlo_instruction *hero = find_hero(search, HLO_PARTITION);
     if (hero)
-        try_lines(search, KERNEL_RADIX, hero, needs_of_partition(hero));
+        match_lines(search, KERNEL_RADIX, hero, needs_of_partition(hero));
     else if ((hero = find_hero(search, HLO_COUNT_DIGITS)))
-        try_lines(search, KERNEL_RADIX, hero, (hero_needs){NULL, 5 * (int)hero->attributes->k, 1});
+        match_lines(search, KERNEL_RADIX, hero,
+                    (hero_needs){NULL, 5 * (int)hero->attributes->k, 1});
 }

@@ -42,6 +42,12 @@ typedef struct row_tiling {
 
 enum { NOT_KEPT = -1 };
 
+/* A long kernel aims at so many blocks of this size on each multiprocessor. */
+enum { ROW_RESIDENT_BLOCKS = 4, ROW_BLOCK_THREADS = 256 };
+
+int64_t row_run_count(const row_findings *found, int width);
+int64_t row_trips(const row_findings *found, const kernel_config *config);
+
 /* The elements that one thread takes in the loop of a sweep, and after it. */
 int64_t row_swept_elements(const row_tiling *row);
 int64_t row_rest_elements(const row_tiling *row);

@@ -4,16 +4,10 @@
 #include "hlo/query.h"
 #include "kernel/trace.h"
 
-#include <math.h>
-
 typedef const index_expression *expression;
 
 enum {
     WARP_TOTAL_BYTES = 8, /* at most, of one result */
-
-    /* The most threads that share a row when rows are side by side in a block. */
-    MAX_COLUMN_THREADS = 64,
-    TYPICAL_STEPS = 16, /* for each thread */
 };
 
 typedef struct {
@@ -165,20 +159,6 @@ static void assign_rounds(trace *tracing, row_findings *found)
         found->ends_with_rows |= rounds[(*cross)->id] == found->round_count;
 }
 
-/* How many threads the kernel can use, and what it costs them to combine their totals. */
-static void count_cooperation(trace *tracing, const row_findings *found)
-{
-    kernel_work *work = &tracing->result.work;
-    const int64_t most =
-        tracing->result.kind == KERNEL_ROW ? MAX_BLOCK_THREADS : MAX_COLUMN_THREADS;
-    if (!row_may_split(found))
-        work->threads = (double)(found->rows * minimum(found->length, most));
-    const double sharing = (double)clamp(found->length / TYPICAL_STEPS, 1, most);
-    FOR_EACH (hero, &tracing->result.heroes)
-        work->operations += (double)found->rows * sharing * log2(2 * sharing) *
-                            (hlo_result_count(*hero) + estimate_operations(*hero));
-}
-
 /* The least that any tiling needs. With cross reduces, a thread holds its share of a whole row: the
  * operands, as much again that is made of them, and the columns' totals. */
 static void count_resources(trace *tracing, const row_findings *found)
@@ -223,7 +203,6 @@ static bool trace_rows(trace *tracing, row_trace *own)
     FOR_EACH (each, &tracing->order)
         if (is_warp_reduce(*each) && found->rounds_before[(*each)->id])
             return trace_refuse(tracing, "a reduce that each warp takes has to come first");
-    count_cooperation(tracing, found);
     count_resources(tracing, found);
     return true;
 }
@@ -273,14 +252,14 @@ static const hlo_instruction *find_lead(const kind_search *search, bool runs_acr
     return lead;
 }
 
-void try_row(kind_search *search)
+void match_row(kind_search *search)
 {
     const hlo_instruction *lead = find_lead(search, false);
     if (lead)
         try_with_lead(search, KERNEL_ROW, lead);
 }
 
-void try_column(kind_search *search)
+void match_column(kind_search *search)
 {
     const hlo_instruction *across = find_lead(search, true);
     if (across)

@@ -9,7 +9,6 @@ enum {
     MAX_TEAM_WARPS = 8,
     SMALL_TEAMS_BLOCK_THREADS = 128,
     MAX_WHOLE_INNER = 4, /* up to this many interleaved lines, a thread takes them all */
-    CACHE_LINE_BYTES = 128,
     MAX_LONE_WARP_TILES = 4,
 
     /* With this many for each multiprocessor, blocks that each take a whole strip end together. */
@@ -74,12 +73,19 @@ static void choose_teams(scan_tiling *scan, hlo_lines lines, int elements,
                        strips < (int64_t)PLENTY_OF_STRIPS * scope->multiprocessors;
 }
 
-void tile_scan(arena *memory, plan_kernel *kernel, plan_tiling *tiling, const kernel_scope *scope)
+/* A thread holds as many elements as it can, or fewer so that more threads fit. */
+void list_scan_configs(const fusion_analysis *problem, config_list *list)
 {
+    offer_unrollings(problem, TILE_REGISTERS / words_of_results(problem->heroes.items[0]), 1, list);
+}
+
+void lay_out_scan(arena *memory, plan_kernel *kernel, plan_tiling *tiling)
+{
+    const kernel_scope *scope = &tiling->analysis.scope;
     const hlo_instruction *hero = tiling->analysis.heroes.items[0];
     const hlo_lines lines = hlo_lines_of(hero);
     const int results = hlo_result_count(hero), words = words_of_results(hero);
-    const int elements = unrollable_elements(&tiling->analysis, TILE_REGISTERS / words);
+    const int elements = kernel->config.vector * kernel->config.unroll;
     scan_tiling *scan = tiling->scan = NEW(memory, scan_tiling);
     const bool starts_aligned = lines.outer == 1 && !hero->attributes->is_reverse;
     choose_runs(scan, lines, starts_aligned, tiling->vector, elements,
@@ -104,6 +110,12 @@ void tile_scan(arena *memory, plan_kernel *kernel, plan_tiling *tiling, const ke
         scan->totals_offsets[i] = reserve_shared(kernel, bytes);
         scan->prefixes_offsets[i] = reserve_shared(kernel, bytes);
     }
+    const double tiles = scan->looks_back ? 1 : (double)scan->tiles;
+    hold_elements(&tiling->analysis, (int64_t)scan->rounds * scan->run * scan->width,
+                  &kernel->work);
+    kernel->work.loads *= tiles;
+    kernel->work.exchanges =
+        tiles * (__builtin_ctz(scan->lanes) + scan->rounds + 4 * (scan->warps > 1));
     if (scan->looks_back) {
         const int64_t fan_in = maximum(LOOK_BACK_REGISTERS / (2 * next_power_of_two(words)), 4);
         scan->look_back =

@@ -1,9 +1,9 @@
 #include "kernel/lines/match.h"
 
-void try_scan(kind_search *search)
+void match_scan(kind_search *search)
 {
     hlo_instruction *hero = find_hero(search, HLO_ACCUMULATE);
     if (hero)
-        try_lines(search, KERNEL_SCAN, hero,
-                  (hero_needs){NULL, 4 + 3 * estimate_operations(hero), 1});
+        match_lines(search, KERNEL_SCAN, hero,
+                    (hero_needs){NULL, 4 + 3 * estimate_operations(hero), 1});
 }

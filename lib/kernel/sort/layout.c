@@ -70,8 +70,15 @@ static void tile_selection(plan_kernel *kernel, plan_tiling *tiling, int64_t seg
     sort->candidates_offset = reserve_shared(kernel, (int64_t)candidates * word);
 }
 
-void tile_sort(arena *memory, plan_kernel *kernel, plan_tiling *tiling, const kernel_scope *scope)
+/* The method and the network follow from the sizes, so there is only one configuration. */
+void list_sort_configs(const fusion_analysis *problem, config_list *list)
 {
+    offer_config(list, (kernel_config){.vector = problem->vector});
+}
+
+void lay_out_sort(arena *memory, plan_kernel *kernel, plan_tiling *tiling)
+{
+    const kernel_scope *scope = &tiling->analysis.scope;
     const hlo_instruction *hero = tiling->analysis.heroes.items[0];
     const hlo_lines lines = hlo_lines_of(hero);
     const int64_t segment = minimum(hero->attributes->segment_length, lines.length);
@@ -115,6 +122,11 @@ void tile_sort(arena *memory, plan_kernel *kernel, plan_tiling *tiling, const ke
             : (int)minimum(round_up(teams * sort->threads, WARP_SIZE), SMALL_TEAMS_BLOCK_THREADS);
     sort->teams = kernel->threads / sort->threads;
     kernel->blocks = ceiling_divide(teams, sort->teams);
+    const int levels = __builtin_ctz(sort->network.threads);
+    hold_elements(&tiling->analysis, (int64_t)sort->elements * record_bytes(&sort->record) / 4,
+                  &kernel->work);
+    kernel->work.exchanges =
+        sort->method == SORT_EXTRACTING ? (double)k * levels : levels * (levels + 1) / 2.0;
 
     /* The order is written when the exchanges are over, so it takes their place. */
     const int64_t records = (int64_t)sort->teams * sort->network.threads * sort->network.elements;

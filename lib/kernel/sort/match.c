@@ -14,9 +14,9 @@ static hero_needs needs_of_sort(const hlo_instruction *hero)
     return (hero_needs){NULL, 2 * merges * merges, ceiling_divide(segment, MAX_SORTING_THREADS)};
 }
 
-void try_sort(kind_search *search)
+void match_sort(kind_search *search)
 {
     hlo_instruction *hero = find_hero(search, HLO_ARGSORT);
     if (hero)
-        try_lines(search, KERNEL_SORT, hero, needs_of_sort(hero));
+        match_lines(search, KERNEL_SORT, hero, needs_of_sort(hero));
 }

@@ -48,12 +48,12 @@ static bool take_transpose(trace *tracing, hlo_instruction *instruction)
         return false;
     PUSH(tracing->context->memory, &tracing->result.heroes, instruction);
     const demand whole = {all->items[0].point, (double)tracing->result.elements, 1, 1, own->down};
-    tracing->result.work.operations += STAGING_OPERATIONS * whole.evaluations;
+    tracing->result.traced.operations += STAGING_OPERATIONS * whole.evaluations;
     trace_element(tracing, instruction, whole, NULL);
     return true;
 }
 
-void try_transpose(kind_search *search)
+void match_transpose(kind_search *search)
 {
     const fusion_analysis *best = &search->best;
     if (best->refusal || best->kind != KERNEL_LOOP || best->work.scattered_accesses == 0 ||

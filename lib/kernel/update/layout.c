@@ -32,37 +32,64 @@ static bool suits_private_copies(const hlo_instruction *scatter, int64_t updates
            hlo_identity_bits(opcode, hlo_type_of(scatter), &identity);
 }
 
-void tile_update(arena *memory, plan_kernel *kernel, plan_tiling *tiling, const kernel_scope *scope)
+static int64_t private_blocks(const fusion_analysis *problem, int vector)
 {
-    const hlo_instruction *scatter = tiling->analysis.heroes.items[0];
+    return minimum((int64_t)PRIVATE_BLOCKS * problem->scope.multiprocessors,
+                   ceiling_divide(problem->elements / vector, PRIVATE_BLOCK_THREADS));
+}
+
+static bool is_private(const fusion_analysis *problem, int vector)
+{
+    return suits_private_copies(problem->heroes.items[0], problem->elements,
+                                private_blocks(problem, vector));
+}
+
+void list_update_configs(const fusion_analysis *problem, config_list *list)
+{
+    const hlo_instruction *scatter = problem->heroes.items[0];
     if (scatter->opcode != HLO_SCATTER) {
-        tile_flat(kernel, tiling, scope);
+        offer_config(list, flat_config(problem, problem->vector));
         return;
     }
 
     /* Atomics coalesce across a warp, and within a thread only as a pair of 16-bit floats. */
-    const int64_t updates = tiling->analysis.elements;
     const int element_bytes = hlo_type_bytes(hlo_result_shape(scatter, 0)->type);
+    int vector = problem->vector;
     if (scatter_may_collide(scatter) && has_adjacent_targets(scatter))
-        tiling->vector = element_bytes == 2 ? 2 : 1;
-    tiling->vector = (int)common_divisor(tiling->vector, updates);
-    tile_flat(kernel, tiling, scope);
-
-    update_tiling *update = tiling->update = NEW(memory, update_tiling);
-    const int64_t vectors = updates / tiling->vector;
-    const int64_t private_blocks = minimum((int64_t)PRIVATE_BLOCKS * scope->multiprocessors,
-                                           ceiling_divide(vectors, PRIVATE_BLOCK_THREADS));
-    update->is_private = suits_private_copies(scatter, updates, private_blocks);
-    const int64_t bytes = update->is_private ? 2 * BYTES_IN_FLIGHT : BYTES_IN_FLIGHT;
-    update->vectors = (int)clamp(
-        minimum(bytes / ((int64_t)tiling->vector * element_bytes),
-                vectors / threads_to_fill(scope)),
-        1, maximum(1, MAX_UNROLLED_CODE_SIZE / (tiling->vector * tiling->analysis.code_size)));
-    if (update->is_private) {
-        kernel->threads = PRIVATE_BLOCK_THREADS;
-        kernel->shared_bytes = (int)hlo_shape_bytes(scatter->shape);
+        vector = element_bytes == 2 ? 2 : 1;
+    kernel_config config = flat_config(problem, (int)common_divisor(vector, problem->elements));
+    int64_t bytes = BYTES_IN_FLIGHT;
+    if (is_private(problem, config.vector)) {
+        config.threads = PRIVATE_BLOCK_THREADS;
+        bytes *= 2;
     }
-    const int64_t tiles = ceiling_divide(vectors, (int64_t)kernel->threads * update->vectors);
-    update->trips = update->is_private ? ceiling_divide(tiles, private_blocks) : 1;
+    config.unroll =
+        (int)clamp(minimum(bytes / ((int64_t)config.vector * element_bytes),
+                           problem->elements / config.vector / threads_to_fill(&problem->scope)),
+                   1, maximum(1, MAX_UNROLLED_CODE_SIZE / (config.vector * problem->code_size)));
+    do
+        offer_config(list, config);
+    while (list->wants_all && (config.unroll /= 2));
+}
+
+void lay_out_update(arena *memory, plan_kernel *kernel, plan_tiling *tiling)
+{
+    const fusion_analysis *problem = &tiling->analysis;
+    const hlo_instruction *scatter = problem->heroes.items[0];
+    lay_out_flat(kernel, tiling);
+    if (scatter->opcode != HLO_SCATTER)
+        return;
+    update_tiling *update = tiling->update = NEW(memory, update_tiling);
+    update->vectors = kernel->config.unroll;
+    update->is_private = is_private(problem, tiling->vector);
+    const int64_t tiles = ceiling_divide(problem->elements / tiling->vector,
+                                         (int64_t)kernel->threads * update->vectors);
+    update->trips =
+        update->is_private ? ceiling_divide(tiles, private_blocks(problem, tiling->vector)) : 1;
     kernel->blocks = ceiling_divide(tiles, update->trips);
+    kernel->shared_bytes = update->is_private ? (int)hlo_shape_bytes(scatter->shape) : 0;
+    hold_elements(problem, (int64_t)tiling->vector * update->vectors, &kernel->work);
+    kernel->work.loads *= (double)update->trips;
+    if (!update->is_private && !has_adjacent_targets(scatter))
+        kernel->work.scattered_accesses += (double)problem->elements;
 }

@@ -43,21 +43,21 @@ static bool trace_update(trace *tracing, hlo_instruction *update)
     REQUIRE(trace_starts(tracing, update, &target, wanted));
     for (int i = 0; i < index_target_count(update); i++)
         trace_want(tracing, index_update_of(update, i), wanted);
-    result->work.operations += (1 + estimate_operations(update)) * wanted.evaluations;
+    result->traced.operations += (1 + estimate_operations(update)) * wanted.evaluations;
     REQUIRE(trace_back(tracing, 0, tracing->order.count));
 
     /* An array that is read while it changes has to be copied first. */
     for (int i = 0; i < index_target_count(update); i++) {
         const hlo_instruction *array = hlo_operand(update, i);
         const int64_t bytes = hlo_shape_bytes(array->shape);
-        result->work.bytes += minimum(bytes, hlo_shape_bytes(index_update_of(update, i)->shape));
-        if (result->operands[array->attributes->number].reads_elsewhere)
-            result->work.copied_bytes += bytes;
+        result->traced.bytes += minimum(bytes, hlo_shape_bytes(index_update_of(update, i)->shape));
+        if (result->operands[array->attributes->number].is_read_apart)
+            result->traced.copied_bytes += bytes;
     }
     return true;
 }
 
-void try_update(kind_search *search)
+void match_update(kind_search *search)
 {
     hlo_instruction *update = update_at_root(&search->outputs);
     if (!update)

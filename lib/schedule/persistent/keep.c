@@ -107,8 +107,7 @@ static void keep_panels(const keeper *keeping, plan_step *step, plan_tiling *til
         const matrix_operand *operand = panel->operand;
         if (of[hlo_operand(operand->product, operand->side)->id].changes)
             continue;
-        const int offset =
-            keep_tile(keeping, step, panel->bytes * ceiling_divide(operand->depth, panel->depth));
+        const int offset = keep_tile(keeping, step, panel->bytes * tiling->gemm->steps);
         panel->is_kept = offset != NOT_KEPT;
         panel->offset = panel->is_kept ? offset : panel->offset;
     }

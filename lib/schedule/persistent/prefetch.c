@@ -4,7 +4,7 @@
 #include "hlo/query.h"
 #include "schedule/persistent/former.h"
 
-enum { TRIPS_AHEAD = 4, CACHE_LINE_BYTES = 128, MOST_START_INSTRUCTIONS = 64 };
+enum { TRIPS_AHEAD = 4, MOST_START_INSTRUCTIONS = 64 };
 
 static const plan_buffer *array_of(const plan_step *step, const hlo_instruction *parameter)
 {

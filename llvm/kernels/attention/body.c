@@ -83,8 +83,8 @@ static step_scores lay_out_step(const attention_kernel *kernel, expression step)
     step_scores scores = {.step = step};
     for (int i = 0; i < kernel->scores->sums.count; i++) {
         const int row = row_of_element(kernel->scores, i);
-        expression column =
-            index_combine(indices, found->tile.columns, step, warp_tile_column(kernel->scores, i));
+        expression column = index_combine(indices, kernel->config->columns, step,
+                                          warp_tile_column(kernel->scores, i));
         expression exists = index_below(indices, column, found->column_count);
         if (kernel->row_exists[row]->high == 0 || exists->high == 0)
             continue;
@@ -117,7 +117,7 @@ static expression is_plain_step(const attention_kernel *kernel, expression step)
     element_emitter *emitter = kernel->emitter;
     const attention_findings *found = kernel->found;
     expression is_whole =
-        index_below(emitter->indices, step, found->column_count / found->tile.columns);
+        index_below(emitter->indices, step, found->column_count / kernel->config->columns);
     if (!found->mask.gate)
         return is_whole;
     const mask_site site = site_of(kernel);
@@ -173,7 +173,7 @@ static carried_values *emit_masked(const attention_kernel *kernel, const step_sc
     }
     ir_branch branch = ir_begin_if(ir, element_condition(emitter, is_plain));
     element_begin_scope(emitter);
-    const int64_t whole_steps = kernel->found->column_count / kernel->found->tile.columns;
+    const int64_t whole_steps = kernel->found->column_count / kernel->config->columns;
     const step_scores plain = lay_out_step(
         kernel, element_variable(emitter, element_index(emitter, scores->step), whole_steps));
     if (mask->gate) {
@@ -407,15 +407,15 @@ static void locate(attention_kernel *kernel)
 {
     index_context *indices = kernel->emitter->indices;
     const attention_findings *found = kernel->found;
-    const int64_t tiles_down = found->tile.count / found->batch_count;
-    kernel->tile = index_divide(indices, kernel->pipeline->at->block, found->tile.pieces);
-    kernel->piece = index_modulo(indices, kernel->pipeline->at->block, found->tile.pieces);
+    const int64_t tiles_down = kernel->tiling->tile_count / found->batch_count;
+    kernel->tile = index_divide(indices, kernel->pipeline->at->block, kernel->config->splits);
+    kernel->piece = index_modulo(indices, kernel->pipeline->at->block, kernel->config->splits);
     kernel->batch = index_divide(indices, kernel->tile, tiles_down);
     expression down = index_modulo(indices, kernel->tile, tiles_down);
     if (found->rows_are_queries)
         down = index_affine(indices, -1, down, tiles_down - 1);
     down = element_variable(kernel->emitter, element_index(kernel->emitter, down), tiles_down);
-    kernel->first_row = index_affine(indices, found->tile.rows, down, 0);
+    kernel->first_row = index_affine(indices, kernel->config->rows, down, 0);
 }
 
 static main_loop plan_sweep(const attention_kernel *kernel)
@@ -423,7 +423,7 @@ static main_loop plan_sweep(const attention_kernel *kernel)
     element_emitter *emitter = kernel->emitter;
     ir_builder *ir = emitter->ir;
     const attention_findings *found = kernel->found;
-    main_loop sweep = {.step_count = ceiling_divide(found->column_count, found->tile.columns)};
+    main_loop sweep = {.step_count = ceiling_divide(found->column_count, kernel->config->columns)};
     sweep.first = ir_integer(ir, HLO_U32, 0);
     sweep.limit = ir_integer(ir, HLO_U32, sweep.step_count);
     expression zero = index_constant(emitter->indices, 0);
@@ -440,7 +440,7 @@ static main_loop plan_sweep(const attention_kernel *kernel)
 static void take_steps(const attention_kernel *kernel, main_loop sweep, ir_value pieces)
 {
     ir_builder *ir = kernel->emitter->ir;
-    if (kernel->found->tile.pieces > 1) {
+    if (kernel->config->splits > 1) {
         const ir_value start = sweep.first, steps = ir_subtract(ir, sweep.limit, start);
         ir_value *ends[] = {&sweep.first, &sweep.limit};
         for (int i = 0; i < 2; i++) {
@@ -482,7 +482,7 @@ static void take_all_steps(const attention_kernel *kernel)
     const main_loop open = plan_sweep(kernel);
     const ir_value steps = ir_subtract(ir, open.limit, open.first), zero = like(ir, steps, 0);
     const ir_value pieces = ir_minimum(ir, ir_maximum(ir, steps, like(ir, steps, 1)),
-                                       like(ir, steps, found->tile.pieces));
+                                       like(ir, steps, kernel->config->splits));
     if (!kernel->pipeline->is_producer)
         pipeline_await_own(kernel->pipeline);
     if (!found->maximum || !mask_has_floor(&found->mask)) {
@@ -520,18 +520,18 @@ static void prepare_rows(attention_kernel *kernel)
     element_emitter *emitter = kernel->emitter;
     index_context *indices = emitter->indices;
     const attention_findings *found = kernel->found;
-    const attention_tile *tile = &found->tile;
+    const kernel_config *tile = kernel->config;
     expression zero = index_constant(indices, 0);
     for (int i = 0; i < found->scores.count; i++) {
         pipeline_fill_own(kernel->pipeline,
                           (panel){&kernel->tiling->own[i], kernel->pipeline->at->shared},
                           (operand_place){kernel->batch, kernel->first_row, zero});
-        kernel->scores[i] = warp_tile_create(kernel->pipeline, &tile->score_engines[i], tile->rows,
-                                             tile->columns, 1);
+        kernel->scores[i] = warp_tile_create(kernel->pipeline, &kernel->tiling->score_engines[i],
+                                             tile->rows, tile->columns, 1);
     }
     for (int i = 0; i < found->products.count; i++)
         kernel->products[i] =
-            warp_tile_create(kernel->pipeline, &tile->product_engines[i], tile->rows,
+            warp_tile_create(kernel->pipeline, &kernel->tiling->product_engines[i], tile->rows,
                              padded_features(found->values[i].lines), 1);
     kernel->row_count = 2 * kernel->scores->down;
     for (int row = 0; row < kernel->row_count; row++) {
@@ -568,7 +568,7 @@ static void emit_role(pipeline *self, void *context)
         across_rows(kernel, ir_add, sums);
         carried_set(emitter, kernel->sums[i], sums);
     }
-    if (kernel->found->tile.pieces == 1) {
+    if (kernel->config->splits == 1) {
         write_outputs(kernel);
         return;
     }
@@ -581,6 +581,7 @@ static void emit_role(pipeline *self, void *context)
 void emit_attention_body(const kernel_frame *at)
 {
     const plan_tiling *tiling = at->emitter->kernel->tiling;
-    attention_kernel kernel = {NULL, at->emitter, tiling->analysis.findings, tiling->attention};
+    attention_kernel kernel = {NULL, at->emitter, tiling->analysis.findings, tiling->attention,
+                               &at->emitter->kernel->config};
     pipeline_run(at, &tiling->attention->pipeline, emit_role, &kernel);
 }

@@ -12,6 +12,7 @@ typedef struct {
     element_emitter *emitter;
     const attention_findings *found;
     const attention_tiling *tiling;
+    const kernel_config *config;
     const index_expression *tile,
         *piece; /* the block's, among the tiles of rows and their pieces */
     const index_expression *batch, *first_row;

@@ -208,10 +208,12 @@ static range openness_of_step(const mask_site *site, ir_value step)
     element_emitter *emitter = site->pipeline->at->emitter;
     const attention_findings *found = site->found;
     const range rows = run_from(emitter->ir, element_index(emitter, site->first_row),
-                                found->tile.rows, found->row_count);
-    return openness(site, rows,
-                    run_from(emitter->ir, times(emitter->ir, step, found->tile.columns),
-                             found->tile.columns, found->column_count));
+                                site->pipeline->at->emitter->kernel->config.rows, found->row_count);
+    return openness(
+        site, rows,
+        run_from(emitter->ir,
+                 times(emitter->ir, step, site->pipeline->at->emitter->kernel->config.columns),
+                 site->pipeline->at->emitter->kernel->config.columns, found->column_count));
 }
 
 ir_value is_step_open(const mask_site *site, ir_value step)
@@ -240,7 +242,8 @@ static ir_value are_above_floor(const mask_site *site)
     ir_builder *ir = emitter->ir;
     const attention_findings *found = site->found;
     const bool by_row = found->rows_are_queries;
-    const int64_t count = by_row ? found->tile.rows : found->column_count;
+    const int64_t count =
+        by_row ? site->pipeline->at->emitter->kernel->config.rows : found->column_count;
     const int run = (int)minimum(ceiling_divide(count, WARP_SIZE), MOST_PER_LANE);
     expression zero = index_constant(indices, 0);
     const ir_value least = emit_mask_floor(emitter, &found->mask);

@@ -57,7 +57,7 @@ static LLVMValueRef address_of(const attention_kernel *kernel, int row, expressi
     index_context *indices = kernel->emitter->indices;
     expression number =
         index_combine(indices, kernel->found->row_count, kernel->batch, kernel->rows[row]);
-    number = index_combine(indices, kernel->found->tile.pieces, number, piece);
+    number = index_combine(indices, kernel->config->splits, number, piece);
     return element_address(kernel->emitter, kernel->pipeline->at->scratch, HLO_F32,
                            index_combine(indices, kernel->tiling->piece_words, number, kept->word));
 }
@@ -88,7 +88,7 @@ expression hand_in_piece(const attention_kernel *kernel)
             store_row(kernel, row);
 
     LLVMValueRef ticket = bytes_on(emitter, at->shared, kernel->tiling->ticket_offset);
-    const ir_value last = ir_integer(ir, HLO_U32, kernel->found->tile.pieces - 1);
+    const ir_value last = ir_integer(ir, HLO_U32, kernel->config->splits - 1);
     pipeline_barrier(kernel->pipeline);
     ELEMENT_IF (emitter, index_below(emitter->indices, kernel->pipeline->thread, 1)) {
         const ir_value before =
@@ -137,7 +137,7 @@ void collect_pieces(const attention_kernel *kernel)
                 for (int i = 0; i < each->count; i++)
                     ir_set(emitter->ir, each->variables[i],
                            ir_real(emitter->ir, HLO_F32, each->is_maximum ? -INFINITY : 0));
-            ELEMENT_FOR (emitter, loop, kernel->found->tile.pieces) {
+            ELEMENT_FOR (emitter, loop, kernel->config->splits) {
                 loop.loop.unroll = 4 * all.count <= LOADS_IN_FLIGHT   ? 4
                                    : 2 * all.count <= LOADS_IN_FLIGHT ? 2
                                                                       : 1;

@@ -1,15 +1,17 @@
-/* The matrix kernel: a block makes tiles of a dot or convolution, and of its sibling if it has one.
+/* The GEMM: a block makes tiles of a dot or convolution, and of its sibling if it has one.
  *
- *     for each tile of the block:
- *         for each step of the depth, as the pipeline brings it:
- *             sums += rows * columns
- *         emit the outputs from the sums
+ *     for each turn of the block:
+ *         for each step of the depth, or of the turn's split of it, as the pipeline brings it:
+ *             accumulators += rows * columns
+ *         if the tile is split, hand them in; only the last to do so goes on, with the sum
+ *         emit the outputs from the accumulators
  *
  * Whatever is fused before the product is computed on the way into the pipeline, and whatever is
  * fused after it in the epilogue. */
 #include "base/integer.h"
 #include "kernel/gemm/layout.h"
 #include "llvm/formula.h"
+#include "llvm/kernels/gemm/split_k.h"
 #include "llvm/kernels/matrix/epilogue.h"
 #include "llvm/tensor.h"
 
@@ -21,68 +23,105 @@ typedef struct {
     const gemm_findings *findings;
     const gemm_tiling *tiling;
     int product_count;
-} product_kernel;
+} gemm_kernel;
 
-/* A cluster takes tiles one below the other. Its turns go down a band of such rows, then across. */
-static epilogue locate(const product_kernel *kernel, expression turn)
+/* A cluster takes tiles one below the other. Their numbers go down a group of such rows, then
+ * across. */
+static epilogue locate(const gemm_kernel *kernel, expression number)
 {
     element_emitter *emitter = kernel->emitter;
     index_context *indices = emitter->indices;
     ir_builder *ir = emitter->ir;
-    const gemm_tile *tile = &kernel->findings->tile;
+    const kernel_config *tile = &kernel->emitter->kernel->config;
     const matrix_operand *operands = kernel->findings->operands;
     const int64_t down = ceiling_divide(operands[0].lines, tile->rows) / tile->cluster;
     const int64_t across = ceiling_divide(operands[1].lines, tile->columns);
-    const int64_t band = minimum(kernel->tiling->band, down);
+    const int64_t group = minimum(kernel->tiling->group_rows, down);
 
-    expression in_batch = index_modulo(indices, turn, down * across);
-    expression top = index_affine(indices, band, index_divide(indices, in_batch, band * across), 0);
-    const ir_value in_band = element_index(emitter, index_modulo(indices, in_batch, band * across));
-    ir_value height = like(ir, in_band, (double)band);
-    if (down % band)
+    expression in_batch = index_modulo(indices, number, down * across);
+    expression top =
+        index_affine(indices, group, index_divide(indices, in_batch, group * across), 0);
+    const ir_value in_group =
+        element_index(emitter, index_modulo(indices, in_batch, group * across));
+    ir_value height = like(ir, in_group, (double)group);
+    if (down % group)
         height =
             ir_minimum(ir, height, element_index(emitter, index_affine(indices, -1, top, down)));
-    const ir_value below_top = ir_remainder(ir, in_band, height);
+    const ir_value below_top = ir_remainder(ir, in_group, height);
     expression row =
         element_variable(emitter, ir_add(ir, element_index(emitter, top), below_top), down);
-    expression column = element_variable(emitter, ir_divide(ir, in_band, height), across);
+    expression column = element_variable(emitter, ir_divide(ir, in_group, height), across);
 
     epilogue work = {&kernel->findings->outputs,
-                     .batch = index_divide(indices, turn, down * across)};
+                     .batch = index_divide(indices, number, down * across)};
     work.row = index_affine(indices, tile->rows,
                             index_combine(indices, tile->cluster, row, kernel->pipeline->rank), 0);
     work.column = index_affine(indices, tile->columns, column, 0);
     return work;
 }
 
-/* The hardware sums f8 products in fewer bits than f32 has, so each step starts from zero. */
-static bool has_short_sums(const matrix_engine *engine)
+/* What a cluster does in one turn. */
+typedef struct {
+    expression number;              /* of its tiles */
+    expression is_split;            /* if not, the rest are zero */
+    expression split, split_number; /* the second counts only the tiles that are split */
+} gemm_turn;
+
+/* Neighbouring turns have the same split of different tiles, and so share what they read. */
+static gemm_turn describe_turn(const gemm_kernel *kernel, expression turn)
 {
-    return engine->accumulator == HLO_F32 && hlo_type_bytes(engine->types[0]) == 1;
+    element_emitter *emitter = kernel->emitter;
+    index_context *indices = emitter->indices;
+    const kernel_config *config = &emitter->kernel->config;
+    const int64_t whole = kernel->tiling->whole_tiles / config->cluster,
+                  split = kernel->tiling->split_tiles / config->cluster;
+    expression zero = index_constant(indices, 0);
+    if (split == 0)
+        return (gemm_turn){turn, zero, zero, zero};
+    expression later = index_affine(indices, 1, turn, -whole);
+    gemm_turn described = {.is_split = index_below(indices, later, split * config->splits)};
+    later = index_confine(indices, later, split * config->splits);
+    described.split = index_divide(indices, later, split);
+    described.split_number = index_modulo(indices, later, split);
+    const ir_value number =
+        element_index(emitter, index_affine(indices, 1, described.split_number, whole));
+    described.number = element_variable(
+        emitter, element_choose(emitter, described.is_split, number, element_index(emitter, turn)),
+        whole + split);
+    return described;
 }
 
-static main_loop sweep_for(const product_kernel *kernel, const epilogue *work)
+static main_loop main_loop_for(const gemm_kernel *kernel, const gemm_turn *turn,
+                               const epilogue *work)
 {
-    const gemm_tile *tile = &kernel->findings->tile;
-    main_loop sweep = {.step_count = ceiling_divide(kernel->findings->operands->depth, tile->depth),
-                       .overlaps_steps =
-                           !has_short_sums(&tile->engine) &&
-                           !loads_rows(&tile->engine, kernel->tiling->pipeline.panels)};
-    sweep.first = ir_integer(kernel->emitter->ir, HLO_U32, 0);
-    sweep.limit = ir_integer(kernel->emitter->ir, HLO_U32, sweep.step_count);
+    element_emitter *emitter = kernel->emitter;
+    index_context *indices = emitter->indices;
+    const kernel_config *config = &emitter->kernel->config;
+    const matrix_engine *engine = &kernel->tiling->engine;
+    main_loop loop = {.step_count = gemm_step_count(kernel->findings, config),
+                      .overlaps_steps = !has_short_sums(engine) &&
+                                        !loads_rows(engine, kernel->tiling->pipeline.panels)};
+    ir_value *ends[] = {&loop.first, &loop.limit};
+    for (int i = 0; i < 2; i++) {
+        expression before =
+            index_affine(indices, loop.step_count, turn->split, i * loop.step_count);
+        const ir_value end = element_index(emitter, index_divide(indices, before, config->splits));
+        *ends[i] = element_choose(emitter, turn->is_split, ir_resize(emitter->ir, end, HLO_U32),
+                                  ir_integer(emitter->ir, HLO_U32, i * loop.step_count));
+    }
     for (int i = 0; i <= kernel->product_count; i++)
-        sweep.origins[i] = (operand_place){work->batch, i ? work->column : work->row,
-                                           index_constant(kernel->emitter->indices, 0)};
-    return sweep;
+        loop.origins[i] =
+            (operand_place){work->batch, i ? work->column : work->row, index_constant(indices, 0)};
+    return loop;
 }
 
-static warp_tile *create_tiles(const product_kernel *kernel)
+static warp_tile *create_tiles(const gemm_kernel *kernel)
 {
-    const gemm_tile *tile = &kernel->findings->tile;
+    const kernel_config *tile = &kernel->emitter->kernel->config;
     warp_tile *tiles = NEW_ARRAY(kernel->emitter->memory, warp_tile, kernel->product_count);
     for (int i = 0; i < kernel->product_count; i++)
-        tiles[i] = warp_tile_create(kernel->pipeline, &tile->engine, tile->rows, tile->columns,
-                                    tile->warps_across);
+        tiles[i] = warp_tile_create(kernel->pipeline, &kernel->tiling->engine, tile->rows,
+                                    tile->columns, tile->warps_across);
     return tiles;
 }
 
@@ -97,67 +136,82 @@ static void add_tile(const warp_tile *to, const warp_tile *added)
 
 /* The sums start as zeros. The first wgmma could overwrite them instead, but ptxas would then keep
  * the last tile's through its epilogue, and spill. */
-static warp_tile *multiply(const product_kernel *kernel, const main_loop *sweep)
+static warp_tile *multiply(const gemm_kernel *kernel, const main_loop *loop)
 {
     const int count = kernel->product_count;
     warp_tile *totals = create_tiles(kernel);
     const warp_tile *tiles = has_short_sums(totals->engine) ? create_tiles(kernel) : totals;
-    PIPELINE_FOR(kernel->pipeline, step, sweep)
+    PIPELINE_FOR(kernel->pipeline, step, loop)
     {
         panel rights[MAX_SIBLING_PRODUCTS];
         for (int i = 0; i < count; i++)
             rights[i] = pipeline_panel(kernel->pipeline, &step, 1 + i);
         multiply_panels(tiles, count, pipeline_panel(kernel->pipeline, &step, 0), rights,
                         tiles == totals);
-        if (sweep->overlaps_steps)
+        if (loop->overlaps_steps)
             tensor_await_products(kernel->emitter->ir, 1);
         else
             await_tiles(tiles, count);
         for (int i = 0; tiles != totals && i < count; i++)
             add_tile(&totals[i], &tiles[i]);
     }
-    if (sweep->overlaps_steps) {
+    if (loop->overlaps_steps) {
         await_tiles(totals, count);
         pipeline_release_last(kernel->pipeline);
     }
     return totals;
 }
 
-static void emit_tile(const product_kernel *kernel, expression turn)
+static void take_turn(const gemm_kernel *kernel, expression number)
 {
-    epilogue work = locate(kernel, turn);
-    const main_loop sweep = sweep_for(kernel, &work);
+    element_emitter *emitter = kernel->emitter;
+    index_context *indices = emitter->indices;
+    const gemm_turn turn = describe_turn(kernel, number);
+    epilogue work = locate(kernel, turn.number);
+    const main_loop loop = main_loop_for(kernel, &turn, &work);
     if (kernel->pipeline->is_producer) {
-        pipeline_feed(kernel->pipeline, &sweep);
+        pipeline_feed(kernel->pipeline, &loop);
         return;
     }
-    work.tiles = multiply(kernel, &sweep);
+    work.tiles = multiply(kernel, &loop);
     if (kernel->tiling->staging_offset == 0)
         pipeline_vacate(kernel->pipeline);
-    work.staging =
-        shared_at(kernel->emitter, kernel->pipeline->at->shared,
-                  index_constant(kernel->emitter->indices, kernel->tiling->staging_offset));
-    emit_epilogue(kernel->pipeline, &work);
+    work.staging = shared_at(emitter, kernel->pipeline->at->shared,
+                             index_constant(indices, kernel->tiling->staging_offset));
+
+    expression has_totals = index_constant(indices, 1);
+    if (kernel->tiling->split_tiles) {
+        const split_tile part = {.tiles = work.tiles,
+                                 .tile_count = kernel->product_count,
+                                 .is_split = turn.is_split,
+                                 .split = turn.split,
+                                 .number =
+                                     index_combine(indices, emitter->kernel->config.cluster,
+                                                   turn.split_number, kernel->pipeline->rank)};
+        has_totals = sum_splits(kernel->pipeline, &part);
+    }
+    ELEMENT_IF (emitter, has_totals)
+        emit_epilogue(kernel->pipeline, &work);
 }
 
-static void emit_tiles(pipeline *self, void *context)
+static void take_turns(pipeline *self, void *context)
 {
-    product_kernel *kernel = context;
+    gemm_kernel *kernel = context;
     element_emitter *emitter = kernel->emitter;
     ir_builder *ir = emitter->ir;
-    const gemm_tile *tile = &kernel->findings->tile;
+    const int cluster = emitter->kernel->config.cluster;
+    const int64_t turns = kernel->tiling->turns;
     kernel->pipeline = self;
-    expression first = index_divide(emitter->indices, self->at->block, tile->cluster);
-    if (emitter->kernel->blocks == tile->count) {
-        emit_tile(kernel, first);
+    expression first = index_divide(emitter->indices, self->at->block, cluster);
+    if (!emitter->kernel->most_blocks) {
+        take_turn(kernel, first);
         return;
     }
-    const int64_t turns = tile->count / tile->cluster;
     IR_FOR (ir, loop, element_index(emitter, first), ir_integer(ir, HLO_U32, turns),
-            ir_integer(ir, HLO_U32, emitter->kernel->blocks / tile->cluster)) {
+            ir_divide(ir, gpu_block_count(ir), ir_integer(ir, HLO_U32, cluster))) {
         loop.unroll = 1;
         element_begin_scope(emitter);
-        emit_tile(kernel, element_variable(emitter, loop.counter, turns));
+        take_turn(kernel, element_variable(emitter, loop.counter, turns));
         element_end_scope(emitter);
     }
 }
@@ -166,7 +220,7 @@ void emit_gemm_body(const kernel_frame *at)
 {
     const plan_tiling *tiling = at->emitter->kernel->tiling;
     const gemm_findings *findings = tiling->analysis.findings;
-    product_kernel kernel = {NULL, at->emitter, findings, tiling->gemm,
-                             findings->outputs.products.count};
-    pipeline_run(at, &tiling->gemm->pipeline, emit_tiles, &kernel);
+    gemm_kernel kernel = {NULL, at->emitter, findings, tiling->gemm,
+                          findings->outputs.products.count};
+    pipeline_run(at, &tiling->gemm->pipeline, take_turns, &kernel);
 }

@@ -37,7 +37,7 @@ static hlo_type staged_type(const epilogue *work)
     return accumulator == HLO_F32 && (type == HLO_F16 || type == HLO_BF16) ? type : accumulator;
 }
 
-static writer lay_out(const pipeline *self, const epilogue *work)
+static writer plan_staging(const pipeline *self, const epilogue *work)
 {
     const matrix_outputs *outputs = work->outputs;
     writer writing = {self, self->at->emitter, work, outputs->products.count};
@@ -252,7 +252,7 @@ static void write_piece(const writer *writing, expression down, const expression
 
 void emit_epilogue(const pipeline *self, const epilogue *work)
 {
-    const writer writing = lay_out(self, work);
+    const writer writing = plan_staging(self, work);
     element_emitter *emitter = writing.emitter;
     index_context *indices = emitter->indices;
     const warp_tile *tile = work->tiles;

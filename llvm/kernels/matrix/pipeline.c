@@ -107,11 +107,14 @@ static void finish_filling(const pipeline *self, const pipeline_step *step)
             panel_store(self->at->emitter, &step->jobs[i], step->computed[i]);
 }
 
-static LLVMValueRef kept_base(const pipeline *self, int number, expression step)
+/* A block keeps only the steps that it takes. */
+static LLVMValueRef kept_base(const pipeline *self, const main_loop *sweep, int number,
+                              ir_value step)
 {
-    element_emitter *emitter = self->at->emitter;
-    return shared_at(emitter, self->at->kept,
-                     index_affine(emitter->indices, self->planned->panels[number].bytes, step, 0));
+    ir_builder *ir = self->at->emitter->ir;
+    const ir_value bytes =
+        times(ir, ir_subtract(ir, step, sweep->first), self->planned->panels[number].bytes);
+    return gpu_element_address(ir, self->at->kept, HLO_U8, bytes);
 }
 
 /* For all steps at once. The barrier of the first step shows it to the other threads. */
@@ -121,7 +124,8 @@ static void fill_kept(pipeline *self, const main_loop *sweep, int number)
     ELEMENT_IF (emitter, as_condition(emitter, self->at->must_fill_kept)) {
         ir_loop loop = begin_steps(emitter, sweep->first, sweep->limit);
         expression step = element_variable(emitter, loop.counter, sweep->step_count);
-        const panel_job job = job_for(self, sweep, number, step, kept_base(self, number, step));
+        const panel_job job =
+            job_for(self, sweep, number, step, kept_base(self, sweep, number, loop.counter));
         pipeline_fill_own(self, job.target, job.origin);
         end_steps(emitter, &loop);
         if (job.target.planned->fill == LOAD_CP_ASYNC) {
@@ -402,7 +406,9 @@ pipeline_step pipeline_begin(pipeline *self, const main_loop *sweep)
 panel pipeline_panel(const pipeline *self, const pipeline_step *step, int number)
 {
     const panel_plan *planned = &self->planned->panels[number];
-    return (panel){planned, planned->is_kept ? kept_base(self, number, step->number) : step->base};
+    return (panel){planned, planned->is_kept
+                                ? kept_base(self, step->sweep, number, step->loop.counter)
+                                : step->base};
 }
 
 void pipeline_end(pipeline *self, pipeline_step *step)

@@ -172,7 +172,7 @@ static void emit_in_slots(const kernel_emitter *self, const plan_step *step)
     IR_IF (ir, ir_compare(ir, HLO_LT, position, number(self, step->device.slots))) {
         inner_slot own = {.first = position, .stride = number(self, step->device.slots)};
         if (step->device.scope == SCOPE_GRID) {
-            const ir_value blocks = grid_blocks(ir);
+            const ir_value blocks = gpu_block_count(ir);
             own.first = ir_add(ir, ir_multiply(ir, position, blocks), self->block);
             own.stride = ir_multiply(ir, own.stride, blocks);
         }

@@ -17,11 +17,6 @@ LLVMValueRef private_array(ir_builder *ir, int64_t bytes)
     return array;
 }
 
-ir_value grid_blocks(ir_builder *ir)
-{
-    return ir_apply(ir, "llvm.nvvm.read.ptx.sreg.nctaid.x", HLO_U32, NULL, 0);
-}
-
 static void issue(ir_builder *ir, const char *code, const char *constraints, LLVMValueRef *inputs,
                   unsigned count)
 {
@@ -59,7 +54,7 @@ void grid_barrier(ir_builder *ir, LLVMValueRef counter)
     gpu_wait_at(ir, WHOLE_BLOCK);
     IR_IF (ir, ir_compare(ir, HLO_EQ, gpu_thread_number(ir), zero)) {
         const ir_value rest =
-            ir_subtract(ir, ir_integer(ir, HLO_U32, INT64_C(0x80000001)), grid_blocks(ir));
+            ir_subtract(ir, ir_integer(ir, HLO_U32, INT64_C(0x80000001)), gpu_block_count(ir));
         const ir_value share =
             ir_select(ir, ir_compare(ir, HLO_EQ, gpu_block_number(ir), zero), rest, one);
         issue(ir, code, "l,r,~{memory}", (LLVMValueRef[]){counter, share.llvm}, 2);

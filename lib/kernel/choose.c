@@ -1,0 +1,111 @@
+#include "kernel/choose.h"
+
+#include "kernel/layout.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+/* A kind's best guess knows things that the counts do not, so another has to beat it clearly. */
+static const double clear_gain = 0.9;
+
+static config_list list_configs(arena *memory, const fusion_analysis *problem, bool wants_all)
+{
+#define X(id, name, ...) [KERNEL_##id] = list_##name##_configs,
+    static void (*const listers[])(const fusion_analysis *, config_list *) = {KERNEL_KINDS(X)};
+#undef X
+    config_list list = {.memory = memory, .wants_all = wants_all};
+    listers[problem->kind](problem, &list);
+    return list;
+}
+
+static double price(arena *scratch, const fusion_analysis *problem, const kernel_config *config)
+{
+    plan_kernel kernel = {0};
+    lay_out(scratch, problem, config, &kernel);
+    return fits_scope(&kernel, &problem->scope) ? cost_seconds(&kernel.work, &problem->scope)
+                                                : INFINITY;
+}
+
+int cheapest_config(const fusion_analysis *problem, const config_list *list, double *seconds)
+{
+    int best = 0;
+    *seconds = INFINITY;
+    for (int i = 0; i < list->configs.count; i++) {
+        const double own = price(list->memory, problem, &list->configs.items[i]);
+        if (own < *seconds) {
+            *seconds = own;
+            best = i;
+        }
+    }
+    return best;
+}
+
+void configure(fusion_analysis *problem, const kernel_config *config)
+{
+    arena *scratch = arena_create();
+    plan_kernel kernel = {0};
+    lay_out(scratch, problem, config, &kernel);
+    problem->config = *config;
+    problem->work = kernel.work;
+    problem->seconds = cost_seconds(&kernel.work, &problem->scope);
+    for (int i = 0; i < problem->computation->parameters.count; i++)
+        problem->operands[i].reads_elsewhere =
+            problem->operands[i].is_read_apart || kernel.tiling->overhangs;
+    arena_destroy(scratch);
+}
+
+void guess_config(fusion_analysis *problem)
+{
+    arena *scratch = arena_create();
+    configure(problem, list_configs(scratch, problem, false).configs.items);
+    arena_destroy(scratch);
+}
+
+typedef struct {
+    const kernel_config *config;
+    bool is_preferred;
+    double seconds;
+} candidate;
+
+static int compare_candidates(const void *left, const void *right)
+{
+    const candidate *a = left, *b = right;
+    if (a->is_preferred != b->is_preferred)
+        return a->is_preferred ? -1 : 1;
+    if (a->seconds != b->seconds)
+        return a->seconds < b->seconds ? -1 : 1;
+    return a->config < b->config ? -1 : a->config > b->config;
+}
+
+/* The columns of attention's tile are a step, and follow from its rows. */
+static bool has_tile(const kernel_config *config, tile_size tile)
+{
+    return config->unit != UNIT_NONE && config->rows == tile.rows &&
+           (config->depth == 0 || config->columns == tile.columns);
+}
+
+void choose_config(fusion_analysis *problem, const config_preference *preference)
+{
+    arena *scratch = arena_create();
+    const config_list list = list_configs(scratch, problem, true);
+    VECTOR(candidate) candidates = {0};
+    FOR_EACH (config, &list.configs) {
+        const bool is_guess = config == list.configs.items;
+        const double seconds = price(scratch, problem, config) * (is_guess ? clear_gain : 1);
+        if (is_guess || isfinite(seconds))
+            PUSH(scratch, &candidates,
+                 ((candidate){config, preference && has_tile(config, preference->tile), seconds}));
+    }
+    qsort(candidates.items, (size_t)candidates.count, sizeof(candidate), compare_candidates);
+
+    int picked = 0;
+    if (preference && preference->pick) {
+        const char **lines = NEW_ARRAY(scratch, const char *, candidates.count);
+        for (int i = 0; i < candidates.count; i++)
+            lines[i] = config_line(scratch, problem->kind, candidates.items[i].config);
+        picked = preference->pick(preference->context, problem->computation, &problem->scope, lines,
+                                  candidates.count);
+    }
+    configure(problem, candidates.items[picked].config);
+    arena_destroy(scratch);
+}

@@ -1,0 +1,43 @@
+#include "kernel/config.h"
+
+#include <string.h>
+
+/* name=AxBxC, with as many of the numbers as are not zero. */
+static void print_field(text *line, const char *name, int a, int b, int c)
+{
+    if (a)
+        text_format(line, " %s=%d", name, a);
+    if (b)
+        text_format(line, "x%d", b);
+    if (c)
+        text_format(line, "x%d", c);
+}
+
+const char *config_line(arena *memory, kernel_kind kind, const kernel_config *config)
+{
+    static const char *const units[] = {
+        [UNIT_FMA] = "fma", [UNIT_MMA] = "mma", [UNIT_WGMMA] = "wgmma"};
+    text line = {.memory = memory};
+    text_append(&line, kind_name(kind));
+    if (config->unit != UNIT_NONE)
+        text_format(&line, " unit=%s", units[config->unit]);
+    print_field(&line, "tile", config->rows, config->columns, config->depth);
+    print_field(&line, "warps", config->warps_down, config->warps_across, 0);
+    print_field(&line, "stages", config->stages, 0, 0);
+    print_field(&line, "cluster", config->cluster > 1 ? config->cluster : 0, 0, 0);
+    print_field(&line, "split-k", config->splits > 1 ? config->splits : 0, 0, 0);
+    print_field(&line, "threads", config->threads, 0, 0);
+    print_field(&line, "team", config->team, 0, 0);
+    print_field(&line, "stride", config->stride, 0, 0);
+    print_field(&line, "vector", config->vector, 0, 0);
+    print_field(&line, "unroll", config->unroll, 0, 0);
+    return text_string(&line);
+}
+
+void offer_config(config_list *list, kernel_config config)
+{
+    FOR_EACH (known, &list->configs)
+        if (memcmp(known, &config, sizeof config) == 0)
+            return;
+    PUSH(list->memory, &list->configs, config);
+}

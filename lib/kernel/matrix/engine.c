@@ -1,0 +1,72 @@
+#include "kernel/matrix/engine.h"
+
+#include "hlo/query.h"
+#include "passes/support.h"
+
+#include <string.h>
+
+static bool has_highest_precision(const hlo_instruction *product)
+{
+    const hlo_precision *precision = product->attributes->precision;
+    return precision[0] == HLO_PRECISION_HIGHEST || precision[1] == HLO_PRECISION_HIGHEST;
+}
+
+static bool allows_tf32(const hlo_instruction *product)
+{
+    const char *algorithm = product->attributes->algorithm;
+    return algorithm ? strcmp(algorithm, "dot_tf32_tf32_f32") == 0
+                     : !has_highest_precision(product);
+}
+
+static bool is_tensor_f8(hlo_type type)
+{
+    return type == HLO_F8E4M3FN || type == HLO_F8E5M2;
+}
+
+static bool take_type(matrix_engine *engine, hlo_type type)
+{
+    if (!converts_exactly(engine->types[0], type) || !converts_exactly(engine->types[1], type))
+        return false;
+    engine->types[0] = engine->types[1] = type;
+    return true;
+}
+
+bool find_tensor_engine(const hlo_instruction *product, matrix_unit unit, const kernel_scope *scope,
+                        matrix_engine *engine)
+{
+    *engine = (matrix_engine){
+        unit,
+        {hlo_type_of(hlo_operand(product, 0)), hlo_type_of(hlo_operand(product, 1))},
+        hlo_accumulator_type(product)};
+    hlo_type *types = engine->types;
+    if (!scope_has(scope, unit == UNIT_WGMMA ? FEATURE_WGMMA : FEATURE_MMA))
+        return false;
+    if (engine->accumulator == HLO_S32) {
+        for (int side = 0; side < 2; side++) {
+            REQUIRE(hlo_type_bits(types[side]) <= 8);
+            types[side] = hlo_is_unsigned(types[side]) ? HLO_U8 : HLO_S8;
+        }
+        return true;
+    }
+
+    /* Tensor cores truncate their sums of floats. */
+    REQUIRE(engine->accumulator == HLO_F32 && !hlo_is_exact(product));
+    if (unit == UNIT_WGMMA && is_tensor_f8(types[0]) && is_tensor_f8(types[1]))
+        return !has_highest_precision(product);
+    if (take_type(engine, HLO_F16) || take_type(engine, HLO_BF16))
+        return true;
+    types[0] = types[1] = HLO_F32;
+    return allows_tf32(product);
+}
+
+bool is_copied_as(const matrix_operand *operand, hlo_type type, const kernel_scope *scope)
+{
+    /* No unit takes bytes that lie along the lines, so those are turned in registers. */
+    return scope_has(scope, FEATURE_CP_ASYNC) && operand->run_bytes &&
+           operand_type(operand) == type && (operand->is_depth_minor || hlo_type_bytes(type) > 1);
+}
+
+bool has_short_sums(const matrix_engine *engine)
+{
+    return engine->accumulator == HLO_F32 && hlo_type_bytes(engine->types[0]) == 1;
+}

@@ -1,0 +1,31 @@
+/* Which unit multiplies a product, and in what types. */
+#pragma once
+
+#include "kernel/matrix/operand.h"
+#include "target/scope.h"
+
+/* Every unit leaves a warp's accumulators as fragments of 16 by 8, and takes a slice of 32 bytes of
+ * the depth at once. */
+enum { FRAGMENT_ROWS = 16, FRAGMENT_COLUMNS = 8, SLICE_BYTES = 32, WARPGROUP_WARPS = 4 };
+
+/* A product and its sibling: one with the same shape, and one operand in common. */
+enum { MAX_SIBLING_PRODUCTS = 2 };
+
+/* What a warp of the epilogue passes through shared memory at a time, at most. */
+enum { STAGING_BYTES = 4096 };
+
+typedef struct {
+    matrix_unit unit;
+    hlo_type types[2]; /* of the rows and the columns in shared memory; f32 stands for tf32 too */
+    hlo_type accumulator;
+} matrix_engine;
+
+/* The tensor cores' engine for a product's types and precision, if they have one. */
+bool find_tensor_engine(const hlo_instruction *product, matrix_unit unit, const kernel_scope *scope,
+                        matrix_engine *engine);
+
+/* The hardware sums f8 products in fewer bits than f32 has, so each step has to start from zero. */
+bool has_short_sums(const matrix_engine *engine);
+
+/* Can an operand go to shared memory as a type without passing through registers? */
+bool is_copied_as(const matrix_operand *operand, hlo_type type, const kernel_scope *scope);

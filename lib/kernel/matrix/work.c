@@ -1,0 +1,73 @@
+#include "kernel/matrix/work.h"
+
+#include <math.h>
+
+void trace_operand(trace *tracing, const matrix_operand *operand, operand_place place,
+                   trace_account account)
+{
+    const index_read read = operand_read(tracing->context, operand, place);
+    trace_want(tracing, read.array,
+               (demand){.point = read.point,
+                        .evaluations = (double)(operand->shape.batch_count * operand->lines) *
+                                       (double)operand->depth,
+                        .copies = 1,
+                        .trips = 1,
+                        .lane = operand->is_depth_minor ? place.depth : place.line,
+                        .account = account});
+}
+
+void count_panel(const panel_plan *panel, element_work each, main_loop_work *loop)
+{
+    enum { STRIDED_COPY_OPERATIONS = 4, GATHERED_COPY_OPERATIONS = 16, PACKING_OPERATIONS = 1 };
+    if (panel->fill == LOAD_BORROWED)
+        return;
+    const matrix_operand *operand = panel->operand;
+    const double elements = (double)panel->lines * panel->depth;
+    const double bytes = elements * hlo_type_bytes(panel->type);
+    const double present = fmin(1, (double)operand->lines / panel->lines);
+    loop->shared_bytes += bytes;
+    loop->loaded_bytes += present * bytes / panel->sharers;
+    if (panel->fill == LOAD_CP_ASYNC)
+        loop->operations +=
+            bytes / operand->run_bytes *
+            (operand->is_strided ? STRIDED_COPY_OPERATIONS : GATHERED_COPY_OPERATIONS);
+    if (panel->fill == LOAD_COMPUTED) {
+        loop->operations += elements * (each.operations + PACKING_OPERATIONS);
+        loop->lookups += elements * each.lookups;
+        loop->loaded_bytes += elements * each.scattered_accesses * SECTOR_BYTES / 2;
+    }
+}
+
+void count_product(const kernel_config *config, const matrix_engine *engine, product_size size,
+                   main_loop_work *loop)
+{
+    const double line_bytes = (double)size.depth * hlo_type_bytes(engine->types[0]);
+    const double multiply_adds = (double)size.rows * size.columns * size.depth;
+
+    /* Each warp reads its own rows and columns. So does each wgmma, which has 64 rows. */
+    const int right_reads = engine->unit == UNIT_WGMMA
+                                ? size.rows / (WARPGROUP_WARPS * FRAGMENT_ROWS)
+                                : config->warps_down;
+    const double read = line_bytes * (size.left_share * size.rows * config->warps_across +
+                                      right_reads * size.columns);
+    loop->unit = engine->unit;
+    loop->element_bytes = hlo_type_bytes(engine->types[0]);
+    loop->multiply_adds += multiply_adds;
+    loop->shared_bytes += read;
+    if (engine->unit == UNIT_MMA)
+        loop->operations += read / WIDEST_ACCESS_BYTES * (loop->element_bytes == 4 ? 6 : 1) +
+                            WARP_SIZE * multiply_adds * loop->element_bytes /
+                                (FRAGMENT_ROWS * FRAGMENT_COLUMNS * SLICE_BYTES);
+    if (engine->unit == UNIT_FMA)
+        loop->operations += 8 * read / WIDEST_ACCESS_BYTES;
+    if (has_short_sums(engine))
+        loop->operations += size.rows * size.columns;
+}
+
+void count_epilogue(const matrix_outputs *outputs, double results, kernel_work *work)
+{
+    enum { STAGING_OPERATIONS = 2, VECTOR_OPERATIONS = 10 };
+    work->at_once = outputs->vector;
+    work->operations += results * (STAGING_OPERATIONS + (outputs->is_row_minor ? 2 : 0) +
+                                   (double)VECTOR_OPERATIONS / outputs->vector);
+}

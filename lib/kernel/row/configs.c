@@ -1,0 +1,250 @@
+/* The configurations of row and column kernels. The tile's rows are a thread's adjacent rows, and
+ * `vector` and `unroll` its columns. A team's members are `stride` threads apart. */
+#include "base/integer.h"
+#include "hlo/query.h"
+#include "kernel/row/layout.h"
+#include "kernel/trace.h"
+
+#include <limits.h>
+
+enum {
+    SHORT_ROWS_BLOCK_THREADS = 128,
+
+    PREFERRED_ELEMENTS = 16, /* for each thread */
+    MAX_ELEMENTS = 32,
+
+    LINE_LANES = 8,        /* whose widest accesses cover a cache line */
+    SECTOR_LANES = 2,      /* and a sector */
+    LEAST_SPLIT_TRIPS = 8, /* a shorter sweep ends before blocks could meet */
+    LEAST_TRIPS_EACH = 2,
+    SPLIT_LENGTH = LEAST_SPLIT_TRIPS * ROW_BLOCK_THREADS, /* of columns that come to as many */
+};
+
+/* The most elements that a thread can keep, going by its code and by its registers. */
+static int64_t most_elements(const fusion_analysis *problem)
+{
+    const row_findings *found = problem->findings;
+    int64_t words = 0;
+    const hlo_instructions parameters = problem->computation->parameters;
+    for (int i = 0; i < parameters.count; i++)
+        if (problem->operands[i].is_streamed)
+            words += ceiling_divide(hlo_type_bytes(hlo_type_of(parameters.items[i])), 4);
+    FOR_EACH (cross, &found->cross_reduces)
+        words += 2 * (int64_t)hlo_result_count(*cross);
+    const int64_t by_registers = INT64_C(2) * MAX_ELEMENTS / maximum(words, 2);
+    return maximum(1, minimum(by_registers, MAX_UNROLLED_CODE_SIZE / problem->code_size));
+}
+
+/* A member takes all of its runs at once if it can hold them. */
+static int unrolling(int64_t runs, int64_t team, int64_t preferred, int64_t most)
+{
+    const int64_t needed = ceiling_divide(runs, team);
+    return (int)(needed <= most ? needed : preferred);
+}
+
+/* The blocks of a persistent grid are there already, one to a multiprocessor. A kernel inside it
+ * should have them all, however little each is given, and gains little from more. */
+static bool is_in_grid(const fusion_analysis *problem)
+{
+    return problem->scope.level == SCOPE_GRID;
+}
+
+/* How many blocks a multiprocessor should have at once. The totals of a reduce with many results
+ * take the registers of one. */
+static int wanted_blocks(const fusion_analysis *problem, const kernel_config *config)
+{
+    if (is_in_grid(problem))
+        return 2;
+    FOR_EACH (reduce, &problem->heroes)
+        if (hlo_result_count(*reduce) * config->rows > PREFERRED_ELEMENTS)
+            return ROW_RESIDENT_BLOCKS - 1;
+    return ROW_RESIDENT_BLOCKS;
+}
+
+/* Long rows that are too few to fill the device are split among blocks. */
+static void offer_splits(const fusion_analysis *problem, kernel_config config, config_list *list)
+{
+    const row_findings *found = problem->findings;
+    const int64_t trips = row_trips(found, &config);
+    const bool may_split = problem->scope.multiprocessors > 1 && row_may_split(found) && trips > 1;
+    const int64_t groups =
+        ceiling_divide(found->rows, (int64_t)config.threads / config.team * config.rows);
+    const int64_t filling =
+        (int64_t)wanted_blocks(problem, &config) * problem->scope.multiprocessors / groups;
+    config.splits =
+        may_split && trips >= LEAST_SPLIT_TRIPS
+            ? (int)clamp(filling, 1, trips / (is_in_grid(problem) ? 1 : LEAST_TRIPS_EACH))
+            : 1;
+    offer_config(list, config);
+    const int64_t others[] = {1, filling / 2, filling, 2 * filling};
+    for (size_t i = 0; may_split && list->wants_all && i < COUNT_OF(others); i++) {
+        config.splits = (int)clamp(others[i], 1, trips);
+        offer_config(list, config);
+    }
+}
+
+/* The most threads, up to a power of two, whose totals can all pass through half of shared memory.
+ */
+static int64_t block_that_fits(const fusion_analysis *problem, int64_t threads,
+                               hlo_instructions reduces, int64_t totals)
+{
+    int64_t bytes = 0;
+    FOR_EACH (reduce, &reduces)
+        for (int i = 0; i < hlo_result_count(*reduce); i++)
+            bytes += totals * hlo_type_bytes(team_exchange_type(*reduce, i));
+    while (threads > WARP_SIZE && 2 * threads * bytes > problem->scope.shared_bytes)
+        threads /= 2;
+    return threads;
+}
+
+/* Rows */
+
+/* A row whose length is no multiple of the vector keeps its wide accesses by leaving its ends to
+ * single ones. That needs rows that follow one another in memory, and is worth it for long ones. */
+static int run_width(const fusion_analysis *problem)
+{
+    const row_findings *found = problem->findings;
+    const hlo_instruction *lead = problem->heroes.items[0];
+    const hlo_list reduced = lead->attributes->dimensions;
+    bool is_contiguous = found->cross_reduces.count == 0;
+    FOR_EACH (dimension, &reduced)
+        is_contiguous &= *dimension >= hlo_rank(hlo_operand(lead, 0)) - reduced.count;
+    return is_contiguous && found->length >= (int64_t)WARP_SIZE * problem->vector
+               ? problem->vector
+               : (int)common_divisor(problem->vector, found->length);
+}
+
+/* How many runs a row has, and how many of them a thread should hold, and can. */
+typedef struct {
+    int width;
+    int64_t count, preferred, most;
+} row_runs;
+
+/* One warp is best while it can hold the row, since it needs no barrier. Fewer threads than a warp
+ * still have to cover a cache line. */
+static int64_t threads_for_row(const fusion_analysis *problem, row_runs runs)
+{
+    const row_findings *found = problem->findings;
+    int64_t threads = ceiling_divide(runs.count, runs.preferred);
+    if (runs.count <= WARP_SIZE * runs.most) {
+        const int64_t least = minimum(runs.count, maximum(LINE_LANES, WARP_SIZE / runs.width));
+        threads = next_power_of_two(clamp(threads, least, WARP_SIZE));
+    } else if (row_may_split(found) && runs.count > MAX_ROW_THREADS * runs.most) {
+        return ROW_BLOCK_THREADS;
+    } else {
+        threads = minimum(round_up(threads, WARP_SIZE), MAX_ROW_THREADS);
+    }
+    const int64_t most =
+        runs.count > runs.most * ROW_BLOCK_THREADS ? MAX_ROW_THREADS : ROW_BLOCK_THREADS;
+    while (found->rows * threads < threads_to_fill(&problem->scope) &&
+           2 * threads <= minimum(runs.count, most))
+        threads *= 2;
+    return threads;
+}
+
+/* Cross reduces need all of a row in registers, and gain from blocks that are tall and few. */
+static void offer_team(const fusion_analysis *problem, row_runs runs, int64_t team,
+                       config_list *list)
+{
+    const row_findings *found = problem->findings;
+    const bool has_cross = found->cross_reduces.count;
+    const int64_t block =
+        minimum(round_up(found->rows * team, WARP_SIZE),
+                has_cross ? block_that_fits(problem, MAX_ROW_THREADS, found->cross_reduces,
+                                            ceiling_divide(runs.count, team) * runs.width)
+                          : SHORT_ROWS_BLOCK_THREADS);
+    const int64_t teams = team <= WARP_SIZE || has_cross ? maximum(block / team, 1) : 1;
+    if (is_in_grid(problem) && row_may_split(found))
+        runs.preferred =
+            minimum(runs.preferred, ceiling_divide(found->rows * runs.count,
+                                                   team * problem->scope.multiprocessors));
+    offer_splits(problem,
+                 (kernel_config){.rows = 1,
+                                 .threads = (int)(teams * team),
+                                 .team = (int)team,
+                                 .stride = 1,
+                                 .vector = runs.width,
+                                 .unroll = unrolling(runs.count, team, runs.preferred,
+                                                     has_cross ? INT_MAX : runs.most)},
+                 list);
+}
+
+void list_row_configs(const fusion_analysis *problem, config_list *list)
+{
+    const row_findings *found = problem->findings;
+    row_runs runs = {.width = run_width(problem)};
+    runs.count = row_run_count(found, runs.width);
+    runs.most = maximum(1, most_elements(problem) / runs.width);
+    runs.preferred = clamp(PREFERRED_ELEMENTS / runs.width, 1, runs.most);
+    const int64_t guess = threads_for_row(problem, runs);
+    offer_team(problem, runs, guess, list);
+    if (!list->wants_all || found->cross_reduces.count || scope_is_nested(&problem->scope))
+        return;
+    for (int64_t team = maximum(next_power_of_two(guess) / 4, SECTOR_LANES);
+         team <= minimum(minimum(4 * guess, runs.count), MAX_ROW_THREADS); team *= 2)
+        offer_team(problem, runs, team, list);
+}
+
+/* Columns */
+
+/* A warp has `lanes` teams side by side, each with `height` adjacent rows. */
+static void offer_lanes(const fusion_analysis *problem, int height, int64_t lanes, bool takes_run,
+                        config_list *list)
+{
+    const row_findings *found = problem->findings;
+    const int64_t threads_across = found->rows / height;
+
+    /* Adjacent columns give wide reads of what is the same for all rows, such as the vector in a
+     * product. But where a warp's members share cache lines, they would come between those. */
+    const int64_t steps = maximum(1, most_elements(problem) / height);
+    const int64_t widest = takes_run || lanes >= LINE_LANES ? minimum(problem->vector, steps) : 1;
+    const int64_t width = common_divisor(next_power_of_two(widest + 1) / 2, found->length);
+    const int64_t runs = found->length / width, most = steps / width;
+    const int64_t preferred = clamp(LINE_LANES / width, 1, most);
+
+    const bool is_few = threads_across < lanes * problem->scope.multiprocessors;
+    const int64_t block = block_that_fits(
+        problem, is_few && !row_may_split(found) ? MAX_ROW_THREADS : ROW_BLOCK_THREADS,
+        problem->heroes, height);
+    const int64_t wanted = ceiling_divide(runs, is_few ? minimum(preferred, 2) : preferred);
+    const int64_t team = minimum(next_power_of_two(wanted), block / lanes);
+    const int64_t fewest = maximum(lanes, WARP_SIZE / team);
+    const int64_t teams =
+        clamp(next_power_of_two(threads_across), fewest, is_few ? fewest : block / team);
+    offer_splits(problem,
+                 (kernel_config){.rows = height,
+                                 .threads = (int)(teams * team),
+                                 .team = (int)team,
+                                 .stride = (int)lanes,
+                                 .vector = (int)width,
+                                 .unroll = unrolling(runs, team, preferred, most)},
+                 list);
+}
+
+void list_column_configs(const fusion_analysis *problem, config_list *list)
+{
+    const row_findings *found = problem->findings;
+    const int multiprocessors = problem->scope.multiprocessors;
+    const int64_t adjacent = found->adjacent_rows > 1 ? found->adjacent_rows : found->rows;
+
+    /* A thread takes the whole of a short run of rows, which its next column follows in memory. */
+    const bool takes_run = adjacent <= TYPICAL_VECTOR && adjacent <= most_elements(problem);
+    const int height = (int)(takes_run ? adjacent : common_divisor(problem->vector, adjacent));
+
+    /* Narrow blocks, down to a cache line, where wide ones would be too few. */
+    const int64_t threads_across = found->rows / height;
+    const int64_t most_lanes =
+        takes_run ? 1 : minimum(next_power_of_two(adjacent / height), WARP_SIZE);
+    int64_t lanes = most_lanes;
+    while (lanes > LINE_LANES && lanes * height > WARP_SIZE / 2 &&
+           threads_across < lanes * ROW_RESIDENT_BLOCKS * multiprocessors)
+        lanes /= 2;
+    while (is_in_grid(problem) && lanes > SECTOR_LANES && found->length < SPLIT_LENGTH &&
+           2 * ceiling_divide(threads_across, lanes) <= multiprocessors)
+        lanes /= 2;
+    offer_lanes(problem, height, lanes, takes_run, list);
+    for (lanes = most_lanes;
+         list->wants_all && !scope_is_nested(&problem->scope) && lanes >= LINE_LANES / 2;
+         lanes /= 2)
+        offer_lanes(problem, height, lanes, takes_run, list);
+}

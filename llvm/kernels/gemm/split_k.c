@@ -1,0 +1,154 @@
+#include "llvm/kernels/gemm/split_k.h"
+
+#include "kernel/gemm/layout.h"
+#include "llvm/formula.h"
+#include "llvm/kernels/lines.h"
+#include "llvm/sync.h"
+#include "llvm/tensor.h"
+
+typedef const index_expression *expression;
+
+typedef struct {
+    const pipeline *pipeline;
+    element_emitter *emitter;
+    const split_tile *part;
+    const gemm_tiling *tiling;
+    int splits;
+} split_tree;
+
+/* A slot has a vector of each thread, then the next vector of each, and so on. */
+static LLVMValueRef slot_of(const split_tree *tree, ir_value split)
+{
+    index_context *indices = tree->emitter->indices;
+    expression slot = index_combine(indices, tree->splits, tree->part->number,
+                                    element_variable(tree->emitter, split, tree->splits));
+    expression bytes = index_affine(indices, WIDEST_ACCESS_BYTES, tree->pipeline->thread, 0);
+    return element_address(tree->emitter, tree->pipeline->at->scratch, HLO_U8,
+                           index_combine(indices, tree->tiling->slot_bytes, slot, bytes));
+}
+
+static int accumulator_count(const split_tree *tree)
+{
+    return tree->part->tile_count * tree->part->tiles->sums.count;
+}
+
+static ir_variable accumulator(const split_tree *tree, int number)
+{
+    const int each = tree->part->tiles->sums.count;
+    return tree->part->tiles[number / each].sums.variables[number % each];
+}
+
+static int vector_width(const split_tree *tree)
+{
+    return WIDEST_ACCESS_BYTES / hlo_type_bytes(tree->tiling->engine.accumulator);
+}
+
+static LLVMValueRef vector_in(const split_tree *tree, LLVMValueRef slot, int first)
+{
+    return bytes_on(tree->emitter, slot,
+                    (int64_t)first / vector_width(tree) * WIDEST_ACCESS_BYTES *
+                        tree->pipeline->threads);
+}
+
+/* Leaves the accumulators zero. */
+static void hand_in(const split_tree *tree, ir_value split)
+{
+    ir_builder *ir = tree->emitter->ir;
+    LLVMValueRef slot = slot_of(tree, split);
+    for (int first = 0; first < accumulator_count(tree); first += vector_width(tree)) {
+        ir_value values[WIDEST_ACCESS_BYTES];
+        for (int i = 0; i < vector_width(tree); i++) {
+            values[i] = ir_get(ir, accumulator(tree, first + i));
+            ir_set(ir, accumulator(tree, first + i), like(ir, values[i], 0));
+        }
+        gpu_store(ir, vector_in(tree, slot, first), values, vector_width(tree));
+    }
+}
+
+/* One past the last member reads the first again, so that no branch keeps the loads of several
+ * members from being in flight together. */
+static void add_member(const split_tree *tree, ir_value member, ir_value first, ir_value limit)
+{
+    ir_builder *ir = tree->emitter->ir;
+    const ir_value exists = member.llvm == first.llvm ? ir_integer(ir, HLO_PRED, true)
+                                                      : ir_compare(ir, HLO_LT, member, limit);
+    LLVMValueRef slot = slot_of(tree, ir_select(ir, exists, member, first));
+    for (int start = 0; start < accumulator_count(tree); start += vector_width(tree)) {
+        ir_value terms[WIDEST_ACCESS_BYTES];
+        gpu_load(ir, vector_in(tree, slot, start), tree->tiling->engine.accumulator,
+                 vector_width(tree), false, terms);
+        for (int i = 0; i < vector_width(tree); i++) {
+            const ir_value sum = ir_get(ir, accumulator(tree, start + i));
+            ir_set(ir, accumulator(tree, start + i),
+                   ir_select(ir, exists, ir_add(ir, sum, terms[i]), sum));
+        }
+    }
+}
+
+/* The counter wraps to zero when all have come, as the next launch needs it. */
+static ir_value comes_last(const split_tree *tree, ir_value node, ir_value members)
+{
+    element_emitter *emitter = tree->emitter;
+    index_context *indices = emitter->indices;
+    ir_builder *ir = emitter->ir;
+    expression counter = index_combine(indices, 2 * tree->splits, tree->part->number,
+                                       element_variable(emitter, node, 2 * tree->splits));
+    counter = index_combine(indices, tree->pipeline->planned->warps, counter, tree->pipeline->warp);
+    const ir_value last = plus(ir, members, -1);
+    const ir_variable is_last = ir_local(ir, ir_integer(ir, HLO_PRED, false));
+    tensor_warp_barrier(ir);
+    ELEMENT_IF (emitter, index_below(indices, tree->pipeline->lane, 1)) {
+        LLVMValueRef address =
+            element_address(emitter, tree->pipeline->at->counters, HLO_U32, counter);
+        ir_set(ir, is_last, ir_compare(ir, HLO_EQ, gpu_count(ir, address, last), last));
+    }
+    tensor_warp_barrier(ir);
+    return is(ir, sync_ballot(ir, ir_get(ir, is_last)), HLO_NE, 0);
+}
+
+/* The members of a node are `gap` splits apart, and each uses the slot of the first split that it
+ * stands for. The node has the counter of its second member, which no other node has. */
+static ir_value climb_level(const split_tree *tree, ir_value split, ir_value gap)
+{
+    ir_builder *ir = tree->emitter->ir;
+    const ir_value span = times(ir, gap, tree->tiling->fan_in);
+    const ir_value first = ir_subtract(ir, split, ir_remainder(ir, split, span));
+    const ir_value limit = ir_minimum(ir, ir_add(ir, first, span), u32(ir, tree->splits));
+    const ir_value members =
+        plus(ir, ir_divide(ir, plus(ir, ir_subtract(ir, limit, first), -1), gap), 1);
+    hand_in(tree, ir_subtract(ir, split, ir_remainder(ir, split, gap)));
+    const ir_value is_last = comes_last(tree, ir_add(ir, first, gap), members);
+    const int at_once = tree->tiling->members_at_once;
+    IR_FOR (ir, some, first, ir_select(ir, is_last, limit, first), times(ir, gap, at_once)) {
+        some.unroll = 1;
+        element_begin_scope(tree->emitter);
+        for (int i = 0; i < at_once; i++)
+            add_member(tree, i ? ir_add(ir, some.counter, times(ir, gap, i)) : some.counter,
+                       some.counter, limit);
+        element_end_scope(tree->emitter);
+    }
+    return is_last;
+}
+
+expression sum_splits(const pipeline *self, const split_tile *part)
+{
+    element_emitter *emitter = self->at->emitter;
+    ir_builder *ir = emitter->ir;
+    const split_tree tree = {self, emitter, part, emitter->kernel->tiling->gemm,
+                             emitter->kernel->config.splits};
+    const ir_value split = ir_resize(ir, element_index(emitter, part->split), HLO_U32);
+    const ir_value end = u32(ir, tree.splits);
+    const ir_variable has_totals = ir_local(ir, ir_integer(ir, HLO_PRED, true));
+    IR_FOR (ir, gap, element_choose(emitter, part->is_split, u32(ir, 1), end), end, u32(ir, 0)) {
+        gap.unroll = 1;
+        element_begin_scope(emitter);
+        const bool is_one_level = tree.tiling->fan_in >= tree.splits;
+        const ir_value goes_on = climb_level(&tree, split, is_one_level ? u32(ir, 1) : gap.counter);
+        ir_set(ir, has_totals, goes_on);
+        gap.counter =
+            is_one_level ? end
+                         : ir_select(ir, goes_on, times(ir, gap.counter, tree.tiling->fan_in), end);
+        element_end_scope(emitter);
+    }
+    return as_condition(emitter, ir_get(ir, has_totals));
+}

@@ -1,0 +1,18 @@
+/* Split-K in one launch. Each warp leaves its accumulators in the scratch, and counts itself in.
+ * The last of a node to do so adds up all of the node's in their order, and goes on to the next
+ * level of the tree. So no warp waits for another, and the bits do not depend on which comes last.
+ */
+#pragma once
+
+#include "llvm/kernels/matrix/multiply.h"
+
+typedef struct {
+    const warp_tile *tiles;
+    int tile_count;
+    const index_expression *is_split;
+    const index_expression *number, *split; /* the first counts only the tiles that are split */
+} split_tile;
+
+/* Returns the condition that the warp now holds the totals of all splits, as it does if the tile is
+ * not split. */
+const index_expression *sum_splits(const pipeline *self, const split_tile *part);
