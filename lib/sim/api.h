@@ -194,5 +194,10 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap *encoded, int type, uint32_t rank, v
                                 const uint64_t *dimensions, const uint64_t *strides,
                                 const uint32_t *box, const uint32_t *steps, int interleave,
                                 int swizzle, int promotion, int fill);
+CUresult cuTensorMapEncodeIm2col(CUtensorMap *encoded, int type, uint32_t rank, void *address,
+                                 const uint64_t *dimensions, const uint64_t *strides,
+                                 const int *lower, const int *upper, uint32_t channels,
+                                 uint32_t pixels, const uint32_t *steps, int interleave,
+                                 int swizzle, int promotion, int fill);
 
 #pragma GCC visibility pop

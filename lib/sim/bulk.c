@@ -21,8 +21,14 @@ typedef struct {
     uint32_t size;
     uint64_t address; /* of a range */
     tensor_map map;   /* or of a box, if the instruction's `detail` gives a rank */
-    s32 corner[MAX_TENSOR_RANK];
+    s64 corner[MAX_TENSOR_RANK];
+    u16 offsets[MAX_TENSOR_RANK]; /* zeros, but in im2col mode */
 } bulk_copy;
+
+static bool is_im2col(const instruction *self)
+{
+    return self->flags & FLAG_IM2COL;
+}
 
 static void reduce_chunk(const warp *w, memory_access *a, int lane, char *memory)
 {
@@ -78,23 +84,40 @@ static uint32_t box_side(const tensor_map *map, uint32_t axis)
     return (map->box[axis] + map->steps[axis] - 1) / map->steps[axis];
 }
 
-static s64 dimension(const tensor_map *map, uint32_t axis)
+/* In im2col mode, moves on to the next base pixel: along a row of the bounding box, and at its end
+ * to the start of the next row, or of the next image. */
+static void next_pixel(const tensor_map *map, s64 *pixel)
 {
-    return (s64)(u32)(map->dimensions[axis] - 1) + 1;
+    for (uint32_t axis = 1; axis < map->last_axis; axis++) {
+        pixel[axis] += map->steps[axis];
+        if (pixel[axis] < tensor_map_dimension(map, axis) + map->upper[axis - 1])
+            return;
+        pixel[axis] = map->lower[axis - 1];
+    }
+    pixel[map->last_axis] += map->steps[map->last_axis];
+}
+
+/* The same for a row of a tiled box. */
+static void next_row(const bulk_copy *c, s64 *row)
+{
+    for (uint32_t axis = 1; axis <= c->map.last_axis; axis++) {
+        row[axis] += c->map.steps[axis];
+        if (row[axis] < c->corner[axis] + c->map.box[axis])
+            return;
+        row[axis] = c->corner[axis];
+    }
 }
 
 /* Finds where a row of the box would start if its first coordinate were 0. */
-static bool row_is_inside(const bulk_copy *c, uint32_t row, uint64_t *address)
+static bool row_is_inside(const bulk_copy *c, const s64 *row, uint64_t *address)
 {
     const tensor_map *map = &c->map;
     *address = map->address;
     for (uint32_t axis = 1; axis <= map->last_axis; axis++) {
-        const uint32_t side = box_side(map, axis);
-        const s64 at = c->corner[axis] + (s64)(row % side) * map->steps[axis];
-        if (at < 0 || at >= dimension(map, axis))
+        const s64 at = row[axis] + c->offsets[axis];
+        if (at < 0 || at >= tensor_map_dimension(map, axis))
             return false;
         *address += at * map->strides[axis - 1];
-        row /= side;
     }
     return true;
 }
@@ -103,8 +126,10 @@ static void add_box(bulk_copy *c, char *shared, uint32_t offset)
 {
     const uint32_t row_bytes = tensor_map_row_bytes(&c->map), span = 16u << c->map.swizzle;
     const int element = ptx_types[c->type].bits / 8;
-    const s64 start = (s64)c->corner[0] * element, end = dimension(&c->map, 0) * element;
-    for (uint32_t row = 0; row < c->size / row_bytes; row++) {
+    const s64 start = c->corner[0] * element, end = tensor_map_dimension(&c->map, 0) * element;
+    s64 row[MAX_TENSOR_RANK];
+    memcpy(row, c->corner, sizeof row);
+    for (uint32_t count = 0; count < c->size / row_bytes; count++) {
         uint64_t address;
         const bool inside = row_is_inside(c, row, &address);
         for (s64 at = start; at < start + row_bytes; at += CHUNK_BYTES, offset += CHUNK_BYTES) {
@@ -119,6 +144,10 @@ static void add_box(bulk_copy *c, char *shared, uint32_t offset)
             if (present > 0)
                 add_part_of_chunk(c, address + at, place, present);
         }
+        if (c->map.is_im2col)
+            next_pixel(&c->map, row);
+        else
+            next_row(c, row);
     }
 }
 
@@ -151,6 +180,8 @@ static void read_map(bulk_copy *c, uint64_t address)
     const char *problem = tensor_map_problem(map);
     if (!problem && map->last_axis + 1 != c->self->detail)
         problem = "its rank is not the instruction's";
+    if (!problem && map->is_im2col != is_im2col(c->self))
+        problem = "its mode, tiled or im2col, is not the instruction's";
     if (problem)
         fault(c->w, c->lane, CUDA_ERROR_ILLEGAL_INSTRUCTION, "invalid tensor map: %s", problem);
     if (map->interleave || (map->swizzle && tensor_map_row_bytes(map) != 16u << map->swizzle))
@@ -170,18 +201,35 @@ static void describe(bulk_copy *c, const operand *far, const operand *size)
         c->type = tensor_map_type(&c->map);
         bytes = tensor_map_row_bytes(&c->map);
         for (uint32_t axis = 0; axis <= c->map.last_axis; axis++) {
-            c->corner[axis] = lane_value(c->w, far + 1 + axis, c->lane);
-            bytes *= axis ? box_side(&c->map, axis) : 1;
+            c->corner[axis] = (s32)lane_value(c->w, far + 1 + axis, c->lane);
+            bytes *= axis && !c->map.is_im2col ? box_side(&c->map, axis) : 1;
         }
-        if ((s64)c->corner[0] * ptx_types[c->type].bits / 8 % CHUNK_BYTES)
+        bytes *= c->map.is_im2col ? c->map.pixels : 1;
+        if (c->corner[0] * ptx_types[c->type].bits / 8 % CHUNK_BYTES)
             fault(c->w, c->lane, CUDA_ERROR_ILLEGAL_INSTRUCTION,
                   "misaligned box: its first coordinate, %d, is not at a multiple of 16 bytes",
-                  c->corner[0]);
+                  (int)c->corner[0]);
     }
     if (bytes % CHUNK_BYTES || bytes > MAX_COPY_BYTES)
         fault(c->w, c->lane, CUDA_ERROR_ILLEGAL_INSTRUCTION,
               "a bulk copy cannot have %" PRIu64 " bytes", bytes);
     c->size = bytes;
+}
+
+static void read_offsets(bulk_copy *c, const operand *offsets)
+{
+    const tensor_map *map = &c->map;
+    for (uint32_t axis = 1; axis < map->last_axis; axis++) {
+        c->offsets[axis] = (u16)lane_value(c->w, &offsets[axis - 1], c->lane);
+        if (c->offsets[axis] >= tensor_map_pixel_range(map))
+            fault(c->w, c->lane, CUDA_ERROR_ILLEGAL_INSTRUCTION,
+                  "at this rank, an im2col offset cannot be %d", c->offsets[axis]);
+        if (c->corner[axis] < map->lower[axis - 1] ||
+            c->corner[axis] >= tensor_map_dimension(map, axis) + map->upper[axis - 1])
+            fault(c->w, c->lane, CUDA_ERROR_ILLEGAL_INSTRUCTION,
+                  "the base pixel's coordinate %d is outside the bounding box",
+                  (int)c->corner[axis]);
+    }
 }
 
 /* `offset` is where the piece keeps its offset. */
@@ -228,19 +276,22 @@ static uint64_t in_block(uint64_t address, int rank)
     return shared_offset(address) | (uint64_t)(rank + 1) << RANK_SHIFT;
 }
 
-/* [target], [origin], size, [barrier], blocks; or with a map and coordinates for origin and size.
- */
+/* [target], [origin], size, [barrier], blocks; or with a map and coordinates for origin and size,
+ * and in im2col mode with offsets before the blocks. */
 EXECUTE(execute_load)
 {
     const operand *barrier = &self->operands[2 + MAX(self->detail, 1)];
+    const operand *blocks = barrier + 1 + (is_im2col(self) ? self->detail - 2 : 0);
     EACH_ACTIVE (lane, active) {
         bulk_copy c = {.w = w, .self = self, .lane = lane};
         describe(&c, &self->operands[1], &self->operands[2]);
+        if (is_im2col(self))
+            read_offsets(&c, barrier + 1);
         const u32 target = lane_address(w, &self->operands[0], lane);
         const u32 signal = lane_address(w, barrier, lane);
         const char *first = NULL;
         if (self->flags & FLAG_MULTICAST)
-            EACH_ACTIVE (rank, (u16)lane_value(w, barrier + 1, lane))
+            EACH_ACTIVE (rank, (u16)lane_value(w, blocks, lane))
                 first = load(&c, in_block(target, rank), in_block(signal, rank), first);
         else
             load(&c, target, signal, NULL);
@@ -300,7 +351,9 @@ static void prepare_bulk(reader *r, instruction *self)
     const bool is_tensor = has_modifier(r, "tensor"), multicast = self->flags & FLAG_MULTICAST;
     if ((self->space == SPACE_SHARED) != loads)
         reject(r, "'%.*s' has the wrong way to signal its end", SPELLING(r->opcode));
-    if (loads && is_tensor)
+    if (is_im2col(self))
+        read_operands(r, self, multicast ? "mxmh*h?l" : "mxmh*?l");
+    else if (loads && is_tensor)
         read_operands(r, self, multicast ? "mxmh?l" : "mxm?l");
     else if (loads)
         read_operands(r, self, multicast ? "mmimh?l" : "mmim?l");
@@ -310,6 +363,8 @@ static void prepare_bulk(reader *r, instruction *self)
     if (is_tensor && (self->detail > MAX_TENSOR_RANK ||
                       !has_modifier(r, (char[]){(char)('0' + self->detail), 'd', 0})))
         reject(r, "'%.*s' has the wrong number of coordinates", SPELLING(r->opcode));
+    if (is_im2col(self))
+        expect_group(r, 3, (int)self->detail - 2);
     note_access(r, SPACE_SHARED, sizeof(uint64_t));
 }
 
@@ -337,6 +392,7 @@ EXECUTE(execute_wait)
 const form bulk_forms[] = {
     {"cp async bulk " LOAD, BULK(execute_load)},
     {"cp async bulk" TENSOR LOAD, BULK(execute_load)},
+    {"cp async bulk tensor 3d|4d|5d im2col " LOAD, BULK(execute_load)},
     {"cp async bulk " STORE, BULK(execute_store)},
     {"cp async bulk" TENSOR STORE, BULK(execute_store)},
     {"cp reduce async bulk " STORE " " REDUCTIONS

@@ -36,6 +36,7 @@ static const struct modifier {
     {"cluster", .flags = FLAG_NEAR, .since = 90},
     {"trans", .flags = FLAG_TRANSPOSE},
     {"multicast::cluster", .flags = FLAG_MULTICAST},
+    {"im2col", .flags = FLAG_IM2COL},
     {"rz", .rounding = ROUND_ZERO},
     {"rm", .rounding = ROUND_DOWN},
     {"rp", .rounding = ROUND_UP},

@@ -101,6 +101,7 @@ enum {
     FLAG_MULTICAST = 1 << 14,
     FLAG_IN_FLIGHT = 1 << 15, /* of an access: it begins an asynchronous write */
     FLAG_LOOPS = 1 << 16,     /* a branch that ends a trip of a loop */
+    FLAG_IM2COL = 1 << 17,
 };
 
 typedef struct {

@@ -20,6 +20,16 @@ uint32_t tensor_map_row_bytes(const tensor_map *map)
     return map->box[0] * ptx_types[tensor_map_type(map)].bits / 8;
 }
 
+static const char *im2col_problem(const tensor_map *map)
+{
+    if (map->channels - 1 >= 256 || map->pixels - 1 >= 1024)
+        return "a column must have from 1 to 256 channels, and from 1 to 1024 pixels";
+    for (uint32_t axis = 1; axis < map->last_axis; axis++)
+        if (map->lower[axis - 1] >= tensor_map_dimension(map, axis) + map->upper[axis - 1])
+            return "the bounding box must not be empty";
+    return NULL;
+}
+
 const char *tensor_map_problem(const tensor_map *map)
 {
     if (map->element >= COUNT_OF(element_types) || map->interleave > 2 || map->swizzle > 3 ||
@@ -33,7 +43,7 @@ const char *tensor_map_problem(const tensor_map *map)
     for (uint32_t axis = 0; axis <= map->last_axis; axis++) {
         if (axis && (map->strides[axis - 1] % alignment || map->strides[axis - 1] >> 40))
             return "each stride must be a multiple of 16 bytes, and below 2^40";
-        if (map->box[axis] - 1 >= 256)
+        if (!map->is_im2col && map->box[axis] - 1 >= 256)
             return "each side of the box must be from 1 to 256";
         if (map->steps[axis] - 1 >= 8)
             return "each element stride must be from 1 to 8";
@@ -46,7 +56,7 @@ const char *tensor_map_problem(const tensor_map *map)
         return "a row of the box must fit in the span of the swizzle";
     if (map->fills_with_nan && ptx_types[tensor_map_type(map)].kind != KIND_FLOAT)
         return "only floats can be filled with NaN";
-    return NULL;
+    return map->is_im2col ? im2col_problem(map) : NULL;
 }
 
 /* The driver API has f64 and bf16 before the f32 that flushes, and PTX has them after. */
@@ -55,29 +65,20 @@ static uint32_t ptx_element(uint32_t driver_element)
     return driver_element == 10 ? 8 : driver_element + (driver_element - 8 < 2);
 }
 
-CUresult cuTensorMapEncodeTiled(CUtensorMap *encoded, int type, uint32_t rank, void *address,
-                                const uint64_t *dimensions, const uint64_t *strides,
-                                const uint32_t *box, const uint32_t *steps, int interleave,
-                                int swizzle, int promotion, int fill)
+/* What the two modes have in common. */
+static CUresult encode(CUtensorMap *encoded, tensor_map map, const uint64_t *dimensions,
+                       const uint64_t *strides, const uint32_t *steps, int promotion)
 {
-    ENTER_SINCE(12000, NEEDS_CONTEXT);
     if (settings.device->architecture < 90)
         return refuse(CUDA_ERROR_NOT_SUPPORTED, "this device has no tensor maps");
-    REQUIRE_VALID(encoded && address && dimensions && (strides || rank < 2) && box && steps,
-                  "an argument of cuTensorMapEncodeTiled is NULL");
+    REQUIRE_VALID(encoded && map.address && dimensions && (strides || map.last_axis == 0) && steps,
+                  "an argument that describes a tensor is NULL");
     REQUIRE_VALID((uintptr_t)encoded % TENSOR_MAP_ALIGNMENT == 0,
                   "a tensor map must be aligned to 64 bytes");
     REQUIRE_VALID(promotion >= 0 && promotion <= 3, "there is no L2 promotion %d", promotion);
-    tensor_map map = {.address = (uintptr_t)address,
-                      .last_axis = rank - 1,
-                      .element = ptx_element(type),
-                      .interleave = interleave,
-                      .swizzle = swizzle,
-                      .fills_with_nan = fill};
-    for (uint32_t axis = 0; axis < rank && rank <= MAX_TENSOR_RANK; axis++) {
+    for (uint32_t axis = 0; axis <= map.last_axis && map.last_axis < MAX_TENSOR_RANK; axis++) {
         REQUIRE_VALID(dimensions[axis] - 1 <= UINT32_MAX, "each dimension must be from 1 to 2^32");
         map.dimensions[axis] = dimensions[axis];
-        map.box[axis] = box[axis];
         map.steps[axis] = steps[axis];
         if (axis)
             map.strides[axis - 1] = strides[axis - 1];
@@ -86,6 +87,53 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap *encoded, int type, uint32_t rank, v
     REQUIRE_VALID(!problem, "invalid tensor map: %s", problem);
     memcpy(encoded, &map, sizeof map);
     return CUDA_SUCCESS;
+}
+
+CUresult cuTensorMapEncodeTiled(CUtensorMap *encoded, int type, uint32_t rank, void *address,
+                                const uint64_t *dimensions, const uint64_t *strides,
+                                const uint32_t *box, const uint32_t *steps, int interleave,
+                                int swizzle, int promotion, int fill)
+{
+    ENTER_SINCE(12000, NEEDS_CONTEXT);
+    REQUIRE_VALID(box, "the box of cuTensorMapEncodeTiled is NULL");
+    tensor_map map = {.address = (uintptr_t)address,
+                      .last_axis = rank - 1,
+                      .element = ptx_element(type),
+                      .interleave = interleave,
+                      .swizzle = swizzle,
+                      .fills_with_nan = fill};
+    for (uint32_t axis = 0; axis < rank && rank <= MAX_TENSOR_RANK; axis++)
+        map.box[axis] = box[axis];
+    return encode(encoded, map, dimensions, strides, steps, promotion);
+}
+
+CUresult cuTensorMapEncodeIm2col(CUtensorMap *encoded, int type, uint32_t rank, void *address,
+                                 const uint64_t *dimensions, const uint64_t *strides,
+                                 const int *lower, const int *upper, uint32_t channels,
+                                 uint32_t pixels, const uint32_t *steps, int interleave,
+                                 int swizzle, int promotion, int fill)
+{
+    ENTER_SINCE(12000, NEEDS_CONTEXT);
+    REQUIRE_VALID(lower && upper, "a corner of cuTensorMapEncodeIm2col is NULL");
+    REQUIRE_VALID(rank >= 3 && rank <= MAX_TENSOR_RANK, "the rank for im2col must be from 3 to 5");
+    tensor_map map = {.address = (uintptr_t)address,
+                      .channels = channels,
+                      .pixels = pixels,
+                      .last_axis = rank - 1,
+                      .element = ptx_element(type),
+                      .interleave = interleave,
+                      .swizzle = swizzle,
+                      .fills_with_nan = fill,
+                      .is_im2col = true};
+    const int32_t limit = tensor_map_pixel_range(&map) / 2;
+    for (uint32_t i = 0; i < rank - 2; i++) {
+        REQUIRE_VALID(MIN(lower[i], upper[i]) >= -limit && MAX(lower[i], upper[i]) < limit,
+                      "at this rank, a corner of the bounding box must be from %d to %d", -limit,
+                      limit - 1);
+        map.lower[i] = (int16_t)lower[i];
+        map.upper[i] = (int16_t)upper[i];
+    }
+    return encode(encoded, map, dimensions, strides, steps, promotion);
 }
 
 #define FIELDS                                                                                  \

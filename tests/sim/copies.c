@@ -51,6 +51,60 @@ TEST(a_short_source_is_padded_with_zeros)
         ck_assert_uint_eq(read_word(options.out, i), wanted[i]);
 }
 
+/* Three images of 4 rows of 5 pixels, each of 12 words. Base pixels are two apart along a row, from
+ * one before it to one after, and are in the rows from the one before the first to the third. */
+static CUresult map_images(launch_options *options, int lower_width)
+{
+    return cuTensorMapEncodeIm2col(&options->map, UINT32, 4, (void *)(uintptr_t)options->in,
+                                   (uint64_t[]){12, 5, 4, 3}, (uint64_t[]){48, 240, 960},
+                                   (int[]){lower_width, -1}, (int[]){1, -1}, 8, 32,
+                                   (uint32_t[]){1, 2, 1, 1}, 0, 0, 0, 0);
+}
+
+static const struct {
+    int channel, x, y, image, right, down;
+} columns[] = {{0, -1, -1, 0, 0, 0}, {8, 3, 1, 0, 1, 2}, {4, 5, 2, 1, 0, 1}};
+
+#define LOAD_COLUMN                                                                      \
+    BARRIER "bar.sync 0;" EXPECT(1024) "@%first cp.async.bulk.tensor.4d.shared::cluster" \
+                                       ".global.im2col" SIGNALLING " [%s], [%map, "
+
+TEST_EACH(im2col_steps_through_the_bounding_box_of_each_image, columns)
+{
+    launch_options options = counted_words();
+    OK(map_images(&options, -1));
+    char *body = NULL;
+    append(&body, "%s {%d, %d, %d, %d}], [done], {%d, %d}; %s", LOAD_COLUMN, columns[_i].channel,
+           columns[_i].x, columns[_i].y, columns[_i].image, columns[_i].right, columns[_i].down,
+           AWAIT SHOW);
+    OK(launch_with(load_kernel(body), &options));
+    free(body);
+    const int first = columns[_i].image * 16 + (columns[_i].y + 1) * 4 + (columns[_i].x + 1) / 2;
+    for (int i = 0; i < 256; i++) {
+        const int pixel = first + i / 8, channel = columns[_i].channel + i % 8, image = pixel / 16;
+        const int x = pixel % 4 * 2 - 1 + columns[_i].right,
+                  y = pixel / 4 % 4 - 1 + columns[_i].down;
+        const bool is_inside = channel < 12 && x >= 0 && x < 5 && y >= 0 && y < 4 && image < 3;
+        ck_assert_int_eq(read_word(options.out, i),
+                         is_inside ? ((image * 4 + y) * 5 + x) * 12 + channel + 1 : 0);
+    }
+}
+
+static const char *const bad_columns[] = {
+    LOAD_COLUMN "{0, -2, 0, 0}], [done], {0, 0};" AWAIT,
+    LOAD_COLUMN "{0, 1, 3, 0}], [done], {0, 0};" AWAIT,
+    LOAD_COLUMN "{0, 1, 0, 0}], [done], {256, 0};" AWAIT,
+};
+
+TEST_EACH(im2col_is_held_to_its_ranges, bad_columns)
+{
+    launch_options options = counted_words();
+    ck_assert_int_eq(map_images(&options, -129), CUDA_ERROR_INVALID_VALUE);
+    OK(map_images(&options, -1));
+    ck_assert_int_eq(launch_with(load_kernel(bad_columns[_i]), &options),
+                     CUDA_ERROR_ILLEGAL_INSTRUCTION);
+}
+
 static const struct {
     int x, y, width, step, swizzle;
 } boxes[] = {
