@@ -16,6 +16,8 @@ typedef struct {
 
 static char constraint_of(hlo_type type)
 {
+    if (type == HLO_U16)
+        return 'h';
     return type == HLO_F32 ? 'f' : hlo_type_bits(type) == 64 ? 'l' : type == HLO_PRED ? 'b' : 'r';
 }
 
@@ -141,21 +143,42 @@ void tensor_publish_shared(ir_builder *ir)
     issue_alone(ir, "fence.proxy.async.shared::cta;");
 }
 
-void tensor_load_box(ir_builder *ir, LLVMValueRef shared, LLVMValueRef tensor_map,
-                     const ir_value *coordinates, int rank, LLVMValueRef barrier, int sharers)
+/* As in "{$3, $4}". */
+static const char *operand_vector(arena *memory, int first, int count)
 {
-    ir_value inputs[3 + 3];
+    text out = {.memory = memory};
+    for (int i = 0; i < count; i++)
+        text_format(&out, "%s$%d", i ? ", " : "{", first + i);
+    text_append(&out, "}");
+    return text_string(&out);
+}
+
+void tensor_load_box(ir_builder *ir, LLVMValueRef shared, LLVMValueRef tensor_map,
+                     const tensor_box *box, LLVMValueRef barrier, int sharers)
+{
+    enum { ADDRESSES = 3 };
+    const int offsets = box->is_im2col ? box->rank - 2 : 0;
+    ir_value inputs[ADDRESSES + COUNT_OF(box->coordinates) + COUNT_OF(box->offsets)];
     inputs[0] = in_shared(ir, shared);
     inputs[1] = as_number(ir, tensor_map, HLO_U64);
     inputs[2] = in_shared(ir, barrier);
-    memcpy(inputs + 3, coordinates, (size_t)rank * sizeof *coordinates);
-    const char *code = arena_format(
-        ir->memory,
-        "cp.async.bulk.tensor.%dd.shared::cluster.global.mbarrier::complete_tx::bytes%s"
-        " [$0], [$1, {$3, $4%s}], [$2]%s;",
-        rank, sharers > 1 ? ".multicast::cluster" : "", rank == 3 ? ", $5" : "",
-        sharers > 1 ? arena_format(ir->memory, ", %d", (1 << sharers) - 1) : "");
-    assemble(ir, code, (assembly_results){0}, inputs, 3 + rank);
+    memcpy(inputs + ADDRESSES, box->coordinates, (size_t)box->rank * sizeof *inputs);
+    for (int i = 0; i < offsets; i++)
+        inputs[ADDRESSES + box->rank + i] = ir_resize(ir, box->offsets[i], HLO_U16);
+
+    text code = {.memory = ir->memory};
+    text_format(&code,
+                "cp.async.bulk.tensor.%dd.shared::cluster.global%s.mbarrier::complete_tx::bytes%s"
+                " [$0], [$1, %s], [$2]",
+                box->rank, offsets ? ".im2col" : "", sharers > 1 ? ".multicast::cluster" : "",
+                operand_vector(ir->memory, ADDRESSES, box->rank));
+    if (offsets)
+        text_format(&code, ", %s", operand_vector(ir->memory, ADDRESSES + box->rank, offsets));
+    if (sharers > 1)
+        text_format(&code, ", %d", (1 << sharers) - 1);
+    text_append(&code, ";");
+    assemble(ir, text_string(&code), (assembly_results){0}, inputs,
+             ADDRESSES + box->rank + offsets);
 }
 
 void tensor_prefetch_map(ir_builder *ir, LLVMValueRef tensor_map)
@@ -180,6 +203,11 @@ void mbarrier_publish(ir_builder *ir)
 void mbarrier_arrive(ir_builder *ir, LLVMValueRef barrier)
 {
     ISSUE(ir, "mbarrier.arrive.shared::cta.b64 _, [$0];", in_shared(ir, barrier));
+}
+
+void mbarrier_arrive_after_copies(ir_builder *ir, LLVMValueRef barrier)
+{
+    ISSUE(ir, "cp.async.mbarrier.arrive.noinc.shared::cta.b64 [$0];", in_shared(ir, barrier));
 }
 
 void mbarrier_arrive_expecting(ir_builder *ir, LLVMValueRef barrier, int bytes)

@@ -24,14 +24,24 @@ void tensor_await_copies(ir_builder *ir, int pending_groups);
 /* Makes the thread's writes to shared memory visible to wgmma. */
 void tensor_publish_shared(ir_builder *ir);
 
+/* Where a box starts in a tensor, as s32. In im2col mode there is an offset for each coordinate but
+ * the first and the last. */
+typedef struct {
+    int rank;
+    bool is_im2col;
+    ir_value coordinates[5], offsets[3];
+} tensor_box;
+
 /* Loads a box into the same place in each of `sharers` blocks of the cluster. */
 void tensor_load_box(ir_builder *ir, LLVMValueRef shared, LLVMValueRef tensor_map,
-                     const ir_value *coordinates, int rank, LLVMValueRef barrier, int sharers);
+                     const tensor_box *box, LLVMValueRef barrier, int sharers);
 void tensor_prefetch_map(ir_builder *ir, LLVMValueRef tensor_map);
 
 void mbarrier_initialise(ir_builder *ir, LLVMValueRef barrier, int arrivals);
 void mbarrier_publish(ir_builder *ir); /* those initialised so far */
 void mbarrier_arrive(ir_builder *ir, LLVMValueRef barrier);
+/* Arrives once all of the thread's cp.async so far have ended, and does not wait for that. */
+void mbarrier_arrive_after_copies(ir_builder *ir, LLVMValueRef barrier);
 void mbarrier_arrive_expecting(ir_builder *ir, LLVMValueRef barrier, int bytes);
 void mbarrier_arrive_in_block(ir_builder *ir, LLVMValueRef barrier, ir_value rank);
 void mbarrier_await(ir_builder *ir, LLVMValueRef barrier, ir_value parity);

@@ -189,9 +189,7 @@ int64_t index_phases(const hlo_instruction *convolution, int number)
     return places % phases ? 1 : phases;
 }
 
-/* Steps go through the input in order, so its features are either their fastest digit or their
- * slowest. In the gradient of a kernel they are the images. */
-static bool has_features_first(const hlo_instruction *convolution)
+bool index_has_features_first(const hlo_instruction *convolution)
 {
     const hlo_convolution_labels *input = &convolution->attributes->labels[0];
     return input->spatial.count && input->feature < input->spatial.items[0];
@@ -201,7 +199,7 @@ hlo_list index_step_sizes(const hlo_instruction *convolution, int64_t sizes[HLO_
 {
     const hlo_attributes *attributes = convolution->attributes;
     const hlo_list window = attributes->window.sizes;
-    const bool is_first = has_features_first(convolution);
+    const bool is_first = index_has_features_first(convolution);
     sizes[is_first ? 0 : window.count] =
         hlo_size(hlo_operand(convolution, 1), attributes->labels[1].feature);
     for (int i = 0; i < window.count; i++)
@@ -269,31 +267,47 @@ static void read_dot(draft *read, const hlo_instruction *dot, int side, const in
            step);
 }
 
-/* Reads under the tap that is the `count`th to meet an element, along one spatial dimension. With
- * phases, the last of them may be past the end of the window, and the input is then padding. */
-static void place_tap(draft *read, const hlo_instruction *convolution, int side, int number,
-                      expression coordinate, expression count)
+static const index_point *step_digits(index_context *context, const hlo_instruction *convolution,
+                                      expression step)
 {
-    index_context *context = read->context;
+    int64_t sizes[HLO_MAX_RANK];
+    return index_delinearize(context, step, index_step_sizes(convolution, sizes));
+}
+
+index_tap index_tap_of(index_context *context, const hlo_instruction *convolution, int number,
+                       const index_point *point, const index_expression *step)
+{
+    const hlo_window *window = &convolution->attributes->window;
+    const int64_t phases = index_phases(convolution, number);
+    expression coordinate = point->items[convolution->attributes->labels[2].spatial.items[number]];
+    expression count = step_digits(context, convolution, step)
+                           ->items[index_has_features_first(convolution) + number];
+
+    /* The first tap that meets an element is at the next multiple of the phases. */
+    expression ahead = index_affine(context, window->strides.items[number], coordinate,
+                                    phases - 1 - window->padding_low.items[number]);
+    expression first = index_affine(context, -1, index_modulo(context, ahead, phases), phases - 1);
+    index_tap found = {.tap = index_combine(context, phases, count, first)};
+    found.position = index_combine(context, window->window_dilations.items[number], count,
+                                   index_divide(context, ahead, phases));
+    return found;
+}
+
+static void place_tap(draft *read, const hlo_instruction *convolution, int side, int number,
+                      index_tap found)
+{
     const hlo_window *window = &convolution->attributes->window;
     const int64_t dimension = convolution->attributes->labels[side].spatial.items[number];
-    const int64_t phases = index_phases(convolution, number), size = window->sizes.items[number];
-    expression shifted =
-        index_affine(context, 1, coordinate, phases - 1 - window->padding_low.items[number]);
-    expression first =
-        index_affine(context, -1, index_modulo(context, shifted, phases), phases - 1);
-    expression tap = index_combine(context, phases, count, first);
-    if (side == 1) {
-        tap = index_confine(context, tap, size);
-        read->at[dimension] =
-            window->reversals.items[number] ? index_affine(context, -1, tap, size - 1) : tap;
-    } else if (phases == 1) {
-        place_in_window(read, dimension, window, number, coordinate, tap);
-    } else {
-        require_below(read, tap, size);
-        place(read, dimension,
-              index_combine(context, 1, count, index_divide(context, shifted, phases)), 1);
+    const int64_t size = window->sizes.items[number];
+    if (side == 0) {
+        require_below(read, found.tap, size);
+        place(read, dimension, found.position,
+              window->base_dilations.items[number] / index_phases(convolution, number));
+        return;
     }
+    expression tap = index_confine(read->context, found.tap, size);
+    read->at[dimension] =
+        window->reversals.items[number] ? index_affine(read->context, -1, tap, size - 1) : tap;
 }
 
 static void read_convolution(draft *read, const hlo_instruction *convolution, int side,
@@ -302,15 +316,12 @@ static void read_convolution(draft *read, const hlo_instruction *convolution, in
     index_context *context = read->context;
     const hlo_attributes *attributes = convolution->attributes;
     const hlo_convolution_labels *own = &attributes->labels[side], *result = &attributes->labels[2];
-    int64_t sizes[HLO_MAX_RANK];
-    const index_point *digits =
-        index_delinearize(context, step, index_step_sizes(convolution, sizes));
-    const bool is_first = has_features_first(convolution);
-    const expression *taps = digits->items + is_first;
-    expression channel = digits->items[is_first ? 0 : own->spatial.count];
+    const index_point *digits = step_digits(context, convolution, step);
+    expression channel =
+        digits->items[index_has_features_first(convolution) ? 0 : digits->count - 1];
     expression feature = point->items[result->feature];
     for (int i = 0; i < own->spatial.count; i++)
-        place_tap(read, convolution, side, i, point->items[result->spatial.items[i]], taps[i]);
+        place_tap(read, convolution, side, i, index_tap_of(context, convolution, i, point, step));
     if (side == 1) {
         read->at[own->batch] = feature;
         read->at[own->feature] = channel;

@@ -26,9 +26,21 @@ int64_t index_depth(const hlo_instruction *reduction);
 int64_t index_window_phases(const hlo_window *window, int number);
 int64_t index_phases(const hlo_instruction *convolution, int number);
 
-/* The sizes of the digits of a convolution's step: the taps along each spatial dimension, and the
- * input features before or after those, as the input has them. The list lies in `sizes`. */
+/* A convolution's steps go through its input in order. Their digits are the taps along each spatial
+ * dimension, and the input features, which are the slowest digit if the input has them first. So it
+ * is in the gradient of a kernel, where they are the images. The list lies in `sizes`. */
+bool index_has_features_first(const hlo_instruction *convolution);
 hlo_list index_step_sizes(const hlo_instruction *convolution, int64_t sizes[HLO_MAX_RANK]);
+
+/* What a result takes at a step, along one spatial dimension. A phase's last tap may be past the
+ * end of the window, and the input then counts as padding. The position may be outside the input,
+ * and counts its holes only where there are no phases. */
+typedef struct {
+    const index_expression *tap, *position;
+} index_tap;
+
+index_tap index_tap_of(index_context *context, const hlo_instruction *convolution, int number,
+                       const index_point *point, const index_expression *step);
 
 /* The sizes that points of an instruction range over. The results of a variadic one share them. */
 hlo_list index_sizes(const hlo_instruction *instruction);

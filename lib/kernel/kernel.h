@@ -18,8 +18,12 @@ typedef struct {
  * is swizzled over its whole length. */
 typedef struct {
     int operand, element_bytes, rank;
-    int64_t offset; /* this and the strides are in bytes */
-    int64_t sizes[3], strides[2], box[3];
+    int64_t offset;                       /* this and the strides are in bytes */
+    int64_t sizes[5], strides[4], box[2]; /* a box is one deep along the other axes */
+
+    /* With this, a box's rows are pixels: see matrix/im2col.h. */
+    bool is_im2col;
+    int64_t steps[3], lower[3], upper[3];
 } plan_tensor_map;
 
 /* A kernel takes one pointer for each operand of its fusion, then one for each output, then one for

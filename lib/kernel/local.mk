@@ -19,6 +19,8 @@ libcompiler_a_SOURCES += \
 	lib/kernel/loop/layout.c lib/kernel/loop/layout.h \
 	lib/kernel/loop/match.c \
 	lib/kernel/matrix/engine.c lib/kernel/matrix/engine.h \
+	lib/kernel/matrix/im2col.c lib/kernel/matrix/im2col.h \
+	lib/kernel/matrix/tma.c lib/kernel/matrix/tma.h \
 	lib/kernel/matrix/operand.c lib/kernel/matrix/operand.h \
 	lib/kernel/matrix/outputs.c lib/kernel/matrix/outputs.h \
 	lib/kernel/matrix/pipeline.c lib/kernel/matrix/pipeline.h \

@@ -100,10 +100,14 @@ static const void *describe_tensor_maps(image *out, const plan_kernel *kernel)
         hlo2ptx_tensor_map row = {.buffer = each->operand,
                                   .element_bytes = each->element_bytes,
                                   .rank = each->rank,
-                                  .offset = each->offset};
+                                  .offset = each->offset,
+                                  .is_im2col = each->is_im2col};
         memcpy(row.sizes, each->sizes, sizeof row.sizes);
         memcpy(row.strides, each->strides, sizeof row.strides);
         memcpy(row.box, each->box, sizeof row.box);
+        memcpy(row.steps, each->steps, sizeof row.steps);
+        memcpy(row.lower, each->lower, sizeof row.lower);
+        memcpy(row.upper, each->upper, sizeof row.upper);
         PUSH(out->memory, &rows, row);
     }
     return STORE_ITEMS(out, rows);

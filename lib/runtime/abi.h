@@ -43,8 +43,13 @@ typedef struct {
  * row of the box is swizzled over its whole length. */
 typedef struct {
     int64_t buffer, element_bytes, rank;
-    int64_t offset; /* this and the strides are in bytes */
-    int64_t sizes[3], strides[2], box[3];
+    int64_t offset;                       /* this and the strides are in bytes */
+    int64_t sizes[5], strides[4], box[2]; /* a box is one deep along the other axes */
+
+    /* With this, a box's rows are pixels. The rest is for each axis but the first and the last: the
+     * traversal stride, and the corners of the bounding box. */
+    int64_t is_im2col;
+    int64_t steps[3], lower[3], upper[3];
 } hlo2ptx_tensor_map;
 
 enum { HLO2PTX_MOST_TENSOR_MAPS = 4 };

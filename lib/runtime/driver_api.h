@@ -19,12 +19,17 @@ typedef struct {
     _Alignas(128) unsigned char bytes[128];
 } cuda_tensor_map;
 
-/* cuTensorMapEncodeTiled, which drivers before 12.0 lack. */
+/* cuTensorMapEncodeTiled and cuTensorMapEncodeIm2col, which drivers before 12.0 lack. */
 typedef cuda_result cuda_map_encoder(cuda_tensor_map *, unsigned type, unsigned rank, void *,
                                      const uint64_t *sizes, const uint64_t *strides,
                                      const uint32_t *box, const uint32_t *steps,
                                      unsigned interleave, unsigned swizzle, unsigned promotion,
                                      unsigned fill);
+typedef cuda_result cuda_im2col_encoder(cuda_tensor_map *, unsigned type, unsigned rank, void *,
+                                        const uint64_t *sizes, const uint64_t *strides,
+                                        const int *lower, const int *upper, uint32_t channels,
+                                        uint32_t pixels, const uint32_t *steps, unsigned interleave,
+                                        unsigned swizzle, unsigned promotion, unsigned fill);
 
 /* clang-format off */
 #define DRIVER_CONSTANTS(X) /* our name, that of cuda.h, value */ \
@@ -114,5 +119,6 @@ typedef struct {
     DRIVER_FUNCTIONS(X)
     CAPTURE_FUNCTIONS(X)
 #undef X
-    cuda_map_encoder *encode_map; /* or NULL */
+    cuda_map_encoder *encode_map;       /* or NULL */
+    cuda_im2col_encoder *encode_im2col; /* likewise */
 } driver_functions;

@@ -73,6 +73,8 @@ static hlo2ptx_status find_functions(gpu_device *gpu)
     CAPTURE_FUNCTIONS(X)
 #undef X
     gpu->driver.encode_map = (cuda_map_encoder *)dlsym(gpu->library, "cuTensorMapEncodeTiled");
+    gpu->driver.encode_im2col =
+        (cuda_im2col_encoder *)dlsym(gpu->library, "cuTensorMapEncodeIm2col");
     gpu->simulator_error = (const char *(*)(void))dlsym(gpu->library, "hlo2ptx_sim_last_error");
     return HLO2PTX_OK;
 }

@@ -4,11 +4,10 @@
 static hlo2ptx_status encode(const gpu_device *gpu, const hlo2ptx_tensor_map *map, char *buffer,
                              cuda_tensor_map *encoded)
 {
-    if (!gpu->driver.encode_map)
-        return hlo2ptx_fail(HLO2PTX_TOO_OLD,
-                            "the driver has no cuTensorMapEncodeTiled: install a newer one");
-    static const uint32_t steps[] = {1, 1, 1};
-    const uint32_t box[] = {(uint32_t)map->box[0], (uint32_t)map->box[1], (uint32_t)map->box[2]};
+    if (!gpu->driver.encode_map || (map->is_im2col && !gpu->driver.encode_im2col))
+        return hlo2ptx_fail(HLO2PTX_TOO_OLD, "the driver has no tensor maps: install a newer one");
+    uint32_t steps[] = {1, 1, 1, 1, 1};
+    const uint32_t box[] = {(uint32_t)map->box[0], (uint32_t)map->box[1], 1, 1, 1};
     const int64_t row_bytes = map->box[0] * map->element_bytes;
 
     /* Elements of four bytes are f32 for the tensor cores, which TMA rounds on their way. */
@@ -18,10 +17,21 @@ static hlo2ptx_status encode(const gpu_device *gpu, const hlo2ptx_tensor_map *ma
     const unsigned swizzle = row_bytes == 32   ? DRIVER_SWIZZLE_32
                              : row_bytes == 64 ? DRIVER_SWIZZLE_64
                                                : DRIVER_SWIZZLE_128;
-    return GPU_CALL(gpu, "describe a matrix", encode_map, encoded, type, (unsigned)map->rank,
-                    buffer + map->offset, (const uint64_t *)map->sizes,
-                    (const uint64_t *)map->strides, box, steps, DRIVER_NO_INTERLEAVE, swizzle,
-                    DRIVER_PROMOTE_128, DRIVER_FILL_WITH_ZEROS);
+    const uint64_t *sizes = (const uint64_t *)map->sizes, *strides = (const uint64_t *)map->strides;
+    if (!map->is_im2col)
+        return GPU_CALL(gpu, "describe a matrix", encode_map, encoded, type, (unsigned)map->rank,
+                        buffer + map->offset, sizes, strides, box, steps, DRIVER_NO_INTERLEAVE,
+                        swizzle, DRIVER_PROMOTE_128, DRIVER_FILL_WITH_ZEROS);
+
+    int lower[3] = {0}, upper[3] = {0};
+    for (int64_t i = 0; i < map->rank - 2; i++) {
+        steps[1 + i] = (uint32_t)map->steps[i];
+        lower[i] = (int)map->lower[i];
+        upper[i] = (int)map->upper[i];
+    }
+    return GPU_CALL(gpu, "describe images", encode_im2col, encoded, type, (unsigned)map->rank,
+                    buffer + map->offset, sizes, strides, lower, upper, box[0], box[1], steps,
+                    DRIVER_NO_INTERLEAVE, swizzle, DRIVER_PROMOTE_128, DRIVER_FILL_WITH_ZEROS);
 }
 
 hlo2ptx_status hlo2ptx_set_parameters(const hlo2ptx_runner *runner, const hlo2ptx_command *launch,

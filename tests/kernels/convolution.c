@@ -205,6 +205,51 @@ TEST_LOOP(the_cheapest_form_agrees_with_the_reference, 8)
     arena_destroy(draw.memory);
 }
 
+/* With enough features for TMA, and tiles that begin and end in the middle of images. */
+static const char *draw_wide(drawing *draw)
+{
+    static const char *const types[] = {"bf16", "bf16", "f16", "f32", "s8"};
+    sketch drawn = {.is_gradient = below(draw, 3) == 0};
+    drawn.type = types[below(draw, drawn.is_gradient ? 3 : COUNT_OF(types))];
+    drawn.rank = PICK(draw, 1, 2, 2, 2, 3);
+    drawn.groups = PICK(draw, 1, 1, 1, 2);
+    const bool is_bytes = strcmp(drawn.type, "s8") == 0;
+    label(draw->memory, &drawn, layouts[drawn.is_gradient ? 4 : is_bytes || below(draw, 2)]);
+    const int images = 2 + below(draw, 2), inputs = is_bytes ? 64 : PICK(draw, 32, 64, 96);
+    size_features(&drawn, images, inputs, PICK(draw, 32, 64, 80));
+    const bool is_transposed = !drawn.is_gradient && below(draw, 3) == 0;
+    for (int i = 0; i < drawn.rank; i++) {
+        const int size = drawn.sizes[0]['0' + i] =
+            (int[]){50, 6, 3}[drawn.rank - 1] + below(draw, 3);
+        const int taps = 2 + below(draw, drawn.rank < 3 ? 2 : 1);
+        drawn.axes[i].stride = is_transposed ? 1 : PICK(draw, 1, 1, 2);
+        drawn.axes[i].low = below(draw, 3);
+        drawn.axes[i].high =
+            is_transposed ? (taps + drawn.axes[i].low) % 2 : below(draw, 3); /* for whole phases */
+        drawn.axes[i].base_dilation = 1 + is_transposed;
+        drawn.axes[i].dilation = is_transposed ? 1 : PICK(draw, 1, 1, 2);
+        drawn.axes[i].reversal = !drawn.is_gradient && below(draw, 4) == 0;
+        drawn.sizes[1]['0' + i] =
+            drawn.is_gradient ? (size + 2 - taps) / drawn.axes[i].dilation : taps;
+    }
+    const char *hlo = spell(draw->memory, &drawn);
+    return hlo ? hlo : draw_wide(draw);
+}
+
+TEST_LOOP(im2col_agrees_with_the_reference, 12)
+{
+    static const tile_size tiles[] = {{128, 256}, {256, 128}, {128, 128}, {256, 64}, {64, 64}};
+    drawing draw = begin(2000000 + _i);
+    execute_options options = {.architecture = "sm_90a", .forms = 1U << FORM_COUNT};
+    for (int tries = 0;; tries++) {
+        ck_assert_int_lt(tries, 10);
+        options.tile = tiles[below(&draw, COUNT_OF(tiles))];
+        if (strstr(check(&draw, draw_wide(&draw), options), ".im2col"))
+            break;
+    }
+    arena_destroy(draw.memory);
+}
+
 /* Shapes from real networks, each of which once made a kernel of the wrong kind. */
 static const struct {
     const char *input, *kernel, *result, *attributes, *kind;

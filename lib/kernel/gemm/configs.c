@@ -119,7 +119,7 @@ static bool suits_wgmma(const draft *self)
         REQUIRE(is_copied_as(operand, type, &self->problem->scope));
         REQUIRE(operand->run_bytes == WIDEST_ACCESS_BYTES);
         REQUIRE(operand->is_depth_minor || hlo_type_bytes(type) == 2 || (i == 0 && lines <= 128));
-        REQUIRE(operand->is_strided || lines <= 128);
+        REQUIRE(has_tensor_map(operand) || lines <= 128);
     }
     return gemm_tile_count(self->found, &self->config) <= INT32_MAX / 2;
 }
@@ -168,7 +168,7 @@ static int choose_stages(const draft *self)
 static bool may_cluster(const draft *self)
 {
     for (int i = 0; i <= self->found->outputs.products.count; i++)
-        REQUIRE(self->found->operands[i].is_strided);
+        REQUIRE(has_tensor_map(&self->found->operands[i]));
     return self->config.unit == UNIT_WGMMA && self->config.rows >= 128 &&
            ceiling_divide(self->found->operands->lines, self->config.rows) % 2 == 0;
 }

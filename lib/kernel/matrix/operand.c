@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 #include "hlo/query.h"
+#include "kernel/matrix/im2col.h"
 #include "target/scope.h"
 
 #include <stdlib.h>
@@ -62,7 +63,12 @@ static bool only_moves(const hlo_instruction *instruction)
 operand_source operand_source_at(index_context *context, const matrix_operand *operand,
                                  operand_place place)
 {
-    index_read read = operand_read(context, operand, place);
+    return source_of_read(context, operand, operand_read(context, operand, place));
+}
+
+operand_source source_of_read(index_context *context, const matrix_operand *operand,
+                              index_read read)
+{
     expression condition = read.condition;
     while (read.array != operand->parameter) {
         read = index_reads_of(context, read.array, read.point, NULL).items[0];
@@ -114,28 +120,55 @@ static int longest_run_bytes(index_context *context, const matrix_operand *opera
     return 0;
 }
 
-static void find_strides(index_context *context, matrix_operand *operand, operand_place place)
+bool suits_tma(const matrix_operand *operand, int64_t run)
 {
-    const operand_source source = operand_source_at(context, operand, place);
+    enum { SHORTEST_ROW_BYTES = 64 };
+    return run * hlo_type_bytes(operand_type(operand)) % SHORTEST_ROW_BYTES == 0;
+}
+
+static bool find_strides(index_context *context, matrix_operand *operand, operand_place place,
+                         int64_t run_depth)
+{
+    operand->run_depth = run_depth;
+    expression run = index_variable(context, operand->depth / run_depth);
+    place.depth = index_variable(context, run_depth);
+    const operand_source source =
+        operand_source_at(context, operand,
+                          (operand_place){place.batch, place.line,
+                                          index_combine(context, run_depth, run, place.depth)});
     expression minor = operand->is_depth_minor ? place.depth : place.line;
     expression major = operand->is_depth_minor ? place.line : place.depth;
     operand->pitch = index_stride(source.offset, major);
     expression rest = index_combine(context, -operand->pitch, major, source.offset);
     rest = index_combine(context, -1, minor, rest);
-    if (source.condition->low == 0 || mentions_variable(rest, minor) ||
-        mentions_variable(rest, major))
-        return;
+    REQUIRE(source.condition->low == 1 && !mentions_variable(rest, minor) &&
+            !mentions_variable(rest, major));
+    REQUIRE(run_depth == operand->depth || !index_is_constant(rest));
 
     const int unit = WIDEST_ACCESS_BYTES / hlo_type_bytes(operand_type(operand));
     operand->start = rest->low;
     operand->batch_pitch = index_is_constant(rest) ? 0 : index_alignment(rest);
     operand->batch_span =
         operand->batch_pitch ? (rest->high - rest->low) / operand->batch_pitch + 1 : 1;
-    operand->is_strided =
-        operand->pitch > 0 && operand->pitch % unit == 0 && operand->batch_pitch % unit == 0 &&
-        operand->start % unit == 0 &&
-        maximum(maximum(operand->lines, operand->depth), operand->batch_span) < INT32_MAX / 2 &&
-        hlo_shape_bytes(operand->parameter->shape) < INT64_C(1) << 40;
+    return operand->pitch > 0 && operand->pitch % unit == 0 && operand->batch_pitch % unit == 0 &&
+           operand->start % unit == 0 &&
+           maximum(maximum(operand->lines, operand->depth), operand->batch_span) < INT32_MAX / 2;
+}
+
+static void find_tensor_map(index_context *context, matrix_operand *operand, operand_place place)
+{
+    if (hlo_shape_bytes(operand->parameter->shape) >= INT64_C(1) << 40)
+        return;
+    operand->is_strided = find_strides(context, operand, place, operand->depth);
+    const hlo_instruction *product = operand->product;
+    if (operand->is_strided || product->opcode != HLO_CONVOLUTION)
+        return;
+    const int64_t features =
+        hlo_size(hlo_operand(product, 1), product->attributes->labels[1].feature);
+    if (operand->side == 0)
+        operand->im2col = find_im2col_view(context, operand);
+    else if (suits_tma(operand, features))
+        operand->is_strided = find_strides(context, operand, place, features);
 }
 
 /* The minor direction */
@@ -193,6 +226,6 @@ matrix_operand describe_operand(index_context *context, hlo_instructions order,
         operand.run_bytes = longest_run_bytes(context, &operand, place);
     }
     if (operand.run_bytes == WIDEST_ACCESS_BYTES)
-        find_strides(context, &operand, place);
+        find_tensor_map(context, &operand, place);
     return operand;
 }

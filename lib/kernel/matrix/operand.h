@@ -10,6 +10,8 @@ typedef struct {
     const index_expression *batch, *line, *depth;
 } operand_place;
 
+typedef struct im2col_view im2col_view;
+
 typedef struct {
     const hlo_instruction *product;
     index_matrix shape; /* of the product */
@@ -23,9 +25,14 @@ typedef struct {
     int run_bytes;
 
     /* If moreover its offset is start + minor + pitch * major + batch_pitch * f(batch), with
-     * nothing padded and all of that aligned to 16 bytes, a tensor map can describe it. */
+     * nothing padded and all of that aligned to 16 bytes, a tensor map can describe it. For a
+     * convolution's kernel that need only hold within each tap's run of the depth, and f then also
+     * takes the run's number. */
     bool is_strided;
     int64_t start, pitch, batch_pitch, batch_span; /* in elements; f(batch) < batch_span */
+    int64_t run_depth;                             /* the whole depth, if that will do */
+
+    const im2col_view *im2col; /* or else, for a convolution's input, this may; if not, NULL */
 } matrix_operand;
 
 /* The product must pass `index_as_matrix`. `order` is that of its computation. */
@@ -37,6 +44,21 @@ static inline hlo_type operand_type(const matrix_operand *operand)
     return hlo_type_of(hlo_operand(operand->product, operand->side));
 }
 
+static inline bool has_tensor_map(const matrix_operand *operand)
+{
+    return operand->is_strided || operand->im2col;
+}
+
+/* Can runs of so many elements be cut into rows that are long enough for TMA to be worth it? */
+bool suits_tma(const matrix_operand *operand, int64_t run);
+
+/* The first element of a box, along each axis of a tensor map. Where `exists` fails, the box is to
+ * be zeros. Only im2col has offsets. */
+enum { MAX_TMA_RANK = 5 };
+typedef struct {
+    const index_expression *coordinates[MAX_TMA_RANK], *offsets[MAX_TMA_RANK - 2], *exists;
+} tma_place;
+
 /* The element at a place inside the operand. Where the condition fails it is zero. */
 index_read operand_read(index_context *context, const matrix_operand *operand, operand_place place);
 
@@ -47,6 +69,10 @@ typedef struct {
 
 operand_source operand_source_at(index_context *context, const matrix_operand *operand,
                                  operand_place place);
+
+/* The same for any read of the product's operand. */
+operand_source source_of_read(index_context *context, const matrix_operand *operand,
+                              index_read read);
 
 /* Does an expression have a variable in it? */
 bool mentions_variable(const index_expression *x, const index_expression *variable);

@@ -1,6 +1,7 @@
 #include "kernel/matrix/pipeline.h"
 
 #include "base/integer.h"
+#include "kernel/matrix/tma.h"
 
 enum { WIDEST_SPAN_BYTES = 128 };
 
@@ -26,28 +27,13 @@ panel_plan plan_panel(const matrix_operand *operand, const matrix_engine *engine
     return panel;
 }
 
-static plan_tensor_map tensor_map_of(const panel_plan *panel)
-{
-    const matrix_operand *operand = panel->operand;
-    const int64_t size = hlo_type_bytes(panel->type);
-    return (plan_tensor_map){.operand = (int)operand->parameter->attributes->number,
-                             .offset = operand->start * size,
-                             .element_bytes = (int)size,
-                             .rank = operand->batch_span > 1 ? 3 : 2,
-                             .sizes = {panel->is_depth_minor ? operand->depth : operand->lines,
-                                       panel->is_depth_minor ? operand->lines : operand->depth,
-                                       operand->batch_span},
-                             .strides = {operand->pitch * size, operand->batch_pitch * size},
-                             .box = {panel->span, panel->major / panel->sharers, 1}};
-}
-
 void add_to_pipeline(arena *memory, plan_kernel *kernel, pipeline_plan *pipeline, panel_plan panel)
 {
-    if (pipeline->has_producer && panel.fill == LOAD_CP_ASYNC && panel.operand->is_strided) {
+    if (pipeline->has_producer && panel.fill == LOAD_CP_ASYNC && has_tensor_map(panel.operand)) {
         panel.fill = LOAD_TMA;
         panel.rounding = panel.rounding == NOT_ROUNDED ? NOT_ROUNDED : ROUNDED_BY_TMA;
         panel.tensor_map = kernel->tensor_maps.count;
-        PUSH(memory, &kernel->tensor_maps, tensor_map_of(&panel));
+        PUSH(memory, &kernel->tensor_maps, fit_tensor_map(&panel));
     }
     if (panel.fill != LOAD_BORROWED) {
         panel.offset = pipeline->stage_bytes;

@@ -39,6 +39,7 @@ typedef struct {
     int offset, bytes;
     bool steps_along_lines; /* and not along the depth */
     int tensor_map;         /* its number, if the panel is mapped */
+    int box_rows;           /* of a strip, that one of its copies takes */
     int sharers;            /* blocks of a cluster that each load a part of it for all */
 
     /* In a persistent kernel: it is not in the pipeline, but in the stage's `kept` memory, where

@@ -1,6 +1,7 @@
 #include "llvm/kernels/matrix/panel.h"
 
 #include "base/integer.h"
+#include "kernel/matrix/tma.h"
 #include "llvm/formula.h"
 #include "llvm/scalar.h"
 #include "llvm/tensor.h"
@@ -243,35 +244,44 @@ static ir_value coordinate(element_emitter *emitter, expression x)
     return ir_resize(emitter->ir, element_index(emitter, x), HLO_S32);
 }
 
+/* A box that is to be zeros starts just past the tensor's last axis. */
+static tensor_box box_at(element_emitter *emitter, const panel_plan *planned, operand_place place)
+{
+    const plan_tensor_map *described = &emitter->kernel->tensor_maps.items[planned->tensor_map];
+    const tma_place found = tma_place_of(emitter->indices, planned->operand, place);
+    tensor_box box = {.rank = described->rank, .is_im2col = described->is_im2col};
+    for (int i = 0; i < box.rank; i++)
+        box.coordinates[i] = coordinate(emitter, found.coordinates[i]);
+    for (int i = 0; box.is_im2col && i < box.rank - 2; i++)
+        box.offsets[i] = coordinate(emitter, found.offsets[i]);
+    const int last = box.rank - 1;
+    box.coordinates[last] =
+        element_choose(emitter, found.exists, box.coordinates[last],
+                       ir_integer(emitter->ir, HLO_S32, described->sizes[last]));
+    return box;
+}
+
 void panel_load(const kernel_frame *at, const panel_job *job, expression rank, LLVMValueRef barrier)
 {
     element_emitter *emitter = at->emitter;
     index_context *indices = emitter->indices;
     const panel_plan *planned = job->target.planned;
-    const matrix_operand *operand = planned->operand;
-    expression zero = index_constant(indices, 0);
-    expression part = planned->sharers > 1
-                          ? index_affine(indices, planned->major / planned->sharers, rank, 0)
-                          : zero;
-    expression minor = planned->is_depth_minor ? job->origin.depth : job->origin.line;
-    expression major = planned->is_depth_minor ? job->origin.line : job->origin.depth;
-
-    ir_value coordinates[3];
-    coordinates[1] = coordinate(emitter, index_combine(indices, 1, major, part));
-    if (operand->batch_span > 1) {
-        expression first =
-            operand_source_at(indices, operand, (operand_place){job->origin.batch, zero, zero})
-                .offset;
-        coordinates[2] = coordinate(
-            emitter, index_divide(indices, index_affine(indices, 1, first, -operand->start),
-                                  operand->batch_pitch));
-    }
-    for (int strip = 0; strip < planned->minor; strip += planned->span) {
-        coordinates[0] = coordinate(emitter, index_affine(indices, 1, minor, strip));
-        LLVMValueRef target =
-            shared_at(emitter, job->target.base,
-                      row_offset(indices, planned, part, index_constant(indices, strip)));
-        tensor_load_box(emitter->ir, target, at->tensor_maps[planned->tensor_map], coordinates,
-                        operand->batch_span > 1 ? 3 : 2, barrier, planned->sharers);
+    const int own_rows = planned->major / planned->sharers;
+    for (int row = 0; row < own_rows; row += planned->box_rows) {
+        expression major =
+            index_affine(indices, own_rows, planned->sharers > 1 ? rank : indices->zero, row);
+        for (int strip = 0; strip < planned->minor; strip += planned->span) {
+            expression minor = index_constant(indices, strip);
+            operand_place place = job->origin;
+            place.line =
+                index_combine(indices, 1, place.line, planned->is_depth_minor ? major : minor);
+            place.depth =
+                index_combine(indices, 1, place.depth, planned->is_depth_minor ? minor : major);
+            const tensor_box box = box_at(emitter, planned, place);
+            LLVMValueRef target =
+                shared_at(emitter, job->target.base, row_offset(indices, planned, major, minor));
+            tensor_load_box(emitter->ir, target, at->tensor_maps[planned->tensor_map], &box,
+                            barrier, planned->sharers);
+        }
     }
 }

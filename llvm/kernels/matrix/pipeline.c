@@ -213,14 +213,23 @@ static void load_mapped_panels(const pipeline *self, const panel_job *jobs, LLVM
             panel_load(self->at, &jobs[i], self->rank, barrier);
 }
 
-/* The producer announces its own copies this many steps after it starts them. Any later, and it
- * could be waiting for an empty stage while the others wait for that announcement. */
-static int copy_lag(const pipeline_plan *planned)
+static bool rounds_in_place(const pipeline_plan *planned)
 {
-    return planned->stages < 4 ? 0 : planned->stages / 2;
+    for (int i = 0; i < planned->panel_count; i++)
+        if (planned->panels[i].rounding == ROUNDED_IN_PLACE)
+            return true;
+    return false;
 }
 
-static void announce_copies(const pipeline *self, int lag)
+/* A producer that has to round its copies waits for them, and announces them this many steps after
+ * it starts them. Any later, and it could be waiting for an empty stage while the others wait for
+ * that announcement. */
+static int copy_lag(const pipeline_plan *planned)
+{
+    return !rounds_in_place(planned) || planned->stages < 4 ? 0 : planned->stages / 2;
+}
+
+static void round_and_announce(const pipeline *self, int lag)
 {
     element_emitter *emitter = self->at->emitter;
     ir_builder *ir = emitter->ir;
@@ -256,12 +265,16 @@ static void feed_steps(pipeline *self, const main_loop *sweep)
     if (has_fill(planned, LOAD_TMA))
         ELEMENT_IF (emitter, index_below(emitter->indices, self->thread, 1))
             load_mapped_panels(self, jobs, barrier_of(self, FULL, count));
-    if (has_fill(planned, LOAD_CP_ASYNC)) {
-        for (int i = 0; i < planned->panel_count; i++)
-            if (planned->panels[i].fill == LOAD_CP_ASYNC)
-                panel_copy(emitter, &jobs[i], index_constant(emitter->indices, 1));
+    for (int i = 0; i < planned->panel_count; i++)
+        if (planned->panels[i].fill == LOAD_CP_ASYNC)
+            panel_copy(emitter, &jobs[i], index_constant(emitter->indices, 1));
+    if (rounds_in_place(planned)) {
         tensor_commit_copies(ir);
-        announce_copies(self, copy_lag(planned));
+        round_and_announce(self, copy_lag(planned));
+    } else if (has_fill(planned, LOAD_CP_ASYNC)) {
+        /* No proxy fence stands between cp.async and wgmma, as none does in CUTLASS or Triton. It
+         * would be a MEMBAR, which may wait for the copies of all the later stages. */
+        mbarrier_arrive_after_copies(ir, barrier_of(self, FULL, count));
     }
     end_steps(emitter, &loop);
 }
@@ -322,15 +335,18 @@ static void run_producer(pipeline *self, void (*emit)(pipeline *self, void *cont
 {
     element_emitter *emitter = self->at->emitter;
     index_context *indices = emitter->indices;
-    const bool copies = has_fill(self->planned, LOAD_CP_ASYNC);
     self->is_producer = true;
     self->threads = PRODUCER_THREADS;
     self->thread = index_modulo(indices, self->at->thread, PRODUCER_THREADS);
     share_registers(self);
     ELEMENT_IF (emitter, index_below(indices, self->thread, active_producers(self->planned)))
         emit(self, context);
-    for (int lag = copy_lag(self->planned) - 1; copies && lag >= 0; lag--)
-        announce_copies(self, lag);
+    for (int lag = copy_lag(self->planned) - 1; lag >= 0; lag--)
+        round_and_announce(self, lag);
+    if (has_fill(self->planned, LOAD_CP_ASYNC)) { /* a thread must outlast its arrivals */
+        tensor_commit_copies(emitter->ir);
+        tensor_await_copies(emitter->ir, 0);
+    }
 }
 
 static void run_multipliers(pipeline *self, ir_value warp,

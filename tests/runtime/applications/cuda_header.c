@@ -21,6 +21,7 @@ CAPTURE_FUNCTIONS(X)
 const graph_functions graphs = {GRAPH_FUNCTIONS(X) LATER_GRAPH_FUNCTIONS(X)};
 #undef X
 cuda_map_encoder *const encoder = (cuda_map_encoder *)cuTensorMapEncodeTiled;
+cuda_im2col_encoder *const im2col_encoder = (cuda_im2col_encoder *)cuTensorMapEncodeIm2col;
 _Static_assert(sizeof(cuda_tensor_map) == sizeof(CUtensorMap) &&
                    _Alignof(cuda_tensor_map) >= _Alignof(CUtensorMap),
                "cuda_tensor_map cannot hold a CUtensorMap");

@@ -1,0 +1,90 @@
+#include "kernel/matrix/tma.h"
+
+#include "base/integer.h"
+#include "kernel/matrix/im2col.h"
+
+typedef const index_expression *expression;
+
+static void describe_strided(const panel_plan *panel, plan_tensor_map *described)
+{
+    const matrix_operand *operand = panel->operand;
+    described->offset = operand->start * described->element_bytes;
+    described->rank = operand->batch_span > 1 ? 3 : 2;
+    described->sizes[!panel->is_depth_minor] = operand->run_depth;
+    described->sizes[panel->is_depth_minor] = operand->lines;
+    described->sizes[2] = operand->batch_span;
+    described->strides[0] = operand->pitch * described->element_bytes;
+    described->strides[1] = operand->batch_pitch * described->element_bytes;
+}
+
+static void describe_im2col(const matrix_operand *operand, plan_tensor_map *described)
+{
+    const im2col_view *view = operand->im2col;
+    described->is_im2col = true;
+    described->offset = view->start * described->element_bytes;
+    described->rank = view->rank;
+    for (int axis = 0; axis < view->rank; axis++)
+        described->sizes[axis] = hlo_size(hlo_operand(operand->product, 0), view->dimensions[axis]);
+    for (int axis = 1; axis < view->rank; axis++)
+        described->strides[axis - 1] = view->strides[axis] * described->element_bytes;
+    for (int i = 0; i < view->rank - 2; i++) {
+        described->steps[i] = view->steps[i];
+        described->lower[i] = view->lower[i];
+        described->upper[i] = view->upper[i];
+    }
+}
+
+plan_tensor_map fit_tensor_map(panel_plan *panel)
+{
+    const matrix_operand *operand = panel->operand;
+    panel->box_rows = panel->major / panel->sharers;
+    if (operand->im2col) {
+        panel->span = (int)common_divisor(panel->span, operand->im2col->channels);
+    } else if (operand->run_depth < operand->depth) {
+        int *along_depth = panel->is_depth_minor ? &panel->span : &panel->box_rows;
+        *along_depth = (int)common_divisor(*along_depth, operand->run_depth);
+    }
+    plan_tensor_map described = {.operand = (int)operand->parameter->attributes->number,
+                                 .element_bytes = hlo_type_bytes(panel->type),
+                                 .box = {panel->span, panel->box_rows}};
+    if (operand->im2col)
+        describe_im2col(operand, &described);
+    else
+        describe_strided(panel, &described);
+    return described;
+}
+
+/* TMA itself finds the ends of the lines, and of a depth that is one run. */
+static tma_place strided_place(index_context *context, const matrix_operand *operand,
+                               operand_place place)
+{
+    const int64_t length = operand->run_depth, runs = operand->depth / length;
+    expression run = runs > 1 ? index_divide(context, place.depth, length) : context->zero;
+    tma_place found = {.exists = index_below(context, run, runs)};
+    found.coordinates[operand->is_depth_minor] = place.line;
+    found.coordinates[!operand->is_depth_minor] =
+        runs > 1 ? index_modulo(context, place.depth, length) : place.depth;
+    if (operand->batch_span > 1) {
+        expression depth = index_affine(context, length, index_confine(context, run, runs), 0);
+        const operand_place first = {place.batch, context->zero, depth};
+        expression offset = operand_source_at(context, operand, first).offset;
+        found.coordinates[2] = index_divide(
+            context, index_affine(context, 1, offset, -operand->start), operand->batch_pitch);
+    }
+    return found;
+}
+
+tma_place tma_place_of(index_context *context, const matrix_operand *operand, operand_place place)
+{
+    if (!operand->im2col)
+        return strided_place(context, operand, place);
+    operand_place inside = {.batch = place.batch};
+    inside.line = index_confine(context, place.line, operand->lines);
+    inside.depth = index_confine(context, place.depth, operand->depth);
+    tma_place found = im2col_place(context, operand, inside);
+    found.exists =
+        index_both(context, found.exists, index_below(context, place.line, operand->lines));
+    found.exists =
+        index_both(context, found.exists, index_below(context, place.depth, operand->depth));
+    return found;
+}
