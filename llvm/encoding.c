@@ -62,15 +62,41 @@ ir_value encoding_pack(ir_builder *ir, const ir_value *values, int count)
     return word;
 }
 
+/* Where a value was unpacked from. */
+typedef struct {
+    ir_value word;
+    hlo_type type;
+    int position;
+} word_part;
+
+static ir_value unpack_part(ir_builder *ir, word_part part)
+{
+    const int first = 8 * hlo_type_bytes(part.type) * part.position,
+              bits = hlo_type_bits(part.type);
+    const ir_value moved = shifted(ir, part.word, -first);
+    const bool is_top = first + bits == hlo_type_bits(part.word.type);
+    const ir_value value =
+        encoding_value(ir, part.type, is_top ? moved : masked(ir, moved, ones(bits)));
+    *MAP_SLOT(&ir->unpacked, value.llvm) = COPY_ARRAY(ir->memory, &part, 1);
+    return value;
+}
+
 void encoding_unpack(ir_builder *ir, ir_value word, hlo_type type, int count, ir_value *values)
 {
     ir->unpacks_integers |= count > 1 && !hlo_is_float(type);
-    for (int i = 0; i < count; i++) {
-        const int first = 8 * hlo_type_bytes(type) * i, bits = hlo_type_bits(type);
-        const ir_value moved = shifted(ir, word, -first);
-        const bool is_top = first + bits == hlo_type_bits(word.type);
-        values[i] = encoding_value(ir, type, is_top ? moved : masked(ir, moved, ones(bits)));
-    }
+    for (int i = 0; i < count; i++)
+        values[i] = unpack_part(ir, (word_part){.word = word, .type = type, .position = i});
+}
+
+ir_value encoding_select(ir_builder *ir, ir_value condition, ir_value value, ir_value otherwise)
+{
+    const word_part *known = MAP_GET(&ir->unpacked, value.llvm);
+    if (!known || known->type != value.type || (value.type != HLO_BF16 && value.type != HLO_F16) ||
+        !LLVMIsNull(otherwise.llvm))
+        return ir_select(ir, condition, value, otherwise);
+    word_part part = *known;
+    part.word = ir_select(ir, condition, part.word, like(ir, part.word, 0));
+    return unpack_part(ir, part);
 }
 
 /* The encoding of a value is known if the value is a constant, was decoded, or is a choice among

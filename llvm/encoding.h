@@ -15,5 +15,9 @@ ir_value encoding_value(ir_builder *ir, hlo_type type, ir_value bits);
 ir_value encoding_pack(ir_builder *ir, const ir_value *values, int count);
 void encoding_unpack(ir_builder *ir, ir_value word, hlo_type type, int count, ir_value *values);
 
+/* A select. If it is between a value that was unpacked and zero, it takes the whole word or none,
+ * and so is one instruction for all of that word's values. */
+ir_value encoding_select(ir_builder *ir, ir_value condition, ir_value value, ir_value otherwise);
+
 /* Replaces all placeholders in the module, whose variables must have been promoted. */
 void encoding_resolve(ir_builder *ir);

@@ -33,7 +33,7 @@ ir_builder *ir_create(const char *module_name, diagnostic *error)
 {
     arena *memory = arena_create();
     ir_builder *ir = NEW(memory, ir_builder);
-    ir->memory = memory;
+    ir->memory = ir->unpacked.memory = memory;
     ir->error = error;
     ir->context = LLVMContextCreate();
     LLVMContextSetDiagnosticHandler(ir->context, record_error, error);

@@ -5,6 +5,7 @@
  * carried in a float. Nothing here contracts or reassociates. */
 #pragma once
 
+#include "base/map.h"
 #include "hlo/attributes.h"
 #include "llvm/nvptx.h"
 
@@ -21,6 +22,7 @@ struct ir_builder {
     const math_library *math;
     int part; /* its number, where the PTX of several modules is joined */
     bool calls_library, has_private_arrays, unpacks_integers;
+    map unpacked; /* encoding.c's own */
 
     struct nvptx_target *target; /* nvptx.c's own */
 };

@@ -2,6 +2,8 @@
  * way, since its result is known to fit. */
 #include "llvm/element/element.h"
 
+#include "llvm/encoding.h"
+
 #include <assert.h>
 
 static hlo_type type_for(int64_t low, int64_t high)
@@ -150,7 +152,7 @@ ir_value element_choose(element_emitter *emitter, const index_expression *condit
 {
     if (index_is_constant(condition))
         return condition->high ? value : otherwise;
-    return ir_select(emitter->ir, element_condition(emitter, condition), value, otherwise);
+    return encoding_select(emitter->ir, element_condition(emitter, condition), value, otherwise);
 }
 
 /* The constant is added to the address and not to the index, so that it becomes an immediate. */
