@@ -16,6 +16,7 @@ nobase_dist_doc_DATA += \
 	docs/kernels.md \
 	docs/linear-algebra.md \
 	docs/loops.md \
+	docs/convolutions.md \
 	docs/matrix.md \
 	docs/numerics.md \
 	docs/operations.md \
