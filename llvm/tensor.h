@@ -37,6 +37,9 @@ void tensor_load_box(ir_builder *ir, LLVMValueRef shared, LLVMValueRef tensor_ma
                      const tensor_box *box, LLVMValueRef barrier, int sharers);
 void tensor_prefetch_map(ir_builder *ir, LLVMValueRef tensor_map);
 
+/* Asks L2 for some bytes of device memory: a u32. It and the address are multiples of 16. */
+void tensor_prefetch_bytes(ir_builder *ir, LLVMValueRef address, ir_value bytes);
+
 void mbarrier_initialise(ir_builder *ir, LLVMValueRef barrier, int arrivals);
 void mbarrier_publish(ir_builder *ir); /* those initialised so far */
 void mbarrier_arrive(ir_builder *ir, LLVMValueRef barrier);

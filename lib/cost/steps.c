@@ -21,6 +21,14 @@ double decision_seconds(void)
     return conditional_node_seconds;
 }
 
+/* The first kernel drains and sums up, which takes about as long as the second takes to start. */
+int64_t bytes_between_kernels(const device_model *target)
+{
+    const gpu_machine *machine = target->machine;
+    const double idle = 2 * start_seconds(SCOPE_LAUNCH, target) - machine->launch_seconds;
+    return minimum((int64_t)(idle * machine->bytes_per_second), (int64_t)machine->cache_bytes / 4);
+}
+
 double collective_seconds(int64_t bytes, const device_model *target)
 {
     return link_latency_seconds + (double)bytes * link_slowness / target->machine->bytes_per_second;

@@ -12,6 +12,9 @@ double streaming_seconds(int64_t bytes, const device_model *target);
  */
 double decision_seconds(void);
 
+/* What device memory could deliver from one kernel's last loads to the next one's first. */
+int64_t bytes_between_kernels(const device_model *target);
+
 double collective_seconds(int64_t bytes, const device_model *target);
 
 /* Those that NCCL's kernel holds while a collective is in flight. */

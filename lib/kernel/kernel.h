@@ -26,6 +26,12 @@ typedef struct {
     int64_t steps[3], lower[3], upper[3];
 } plan_tensor_map;
 
+/* An operand of a kernel that may start before the ones that it depends on have ended. */
+typedef struct {
+    bool is_awaited;          /* those may write it, so it is not read-only data */
+    int64_t prefetched_bytes; /* from its start, which are asked into L2 before the wait */
+} early_operand;
+
 /* A kernel takes one pointer for each operand of its fusion, then one for each output, then one for
  * its scratch and one for its counters if it has those. Equal fusions share a kernel. */
 struct plan_kernel {
@@ -51,6 +57,7 @@ struct plan_kernel {
     /* Programmatic dependent launch: it may start while the kernel before it still runs, and waits
      * for that by itself. */
     bool is_dependent_launch;
+    early_operand *early_operands; /* of such a kernel or a member of one; otherwise NULL */
 
     /* Its warps have roles, and it may have clusters, and tensor maps after its pointers. It needs
      * a launch to itself. */

@@ -15,9 +15,8 @@ typedef enum {
      */
     KIND_FUSES_HORIZONTALLY = 1 << 0,
 
-    /* It loads only through the element emitter, and so can be told to wait for an earlier kernel.
-     */
-    KIND_LOADS_PLAINLY = 1 << 1,
+    /* In a dependent launch its body calls `frame_await` itself, after it has set up. */
+    KIND_AWAITS_LATE = 1 << 1,
 
     /* Inside a persistent kernel, it can leave its weights in shared memory from trip to trip. */
     KIND_KEEPS_WEIGHTS = 1 << 2,
@@ -25,7 +24,7 @@ typedef enum {
     /* Its warps are whole and in step at the start, so each can take a reduce by itself. */
     KIND_TAKES_WARP_REDUCE = 1 << 3,
 
-    SIMPLE_KIND = KIND_FUSES_HORIZONTALLY | KIND_LOADS_PLAINLY,
+    SIMPLE_KIND = KIND_FUSES_HORIZONTALLY,
     REDUCING_KIND = SIMPLE_KIND | KIND_KEEPS_WEIGHTS | KIND_TAKES_WARP_REDUCE,
 } kind_trait;
 
@@ -45,10 +44,10 @@ typedef enum {
                                                                                                     \
     /* FlashAttention: a block sweeps over the keys for some queries, with an online softmax, and   \
      * the scores are only ever in registers. */                                                    \
-    X(ATTENTION, attention, HLO_CUSTOM_FUSION, SCOPE_LAUNCH, 0)                                     \
+    X(ATTENTION, attention, HLO_CUSTOM_FUSION, SCOPE_LAUNCH, KIND_AWAITS_LATE)                      \
                                                                                                     \
     /* A block makes a tile of a dot or convolution, and the outputs at the same offsets. */        \
-    X(GEMM, gemm, HLO_OUTPUT_FUSION, SCOPE_GRID, KIND_KEEPS_WEIGHTS)                                \
+    X(GEMM, gemm, HLO_OUTPUT_FUSION, SCOPE_GRID, KIND_KEEPS_WEIGHTS | KIND_AWAITS_LATE)             \
                                                                                                     \
     /* Each thread makes a few adjacent elements of every output, and runs any reduction itself. */ \
     X(LOOP, loop, HLO_LOOP_FUSION, SCOPE_THREAD, SIMPLE_KIND | KIND_TAKES_WARP_REDUCE)              \

@@ -19,7 +19,8 @@ typedef struct {
     node_records *records;
     cuda_graph graph;
     bool is_body;
-    graph_ends before; /* the window */
+    graph_ends before;    /* the window */
+    bool before_triggers; /* are all of those kernels that a dependent launch may overlap? */
 
     int count;
     const hlo2ptx_command *commands[WINDOW];
@@ -202,24 +203,39 @@ static bool must_follow(const graph_builder *self, const hlo2ptx_command *later,
            writes_what_is_used(self->runner, earlier, later);
 }
 
+static bool triggers(const graph_builder *self, const hlo2ptx_command *command)
+{
+    return command->kind == HLO2PTX_LAUNCH && !kernel_of(self, command)->is_cooperative;
+}
+
 static void close_window(graph_builder *self)
 {
-    if (self->count)
+    if (self->count) {
         self->before.count = 0;
+        self->before_triggers = true;
+    }
     for (int i = 0; i < self->count; i++)
-        if (!(self->followed >> i & 1))
+        if (!(self->followed >> i & 1)) {
             self->before.nodes[self->before.count++] = self->nodes[i];
+            self->before_triggers &= triggers(self, self->commands[i]);
+        }
     self->count = 0;
     self->followed = 0;
 }
 
-/* A kernel that waits for the one before it by itself can be launched while that still runs. */
-static bool may_start_early(const graph_builder *self, const hlo2ptx_command *command,
-                            const hlo2ptx_command *earlier)
+/* A kernel that waits by itself for those before it can be launched while they still run. */
+static hlo2ptx_status add_after(graph_builder *self, node_record *record, const graph_ends *parents,
+                                bool all_trigger)
 {
-    return self->kit->has_early_edges && !self->is_body &&
-           kernel_of(self, command)->is_dependent_launch && earlier->kind == HLO2PTX_LAUNCH &&
-           !kernel_of(self, earlier)->is_cooperative;
+    if (!all_trigger || !self->kit->has_early_edges || self->is_body ||
+        !kernel_of(self, record->command)->is_dependent_launch)
+        return add_node(self, record, parents);
+    const cuda_edge edge = {.from_port = DRIVER_EARLY_PORT, .type = DRIVER_EARLY_EDGE};
+    PROPAGATE(add_node(self, record, &(graph_ends){.count = 0}));
+    for (size_t i = 0; i < parents->count; i++)
+        PROPAGATE(
+            GRAPH_CALL(self, add_edges, self->graph, &parents->nodes[i], &record->node, &edge, 1));
+    return HLO2PTX_OK;
 }
 
 static hlo2ptx_status add_command(graph_builder *self, const hlo2ptx_command *command)
@@ -234,23 +250,18 @@ static hlo2ptx_status add_command(graph_builder *self, const hlo2ptx_command *co
 
     /* Going backwards finds the nearest first, so no edge is implied by another. */
     graph_ends parents = {.count = 0};
-    const hlo2ptx_command *parent = NULL;
+    bool all_trigger = true;
     uint64_t ancestors = 0;
     for (int i = self->count - 1; i >= 0; i--) {
         if (ancestors >> i & 1 || !must_follow(self, command, self->commands[i]))
             continue;
-        parent = self->commands[i];
+        all_trigger &= triggers(self, self->commands[i]);
         parents.nodes[parents.count++] = self->nodes[i];
         ancestors |= self->ancestors[i] | UINT64_C(1) << i;
     }
 
-    if (parents.count == 1 && may_start_early(self, command, parent)) {
-        const cuda_edge edge = {.from_port = DRIVER_EARLY_PORT, .type = DRIVER_EARLY_EDGE};
-        PROPAGATE(add_node(self, &record, &(graph_ends){.count = 0}));
-        PROPAGATE(GRAPH_CALL(self, add_edges, self->graph, parents.nodes, &record.node, &edge, 1));
-    } else {
-        PROPAGATE(add_node(self, &record, parent ? &parents : &self->before));
-    }
+    PROPAGATE(parents.count ? add_after(self, &record, &parents, all_trigger)
+                            : add_after(self, &record, &self->before, self->before_triggers));
     if (kernel_of(self, command)->is_cooperative)
         PROPAGATE(GRAPH_CALL(self, set_attribute, record.node, DRIVER_COOPERATIVE,
                              &(cuda_attribute){.flag = 1}));
@@ -283,6 +294,7 @@ static hlo2ptx_status add_decision(graph_builder *self, node_record decision)
     close_window(self);
     PROPAGATE(add_node(self, &decision, &self->before));
     self->before = (graph_ends){{decision.node}, 1};
+    self->before_triggers = false;
     return HLO2PTX_OK;
 }
 
@@ -297,6 +309,7 @@ static hlo2ptx_status add_conditional(graph_builder *self, unsigned type, cuda_c
     PROPAGATE(GRAPH_CALL(self, add_node, &node, self->graph, self->before.nodes, NULL,
                          self->before.count, &parameters));
     self->before = (graph_ends){{node}, 1};
+    self->before_triggers = false;
     *body = (graph_builder){self->runner, self->kit, self->records, parameters.bodies[0], true};
     return HLO2PTX_OK;
 }

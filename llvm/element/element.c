@@ -124,8 +124,9 @@ void element_store(element_emitter *emitter, LLVMValueRef array, const hlo_shape
     }
 }
 
-ir_value *element_load(element_emitter *emitter, LLVMValueRef array, const hlo_shape *shape,
-                       tile_layout layout, bool is_read_only)
+/* An access may cover elements that are not wanted if the array `is_read_only`. */
+static ir_value *load_tile(element_emitter *emitter, LLVMValueRef array, const hlo_shape *shape,
+                           tile_layout layout, bool is_read_only, bool is_invariant)
 {
     ir_value *values = NEW_ARRAY(emitter->memory, ir_value, layout.count);
     index_touch *touches = touches_of(emitter, array, shape, layout, NULL);
@@ -135,12 +136,18 @@ ir_value *element_load(element_emitter *emitter, LLVMValueRef array, const hlo_s
         const index_access *access = &accesses.items[number];
         ir_value lanes[WIDEST_ACCESS_BYTES];
         LLVMValueRef address = element_address(emitter, array, shape->type, access->offset);
-        gpu_load(emitter->ir, address, shape->type, access->width, is_read_only, lanes);
+        gpu_load(emitter->ir, address, shape->type, access->width, is_invariant, lanes);
         for (int i = 0; i < layout.count; i++)
             if (touches[i].access == number)
                 values[i] = lanes[touches[i].lane];
     }
     return values;
+}
+
+ir_value *element_load(element_emitter *emitter, LLVMValueRef array, const hlo_shape *shape,
+                       tile_layout layout, bool is_read_only)
+{
+    return load_tile(emitter, array, shape, layout, is_read_only, is_read_only);
 }
 
 /* Handlers */
@@ -150,9 +157,12 @@ static bool emit_parameter(void *context, const hlo_instruction *parameter)
     request *asked = context;
     element_emitter *emitter = asked->emitter;
     const int64_t position = parameter->attributes->number;
-    asked->values = element_load(emitter, emitter->operands[position], parameter->shape,
-                                 asked->demands[parameter->id].layout,
-                                 !emitter->kernel->operand_is_written[position]);
+    const plan_kernel *kernel = emitter->kernel;
+    const bool is_read_only = !kernel->operand_is_written[position],
+               is_awaited = kernel->early_operands && kernel->early_operands[position].is_awaited;
+    asked->values =
+        load_tile(emitter, emitter->operands[position], parameter->shape,
+                  asked->demands[parameter->id].layout, is_read_only, is_read_only && !is_awaited);
     return true;
 }
 

@@ -1,24 +1,16 @@
 /* A kernel's entry: one body, or several fused horizontally. */
 #include "llvm/kernels/persistent/body.h"
 
-/* Waits for the kernel before, and lets the next be launched. Neither does anything in a launch
- * that is not a dependent one. */
-static void emit_dependent_launch(ir_builder *ir, const plan_kernel *kernel)
-{
-    LLVMTypeRef nothing = LLVMVoidTypeInContext(ir->context);
-    if (!kernel->is_dependent_launch)
-        return;
-    ir_call(ir, "llvm.nvvm.griddepcontrol.wait", nothing, NULL, 0);
-    ir_call(ir, "llvm.nvvm.griddepcontrol.launch.dependents", nothing, NULL, 0);
-}
-
 /* A kernel's body, on some blocks and the first of the launch's threads. */
 static void emit_on_blocks(ir_builder *ir, const plan_kernel *kernel, const LLVMValueRef *pointers,
-                           ir_value block)
+                           ir_value block, bool is_dependent_launch)
 {
     arena *memory = arena_create();
-    const kernel_frame whole = frame_for(memory, ir, kernel, pointers, block, gpu_thread_number(ir),
-                                         kernel->shared_bytes ? gpu_shared_memory(ir) : NULL);
+    kernel_frame whole = frame_for(memory, ir, kernel, pointers, block, gpu_thread_number(ir),
+                                   kernel->shared_bytes ? gpu_shared_memory(ir) : NULL);
+    whole.must_await = &is_dependent_launch;
+    if (is_dependent_launch)
+        frame_prefetch_weights(&whole);
     if (kernel->persistent)
         emit_persistent_body(&whole);
     else
@@ -31,11 +23,10 @@ static void emit_alone(ir_builder *ir, const plan_kernel *kernel)
     const int pointer_count = kernel_pointer_count(kernel);
     const int map_count = kernel->tensor_maps.count;
     gpu_begin_mapped_kernel(ir, kernel->name, pointer_count, map_count, kernel->threads);
-    emit_dependent_launch(ir, kernel);
     LLVMValueRef *pointers = NEW_ARRAY(ir->memory, LLVMValueRef, pointer_count + map_count);
     for (int i = 0; i < pointer_count + map_count; i++)
         pointers[i] = gpu_parameter(ir, i);
-    emit_on_blocks(ir, kernel, pointers, gpu_block_number(ir));
+    emit_on_blocks(ir, kernel, pointers, gpu_block_number(ir), kernel->is_dependent_launch);
     gpu_end_kernel(ir);
 }
 
@@ -53,7 +44,6 @@ static void fetch_pointers(ir_builder *ir, ir_value launch, int64_t first, int c
 static void emit_horizontal_fusion(ir_builder *ir, const plan_kernel *all)
 {
     gpu_begin_table_kernel(ir, all->name, kernel_pointer_count(all), all->threads);
-    emit_dependent_launch(ir, all);
     int64_t first_block = 0, first_operand = 0, first_other = all->operand_count;
     FOR_EACH (member, &all->members) {
         const plan_kernel *kernel = member->kernel;
@@ -71,7 +61,8 @@ static void emit_horizontal_fusion(ir_builder *ir, const plan_kernel *all)
                 NEW_ARRAY(ir->memory, LLVMValueRef, kernel_pointer_count(kernel));
             fetch_pointers(ir, launch, first_operand, kernel->operand_count, pointers);
             fetch_pointers(ir, launch, first_other, others, pointers + kernel->operand_count);
-            emit_on_blocks(ir, kernel, pointers, ir_remainder(ir, block, blocks));
+            emit_on_blocks(ir, kernel, pointers, ir_remainder(ir, block, blocks),
+                           all->is_dependent_launch);
         }
         gpu_end_kernel(ir);
         LLVMPositionBuilderAtEnd(ir->builder,

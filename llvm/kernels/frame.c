@@ -1,5 +1,7 @@
 #include "llvm/kernels/frame.h"
 
+#include <assert.h>
+
 kernel_frame frame_for(arena *memory, ir_builder *ir, const plan_kernel *kernel,
                        const LLVMValueRef *pointers, ir_value block, ir_value thread,
                        LLVMValueRef shared)
@@ -20,7 +22,11 @@ void emit_body(const kernel_frame *at)
 #define X(id, name, ...) [KERNEL_##id] = emit_##name##_body,
     static void (*const bodies[])(const kernel_frame *at) = {KERNEL_KINDS(X)};
 #undef X
-    bodies[at->emitter->kernel->tiling->analysis.kind](at);
+    const kernel_kind kind = at->emitter->kernel->tiling->analysis.kind;
+    if (!kind_is(kind, KIND_AWAITS_LATE))
+        frame_await(at);
+    bodies[kind](at);
+    assert(!at->must_await || !*at->must_await);
 }
 
 /* Calls `emit` in the threads from `first` on, each with its own `width` offsets from `start` on.

@@ -19,6 +19,8 @@ typedef struct {
      * this block has yet to fill it. */
     LLVMValueRef kept;
     ir_value must_fill_kept;
+
+    bool *must_await; /* if set and true, the wait of a dependent launch has yet to be emitted */
 } kernel_frame;
 
 #define X(id, name, ...) void emit_##name##_body(const kernel_frame *at);
@@ -33,6 +35,12 @@ kernel_frame frame_for(arena *memory, ir_builder *ir, const plan_kernel *kernel,
                        const LLVMValueRef *pointers, ir_value block, ir_value thread,
                        LLVMValueRef shared);
 void emit_body(const kernel_frame *at);
+
+/* Programmatic dependent launch (early.c). Before `frame_await` a kernel may touch no device memory
+ * that the program writes. It waits for the kernels before it, and lets the next be launched. It
+ * emits nothing in another launch, or the second time. */
+void frame_prefetch_weights(const kernel_frame *at);
+void frame_await(const kernel_frame *at);
 
 /* For the bodies themselves (body.c) */
 

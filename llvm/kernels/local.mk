@@ -2,6 +2,7 @@ libbackend_a_SOURCES += \
 	llvm/kernels/attention/body.c llvm/kernels/attention/body.h \
 	llvm/kernels/attention/mask.c llvm/kernels/attention/mask.h \
 	llvm/kernels/attention/split_kv.c \
+	llvm/kernels/early.c \
 	llvm/kernels/entry.c \
 	llvm/kernels/fft/body.c \
 	llvm/kernels/fft/butterfly.c llvm/kernels/fft/butterfly.h \

@@ -12,12 +12,31 @@ TEST(a_dependent_kernel_trusts_only_what_the_program_never_writes)
 {
     execution run = EXECUTE(chain, "sm_90", FUSION_OFF);
     assert_matches_reference(&run, 0);
-    plan_kernel *const *kernels = run.program->kernels.items;
-    ck_assert(!kernels[0]->is_dependent_launch && kernels[1]->is_dependent_launch &&
-              kernels[2]->is_dependent_launch);
+    FOR_EACH (kernel, &run.program->kernels)
+        ck_assert((*kernel)->is_dependent_launch);
     const char *last = strstr(strstr(run.ptx, ".entry loop_multiply"), "griddepcontrol.wait");
     ck_assert_ptr_nonnull(strstr(last, "ld.global.v4"));
     ck_assert_ptr_nonnull(strstr(last, "ld.global.nc.v4"));
+    execution_release(&run);
+}
+
+static const char products[] =
+    "ENTRY e { x = bf16[64,128] parameter(0)  v = bf16[128,128] parameter(1)"
+    "  w = bf16[128,64] parameter(2)"
+    "  a = bf16[64,128] dot(x, v), lhs_contracting_dims={1}, rhs_contracting_dims={0}"
+    "  ROOT b = bf16[64,64] dot(a, w), lhs_contracting_dims={1}, rhs_contracting_dims={0} }";
+
+TEST(a_product_asks_for_its_weights_before_it_waits)
+{
+    execution run = EXECUTE(products, "sm_90a");
+    assert_matches_reference(&run, 0.02);
+    const plan_kernel *second = LAST(&run.program->kernels);
+    int64_t prefetched = 0;
+    for (int i = 0; i < second->operand_count; i++)
+        prefetched += second->early_operands[i].prefetched_bytes;
+    ck_assert_int_eq(prefetched, 128 * 64 * 2);
+    const char *code = strstr(run.ptx, second->name), *prefetch = strstr(code, "bulk.prefetch.L2");
+    ck_assert(prefetch && prefetch < strstr(code, "griddepcontrol.wait"));
     execution_release(&run);
 }
 

@@ -374,6 +374,7 @@ void pipeline_run(const kernel_frame *at, const pipeline_plan *planned,
     ir_value warp = ir_divide(ir, thread, like(ir, thread, WARP_SIZE));
     gpu_use_all_registers(ir);
     if (!planned->has_producer) {
+        frame_await(at);
         run_multipliers(&self, warp, emit, context);
         return;
     }
@@ -384,6 +385,7 @@ void pipeline_run(const kernel_frame *at, const pipeline_plan *planned,
     self.taken = ir_local(ir, like(ir, warp, 0));
     gpu_align_shared_memory(ir, PANEL_ALIGNMENT);
     initialise_barriers(&self);
+    frame_await(at);
     ir_branch roles = ir_begin_if(ir, is(ir, warp, HLO_GE, planned->warps));
     element_begin_scope(emitter);
     run_producer(&self, emit, context);
