@@ -49,7 +49,7 @@ regions find_regions(weight_graph *graph, entry_of_graph *entry);
 
 /* Decides which instructions are replaced: the last storable ones on each path from a weight. Marks
  * their nodes as stored, with the users' wishes, and marks the nodes that the run computes. */
-void find_frontier(weight_graph *graph, region *outermost, const pass_options *options);
+void find_frontier(weight_graph *graph, region *self, const pass_options *options);
 
 /* Replaces them, once their nodes have forms, and removes what that leaves unused. The entry
  * gains a parameter for each form that it reads, in the place of those that it gained before. */

@@ -48,7 +48,7 @@ static hlo2ptx_status sort_tensors(checkpoint *self, const checkpoint_tensor *li
 
 hlo2ptx_status hlo2ptx_checkpoint_open(checkpoint *self, const char *const *paths)
 {
-    static const char others[] = " with the other files";
+    static const char others[] = " (and others)";
     *self = (checkpoint){0};
     const size_t size = strlen(*paths) + sizeof others;
     char *name = hlo2ptx_checkpoint_allocate(self, size);
