@@ -51,6 +51,7 @@ typedef struct {
     int shared_bytes;     /* likewise, for a block */
     int vector;           /* the widest that is of use */
     kernel_work traced;   /* the work that is the same in every configuration */
+    double operations;    /* those of `traced`, and of making each operand of a product once */
 
     /* The configuration: the kind's best guess, until `choose_config` has priced them all. */
     kernel_config config;

@@ -72,6 +72,8 @@ void trace_end(kind_search *search, trace *tracing)
         result->traced.operations += tracing->accounts[ONCE].operations;
         result->traced.scattered_accesses += tracing->accounts[ONCE].scattered_accesses;
         result->traced.lookups += tracing->accounts[ONCE].lookups;
+        result->operations = result->traced.operations + tracing->accounts[FOR_ROWS].operations +
+                             tracing->accounts[FOR_COLUMNS].operations;
         result->traced.cached_bytes = likely_cached_bytes(result);
         guess_config(result);
     }
