@@ -14,6 +14,7 @@
 #include "passes/loops/region.h"
 #include "passes/support.h"
 #include "schedule/estimate.h"
+#include "schedule/launch_times.h"
 #include "schedule/persistent/verifier.h"
 #include "schedule/verifier.h"
 
@@ -110,7 +111,7 @@ static bool try_launches(search *self)
     const plan *program = compile(self, name, module, SCOPE_LAUNCH, &failure);
     if (!program)
         return record_failure(self, name, &failure);
-    self->launches = estimate_launches(program);
+    self->launches = estimate_launches(self->scratch, program);
     PUSH(self->memory, &self->row->trials,
          (placement_trial){.name = name, .seconds = self->launches.seconds});
     return true;

@@ -24,6 +24,9 @@ static const double block_cycles = 320, dispatch_cycles = 1.6, step_cycles = 64;
 static const double lookup_cycles =
     4; /* for each further line that one access of a warp waits for */
 
+/* How much of the gap between two launches is left by programmatic dependent launch. */
+static const double dependent_gap_share = 0.5;
+
 /* A fence, an atomic and the first load after them, in loads from device memory. */
 static const double loads_per_handshake = 2.4;
 
@@ -212,6 +215,22 @@ kernel_cost cost_in_parts(const kernel_work *work, const kernel_scope *scope)
     if (work->copied_bytes)
         cost.running += start_seconds(scope->level, scope->target) +
                         2 * (double)work->copied_bytes / byte_rate(scope);
+    return cost;
+}
+
+kernel_cost cost_side_by_side(kernel_cost a, kernel_cost b)
+{
+    const double waiting = fmin(a.running - a.busy, b.running - b.busy);
+    return (kernel_cost){.gap = fmax(a.gap, b.gap),
+                         .running = fmax(fmax(a.running, b.running), a.busy + b.busy + waiting),
+                         .busy = a.busy + b.busy};
+}
+
+/* Its blocks have started by the time that they may go on. */
+kernel_cost cost_as_dependent_launch(kernel_cost cost, const gpu_machine *machine)
+{
+    cost.gap *= dependent_gap_share;
+    cost.running = fmax(cost.running - block_cycles * machine->cycle_seconds, cost.busy);
     return cost;
 }
 

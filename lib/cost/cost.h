@@ -59,6 +59,8 @@ typedef struct {
 } kernel_cost;
 
 kernel_cost cost_in_parts(const kernel_work *work, const kernel_scope *scope);
+kernel_cost cost_side_by_side(kernel_cost a, kernel_cost b);
+kernel_cost cost_as_dependent_launch(kernel_cost cost, const gpu_machine *machine);
 
 /* What the least of kernels takes in a scope, and what the scope can do in a second. */
 double start_seconds(scope_level level, const device_model *target);

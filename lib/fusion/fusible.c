@@ -36,13 +36,13 @@ static trial summarize(const fusion_judge *judge, const hlo_computation *computa
     const fusion_analysis analysis = analyze_fusion(scratch, computation, judge->scope);
     if (analysis.refusal)
         return (trial){.refusal = analysis.refusal};
-    trial summary = {
-        why_too_large(computation, &analysis, judge->scope),
-        analysis.kind,
-        analysis.seconds + unseen_share * start_seconds(judge->scope->level, judge->scope->target),
-        analysis.operations,
-        analysis.work.bytes,
-        .only_moves = true};
+    trial summary = {why_too_large(computation, &analysis, judge->scope),
+                     analysis.kind,
+                     analysis.seconds +
+                         unseen_share * start_seconds(judge->scope->level, judge->scope->target),
+                     analysis.operations,
+                     analysis.work.bytes,
+                     .only_moves = true};
     HLO_FOR_EACH_INSTRUCTION (instruction, computation) {
         const hlo_opcode opcode = instruction->opcode;
         summary.has_reduction |=

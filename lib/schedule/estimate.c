@@ -18,11 +18,6 @@ double runs_of(const plan_step *step)
                                       : 1.0 / (double)maximum(step->bodies.count, 1);
 }
 
-static double decisions_of(const plan_step *step)
-{
-    return step->kind == STEP_WHILE ? runs_of(step) : step->kind == STEP_CHOOSE;
-}
-
 /* The host's steps */
 
 /* Nothing is known of a custom call but its arrays. */
@@ -35,35 +30,6 @@ double estimate_step(const plan_step *step, const device_model *target)
     FOR_EACH (buffer, &step->buffers)
         bytes += (*buffer)->bytes;
     return step->joins_alias ? 0 : streaming_seconds(bytes, target);
-}
-
-static void add_launches(const plan_steps *steps, double times, const device_model *target,
-                         launches_estimate *total)
-{
-    FOR_EACH (each, steps) {
-        const plan_step *step = *each;
-        if (step->bodies.count) {
-            const double deciding = times * decisions_of(step) * decision_seconds();
-            total->seconds += deciding;
-            total->overhead += deciding;
-            FOR_EACH (body, &step->bodies)
-                add_launches(body, times * runs_of(step), target, total);
-        } else if (!step->joins_alias) {
-            total->seconds += times * estimate_step(step, target);
-            total->overhead += times * start_seconds(SCOPE_LAUNCH, target);
-        }
-        if (step->kernel)
-            total->operations +=
-                times * (step->kernel->persistent ? step->kernel->persistent->operations
-                                                  : step->kernel->tiling->analysis.work.operations);
-    }
-}
-
-launches_estimate estimate_launches(const plan *program)
-{
-    launches_estimate total = {0};
-    add_launches(&program->steps, 1, program->device, &total);
-    return total;
 }
 
 /* The device's steps */

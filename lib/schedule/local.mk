@@ -3,6 +3,7 @@ libcompiler_a_SOURCES += \
 	lib/schedule/dependences.c lib/schedule/dependences.h \
 	lib/schedule/dependent_launch.c lib/schedule/dependent_launch.h \
 	lib/schedule/estimate.c lib/schedule/estimate.h \
+	lib/schedule/launch_times.c lib/schedule/launch_times.h \
 	lib/schedule/explain.c lib/schedule/explain.h \
 	lib/schedule/horizontal.c lib/schedule/horizontal.h \
 	lib/schedule/kernels.c lib/schedule/kernels.h \

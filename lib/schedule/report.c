@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "base/map.h"
+#include "schedule/launch_times.h"
 #include "schedule/overlap.h"
 
 #include <math.h>
@@ -183,7 +184,18 @@ static void describe_times(const report *figures, json_t *object)
     }
 }
 
-static void describe_report(const report *figures, json_t *object)
+/* The cost model's figures, as `launches_estimate` has them, for the launches that are reported. */
+static double estimate_of(const plan *program, const double *kernel_seconds,
+                          const hlo2ptx_sim_counters *kernel)
+{
+    int number = 0;
+    while (number < program->kernels.count &&
+           strcmp(program->kernels.items[number]->name, kernel->name) != 0)
+        number++;
+    return (double)kernel->launches * kernel_seconds[number];
+}
+
+static void describe_report(arena *memory, const report *figures, json_t *object)
 {
     const plan *program = figures->program;
     if (figures->entry)
@@ -203,17 +215,21 @@ static void describe_report(const report *figures, json_t *object)
     }
     describe_times(figures, object);
     json_t *kernels = put_member(object, "kernels", json_array());
-    FOR_EACH (kernel, &figures->kernels)
-        describe_kernel(figures, kernel, put_item(kernels, json_object()));
+    const double *kernel_seconds = estimate_launches(memory, program).kernel_seconds;
+    FOR_EACH (kernel, &figures->kernels) {
+        json_t *row = put_item(kernels, json_object());
+        describe_kernel(figures, kernel, row);
+        put_real(row, "estimated_seconds", estimate_of(program, kernel_seconds, kernel));
+    }
 }
 
 void report_print(const report *reports, int count, text *out)
 {
     json_t *first = owned_json(out->memory, json_object());
-    describe_report(&reports[0], first);
+    describe_report(out->memory, &reports[0], first);
     json_t *others = count > 1 ? put_member(first, "others", json_array()) : NULL;
     for (int i = 1; i < count; i++)
-        describe_report(&reports[i], put_item(others, json_object()));
+        describe_report(out->memory, &reports[i], put_item(others, json_object()));
     print_json(first, JSON_INDENT(2) | JSON_REAL_PRECISION(7), out);
 }
 

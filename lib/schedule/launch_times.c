@@ -1,0 +1,123 @@
+#include "schedule/launch_times.h"
+
+#include "cost/cache.h"
+#include "cost/steps.h"
+#include "schedule/estimate.h"
+
+#include <math.h>
+
+typedef struct {
+    const plan *program;
+    cache_model cache;
+    cache_uses uses; /* of the step at hand */
+    launches_estimate total;
+    double *launches; /* as `kernel_seconds` */
+} walker;
+
+/* Returns the bytes that stay in L2. */
+static double pass_through_cache(walker *self, const plan_step *step)
+{
+    const bool is_traced = step->kernel && step->kernel->tiling;
+    self->uses.count = 0;
+    for (int i = 0; i < step->buffers.count; i++) {
+        const plan_buffer *buffer = step->buffers.items[i];
+        PUSH(self->cache.memory, &self->uses,
+             ((cache_use){.array = buffer->twin ? buffer->twin : buffer,
+                          .bytes = (double)(is_traced ? bytes_touched(step, i) : buffer->bytes),
+                          .whole_bytes = (double)buffer->bytes,
+                          .writes = plan_step_writes(step, i)}));
+    }
+    return use_cache(&self->cache, &self->uses);
+}
+
+static kernel_cost cost_of(walker *self, const plan_step *step, double times)
+{
+    kernel_cost together = {0};
+    for (int i = 0; i < step->members.count; i++) {
+        const kernel_cost own = cost_of(self, step->members.items[i], times);
+        together = i ? cost_side_by_side(together, own) : own;
+    }
+    if (step->members.count)
+        return together;
+
+    const plan_kernel *kernel = step->kernel;
+    const double cached = pass_through_cache(self, step);
+    if (kernel && kernel->persistent)
+        self->total.operations += times * kernel->persistent->operations;
+    if (!kernel || !kernel->tiling)
+        return (kernel_cost){.running = estimate_step(step, self->program->device)};
+    kernel_work work = kernel->work;
+    work.cached_bytes = (int64_t)fmin(cached, (double)work.bytes);
+    self->total.operations += times * work.operations;
+    return cost_in_parts(&work, &self->program->scope);
+}
+
+static bool has_open_loop(const plan_steps *steps)
+{
+    FOR_EACH (step, steps) {
+        if ((*step)->kind == STEP_WHILE)
+            return true;
+        FOR_EACH (body, &(*step)->bodies)
+            if (has_open_loop(body))
+                return true;
+    }
+    return false;
+}
+
+static void add_step(walker *self, const plan_step *step, double times)
+{
+    const device_model *target = self->program->device;
+    kernel_cost cost = cost_of(self, step, times);
+    if (step->kernel && step->kernel->is_dependent_launch)
+        cost = cost_as_dependent_launch(cost, target->machine);
+    const double seconds = times * (cost.gap + cost.running);
+    self->total.seconds += seconds;
+    self->total.overhead += times * start_seconds(SCOPE_LAUNCH, target);
+    if (step->kind == STEP_LAUNCH || step->kind == STEP_COPY) {
+        const int row = step->kernel ? step->kernel->number : self->program->kernels.count;
+        const bool is_open = step->kernel && step->kernel->persistent &&
+                             has_open_loop(&step->kernel->persistent->steps);
+        self->total.kernel_seconds[row] += is_open ? NAN : seconds;
+        self->launches[row] += times;
+    }
+}
+
+static bool is_straight(const plan_steps *steps)
+{
+    FOR_EACH (step, steps)
+        REQUIRE((*step)->bodies.count == 0);
+    return true;
+}
+
+/* An innermost loop is walked twice, since its later trips find what the first has left. */
+static void add_steps(walker *self, const plan_steps *steps, double times)
+{
+    FOR_EACH (each, steps) {
+        const plan_step *step = *each;
+        const double runs = runs_of(step);
+        const double decisions = step->kind == STEP_WHILE ? runs : step->kind == STEP_CHOOSE;
+        self->total.seconds += times * decisions * decision_seconds();
+        self->total.overhead += times * decisions * decision_seconds();
+        FOR_EACH (body, &step->bodies) {
+            const double first = runs > 1 && is_straight(body) ? 1 : 0;
+            if (first)
+                add_steps(self, body, times);
+            add_steps(self, body, times * (runs - first));
+        }
+        if (step->bodies.count == 0 && !step->joins_alias)
+            add_step(self, step, times);
+    }
+}
+
+launches_estimate estimate_launches(arena *memory, const plan *program)
+{
+    const int rows = program->kernels.count + 1;
+    walker self = {.program = program,
+                   .cache = {memory, program->device->machine},
+                   .total.kernel_seconds = NEW_ARRAY(memory, double, rows),
+                   .launches = NEW_ARRAY(memory, double, rows)};
+    add_steps(&self, &program->steps, 1);
+    for (int i = 0; i < rows; i++)
+        self.total.kernel_seconds[i] /= self.launches[i] ? self.launches[i] : 1;
+    return self.total;
+}
