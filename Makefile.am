@@ -47,6 +47,7 @@ include lib/schedule/local.mk
 include lib/compiler/local.mk
 include lib/program/local.mk
 include lib/run/local.mk
+include lib/tune/local.mk
 include llvm/local.mk
 include llvm/host/local.mk
 include tools/local.mk

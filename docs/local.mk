@@ -31,6 +31,7 @@ nobase_dist_doc_DATA += \
 	docs/simulator.md \
 	docs/sorts-and-scans.md \
 	docs/status.md \
+	docs/tuning.md \
 	docs/weights.md \
 	$(EXAMPLES)
 

@@ -30,6 +30,8 @@ include tests/kernels/local.mk
 include tests/loops/local.mk
 include tests/weights/local.mk
 include tests/random/local.mk
+include tests/compiler/local.mk
+include tests/tune/local.mk
 include tests/tools/local.mk
 else
 check-local:

@@ -23,7 +23,8 @@ typedef struct {
     tile_size tile;
     int benchmark_runs;
     bool separate_aliases, profile, predict, check, rerun, flush_l2;
-    const char *timeline;
+    const char *timeline, *tune, *tuning;
+    int tune_seconds;
     bool no_fusion, deterministic, keep_collectives, verify_each, time_passes;
     bool explain, graph;
     bool list_passes, help, version;

@@ -79,7 +79,7 @@ void device_close(run_device *self)
 
 void suit_simulator_to_prediction(const command_line *line)
 {
-    if (!line->predict) {
+    if (!line->predict && !line->tune) {
         unsetenv("HLO2PTX_SIM_PREDICT");
         return;
     }
@@ -90,4 +90,19 @@ void suit_simulator_to_prediction(const command_line *line)
         setenv("HLO2PTX_SIM_ARCH", newest->architecture, false);
     const char *chosen = getenv("HLO2PTX_SIM_PREDICT");
     setenv("HLO2PTX_SIM_PREDICT", "auto", !chosen || !*chosen);
+}
+
+bool aim_at_device(const run_device *self, const command_line *line, compile_options *options,
+                   diagnostic *error)
+{
+    const device_model *best = device_best_for(self->gpu.capability);
+    if (!best)
+        return diagnose(error, NOWHERE, "%s is sm_%d, and the oldest that will do is %s",
+                        self->gpu.name, self->gpu.capability, device_models[0].architecture);
+    if (line->architectures.count == 0) {
+        options->architectures.items[0] = best;
+        options->architectures.count = 1;
+    }
+    options->tuning_device = self->gpu.name;
+    return true;
 }

@@ -14,6 +14,10 @@ bool device_open(run_device *self, arena *memory, const char *choice, device_lis
                  int64_t rank_count, diagnostic *error);
 void device_close(run_device *self);
 
+/* Has the options compile for the device, unless the command line names architectures. */
+bool aim_at_device(const run_device *self, const command_line *line, compile_options *options,
+                   diagnostic *error);
+
 static inline bool device_is_simulated(const run_device *self)
 {
     return self->gpu.simulator_error != NULL;

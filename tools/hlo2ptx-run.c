@@ -11,6 +11,7 @@
 #include "tools/npy.h"
 #include "tools/progress.h"
 #include "tools/settings.h"
+#include "tools/tuning.h"
 #include "llvm/host/object.h"
 
 #include <math.h>
@@ -68,9 +69,10 @@ static bool check(arena *memory, command_line *line, diagnostic *error)
         return diagnose(error, NOWHERE, "--flush-l2 needs --benchmark");
     if (line->timeline && !line->predict && !line->profile)
         return diagnose(error, NOWHERE, "--timeline needs --profile or --predict");
+    TRY(check_tuning_options(line, error));
     line->device = line->predict ? "sim" : line->device;
     if (!line->output_folder && !line->output && !line->list_parameters && !line->predict &&
-        !line->check)
+        !line->check && !line->tune)
         return diagnose(error, NOWHERE,
                         "say where the results go, with --output-dir DIR or --output FILE.npz");
     if (uses_reference(line) && (line->report || line->benchmark_runs || line->profile))
@@ -398,14 +400,7 @@ static bool run_on_device(job *self, compilation *program, const run_device *dev
                         "%s needs a GPU or --predict, since the simulator's own time says "
                         "nothing of a GPU's",
                         self->line->benchmark_runs ? "--benchmark" : "--timeline");
-    const device_model *best = device_best_for(device->gpu.capability);
-    if (!best)
-        return diagnose(self->error, NOWHERE, "%s is sm_%d, and the oldest that will do is %s",
-                        device->gpu.name, device->gpu.capability, device_models[0].architecture);
-    if (self->line->architectures.count == 0) {
-        self->options.architectures.count = 0;
-        PUSH(self->memory, &self->options.architectures, best);
-    }
+    TRY(aim_at_device(device, self->line, &self->options, self->error));
     return compile_program(self->memory, &self->options, program, self->error) &&
            run_compiled(self, program, device);
 }
@@ -423,6 +418,9 @@ static bool run(arena *memory, const command_line *line, diagnostic *error)
     self.options.external_weights = true;
     self.options.made_up_weights = line->predict && line->weights.count == 0;
     suit_simulator_to_prediction(line);
+    TRY(!line->tune || tune_module(memory, line, &self.source, &self.options, error));
+    if (only_tunes(line))
+        return true;
     compilation program;
     run_device device = {0};
     const bool succeeded = read_program(memory, &self.source, &self.options, &program, error) &&

@@ -13,6 +13,7 @@ libtools_a_SOURCES = \
 	tools/overwrite.c tools/overwrite.h \
 	tools/progress.c tools/progress.h \
 	tools/settings.c tools/settings.h \
+	tools/tuning.c tools/tuning.h \
 	tools/zip.c tools/zip.h
 TOOL_LIBS = libtools.a $(ZLIB_LIBS) $(BACKEND_LIBS)
 

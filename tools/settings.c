@@ -25,6 +25,15 @@ static bool open_weights(arena *memory, word_list paths, weight_options *weights
     return true;
 }
 
+static bool read_tuning(arena *memory, const char *path, compile_options *options,
+                        diagnostic *error)
+{
+    source_file file;
+    TRY(read_file(memory, path, &file, error));
+    options->tuning = tuning_parse(memory, &file, error);
+    return options->tuning != NULL;
+}
+
 static void name_functions(arena *memory, word_list pairs, pass_options *options)
 {
     application_function *functions = NEW_ARRAY(memory, application_function, pairs.count);
@@ -53,6 +62,7 @@ bool compile_options_of(arena *memory, const command_line *line, compile_options
         .triple = line->host};
     name_functions(memory, line->parse.custom_calls, &options->pipeline.passes);
     TRY(line->weights.count == 0 || open_weights(memory, line->weights, &options->weights, error));
+    TRY(!line->tuning || read_tuning(memory, line->tuning, options, error));
     if (options->architectures.count == 0) {
         PUSH(memory, &options->architectures, device_find(DEFAULT_ARCHITECTURE));
         PUSH(memory, &options->architectures, device_find(SECOND_DEFAULT_ARCHITECTURE));

@@ -126,6 +126,17 @@ void arena_on_destroy(arena *memory, void (*release)(void *resource), void *reso
     memory->cleanups = added;
 }
 
+static void destroy_child(void *child)
+{
+    arena_destroy(child);
+}
+
+void arena_adopt(arena *parent, arena *child)
+{
+    delist(child);
+    arena_on_destroy(parent, destroy_child, child);
+}
+
 void arena_destroy(arena *memory)
 {
     if (!memory)

@@ -9,6 +9,7 @@ libcompiler_a_SOURCES += \
 	lib/base/observer.c lib/base/observer.h \
 	lib/base/pages.c lib/base/pages.h \
 	lib/base/recovery.h \
+	lib/base/source.c lib/base/source.h \
 	lib/base/span.h \
 	lib/base/text.c lib/base/text.h \
 	lib/base/vector.c lib/base/vector.h

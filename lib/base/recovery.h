@@ -15,5 +15,8 @@ bool catch_out_of_memory(bool (*work)(void *context), void *context, bool *ran_o
 /* Has `release(resource)` called as the arena is destroyed, the latest first. */
 void arena_on_destroy(arena *memory, void (*release)(void *resource), void *resource);
 
+/* Has `child` destroyed with `parent`, and by nothing else. */
+void arena_adopt(arena *parent, arena *child);
+
 /* Jumps to the innermost catch of this thread. With none, it calls `base_out_of_memory`. */
 _Noreturn void throw_out_of_memory(void);

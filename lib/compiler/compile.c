@@ -5,6 +5,7 @@
 #include "compiler/aliases.h"
 #include "compiler/cubin.h"
 #include "compiler/dump.h"
+#include "compiler/tuned.h"
 #include "parse/parse.h"
 #include "passes/copy.h"
 #include "ranks/ranks.h"
@@ -24,6 +25,7 @@ typedef struct {
     compilation *result;
     diagnostic *error;
     double stage_start;
+    tuned_choices *tuned; /* or NULL */
 } compiler;
 
 static void end_stage(compiler *self, const char *name)
@@ -190,6 +192,10 @@ static bool plan_variant(compiler *self, host_entry *entry, target *own)
     TRY(run_fusion_part(own->module, FUSION_ITSELF, &own->pipeline, &own->placements, self->error));
     end_stage(self, "fusion");
 
+    /* Only now, so that the trials of loops and of convolutions do not depend on the file. */
+    pass_options *passes = &own->pipeline.passes;
+    if (self->tuned)
+        passes->preference = tuned_preference(self->tuned, passes->preference);
     const activity outer = begin_pass("plan");
     const plan *program = plan_launches(own->module, &own->pipeline, &own->placements, self->error);
     current_activity = outer;
@@ -355,6 +361,10 @@ static bool choose_forms(compiler *self, target **targets, int architecture)
 static bool compile_entries(void *context)
 {
     compiler *self = context;
+    const compile_options *options = self->options;
+    if (options->tuning)
+        self->tuned = tuned_choices_create(self->memory, options->tuning, options->tuning_device,
+                                           &options->listener);
     host_program *program = &self->result->program;
     target **targets = NEW_ARRAY(self->memory, target *, program->entries.count);
     for (int i = 0; i < program->entries.count; i++)
@@ -365,6 +375,9 @@ static bool compile_entries(void *context)
         program->weights.count = 0;
     for (int i = 0; i < program->entries.count; i++)
         TRY(finish_entry(self, &program->entries.items[i], targets[i]));
+    if (self->tuned)
+        warn_of_unused_tuning(self->tuned, options->architectures.items,
+                              options->architectures.count);
     return true;
 }
 

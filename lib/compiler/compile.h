@@ -4,6 +4,7 @@
 
 #include "base/observer.h"
 #include "compiler/pipeline.h"
+#include "compiler/tuning_file.h"
 #include "compiler/weights.h"
 #include "parse/options.h"
 #include "llvm/nvptx.h"
@@ -28,6 +29,11 @@ typedef struct {
     bool cubin;
     const char *triple; /* of the host, or NULL for this machine's */
     observer listener;
+
+    /* Overrules the cost model, if not NULL. The device's name, which may be NULL, says which of
+     * the file's machines to prefer. */
+    const tuning_file *tuning;
+    const char *tuning_device;
 } compile_options;
 
 typedef struct {

@@ -1,8 +1,11 @@
 libbackend_a_SOURCES += \
 	lib/compiler/compile.c lib/compiler/compile.h \
+	lib/compiler/one_fusion.c lib/compiler/one_fusion.h \
 	lib/compiler/weight_names.c lib/compiler/weight_names.h \
 	lib/compiler/weights.c lib/compiler/weights.h
 libcompiler_a_SOURCES += \
+	lib/compiler/tuned.c lib/compiler/tuned.h \
+	lib/compiler/tuning_file.c lib/compiler/tuning_file.h \
 	lib/compiler/aliases.c lib/compiler/aliases.h \
 	lib/compiler/convolution_trials.c \
 	lib/compiler/cubin.c lib/compiler/cubin.h \

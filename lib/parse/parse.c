@@ -1,5 +1,6 @@
 #include "parse/parse.h"
 
+#include "base/source.h"
 #include "hlo/syntax.h"
 #include "hlo/verifier.h"
 #include "parse/closed_over.h"
@@ -8,47 +9,7 @@
 #include "parse/shorthands/shorthands.h"
 #include "parse/stablehlo/stablehlo.h"
 
-#include <iconv.h>
-
 #define LOWERING_ADVICE "in JAX, get text with jax.export.export(jax.jit(f))(x).mlir_module()"
-
-static bool starts_with(span contents, const char *prefix)
-{
-    return contents.length >= strlen(prefix) &&
-           !memcmp(contents.characters, prefix, strlen(prefix));
-}
-
-/* What cannot be decoded ends the text with a control character, which the scanner then locates. */
-static span decode_utf16(arena *memory, span contents, const char *encoding)
-{
-    size_t unread = contents.length, room = contents.length / 2 * 3;
-    char *const decoded = NEW_ARRAY(memory, char, room + 2);
-    char *from = (char *)contents.characters, *to = decoded;
-    iconv_t decoder = iconv_open("UTF-8", encoding);
-    iconv(decoder, &from, &unread, &to, &room);
-    iconv_close(decoder);
-    if (unread > 1) /* an odd last byte is a line end that some other tool added */
-        *to++ = '\x1a';
-    return (span){decoded, (size_t)(to - decoded)};
-}
-
-/* The contents as UTF-8 with no byte-order mark. Text starts with ASCII, so that every other byte
- * is zero there also tells UTF-16. */
-static const source_file *load_source(arena *memory, const char *name, span contents)
-{
-    const char *start = contents.length >= 4 ? contents.characters : "text";
-    if (starts_with(contents, "\xfe\xff") || (!start[0] && start[1] && !start[2] && start[3]))
-        contents = decode_utf16(memory, contents, "UTF-16BE");
-    else if (starts_with(contents, "\xff\xfe") || (start[0] && !start[1] && start[2] && !start[3]))
-        contents = decode_utf16(memory, contents, "UTF-16LE");
-    else
-        contents.characters = arena_string(memory, contents.characters, contents.length);
-    const size_t mark = starts_with(contents, "\xef\xbb\xbf") ? 3 : 0;
-    source_file *file = NEW(memory, source_file);
-    *file = (source_file){arena_string(memory, name, strlen(name)), contents.characters + mark,
-                          contents.length - mark};
-    return file;
-}
 
 static bool is_binary(const source_file *file)
 {
@@ -121,8 +82,8 @@ static bool parse_text(hlo_module *module, const scanner *in, const parse_option
 static bool parse_source(hlo_module *module, const source_file *source,
                          const parse_options *options, bool *is_hlo, diagnostic *error)
 {
-    const source_file *file =
-        load_source(module->memory, source->name, (span){source->characters, source->length});
+    const source_file *file = decode_source(module->memory, source->name,
+                                            (byte_span){source->characters, source->length});
     const scanner in = scan_start(file, error);
     *is_hlo = !is_mlir(&in);
     return require_text(&in) && parse_text(module, &in, options);
@@ -141,8 +102,8 @@ static bool parse_stored(hlo_module *module, const source_file *source,
         decode_bytecode(source->name, &facts, &decoded, error);
     if (succeeded) {
         const source_file *file =
-            load_source(module->memory, arena_format(scratch, "%s (decoded)", source->name),
-                        (span){text_string(&decoded), decoded.length});
+            decode_source(module->memory, arena_format(scratch, "%s (decoded)", source->name),
+                          (byte_span){text_string(&decoded), decoded.length});
         succeeded =
             parse_stablehlo(module, file, &facts, options, error) && hlo_verify(module, error);
     }

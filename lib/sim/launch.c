@@ -94,6 +94,7 @@ static void start_cluster(worker *self, uint64_t position)
     self->resident = c;
     c->worker = self;
     c->launch = l;
+    c->watch = (cluster_watch){0};
     if (l->setting.sampling)
         position = sampling_start(l->setting.sampling, c);
     const __uint128_t number = (__uint128_t)position * l->order_stride + l->order_start;

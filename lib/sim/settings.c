@@ -110,6 +110,19 @@ static const char *read_prediction(const char *description)
     return NULL;
 }
 
+static struct settings computing; /* the settings while nothing is predicted */
+
+const char *settings_predict(bool is_on)
+{
+    settings.machine = NULL;
+    settings.device = computing.device;
+    settings.check_races = computing.check_races;
+    settings.check_poison = computing.check_poison;
+    settings.workers = computing.workers;
+    settings.seed = computing.seed;
+    return is_on ? read_prediction(variable("HLO2PTX_SIM_PREDICT", "auto")) : NULL;
+}
+
 const char *settings_read(void)
 {
     uint64_t count, workers, call, allocation;
@@ -135,8 +148,8 @@ const char *settings_read(void)
     settings.failing_allocation = allocation ? allocation : settings.failing_allocation;
     workers = workers ? workers : (uint64_t)processor_count();
     settings.workers = MIN(workers, MAX_WORKERS);
-    const char *description = variable("HLO2PTX_SIM_PREDICT", NULL);
-    return description ? read_prediction(description) : NULL;
+    computing = settings;
+    return settings_predict(variable("HLO2PTX_SIM_PREDICT", NULL) != NULL);
 }
 
 int reserved_shared_bytes(void)

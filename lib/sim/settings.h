@@ -39,6 +39,9 @@ extern struct settings {
 /* Reads the environment. Returns NULL, or what is wrong with it. */
 const char *settings_read(void);
 
+/* After that: starts or stops predicting. Returns the same. */
+const char *settings_predict(bool is_on);
+
 /* The version that the environment asks for, or 0 if it asks for none that there is. */
 int driver_version_wanted(void);
 /* The newest PTX that the driver reads: 83 for 8.3. */

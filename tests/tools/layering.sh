@@ -18,3 +18,8 @@ tsort edges.txt >order.txt
 # The runtime and the simulator stand alone, and only one folder knows LLVM.
 test "$(grep -E ' (runtime|sim)$' edges.txt | sort | xargs)" = 'runtime runtime sim sim'
 test -z "$(grep -rlE --include='*.[ch]' '#include <llvm-c/' "$srcdir/lib" "$srcdir/tools")"
+
+# The compiler's libraries print nothing and never exit.
+nm -u "$builddir/libcompiler.a" "$builddir/libbackend.a" >imports.txt
+grep -qw calloc imports.txt
+expect 1 '' grep -Ew 'stderr|stdout|(__)?printf(_chk)?|puts|perror|_?exit' imports.txt

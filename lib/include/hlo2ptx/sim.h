@@ -50,6 +50,10 @@ const hlo2ptx_sim_prediction *hlo2ptx_sim_predicted_launch(size_t index);
 /* The name of the GPU whose time is predicted, or NULL if none's is. A program that launches a
  * kernel before it has asked is told on standard error that its results are made up. */
 const char *hlo2ptx_sim_predicted_machine(void);
+/* Starts predicting, for the GPU that HLO2PTX_SIM_PREDICT names or else the usual one; or with 0
+ * stops. L2 is then empty. No module or device memory may be held meanwhile. Returns NULL, or why
+ * it cannot. */
+const char *hlo2ptx_sim_predict(int is_on);
 
 /* How many launches have ended since the reset. Any thread may ask, even during one. */
 uint64_t hlo2ptx_sim_launches(void);

@@ -1,6 +1,7 @@
 #include "sim/predict/clock.h"
 
 #include "sim/driver.h"
+#include "sim/predict/footprint.h"
 #include "sim/predict/machines.h"
 
 #include <math.h>
@@ -96,4 +97,12 @@ const char *hlo2ptx_sim_predicted_machine(void)
     HOLD_DRIVER_LOCK;
     is_disclosed = true;
     return settings.machine ? settings.machine->device.name : NULL;
+}
+
+const char *hlo2ptx_sim_predict(int is_on)
+{
+    HOLD_DRIVER_LOCK;
+    is_disclosed = true;
+    l2_forget(0, UINT64_MAX);
+    return settings.device ? settings_predict(is_on) : "the driver has not been initialised";
 }
