@@ -17,6 +17,7 @@ nobase_dist_doc_DATA += \
 	docs/linear-algebra.md \
 	docs/loops.md \
 	docs/convolutions.md \
+	docs/cost.md \
 	docs/matrix.md \
 	docs/numerics.md \
 	docs/operations.md \
