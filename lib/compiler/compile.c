@@ -13,6 +13,7 @@
 #include "schedule/explain.h"
 #include "schedule/horizontal.h"
 #include "schedule/verifier.h"
+#include "schedule/workspace.h"
 #include "llvm/host/object.h"
 #include "llvm/kernels.h"
 
@@ -200,6 +201,9 @@ static bool plan_variant(compiler *self, host_entry *entry, target *own)
     const plan *program = plan_launches(own->module, &own->pipeline, &own->placements, self->error);
     current_activity = outer;
     TRY(program);
+    const char *oversized = describe_oversized_workspace(self->memory, program);
+    if (oversized)
+        observe_warning(&self->options->listener, "%s", oversized);
     PUSH(self->memory, &entry->variants,
          ((host_variant){.program = program,
                          .ptx = {.memory = self->memory},

@@ -1,11 +1,14 @@
 libcompiler_a_SOURCES += \
 	lib/fusion/attention/ceiling.c lib/fusion/attention/ceiling.h \
+	lib/fusion/attention/columns.c lib/fusion/attention/columns.h \
 	lib/fusion/attention/commit.c lib/fusion/attention/commit.h \
 	lib/fusion/attention/find.c \
 	lib/fusion/attention/interval.c lib/fusion/attention/interval.h \
+	lib/fusion/attention/rebuild.c lib/fusion/attention/rebuild.h \
 	lib/fusion/attention/region.c lib/fusion/attention/region.h \
 	lib/fusion/attention/sweep.c lib/fusion/attention/sweep.h \
 	lib/fusion/attention/view.c lib/fusion/attention/view.h \
+	lib/fusion/attention/weights.c lib/fusion/attention/weights.h \
 	lib/fusion/double_buffer.c \
 	lib/fusion/fusible.c lib/fusion/fusible.h \
 	lib/fusion/fusion.h \

@@ -50,7 +50,10 @@ typedef enum { HLO_UNIFORM, HLO_NORMAL } hlo_distribution;
                                                                                                     \
     /* An exponential that follows a softmax's maximum, and so may be approximated as the softmax's \
      * own is. One that helps to make the scores has to give the same bits in every kernel. */      \
-    X(MARK_SOFTMAX_WEIGHTS, "softmax_weights")
+    X(MARK_SOFTMAX_WEIGHTS, "softmax_weights")                                                      \
+                                                                                                    \
+    /* A tanh that caps attention's scores. Only its absolute error counts. */                      \
+    X(MARK_SOFT_CAP, "soft_cap")
 /* clang-format on */
 
 typedef enum {

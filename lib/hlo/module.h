@@ -24,6 +24,7 @@ typedef struct {
     const char *source_file; /* in the user's program, or NULL; stack frames resolve to this */
     int source_line;
     const char *sharding, *frontend_attributes; /* as spelled, braces included; or NULL */
+    const char *remark; /* what a pass has to say about it in --explain; or NULL */
 } hlo_origin;
 
 struct hlo_instruction {

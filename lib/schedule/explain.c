@@ -59,6 +59,17 @@ static void list_sources(explainer *explaining, const hlo_instruction *fusion)
         text_format(explaining->out, " and %d more", names.count - MOST_SOURCES);
 }
 
+static void list_remarks(explainer *explaining, const hlo_instruction *fusion)
+{
+    const char *last = NULL;
+    HLO_FOR_EACH_INSTRUCTION (each, fusion->called.items[0]) {
+        if (!each->origin.remark || each->origin.remark == last)
+            continue;
+        last = each->origin.remark;
+        text_append(new_line(explaining, 2), last);
+    }
+}
+
 static void explain_boundary(explainer *explaining, hlo_instruction *producer,
                              hlo_instruction *consumer)
 {
@@ -111,6 +122,7 @@ static void explain_launch(explainer *explaining, const plan_step *step, const c
     *MAP_SLOT(&explaining->numbers, fusion) = (void *)number;
     list_operations(explaining, fusion);
     list_sources(explaining, fusion);
+    list_remarks(explaining, fusion);
     map seen = {.memory = explaining->scratch};
     FOR_EACH (operand, &fusion->operands) {
         hlo_instruction *producer = maker_of(*operand);

@@ -2,6 +2,8 @@
 
 #include "base/integer.h"
 #include "base/map.h"
+#include "base/observer.h"
+#include "kernel/analysis.h"
 
 #include <stdlib.h>
 
@@ -127,4 +129,51 @@ void pack_workspace(plan *program)
     find_lives(&all, &program->steps);
     program->workspace_bytes = pack(&all);
     arena_destroy(scratch);
+}
+
+typedef struct {
+    const hlo_instruction *maker;
+    int64_t bytes;
+} large_array;
+
+static void find_largest_array(const plan_steps *steps, large_array *largest)
+{
+    FOR_EACH (each, steps) {
+        const plan_step *step = *each;
+        FOR_EACH (body, &step->bodies)
+            find_largest_array(body, largest);
+        find_largest_array(&step->members, largest);
+        if (!step->fusion || step->fusion->opcode != HLO_FUSION)
+            continue;
+        const hlo_instructions outputs = fusion_outputs(step->fusion->called.items[0]);
+        for (int i = 0; i < outputs.count; i++) {
+            const plan_buffer *buffer = step->buffers.items[step->kernel->operand_count + i];
+            if (buffer->space == SPACE_WORKSPACE && buffer->bytes > largest->bytes)
+                *largest = (large_array){outputs.items[i], buffer->bytes};
+        }
+    }
+}
+
+const char *describe_oversized_workspace(arena *memory, const plan *program)
+{
+    if ((double)program->workspace_bytes <= device_most_memory(program->device))
+        return NULL;
+    text out = {.memory = memory};
+    text_format(&out, "the workspace is %.0f GB, which no GPU of %s has",
+                (double)program->workspace_bytes / 1e9, program->device->architecture);
+    large_array largest = {0};
+    find_largest_array(&program->steps, &largest);
+    if (!largest.maker)
+        return text_string(&out);
+    const hlo_origin *origin = &largest.maker->origin;
+    text_format(&out, "; its largest array is the %s of %.0f GB that %s makes",
+                hlo_shape_string(memory, largest.maker->shape), (double)largest.bytes / 1e9,
+                origin->op_name ? origin->op_name : hlo_opcode_name(largest.maker->opcode));
+    diagnostic located = {0};
+    diagnose(&located, origin->where, "%s", "");
+    if (*located.place)
+        text_format(&out, ", at %s", located.place);
+    if (origin->source_file)
+        text_format(&out, " (from %s:%d)", origin->source_file, origin->source_line);
+    return printable(memory, text_string(&out));
 }

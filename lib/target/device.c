@@ -29,6 +29,18 @@ const device_model *device_find(const char *architecture)
     return NULL;
 }
 
+double device_most_memory(const device_model *device)
+{
+    static const struct {
+        int capability, gibibytes;
+    } cards[] = {{75, 48},   {80, 80},   {86, 48},   {87, 64},  {89, 48},  {90, 144},
+                 {100, 192}, {103, 288}, {110, 128}, {120, 96}, {121, 128}};
+    size_t i = 0;
+    while (i + 1 < sizeof cards / sizeof *cards && cards[i].capability < device->capability)
+        i++;
+    return 0x1p30 * cards[i].gibibytes;
+}
+
 const device_model *device_best_for(int capability)
 {
     const device_model *best = NULL;

@@ -51,5 +51,8 @@ extern const device_model device_models[];
 
 const device_model *device_find(const char *architecture); /* or NULL */
 
+/* The memory of the largest card that has the architecture, in bytes. */
+double device_most_memory(const device_model *device);
+
 /* The best target for a GPU of a capability, or NULL if it is too old. */
 const device_model *device_best_for(int capability);

@@ -88,6 +88,8 @@
 static const char softmax_before[] =
     "sum { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = f32[] add(a, b) }\n"
     "most { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = f32[] maximum(a, b) }\n"
+    "all { a = pred[] parameter(0)  b = pred[] parameter(1)  ROOT c = pred[] and(a, b) }\n"
+    "any { a = pred[] parameter(0)  b = pred[] parameter(1)  ROOT c = pred[] or(a, b) }\n"
     "ENTRY main {\n"
     "q = T[B,Q,D] parameter(0)  k = T[K,B,D] parameter(1)  v = T[B,K,D] parameter(2)\n"
     "zero = f32[] constant(0)  least = f32[] constant(-inf)  scale = f32[] constant(0.25)\n"
@@ -141,6 +143,32 @@ static const char softmax_after[] =
     "ls2 = f32[B,Q,K] broadcast(l2), dimensions={0,1}  p2 = f32[B,Q,K] divide(e2, ls2)\n"        \
     "w2 = T[B,Q,K] convert(p2)\n" WEIGHTED_BY("w2")
 
+/* PyTorch's safe softmax, and the same with a test that the maximum does not answer. */
+#define SAFE(tested, direction, start, reducer, first, second)                                 \
+    "bottom = f32[B,Q,K] broadcast(least), dimensions={}  none = f32[B,Q,K] broadcast(zero), " \
+    "dimensions={}\n"                                                                          \
+    "votes = pred[B,Q,K] compare(" tested "), direction=" direction                            \
+    "  start = pred[] constant(" start ")\n"                                                   \
+    "vote = pred[B,Q] reduce(votes, start), dimensions={2}, to_apply=" reducer "\n"            \
+    "spread = pred[B,Q,K] broadcast(vote), dimensions={0,1}\n"                                 \
+    "kept = f32[B,Q,K] select(spread, " first ", " second                                      \
+    ")  w2 = T[B,Q,K] convert(kept)\n" WEIGHTED_BY("w2")
+#define SAFE_BY_ALL SAFE("x, bottom", "EQ", "true", "all", "none", "p")
+#define SAFE_BY_ANY SAFE("x, bottom", "NE", "false", "any", "p", "none")
+#define IF_ANY_IS_HIGH SAFE("x, scales", "GT", "false", "any", "p", "none")
+
+/* A softmax with E columns, of which the last are attention sinks. */
+#define SINKS(count)                                                                              \
+    "z = f32[B," count "] parameter(3)  zs = f32[B,Q," count "] broadcast(z), dimensions={0,2}\n" \
+    "x2 = f32[B,Q,E] concatenate(x, zs), dimensions={2}\n"                                        \
+    "m2 = f32[B,Q] reduce(x2, least), dimensions={2}, to_apply=most\n"                            \
+    "ms2 = f32[B,Q,E] broadcast(m2), dimensions={0,1}  d2 = f32[B,Q,E] subtract(x2, ms2)\n"       \
+    "e2 = f32[B,Q,E] exponential(d2)  l2 = f32[B,Q] reduce(e2, zero), dimensions={2}, "           \
+    "to_apply=sum\n"                                                                              \
+    "ls2 = f32[B,Q,E] broadcast(l2), dimensions={0,1}  p2 = f32[B,Q,E] divide(e2, ls2)\n"         \
+    "kept = f32[B,Q,K] slice(p2), slice={[0:B],[0:Q],[0:K]}  w2 = T[B,Q,K] "                      \
+    "convert(kept)\n" WEIGHTED_BY("w2")
+
 /* Both are 1 only if a later sweep has the very scores that gave the maximum. */
 #define COUNTED                                                                        \
     "hit = pred[B,Q,K] compare(x, ms), direction=EQ  hits = f32[B,Q,K] convert(hit)\n" \
@@ -181,13 +209,14 @@ typedef struct {
     int most_launches, tile_rows;
     double low, high; /* of the inputs; -1 and 1 if both are 0 */
     double tolerance; /* if not the type's own */
+    int sinks;
 } example;
 
-/* Fills in the T, B, Q, K and D of shapes. */
+/* Fills in the T, B, Q, K, D and E of shapes. */
 static const char *spell(arena *memory, const example *of)
 {
-    static const char letters[] = "BQKD";
-    const int sizes[] = {of->batch, of->queries, of->keys, of->features};
+    static const char letters[] = "BQKDE";
+    const int sizes[] = {of->batch, of->queries, of->keys, of->features, of->keys + of->sinks};
     text out = {.memory = memory};
     for (const char *at =
              arena_format(memory, "%s%s%s%s", softmax_before, of->mask, softmax_after, of->ending);
@@ -235,6 +264,12 @@ static const example examples[] = {
     {"bf16", 3, 12, 400, 16, LENGTHS, FORWARD, "sm_90a", 1},
     {"f16", 1, 140, 140, 16, LATE("-1e9"), BACKWARD, "sm_80", 3},
     {"f16", 1, 136, 136, 16, CAUSAL, BOTH, "sm_90a", 4},
+    {"f16", 1, 70, 70, 16, LATE("-inf"), SAFE_BY_ALL, "sm_80", 1},
+    {"bf16", 1, 70, 70, 16, LATE("-inf"), SAFE_BY_ANY, "sm_90a", 1},
+    {"f16", 1, 40, 40, 16, CAUSAL, IF_ANY_IS_HIGH, "sm_80", 1},
+    {"bf16", 2, 70, 70, 16, LATE("-inf"), SINKS("1"), "sm_90a", 1, .sinks = 1},
+    {"bf16", 2, 2, 300, 16, LENGTHS, SINKS("3"), "sm_80", 1, .sinks = 3},
+    {"f16", 1, 40, 40, 16, PLAIN, SINKS("1"), "sm_80", 3, .sinks = 1},
 
     /* The weights are wanted too, so they are stored. */
     {"f16", 1, 40, 40, 16, CAUSAL, "ROOT r = (T[B,Q,D], T[B,Q,K]) tuple(out, w) }", "sm_80", 3},

@@ -80,15 +80,18 @@ static merge gather_sweep(arena *memory, const sweep_draft *draft, sweep_outputs
     return self.merging;
 }
 
-static bool is_accepted(const merge *merging, const kernel_scope *scope)
+static const char *refusal_of(const merge *merging, const kernel_scope *scope)
 {
-    REQUIRE(merging->results.count > 0);
+    static const char no_sweep[] = "it would not be one sweep of attention";
+    if (merging->results.count == 0)
+        return no_sweep;
     hlo_module *trial = hlo_module_create("trial");
     const fusion_analysis analysis =
         analyze_fusion(trial->memory, merge_draft(trial->memory, merging, trial), scope);
-    const bool is_attention = !analysis.refusal && analysis.kind == KERNEL_ATTENTION;
     hlo_module_destroy(trial);
-    return is_attention;
+    return analysis.refusal                    ? analysis.refusal
+           : analysis.kind == KERNEL_ATTENTION ? NULL
+                                               : no_sweep;
 }
 
 void remove_unused_from(arena *memory, hlo_computation *computation, int first_id)
@@ -113,21 +116,23 @@ static void replace_sinks(arena *memory, sweep_drafts drafts)
     remove_unused_from(memory, computation, drafts.items->first_id);
 }
 
-bool commit_sweeps(arena *memory, sweep_drafts drafts, const kernel_scope *scope)
+const char *commit_sweeps(arena *memory, sweep_drafts drafts, const kernel_scope *scope)
 {
     FOR_EACH (draft, &drafts) {
         const merge merging = gather_sweep(memory, draft, ON_TRIAL);
-        REQUIRE(is_accepted(&merging, scope));
+        const char *refusal = refusal_of(&merging, scope);
+        if (refusal)
+            return refusal;
     }
     replace_sinks(memory, drafts);
     FOR_EACH (draft, &drafts) {
         for (sweep_outputs outputs = IN_FINAL_PLACES; outputs > ON_TRIAL; outputs--) {
             const merge merging = gather_sweep(memory, draft, outputs);
-            if (is_accepted(&merging, scope)) {
+            if (!refusal_of(&merging, scope)) {
                 merge_commit(&merging, KERNEL_ATTENTION);
                 break;
             }
         }
     }
-    return true;
+    return NULL;
 }

@@ -18,8 +18,8 @@ typedef struct {
 
 typedef VECTOR(sweep_draft) sweep_drafts;
 
-/* False, with nothing changed, if the kind refuses one. */
-bool commit_sweeps(arena *memory, sweep_drafts drafts, const kernel_scope *scope);
+/* Returns NULL, or with nothing changed the reason why the kind refuses one. */
+const char *commit_sweeps(arena *memory, sweep_drafts drafts, const kernel_scope *scope);
 
 /* Removes what is unused among the instructions from an id on. */
 void remove_unused_from(arena *memory, hlo_computation *computation, int first_id);

@@ -38,6 +38,8 @@ static interval of_type(hlo_type type)
 static bool has_greatest_weight(const hlo_instruction *terms, const hlo_instruction *exponential)
 {
     const hlo_instruction *scores = hlo_operand(hlo_operand(exponential, 0), 0);
+    const hlo_instruction *spread = hlo_operand(hlo_operand(exponential, 0), 1);
+    REQUIRE(hlo_operand(spread, 0)->opcode == HLO_REDUCE); /* or else the 1 may be a sink's */
     if (terms->opcode == HLO_CONVERT)
         return has_greatest_weight(hlo_operand(terms, 0), exponential);
     if (terms->opcode != HLO_SELECT || scores->opcode != HLO_SELECT ||

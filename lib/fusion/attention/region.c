@@ -3,7 +3,36 @@
 #include "hlo/query.h"
 #include "kernel/attention/match.h"
 
-enum { FEWEST_KEYS = 16, MOST_MEMBERS = 256, MOST_DIGITS = 16, FARTHEST_SCORE = 6 };
+enum {
+    FEWEST_KEYS = 16,
+    MOST_MEMBERS = 256,
+    MOST_DIGITS = 16,
+    FARTHEST_SCORE = 6,
+    MOST_STORES = 2
+};
+
+const bool *find_descendants(arena *memory, const hlo_instruction *source)
+{
+    bool *is_reached = NEW_ARRAY(memory, bool, source->parent->id_limit);
+    VECTOR(const hlo_instruction *) pending = {0};
+    PUSH(memory, &pending, source);
+    is_reached[source->id] = true;
+    while (pending.count) {
+        const hlo_instruction *reached = POP(&pending);
+        FOR_EACH (user, &reached->users) {
+            if (!is_reached[(*user)->id])
+                PUSH(memory, &pending, *user);
+            is_reached[(*user)->id] = true;
+        }
+    }
+    return is_reached;
+}
+
+static bool refuse(score_region *region, const char *reason)
+{
+    region->refusal = reason;
+    return false;
+}
 
 static array_view permuted(arena *memory, array_view view, hlo_list sizes, hlo_list order)
 {
@@ -33,13 +62,17 @@ static bool keeps_elements(const hlo_instruction *instruction)
 
 static bool add_member(score_region *region, hlo_instruction *instruction, array_view view)
 {
+    static const char scrambled[] = "a reshape or transpose mixes up the scores' dimensions";
     if (is_in_region(region, instruction))
-        return view_equal(region->views[instruction->id], view);
+        return view_equal(region->views[instruction->id], view) || refuse(region, scrambled);
     region->views[instruction->id] = view;
     PUSH(region->memory, &region->members, instruction);
-    return view.count > 0 && view.count <= MOST_DIGITS && region->members.count <= MOST_MEMBERS &&
-           !hlo_is_root(instruction) && !hlo_is_exact(instruction) &&
-           !instruction->attributes->result_accuracy;
+    if (view.count == 0 || view.count > MOST_DIGITS)
+        return refuse(region, scrambled);
+    if (hlo_is_exact(instruction) || instruction->attributes->result_accuracy)
+        return refuse(region, "a part of it is marked exact, or sets a result_accuracy");
+    return region->members.count <= MOST_MEMBERS ||
+           refuse(region, "too many operations work on the scores");
 }
 
 /* Dots */
@@ -100,7 +133,7 @@ static bool view_score(const score_region *region, const hlo_instruction *dot, a
     return true;
 }
 
-static bool view_dot_sink(const score_region *region, int side, const array_view *scores,
+static bool view_dot_sink(score_region *region, int side, const array_view *scores,
                           region_sink *sink)
 {
     arena *memory = region->memory;
@@ -110,10 +143,13 @@ static bool view_dot_sink(const score_region *region, int side, const array_view
     const hlo_list features = hlo_dot_free_dimensions(memory, dot, !side);
     const bool over_keys = are_all(region, scores, attributes->contracting[side], ROLE_KEY);
     sink->sums_over = over_keys ? ROLE_KEY : ROLE_QUERY;
-    REQUIRE(are_all(region, scores, attributes->contracting[side], sink->sums_over));
-    REQUIRE(are_all(region, scores, kept, over_keys ? ROLE_QUERY : ROLE_KEY));
-    REQUIRE(suits_attention(
-        dot, hlo_list_product(hlo_list_pick(memory, hlo_sizes(other), features)), region->scope));
+    if (!are_all(region, scores, attributes->contracting[side], sink->sums_over) ||
+        !are_all(region, scores, kept, over_keys ? ROLE_QUERY : ROLE_KEY))
+        return refuse(region, "a dot sums the scores over neither the keys nor the queries");
+    const char *reason = why_unfit_for_attention(
+        dot, hlo_list_product(hlo_list_pick(memory, hlo_sizes(other), features)), region->scope);
+    if (reason)
+        return refuse(region, reason);
 
     array_view *values = NEW_ARRAY(memory, array_view, hlo_rank(other) + 1);
     copy_dimensions(values, attributes->batch[!side], scores, attributes->batch[side]);
@@ -133,33 +169,68 @@ static bool view_dot_sink(const score_region *region, int side, const array_view
 
 /* Sinks */
 
-static bool view_reduce_sink(score_region *region, const array_view *scores, region_sink *sink)
+/* Is it a reduction from the identity that a sweep can take, and if so which? */
+static bool is_swept_reduce(const hlo_instruction *reduce, hlo_opcode *opcode)
 {
-    hlo_instruction *reduce = sink->instruction;
-    const hlo_list reduced = reduce->attributes->dimensions;
-    hlo_opcode opcode;
-    REQUIRE(is_plain_float_reduce(reduce, &opcode) && are_all(region, scores, reduced, ROLE_KEY));
-    if (opcode == HLO_MAXIMUM) {
-        REQUIRE(!region->maximum);
-        region->maximum = reduce;
-    }
-    sink->sums_over = ROLE_KEY;
-    sink->view =
-        view_join(region->memory, scores,
-                  hlo_list_others(region->memory, hlo_rank(hlo_operand(reduce, 0)), reduced));
+    REQUIRE(reduce->opcode == HLO_REDUCE && reduce->operands.count == 2 && !hlo_is_exact(reduce));
+    if (hlo_type_of(reduce) != HLO_PRED)
+        return is_plain_float_reduce(reduce, opcode);
+    const hlo_literal *initial = hlo_splat_literal(hlo_operand(reduce, 1));
+    REQUIRE(initial && hlo_simple_reducer(reduce->called.items[0], opcode));
+    *opcode = *opcode == HLO_MAXIMUM ? HLO_OR : *opcode == HLO_MINIMUM ? HLO_AND : *opcode;
+    return *opcode == (hlo_literal_bits(initial, 0) ? HLO_AND : HLO_OR);
+}
+
+/* A sweep takes the dimensions of one role, if the reduce has all of those. */
+static bool view_reduce_sink(const score_region *region, const array_view *scores, digit_role role,
+                             region_sink *sink)
+{
+    arena *memory = region->memory;
+    const hlo_list reduced = sink->instruction->attributes->dimensions;
+    VECTOR(int64_t) swept = {0}, others = {0};
+    FOR_EACH (dimension, &reduced)
+        if (view_is_all(scores[*dimension], role))
+            PUSH(memory, &swept, *dimension);
+    REQUIRE(are_all(region, scores, (hlo_list){swept.items, swept.count}, role) &&
+            region->extents[role] > 1);
+    const hlo_list kept =
+        hlo_list_others(memory, hlo_rank(sink->member), (hlo_list){swept.items, swept.count});
+    for (int i = 0; i < kept.count; i++)
+        if (hlo_list_find(reduced, kept.items[i]) >= 0)
+            PUSH(memory, &others, i);
+    sink->kind = SINK_REDUCTION;
+    sink->sums_over = role;
+    sink->view = view_join(memory, scores, kept);
+    sink->sizes = hlo_list_pick(memory, hlo_sizes(sink->member), kept);
+    sink->others = (hlo_list){others.items, others.count};
     return true;
 }
 
-static bool add_sink(score_region *region, hlo_instruction *user, const hlo_instruction *member)
+static void add_store(score_region *region, hlo_instruction *member)
 {
-    region_sink sink = {user};
+    FOR_EACH (sink, &region->sinks)
+        if (sink->instruction == member)
+            return;
+    PUSH(region->memory, &region->sinks,
+         (region_sink){SINK_STORE, member, member, ROLE_KEY, region->views[member->id],
+                       hlo_sizes(member)});
+}
+
+static bool add_sink(score_region *region, hlo_instruction *user, hlo_instruction *member)
+{
+    region_sink sink = {SINK_PRODUCT, user, member};
     const array_view *scores =
         view_by_dimension(region->memory, region->views[member->id], hlo_sizes(member));
-    REQUIRE(scores && !hlo_is_exact(user));
-    if (user->opcode == HLO_DOT)
+    if (user->opcode == HLO_DOT) {
+        sink.sizes = hlo_sizes(user);
+        REQUIRE(scores || refuse(region, "a reshape mixes up the scores' dimensions"));
         REQUIRE(view_dot_sink(region, hlo_operand(user, 1) == member, scores, &sink));
-    else
-        REQUIRE(user->opcode == HLO_REDUCE && view_reduce_sink(region, scores, &sink));
+    } else if (!scores || !is_swept_reduce(user, &sink.reducer) ||
+               !(view_reduce_sink(region, scores, ROLE_KEY, &sink) ||
+                 view_reduce_sink(region, scores, ROLE_QUERY, &sink))) {
+        add_store(region, member);
+        return true;
+    }
     PUSH(region->memory, &region->sinks, sink);
     return true;
 }
@@ -179,9 +250,11 @@ static bool add_other_scores(score_region *region, hlo_instruction *x, array_vie
     return true;
 }
 
-static bool follow(score_region *region, const hlo_instruction *member)
+static bool follow(score_region *region, hlo_instruction *member)
 {
     const array_view view = region->views[member->id];
+    if (hlo_is_root(member))
+        add_store(region, member);
     FOR_EACH (user, &member->users)
         REQUIRE(keeps_elements(*user)
                     ? add_member(region, *user, user_view(region->memory, *user, view))
@@ -192,15 +265,60 @@ static bool follow(score_region *region, const hlo_instruction *member)
     return true;
 }
 
-/* Without a product, such scores are cheaper to compute in each kernel that reads them. */
-static bool splits_in_vain(const score_region *region)
+/* maximum(reduce, other), where nothing else reads the reduce, becomes the softmax's sink. */
+static void find_least_maximum(score_region *region)
 {
-    FOR_EACH (sink, &region->sinks)
-        REQUIRE(sink->instruction->opcode != HLO_DOT);
-    FOR_EACH (member, &region->members)
-        if ((*member)->opcode == HLO_DOT && is_split_for_tf32(*member, region->scope))
+    region_sink *sink = region->softmax;
+    for (hlo_instruction *x = region->maximum; x->users.count == 1 && !hlo_is_root(x);) {
+        hlo_instruction *user = x->users.items[0];
+        if (user->opcode == HLO_MAXIMUM && hlo_operand(user, 0) != hlo_operand(user, 1)) {
+            region->least_maximum = hlo_operand(user, hlo_operand(user, 0) == x);
+            sink->instruction = user;
+            sink->sizes = hlo_sizes(user);
+            return;
+        }
+        const bool adds_units = user->opcode == HLO_BROADCAST &&
+                                hlo_element_count(user->shape) == hlo_element_count(x->shape) &&
+                                hlo_list_is_range(user->attributes->dimensions, 0);
+        if (user->opcode != HLO_RESHAPE && !adds_units)
+            return;
+        x = user;
+    }
+}
+
+/* The first maximum over the keys that an exponential follows. */
+static bool find_softmax(score_region *region)
+{
+    FOR_EACH (sink, &region->sinks) {
+        if (!is_row_statistic(sink) || sink->reducer != HLO_MAXIMUM)
+            continue;
+        const bool *follows = find_descendants(region->memory, sink->instruction);
+        FOR_EACH (member, &region->members) {
+            if ((*member)->opcode != HLO_EXPONENTIAL || !follows[(*member)->id])
+                continue;
+            region->maximum = sink->instruction;
+            region->softmax = sink;
+            find_least_maximum(region);
             return true;
+        }
+    }
     return false;
+}
+
+/* Without a product, scores that are stored anyway or that need splitting are cheaper to leave to
+ * other kernels. */
+static bool is_worth_sweeping(score_region *region)
+{
+    int products = 0, stores = 0;
+    FOR_EACH (sink, &region->sinks) {
+        products += sink->kind == SINK_PRODUCT;
+        stores += sink->kind == SINK_STORE;
+    }
+    bool is_split = false;
+    FOR_EACH (member, &region->members)
+        is_split |= (*member)->opcode == HLO_DOT && is_split_for_tf32(*member, region->scope);
+    return (products ? stores <= MOST_STORES : !stores && !is_split) ||
+           refuse(region, "other operations need the scores or the weights whole");
 }
 
 static bool grow(score_region *region, hlo_instruction *dot, int query_side)
@@ -215,42 +333,37 @@ static bool grow(score_region *region, hlo_instruction *dot, int query_side)
     const array_view view = view_join_all(memory, result, hlo_rank(dot));
     for (digit_role role = ROLE_BATCH; role < ROLE_FEATURE; role++)
         region->extents[role] = view_extent(view, role);
-    REQUIRE(region->extents[ROLE_KEY] >= FEWEST_KEYS);
     REQUIRE(view_score(region, dot, view, &region->scores[dot->id]) &&
             add_member(region, dot, view));
     for (int i = 0; i < region->members.count; i++)
         REQUIRE(follow(region, region->members.items[i]));
 
-    /* A sink's other operand is read from memory. */
+    /* A product's other operand is read from memory. */
     FOR_EACH (sink, &region->sinks)
-        REQUIRE(!is_in_region(region, hlo_operand(sink->instruction, !sink->dot.query_side)) &&
-                !is_in_region(region, sink->instruction));
-    return region->maximum && !splits_in_vain(region);
-}
-
-/* A quick test, which spares most dots the tables of a region. */
-static bool reaches_maximum(const hlo_instruction *x, int *budget)
-{
-    hlo_opcode opcode;
-    FOR_EACH (user, &x->users)
-        if (--*budget > 0 && (keeps_elements(*user)
-                                  ? reaches_maximum(*user, budget)
-                                  : is_plain_float_reduce(*user, &opcode) && opcode == HLO_MAXIMUM))
-            return true;
-    return false;
+        if (sink->kind == SINK_PRODUCT &&
+            (is_in_region(region, hlo_operand(sink->instruction, !sink->dot.query_side)) ||
+             is_in_region(region, sink->instruction)))
+            return refuse(region, "a dot multiplies scores by scores");
+    REQUIRE(find_softmax(region));
+    if (region->extents[ROLE_KEY] < FEWEST_KEYS)
+        return refuse(region, "it has fewer than 16 keys");
+    return is_worth_sweeping(region);
 }
 
 bool find_region(arena *memory, hlo_instruction *dot, const kernel_scope *scope,
                  score_region *region)
 {
-    int budget = 4 * MOST_MEMBERS;
-    REQUIRE(can_make_scores(dot, scope) && reaches_maximum(dot, &budget));
+    *region = (score_region){0};
+    if (!can_make_scores(dot, scope))
+        return refuse(region, why_unfit_for_attention(dot, index_depth(dot), scope));
     const int id_limit = dot->parent->id_limit;
+    const char *reason = NULL;
     for (int query_side = 0; query_side < 2; query_side++) {
         *region = (score_region){memory, scope, NEW_ARRAY(memory, array_view, id_limit),
                                  NEW_ARRAY(memory, dot_views, id_limit), id_limit};
         if (grow(region, dot, query_side))
             return true;
+        reason = reason ? reason : region->refusal;
     }
-    return false;
+    return refuse(region, reason ? reason : "its softmax is not over the keys of one dot");
 }

@@ -2,8 +2,8 @@
  *
  * A region starts from a shallow dot whose result reaches a maximum. It takes in the elementwise
  * instructions, reshapes and transposes that follow, and the other shallow dots that feed those, as
- * a gradient has. All that uses the region must be a sink: a sum or maximum over the keys, or a dot
- * over the keys or the queries. Then none of it has to be stored. */
+ * a gradient has. All that uses the region is a sink: a reduction or a dot over the keys or the
+ * queries, or else something that needs one member stored. The other members never are. */
 #pragma once
 
 #include "fusion/attention/view.h"
@@ -15,12 +15,26 @@ typedef struct {
     array_view operands[2]; /* of those that are not in the region */
 } dot_views;
 
+typedef enum { SINK_PRODUCT, SINK_REDUCTION, SINK_STORE } sink_kind;
+
 typedef struct {
-    hlo_instruction *instruction;
-    array_view view; /* of its result */
+    sink_kind kind;
+    hlo_instruction *instruction; /* what a sweep replaces. That of a store is its member */
+    hlo_instruction *member;      /* that it reads */
     digit_role sums_over;
+    array_view view; /* this and the next are of what the sweep makes */
+    hlo_list sizes;
     dot_views dot;
+    hlo_opcode reducer;
+    hlo_list others; /* dimensions that a reduction takes as well, after the sweep */
+    bool is_swept;
 } region_sink;
+
+/* Is it a reduction with one result for each query? */
+static inline bool is_row_statistic(const region_sink *sink)
+{
+    return sink->kind == SINK_REDUCTION && sink->sums_over == ROLE_KEY && !sink->others.count;
+}
 
 typedef struct {
     arena *memory;
@@ -30,12 +44,27 @@ typedef struct {
     int id_limit;
     hlo_instructions members;
     VECTOR(region_sink) sinks;
-    hlo_instruction *maximum;
     int64_t extents[ROLE_FEATURE];
+
+    /* The softmax's reduce, and its sink. That is maximum(reduce, least_maximum) if the softmax has
+     * more columns than the scores, as it has with an attention sink. */
+    hlo_instruction *maximum, *least_maximum;
+    region_sink *softmax;
+
+    const char *refusal; /* why there is no region, in words for the user */
 } score_region;
 
+/* The dot must be one whose result reaches a maximum. */
 bool find_region(arena *memory, hlo_instruction *dot, const kernel_scope *scope,
                  score_region *region);
+
+/* By instruction id, for those that there are now: is it `source`, or made from it? */
+const bool *find_descendants(arena *memory, const hlo_instruction *source);
+
+static inline bool leads_to(arena *memory, const hlo_instruction *x, const hlo_instruction *later)
+{
+    return find_descendants(memory, x)[later->id];
+}
 
 /* Scores of a few features in f32 may not be rounded to tf32. A sweep keeps their accuracy by
  * taking each operand in two parts. */

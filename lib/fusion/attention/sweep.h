@@ -12,12 +12,12 @@ typedef struct {
     hlo_builder builder;
     index_context *indices;
     score_ceiling ceiling;
-    const bool *is_late; /* by instruction id: does it follow from the maximum? */
-    map reciprocals;     /* from the sum of the softmax */
+    const bool *follows_maximum; /* by instruction id */
+    map reciprocals;             /* from the sum of the softmax */
     sweep_drafts drafts;
 } region_rewrite;
 
-/* Both add a draft, and clear the `instruction` of the sinks that it has. */
+/* Both add a draft, and set `is_swept` in the sinks that it has. */
 
 /* The maximum, with each sum and the first dot that can be kept up to date as it runs. False if the
  * region has no softmax. */
@@ -25,6 +25,3 @@ bool sweep_with_softmax(region_rewrite *rewrite);
 
 /* Sinks that sum over the same role, and take the softmax's maximum and sums from memory. */
 void sweep_again(region_rewrite *rewrite, region_sink *const *sinks, int count);
-
-/* By instruction id, for those that there are now: is it `source`, or made from it? */
-const bool *find_descendants(arena *memory, const hlo_instruction *source);

@@ -2,11 +2,13 @@
  * not depend on the kind of kernel that it ends in: fusion would then cost accuracy, and two copies
  * of one product would differ. */
 #include "fusion/fusion.h"
+#include "hlo/query.h"
 #include "hlo/visitor.h"
 #include "kernel/matrix/engine.h"
 #include "passes/rounding.h"
 #include "passes/support.h"
 
+#include <math.h>
 #include <string.h>
 
 /* The type that x was widened from, or else its own. */
@@ -65,13 +67,102 @@ static bool narrow_operands(hlo_builder *builder, hlo_instruction *dot, hlo_type
     return true;
 }
 
+/* PyTorch writes 16-bit attention in f32. The next two rules give it back its own type. */
+
+static hlo_instruction *before_moves(hlo_instruction *x)
+{
+    while (hlo_is_free_move(x))
+        x = hlo_operand(x, 0);
+    return x;
+}
+
+/* If x is a moderate constant times another array, returns that and multiplies `scale` by it. */
+static hlo_instruction *unscaled(hlo_builder *builder, hlo_instruction *x, double *scale)
+{
+    const hlo_instruction *product = before_moves(x);
+    if (product->opcode != HLO_MULTIPLY || hlo_type_of(product) != HLO_F32 || hlo_is_exact(product))
+        return x;
+    const int side = hlo_splat_literal(hlo_operand(product, 0)) != NULL;
+    const double factor = hlo_splat_value(hlo_operand(product, !side));
+    if (!(fabs(factor) >= 0x1p-6 && fabs(factor) <= 0x1p6) ||
+        hlo_type_bits(source_type(hlo_operand(product, side))) != 16)
+        return x;
+    if (x != product)
+        return hlo_build_like(builder, x,
+                              HLO_OPERANDS(unscaled(builder, hlo_operand(x, 0), scale)));
+    *scale *= factor;
+    return hlo_operand(product, side);
+}
+
+/* dot(widen(x) * a, widen(y) * b)  =>  dot(x, y) * (a * b), whose products are exact */
+static hlo_instruction *scale_after(hlo_builder *builder, const hlo_instruction *dot,
+                                    const kernel_scope *scope)
+{
+    matrix_engine engine;
+    if (hlo_type_of(dot) != HLO_F32 || dot->attributes->algorithm ||
+        !find_tensor_engine(dot, UNIT_MMA, scope, &engine) || engine.types[0] != HLO_F32)
+        return NULL;
+    double scale = 1;
+    hlo_instruction *operands[2], *scaled = NULL;
+    for (int side = 0; side < 2; side++)
+        operands[side] = unscaled(builder, hlo_operand(dot, side), &scale);
+    const hlo_type type = source_type(operands[0]);
+    if (scale != 1 && (type == HLO_F16 || type == HLO_BF16) && source_type(operands[1]) == type) {
+        hlo_instruction *left = narrowed(builder, operands[0], type);
+        scaled =
+            hlo_build_like(builder, dot, HLO_OPERANDS(left, narrowed(builder, operands[1], type)));
+        scaled = hlo_multiply(builder, scaled, hlo_scalar(builder, HLO_F32, scale));
+    }
+    for (int side = 0; side < 2; side++)
+        hlo_remove_if_dead(operands[side]);
+    return scaled;
+}
+
+/* exp(x) / sum(exp(x)), with some of its elements perhaps zeroed. */
+static bool is_softmax(hlo_instruction *x)
+{
+    x = before_moves(x);
+    for (int position = 1; x->opcode == HLO_SELECT && position < 3; position++)
+        if (hlo_splat_value(hlo_operand(x, 3 - position)) == 0)
+            return is_softmax(hlo_operand(x, position));
+    REQUIRE(x->opcode == HLO_DIVIDE);
+    const hlo_instruction *terms = before_moves(hlo_operand(x, 0));
+    const hlo_instruction *sum = before_moves(hlo_operand(x, 1));
+    return terms->opcode == HLO_EXPONENTIAL && sum->opcode == HLO_REDUCE &&
+           before_moves(hlo_operand(sum, 0)) == terms;
+}
+
+/* A softmax in f32 that averages 16-bit values, with the average rounded to their type at once, is
+ * rounded to that type too. The two roundings are of one size. */
+static hlo_type type_of_average(const hlo_instruction *dot, const kernel_scope *scope)
+{
+    const hlo_instruction *last = dot;
+    while (last->users.count == 1 && !hlo_is_root(last) && (last == dot || hlo_is_free_move(last)))
+        last = last->users.items[0];
+    const hlo_type type = hlo_type_of(last);
+    matrix_engine engine;
+    if (last->opcode != HLO_CONVERT || (type != HLO_F16 && type != HLO_BF16) ||
+        hlo_type_of(dot) != HLO_F32 || dot->attributes->algorithm ||
+        !find_tensor_engine(dot, UNIT_MMA, scope, &engine))
+        return HLO_TOKEN;
+    for (int side = 0; side < 2; side++)
+        if (source_type(hlo_operand(dot, side)) == type && is_softmax(hlo_operand(dot, !side)))
+            return type;
+    return HLO_TOKEN;
+}
+
 static hlo_instruction *settle_product(void *context, hlo_builder *builder,
                                        hlo_instruction *product)
 {
     const pass_context *pass = context;
-    if (product->opcode == HLO_DOT &&
-        narrow_operands(builder, product, narrow_type(product, &pass->scope)))
-        return product;
+    if (product->opcode == HLO_DOT) {
+        if (narrow_operands(builder, product, narrow_type(product, &pass->scope)) ||
+            narrow_operands(builder, product, type_of_average(product, &pass->scope)))
+            return product;
+        hlo_instruction *scaled = scale_after(builder, product, &pass->scope);
+        if (scaled)
+            return scaled;
+    }
     return !is_worth_tf32(pass->scratch, product) && forbid_tf32(product) ? product : NULL;
 }
 

@@ -46,12 +46,21 @@ bool is_softmax_weight(const hlo_instruction *x)
     return x->opcode == HLO_EXPONENTIAL && has_mark(x, HLO_MARK_SOFTMAX_WEIGHTS);
 }
 
-bool suits_attention(const hlo_instruction *dot, int64_t features, const kernel_scope *scope)
+const char *why_unfit_for_attention(const hlo_instruction *dot, int64_t features,
+                                    const kernel_scope *scope)
 {
     matrix_engine engine;
-    return find_tensor_engine(dot, UNIT_MMA, scope, &engine) && engine.accumulator == HLO_F32 &&
-           hlo_is_float(hlo_type_of(dot)) &&
-           features * hlo_type_bytes(engine.types[0]) <= INT64_C(2) * WIDEST_HEAD;
+    if (!scope_has(scope, FEATURE_MMA))
+        return "the target's tensor cores are not used";
+    if (hlo_is_exact(dot))
+        return "a part of it is marked exact";
+    if (!hlo_is_float(hlo_type_of(dot)) || hlo_accumulator_type(dot) != HLO_F32)
+        return "a dot does not sum in f32";
+    if (!find_tensor_engine(dot, UNIT_MMA, scope, &engine))
+        return "a dot has an f32 operand, and is too small or too precise for tf32";
+    if (features * hlo_type_bytes(engine.types[0]) > LONGEST_KEY_BYTES)
+        return "a head has more than 576 features, or 288 in f32";
+    return NULL;
 }
 
 bool is_plain_float_reduce(const hlo_instruction *reduce, hlo_opcode *opcode)
@@ -62,7 +71,9 @@ bool is_plain_float_reduce(const hlo_instruction *reduce, hlo_opcode *opcode)
     REQUIRE((type == HLO_F32 || type == HLO_F16 || type == HLO_BF16) && initial &&
             hlo_simple_reducer(reduce->called.items[0], opcode));
     const double start = hlo_literal_real(initial, 0);
-    return *opcode == HLO_ADD ? start == 0 : *opcode == HLO_MAXIMUM && start == -INFINITY;
+    return *opcode == HLO_ADD       ? start == 0
+           : *opcode == HLO_MAXIMUM ? start == -INFINITY
+                                    : *opcode == HLO_MINIMUM && start == INFINITY;
 }
 
 bool is_linear_in(const hlo_instruction *instruction, int position)
@@ -88,13 +99,23 @@ typedef struct {
     expression batch, row, column, features[MAX_SWEPT_PRODUCTS];
 } attention_trace;
 
+/* What a softmax would subtract: the reduce, or the greater of that and another value. */
+static const hlo_instruction *raised_maximum(const hlo_instruction *reduce)
+{
+    const hlo_instruction *user = reduce->users.count == 1 ? reduce->users.items[0] : NULL;
+    return user && !hlo_is_root(reduce) && user->opcode == HLO_MAXIMUM &&
+                   hlo_operand(user, 0) == reduce && hlo_operand(user, 1) != reduce
+               ? user
+               : reduce;
+}
+
 static bool is_softmax_difference(const attention_trace *own, const hlo_instruction *x)
 {
     const hlo_instruction *greatest = own->findings.maximum;
     REQUIRE(greatest && x->opcode == HLO_SUBTRACT && x->users.count == 1 && !hlo_is_root(x));
     const hlo_instruction *spread = hlo_operand(x, 1);
     return hlo_operand(x, 0) == hlo_operand(greatest, 0) && spread->opcode == HLO_BROADCAST &&
-           hlo_operand(spread, 0) == greatest &&
+           hlo_operand(spread, 0) == raised_maximum(greatest) &&
            hlo_list_equal(spread->attributes->dimensions, HLO_LIST(0, 1));
 }
 
@@ -143,8 +164,10 @@ static bool classify_sink(attention_trace *own, hlo_instruction *x)
         PUSH(memory, &found->sums, x);
         return true;
     }
-    REQUIRE(!found->maximum && !own->is_late[weights]);
+    REQUIRE(opcode == HLO_MAXIMUM && !found->maximum && !own->is_late[weights]);
     found->maximum = x;
+    if (raised_maximum(x) != x)
+        found->least_maximum = hlo_operand(raised_maximum(x), 1);
     return true;
 }
 
@@ -184,6 +207,7 @@ static bool has_canonical_form(attention_trace *own)
         REQUIRE(classify(own, *each));
     FOR_EACH (output, &search->outputs)
         REQUIRE(!own->is_swept[(*output)->id]);
+    REQUIRE(!found->least_maximum || !own->is_late[found->least_maximum->id]);
     const hlo_instruction *first = found->scores.items[0];
     found->batch_count = hlo_size(first, 0);
     found->row_count = hlo_size(first, 1);
@@ -317,7 +341,7 @@ static bool trace_attention(trace *tracing, attention_trace *own)
     describe_operands(own);
     found->mask = find_mask(context->memory, found);
     if (!attention_fits(found, search->scope))
-        return trace_refuse(tracing, "attention would not fit in registers and shared memory");
+        return trace_refuse(tracing, "its tiles would not fit in registers and shared memory");
 
     FOR_EACH (score, &found->scores)
         PUSH(context->memory, &tracing->result.heroes, *score);

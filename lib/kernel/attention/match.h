@@ -6,14 +6,19 @@
  *
  * The rows are the queries, or in the gradient of keys and values the keys. There may be a softmax:
  * one maximum over the columns, and exp(x - maximum(x)), in which all that follows is linear. The
- * sinks are then scaled down whenever the maximum so far grows. */
+ * sinks are then scaled down whenever the maximum so far grows. That is an online softmax. With an
+ * attention sink it subtracts maximum(maximum(x), least), and the maximum so far starts from that.
+ */
 #pragma once
 
 #include "kernel/attention/mask.h"
 #include "kernel/matrix/engine.h"
 #include "kernel/matrix/outputs.h"
 
-enum { MAX_SWEPT_SCORES = 2, MAX_SWEPT_PRODUCTS = 2, MAX_SWEPT_SUMS = 4, WIDEST_HEAD = 256 };
+enum { MAX_SWEPT_SCORES = 2, MAX_SWEPT_PRODUCTS = 2, MAX_SWEPT_SUMS = 4 };
+
+/* The features that a warp has accumulators for, and the longest key: that of latent attention. */
+enum { WARP_FEATURES = 256, LONGEST_KEY_BYTES = 2 * 576 };
 
 struct attention_findings {
     int64_t batch_count, row_count, column_count;
@@ -21,6 +26,7 @@ struct attention_findings {
 
     hlo_instructions scores, products, sums;
     hlo_instruction *maximum, *exponential; /* of the softmax, or NULL */
+    hlo_instruction *least_maximum;         /* [batch, row], or NULL */
     hlo_instructions swept;                 /* all from the scores to the sinks, producers first */
     bool *is_scaled;                        /* by instruction id: is it linear in `exponential`? */
     bool *is_guarded;      /* likewise: and by way of a select, which may remove it? */
@@ -40,10 +46,17 @@ struct attention_findings {
 bool is_attention_dot(const hlo_instruction *dot);
 bool is_softmax_weight(const hlo_instruction *x);
 
-/* Can a dot be one of a sweep, with this many features? */
-bool suits_attention(const hlo_instruction *dot, int64_t features, const kernel_scope *scope);
+/* Why a dot with this many features cannot be one of a sweep; or NULL. */
+const char *why_unfit_for_attention(const hlo_instruction *dot, int64_t features,
+                                    const kernel_scope *scope);
 
-/* Is it a sum or a maximum of floats from the identity, and if so which? */
+static inline bool suits_attention(const hlo_instruction *dot, int64_t features,
+                                   const kernel_scope *scope)
+{
+    return !why_unfit_for_attention(dot, features, scope);
+}
+
+/* Is it a sum, a maximum or a minimum of floats from the identity, and if so which? */
 bool is_plain_float_reduce(const hlo_instruction *reduce, hlo_opcode *opcode);
 
 /* Would scaling an operand scale an elementwise instruction's result alike? */

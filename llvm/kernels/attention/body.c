@@ -547,6 +547,13 @@ static void prepare_rows(attention_kernel *kernel)
             element_emit(emitter, found->by_query.items[i], (tile_layout){&point, 1});
     }
     kernel->maximum = carry_rows(kernel, -INFINITY);
+    for (int row = 0; found->least_maximum && row < kernel->row_count; row++) {
+        const index_point *point =
+            index_point_of(indices, (expression[]){kernel->batch, kernel->rows[row]}, 2);
+        ir_set(emitter->ir, kernel->maximum.variables[row],
+               as_f32(emitter->ir,
+                      *element_emit(emitter, found->least_maximum, (tile_layout){&point, 1})));
+    }
     for (int i = 0; i < found->sums.count; i++)
         kernel->sums[i] = carry_rows(kernel, 0);
 }
