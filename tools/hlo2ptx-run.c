@@ -58,7 +58,7 @@ static bool check(arena *memory, command_line *line, diagnostic *error)
     if (line->rerun && (line->predict || uses_reference(line)))
         return diagnose(error, NOWHERE, "--rerun needs results from a GPU or the simulator");
     if (line->weight_parameters.count && !line->weights.count && !line->predict &&
-        !line->list_parameters)
+        !line->list_parameters && !only_tunes(line))
         return diagnose(error, NOWHERE,
                         "a run needs the weights' values: add --weights, or --predict");
     if (line->check && (line->predict || uses_reference(line)))
@@ -416,7 +416,7 @@ static bool run(arena *memory, const command_line *line, diagnostic *error)
     if (uses_reference(line))
         return run_on_reference(&self);
     self.options.external_weights = true;
-    self.options.made_up_weights = line->predict && line->weights.count == 0;
+    self.options.made_up_weights = (line->predict || only_tunes(line)) && line->weights.count == 0;
     suit_simulator_to_prediction(line);
     TRY(!line->tune || tune_module(memory, line, &self.source, &self.options, error));
     if (only_tunes(line))

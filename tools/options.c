@@ -67,7 +67,7 @@ static const option options[] = {
      "let that result update that parameter in place"},
     {"--list-parameters", NULL, FLAG, IN(list_parameters), COMPILE | RUN,
      "show paths, types, shapes and aliases, and exit"},
-    {"--custom-call", "TARGET=SYMBOL", PAIRS, IN(parse.custom_calls), COMPILE,
+    {"--custom-call", "TARGET=SYMBOL", PAIRS, IN(parse.custom_calls), COMPILE | RUN,
      "have the application's function serve that call"},
     {"--shape", "PARAMETER=SIZES", PAIRS, IN(parse.shapes), ALL,
      "fix a symbolic shape, as in x=8,128"},

@@ -16,6 +16,9 @@ bool check_tuning_options(const command_line *line, diagnostic *error)
         return diagnose(error, NOWHERE, "--tune uses its own file, so it has no --tuning");
     if (line->tune && line->device && strcmp(line->device, "reference") == 0)
         return diagnose(error, NOWHERE, "the reference evaluator has no kernels to --tune");
+    if (line->parse.custom_calls.count && !only_tunes(line))
+        return diagnose(error, NOWHERE,
+                        "only an application can run a --custom-call; here it serves --tune alone");
     const bool needs_a_run = line->report || line->benchmark_runs || line->profile || line->rerun;
     return !only_tunes(line) || !needs_a_run ||
            diagnose(error, NOWHERE,

@@ -31,6 +31,12 @@ expect 0 'not measured: predicted for' "${tune[@]}" whole.json
 grep -q '"times": "predicted"' whole.json
 grep -q '"checked": true' whole.json
 
+# The kernels around a custom call can be tuned, though only an application can run them all.
+sed 's/y = f32\[\] parameter(0)/y = f32[] custom-call(), custom_call_target="mine"/' m.hlo >calls.hlo
+calls=(hlo2ptx-run calls.hlo --arch sm_90a --custom-call mine=f --tune whole.json)
+expect 0 row_reduce "${calls[@]}"
+expect 2 'only an application' "${calls[@]}" --output-dir .
+
 # A search that is killed keeps its times, and goes on to the same end.
 "${tune[@]}" parts.json &
 until grep -qs microseconds parts.json; do kill -0 $! && sleep 0.01; done
