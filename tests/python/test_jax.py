@@ -114,6 +114,35 @@ def test_an_error_has_the_users_line():
     assert str(caught.value).endswith(line_of(caught.value))
 
 
+def test_a_callback_is_refused_dropped_or_a_trap():
+    def noisy(x):
+        jax.debug.print("{}", x.sum())
+        return 2 * x
+
+    with pytest.raises(hlo2ptx.Error, match="needs Python") as caught:
+        hlo2ptx.compile(noisy, X)
+    assert line_of(caught.value).startswith("jax.debug.print")
+    np.testing.assert_array_equal(hlo2ptx.compile(noisy, X, drop_callbacks=True)(X), 2 * X)
+    with pytest.raises(hlo2ptx.Error, match="ordered=True"):
+        hlo2ptx.compile(lambda x: jax.debug.print("{}", x, ordered=True), X)
+
+    def guarded(x):
+        return jax.lax.cond(x.max() > 1, lambda: jax.pure_callback(print, x, x), lambda: -x)
+
+    program = hlo2ptx.compile(guarded, X)
+    np.testing.assert_array_equal(program(X), -X)
+    with pytest.raises(hlo2ptx.Error, match="reached the Python callback at .*test_jax.py"):
+        program(2 * X)
+
+
+def test_tuning_needs_no_weights():
+    def f(w, x):
+        return x + w
+
+    program = hlo2ptx.compile(f, jax.ShapeDtypeStruct(X.shape, X.dtype), X, weight_parameters="w")
+    assert len(program.tune(seconds=1)) == 1
+
+
 def test_an_overflow_inside_flax_is_blamed_on_the_users_line():
     dense = nn.Dense(4, dtype=jnp.float16, kernel_init=nn.initializers.constant(3e4))
     params = dense.init(jax.random.key(0), X)

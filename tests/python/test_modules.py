@@ -115,6 +115,12 @@ def test_errors_are_exceptions():
         hlo2ptx.compile(doubling("f32[]")).save("model")
 
 
+def test_a_module_may_be_bytes_and_the_reports_are_options(capsys):
+    contents = Path(doubling("f32[]")).read_bytes()
+    assert hlo2ptx.compile(contents, explain=True, report="report.json")(2) == 4
+    assert "by add" in capsys.readouterr().out and "bytes_moved" in Path("report.json").read_text()
+
+
 def test_a_file_is_checked_against_the_evaluator():
     assert hlo2ptx.check(doubling("f32[2]"), [1.0, 2.0])[0]["worst_error"] == 0
     with pytest.raises(hlo2ptx.CheckError, match="add makes an infinity in f16"):
@@ -139,7 +145,9 @@ def test_prediction_and_tuning():
     predicted = program.predict()
     assert 0 < predicted[0]["predicted_seconds"] < 1e-4 and predicted[0]["bound"]
     tuned = program.tune("tuning.json")
-    assert tuned[0]["times"] == "predicted" and tuned[0]["tuned_us"] <= tuned[0]["default_us"]
+    assert tuned.summary["predicted_for"] == predicted.summary["predicted_for"]
+    assert [row["name"] for row in tuned] == [row["name"] for row in predicted]
+    assert 0 < tuned[0]["tuned_us"] <= tuned[0]["default_us"] == tuned.summary["default_us"]
     assert os.path.exists("tuning.json") and program(np.ones(4096, np.float32)).sum() == 8192
 
 

@@ -66,5 +66,11 @@ def test_doubles_stay_doubles_and_a_module_needs_no_weights():
 
 
 def test_training_mode_is_warned_of():
-    with pytest.warns(UserWarning, match="training mode"):
+    with pytest.warns(UserWarning, match="training mode") as caught:
         hlo2ptx.compile(Network(), torch.randn(2, 2, 6, 6))
+    assert __file__ in [each.filename for each in caught]
+
+
+def test_a_bare_function_is_told_to_be_a_module():
+    with pytest.raises(TypeError, match="forward of a torch.nn.Module"):
+        hlo2ptx.compile(torch.relu, torch.ones(2))

@@ -17,7 +17,7 @@ TOLERANCE_IN_F64, TOLERANCE_IN_EXACT_F32, TOLERANCE_IN_F32 = 1e-9, 1e-4, 1e-2
 ULPS_OF_NARROW_FLOATS = 8
 
 # The options that bear on a function's numbers, whatever its parameters are.
-NUMERICAL_OPTIONS = ("arch", "custom_call", "deterministic", "libdevice", "math", "precision")
+NUMERICAL_OPTIONS = "arch custom_call deterministic drop_callbacks libdevice math precision".split()
 
 
 class CheckError(Error, AssertionError):

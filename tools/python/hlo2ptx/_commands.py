@@ -4,6 +4,7 @@ The compiler works in a process of its own. So nothing that befalls it can end t
 its LLVM never meets those of jaxlib and PyTorch.
 """
 
+import inspect
 import linecache
 import os
 import re
@@ -42,6 +43,14 @@ class Error(Exception):
             return message
         line = linecache.getline(self.filename, self.lineno).strip()
         return f'{message}\n  File "{self.filename}", line {self.lineno}\n    {line}'.rstrip()
+
+
+def warn(message: str) -> None:
+    """A warning at the user's own call, however deep in the package it arises."""
+    level, frame = 1, inspect.currentframe()
+    while frame and frame.f_globals.get("__package__") == __package__:
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, stacklevel=level)
 
 
 def listed(value: Any) -> list[Any]:
@@ -88,7 +97,7 @@ def run(command: str, words: Iterable[str | Path], options: Options, folder: Pat
         env={**os.environ, "PATH": f"{os.environ.get('PATH', os.defpath)}:{NVIDIA_TOOLS}"},
     )
     for warning in re.findall(r"^.*?: warning: (.*)", done.stderr, re.MULTILINE):
-        warnings.warn(warning, stacklevel=2)
+        warn(warning)
     if done.returncode:
         raise Error(message_of(command, done, folder))
     return done.stdout

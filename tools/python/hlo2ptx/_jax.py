@@ -10,6 +10,7 @@ import jax
 import numpy as np
 from jax import export
 
+from hlo2ptx import _callbacks
 from hlo2ptx._arrays import Array, dtype_of
 from hlo2ptx._commands import Error, Options, listed
 from hlo2ptx._frameworks import to_numpy
@@ -36,6 +37,16 @@ def pairs_of(option: Any) -> dict[str, Any]:
     if isinstance(option, Mapping):
         return dict(option)
     return {key: value for key, _, value in (each.rpartition("=") for each in listed(option))}
+
+
+def export_for_cuda(function: Any, examples: tuple[Any, ...], options: Options) -> export.Exported:
+    targets = [*pairs_of(options.get("custom_call")), _callbacks.TARGET]
+    trusted = [export.DisabledSafetyCheck.custom_call(target) for target in targets]
+    with deep_locations():
+        rules = _callbacks.lowering_rules(function.trace(*examples).jaxpr)
+        overrides = {"_override_lowering_rules": rules} if rules else {}
+        exporter = export.export(function, platforms=["cuda"], disabled_checks=trusted, **overrides)
+        return exporter(*examples)
 
 
 def size_of(formula: str, symbols: Mapping[str, Any]) -> Any:
@@ -68,13 +79,7 @@ class JaxModel(Model):
             self._function = jax.jit(source.call) if can_run else None
         else:
             self._function = source if hasattr(source, "trace") else jax.jit(source)
-            targets = pairs_of(options.get("custom_call"))
-            trusted = [export.DisabledSafetyCheck.custom_call(target) for target in targets]
-            with deep_locations():
-                exporter = export.export(
-                    self._function, platforms=["cuda"], disabled_checks=trusted
-                )
-                self._exported = exporter(*examples)
+            self._exported = export_for_cuda(self._function, examples, options)
         super().__init__(folder / "module.mlirbc", examples, dict(options))
         self.module.write_bytes(self._exported.mlir_module_serialized)
 

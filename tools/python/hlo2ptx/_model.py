@@ -7,7 +7,7 @@ from typing import Any
 
 from hlo2ptx._arrays import Array
 from hlo2ptx._commands import Options
-from hlo2ptx._frameworks import is_instance
+from hlo2ptx._frameworks import is_instance, is_tensor
 
 
 class Model:
@@ -49,10 +49,15 @@ class Model:
 def model_of(source: Any, examples: tuple[Any, ...], options: Options, folder: Path) -> Model:
     if isinstance(source, str | os.PathLike):
         return Model(Path(source).absolute(), examples, options)
+    if isinstance(source, bytes | bytearray):
+        (folder / "module").write_bytes(source)
+        return Model(folder / "module", examples, options)
     if is_instance(source, "torch.nn", "Module"):
         from hlo2ptx._torch import TorchModel
 
         return TorchModel(source, examples, options, folder)
+    if any(map(is_tensor, examples)):
+        raise TypeError("a function of PyTorch's tensors must be the forward of a torch.nn.Module")
     if callable(source) or is_instance(source, "jax.export", "Exported"):
         from hlo2ptx._jax import JaxModel
 

@@ -23,8 +23,8 @@ from hlo2ptx._model import model_of
 from hlo2ptx._runtime import Instance, Tables
 from hlo2ptx._table import Table
 
-# The options that hlo2ptx-run lacks, and those that name a file.
-FOR_APPLICATIONS = ("name", "host", "external_weights", "custom_call")
+# The options that hlo2ptx-run lacks or is not to see, and those that name a file.
+FOR_APPLICATIONS = ("name", "host", "external_weights", "cubin")
 FILES = ("weights", "tuning", "libdevice")
 
 
@@ -32,7 +32,7 @@ def compile(source: Any, /, *args: Any, device: str | None = None, **options: An
     """Compiles a JAX function, a `jax.export.Exported`, a `torch.nn.Module` or a module's file.
 
     Args:
-        source: What to compile.
+        source: What to compile. A file is given by its path, or as bytes.
         *args: Examples of its arguments: arrays or `jax.ShapeDtypeStruct`s, in pytrees. An export
             and a file need none.
         device: "gpu" or "sim". The default is `HLO2PTX_DEVICE`, or else a GPU if there is one, or
@@ -84,11 +84,16 @@ class Program:
         paths = {key: list(map(os.path.abspath, listed(options.get(key)))) for key in FILES}
         self._model = model_of(source, examples, options | paths, self._folder)
         self._options = dict(self._model.options)
+        explains = self._options.pop("explain", False)
+        report = self._options.pop("report", None) or self._folder / "report.json"
+        self._report_file = Path(report).absolute()
         self._weights: list[int] = []  # their places among the module's parameters, from the end
         self._own_weights: Path | None = None
         if self._options["weights"] or self._options.get("weight_parameters"):
             self._find_weights()
         self._compile()
+        if explains:
+            print(self._explanation, end="")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Runs the program, and waits for it.
@@ -157,10 +162,10 @@ class Program:
         `compile` takes as `tuning=file`; the default is the file that this one took, if any.
         """
         path = os.path.abspath(file or [*self._options["tuning"], self._folder / "tuning.json"][0])
-        self._command("hlo2ptx-run", tune=path, tune_seconds=seconds, tuning=None)
+        printed = self._command("hlo2ptx-run", tune=path, tune_seconds=seconds, tuning=None)
         self._options["tuning"] = [path]
         self._compile()
-        return _reports.tuning_table(json.loads(Path(path).read_text()), path)
+        return _reports.tuning_table(printed, path)
 
     # Compiling
 
@@ -185,7 +190,7 @@ class Program:
         self._options.setdefault("external_weights", True)
 
     def _compile(self) -> None:
-        report = self._folder / "report.json"
+        report = self._report_file
         self._explanation = self._command(
             "hlo2ptx", "-o", self._folder / "model", name="model", explain=True, report=report
         )

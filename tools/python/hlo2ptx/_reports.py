@@ -1,7 +1,7 @@
 """What the commands write, as tables."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from hlo2ptx._table import Row, Table
@@ -46,18 +46,20 @@ def timing_table(report: Mapping[str, Any], profile: str) -> Table:
     return Table(rows, summary_of(report), "seconds")
 
 
-def tuning_table(tuning: Mapping[str, Any], path: str) -> Table:
-    def rows() -> Iterator[Row]:
-        for machine in tuning["machines"]:
-            for kernel in machine["kernels"].values():
-                times = kernel.get("microseconds", {})
-                yield {
-                    "fusion": kernel.get("fusion"),
-                    "device": machine["device"],
-                    "times": machine["times"],
-                    "default_us": next(iter(times.values()), None),
-                    "tuned_us": times.get(kernel["configuration"]),
-                    "configuration": kernel["configuration"],
-                }
-
-    return Table(rows(), {"file": path}, "tuned_us")
+def tuning_table(printed: str, path: str) -> Table:
+    """What --tune prints. The file has no names or launches, and may have other programs too."""
+    rows = [
+        {"name": name, "launches": int(launches)}
+        | {"default_us": float(default), "tuned_us": float(tuned), "configuration": line}
+        for name, launches, default, tuned, line in re.findall(
+            r"^(\w+) +(\d+) +([\d.]+) +([\d.]+)  (.*)", printed, re.MULTILINE
+        )
+    ]
+    ((default, tuned, prediction, device, advice),) = re.findall(
+        r"^all launches +(\S+) +(\S+) .*?, (?:on|(not measured): predicted for) (.*)\)\n(.*)",
+        printed,
+        re.MULTILINE,
+    )
+    summary = {"default_us": float(default), "tuned_us": float(tuned)}
+    summary |= {"predicted_for" if prediction else "measured_on": device, "file": path}
+    return Table(rows, summary | ({"unfinished": advice} if advice else {}), "tuned_us")

@@ -4,14 +4,13 @@ import contextlib
 import ctypes
 import functools
 import os
-import warnings
 import weakref
 from collections.abc import Iterator, Sequence
 from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
 
 from hlo2ptx._arrays import ArrayType
-from hlo2ptx._commands import PREFIX, Error
+from hlo2ptx._commands import PREFIX, Error, warn
 from hlo2ptx._object import LoadedObject
 
 NO_DRIVER, NO_DEVICE = 2, 3  # statuses
@@ -190,4 +189,4 @@ class Instance:
     def _require(self, status: int) -> None:
         require(status)
         while self._warnings:
-            warnings.warn(self._warnings.pop(0).decode(errors="replace"), stacklevel=2)
+            warn(self._warnings.pop(0).decode(errors="replace"))

@@ -1,7 +1,6 @@
 """PyTorch modules, which torchax runs as JAX functions."""
 
 import inspect
-import warnings
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 from hlo2ptx._arrays import Array
-from hlo2ptx._commands import Error, Options
+from hlo2ptx._commands import Error, Options, warn
 from hlo2ptx._frameworks import dtype_name, to_numpy, to_tensor
 
 try:
@@ -56,7 +55,7 @@ class TorchModel(JaxModel):
             and ("Dropout" in type(each).__name__ or "BatchNorm" in type(each).__name__)
             for each in module.modules()
         ):
-            warnings.warn("the module is in training mode: call its eval() first", stacklevel=5)
+            warn("the module is in training mode: call its eval() first")
         self._module, self._inputs = module, examples
         leaves, self._input_tree = jax.tree.flatten(examples)
         self._constants = {i: leaf for i, leaf in enumerate(leaves) if not is_array(leaf)}
@@ -110,8 +109,9 @@ class TorchModel(JaxModel):
         return pytree.tree_unflatten([named[key] for key in self._output_keys], self._output_tree)
 
     def expected(self) -> list[Array] | None:
+        inputs = pytree.tree_map(to_tensor, self._inputs)
         with torch.no_grad():
-            found, _ = pytree.tree_flatten_with_path(self._module(*self._inputs))
+            found, _ = pytree.tree_flatten_with_path(self._module(*inputs))
         named = {pytree.keystr(path): leaf for path, leaf in found}
         return [to_numpy(each) for each in jax.tree.leaves(named)]
 
