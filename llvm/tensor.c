@@ -102,6 +102,16 @@ void tensor_partial_barrier(ir_builder *ir, int threads)
     issue_alone(ir, arena_format(ir->memory, "bar.sync 1, %d;", threads));
 }
 
+void tensor_await_turn(ir_builder *ir, ir_value barrier)
+{
+    ISSUE(ir, "bar.sync $0, 256;", barrier);
+}
+
+void tensor_give_turn(ir_builder *ir, ir_value barrier)
+{
+    ISSUE(ir, "bar.arrive $0, 256;", barrier);
+}
+
 ir_value tensor_any_thread(ir_builder *ir, ir_value condition, int threads)
 {
     ir_value any = {.type = HLO_PRED};

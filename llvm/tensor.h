@@ -12,6 +12,12 @@ void tensor_set_registers(ir_builder *ir, int count, bool is_more);
 
 void tensor_warp_barrier(ir_builder *ir);
 void tensor_partial_barrier(ir_builder *ir, int threads); /* of the block's first threads */
+
+/* A named barrier, for warpgroups that take turns. Its number is a u32, from FIRST_TURN_BARRIER. */
+enum { FIRST_TURN_BARRIER = 4 };
+void tensor_await_turn(ir_builder *ir, ir_value barrier);
+void tensor_give_turn(ir_builder *ir, ir_value barrier);
+
 ir_value tensor_any_thread(ir_builder *ir, ir_value condition, int threads); /* a barrier as well */
 void tensor_cluster_barrier(ir_builder *ir);
 

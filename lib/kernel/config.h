@@ -11,6 +11,7 @@ typedef struct {
     int rows, columns, depth;     /* of a block's tile if there is a unit, or else of a thread's */
     int warps_down, warps_across; /* of those that multiply */
     int stages;                   /* steps of the main loop that shared memory holds */
+    int lookahead;                /* steps by which attention's scores are ahead of its softmax */
     int cluster;                  /* blocks that share their loads by multicast */
     int splits;                   /* split-K: blocks that each take a part of one reduction */
     int threads;                  /* of a block */

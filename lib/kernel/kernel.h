@@ -19,7 +19,7 @@ typedef struct {
 typedef struct {
     int operand, element_bytes, rank;
     int64_t offset;                       /* this and the strides are in bytes */
-    int64_t sizes[5], strides[4], box[2]; /* a box is one deep along the other axes */
+    int64_t sizes[5], strides[4], box[3]; /* a box is one deep along the other axes */
 
     /* With this, a box's rows are pixels: see matrix/im2col.h. */
     bool is_im2col;

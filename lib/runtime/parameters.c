@@ -7,7 +7,8 @@ static hlo2ptx_status encode(const gpu_device *gpu, const hlo2ptx_tensor_map *ma
     if (!gpu->driver.encode_map || (map->is_im2col && !gpu->driver.encode_im2col))
         return hlo2ptx_fail(HLO2PTX_TOO_OLD, "the driver has no tensor maps: install a newer one");
     uint32_t steps[] = {1, 1, 1, 1, 1};
-    const uint32_t box[] = {(uint32_t)map->box[0], (uint32_t)map->box[1], 1, 1, 1};
+    const uint32_t box[] = {(uint32_t)map->box[0], (uint32_t)map->box[1], (uint32_t)map->box[2], 1,
+                            1};
     const int64_t row_bytes = map->box[0] * map->element_bytes;
 
     /* Elements of four bytes are f32 for the tensor cores, which TMA rounds on their way. */

@@ -244,6 +244,12 @@ static void describe_operands(attention_trace *own)
     for (int i = 0; i < found->products.count; i++)
         found->values[i] =
             describe_operand(search->context, search->order, found->products.items[i], 1);
+    for (int i = 0; i < found->scores.count; i++) {
+        find_grouped_strides(search->context, &found->own[i]);
+        find_grouped_strides(search->context, &found->keys[i]);
+    }
+    for (int i = 0; i < found->products.count; i++)
+        find_grouped_strides(search->context, &found->values[i]);
     for (int i = 0; i < found->scores.count; i++)
         find_tensor_engine(found->scores.items[i], UNIT_MMA, search->scope,
                            &found->score_engines[i]);

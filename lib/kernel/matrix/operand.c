@@ -132,17 +132,23 @@ static bool find_strides(index_context *context, matrix_operand *operand, operan
     operand->run_depth = run_depth;
     expression run = index_variable(context, operand->depth / run_depth);
     place.depth = index_variable(context, run_depth);
-    const operand_source source =
-        operand_source_at(context, operand,
-                          (operand_place){place.batch, place.line,
-                                          index_combine(context, run_depth, run, place.depth)});
     expression minor = operand->is_depth_minor ? place.depth : place.line;
     expression major = operand->is_depth_minor ? place.line : place.depth;
+    expression member = index_variable(context, maximum(operand->group, 1));
+    if (operand->group) {
+        major = index_variable(context, (major->high + 1) / operand->group);
+        *(operand->is_depth_minor ? &place.line : &place.depth) =
+            index_combine(context, operand->group, major, member);
+    }
+    place.depth = index_combine(context, run_depth, run, place.depth);
+    const operand_source source = operand_source_at(context, operand, place);
     operand->pitch = index_stride(source.offset, major);
+    operand->member_pitch = operand->group ? index_stride(source.offset, member) : 0;
     expression rest = index_combine(context, -operand->pitch, major, source.offset);
+    rest = index_combine(context, -operand->member_pitch, member, rest);
     rest = index_combine(context, -1, minor, rest);
     REQUIRE(source.condition->low == 1 && !mentions_variable(rest, minor) &&
-            !mentions_variable(rest, major));
+            !mentions_variable(rest, major) && !mentions_variable(rest, member));
     REQUIRE(run_depth == operand->depth || !index_is_constant(rest));
 
     const int unit = WIDEST_ACCESS_BYTES / hlo_type_bytes(operand_type(operand));
@@ -151,7 +157,8 @@ static bool find_strides(index_context *context, matrix_operand *operand, operan
     operand->batch_span =
         operand->batch_pitch ? (rest->high - rest->low) / operand->batch_pitch + 1 : 1;
     return operand->pitch > 0 && operand->pitch % unit == 0 && operand->batch_pitch % unit == 0 &&
-           operand->start % unit == 0 &&
+           operand->start % unit == 0 && operand->member_pitch % unit == 0 &&
+           (!operand->group || operand->member_pitch > 0) &&
            maximum(maximum(operand->lines, operand->depth), operand->batch_span) < INT32_MAX / 2;
 }
 
@@ -169,6 +176,23 @@ static void find_tensor_map(index_context *context, matrix_operand *operand, ope
         operand->im2col = find_im2col_view(context, operand);
     else if (suits_tma(operand, features))
         operand->is_strided = find_strides(context, operand, place, features);
+}
+
+void find_grouped_strides(index_context *context, matrix_operand *operand)
+{
+    enum { LARGEST_GROUP = 16 };
+    const int64_t count = operand->is_depth_minor ? operand->lines : operand->depth;
+    operand_place place = {index_variable(context, operand->shape.batch_count)};
+    place.line = index_variable(context, operand->lines);
+    for (int group = 2; group <= LARGEST_GROUP && !operand->is_strided; group *= 2) {
+        matrix_operand grouped = *operand;
+        grouped.group = group;
+        grouped.is_strided = operand->run_bytes == WIDEST_ACCESS_BYTES && count % group == 0 &&
+                             hlo_shape_bytes(operand->parameter->shape) < INT64_C(1) << 40 &&
+                             find_strides(context, &grouped, place, operand->depth);
+        if (grouped.is_strided)
+            *operand = grouped;
+    }
 }
 
 /* The minor direction */

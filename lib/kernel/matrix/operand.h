@@ -32,12 +32,19 @@ typedef struct {
     int64_t start, pitch, batch_pitch, batch_span; /* in elements; f(batch) < batch_span */
     int64_t run_depth;                             /* the whole depth, if that will do */
 
+    /* If not 0, the major direction runs through groups of this many, as the queries of grouped
+     * heads do. `pitch` is then from one group to the next, and `member_pitch` within one. */
+    int64_t group, member_pitch;
+
     const im2col_view *im2col; /* or else, for a convolution's input, this may; if not, NULL */
 } matrix_operand;
 
 /* The product must pass `index_as_matrix`. `order` is that of its computation. */
 matrix_operand describe_operand(index_context *context, hlo_instructions order,
                                 const hlo_instruction *product, int side);
+
+/* For an operand that is not strided: it may be so in groups whose size divides 16. */
+void find_grouped_strides(index_context *context, matrix_operand *operand);
 
 static inline hlo_type operand_type(const matrix_operand *operand)
 {

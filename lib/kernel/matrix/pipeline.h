@@ -49,7 +49,7 @@ typedef struct {
     bool is_kept;
 } panel_plan;
 
-typedef struct {
+typedef struct pipeline_plan {
     panel_plan panels[MAX_PIPELINE_PANELS];
     int panel_count, stages, stage_bytes;
     int warps;         /* that multiply; they come first in the block */
@@ -57,6 +57,10 @@ typedef struct {
                           step */
     int cluster;
     int barrier_offset;
+    int producer_registers; /* if not the usual number */
+
+    /* The same producer may fill further pipelines, each with its own stages and barriers. */
+    const struct pipeline_plan *next;
 } pipeline_plan;
 
 /* A panel that threads fill, at offset 0, for an engine's rows (side 0) or columns. */

@@ -15,6 +15,16 @@ static void describe_strided(const panel_plan *panel, plan_tensor_map *described
     described->sizes[2] = operand->batch_span;
     described->strides[0] = operand->pitch * described->element_bytes;
     described->strides[1] = operand->batch_pitch * described->element_bytes;
+    if (!operand->group)
+        return;
+    described->rank++;
+    described->sizes[3] = described->sizes[2];
+    described->sizes[2] = described->sizes[1] / operand->group;
+    described->strides[2] = described->strides[1];
+    described->strides[1] = described->strides[0];
+    described->strides[0] = operand->member_pitch * described->element_bytes;
+    described->box[2] = described->box[1] / operand->group;
+    described->box[1] = described->sizes[1] = operand->group;
 }
 
 static void describe_im2col(const matrix_operand *operand, plan_tensor_map *described)
@@ -46,7 +56,7 @@ plan_tensor_map fit_tensor_map(panel_plan *panel)
     }
     plan_tensor_map described = {.operand = (int)operand->parameter->attributes->number,
                                  .element_bytes = hlo_type_bytes(panel->type),
-                                 .box = {panel->span, panel->box_rows}};
+                                 .box = {panel->span, panel->box_rows, 1}};
     if (operand->im2col)
         describe_im2col(operand, &described);
     else
@@ -64,11 +74,15 @@ static tma_place strided_place(index_context *context, const matrix_operand *ope
     found.coordinates[operand->is_depth_minor] = place.line;
     found.coordinates[!operand->is_depth_minor] =
         runs > 1 ? index_modulo(context, place.depth, length) : place.depth;
+    if (operand->group) {
+        found.coordinates[2] = index_divide(context, found.coordinates[1], operand->group);
+        found.coordinates[1] = context->zero;
+    }
     if (operand->batch_span > 1) {
         expression depth = index_affine(context, length, index_confine(context, run, runs), 0);
         const operand_place first = {place.batch, context->zero, depth};
         expression offset = operand_source_at(context, operand, first).offset;
-        found.coordinates[2] = index_divide(
+        found.coordinates[operand->group ? 3 : 2] = index_divide(
             context, index_affine(context, 1, offset, -operand->start), operand->batch_pitch);
     }
     return found;

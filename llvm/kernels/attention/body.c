@@ -316,7 +316,8 @@ static void take_step(const attention_kernel *kernel, const pipeline_step *step)
         for (int j = 0; j < scores.points.count; j++)
             left[scores.elements.items[j]] =
                 scalar_convert_unrounded(ir, weights[found->sums.count + i][j], type);
-        multiply_values(&kernel->products[i], left,
+        multiply_values(&kernel->products[i],
+                        pack_values(&kernel->products[i], left, kernel->config->columns),
                         pipeline_panel(kernel->pipeline, step, found->scores.count + i));
     }
     for (int i = 0; i < found->sums.count; i++) {

@@ -300,11 +300,11 @@ void multiply_panels(const warp_tile *tiles, int count, panel left, const panel 
 
 /* Two fragments of 16-bit sums are the words of a left operand as they stand. One fragment of tf32
  * is, if the right operand takes its depth in pairs. */
-void multiply_values(const warp_tile *tile, const ir_value *left, panel right)
+packed_values pack_values(const warp_tile *tile, const ir_value *left, int depth)
 {
     ir_builder *ir = tile->emitter->ir;
     const bool is_tf32 = tile->engine->types[0] == HLO_F32;
-    const int slices = right.planned->depth / slice_depth(tile);
+    const int slices = depth / slice_depth(tile);
     ir_value *words = NEW_ARRAY(tile->emitter->memory, ir_value, slices * tile->down * LEFT_WORDS);
     for (int i = 0; i < slices * tile->down * LEFT_WORDS; i++) {
         const int slice = i / LEFT_WORDS / tile->down, down = i / LEFT_WORDS % tile->down;
@@ -312,6 +312,14 @@ void multiply_values(const warp_tile *tile, const ir_value *left, panel right)
         words[i] = is_tf32 ? tensor_round_to_tf32(ir, left[first + word / 2 + word % 2 * 2])
                            : encoding_pack(ir, &left[2 * (first + word)], 2);
     }
+    return (packed_values){words, slices * tile->down * LEFT_WORDS};
+}
+
+void multiply_values(const warp_tile *tile, packed_values left, panel right)
+{
+    const bool is_tf32 = tile->engine->types[0] == HLO_F32;
+    const int slices = right.planned->depth / slice_depth(tile);
+    ir_value *words = left.items;
     if (tile->engine->unit == UNIT_WGMMA)
         multiply_by_group(tile, 1, words, (panel){0}, &right, true);
     else

@@ -30,8 +30,11 @@ const index_expression *warp_tile_column(const warp_tile *tile, int element);
 /* tiles[i] += left * rights[i], or = unless it `adds`. wgmma is only started: see `await_tiles`. */
 void multiply_panels(const warp_tile *tiles, int count, panel left, const panel *rights, bool adds);
 
-/* tile += left * right, where `left` is in the layout of the sums of a tile of the same rows. */
-void multiply_values(const warp_tile *tile, const ir_value *left, panel right);
+/* tile += left * right, where `left` is in the layout of the sums of a tile of the same rows. It is
+ * first packed into words, so that its registers are free for more. */
+typedef VECTOR(ir_value) packed_values;
+packed_values pack_values(const warp_tile *tile, const ir_value *left, int depth);
+void multiply_values(const warp_tile *tile, packed_values left, panel right);
 
 /* Waits for all that has been started, after which the sums can be read. */
 void await_tiles(const warp_tile *tiles, int count);

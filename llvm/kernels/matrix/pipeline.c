@@ -24,6 +24,11 @@ static bool has_fill(const pipeline_plan *planned, load_path fill)
     return false;
 }
 
+static bool has_any_copies(const pipeline_plan *planned)
+{
+    return planned && (has_fill(planned, LOAD_CP_ASYNC) || has_any_copies(planned->next));
+}
+
 static LLVMValueRef stage_base(const pipeline *self, ir_value count)
 {
     ir_builder *ir = self->at->emitter->ir;
@@ -193,10 +198,38 @@ static void release_stage(const pipeline *self, ir_value count)
     }
 }
 
-void pipeline_release_last(pipeline *self)
+void pipeline_take(pipeline *self)
 {
     ir_builder *ir = self->at->emitter->ir;
-    release_stage(self, plus(ir, ir_get(ir, self->taken), -1));
+    const ir_value count = ir_get(ir, self->taken);
+    await_stage(self, FULL, count);
+    ir_set(ir, self->taken, plus(ir, count, 1));
+}
+
+LLVMValueRef pipeline_stage(const pipeline *self, int age)
+{
+    ir_builder *ir = self->at->emitter->ir;
+    return stage_base(self, plus(ir, ir_get(ir, self->taken), -age));
+}
+
+void pipeline_release(pipeline *self, int age)
+{
+    ir_builder *ir = self->at->emitter->ir;
+    release_stage(self, plus(ir, ir_get(ir, self->taken), -age));
+}
+
+void pipeline_release_last(pipeline *self)
+{
+    pipeline_release(self, 1);
+}
+
+pipeline pipeline_beside(const pipeline *self, const pipeline_plan *planned)
+{
+    ir_builder *ir = self->at->emitter->ir;
+    pipeline other = *self;
+    other.planned = planned;
+    other.taken = ir_local(ir, ir_integer(ir, HLO_U32, 0));
+    return other;
 }
 
 static void load_mapped_panels(const pipeline *self, const panel_job *jobs, LLVMValueRef barrier)
@@ -289,22 +322,31 @@ void pipeline_feed(pipeline *self, const main_loop *sweep)
         feed_steps(self, sweep);
 }
 
+static void initialise_stages(pipeline self)
+{
+    ir_builder *ir = self.at->emitter->ir;
+    for (; self.planned; self.planned = self.planned->next) {
+        const pipeline_plan *planned = self.planned;
+        const int fillers =
+            has_fill(planned, LOAD_TMA) + has_fill(planned, LOAD_CP_ASYNC) * PRODUCER_THREADS;
+        for (int i = 0; i < planned->stages; i++) {
+            const ir_value count = ir_integer(ir, HLO_U32, i);
+            mbarrier_initialise(ir, barrier_of(&self, FULL, count), fillers);
+            mbarrier_initialise(ir, barrier_of(&self, EMPTY, count),
+                                planned->warps * planned->cluster);
+        }
+    }
+}
+
 static void initialise_barriers(const pipeline *self)
 {
     element_emitter *emitter = self->at->emitter;
     ir_builder *ir = emitter->ir;
     const pipeline_plan *planned = self->planned;
-    const int fillers =
-        has_fill(planned, LOAD_TMA) + has_fill(planned, LOAD_CP_ASYNC) * PRODUCER_THREADS;
     ELEMENT_IF (emitter, index_below(emitter->indices, self->at->thread, 1)) {
         for (int i = 0; i < emitter->kernel->tensor_maps.count; i++)
             tensor_prefetch_map(ir, self->at->tensor_maps[i]);
-        for (int i = 0; i < planned->stages; i++) {
-            const ir_value count = ir_integer(ir, HLO_U32, i);
-            mbarrier_initialise(ir, barrier_of(self, FULL, count), fillers);
-            mbarrier_initialise(ir, barrier_of(self, EMPTY, count),
-                                planned->warps * planned->cluster);
-        }
+        initialise_stages(*self);
         mbarrier_publish(ir);
     }
     if (planned->cluster > 1)
@@ -313,22 +355,27 @@ static void initialise_barriers(const pipeline *self)
         frame_barrier(self->at);
 }
 
-/* Three groups start with 168 registers a thread, and the producer hands over what it can spare. */
+/* The warpgroups start with equal shares of the registers, and the producer hands over what it can
+ * spare. */
 static void share_registers(const pipeline *self)
 {
-    enum { AT_LAUNCH = 168, FOR_MAPS = 40, FOR_COPIES = 88 };
-    const int producer = has_fill(self->planned, LOAD_CP_ASYNC) ? FOR_COPIES : FOR_MAPS;
-    if (self->planned->warps == 2 * WARPGROUP_WARPS)
+    enum { OF_ALL_GROUPS = 512, GRANULE = 8, FOR_MAPS = 40, FOR_COPIES = 88 };
+    const pipeline_plan *planned = self->planned;
+    const int groups = planned->warps / WARPGROUP_WARPS;
+    const int total = OF_ALL_GROUPS / (groups + 1) / GRANULE * GRANULE * (groups + 1);
+    const int producer = planned->producer_registers ? planned->producer_registers
+                         : has_any_copies(planned)   ? FOR_COPIES
+                                                     : FOR_MAPS;
+    if (groups > 1)
         tensor_set_registers(self->at->emitter->ir,
-                             self->is_producer ? producer : (3 * AT_LAUNCH - producer) / 2,
+                             self->is_producer ? producer
+                                               : (total - producer) / groups / GRANULE * GRANULE,
                              !self->is_producer);
 }
 
 static int active_producers(const pipeline_plan *planned)
 {
-    return !planned->has_producer             ? 0
-           : has_fill(planned, LOAD_CP_ASYNC) ? PRODUCER_THREADS
-                                              : WARP_SIZE;
+    return !planned->has_producer ? 0 : has_any_copies(planned) ? PRODUCER_THREADS : WARP_SIZE;
 }
 
 static void run_producer(pipeline *self, void (*emit)(pipeline *self, void *context), void *context)
@@ -343,7 +390,7 @@ static void run_producer(pipeline *self, void (*emit)(pipeline *self, void *cont
         emit(self, context);
     for (int lag = copy_lag(self->planned) - 1; lag >= 0; lag--)
         round_and_announce(self, lag);
-    if (has_fill(self->planned, LOAD_CP_ASYNC)) { /* a thread must outlast its arrivals */
+    if (has_any_copies(self->planned)) { /* a thread must outlast its arrivals */
         tensor_commit_copies(emitter->ir);
         tensor_await_copies(emitter->ir, 0);
     }

@@ -65,6 +65,15 @@ panel pipeline_panel(const pipeline *self, const pipeline_step *step, int number
 
 void pipeline_release_last(pipeline *self);
 
+/* With a producer, a kernel may write its own loop. The first of these waits for the next stage.
+ * The others give the base of a stage, and give it back: the one taken last has the age 1. */
+void pipeline_take(pipeline *self);
+LLVMValueRef pipeline_stage(const pipeline *self, int age);
+void pipeline_release(pipeline *self, int age);
+
+/* The same role in one of the pipelines that follow by `next`. */
+pipeline pipeline_beside(const pipeline *self, const pipeline_plan *planned);
+
 /* The warps that multiply fill a panel outside the pipeline. It is ready in their first step, if
  * they call `pipeline_await_own` first. */
 void pipeline_fill_own(pipeline *self, panel target, operand_place origin);
