@@ -214,14 +214,44 @@ static ir_value in_register(ir_builder *ir, ir_value word)
     return word.type == HLO_U64 ? word : ir_resize(ir, word, HLO_U32);
 }
 
-void gpu_load(ir_builder *ir, LLVMValueRef address, hlo_type type, int count, bool is_read_only,
-              ir_value *values)
+LLVMValueRef gpu_fetch(ir_builder *ir, LLVMValueRef address, hlo_type type, int count,
+                       bool is_read_only)
 {
     const access_form form = form_of(ir, type, count);
     LLVMValueRef load = LLVMBuildLoad2(ir->builder, form.type, address, "");
     LLVMSetAlignment(load, (unsigned)form.bytes);
     if (is_read_only && space_of(address) == GLOBAL_SPACE)
         ir_set_metadata(ir, load, "invariant.load", LLVMMDNodeInContext2(ir->context, NULL, 0));
+    return load;
+}
+
+/* ptxas never sees this use, so no thread waits for the load here. */
+void gpu_pin_fetch(ir_builder *ir, LLVMValueRef load, hlo_type type, int count)
+{
+    const access_form form = form_of(ir, type, count);
+    if (form.words > 1)
+        load = LLVMBuildExtractElement(ir->builder, load, ir_integer(ir, HLO_U32, 0).llvm, "");
+    const ir_value word = {load, form.word_type};
+    const hlo_type bits = hlo_type_bits(word.type) == 64 ? HLO_U64 : HLO_U32;
+    LLVMValueRef used = hlo_is_float(word.type) ? ir_reinterpret(ir, word, bits).llvm
+                                                : ir_resize(ir, word, bits).llvm;
+    LLVMTypeRef operand = LLVMTypeOf(used);
+    LLVMTypeRef signature =
+        LLVMFunctionType(LLVMVoidTypeInContext(ir->context), &operand, 1, false);
+    LLVMValueRef nothing = LLVMGetInlineAsm(signature, "", 0, bits == HLO_U64 ? "l" : "r", 1, true,
+                                            false, LLVMInlineAsmDialectATT, false);
+    LLVMBuildCall2(ir->builder, signature, nothing, &used, 1, "");
+}
+
+void gpu_load(ir_builder *ir, LLVMValueRef address, hlo_type type, int count, bool is_read_only,
+              ir_value *values)
+{
+    gpu_unpack(ir, gpu_fetch(ir, address, type, count, is_read_only), type, count, values);
+}
+
+void gpu_unpack(ir_builder *ir, LLVMValueRef load, hlo_type type, int count, ir_value *values)
+{
+    const access_form form = form_of(ir, type, count);
     for (int i = 0; i < form.words; i++) {
         ir_value word = {load, form.word_type};
         if (form.words > 1)

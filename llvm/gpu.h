@@ -28,7 +28,7 @@ void gpu_align_shared_memory(ir_builder *ir, unsigned alignment); /* to more tha
 
 ir_value gpu_thread_number(ir_builder *ir); /* in its block: a u32 */
 ir_value gpu_block_number(ir_builder *ir);  /* a u32 */
-ir_value gpu_block_count(ir_builder *ir); /* likewise */
+ir_value gpu_block_count(ir_builder *ir);   /* likewise */
 
 /* One of a block's 16 barriers, and how many threads meet at it (PTX ISA, "barrier"). A kernel's
  * body may have only some of the block's threads, so it uses `frame_barrier`, which is the one it
@@ -56,6 +56,13 @@ LLVMValueRef gpu_element_address(ir_builder *ir, LLVMValueRef array, hlo_type ty
 void gpu_load(ir_builder *ir, LLVMValueRef address, hlo_type type, int count, bool is_read_only,
               ir_value *values);
 void gpu_store(ir_builder *ir, LLVMValueRef address, const ir_value *values, int count);
+
+/* A load in its two halves, between which the elements take no more registers than bytes. LLVM
+ * would sink a fetch to its first use, unless it is pinned. */
+LLVMValueRef gpu_fetch(ir_builder *ir, LLVMValueRef address, hlo_type type, int count,
+                       bool is_read_only);
+void gpu_pin_fetch(ir_builder *ir, LLVMValueRef load, hlo_type type, int count);
+void gpu_unpack(ir_builder *ir, LLVMValueRef load, hlo_type type, int count, ir_value *values);
 
 /* *address = opcode(*address, value), atomically, by the hardware's own instruction. If there is
  * none that gives HLO's result for the opcode and type, emits nothing and returns false. */

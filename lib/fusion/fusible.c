@@ -46,7 +46,7 @@ static trial summarize(const fusion_judge *judge, const hlo_computation *computa
     HLO_FOR_EACH_INSTRUCTION (instruction, computation) {
         const hlo_opcode opcode = instruction->opcode;
         summary.has_reduction |=
-            (index_is_reduction(instruction) && !is_warp_reduce(instruction)) ||
+            (index_is_reduction(instruction) && !is_prologue_reduce(instruction)) ||
             hlo_opcode_is(opcode, HLO_ON_LINES);
         summary.is_costly |=
             hlo_opcode_is(opcode, HLO_COSTLY) && hlo_list_product(index_sizes(instruction)) > 1;

@@ -13,6 +13,7 @@ libcompiler_a_SOURCES += \
 	lib/fusion/fusible.c lib/fusion/fusible.h \
 	lib/fusion/fusion.h \
 	lib/fusion/instruction_fusion.c \
+	lib/fusion/matrix/dequantise.c lib/fusion/matrix/dequantise.h \
 	lib/fusion/matrix/layout.c \
 	lib/fusion/matrix/precision.c \
 	lib/fusion/matrix/shaping.c \
@@ -27,8 +28,8 @@ libcompiler_a_SOURCES += \
 	lib/fusion/seed.c \
 	lib/fusion/shaping.c \
 	lib/fusion/shaping/moments.c \
+	lib/fusion/shaping/prologue.c \
 	lib/fusion/shaping/quotients.c \
 	lib/fusion/shaping/rules.h \
 	lib/fusion/shaping/scatter.c \
-	lib/fusion/shaping/warp_reduce.c \
 	lib/fusion/structure.c lib/fusion/structure.h

@@ -24,9 +24,9 @@ typedef enum { HLO_UNIFORM, HLO_NORMAL } hlo_distribution;
 #define HLO_MARKS(X) /* id, name */                                                                 \
     X(UNMARKED, "none")                                                                             \
                                                                                                     \
-    /* A reduce to one element that each warp of a kernel takes by itself, before all else. Its     \
-     * steps then have the same order in every kernel, so it may be duplicated. */                  \
-    X(MARK_IN_EACH_WARP, "in_each_warp")                                                            \
+    /* A small reduce that each block of a kernel takes by itself, before all else. Its steps then  \
+     * have the same order in every kernel, so it may be duplicated. */                             \
+    X(MARK_PROLOGUE, "prologue")                                                                    \
                                                                                                     \
     /* A while whose body is one trip of the program's loop and then, if that goes on, another. */  \
     X(MARK_DOUBLE_BUFFERED, "double_buffered")                                                      \

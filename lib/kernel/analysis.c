@@ -10,11 +10,9 @@ hlo_instructions fusion_outputs(const hlo_computation *computation)
     return (hlo_instructions){.items = (hlo_instruction **)&computation->root, .count = 1};
 }
 
-bool is_warp_reduce(const hlo_instruction *instruction)
+bool is_prologue_reduce(const hlo_instruction *instruction)
 {
-    return instruction->opcode == HLO_REDUCE &&
-           instruction->attributes->mark == HLO_MARK_IN_EACH_WARP &&
-           !hlo_is_tuple(instruction->shape) && hlo_element_count(instruction->shape) == 1;
+    return instruction->opcode == HLO_REDUCE && instruction->attributes->mark == HLO_MARK_PROLOGUE;
 }
 
 int steps_per_trip(const hlo_instruction *reduction)

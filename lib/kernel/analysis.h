@@ -14,8 +14,8 @@
  * so that neighbouring results share what they read. */
 int steps_per_trip(const hlo_instruction *reduction);
 
-/* Is this a reduce that each warp takes by itself? See HLO_MARK_IN_EACH_WARP. */
-bool is_warp_reduce(const hlo_instruction *instruction);
+/* Is this a reduce that each block takes by itself? See prologue.h. */
+bool is_prologue_reduce(const hlo_instruction *instruction);
 
 /* A thread repeats the code of one element for each that it holds, up to this much in all. */
 enum { MAX_UNROLLED_CODE_SIZE = 3072 };
@@ -29,6 +29,12 @@ typedef struct {
 } operand_use;
 
 typedef struct {
+    hlo_instructions reduces; /* producers first */
+    int shared_bytes;
+    double operations, lookups; /* of one block, to make the terms and take them */
+} kernel_prologue;
+
+typedef struct {
     const char *refusal; /* why no kind can run it; if this is set, nothing else is */
     kernel_kind kind;
     const hlo_computation *computation;
@@ -38,6 +44,7 @@ typedef struct {
     /* The instructions that threads work on together, producers first: the reduces of a row kernel,
      * or the one product, scatter or dynamic-update-slice. */
     hlo_instructions heroes;
+    kernel_prologue prologue; /* `scope` has only the shared memory that this leaves */
 
     int64_t elements;     /* that the threads divide among them */
     int64_t row_length;   /* of a row kernel */

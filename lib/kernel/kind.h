@@ -15,17 +15,17 @@ typedef enum {
      */
     KIND_FUSES_HORIZONTALLY = 1 << 0,
 
-    /* In a dependent launch its body calls `frame_await` itself, after it has set up. */
+    /* Its body calls `frame_await` itself, after it has set up. */
     KIND_AWAITS_LATE = 1 << 1,
 
     /* Inside a persistent kernel, it can leave its weights in shared memory from trip to trip. */
     KIND_KEEPS_WEIGHTS = 1 << 2,
 
-    /* Its warps are whole and in step at the start, so each can take a reduce by itself. */
-    KIND_TAKES_WARP_REDUCE = 1 << 3,
+    /* Its warps are whole and in step at the start, so they can share a prologue (prologue.h). */
+    KIND_TAKES_PROLOGUE = 1 << 3,
 
     SIMPLE_KIND = KIND_FUSES_HORIZONTALLY,
-    REDUCING_KIND = SIMPLE_KIND | KIND_KEEPS_WEIGHTS | KIND_TAKES_WARP_REDUCE,
+    REDUCING_KIND = SIMPLE_KIND | KIND_AWAITS_LATE | KIND_KEEPS_WEIGHTS | KIND_TAKES_PROLOGUE,
 } kind_trait;
 
 /* A row has the id, the name, how its fusions print, the narrowest scope that can run it, and its
@@ -47,10 +47,11 @@ typedef enum {
     X(ATTENTION, attention, HLO_CUSTOM_FUSION, SCOPE_LAUNCH, KIND_AWAITS_LATE)                      \
                                                                                                     \
     /* A block makes a tile of a dot or convolution, and the outputs at the same offsets. */        \
-    X(GEMM, gemm, HLO_OUTPUT_FUSION, SCOPE_GRID, KIND_KEEPS_WEIGHTS | KIND_AWAITS_LATE)             \
+    X(GEMM, gemm, HLO_OUTPUT_FUSION, SCOPE_GRID,                                                    \
+      KIND_KEEPS_WEIGHTS | KIND_AWAITS_LATE | KIND_TAKES_PROLOGUE)                                  \
                                                                                                     \
     /* Each thread makes a few adjacent elements of every output, and runs any reduction itself. */ \
-    X(LOOP, loop, HLO_LOOP_FUSION, SCOPE_THREAD, SIMPLE_KIND | KIND_TAKES_WARP_REDUCE)              \
+    X(LOOP, loop, HLO_LOOP_FUSION, SCOPE_THREAD, SIMPLE_KIND | KIND_TAKES_PROLOGUE)                 \
                                                                                                     \
     /* Threads share a row: what one element of a reduce reads. Any number of reduces may follow    \
      * one another, so long as each is read only by its own row. */                                 \

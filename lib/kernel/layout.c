@@ -1,6 +1,7 @@
 #include "kernel/layout.h"
 
 #include "base/integer.h"
+#include "kernel/prologue.h"
 
 #include <math.h>
 
@@ -22,12 +23,18 @@ void lay_out(arena *memory, const fusion_analysis *problem, const kernel_config 
     layouts[problem->kind](memory, kernel, tiling);
     kernel->work.blocks = maximum(kernel->work.blocks, kernel->blocks);
     kernel->work.threads = kernel->threads;
+    if (problem->prologue.reduces.count) {
+        tiling->prologue_offset = (int)round_up(kernel->shared_bytes, WIDEST_ACCESS_BYTES);
+        kernel->shared_bytes = tiling->prologue_offset + problem->prologue.shared_bytes;
+        count_prologue(&problem->prologue, &kernel->work);
+    }
     kernel->work.shared_bytes = kernel->shared_bytes;
 }
 
 bool fits_scope(const plan_kernel *kernel, const kernel_scope *scope)
 {
-    return kernel->shared_bytes <= scope->shared_bytes && kernel->blocks <= INT32_MAX;
+    const int set_aside = kernel->tiling->analysis.prologue.shared_bytes;
+    return kernel->shared_bytes - set_aside <= scope->shared_bytes && kernel->blocks <= INT32_MAX;
 }
 
 bool tile_kernel(arena *memory, plan_kernel *kernel, const fusion_analysis *analysis,

@@ -9,6 +9,7 @@ struct plan_tiling {
     fusion_analysis analysis;
     int vector;     /* adjacent elements that a thread takes together */
     bool overhangs; /* past an edge, a thread reads the elements of others in place of its own */
+    int prologue_offset; /* in shared memory, after all that the kind has */
 
     union { /* the rest, for the kinds that have more to say: see their folders */
 #define X(id, name, ...) struct name##_tiling *name;

@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 #include "kernel/choose.h"
+#include "kernel/prologue.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -14,17 +15,31 @@ enum { HOPELESS_DEMANDS = 256, HOPELESS_INDEX_SIZE = 4096 };
 /* What one thread usually makes in all, in a loop kernel and in the others. */
 enum { LOOP_ELEMENTS = 8, OTHER_ELEMENTS = 64 };
 
+static kernel_prologue find_prologue(const kind_search *search)
+{
+    kernel_prologue found = {0};
+    FOR_EACH (each, &search->order)
+        if (is_prologue_reduce(*each))
+            PUSH(search->context->memory, &found.reduces, *each);
+    found.shared_bytes = (int)prologue_offset(found.reduces, NULL, 0);
+    return found;
+}
+
 trace trace_begin(const kind_search *search, kernel_kind kind, int64_t elements)
 {
     arena *memory = search->context->memory;
     const hlo_computation *computation = search->computation;
+    const kernel_prologue prologue = find_prologue(search);
+    kernel_scope scope = search->scope ? *search->scope : (kernel_scope){0};
+    scope.shared_bytes -= prologue.shared_bytes;
     return (trace){search->context,
                    computation,
                    search->order,
                    NEW_ARRAY(memory, demands, computation->id_limit),
                    {.kind = kind,
                     .computation = computation,
-                    .scope = search->scope ? *search->scope : (kernel_scope){0},
+                    .scope = scope,
+                    .prologue = prologue,
                     .outputs = search->outputs,
                     .elements = elements,
                     .operands = NEW_ARRAY(memory, operand_use, computation->parameters.count)}};
@@ -74,6 +89,8 @@ void trace_end(kind_search *search, trace *tracing)
         result->traced.lookups += tracing->accounts[ONCE].lookups;
         result->operations = result->traced.operations + tracing->accounts[FOR_ROWS].operations +
                              tracing->accounts[FOR_COLUMNS].operations;
+        result->prologue.operations = tracing->accounts[FOR_PROLOGUE].operations;
+        result->prologue.lookups = tracing->accounts[FOR_PROLOGUE].lookups;
         result->traced.cached_bytes = likely_cached_bytes(result);
         guess_config(result);
     }
@@ -255,6 +272,9 @@ static bool trace_read(trace *tracing, const hlo_instruction *reader, const inde
                                                     (int)reader->attributes->dimensions.items[0]}) -
             1;
 
+    if (reader->opcode == HLO_BROADCAST && tracing->on_broadcast)
+        tracing->on_broadcast(tracing, &wanted);
+
     /* A thread makes a tiny array once, however long it runs. */
     if (reader->opcode == HLO_BROADCAST && hlo_element_count(read->array->shape) <= TYPICAL_VECTOR)
         wanted.evaluations =
@@ -309,23 +329,19 @@ static bool trace_serial_reduction(trace *tracing, const hlo_instruction *reduct
     return trace_element(tracing, reduction, wanted, step);
 }
 
-static bool trace_warp_reduce(trace *tracing, const hlo_instruction *reduce, demand wanted)
+static bool trace_prologue_reduce(trace *tracing, const hlo_instruction *reduce)
 {
-    enum { ROW_STEPS = 64, MOST_ROW_WARPS = 4096, STEPS_AT_ONCE = 64 };
-    const kernel_kind kind = tracing->result.kind;
-    if (!kind_is(kind, KIND_TAKES_WARP_REDUCE))
-        return trace_refuse(tracing, "its warps cannot each take a reduce");
-    const int64_t elements = tracing->result.elements, depth = index_depth(reduce);
-    const int64_t warps =
-        kind == KERNEL_LOOP
-            ? ceiling_divide(elements, (int64_t)WARP_SIZE * TYPICAL_VECTOR)
-            : minimum(ceiling_divide(elements, (int64_t)WARP_SIZE * ROW_STEPS), MOST_ROW_WARPS);
+    if (!kind_is(tracing->result.kind, KIND_TAKES_PROLOGUE))
+        return trace_refuse(tracing, "its blocks cannot each take a reduce");
+    const int64_t depth = index_depth(reduce), results = hlo_list_product(index_sizes(reduce));
     expression step = index_variable(tracing->context, depth);
-    const int64_t trips = ceiling_divide(depth, (int64_t)WARP_SIZE * STEPS_AT_ONCE);
-    tracing->result.serial_depth = maximum(tracing->result.serial_depth, depth);
-    return trace_element(
-        tracing, reduce,
-        (demand){wanted.point, (double)(warps * depth), 2, (double)(1 + trips), step}, step);
+    const demand all = {.point = index_any_point(tracing->context, index_sizes(reduce)),
+                        .evaluations = (double)(results * depth),
+                        .copies = 2,
+                        .trips = 1,
+                        .lane = step,
+                        .account = FOR_PROLOGUE};
+    return trace_element(tracing, reduce, all, step);
 }
 
 static bool trace_instruction(trace *tracing, hlo_instruction *instruction)
@@ -337,8 +353,8 @@ static bool trace_instruction(trace *tracing, hlo_instruction *instruction)
         return trace_refuse(tracing, "one value would be needed at too many places");
     if (instruction->opcode == HLO_PARAMETER)
         return trace_parameter(tracing, instruction);
-    if (is_warp_reduce(instruction))
-        return trace_warp_reduce(tracing, instruction, all->items[0]);
+    if (is_prologue_reduce(instruction))
+        return trace_prologue_reduce(tracing, instruction);
     if (tracing->take_hero && tracing->take_hero(tracing, instruction))
         return !tracing->result.refusal;
     if (instruction->opcode == HLO_SCATTER)

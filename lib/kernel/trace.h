@@ -8,8 +8,9 @@
 enum { TYPICAL_VECTOR = 4 };
 
 /* A matrix kernel computes an operand again for each tile that uses it. So the work for its rows
- * and for its columns is counted apart from the rest, for one use. */
-typedef enum { ONCE, FOR_ROWS, FOR_COLUMNS, UNCHARGED, ACCOUNT_COUNT } trace_account;
+ * and for its columns is counted apart from the rest, for one use. A row kernel does the like
+ * with what a thread's rows share. A prologue is counted for one block. */
+typedef enum { ONCE, FOR_ROWS, FOR_COLUMNS, FOR_PROLOGUE, UNCHARGED, ACCOUNT_COUNT } trace_account;
 
 typedef struct {
     double operations, scattered_accesses, lookups; /* as in `kernel_work` */
@@ -60,10 +61,12 @@ struct trace {
     const index_expression *own_offset;
 
     /* A kind's own hooks, which may be NULL. `take_hero` is offered each instruction that is
-     * wanted, and returns true if it has traced that itself. `on_read` sees each read of memory. */
+     * wanted, and returns true if it has traced that itself. `on_read` sees each read of memory,
+     * and `on_broadcast` may change the account of what is wanted of a broadcast's operand. */
     bool (*take_hero)(trace *tracing, hlo_instruction *instruction);
     void (*on_read)(trace *tracing, const hlo_instruction *parameter,
                     const index_expression *offset, const demand *wanted);
+    void (*on_broadcast)(trace *tracing, demand *wanted);
     void *kind_state;
 };
 

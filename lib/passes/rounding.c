@@ -5,12 +5,14 @@
  * tell who its users are. So both liberties are taken here, for values that have one user:
  *
  *     add(multiply(a, b), c)   =>  fma(a, b, c)
+ *     sum(multiply(a, b))      =>  the multiply has excess_precision=true
  *     bf16 tanh(add(a, b))     =>  the add has excess_precision=true
  *
  * Likewise, whether a division is rounded correctly must not depend on what is fused with it. */
 #include "passes/rounding.h"
 
 #include "base/map.h"
+#include "hlo/query.h"
 #include "hlo/visitor.h"
 #include "index/map.h"
 #include "passes/passes.h"
@@ -101,12 +103,24 @@ static void find_recurrences(arena *scratch, const hlo_computation *body, map *r
     }
 }
 
+/* A product of f32 or f64 that a long sum takes by multiply-adds. */
+static bool is_summed_product(const hlo_instruction *value)
+{
+    REQUIRE(value->opcode == HLO_MULTIPLY && !hlo_is_root(value) && may_skip_rounding(value));
+    const hlo_instruction *sum = value->users.items[0];
+    hlo_opcode reducer;
+    return sum->opcode == HLO_REDUCE && !hlo_is_exact(sum) && index_depth(sum) > SHORT_DEPTH &&
+           hlo_simple_reducer(sum->called.items[0], &reducer) && reducer == HLO_ADD;
+}
+
 static hlo_instruction *allow_excess_precision(void *recurrent, UNUSED hlo_builder *builder,
                                                hlo_instruction *value)
 {
-    const bool is_allowed = hlo_is_narrow_float(hlo_type_of(value)) &&
-                            hlo_opcode_is(value->opcode, HLO_ROUNDS) && may_skip_rounding(value) &&
-                            feeds_arithmetic(value) && !MAP_GET(recurrent, value);
+    const bool is_allowed = hlo_is_narrow_float(hlo_type_of(value))
+                                ? hlo_opcode_is(value->opcode, HLO_ROUNDS) &&
+                                      may_skip_rounding(value) && feeds_arithmetic(value) &&
+                                      !MAP_GET(recurrent, value)
+                                : is_summed_product(value);
     if (is_allowed == value->attributes->excess_precision)
         return NULL;
     editable_attributes(value)->excess_precision = is_allowed;

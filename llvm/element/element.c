@@ -7,6 +7,7 @@
 #include "hlo/query.h"
 #include "hlo/visitor.h"
 #include "index/access.h"
+#include "kernel/analysis.h"
 #include "llvm/element/reduction.h"
 #include "llvm/scalar.h"
 
@@ -124,6 +125,30 @@ void element_store(element_emitter *emitter, LLVMValueRef array, const hlo_shape
     }
 }
 
+static const index_point *key_of(element_emitter *emitter, const index_access *access)
+{
+    const index_expression *parts[] = {access->offset,
+                                       index_constant(emitter->indices, access->width)};
+    return index_point_of(emitter->indices, parts, COUNT_OF(parts));
+}
+
+void element_fetch_ahead(element_emitter *emitter, const hlo_instruction *parameter,
+                         tile_layout layout)
+{
+    const hlo_type type = hlo_type_of(parameter);
+    LLVMValueRef array = emitter->operands[parameter->attributes->number];
+    index_touch *touches = touches_of(emitter, array, parameter->shape, layout, NULL);
+    const index_accesses accesses =
+        index_group_accesses(emitter->indices, parameter->shape, touches, layout.count, true);
+    FOR_EACH (access, &accesses) {
+        LLVMValueRef address = element_address(emitter, array, type, access->offset);
+        const ir_value fetched = {gpu_fetch(emitter->ir, address, type, access->width, true), type};
+        gpu_pin_fetch(emitter->ir, fetched.llvm, type, access->width);
+        element_remember(emitter, array, key_of(emitter, access),
+                         COPY_ARRAY(emitter->memory, &fetched, 1));
+    }
+}
+
 /* An access may cover elements that are not wanted if the array `is_read_only`. */
 static ir_value *load_tile(element_emitter *emitter, LLVMValueRef array, const hlo_shape *shape,
                            tile_layout layout, bool is_read_only, bool is_invariant)
@@ -135,8 +160,13 @@ static ir_value *load_tile(element_emitter *emitter, LLVMValueRef array, const h
     for (int number = 0; number < accesses.count; number++) {
         const index_access *access = &accesses.items[number];
         ir_value lanes[WIDEST_ACCESS_BYTES];
-        LLVMValueRef address = element_address(emitter, array, shape->type, access->offset);
-        gpu_load(emitter->ir, address, shape->type, access->width, is_invariant, lanes);
+        const ir_value *fetched =
+            is_invariant ? element_recall(emitter, array, key_of(emitter, access)) : NULL;
+        if (fetched)
+            gpu_unpack(emitter->ir, fetched->llvm, shape->type, access->width, lanes);
+        else
+            gpu_load(emitter->ir, element_address(emitter, array, shape->type, access->offset),
+                     shape->type, access->width, is_invariant, lanes);
         for (int i = 0; i < layout.count; i++)
             if (touches[i].access == number)
                 values[i] = lanes[touches[i].lane];
@@ -271,8 +301,8 @@ static bool emit_concatenate(void *context, const hlo_instruction *instruction)
 static bool emit_reduction(void *context, const hlo_instruction *instruction)
 {
     const request *asked = context;
-    reduce_serially(asked->emitter, instruction, asked->demands[instruction->id].layout,
-                    asked->values);
+    (is_prologue_reduce(instruction) ? collect_prologue : reduce_serially)(
+        asked->emitter, instruction, asked->demands[instruction->id].layout, asked->values);
     return true;
 }
 

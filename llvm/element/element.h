@@ -31,6 +31,7 @@ typedef struct {
     hlo_instructions order;       /* of the fused computation */
     map emitted;
     element_scope *scope;
+    LLVMValueRef prologue_memory; /* where the totals of the kernel's prologue are */
 
     /* For an inner kernel. Its array may be a part of a larger one, and then this gives
      * the offset there. Its operands may be in registers, and then short loops must unroll. */
@@ -67,6 +68,11 @@ void element_define_lines(element_emitter *emitter, const hlo_instruction *reduc
 /* Reads a tile from an array of a shape, in either space. See `gpu_load` for `is_read_only`. */
 ir_value *element_load(element_emitter *emitter, LLVMValueRef array, const hlo_shape *shape,
                        tile_layout layout, bool is_read_only);
+
+/* Starts the loads of a tile of a read-only operand, for a later request of the same tile to find.
+ */
+void element_fetch_ahead(element_emitter *emitter, const hlo_instruction *parameter,
+                         tile_layout layout);
 
 /* Writes a tile into an array of a shape. `conditions` says whether to write each element, and may
  * be NULL. */

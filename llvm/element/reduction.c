@@ -2,7 +2,8 @@
 
 #include "hlo/query.h"
 #include "hlo/visitor.h"
-#include "kernel/analysis.h"
+#include "kernel/layout.h"
+#include "kernel/prologue.h"
 #include "llvm/scalar.h"
 
 /* Computations of scalars */
@@ -200,4 +201,53 @@ void reduce_serially(element_emitter *emitter, const hlo_instruction *reduction,
                    (int)(depth - taken), totals);
     for (int i = 0; i < count; i++)
         results[i] = reduction_finish(emitter->ir, reduction, totals[i]);
+}
+
+/* Prologues */
+
+LLVMValueRef prologue_array(element_emitter *emitter, const hlo_instruction *reduce, int array)
+{
+    const int64_t offset =
+        prologue_offset(emitter->kernel->tiling->analysis.prologue.reduces, reduce, array);
+    return gpu_element_address(emitter->ir, emitter->prologue_memory, HLO_U8,
+                               ir_integer(emitter->ir, HLO_U32, offset));
+}
+
+/* The totals of one result's segments, as the terms of one step each. */
+static ir_value *load_segments(element_emitter *emitter, const hlo_instruction *reduce,
+                               const index_point *result, int segments)
+{
+    index_context *indices = emitter->indices;
+    tile_layout layout = {0};
+    for (int i = 0; i < segments; i++) {
+        const index_expression *at[] = {index_linearize(indices, result, index_sizes(reduce)),
+                                        index_constant(indices, i)};
+        PUSH(emitter->memory, &layout, index_point_of(indices, at, COUNT_OF(at)));
+    }
+    const int arrays = hlo_result_count(reduce);
+    ir_value *terms = NEW_ARRAY(emitter->memory, ir_value, segments * arrays);
+    for (int array = 0; array < arrays; array++) {
+        const ir_value *totals =
+            element_load(emitter, prologue_array(emitter, reduce, array),
+                         prologue_totals(emitter->memory, reduce, array), layout, false);
+        for (int i = 0; i < segments; i++)
+            terms[i * arrays + array] =
+                ir_reinterpret(emitter->ir, totals[i], hlo_result_shape(reduce, array)->type);
+    }
+    return terms;
+}
+
+void collect_prologue(element_emitter *emitter, const hlo_instruction *reduce, tile_layout layout,
+                      ir_value *results)
+{
+    const ptrdiff_t arrays = hlo_result_count(reduce);
+    const int segments = (int)tile_prologue(reduce).segments;
+    FOR_EACH (point, &layout) {
+        ir_value *terms = load_segments(emitter, reduce, *point, segments);
+        for (int gap = 1; gap < segments; gap *= 2)
+            for (int i = 0; i + gap < segments; i += 2 * gap)
+                reduction_step(emitter, reduce, terms + i * arrays, terms + (i + gap) * arrays);
+        for (int i = 0; i < arrays; i++)
+            *results++ = terms[i];
+    }
 }

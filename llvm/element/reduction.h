@@ -21,6 +21,11 @@ ir_value reduction_finish(ir_builder *ir, const hlo_instruction *reduction, ir_v
 void reduce_serially(element_emitter *emitter, const hlo_instruction *reduction, tile_layout layout,
                      ir_value *results);
 
+/* The same for a reduce of the kernel's prologue, from the totals that lie in `prologue_array`. */
+void collect_prologue(element_emitter *emitter, const hlo_instruction *reduce, tile_layout layout,
+                      ir_value *results);
+LLVMValueRef prologue_array(element_emitter *emitter, const hlo_instruction *reduce, int array);
+
 /* Values that the trips of a loop hand on. */
 typedef struct {
     ir_variable *variables;

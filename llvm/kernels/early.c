@@ -1,5 +1,6 @@
 /* What a kernel does while the ones before it still run (PTX ISA, "griddepcontrol"). */
 #include "base/integer.h"
+#include "hlo/query.h"
 #include "llvm/formula.h"
 #include "llvm/kernels/frame.h"
 #include "llvm/tensor.h"
@@ -34,13 +35,63 @@ void frame_prefetch_weights(const kernel_frame *at)
         }
 }
 
+bool frame_is_early(const kernel_frame *at)
+{
+    return at->must_await && *at->must_await;
+}
+
+static tile_layout operand_layout(element_emitter *emitter, const hlo_instruction *instruction,
+                                  int operand, tile_layout layout)
+{
+    tile_layout read = {0};
+    map seen = {.memory = emitter->memory};
+    FOR_EACH (each, &layout) {
+        const index_point *point =
+            index_reads_of(emitter->indices, instruction, *each, NULL).items[operand].point;
+        if (!MAP_GET(&seen, point))
+            PUSH(emitter->memory, &read, point);
+        *MAP_SLOT(&seen, point) = &seen;
+    }
+    return read;
+}
+
+/* It goes only through instructions whose reads do not depend on data. */
+static bool fetch_for(element_emitter *emitter, const hlo_instruction *array, tile_layout layout,
+                      bool *is_visited)
+{
+    const plan_kernel *kernel = emitter->kernel;
+    REQUIRE(!is_visited[array->id]);
+    is_visited[array->id] = true;
+    if (array->opcode == HLO_PARAMETER) {
+        const int64_t number = array->attributes->number;
+        REQUIRE(!kernel->early_operands[number].is_awaited && !kernel->operand_is_written[number]);
+        element_fetch_ahead(emitter, array, layout);
+        return true;
+    }
+    REQUIRE(hlo_opcode_is(array->opcode, HLO_ELEMENTWISE) || hlo_is_free_move(array) ||
+            array->opcode == HLO_SLICE);
+    bool has_fetched = false;
+    for (int i = 0; i < array->operands.count; i++)
+        has_fetched |= fetch_for(emitter, hlo_operand(array, i),
+                                 operand_layout(emitter, array, i, layout), is_visited);
+    return has_fetched;
+}
+
+bool frame_fetch_weights(const kernel_frame *at, const hlo_instruction *array, tile_layout layout)
+{
+    return fetch_for(at->emitter, array, layout,
+                     NEW_ARRAY(at->emitter->memory, bool, array->parent->id_limit));
+}
+
 void frame_await(const kernel_frame *at)
 {
-    if (!at->must_await || !*at->must_await)
-        return;
     ir_builder *ir = at->emitter->ir;
-    LLVMTypeRef nothing = LLVMVoidTypeInContext(ir->context);
-    ir_call(ir, "llvm.nvvm.griddepcontrol.wait", nothing, NULL, 0);
-    ir_call(ir, "llvm.nvvm.griddepcontrol.launch.dependents", nothing, NULL, 0);
-    *at->must_await = false;
+    if (frame_is_early(at)) {
+        LLVMTypeRef nothing = LLVMVoidTypeInContext(ir->context);
+        ir_call(ir, "llvm.nvvm.griddepcontrol.wait", nothing, NULL, 0);
+        ir_call(ir, "llvm.nvvm.griddepcontrol.launch.dependents", nothing, NULL, 0);
+        *at->must_await = false;
+    }
+    if (!at->emitter->prologue_memory)
+        emit_prologue(at);
 }

@@ -26,7 +26,7 @@ void emit_body(const kernel_frame *at)
     if (!kind_is(kind, KIND_AWAITS_LATE))
         frame_await(at);
     bodies[kind](at);
-    assert(!at->must_await || !*at->must_await);
+    assert(!frame_is_early(at));
 }
 
 /* Calls `emit` in the threads from `first` on, each with its own `width` offsets from `start` on.

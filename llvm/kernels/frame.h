@@ -36,11 +36,18 @@ kernel_frame frame_for(arena *memory, ir_builder *ir, const plan_kernel *kernel,
                        LLVMValueRef shared);
 void emit_body(const kernel_frame *at);
 
-/* Programmatic dependent launch (early.c). Before `frame_await` a kernel may touch no device memory
- * that the program writes. It waits for the kernels before it, and lets the next be launched. It
- * emits nothing in another launch, or the second time. */
-void frame_prefetch_weights(const kernel_frame *at);
+/* How a body starts (early.c). All of a block's threads come to `frame_await` together, and until
+ * then touch no device memory that the program writes. In a dependent launch it waits for the
+ * kernels before, and lets the next be launched. It then takes any prologue. A second call emits
+ * nothing. */
 void frame_await(const kernel_frame *at);
+void emit_prologue(const kernel_frame *at);
+
+/* Is that wait yet to come? If so, these can ask L2 for the start of all the weights, and start the
+ * loads of those that a tile of an array is made from, which says whether there are any. */
+bool frame_is_early(const kernel_frame *at);
+void frame_prefetch_weights(const kernel_frame *at);
+bool frame_fetch_weights(const kernel_frame *at, const hlo_instruction *array, tile_layout layout);
 
 /* For the bodies themselves (body.c) */
 

@@ -18,6 +18,7 @@ libbackend_a_SOURCES += \
 	llvm/kernels/matrix/pipeline.c llvm/kernels/matrix/pipeline.h \
 	llvm/kernels/persistent/body.c llvm/kernels/persistent/body.h \
 	llvm/kernels/persistent/primitives.c llvm/kernels/persistent/primitives.h \
+	llvm/kernels/prologue.c \
 	llvm/kernels/radix/body.c \
 	llvm/kernels/row/body.c \
 	llvm/kernels/scan/body.c \

@@ -12,6 +12,9 @@ enum { VALUES_IN_FLIGHT = 32 };
 /* Code that runs once is fetched as slowly as it is long, so beyond this steps become a loop. */
 enum { MOST_UNROLLED_OPERATIONS = 256 };
 
+/* Of multiply-adds. Their sums are then added in pairs. */
+enum { LONGEST_CHAIN = 8 };
+
 team team_of_thread(const kernel_frame *at, const team_tiling *tiling)
 {
     index_context *indices = at->emitter->indices;
@@ -95,6 +98,52 @@ void team_accumulate(const team *threads, const running_reduce *running, ir_valu
     ir_value *totals = carried_get(emitter, running->carried);
     take_step(emitter, running, totals, terms);
     carried_set(emitter, running->carried, totals);
+}
+
+ir_value *team_terms(const running_reduce *running, element_emitter *emitter, tile_layout layout)
+{
+    ir_value *terms = NEW_ARRAY(emitter->memory, ir_value, layout.count * running->results);
+    for (int operand = 0; operand < running->results; operand++) {
+        const ir_value *values =
+            element_emit(emitter, hlo_operand(running->reduce, operand), layout);
+        for (int i = 0; i < layout.count; i++)
+            terms[i * running->results + operand] = values[i];
+    }
+    return terms;
+}
+
+static void take_products(const team *threads, const running_reduce *running, tile_layout layout,
+                          const index_expression *const *conditions)
+{
+    element_emitter *emitter = threads->at->emitter;
+    const hlo_instruction *product = hlo_operand(running->reduce, 0);
+    const ir_value *left = element_emit(emitter, hlo_operand(product, 0), layout);
+    const ir_value *right = element_emit(emitter, hlo_operand(product, 1), layout);
+    ir_value *chains = NEW_ARRAY(emitter->memory, ir_value, layout.count);
+    expressions chain_conditions = {0};
+    for (int step = 0, length = 0; step < layout.count / running->count; step++, length++) {
+        if (step == 0 || conditions[step] != conditions[step - 1] || length == LONGEST_CHAIN) {
+            PUSH(emitter->memory, &chain_conditions, conditions[step]);
+            length = 0;
+        }
+        ir_value *sums = chains + (ptrdiff_t)(chain_conditions.count - 1) * running->count;
+        for (int i = 0, term = step * running->count; i < running->count; i++, term++)
+            sums[i] = length ? ir_multiply_add(emitter->ir, left[term], right[term], sums[i])
+                             : ir_multiply(emitter->ir, left[term], right[term]);
+    }
+    team_accumulate(threads, running, chains, chain_conditions.count, chain_conditions.items);
+}
+
+void team_take_steps(const team *threads, const running_reduce *running, tile_layout layout,
+                     const index_expression *const *conditions)
+{
+    const hlo_instruction *terms = hlo_operand(running->reduce, 0);
+    if (terms->opcode == HLO_MULTIPLY && terms->attributes->excess_precision &&
+        !hlo_is_narrow_float(hlo_type_of(terms)))
+        take_products(threads, running, layout, conditions);
+    else
+        team_accumulate(threads, running, team_terms(running, threads->at->emitter, layout),
+                        layout.count / running->count, conditions);
 }
 
 /* Within a warp */
@@ -259,47 +308,6 @@ void team_share(const team *threads, running_reduces reduces)
     if (team_warps(threads->tiling) == 1)
         FOR_EACH (running, &reduces)
             agree_with_first(threads, running);
-}
-
-static void take_warp_reduce(const kernel_frame *at, const hlo_instruction *reduce)
-{
-    enum { WIDTH = 8, MOST_VECTORS = 8 };
-    element_emitter *emitter = at->emitter;
-    index_context *indices = emitter->indices;
-    const team_tiling tiling = {WARP_SIZE, 1, emitter->kernel->threads / WARP_SIZE, 1, 1, 1};
-    team warp = team_of_thread(at, &tiling);
-    running_reduce running = team_start(&warp, reduce);
-    const index_point *only =
-        index_delinearize(indices, index_constant(indices, 0), hlo_sizes(reduce));
-
-    const int64_t width = common_divisor(WIDTH, index_depth(reduce)),
-                  runs = index_depth(reduce) / width;
-    const int64_t turns = ceiling_divide(runs, WARP_SIZE), vectors = minimum(turns, MOST_VECTORS);
-    ELEMENT_FOR (emitter, loop, ceiling_divide(turns, vectors)) {
-        tile_layout layout = {0};
-        expressions exists = {0};
-        for (int i = 0; i < vectors * width; i++) {
-            expression run =
-                index_combine(indices, WARP_SIZE,
-                              index_affine(indices, vectors, loop.trip, i / width), warp.member);
-            expression step =
-                index_affine(indices, width, index_confine(indices, run, runs), i % width);
-            PUSH(emitter->memory, &layout,
-                 index_reads_of(indices, reduce, only, step).items[0].point);
-            PUSH(emitter->memory, &exists, index_below(indices, run, runs));
-        }
-        team_accumulate(&warp, &running, element_emit(emitter, hlo_operand(reduce, 0), layout),
-                        layout.count, exists.items);
-    }
-    team_share(&warp, (running_reduces){&running, 1});
-    element_define(emitter, reduce, (tile_layout){&only, 1}, carried_get(emitter, running.carried));
-}
-
-void team_take_warp_reduces(const kernel_frame *at)
-{
-    FOR_EACH (each, &at->emitter->order)
-        if (is_warp_reduce(*each))
-            take_warp_reduce(at, *each);
 }
 
 /* Among blocks */

@@ -31,16 +31,21 @@ typedef VECTOR(running_reduce) running_reduces;
  * barrier serves all that are combined together. */
 running_reduce team_start(team *threads, const hlo_instruction *reduce);
 
+/* The elements of a reduce's operands at some points, in the order that the next call takes. */
+ir_value *team_terms(const running_reduce *running, element_emitter *emitter, tile_layout layout);
+
 /* Takes terms into the totals. Each total has `steps` of them, which `terms` lists step by step,
  * and which it overwrites. A step is left out where its condition fails. */
 void team_accumulate(const team *threads, const running_reduce *running, ir_value *terms, int steps,
                      const index_expression *const *conditions);
 
+/* The same from the points of the terms. Where those are products that need no rounding, steps with
+ * one condition are a chain of multiply-adds. */
+void team_take_steps(const team *threads, const running_reduce *running, tile_layout layout,
+                     const index_expression *const *conditions);
+
 /* Leaves the team's totals in every member. The team must be in one block. */
 void team_share(const team *threads, running_reduces reduces);
-
-/* Defines a fusion's warp reduces (see `is_warp_reduce`), for which each warp is a team. */
-void team_take_warp_reduces(const kernel_frame *at);
 
 /* Calls `finish` in just one member, which has the team's totals. No block waits for another: the
  * one that comes last to a node of the tree goes on from there. */

@@ -3,6 +3,7 @@ TESTS += tests/kernels/run
 tests_kernels_run_SOURCES = $(TEST_MAIN) $(TEST_HLO) $(TEST_EXECUTE) \
 	tests/kernels/lines.h tests/kernels/fft.c tests/kernels/scan.c tests/kernels/sort.c \
 	tests/kernels/convolution.c \
+	tests/kernels/few_rows.c \
 	tests/kernels/loop.c \
 	tests/kernels/attention.c tests/kernels/matrix.c tests/kernels/matrix_sweep.c \
 	tests/kernels/matrix_precision.c \

@@ -1,6 +1,7 @@
 #include "fusion/matrix/thin.h"
 
 #include "base/integer.h"
+#include "fusion/matrix/dequantise.h"
 #include "fusion/structure.h"
 #include "hlo/query.h"
 #include "kernel/gemm/match.h"
@@ -97,9 +98,12 @@ hlo_instruction *dot_as_reduce(hlo_builder *builder, const hlo_instruction *dot)
     hlo_instruction *factors[2];
     hlo_list wanted = batch;
     for (int side = 0; side < 2; side++) {
-        factors[side] = hlo_broadcast(
-            builder, hlo_convert(builder, hlo_operand(dot, side), hlo_accumulator_type(dot)), sizes,
-            places[side]);
+        const hlo_type type = hlo_accumulator_type(dot);
+        hlo_instruction *factor = hlo_operand(dot, side);
+        factor = side == large && type == HLO_F32 && !hlo_is_exact(dot)
+                     ? dequantise_to_f32(builder, factor)
+                     : hlo_convert(builder, factor, type);
+        factors[side] = hlo_broadcast(builder, factor, sizes, places[side]);
         wanted = hlo_list_join(
             memory, wanted,
             hlo_list_pick(memory, places[side], hlo_dot_free_dimensions(memory, dot, side)));

@@ -12,7 +12,7 @@ typedef struct {
 } shaping;
 
 hlo_rule merge_moments; /* on a reduce */
-hlo_rule mark_warp_reduce;
+hlo_rule mark_prologue;
 hlo_rule shape_quotient, shape_fused_quotients;
 hlo_rule shape_scatter;
 hlo_rule shape_dot; /* in fusion/matrix/ */

@@ -6,12 +6,16 @@
 #include "kernel/trace.h"
 
 #include <limits.h>
+#include <math.h>
 
 enum {
     SHORT_ROWS_BLOCK_THREADS = 128,
 
     PREFERRED_ELEMENTS = 16, /* for each thread */
     MAX_ELEMENTS = 32,
+    MAX_PACKED_ELEMENTS = 64,
+    TALLEST_ROWS = 4,
+    BYTES_IN_FLIGHT = 128, /* for each thread that has several rows */
 
     LINE_LANES = 8,        /* whose widest accesses cover a cache line */
     SECTOR_LANES = 2,      /* and a sector */
@@ -20,10 +24,28 @@ enum {
     SPLIT_LENGTH = LEAST_SPLIT_TRIPS * ROW_BLOCK_THREADS, /* of columns that come to as many */
 };
 
+/* Packed weights take few registers, and their loads are wide only in a large tile. */
+static bool streams_packed_weights(const fusion_analysis *problem)
+{
+    const row_findings *found = problem->findings;
+    return found->has_packed_weights && row_may_split(found);
+}
+
+static int widest_run(const fusion_analysis *problem)
+{
+    return !streams_packed_weights(problem) ? problem->vector
+           : problem->kind == KERNEL_ROW    ? MAX_ELEMENTS
+                                            : LINE_LANES;
+}
+
 /* The most elements that a thread can keep, going by its code and by its registers. */
 static int64_t most_elements(const fusion_analysis *problem)
 {
     const row_findings *found = problem->findings;
+    if (streams_packed_weights(problem)) {
+        const double each = problem->traced.operations * found->stack / (double)problem->elements;
+        return clamp(lround(MAX_UNROLLED_CODE_SIZE / each), MAX_ELEMENTS, MAX_PACKED_ELEMENTS);
+    }
     int64_t words = 0;
     const hlo_instructions parameters = problem->computation->parameters;
     for (int i = 0; i < parameters.count; i++)
@@ -53,10 +75,11 @@ static bool is_in_grid(const fusion_analysis *problem)
  * take the registers of one. */
 static int wanted_blocks(const fusion_analysis *problem, const kernel_config *config)
 {
+    const row_findings *found = problem->findings;
     if (is_in_grid(problem))
         return 2;
     FOR_EACH (reduce, &problem->heroes)
-        if (hlo_result_count(*reduce) * config->rows > PREFERRED_ELEMENTS)
+        if (hlo_result_count(*reduce) * config->rows * found->stack > PREFERRED_ELEMENTS)
             return ROW_RESIDENT_BLOCKS - 1;
     return ROW_RESIDENT_BLOCKS;
 }
@@ -67,13 +90,15 @@ static void offer_splits(const fusion_analysis *problem, kernel_config config, c
     const row_findings *found = problem->findings;
     const int64_t trips = row_trips(found, &config);
     const bool may_split = problem->scope.multiprocessors > 1 && row_may_split(found) && trips > 1;
-    const int64_t groups =
-        ceiling_divide(found->rows, (int64_t)config.threads / config.team * config.rows);
+    const int64_t groups = ceiling_divide(found->rows / found->stack,
+                                          (int64_t)config.threads / config.team * config.rows);
     const int64_t filling =
         (int64_t)wanted_blocks(problem, &config) * problem->scope.multiprocessors / groups;
     config.splits =
-        may_split && trips >= LEAST_SPLIT_TRIPS
-            ? (int)clamp(filling, 1, trips / (is_in_grid(problem) ? 1 : LEAST_TRIPS_EACH))
+        may_split && (trips >= LEAST_SPLIT_TRIPS || found->has_packed_weights)
+            ? (int)clamp(
+                  filling, 1,
+                  trips / (is_in_grid(problem) || found->has_packed_weights ? 1 : LEAST_TRIPS_EACH))
             : 1;
     offer_config(list, config);
     const int64_t others[] = {1, filling / 2, filling, 2 * filling};
@@ -106,19 +131,58 @@ static int run_width(const fusion_analysis *problem)
     const row_findings *found = problem->findings;
     const hlo_instruction *lead = problem->heroes.items[0];
     const hlo_list reduced = lead->attributes->dimensions;
-    bool is_contiguous = found->cross_reduces.count == 0;
+    bool is_contiguous = found->cross_reduces.count == 0 && found->stack == 1;
     FOR_EACH (dimension, &reduced)
         is_contiguous &= *dimension >= hlo_rank(hlo_operand(lead, 0)) - reduced.count;
-    return is_contiguous && found->length >= (int64_t)WARP_SIZE * problem->vector
-               ? problem->vector
-               : (int)common_divisor(problem->vector, found->length);
+    const int widest = widest_run(problem);
+    return is_contiguous && found->length >= (int64_t)WARP_SIZE * widest
+               ? widest
+               : (int)common_divisor(widest, found->length);
 }
 
 /* How many runs a row has, and how many of them a thread should hold, and can. */
 typedef struct {
     int width;
     int64_t count, preferred, most;
+    int height;    /* adjacent rows of a thread */
+    int64_t teams; /* in the whole kernel */
 } row_runs;
+
+/* A thread with several rows uses all its loads at once, and so has no need of more. */
+static row_runs runs_for(const fusion_analysis *problem, int height)
+{
+    const row_findings *found = problem->findings;
+    row_runs runs = {.width = run_width(problem),
+                     .height = height,
+                     .teams = found->rows / found->stack / height};
+    runs.count = row_run_count(found, runs.width);
+    runs.most = maximum(1, most_elements(problem) / runs.width);
+    runs.preferred = clamp(PREFERRED_ELEMENTS / runs.width, 1, runs.most);
+    if (height > 1) {
+        const double bytes = (double)problem->traced.bytes / (double)(runs.teams * runs.count);
+        runs.preferred = runs.most = clamp(lround(BYTES_IN_FLIGHT / bytes), 1, runs.most);
+    }
+    return runs;
+}
+
+/* Adjacent rows share the work on a product's vector, if there are still enough threads. */
+static int tallest_rows(const fusion_analysis *problem)
+{
+    const row_findings *found = problem->findings;
+    const int width = run_width(problem);
+    if (found->common_lookups == 0 || !row_may_split(found) || found->length % width ||
+        scope_is_nested(&problem->scope))
+        return 1;
+    const int64_t runs = problem->elements / found->stack / width;
+    int height = (int)common_divisor(TALLEST_ROWS, found->rows / found->stack);
+    while (height > 1 &&
+           (runs / height < threads_to_fill(&problem->scope) ||
+            (streams_packed_weights(problem)
+                 ? height * width > most_elements(problem)
+                 : height * found->stack * width * problem->code_size > MAX_UNROLLED_CODE_SIZE)))
+        height /= 2;
+    return height;
+}
 
 /* One warp is best while it can hold the row, since it needs no barrier. Fewer threads than a warp
  * still have to cover a cache line. */
@@ -126,7 +190,7 @@ static int64_t threads_for_row(const fusion_analysis *problem, row_runs runs)
 {
     const row_findings *found = problem->findings;
     int64_t threads = ceiling_divide(runs.count, runs.preferred);
-    if (runs.count <= WARP_SIZE * runs.most) {
+    if (runs.count <= WARP_SIZE * runs.most || runs.height > 1) {
         const int64_t least = minimum(runs.count, maximum(LINE_LANES, WARP_SIZE / runs.width));
         threads = next_power_of_two(clamp(threads, least, WARP_SIZE));
     } else if (row_may_split(found) && runs.count > MAX_ROW_THREADS * runs.most) {
@@ -136,7 +200,7 @@ static int64_t threads_for_row(const fusion_analysis *problem, row_runs runs)
     }
     const int64_t most =
         runs.count > runs.most * ROW_BLOCK_THREADS ? MAX_ROW_THREADS : ROW_BLOCK_THREADS;
-    while (found->rows * threads < threads_to_fill(&problem->scope) &&
+    while (runs.teams * threads < threads_to_fill(&problem->scope) &&
            2 * threads <= minimum(runs.count, most))
         threads *= 2;
     return threads;
@@ -149,17 +213,17 @@ static void offer_team(const fusion_analysis *problem, row_runs runs, int64_t te
     const row_findings *found = problem->findings;
     const bool has_cross = found->cross_reduces.count;
     const int64_t block =
-        minimum(round_up(found->rows * team, WARP_SIZE),
+        minimum(round_up(runs.teams * team, WARP_SIZE),
                 has_cross ? block_that_fits(problem, MAX_ROW_THREADS, found->cross_reduces,
                                             ceiling_divide(runs.count, team) * runs.width)
                           : SHORT_ROWS_BLOCK_THREADS);
     const int64_t teams = team <= WARP_SIZE || has_cross ? maximum(block / team, 1) : 1;
     if (is_in_grid(problem) && row_may_split(found))
         runs.preferred =
-            minimum(runs.preferred, ceiling_divide(found->rows * runs.count,
-                                                   team * problem->scope.multiprocessors));
+            minimum(runs.preferred,
+                    ceiling_divide(runs.teams * runs.count, team * problem->scope.multiprocessors));
     offer_splits(problem,
-                 (kernel_config){.rows = 1,
+                 (kernel_config){.rows = runs.height,
                                  .threads = (int)(teams * team),
                                  .team = (int)team,
                                  .stride = 1,
@@ -172,17 +236,16 @@ static void offer_team(const fusion_analysis *problem, row_runs runs, int64_t te
 void list_row_configs(const fusion_analysis *problem, config_list *list)
 {
     const row_findings *found = problem->findings;
-    row_runs runs = {.width = run_width(problem)};
-    runs.count = row_run_count(found, runs.width);
-    runs.most = maximum(1, most_elements(problem) / runs.width);
-    runs.preferred = clamp(PREFERRED_ELEMENTS / runs.width, 1, runs.most);
-    const int64_t guess = threads_for_row(problem, runs);
-    offer_team(problem, runs, guess, list);
-    if (!list->wants_all || found->cross_reduces.count || scope_is_nested(&problem->scope))
-        return;
-    for (int64_t team = maximum(next_power_of_two(guess) / 4, SECTOR_LANES);
-         team <= minimum(minimum(4 * guess, runs.count), MAX_ROW_THREADS); team *= 2)
-        offer_team(problem, runs, team, list);
+    for (int height = tallest_rows(problem); height >= 1; height /= 2) {
+        const row_runs runs = runs_for(problem, height);
+        const int64_t guess = threads_for_row(problem, runs);
+        offer_team(problem, runs, guess, list);
+        if (!list->wants_all || found->cross_reduces.count || scope_is_nested(&problem->scope))
+            return;
+        for (int64_t team = maximum(next_power_of_two(guess) / 4, SECTOR_LANES);
+             team <= minimum(minimum(4 * guess, runs.count), MAX_ROW_THREADS); team *= 2)
+            offer_team(problem, runs, team, list);
+    }
 }
 
 /* Columns */
@@ -192,12 +255,14 @@ static void offer_lanes(const fusion_analysis *problem, int height, int64_t lane
                         config_list *list)
 {
     const row_findings *found = problem->findings;
-    const int64_t threads_across = found->rows / height;
+    const int64_t threads_across = found->rows / found->stack / height;
 
     /* Adjacent columns give wide reads of what is the same for all rows, such as the vector in a
      * product. But where a warp's members share cache lines, they would come between those. */
     const int64_t steps = maximum(1, most_elements(problem) / height);
-    const int64_t widest = takes_run || lanes >= LINE_LANES ? minimum(problem->vector, steps) : 1;
+    const int64_t widest = streams_packed_weights(problem)    ? steps
+                           : takes_run || lanes >= LINE_LANES ? minimum(problem->vector, steps)
+                                                              : 1;
     const int64_t width = common_divisor(next_power_of_two(widest + 1) / 2, found->length);
     const int64_t runs = found->length / width, most = steps / width;
     const int64_t preferred = clamp(LINE_LANES / width, 1, most);
@@ -205,7 +270,7 @@ static void offer_lanes(const fusion_analysis *problem, int height, int64_t lane
     const bool is_few = threads_across < lanes * problem->scope.multiprocessors;
     const int64_t block = block_that_fits(
         problem, is_few && !row_may_split(found) ? MAX_ROW_THREADS : ROW_BLOCK_THREADS,
-        problem->heroes, height);
+        problem->heroes, (int64_t)height * found->stack);
     const int64_t wanted = ceiling_divide(runs, is_few ? minimum(preferred, 2) : preferred);
     const int64_t team = minimum(next_power_of_two(wanted), block / lanes);
     const int64_t fewest = maximum(lanes, WARP_SIZE / team);
@@ -225,18 +290,20 @@ void list_column_configs(const fusion_analysis *problem, config_list *list)
 {
     const row_findings *found = problem->findings;
     const int multiprocessors = problem->scope.multiprocessors;
-    const int64_t adjacent = found->adjacent_rows > 1 ? found->adjacent_rows : found->rows;
+    const int64_t adjacent = common_divisor(
+        found->adjacent_rows > 1 ? found->adjacent_rows : found->rows, found->rows / found->stack);
 
     /* A thread takes the whole of a short run of rows, which its next column follows in memory. */
     const bool takes_run = adjacent <= TYPICAL_VECTOR && adjacent <= most_elements(problem);
-    const int height = (int)(takes_run ? adjacent : common_divisor(problem->vector, adjacent));
+    const int height = (int)(takes_run ? adjacent : common_divisor(widest_run(problem), adjacent));
 
     /* Narrow blocks, down to a cache line, where wide ones would be too few. */
-    const int64_t threads_across = found->rows / height;
+    const int64_t threads_across = found->rows / found->stack / height;
     const int64_t most_lanes =
         takes_run ? 1 : minimum(next_power_of_two(adjacent / height), WARP_SIZE);
     int64_t lanes = most_lanes;
-    while (lanes > LINE_LANES && lanes * height > WARP_SIZE / 2 &&
+    while (!streams_packed_weights(problem) && lanes > LINE_LANES &&
+           lanes * height > WARP_SIZE / 2 &&
            threads_across < lanes * ROW_RESIDENT_BLOCKS * multiprocessors)
         lanes /= 2;
     while (is_in_grid(problem) && lanes > SECTOR_LANES && found->length < SPLIT_LENGTH &&

@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 #include "hlo/query.h"
+#include "kernel/trace.h"
 
 #include <math.h>
 
@@ -81,13 +82,17 @@ static void count_sweeps(plan_kernel *kernel, const fusion_analysis *problem, co
     const double each = (double)(row_swept_elements(row) + row_rest_elements(row));
     const double trips = (double)ceiling_divide(row->trips, row->team.pieces);
     const double sweeps = work->reread_bytes ? found->round_count + found->ends_with_rows : 1;
-    work->operations +=
-        problem->traced.operations * (each * (double)(kernel->blocks * row->passes) *
-                                          kernel->threads / (double)problem->elements -
-                                      1);
+    const double shared =
+        1 - 1.0 / (problem->kind == KERNEL_ROW ? kernel->config.rows : row->width);
+    const double made = each * (double)(kernel->blocks * row->passes) * kernel->threads;
+    work->operations += (problem->traced.operations - shared * found->common_operations) * made /
+                            (double)problem->elements -
+                        problem->traced.operations;
+    work->lookups -= shared * found->common_lookups;
     work->loads = (double)row->passes *
                   (fmax(work->loads, 1) - 1 + trips * sweeps + (row_rest_elements(row) > 0));
-    hold_elements(problem, (int64_t)row->height * row->vectors * row->width, work);
+    const int64_t held = (int64_t)kernel->config.rows * row->vectors * row->width;
+    hold_elements(problem, found->has_packed_weights ? held / TYPICAL_VECTOR : held, work);
     work->registers += problem->registers / 2;
 }
 
@@ -97,7 +102,7 @@ void lay_out_row(arena *memory, plan_kernel *kernel, plan_tiling *tiling)
     const row_findings *found = problem->findings;
     const kernel_config *config = &kernel->config;
     row_tiling *row = tiling->row = NEW(memory, row_tiling);
-    *row = (row_tiling){.height = config->rows,
+    *row = (row_tiling){.height = config->rows * found->stack,
                         .width = config->vector,
                         .vectors = config->unroll,
                         .runs = row_run_count(found, config->vector),

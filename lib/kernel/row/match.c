@@ -4,10 +4,13 @@
 #include "hlo/query.h"
 #include "kernel/trace.h"
 
+#include <math.h>
+
 typedef const index_expression *expression;
 
 enum {
     WARP_TOTAL_BYTES = 8, /* at most, of one result */
+    TALLEST_STACK = 4,
 };
 
 typedef struct {
@@ -116,11 +119,59 @@ static bool take_reduce(trace *tracing, hlo_instruction *instruction)
 static void note_read(trace *tracing, const hlo_instruction *parameter, expression offset,
                       const demand *wanted)
 {
-    (void)wanted;
-    const row_trace *own = tracing->kind_state;
+    row_trace *own = tracing->kind_state;
+    const int64_t words = hlo_element_count(parameter->shape) * own->found.stack;
+    const int64_t packing = tracing->result.elements / words;
+    own->found.has_packed_weights |= wanted->account != FOR_PROLOGUE && !wanted->indirections &&
+                                     hlo_is_integer(hlo_type_of(parameter)) &&
+                                     packing * words == tracing->result.elements && packing > 1 &&
+                                     packing <= hlo_type_bits(hlo_type_of(parameter)) / 2 &&
+                                     packing < minimum(own->found.rows, own->found.length);
     own->is_read_in_place[parameter->attributes->number] =
         offset == own->offset && tracing->wanted[parameter->id].count == 1 &&
         hlo_element_count(parameter->shape) == tracing->result.elements;
+}
+
+static bool moves_with(const demand *wanted, expression variable)
+{
+    FOR_EACH (coordinate, wanted->point)
+        if (stride_along(*coordinate, variable))
+            return true;
+    return false;
+}
+
+/* Keeps apart the work that several of a thread's elements share: FOR_COLUMNS what is common, and
+ * FOR_ROWS what those of a stack do. */
+static void share_work(trace *tracing, demand *wanted)
+{
+    row_trace *own = tracing->kind_state;
+    row_findings *found = &own->found;
+    if (wanted->account != ONCE || found->cross_reduces.count)
+        return;
+    const int stack = (int)fmin(wanted->repeats, TALLEST_STACK) + 1;
+    const bool by_row = moves_with(wanted, own->row), by_column = moves_with(wanted, own->column);
+    if (!by_row || !by_column) {
+        if (wanted->evaluations > (double)found->rows &&
+            (tracing->result.kind == KERNEL_ROW ? by_column : by_row))
+            wanted->account = FOR_COLUMNS;
+    } else if (stack > 1 && stack <= TALLEST_STACK && found->rows % stack == 0 &&
+               (found->stack == 1 || found->stack == stack)) {
+        found->stack = stack;
+        wanted->account = FOR_ROWS;
+    }
+}
+
+static void settle_accounts(trace *tracing, row_findings *found)
+{
+    const element_work common = tracing->accounts[FOR_COLUMNS],
+                       stacked = tracing->accounts[FOR_ROWS];
+    element_work *all = &tracing->accounts[ONCE];
+    found->common_operations = common.operations;
+    found->common_lookups = common.lookups;
+    all->operations += common.operations + stacked.operations / found->stack;
+    all->lookups += common.lookups + stacked.lookups / found->stack;
+    all->scattered_accesses +=
+        common.scattered_accesses + stacked.scattered_accesses / found->stack;
 }
 
 static bool want_outputs(trace *tracing, const row_trace *own)
@@ -164,7 +215,7 @@ static void assign_rounds(trace *tracing, row_findings *found)
 static void count_resources(trace *tracing, const row_findings *found)
 {
     fusion_analysis *result = &tracing->result;
-    const int height = result->kind == KERNEL_ROW ? 1 : TYPICAL_VECTOR;
+    const int height = found->stack * (result->kind == KERNEL_ROW ? 1 : TYPICAL_VECTOR);
     int totals = 0, cross_totals = 0, streamed = 0;
     FOR_EACH (hero, &result->heroes)
         totals += height * hlo_result_count(*hero);
@@ -201,9 +252,10 @@ static bool trace_rows(trace *tracing, row_trace *own)
     }
     assign_rounds(tracing, found);
     FOR_EACH (each, &tracing->order)
-        if (is_warp_reduce(*each) && found->rounds_before[(*each)->id])
-            return trace_refuse(tracing, "a reduce that each warp takes has to come first");
+        if (is_prologue_reduce(*each) && found->rounds_before[(*each)->id])
+            return trace_refuse(tracing, "a prologue has to come first");
     count_resources(tracing, found);
+    settle_accounts(tracing, found);
     return true;
 }
 
@@ -223,9 +275,9 @@ static void try_with_lead(kind_search *search, kernel_kind kind, const hlo_instr
     row_trace *own = NEW(context->memory, row_trace);
     own->lead = lead;
     own->is_read_in_place = NEW_ARRAY(context->memory, bool, search->computation->parameters.count);
-    own->found =
-        (row_findings){hlo_list_product(index_sizes(lead)), index_depth(lead),
-                       row_adjacent_count(lead), .is_read_in_place = own->is_read_in_place};
+    own->found = (row_findings){hlo_list_product(index_sizes(lead)), index_depth(lead),
+                                row_adjacent_count(lead), .stack = 1,
+                                .is_read_in_place = own->is_read_in_place};
     own->row = index_variable(context, own->found.rows);
     own->column = index_variable(context, own->found.length);
     own->lane = kind == KERNEL_ROW ? own->column : own->row;
@@ -235,6 +287,7 @@ static void try_with_lead(kind_search *search, kernel_kind kind, const hlo_instr
     tracing.kind_state = own;
     tracing.take_hero = take_reduce;
     tracing.on_read = note_read;
+    tracing.on_broadcast = share_work;
     tracing.result.findings = &own->found;
     trace_rows(&tracing, own);
     trace_end(search, &tracing);
@@ -245,7 +298,7 @@ static const hlo_instruction *find_lead(const kind_search *search, bool runs_acr
 {
     const hlo_instruction *lead = NULL;
     FOR_EACH (each, &search->order)
-        if ((*each)->opcode == HLO_REDUCE && !is_warp_reduce(*each) &&
+        if ((*each)->opcode == HLO_REDUCE && !is_prologue_reduce(*each) &&
             (row_adjacent_count(*each) > 1) == runs_across &&
             index_depth(*each) > (lead ? index_depth(lead) : 1))
             lead = *each;

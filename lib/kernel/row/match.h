@@ -11,6 +11,16 @@ typedef struct {
     int64_t rows, length;
     int64_t adjacent_rows; /* how many in a run start at neighbouring elements of the operand */
 
+    /* The rows may be a few sets that read the same matrix, as those of a product with two or three
+     * vectors are. A thread then has the same rows of each. */
+    int stack;
+
+    /* The work on what a thread's tile repeats. In a row kernel that is what is the same for
+     * adjacent rows, such as those vectors; in a column kernel, for adjacent columns, such as
+     * scales. */
+    double common_operations, common_lookups;
+    bool has_packed_weights; /* several to an integer */
+
     /* Reduces that do not feed one another share a round: one sweep of the row, and one barrier. */
     int round_count;
     const int *rounds_before; /* by instruction id: how many must end before its value is known */

@@ -1,6 +1,6 @@
 /* The loop kernel: each thread makes one vector of every output, or a stack of them. */
 #include "kernel/loop/layout.h"
-#include "llvm/kernels/team.h"
+#include "llvm/kernels/frame.h"
 
 static void emit_outputs(const kernel_frame *at, expressions offsets)
 {
@@ -24,7 +24,6 @@ void emit_loop_body(const kernel_frame *at)
     element_emitter *emitter = at->emitter;
     index_context *indices = emitter->indices;
     const plan_tiling *tiling = emitter->kernel->tiling;
-    team_take_warp_reduces(at);
     if (!tiling->loop) {
         for_flat_tiles(at, emit_outputs);
         return;

@@ -36,6 +36,7 @@ typedef struct {
     lines rest;           /* the columns that come after a sweep's loop */
     expression first_run; /* in rows that have edges: where it is in memory, counting in runs */
     int round;
+    lines first_trip; /* if that was fetched ahead, and so is taken before the first sweep's loop */
 } row_kernel;
 
 static void add_line(element_emitter *emitter, lines *all, expression at, expression exists)
@@ -147,24 +148,23 @@ static tile_layout layout_of(const row_kernel *kernel, row_extent extent,
     return layout;
 }
 
-static void accumulate(const team *threads, const running_reduce *running, const lines *results,
-                       const lines *steps)
+static tile_layout term_layout(element_emitter *emitter, const hlo_instruction *reduce,
+                               const lines *results, const lines *steps)
 {
-    element_emitter *emitter = threads->at->emitter;
     tile_layout layout = {0};
     FOR_EACH (step, &steps->at)
         FOR_EACH (result, &results->at)
             PUSH(emitter->memory, &layout,
-                 row_term_point(emitter->indices, running->reduce, *result, *step));
+                 row_term_point(emitter->indices, reduce, *result, *step));
+    return layout;
+}
 
-    ir_value *terms = NEW_ARRAY(emitter->memory, ir_value, layout.count * running->results);
-    for (int operand = 0; operand < running->results; operand++) {
-        const ir_value *values =
-            element_emit(emitter, hlo_operand(running->reduce, operand), layout);
-        for (int i = 0; i < layout.count; i++)
-            terms[i * running->results + operand] = values[i];
-    }
-    team_accumulate(threads, running, terms, steps->at.count, steps->exists.items);
+static void accumulate(const team *threads, const running_reduce *running, const lines *results,
+                       const lines *steps)
+{
+    team_take_steps(threads, running,
+                    term_layout(threads->at->emitter, running->reduce, results, steps),
+                    steps->exists.items);
 }
 
 /* Stores the outputs of an extent that become known at the round in hand. */
@@ -273,8 +273,13 @@ static void sweep(const row_kernel *kernel, running_reduces reduces)
     element_emitter *emitter = kernel->emitter;
     index_context *indices = emitter->indices;
     const int64_t trips = kernel->tiling->trips, pieces = kernel->tiling->team.pieces;
-    ELEMENT_FOR (emitter, loop, ceiling_divide(trips, pieces)) {
-        expression turn = index_combine(indices, pieces, loop.trip, kernel->piece);
+    const int taken = kernel->first_trip.at.count > 0;
+    if (taken)
+        take_columns(kernel, reduces, &kernel->first_trip);
+    const int64_t turns = ceiling_divide(trips, pieces) - taken;
+    ELEMENT_FOR (emitter, loop, turns) {
+        expression turn = index_combine(indices, pieces, index_affine(indices, 1, loop.trip, taken),
+                                        kernel->piece);
         ELEMENT_IF (emitter, index_below(indices, turn, trips)) {
             expression trip =
                 pieces == 1 ? turn : element_variable(emitter, element_index(emitter, turn), trips);
@@ -350,8 +355,29 @@ static void find_rows(row_kernel *kernel)
     expression exists = index_below(indices, number, count);
     number = element_variable(emitter,
                               element_index(emitter, index_confine(indices, number, count)), count);
-    for (int i = 0; i < height; i++)
-        add_line(emitter, &kernel->rows, index_affine(indices, height, number, i), exists);
+    const int stack = kernel->found->stack, adjacent = height / stack;
+    for (int i = 0; i < height; i++) {
+        const int64_t offset = i / adjacent * (kernel->found->rows / stack) + i % adjacent;
+        add_line(emitter, &kernel->rows, index_affine(indices, adjacent, number, offset), exists);
+    }
+}
+
+/* A dependent launch loads a thread's first tile of weights while the kernel before it still runs.
+ */
+static void fetch_first_tile(row_kernel *kernel)
+{
+    const row_tiling *tiling = kernel->tiling;
+    if (!frame_is_early(kernel->at) || (tiling->trips && !row_may_split(kernel->found)))
+        return;
+    const lines first =
+        tiling->trips ? columns_of_trip(kernel, kernel->piece, tiling->vectors) : kernel->rest;
+    bool has_fetched = false;
+    FOR_EACH (hero, &kernel->analysis->heroes)
+        has_fetched |=
+            frame_fetch_weights(kernel->at, hlo_operand(*hero, 0),
+                                term_layout(kernel->emitter, *hero, &kernel->rows, &first));
+    if (has_fetched && tiling->trips)
+        kernel->first_trip = first;
 }
 
 void emit_row_body(const kernel_frame *at)
@@ -369,9 +395,10 @@ void emit_row_body(const kernel_frame *at)
     if (kernel.found->round_count + kernel.found->ends_with_rows > 1 &&
         tiling->team.count > WARP_SIZE)
         gpu_use_all_registers(emitter->ir); /* for the row that it keeps across barriers */
-    team_take_warp_reduces(at);
-    if (kernel.found->cross_reduces.count)
+    if (kernel.found->cross_reduces.count) {
+        frame_await(at);
         kernel.cross_threads = team_of_thread(at, &tiling->cross_team);
+    }
     FOR_EACH (cross, &kernel.found->cross_reduces)
         PUSH(emitter->memory, &kernel.cross_reduces, team_start(&kernel.cross_threads, *cross));
 
@@ -383,6 +410,8 @@ void emit_row_body(const kernel_frame *at)
                                      index_modulo(indices, at->block, groups_at_once));
         find_rows(&kernel);
         find_rest(&kernel);
+        fetch_first_tile(&kernel);
+        frame_await(at);
         emit_rounds(&kernel);
 
         /* With more rounds, their barriers come between a round's reads and its next writes. */

@@ -1,0 +1,59 @@
+#include "kernel/prologue.h"
+
+#include "base/integer.h"
+#include "hlo/query.h"
+#include "kernel/team.h"
+
+enum { USUAL_WARPS = 8, WIDEST_RUN = 8, MOST_RUNS_AT_ONCE = 8, SHUFFLES = 5 };
+
+prologue_tiling tile_prologue(const hlo_instruction *reduce)
+{
+    prologue_tiling tiling = {.results = hlo_list_product(index_sizes(reduce)),
+                              .width = (int)common_divisor(WIDEST_RUN, index_depth(reduce))};
+    tiling.runs = index_depth(reduce) / tiling.width;
+    const int64_t all_turns = ceiling_divide(tiling.runs, WARP_SIZE);
+    tiling.turns = ceiling_divide(all_turns, maximum(USUAL_WARPS / tiling.results, 1));
+    tiling.segments = ceiling_divide(all_turns, tiling.turns);
+    tiling.runs_at_once =
+        (int)ceiling_divide(tiling.turns, ceiling_divide(tiling.turns, MOST_RUNS_AT_ONCE));
+    return tiling;
+}
+
+const hlo_shape *prologue_totals(arena *memory, const hlo_instruction *reduce, int array)
+{
+    const prologue_tiling tiling = tile_prologue(reduce);
+    return hlo_array_shape(memory, team_exchange_type(reduce, array),
+                           HLO_LIST(tiling.results, tiling.segments));
+}
+
+int64_t prologue_offset(hlo_instructions reduces, const hlo_instruction *reduce, int array)
+{
+    int64_t offset = 0;
+    FOR_EACH (each, &reduces) {
+        const prologue_tiling tiling = tile_prologue(*each);
+        for (int i = 0; i < hlo_result_count(*each); i++) {
+            if (*each == reduce && i == array)
+                return offset;
+            const int bytes = hlo_type_bytes(team_exchange_type(*each, i));
+            offset += round_up(tiling.results * tiling.segments * bytes, WIDEST_ACCESS_BYTES);
+        }
+    }
+    return offset;
+}
+
+/* Only the first block on a multiprocessor waits for L2, and only for the first of the reduces. */
+void count_prologue(const kernel_prologue *prologue, kernel_work *work)
+{
+    const double blocks = (double)work->blocks, cached_load = 1.0 / 3;
+    work->operations += blocks * prologue->operations;
+    work->lookups += blocks * prologue->lookups;
+    FOR_EACH (reduce, &prologue->reduces) {
+        const prologue_tiling tiling = tile_prologue(*reduce);
+        const int64_t segments = tiling.results * tiling.segments;
+        const int64_t each_warp = ceiling_divide(segments, maximum(work->threads / WARP_SIZE, 1));
+        work->operations += blocks * (double)(segments * WARP_SIZE * 2 * SHUFFLES);
+        work->exchanges += (double)(each_warp * SHUFFLES + 2);
+        work->loads +=
+            cached_load * (double)(each_warp * ceiling_divide(tiling.turns, tiling.runs_at_once));
+    }
+}

@@ -1,0 +1,98 @@
+/* Products of a few vectors and a large matrix, as in decoding, and what rides in them. */
+#include "kernel/layout.h"
+#include "tests/support/execute.h"
+#include "tests/support/test.h"
+
+#include <string.h>
+
+#define SUM "sum { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = f32[] add(a, b) }"
+
+static const struct {
+    const char *rows, *weights, *contracted, *config;
+} stacks[] = {
+    {"2", "520,264", "0", NULL},
+    {"3", "520,264", "0", "column*split-k=*"},
+    {"3", "264,520", "1", NULL},
+    {"2", "264,520", "1", "row*team=32 *"},
+};
+
+TEST_EACH(a_few_rows_load_each_weight_once, stacks)
+{
+    arena *memory = arena_create();
+    const char *hlo = test_fill(
+        memory,
+        "ENTRY e { x = s32[$M,520] parameter(0)  w = s32[$W] parameter(1)"
+        "  ROOT y = s32[$M,264] dot(x, w), lhs_contracting_dims={1}, rhs_contracting_dims={$C} }",
+        "MWC", stacks[_i].rows, stacks[_i].weights, stacks[_i].contracted);
+    execution run = EXECUTE(hlo, "sm_90", .config = stacks[_i].config);
+    assert_matches_reference(&run, 0);
+    const plan_kernel *kernel = run.program->kernels.items[0];
+    const int64_t teams = kernel->blocks * kernel->threads / kernel->config.team;
+    ck_assert_int_lt(teams * kernel->config.rows / kernel->config.splits, 2 * 264);
+    execution_release(&run);
+    arena_destroy(memory);
+}
+
+TEST(adjacent_rows_share_the_work_on_a_vector)
+{
+    ASSERT_MATCHES_REFERENCE(
+        "ENTRY e { x = s32[1032] parameter(0)  w = s32[1100,1032] parameter(1)"
+        "  ROOT y = s32[1100] dot(x, w), lhs_contracting_dims={0}, rhs_contracting_dims={1} }",
+        0, .config = "row tile=4 *");
+}
+
+static const struct {
+    const char *rows, *type, *architecture;
+    int launches;
+} norms[] = {
+    {"1", "f32", "sm_90", 1},
+    {"3", "f32", "sm_90", 1},
+    {"2", "f32", "sm_80", 1},
+    {"8", "bf16", "sm_90a", 1},
+};
+
+TEST_EACH(a_layer_norm_rides_in_its_product, norms)
+{
+    arena *memory = arena_create();
+    const char *hlo = test_fill(
+        memory,
+        SUM
+        "ENTRY e { x = f32[$M,328] parameter(0)  w = $T[328,256] parameter(1)"
+        "  zero = f32[] constant(0)  s = f32[$M] reduce(x, zero), dimensions={1}, to_apply=sum"
+        "  c = f32[] constant(0.003)  cs = f32[$M] broadcast(c), dimensions={}"
+        "  mean = f32[$M] multiply(s, cs)  ms = f32[$M,328] broadcast(mean), dimensions={0}"
+        "  d = f32[$M,328] subtract(x, ms)  squares = f32[$M,328] multiply(d, d)"
+        "  v = f32[$M] reduce(squares, zero), dimensions={1}, to_apply=sum  r = f32[$M] rsqrt(v)"
+        "  rs = f32[$M,328] broadcast(r), dimensions={0}  n = f32[$M,328] multiply(d, rs)"
+        "  h = $T[$M,328] convert(n)"
+        "  ROOT y = f32[$M,256] dot(h, w), lhs_contracting_dims={1}, rhs_contracting_dims={0} }",
+        "MT", norms[_i].rows, norms[_i].type);
+    execution run = EXECUTE(hlo, norms[_i].architecture);
+    assert_matches_reference(&run, strcmp(norms[_i].type, "f32") ? 1e-2 : 1e-5);
+    ck_assert_int_eq(run.total.launches, norms[_i].launches);
+    execution_release(&run);
+    arena_destroy(memory);
+}
+
+/* Eight weights to a word, with a zero point and a scale for each column of a group. */
+TEST(packed_weights_are_unpacked_without_the_converter)
+{
+    execution run = EXECUTE(
+        "ENTRY e { x = f32[256] parameter(0)  q = s32[256,6] parameter(1)"
+        "  z = s32[2,48] parameter(2)  s = f32[2,48] parameter(3)"
+        "  shifts = s32[8] constant({0, 16, 4, 20, 8, 24, 12, 28})  mask = s32[] constant(15)"
+        "  a = s32[256,6,8] broadcast(q), dimensions={0,1}"
+        "  b = s32[256,6,8] broadcast(shifts), dimensions={2}"
+        "  c = s32[256,6,8] shift-right-arithmetic(a, b)"
+        "  m = s32[256,6,8] broadcast(mask), dimensions={}  d = s32[256,6,8] and(c, m)"
+        "  e = s32[2,128,48] reshape(d)  n = s32[2,48] broadcast(mask), dimensions={}"
+        "  y = s32[2,48] and(z, n)  zs = s32[2,128,48] broadcast(y), dimensions={0,2}"
+        "  f = s32[2,128,48] subtract(e, zs)  g = f32[2,128,48] convert(f)"
+        "  ss = f32[2,128,48] broadcast(s), dimensions={0,2}  h = f32[2,128,48] multiply(g, ss)"
+        "  w = f32[256,48] reshape(h)"
+        "  ROOT r = f32[48] dot(x, w), lhs_contracting_dims={0}, rhs_contracting_dims={0} }",
+        .whole_numbers = true);
+    assert_matches_reference(&run, 0);
+    ck_assert_ptr_null(strstr(run.ptx, "cvt.rn.f32.s32"));
+    execution_release(&run);
+}
