@@ -3,6 +3,7 @@
 #include "sim/forms.h"
 #include "sim/mbarrier.h"
 #include "sim/predict/trace.h"
+#include "sim/tensor_memory.h"
 
 static void give_vote(const path *p, const named_barrier *barrier)
 {
@@ -37,7 +38,7 @@ static void open_if_complete(cluster *c, block *b, int id)
     }
     /* A warp that has exited counts as having arrived only where no number is given. */
     const int all = barrier->expected ? c->launch->block_warps : b->live_warps;
-    if (released == all && c->launch->cluster_blocks == 1)
+    if (released == all && barriers_raise_floor(c->launch))
         c->floor = order_tick(c);
     *barrier = (named_barrier){.clock = barrier->clock};
 }
@@ -97,11 +98,13 @@ void barriers_note_exit(warp *w)
         arrive_if_whole(w, id);
     if (w->live)
         return;
-    if (!--w->block->live_warps)
+    if (!--w->block->live_warps) {
         mbarriers_note_exit(w);
+        tensor_memory_note_exit(w);
+    }
     c->live_warps--;
     c->barrier_arrivals -= w->cluster_phase > c->barrier_phase;
-    if (c->launch->cluster_blocks > 1) {
+    if (!barriers_raise_floor(c->launch)) {
         order_release(w, w->block->barriers[0].clock);
         order_release(w, c->barrier_clock);
     }

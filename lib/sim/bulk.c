@@ -271,9 +271,12 @@ static const char *load(bulk_copy *c, uint64_t target, uint64_t barrier, const c
     return bytes;
 }
 
-static uint64_t in_block(uint64_t address, int rank)
+/* With .cta_group::2, a copy signals the block of its pair that is like the barrier's in parity. */
+static uint64_t barrier_for(const bulk_copy *c, uint64_t barrier, int rank)
 {
-    return shared_offset(address) | (uint64_t)(rank + 1) << RANK_SHIFT;
+    if (c->self->flags & FLAG_PAIRED)
+        rank = (rank & ~1) + shared_owner(c->w, c->lane, barrier)->rank % 2;
+    return shared_address_in(barrier, rank);
 }
 
 /* [target], [origin], size, [barrier], blocks; or with a map and coordinates for origin and size,
@@ -292,7 +295,8 @@ EXECUTE(execute_load)
         const char *first = NULL;
         if (self->flags & FLAG_MULTICAST)
             EACH_ACTIVE (rank, (u16)lane_value(w, blocks, lane))
-                first = load(&c, in_block(target, rank), in_block(signal, rank), first);
+                first =
+                    load(&c, shared_address_in(target, rank), barrier_for(&c, signal, rank), first);
         else
             load(&c, target, signal, NULL);
     }
@@ -391,7 +395,7 @@ EXECUTE(execute_wait)
 
 const form bulk_forms[] = {
     {"cp async bulk " LOAD, BULK(execute_load)},
-    {"cp async bulk" TENSOR LOAD, BULK(execute_load)},
+    {"cp async bulk" TENSOR "cta_group::1|cta_group::2? " LOAD, BULK(execute_load)},
     {"cp async bulk tensor 3d|4d|5d im2col " LOAD, BULK(execute_load)},
     {"cp async bulk " STORE, BULK(execute_store)},
     {"cp async bulk" TENSOR STORE, BULK(execute_store)},

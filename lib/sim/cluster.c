@@ -1,5 +1,6 @@
 /* Sets up a cluster's blocks and warps, and gives the warps their turns. */
 #include "sim/mbarrier.h"
+#include "sim/tensor_memory.h"
 
 #include <stdlib.h>
 
@@ -23,12 +24,28 @@ static size_t cells_per_block(const launch *l)
     return l->shared_end / CELL_BYTES + 1;
 }
 
+/* On a GPU, the address of a shared variable has its block's rank in it. That shows only where code
+ * for a pair clears a bit to reach the first of the two, so only there do blocks get their own. */
+static const word *constants_of(const kernel *k, int rank, word *room)
+{
+    const word *common = k->module->constants.items;
+    if (k->tensor_group != 2)
+        return common;
+    memcpy(room, common, k->module->constants.count * sizeof *room);
+    for (int i = 0; i < k->shared_addresses.count; i++) {
+        word *plane = room + k->shared_addresses.items[i];
+        for (int lane = 0; lane < WARP_SIZE; lane++)
+            plane[lane] += shared_address_in(0, rank);
+    }
+    return room;
+}
+
 static size_t lay_out(cluster *c, char *storage)
 {
     const launch *l = c->launch;
     const kernel *k = l->request.kernel;
     const size_t blocks = l->cluster_blocks, warps = l->cluster_warps, entries = clock_entries(l);
-    const size_t clock_count = 3 + warps + blocks * NAMED_BARRIERS;
+    const size_t clock_count = 3 + warps * (1 + k->has_tensor_fences) + blocks * NAMED_BARRIERS;
     const size_t register_words = k->entry->planes * WARP_SIZE;
     const size_t local_bytes = (size_t)k->stack_bytes * WARP_SIZE;
     const size_t shared_bytes = round_up(l->shared_end, STORAGE_ALIGNMENT);
@@ -38,6 +55,8 @@ static size_t lay_out(cluster *c, char *storage)
     uint32_t *clocks = take(&parts, clock_count * entries, sizeof *clocks);
     word *registers = take(&parts, warps * register_words, sizeof *registers);
     char *local = take(&parts, warps, local_bytes), *shared = take(&parts, blocks, shared_bytes);
+    const size_t constant_words = k->tensor_group == 2 ? k->module->constants.count : 0;
+    word *constants = take(&parts, blocks * constant_words, sizeof *constants);
     if (!storage)
         return parts.used;
 
@@ -50,6 +69,7 @@ static size_t lay_out(cluster *c, char *storage)
         *b = (block){.rank = rank,
                      .warps = c->warps + rank * l->block_warps,
                      .shared = shared + rank * shared_bytes,
+                     .constants = constants_of(k, rank, constants + rank * constant_words),
                      .cells = c->cells + rank * cells_per_block(l),
                      .fine_cells = c->cells + c->cell_count +
                                    rank * cells_per_block(l) * (CELL_BYTES / k->shared_granule)};
@@ -59,13 +79,14 @@ static size_t lay_out(cluster *c, char *storage)
     for (size_t number = 0; number < warps; number++) {
         warp *w = &c->warps[number];
         memset(w, 0, offsetof(warp, paths));
-        w->constants = k->module->constants.items;
         w->cluster = c;
         w->block = &c->blocks[number / l->block_warps];
+        w->constants = w->block->constants;
         w->counters = &c->worker->counters;
         w->number = number;
         w->index = number % l->block_warps;
         w->seen = clocks += entries;
+        w->tensor_seen = clocks += k->has_tensor_fences ? entries : 0;
         w->local = local + number * local_bytes;
         w->base = (frame){.function = k->entry, .registers = registers + number * register_words};
     }
@@ -206,8 +227,10 @@ void cluster_stop(cluster *c)
 {
     for (int i = 0; c->running && i < c->launch->cluster_warps; i++)
         stop_warp(&c->warps[i]);
-    for (int rank = 0; c->running && rank < c->launch->cluster_blocks; rank++)
+    for (int rank = 0; c->running && rank < c->launch->cluster_blocks; rank++) {
         mbarriers_destroy(&c->blocks[rank]);
+        tensor_memory_destroy(&c->blocks[rank]);
+    }
     c->running = false;
     footprints_clear(&c->footprints);
 }

@@ -185,17 +185,60 @@ static void prepare_mixed(UNUSED reader *r, instruction *self)
     self->compute = mixed;
 }
 
+/* The two planes of an f32x2 are its halves. */
+COMPUTE(paired)
+{
+    for (int at = 0; at < 2 * WARP_SIZE; at += WARP_SIZE) {
+        word wide[3][WARP_SIZE];
+        const word *const sources[] = {first + at, second + at, third + at};
+        for (int i = 0; i < 3; i++)
+            widen(wide[i], sources[i], TYPE_F32, 0, self->flags);
+        if (self->rounding)
+            run_rounded(to + at, wide[0], wide[1], wide[2], fourth, self);
+        else
+            self->inner(to + at, wide[0], wide[1], wide[2], fourth, self);
+        narrow(to + at, TYPE_F32, self->flags);
+    }
+}
+
+static void prepare_paired(UNUSED reader *r, instruction *self)
+{
+    self->inner = self->compute;
+    self->compute = paired;
+}
+
+COMPUTE(extreme_of_three)
+{
+    word of_two[WARP_SIZE];
+    self->inner(of_two, first, second, third, fourth, self);
+    self->inner(to, of_two, third, third, fourth, self);
+    narrow(to, TYPE_F32, self->flags);
+}
+
+static void prepare_extreme(reader *r, instruction *self)
+{
+    prepare_float(r, self);
+    if (!r->group_sizes[3])
+        return;
+    if (r->target < 100)
+        reject(r, "'%.*s' of three values needs .target sm_100 or later", SPELLING(r->opcode));
+    self->compute = extreme_of_three;
+}
+
+#define PAIRED .prepare = prepare_paired, 100
 #define MIXED .prepare = prepare_mixed, 100
 #define WRAPPED .prepare = prepare_float
 #define ARITHMETIC(name, signature, table)                                        \
     {name " " ROUNDINGS "? ftz? sat? f32", signature, .by_type = table, WRAPPED}, \
         {name " " ROUNDINGS "? f64", signature, .by_type = table, WRAPPED},       \
         {name " rn? ftz? sat? f16|f16x2", signature, .by_type = table, WRAPPED},  \
+        {name " " ROUNDINGS "? ftz? f32x2", signature, .by_type = table, PAIRED}, \
         {name " rn? bf16|bf16x2", signature, .by_type = table, WRAPPED, 90}
-#define EXTREME(name, table)                                                         \
-    {name " ftz? NaN? xorsign? abs? f32|" HALVES, "Ttt", .by_type = table, WRAPPED}, \
-    {                                                                                \
-        name " f64", "Ttt", .by_type = table                                         \
+#define EXTREME(name, table)                                                             \
+    {name " ftz? NaN? f32", "Ttt?t", .by_type = table, .prepare = prepare_extreme},      \
+        {name " ftz? NaN? xorsign? abs? f32|" HALVES, "Ttt", .by_type = table, WRAPPED}, \
+    {                                                                                    \
+        name " f64", "Ttt", .by_type = table                                             \
     }
 
 const form float_forms[] = {
@@ -206,6 +249,7 @@ const form float_forms[] = {
     EXTREME("max", maximum),
     {"fma|mad " ROUNDINGS " ftz? sat? f32", "Tttt", .by_type = fused, WRAPPED},
     {"fma|mad " ROUNDINGS " f64", "Tttt", .by_type = fused, WRAPPED},
+    {"fma " ROUNDINGS " ftz? f32x2", "Tttt", .by_type = fused, PAIRED},
     {"fma rn ftz? sat|relu? " HALVES, "Tttt", .compute = fused_narrow_f32, WRAPPED},
     {"add " ROUNDINGS "? sat? f32 f16|bf16", "Tut", .by_type = add, MIXED},
     {"sub " ROUNDINGS "? sat? f32 f16|bf16", "Tut", .by_type = subtract, MIXED},

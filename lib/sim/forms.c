@@ -8,10 +8,11 @@ const struct type_traits ptx_types[TYPE_COUNT] = {PTX_TYPES(X)};
 #undef X
 
 static const form *const families[] = {
-    integer_forms, bit_forms,        float_forms,      approximate_forms, convert_forms,
-    compare_forms, move_forms,       load_store_forms, atomic_forms,      collective_forms,
-    control_forms, barrier_forms,    matrix_forms,     copy_forms,        mbarrier_forms,
-    bulk_forms,    tensor_map_forms, warpgroup_forms,  wmma_forms,
+    integer_forms,     bit_forms,        float_forms,      approximate_forms, convert_forms,
+    compare_forms,     move_forms,       load_store_forms, atomic_forms,      collective_forms,
+    control_forms,     barrier_forms,    matrix_forms,     copy_forms,        mbarrier_forms,
+    bulk_forms,        tensor_map_forms, warpgroup_forms,  wmma_forms,        tensor_memory_forms,
+    tensor_core_forms,
 };
 
 static const struct modifier {
@@ -37,6 +38,9 @@ static const struct modifier {
     {"trans", .flags = FLAG_TRANSPOSE},
     {"multicast::cluster", .flags = FLAG_MULTICAST},
     {"im2col", .flags = FLAG_IM2COL},
+    {"pack::16b", .flags = FLAG_PACKED},
+    {"unpack::16b", .flags = FLAG_PACKED},
+    {"cta_group::2", .flags = FLAG_PAIRED, .since = 100},
     {"rz", .rounding = ROUND_ZERO},
     {"rm", .rounding = ROUND_DOWN},
     {"rp", .rounding = ROUND_UP},
@@ -210,6 +214,23 @@ static const form *find_form(const opcode_parts *opcode, uint8_t *variant)
     return NULL;
 }
 
+static void check_target(reader *r, int since)
+{
+    static const struct {
+        int first, last;
+        const char *names;
+    } specific[] = {{90, 121, "sm_90a, or a later one that ends in a"},
+                    {90, 90, "sm_90a"},
+                    {100, 110, "sm_100a, sm_103a or sm_110a"},
+                    {120, 121, "sm_120a or sm_121a"}};
+    const int row = since - ANY_SPECIFIC;
+    if (row < 0 && since > r->target)
+        reject(r, "'%.*s' needs .target sm_%d or later", SPELLING(r->opcode), since);
+    if (row >= 0 &&
+        (!r->target_specific || r->target < specific[row].first || r->target > specific[row].last))
+        reject(r, "'%.*s' needs .target %s", SPELLING(r->opcode), specific[row].names);
+}
+
 static known_opcode *learn_opcode(reader *r)
 {
     opcode_parts opcode;
@@ -221,11 +242,7 @@ static known_opcode *learn_opcode(reader *r)
         reject(r, "unknown instruction '%.*s'", SPELLING(r->opcode));
     self->vector = 1;
     const int modifiers_since = apply_modifiers(&opcode, self);
-    const int since = MAX(modifiers_since, matched->since);
-    if (since == ONLY_SM_90A && !r->target_specific)
-        reject(r, "'%.*s' needs .target sm_90a", SPELLING(r->opcode));
-    if (since != ONLY_SM_90A && since > r->target)
-        reject(r, "'%.*s' needs .target sm_%d or later", SPELLING(r->opcode), since);
+    check_target(r, MAX(modifiers_since, matched->since));
     self->compute =
         matched->by_type ? matched->by_type[ptx_types[self->types[0]].element] : matched->compute;
     self->execute = matched->execute;

@@ -19,16 +19,17 @@ typedef struct {
     compute_function *const *by_type; /* `compute`, by the first type */
     execute_function *execute;
     void (*prepare)(reader *r, instruction *self); /* checks and finishes the instruction */
-    int since; /* the first target that has it, or ONLY_SM_90A */
+    int since; /* the first target that has it, or one of those below */
 } form;
 
-enum { ONLY_SM_90A = 1000 };
+/* Instructions of the "a" targets: of all, or of those of one family. */
+enum { ANY_SPECIFIC = 1000, ONLY_SM_90A, ONLY_SM_100A, ONLY_SM_120A };
 
 /* Each ends with an empty form. */
 extern const form integer_forms[], bit_forms[], float_forms[], approximate_forms[], convert_forms[],
     compare_forms[], move_forms[], load_store_forms[], atomic_forms[], collective_forms[],
     control_forms[], barrier_forms[], matrix_forms[], copy_forms[], mbarrier_forms[], bulk_forms[],
-    tensor_map_forms[], warpgroup_forms[], wmma_forms[];
+    tensor_map_forms[], tensor_memory_forms[], tensor_core_forms[], warpgroup_forms[], wmma_forms[];
 
 /* Finds the form of the opcode in hand, and fills in what the opcode says. */
 const form *match_opcode(reader *r, instruction *self);

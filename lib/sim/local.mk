@@ -80,9 +80,12 @@ libhlo2ptx_sim_la_SOURCES = \
 	lib/sim/schedule.c \
 	lib/sim/settings.c lib/sim/settings.h \
 	lib/sim/shared.c lib/sim/shared.h \
+	lib/sim/shared_matrix.c lib/sim/shared_matrix.h \
 	lib/sim/stream.h \
 	lib/sim/task.h \
+	lib/sim/tensor_core.c \
 	lib/sim/tensor_map.c lib/sim/tensor_map.h \
+	lib/sim/tensor_memory.c lib/sim/tensor_memory.h \
 	lib/sim/tile.c lib/sim/tile.h \
 	lib/sim/traffic.c lib/sim/traffic.h \
 	lib/sim/transfer.c lib/sim/transfer.h \

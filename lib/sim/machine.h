@@ -81,6 +81,7 @@ struct warp {
     uint32_t waited_at;        /* the time of its griddepcontrol.wait, or 0 */
     uint32_t registers_wanted; /* by its first setmaxnreg */
     uint32_t *seen;            /* its vector clock: see order.h */
+    uint32_t *tensor_seen;     /* that at its last tcgen05.fence, if the kernel has any */
     char *local;               /* `stack_bytes` for each lane */
     frame base;
     int path_count;
@@ -103,6 +104,8 @@ typedef struct block {
     struct cell *cells, *fine_cells; /* who last used each part of `shared` */
     named_barrier barriers[NAMED_BARRIERS];
     struct mbarrier *mbarriers;
+    struct tensor_memory *tensor_memory; /* from its first allocation on */
+    const word *constants;
 } block;
 
 /* The lines of device memory that a cluster has used, hashed by address. */

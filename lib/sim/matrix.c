@@ -202,6 +202,51 @@ static void prepare_multiply(reader *r, instruction *self)
         r->code.items[r->code.count - 1].variant |= NEXT_SHARES_A;
 }
 
+/* With block scales. After D, A, B and C come, for A and then for B, a register of scales, the
+ * first byte to take, and which lanes of each quad give them. The variant is the log of their
+ * number, and `detail` their type. */
+enum { SCALED_A = 4, SCALED_B = 8, SCALED_C = 10, SCALES_OF_A = 14, SCALES_OF_B = 17 };
+
+static void take_scales(word *to, int count, const warp *w, const operand *given, int scale_count)
+{
+    const u32 byte = (u16)lane_value(w, given + 1, 0), chosen = (u16)lane_value(w, given + 2, 0);
+    const u32 lanes_each = count / PLANE_ROWS;
+    if (byte >= sizeof(word) || byte % scale_count || chosen >= 4 / lanes_each)
+        fault(w, 0, CUDA_ERROR_ILLEGAL_INSTRUCTION, "{%u, %u} selects no scales", byte, chosen);
+    for (int i = 0; i < count; i++)
+        to[i] =
+            source(w, given)[i % PLANE_ROWS * 4 + chosen * lanes_each + i / PLANE_ROWS] >> 8 * byte;
+}
+
+EXECUTE(execute_multiply_scaled)
+{
+    if (!warp_is_whole(w, self, active))
+        return;
+    const word *planes[SCALES_OF_A];
+    for (int i = 0; i < SCALES_OF_A; i++)
+        planes[i] = source(w, &self->operands[i]);
+    left_tile left;
+    right_tile right;
+    tile_scales scales = {self->detail, 1 << self->variant};
+    tile_take_left(&left, self->types[1], planes + SCALED_A, MAX_TILE_PLANES, false);
+    tile_take_right(&right, self->types[2], planes + SCALED_B, MAX_TILE_PLANES);
+    take_scales(scales.rows, TILE_ROWS, w, &self->operands[SCALES_OF_A], scales.count);
+    take_scales(scales.columns, TILE_COLUMNS, w, &self->operands[SCALES_OF_B], scales.count);
+    tile_multiply_scaled((word *const *)planes, &left, &right, planes + SCALED_C, &scales);
+}
+
+static void prepare_scaled(reader *r, instruction *self)
+{
+    static const int sizes[] = {4, 4, 2, 4, 1, 2, 1, 2};
+    for (size_t i = 0; i < COUNT_OF(sizes); i++)
+        expect_group(r, i, sizes[i]);
+    self->variant = has_modifier(r, "scale_vec::4X") ? 2 : self->types[1] == TYPE_E2M1;
+    self->detail = has_modifier(r, "ue8m0") ? TYPE_UE8M0 : TYPE_UE4M3;
+}
+
+#define SCALED(rest)                                                 \
+    {"mma sync aligned row col block_scale " rest, "I*i*i*i*ih*ih*", \
+     .execute = execute_multiply_scaled, .prepare = prepare_scaled, ONLY_SM_120A}
 #define MULTIPLY(rest, first)                                                                    \
     {"mma sync aligned row col " rest, .execute = execute_multiply, .prepare = prepare_multiply, \
      first}
@@ -224,6 +269,11 @@ const form matrix_forms[] = {
     MULTIPLY("m16n8k4|m16n8k8 f32 tf32 tf32 f32", 80),
     MULTIPLY("m16n8k16|m16n8k32 f32 e4m3|e5m2 e4m3|e5m2 f32", 89),
     MULTIPLY("m16n8k16|m16n8k32 f16 e4m3|e5m2 e4m3|e5m2 f16", 89),
+    MULTIPLY("kind::f8f6f4 m16n8k32 f32 e4m3|e5m2 e4m3|e5m2 f32", ONLY_SM_120A),
+    SCALED("kind::mxf8f6f4 scale_vec::1X? m16n8k32 f32 e4m3|e5m2 e4m3|e5m2 f32 ue8m0"),
+    SCALED("kind::mxf4 scale_vec::2X? m16n8k64 f32 e2m1 e2m1 f32 ue8m0"),
+    SCALED("kind::mxf4nvf4 scale_vec::2X m16n8k64 f32 e2m1 e2m1 f32 ue8m0"),
+    SCALED("kind::mxf4nvf4 scale_vec::4X m16n8k64 f32 e2m1 e2m1 f32 ue4m3"),
     MULTIPLY("m8n8k16" BYTES, 75),
     MULTIPLY("m16n8k16|m16n8k32" BYTES, 80),
     MULTIPLY("m8n8k32" NIBBLES, 75),

@@ -123,7 +123,8 @@ static void end_writes(warp *w, int lane, mbarrier *m)
 void mbarrier_attach(warp *w, int lane, uint64_t address, const shared_pieces *written)
 {
     mbarrier *m = find(w, lane, address);
-    if (m->owner != written->owner)
+    const int ignored = w->executing->flags & FLAG_PAIRED ? 1 : 0;
+    if ((m->owner->rank | ignored) != (written->owner->rank | ignored))
         fault(w, lane, CUDA_ERROR_ILLEGAL_ADDRESS,
               "the mbarrier is not in the block that the copy writes to");
     transfer_begin(w, &m->writes, TRANSFER_BULK_WRITE, lane_bits[lane], written);
@@ -141,6 +142,14 @@ static void arrive(warp *w, int lane, mbarrier *m, u32 count)
     m->pending -= count;
     trace_signal(w, &m->gate);
     complete_if_done(w, m);
+}
+
+void mbarrier_commit(warp *w, int lane, uint64_t address)
+{
+    mbarrier *m = find(w, lane, address);
+    order_release(w, m->clocks);
+    m->clocks[tensor_engine(w)] = w->cluster->now;
+    arrive(w, lane, m, 1);
 }
 
 static void check_idle(const warp *w, int lane, const mbarrier *m, const char *doing)

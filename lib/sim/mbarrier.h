@@ -6,6 +6,8 @@
 /* Makes the barrier at a shared address wait for a write that the lane has begun. The write ends
  * only when a thread waits for the phase, and nothing else is left for the phase to wait for. */
 void mbarrier_attach(warp *w, int lane, uint64_t address, const shared_pieces *written);
+/* Arrives on behalf of the warp's tensor engine, for all that it has been given so far. */
+void mbarrier_commit(warp *w, int lane, uint64_t address);
 
 /* A try_wait sleeps until its barrier changes. This wakes all that sleep in a cluster where nothing
  * else can run, to return false. Returns whether there were any. */

@@ -155,11 +155,10 @@ EXECUTE(execute_is_in_space)
 
 EXECUTE(execute_map_to_rank)
 {
-    const u64 rank_bits = 0xffull << RANK_SHIFT;
     EACH_ACTIVE (lane, active) {
         const u64 rank = MIN(lane_value(w, &self->operands[2], lane), MAX_CLUSTER_BLOCKS);
         set_lane(w, &self->operands[0], lane,
-                 (lane_value(w, &self->operands[1], lane) & ~rank_bits) | (rank + 1) << RANK_SHIFT);
+                 shared_address_in(lane_value(w, &self->operands[1], lane), rank));
     }
 }
 
@@ -167,7 +166,7 @@ EXECUTE(execute_get_rank)
 {
     EACH_ACTIVE (lane, active) {
         const int tag = (u32)lane_value(w, &self->operands[1], lane) >> RANK_SHIFT;
-        set_lane(w, &self->operands[0], lane, tag ? tag - 1 : w->block->rank);
+        set_lane(w, &self->operands[0], lane, tag ? tag - RANKED : w->block->rank);
     }
 }
 

@@ -18,6 +18,8 @@ static const struct format {
 double float_value(ptx_type type, uint64_t bits)
 {
     switch (type) {
+    case TYPE_UE8M0: return (uint8_t)bits == UINT8_MAX ? NAN : ldexp(1, (uint8_t)bits - 127);
+    case TYPE_UE4M3: return from_e4m3(bits & 0x7f);
     case TYPE_E4M3: return from_e4m3(bits);
     case TYPE_E5M2: return from_e5m2(bits);
     case TYPE_F16: return from_f16(bits);

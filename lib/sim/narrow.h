@@ -54,6 +54,11 @@ INLINE float from_e4m3(uint32_t bits)
     return (bits & 0x7f) == 0x7f ? float_from_bits(CANONICAL_NAN) : value;
 }
 
+INLINE float from_e2m1(uint32_t bits)
+{
+    return from_f16((bits & 8) << 12 | (bits & 7) << 9) * 0x1p14f;
+}
+
 /* These two round to nearest, and ties to even. */
 INLINE uint32_t to_bf16(float value)
 {

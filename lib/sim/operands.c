@@ -122,6 +122,21 @@ static int64_t read_displacement(reader *r)
     return accept(r, "+") || token_is(r->at, "-") ? read_integer(r) : 0;
 }
 
+/* Each is a constant of its own, since it may be changed later. */
+static operand shared_operand(reader *r, symbol *variable, int64_t displacement, int planes)
+{
+    if (!variable->dynamic)
+        place_shared(r, variable);
+    const operand made = fresh_constant(
+        r, (uint32_t)(displacement + (variable->dynamic ? 0 : variable->value)), planes);
+    APPEND(&r->module->memory, &r->kernel->shared_addresses, made.offset);
+    if (variable->dynamic) {
+        r->dynamic_alignment = MAX(r->dynamic_alignment, variable->alignment);
+        APPEND(&r->scratch, &r->dynamic_addresses, made.offset);
+    }
+    return made;
+}
+
 /* The address of a variable or function in its own space, with any displacement that follows. */
 static operand address_operand(reader *r, symbol *found, int planes)
 {
@@ -132,14 +147,8 @@ static operand address_operand(reader *r, symbol *found, int planes)
         return constant_operand(r, window_base(SPACE_CODE) + found->value, planes);
     }
     const int64_t displacement = read_displacement(r);
-    if (found->dynamic) {
-        const operand made = fresh_constant(r, (uint32_t)displacement, planes);
-        r->dynamic_alignment = MAX(r->dynamic_alignment, found->alignment);
-        APPEND(&r->scratch, &r->dynamic_addresses, made.offset);
-        return made;
-    }
     if (found->space == SPACE_SHARED)
-        place_shared(r, found);
+        return shared_operand(r, found, displacement, planes);
     operand made = constant_operand(r, found->value + displacement, planes);
     made.in_frame = found->space == SPACE_LOCAL;
     return made;

@@ -18,9 +18,26 @@ INLINE int copy_engine(const launch *l)
     return l->cluster_warps;
 }
 
+/* In a kernel with tcgen05, each warp has a second agent, which does its products and copies. */
+INLINE int tensor_engine(const warp *w)
+{
+    return copy_engine(w->cluster->launch) + 1 + w->number;
+}
+
+INLINE bool is_tensor_engine(const launch *l, int agent)
+{
+    return agent > copy_engine(l);
+}
+
 INLINE int clock_entries(const launch *l)
 {
-    return copy_engine(l) + 1;
+    return copy_engine(l) + 1 + (l->request.kernel->tensor_group ? l->cluster_warps : 0);
+}
+
+/* Whether a barrier of a whole block leaves nothing unordered. */
+INLINE bool barriers_raise_floor(const launch *l)
+{
+    return l->cluster_blocks == 1 && !l->request.kernel->tensor_group;
 }
 
 INLINE uint32_t order_tick(cluster *c)

@@ -35,6 +35,9 @@ typedef enum { KIND_BITS, KIND_UNSIGNED, KIND_SIGNED, KIND_FLOAT } type_kind;
     X(S16, "s16", SIGNED, 16, S16)       \
     X(S32, "s32", SIGNED, 32, S32)       \
     X(S64, "s64", SIGNED, 64, S64)       \
+    X(E2M1, "e2m1", FLOAT, 4, E2M1)      \
+    X(UE8M0, "ue8m0", FLOAT, 8, UE8M0)   \
+    X(UE4M3, "ue4m3", FLOAT, 8, UE4M3)   \
     X(E4M3, "e4m3", FLOAT, 8, E4M3)      \
     X(E5M2, "e5m2", FLOAT, 8, E5M2)      \
     X(F16, "f16", FLOAT, 16, F16)        \
@@ -47,6 +50,7 @@ typedef enum { KIND_BITS, KIND_UNSIGNED, KIND_SIGNED, KIND_FLOAT } type_kind;
     X(E4M3X2, "e4m3x2", FLOAT, 16, E4M3) \
     X(E5M2X2, "e5m2x2", FLOAT, 16, E5M2) \
     X(F16X2, "f16x2", FLOAT, 32, F16)    \
+    X(F32X2, "f32x2", FLOAT, 64, F32)    \
     X(BF16X2, "bf16x2", FLOAT, 32, BF16)
 
 #define X(id, ...) TYPE_##id,
@@ -78,8 +82,14 @@ static inline uint64_t window_base(state_space space)
 }
 
 /* Shared memory starts above the kilobyte that the system keeps. From bit RANK_SHIFT up, a shared
- * address holds 0 for the block's own memory, or one more than a rank in the cluster. */
-enum { SHARED_BASE = 1024, RANK_SHIFT = 24 };
+ * address holds 0 for the block's own memory, or RANKED plus a rank in the cluster. */
+enum { SHARED_BASE = 1024, RANK_SHIFT = 24, RANKED = 64 };
+
+/* The same place in the block of some rank. */
+static inline uint64_t shared_address_in(uint64_t address, uint64_t rank)
+{
+    return (address & ~(0xffull << RANK_SHIFT)) | (RANKED + rank) << RANK_SHIFT;
+}
 
 typedef enum { ROUND_NEAREST, ROUND_ZERO, ROUND_DOWN, ROUND_UP, ROUND_AWAY } rounding;
 
@@ -101,6 +111,8 @@ enum {
     FLAG_MULTICAST = 1 << 14,
     FLAG_IN_FLIGHT = 1 << 15, /* of an access: it begins an asynchronous write */
     FLAG_LOOPS = 1 << 16,     /* a branch that ends a trip of a loop */
+    FLAG_PACKED = 1 << 17,
+    FLAG_PAIRED = 1 << 18, /* .cta_group::2 */
     FLAG_IM2COL = 1 << 17,
 };
 
@@ -177,6 +189,9 @@ typedef struct kernel {
     uint32_t static_shared_bytes, dynamic_shared_base;
     uint32_t shared_granule; /* the narrowest access that it can make to shared memory */
     uint32_t required_block[3], required_cluster[3], max_threads, max_registers, min_blocks;
+    LIST(uint32_t) shared_addresses; /* the constants that are addresses of shared variables */
+    int tensor_group;                /* the .cta_group of its tcgen05 instructions, or 0 */
+    bool has_tensor_fences;
     bool needs_cluster;
     bool swaps; /* it has a compare-and-swap, whose loop may start from a plain load */
     /* Only during a prediction. */

@@ -36,7 +36,7 @@ static const device_model *device_named(const char *name)
         return NULL;
     char *rest;
     const long number = strtol(name + 3, &rest, 10);
-    if (*rest && (number != 90 || strcmp(rest, "a")))
+    if (*rest && (number < 90 || strcmp(rest, "a")))
         return NULL;
     for (size_t i = 0; i < COUNT_OF(devices); i++)
         if (devices[i].architecture == number)

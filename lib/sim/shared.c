@@ -45,10 +45,10 @@ INLINE user new_user(const warp *w, int lane, const block *owner, access_kind ki
 block *shared_owner(const warp *w, int lane, uint64_t address)
 {
     const int tag = (uint32_t)address >> RANK_SHIFT;
-    if (tag > w->cluster->launch->cluster_blocks)
+    if (tag && (tag < RANKED || tag >= RANKED + w->cluster->launch->cluster_blocks))
         fault(w, lane, CUDA_ERROR_ILLEGAL_ADDRESS,
               "out of bounds: shared address %#x is in no block of the cluster", (uint32_t)address);
-    block *owner = tag ? &w->cluster->blocks[tag - 1] : w->block;
+    block *owner = tag ? &w->cluster->blocks[tag - RANKED] : w->block;
     if (!owner->live_warps && !settings.machine)
         fault(w, lane, CUDA_ERROR_ILLEGAL_ADDRESS,
               "access to the shared memory of the block of rank %d, which has exited", owner->rank);
@@ -102,6 +102,11 @@ static _Noreturn void fault_race(const user *u, const cell *c, int agent, int la
         fault(u->w, u->lane, CUDA_ERROR_LAUNCH_FAILED,
               "race: %s of shared memory at offset %u, with no wait for an asynchronous copy to it",
               does, u->offset - SHARED_BASE);
+    if (is_tensor_engine(l, agent))
+        fault(u->w, u->lane, CUDA_ERROR_LAUNCH_FAILED,
+              "race: write of shared memory at offset %u, with no wait for the tcgen05.commit of "
+              "what reads it",
+              u->offset - SHARED_BASE);
     char other[64];
     if (lane >= 0)
         snprintf(other, sizeof other, "lane %d of warp %d", lane, agent % l->block_warps);
@@ -369,6 +374,21 @@ void shared_end_read(const warp *w, int lane, const shared_pieces *p, uint32_t b
                       offset - SHARED_BASE, what);
             record_read(&u, c);
         }
+    }
+}
+
+void shared_read_by_tensor_core(const warp *w, int lane, const shared_pieces *p)
+{
+    shared_begin_read(w, lane, p, w->seen, "tcgen05 read");
+    if (!settings.check_races)
+        return;
+    user u = new_user(w, lane, p->owner, ACCESS_READ);
+    u.thread = tensor_engine(w) * WARP_SIZE;
+    u.warp_bit = 0;
+    EACH_WHOLE_CELL (offset, p) {
+        u.offset = offset;
+        EACH_CELL (c, &u, CELL_BYTES)
+            record_read(&u, c);
     }
 }
 

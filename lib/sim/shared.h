@@ -45,3 +45,5 @@ void shared_begin_read(const warp *w, int lane, const shared_pieces *p, const ui
                        const char *what);
 void shared_end_read(const warp *w, int lane, const shared_pieces *p, uint32_t began_at,
                      const char *what);
+/* A read by the warp's tensor engine, which lasts for all who have not waited for its commit. */
+void shared_read_by_tensor_core(const warp *w, int lane, const shared_pieces *p);

@@ -190,7 +190,7 @@ EXECUTE(execute_publish)
 
 const form tensor_map_forms[] = {
     {"tensormap replace tile " FIELDS " global|shared::cta? b1024 b32|b64",
-     .execute = execute_replace, .prepare = prepare_replace, ONLY_SM_90A},
+     .execute = execute_replace, .prepare = prepare_replace, ANY_SPECIFIC},
     {"tensormap cp_fenceproxy global shared::cta tensormap::generic release " SCOPES
      " sync aligned",
      "mmi", .execute = execute_publish, .since = 90},

@@ -15,6 +15,7 @@ typedef u16 half_row __attribute__((vector_size(16)));
 #define EACH_ROW(row) \
     INDEPENDENT       \
     for (int row = 0; row < TILE_ROWS; row++)
+#define EACH_ROW_UNROLLED(row) _Pragma("GCC unroll 16") for (int row = 0; row < TILE_ROWS; row++)
 #define EACH_SUM(column, row)                             \
     UNROLLED                                              \
     for (int column = 0; column < TILE_COLUMNS; column++) \
@@ -29,7 +30,7 @@ typedef u16 half_row __attribute__((vector_size(16)));
 #define WIDELY_VECTORIZED
 #endif
 
-enum { FRACTION_BITS = 23, BIAS = 127, TILE_COLUMNS = 8 };
+enum { FRACTION_BITS = 23, BIAS = 127 };
 
 /* Exponents are biased as in f32. These two stay far out of range when two are added. */
 enum { EXPONENT_OF_ZERO = -1024, EXPONENT_OF_NON_FINITE = 4096 };
@@ -45,6 +46,12 @@ INLINE void transpose_quads(octet to[4], const octet from[4])
     to[1] = SHUFFLE(integer_octet, a, c, 2, 3, 10, 11, 6, 7, 14, 15);
     to[2] = SHUFFLE(integer_octet, b, d, 0, 1, 8, 9, 4, 5, 12, 13);
     to[3] = SHUFFLE(integer_octet, b, d, 2, 3, 10, 11, 6, 7, 14, 15);
+}
+
+/* The row that this leaves at a position: the even ones of each eight come first. */
+INLINE int row_at(int position)
+{
+    return (position & PLANE_ROWS) + position % 4 * 2 + position / 4 % 2;
 }
 
 /* Octets are also read and written as planes of floats and words. */
@@ -73,6 +80,7 @@ INLINE int widen(float *to, const word *from, ptx_type type)
     case TYPE_F16: WIDEN(2, from_f16(x));
     case TYPE_E4M3: WIDEN(4, from_e4m3(x));
     case TYPE_E5M2: WIDEN(4, from_e5m2(x));
+    case TYPE_E2M1: WIDEN(8, from_e2m1(x));
     case TYPE_S8: WIDEN(4, (s32)(x << 24) >> 24);
     case TYPE_U8: WIDEN(4, (s32)(x & 0xff));
     case TYPE_S4: WIDEN(8, (s32)(x << 28) >> 28);
@@ -90,7 +98,7 @@ INLINE s32 exponent_of(float value, s32 least)
 
 INLINE void take_exponents(s32 *to, const float *from, int count, ptx_type type)
 {
-    if (ptx_types[type].kind != KIND_FLOAT)
+    if (ptx_types[type].kind != KIND_FLOAT || type == TYPE_E2M1) /* which is always scaled */
         return;
     const s32 least = type == TYPE_F16 || type == TYPE_E5M2 ? BIAS - 14
                       : type == TYPE_E4M3                   ? BIAS - 6
@@ -290,12 +298,19 @@ WIDELY_VECTORIZED static void accumulate_floats(word *const d[], const left_tile
 
 /* Integers */
 
-INLINE void add_integers(word *d, const word *c, const float *product, bool saturates)
+INLINE word integer_sum(word before, float product, bool saturates)
 {
-    EACH_LANE (lane) {
-        const u32 term = (s32)product[lane], sum = c[lane] + term;
-        const bool overflows = (s32)((sum ^ c[lane]) & (sum ^ term)) < 0;
-        d[lane] = (saturates & overflows) ? INT32_MAX + (term >> 31) : sum;
+    const u32 term = (s32)product, sum = before + term;
+    const bool overflows = (s32)((sum ^ before) & (sum ^ term)) < 0;
+    return (saturates & overflows) ? INT32_MAX + (term >> 31) : sum;
+}
+
+INLINE void add_products(sum_tile *products, const left_tile *a, const right_tile *b)
+{
+    for (int k = 0; k < a->depth; k++) {
+        const float *right = DEPTH_OF(b->values, k);
+        EACH_SUM (column, row)
+            products->columns[column][row] += a->values[k][row] * right[4 * column];
     }
 }
 
@@ -304,15 +319,12 @@ WIDELY_VECTORIZED static void accumulate_integers(word *const d[], const left_ti
                                                   bool saturates)
 {
     sum_tile products = {0};
-    for (int k = 0; k < a->depth; k++) {
-        const float *right = DEPTH_OF(b->values, k);
-        EACH_SUM (column, row)
-            products.columns[column][row] += a->values[k][row] * right[4 * column];
-    }
+    add_products(&products, a, b);
     for (int i = 0; i < 4; i++) {
         plane_view product;
         get_plane(&product, &products, i);
-        add_integers(d[i], c[i], product.floats, saturates);
+        EACH_LANE (lane)
+            d[i][lane] = integer_sum(c[i][lane], product.floats[lane], saturates);
     }
 }
 
@@ -323,6 +335,99 @@ void tile_multiply(word *const d[], const left_tile *a, const right_tile *b, con
         accumulate_integers(d, a, b, c, how.saturates);
     else
         accumulate_floats(d, a, b, c, how);
+}
+
+/* Block scales */
+
+INLINE float cut_to_float(double value)
+{
+    const float nearest = (float)value;
+    const bool overshoots = fabs(nearest) > fabs(value) && !isinf(nearest);
+    return float_from_bits(bits_of_float(nearest) - overshoots);
+}
+
+/* Depth k comes from word k % 4 of its plane's rows, and a block has at least two words. */
+WIDELY_VECTORIZED static void add_scaled(sum_tile *sums, const left_tile *a, const right_tile *b,
+                                         const tile_scales *scales)
+{
+    double blocks[MAX_TILE_SCALES][TILE_COLUMNS][TILE_ROWS] = {0}, totals[TILE_COLUMNS][TILE_ROWS];
+    for (int k = 0; k < a->depth; k++) {
+        const int words_before = k / (a->depth / MAX_TILE_PLANES) * 4 + k % 4;
+        const int block = words_before * scales->count / (4 * MAX_TILE_PLANES);
+        const float *right = DEPTH_OF(b->values, k);
+        EACH_SUM (column, row)
+            blocks[block][column][row] += a->values[k][row] * right[4 * column];
+    }
+    EACH_SUM (column, row)
+        totals[column][row] = sums->columns[column][row];
+    for (int block = 0; block < scales->count; block++) {
+        double rows[TILE_ROWS], columns[TILE_COLUMNS];
+        for (int i = 0; i < TILE_ROWS; i++)
+            rows[i] = float_value(scales->type, scales->rows[row_at(i)] >> 8 * block);
+        for (int i = 0; i < TILE_COLUMNS; i++)
+            columns[i] = float_value(scales->type, scales->columns[i] >> 8 * block);
+        EACH_SUM (column, row)
+            totals[column][row] += blocks[block][column][row] * rows[row] * columns[column];
+    }
+    EACH_SUM (column, row)
+        sums->columns[column][row] = cut_to_float(totals[column][row]);
+}
+
+void tile_multiply_scaled(word *const d[], const left_tile *a, const right_tile *b,
+                          const word *const c[], const tile_scales *scales)
+{
+    sum_tile sums;
+    plane_view plane;
+    for (int i = 0; i < 4; i++) {
+        memcpy(&plane, c[i], sizeof plane);
+        put_plane(&sums, i, &plane);
+    }
+    add_scaled(&sums, a, b, scales);
+    for (int i = 0; i < 4; i++) {
+        get_plane(&plane, &sums, i);
+        EACH_LANE (lane)
+            put_f32(d[i], lane, plane.floats[lane]);
+    }
+}
+
+/* Sums in tensor memory */
+
+WIDELY_VECTORIZED static void accumulate_in_place(word *words, const left_tile *a,
+                                                  const right_tile *b, accumulation how,
+                                                  const tile_scales *scales)
+{
+    sum_tile sums = {0};
+    word held[TILE_COLUMNS][TILE_ROWS];
+    for (int column = 0; column < TILE_COLUMNS; column++)
+        EACH_ROW_UNROLLED(row)
+    held[column][row] = words[column * WARP_SIZE + row_at(row)];
+    if (how.type == TYPE_S32) {
+        add_products(&sums, a, b);
+        EACH_SUM (column, row)
+            held[column][row] =
+                integer_sum(held[column][row], sums.columns[column][row], how.saturates);
+    } else {
+        EACH_SUM (column, row)
+            sums.columns[column][row] = how.type == TYPE_F16 ? from_f16(held[column][row])
+                                                             : float_from_bits(held[column][row]);
+        if (scales)
+            add_scaled(&sums, a, b, scales);
+        for (int first = 0; !scales && first < a->depth; first += how.block_terms)
+            add_block(&sums, a, b, first, MIN(first + how.block_terms, a->depth),
+                      how.fraction_bits);
+        EACH_SUM (column, row)
+            held[column][row] = how.type == TYPE_F16 ? to_f16(sums.columns[column][row])
+                                                     : canonical_bits(sums.columns[column][row]);
+    }
+    for (int column = 0; column < TILE_COLUMNS; column++)
+        EACH_ROW_UNROLLED(row)
+    words[column * WARP_SIZE + row_at(row)] = held[column][row];
+}
+
+void tile_accumulate(word *sums, const left_tile *a, const right_tile *b, accumulation how,
+                     const tile_scales *scales)
+{
+    accumulate_in_place(sums, a, b, how, scales);
 }
 
 /* Three perfect shuffles of the rows transpose them. */

@@ -14,6 +14,8 @@ enum {
     MAX_TILE_DEPTH = 64,
     MAX_FLOAT_DEPTH = 32,
     TILE_ROWS = 2 * PLANE_ROWS,
+    TILE_COLUMNS = 8,
+    MAX_TILE_SCALES = 4, /* along K */
 };
 
 /* The operands as f32, in an order of K that suits the host. Floats have their exponents too. */
@@ -43,6 +45,14 @@ typedef struct {
     uint8_t block_terms, fraction_bits;
 } accumulation;
 
+/* Block scaling: the depth falls into `count` blocks, and each row of A and column of B has a word
+ * whose low bytes are its scales for them. The scaled sum is exact, and then cut to f32. */
+typedef struct {
+    ptx_type type;
+    int count;
+    word rows[TILE_ROWS], columns[TILE_COLUMNS];
+} tile_scales;
+
 /* For mma, or for wgmma if `by_warpgroup`, on an architecture such as 90. */
 accumulation tile_accumulation(ptx_type sums, ptx_type terms, bool saturates, int architecture,
                                bool by_warpgroup);
@@ -50,6 +60,13 @@ accumulation tile_accumulation(ptx_type sums, ptx_type terms, bool saturates, in
 /* `d` may be `c`. */
 void tile_multiply(word *const d[], const left_tile *a, const right_tile *b, const word *const c[],
                    accumulation how);
+
+void tile_multiply_scaled(word *const d[], const left_tile *a, const right_tile *b,
+                          const word *const c[], const tile_scales *scales);
+/* The same for sums as tensor memory holds them: a word for each, with the rows of a column
+ * together and columns WARP_SIZE words apart. `scales` may be NULL. */
+void tile_accumulate(word *sums, const left_tile *a, const right_tile *b, accumulation how,
+                     const tile_scales *scales);
 
 /* Transposes a plane of 8 by 8 halves, in place or not. */
 void plane_transpose(word *to, const word *from);

@@ -5,8 +5,7 @@
  * held plane. A ticket may be moved about, as compilers do at the ends of loops, and a later wgmma
  * accumulates onto it. The wait redeems every copy, and any other use of one gives a NaN. */
 #include "sim/forms.h"
-#include "sim/tensor_map.h"
-#include "sim/tile.h"
+#include "sim/shared_matrix.h"
 #include "sim/transfer.h"
 
 #include <stdlib.h>
@@ -107,13 +106,6 @@ INLINE word *hold(warp *w, warpgroup *g, word *plane, bool accumulates, bool is_
     return g->held[position][index];
 }
 
-/* A matrix in shared memory, as a descriptor gives it. */
-typedef struct {
-    uint32_t start, leading, stride; /* in bytes */
-    uint32_t span, base;             /* of the swizzle */
-    bool transposed;
-} shared_matrix;
-
 /* The value of an operand that the whole warpgroup must agree on. */
 static u64 uniform_value(warp *w, const operand *o)
 {
@@ -129,43 +121,7 @@ static shared_matrix read_descriptor(warp *w, const operand *o, bool transposed)
 {
     static const uint32_t spans[] = {16, 128, 64, 32};
     const u64 bits = uniform_value(w, o);
-    return (shared_matrix){.start = (bits & 0x3fff) << 4,
-                           .leading = (bits >> 16 & 0x3fff) << 4,
-                           .stride = (bits >> 32 & 0x3fff) << 4,
-                           .span = spans[bits >> 62],
-                           .base = (bits >> 49 & 7) << 7,
-                           .transposed = transposed};
-}
-
-/* Lists the rows of the core matrices of some groups of eight rows of A, or columns of B. Each
- * group has two, along K. */
-VECTORIZED static void list_rows(uint32_t *offsets, const shared_matrix *m, int groups)
-{
-    const uint32_t chunks = m->span / PLANE_ROW_BYTES;
-    for (int group = 0; group < groups; group++) {
-        for (int half = 0; half < MAX_TILE_PLANES; half++, offsets += PLANE_ROWS) {
-            uint32_t core = m->start;
-            if (chunks == 1)
-                core += group * m->stride + half * m->leading;
-            else if (!m->transposed)
-                core += group * m->stride + half * PLANE_ROW_BYTES;
-            else
-                core += (group & (chunks - 1)) * PLANE_ROW_BYTES +
-                        (group >> __builtin_ctz(chunks)) * m->leading + half * m->stride;
-            for (int row = 0; row < PLANE_ROWS; row++)
-                offsets[row] = swizzled(core + row * m->span - m->base, m->span) + m->base;
-        }
-    }
-}
-
-enum { GROUP_OFFSETS = MAX_TILE_PLANES * PLANE_ROWS };
-
-INLINE void gather_plane(word *to, const char *shared, const uint32_t *offsets, bool transposed)
-{
-    for (int row = 0; row < PLANE_ROWS; row++)
-        memcpy(to + 4 * row, shared + offsets[row], PLANE_ROW_BYTES);
-    if (transposed)
-        plane_transpose(to, to);
+    return shared_matrix_of(bits, spans[bits >> 62], transposed);
 }
 
 /* Each warp reads its own rows of A, and all of B. */
@@ -191,16 +147,14 @@ static void begin_reads(warp *w, warpgroup *g, const uint32_t *offsets, int righ
 
 /* A warp's sixteen rows of A: from its registers, or from the rows listed. */
 static void take_left(left_tile *left, const warp *w, const instruction *self, const operand *a,
-                      const uint32_t *offsets)
+                      const shared_matrix *matrix, const uint32_t *offsets)
 {
     word gathered[2 * MAX_TILE_PLANES][WARP_SIZE];
     const word *planes[2 * MAX_TILE_PLANES];
     for (int i = 0; i < 2 * MAX_TILE_PLANES; i++) {
         planes[i] = self->variant & A_IN_REGISTERS ? source(w, a + i) : gathered[i];
         if (planes[i] == gathered[i])
-            gather_plane(gathered[i], w->block->shared,
-                         offsets + i % 2 * GROUP_OFFSETS + i / 2 * PLANE_ROWS,
-                         self->variant & A_TRANSPOSED);
+            shared_matrix_gather(gathered[i], matrix, w->block->shared, offsets, i % 2, i / 2);
     }
     tile_take_left(left, self->types[1], planes, MAX_TILE_PLANES, self->variant & NEGATED);
 }
@@ -218,11 +172,12 @@ VECTORIZED static void multiply(warp *w, warpgroup *g, const instruction *self)
     const bool accumulates = uniform_value(w, b + 1);
     uint32_t offsets[(MAX_COLUMNS + GROUP_ROWS) * MAX_TILE_PLANES];
     uint32_t *left_offsets = offsets + tiles * GROUP_OFFSETS;
-    shared_matrix matrix = read_descriptor(w, b, self->variant & B_TRANSPOSED);
-    list_rows(offsets, &matrix, tiles);
+    const shared_matrix right_matrix = read_descriptor(w, b, self->variant & B_TRANSPOSED);
+    shared_matrix left_matrix = {0};
+    shared_matrix_list(offsets, &right_matrix, tiles);
     if (!in_registers) {
-        matrix = read_descriptor(w, a, self->variant & A_TRANSPOSED);
-        list_rows(left_offsets, &matrix, GROUP_ROWS / PLANE_ROWS);
+        left_matrix = read_descriptor(w, a, self->variant & A_TRANSPOSED);
+        shared_matrix_list(left_offsets, &left_matrix, GROUP_ROWS / PLANE_ROWS);
     }
     begin_reads(w, g, offsets, tiles * GROUP_OFFSETS,
                 in_registers ? 0 : GROUP_ROWS * MAX_TILE_PLANES);
@@ -230,7 +185,7 @@ VECTORIZED static void multiply(warp *w, warpgroup *g, const instruction *self)
     warp *first = first_warp(w);
     left_tile left[GROUP_WARPS];
     for (int i = 0; i < GROUP_WARPS; i++)
-        take_left(&left[i], &first[i], self, a, left_offsets + 2 * i * GROUP_OFFSETS);
+        take_left(&left[i], &first[i], self, a, &left_matrix, left_offsets + 2 * i * GROUP_OFFSETS);
     const accumulation how =
         tile_accumulation(self->types[0], self->types[1], self->flags & FLAG_SATFINITE,
                           settings.device->architecture, true);
@@ -238,9 +193,8 @@ VECTORIZED static void multiply(warp *w, warpgroup *g, const instruction *self)
         word gathered[MAX_TILE_PLANES][WARP_SIZE], *sums[4];
         right_tile right;
         for (int half = 0; half < MAX_TILE_PLANES; half++)
-            gather_plane(gathered[half], w->block->shared,
-                         offsets + tile * GROUP_OFFSETS + half * PLANE_ROWS,
-                         self->variant & B_TRANSPOSED);
+            shared_matrix_gather(gathered[half], &right_matrix, w->block->shared, offsets, tile,
+                                 half);
         tile_take_right(&right, self->types[2], (const word *[]){gathered[0], gathered[1]},
                         MAX_TILE_PLANES);
         for (int i = 0; i < GROUP_WARPS; i++) {
@@ -298,8 +252,6 @@ static void read_options(reader *r, instruction *self)
 
 static void prepare_multiply(reader *r, instruction *self)
 {
-    if (r->target != 90)
-        reject(r, "'%.*s' needs .target sm_90a", SPELLING(r->opcode));
     const matrix_shape shape = read_matrix_shape(r);
     const int unit = self->types[0] == TYPE_S32 && shape.n > 24 ? 16 : 8;
     if (shape.n <= 0 || shape.n > MAX_COLUMNS || shape.n % unit ||
@@ -412,6 +364,6 @@ const form warpgroup_forms[] = {
     {"wgmma wait_group sync aligned", "i", .execute = execute_wait, .prepare = prepare_wait,
      ONLY_SM_90A},
     {"setmaxnreg inc|dec sync aligned u32", "t", .execute = execute_set_registers,
-     .prepare = prepare_set_registers, ONLY_SM_90A},
+     .prepare = prepare_set_registers, ANY_SPECIFIC},
     {0},
 };

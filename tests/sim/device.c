@@ -69,7 +69,10 @@ char *kernel_text(const char *body)
     OK(cuDriverGetVersion(&driver));
     char *text = NULL;
     append(&text, ".version %s\n.target sm_%d%s\n.address_size 64\n%s\n%s\nret;\n}\n",
-           driver >= 12050 ? "8.5" : "8.0", target, target == 90 ? "a" : "",
+           target >= 100     ? "9.0"
+           : driver >= 12050 ? "8.5"
+                             : "8.0",
+           target, target >= 90 ? "a" : "",
            ".extern .shared .align 1024 .b8 dynamic[];\n"
            ".extern .func cudaGraphSetConditional(.param .b64 handle, .param .b32 value);\n"
            ".visible .entry k(.param .u64 out, .param .u64 in, .param .align 64 .b8 map[128]) {\n"

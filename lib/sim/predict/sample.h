@@ -25,6 +25,7 @@ typedef struct {
     uint32_t fetch;
     uint16_t passes; /* through shared memory or L1 */
     uint8_t flags;
+    uint8_t tiles; /* the eights of columns of a tcgen05.mma */
 } event;
 
 /* A growing array from malloc. */

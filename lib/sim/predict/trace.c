@@ -146,6 +146,15 @@ static void add_passes(event *e, int passes)
     e->passes = MIN(e->passes + passes, UINT16_MAX);
 }
 
+void trace_tensor_core(const warp *w, int columns, int shared_bytes)
+{
+    event *e = w->cluster->watch.sample ? sampling_of(w)->event : NULL;
+    if (!e)
+        return;
+    e->tiles = columns / 8;
+    e->passes = shared_bytes / CACHE_LINE_BYTES;
+}
+
 /* Lanes that read one place share a pass; those that update one take turns. */
 void trace_shared(const warp *w, const memory_access *a, lanes group, int extra_passes)
 {

@@ -12,6 +12,9 @@ execute_function execute_traced;
 void trace_signal(const warp *w, uint32_t *gate);
 void trace_await(const warp *w, uint32_t gate);
 
+/* A tcgen05.mma of so many columns, or a tcgen05.cp of none, and what it reads of shared memory. */
+void trace_tensor_core(const warp *w, int columns, int shared_bytes);
+
 void trace_shared(const warp *w, const memory_access *a, lanes group, int extra_passes);
 /* Also moves the data. */
 void trace_global(warp *w, memory_access *a, lanes group, allocation *home);
