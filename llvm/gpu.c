@@ -89,6 +89,14 @@ void gpu_use_all_registers(ir_builder *ir)
     LLVMAddTargetDependentFunctionAttr(ir->function, "nvvm.minctasm", "1");
 }
 
+LLVMValueRef gpu_in_block(ir_builder *ir, LLVMValueRef shared, ir_value rank)
+{
+    enum { CLUSTER_ADDRESS_SPACE = 7 };
+    return ir_call(ir, "llvm.nvvm.mapa.shared.cluster",
+                   LLVMPointerTypeInContext(ir->context, CLUSTER_ADDRESS_SPACE),
+                   (LLVMValueRef[]){shared, rank.llvm}, 2);
+}
+
 void gpu_end_kernel(ir_builder *ir)
 {
     LLVMBuildRetVoid(ir->builder);

@@ -50,6 +50,9 @@ ir_value gpu_shuffle_from(ir_builder *ir, ir_value x, ir_value lane);        /* 
 /* The address of an element of an array in either space. The index is an integer of any width. */
 LLVMValueRef gpu_element_address(ir_builder *ir, LLVMValueRef array, hlo_type type, ir_value index);
 
+/* The same address of shared memory in another block of the cluster, whose rank is a u32. */
+LLVMValueRef gpu_in_block(ir_builder *ir, LLVMValueRef shared, ir_value rank);
+
 /* `count` adjacent elements in one access. Their bytes are a power of two, at most 16, and the
  * address is a multiple of that. A store rounds narrow floats. `is_read_only` promises that the
  * launch writes no part of the array. */

@@ -6,7 +6,6 @@
 
 /* Of every multiprocessor. */
 enum {
-    MULTIPROCESSOR_REGISTERS = 1 << 16,
     REGISTER_GRANULE = 8,
     MOST_RESIDENT_BLOCKS = 32,
     RESERVED_SHARED_BYTES = 1024, /* for each block */

@@ -7,6 +7,7 @@
 #include "target/scope.h"
 
 enum { SECTOR_BYTES = 32, CACHE_LINE_BYTES = 128 };
+enum { MULTIPROCESSOR_REGISTERS = 1 << 16, MOST_THREAD_REGISTERS = 255 };
 
 /* The main loop of a GEMM or of attention. All but the first three are for one step of one block.
  */

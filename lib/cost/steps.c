@@ -16,6 +16,11 @@ double streaming_seconds(int64_t bytes, const device_model *target)
     return start_seconds(SCOPE_LAUNCH, target) + (double)bytes / target->machine->bytes_per_second;
 }
 
+double submission_seconds(const device_model *target)
+{
+    return target->machine->launch_seconds;
+}
+
 double decision_seconds(void)
 {
     return conditional_node_seconds;

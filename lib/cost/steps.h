@@ -8,6 +8,9 @@
 /* A copy or a custom call that reads and writes so many bytes in all. */
 double streaming_seconds(int64_t bytes, const device_model *target);
 
+/* How much longer the first launch of a run waits than those that follow another. */
+double submission_seconds(const device_model *target);
+
 /* From the end of the kernel that makes a loop's or a branch's decision to the start of the next.
  */
 double decision_seconds(void);

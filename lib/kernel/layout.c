@@ -55,7 +55,7 @@ bool tile_kernel(arena *memory, plan_kernel *kernel, const fusion_analysis *anal
 
 void hold_elements(const fusion_analysis *problem, int64_t elements, kernel_work *work)
 {
-    enum { ADDRESSING = 18, MOST = 255 };
+    enum { ADDRESSING = 18 };
     int64_t bytes = 0;
     for (int i = 0; i < problem->computation->parameters.count; i++)
         if (problem->operands[i].is_streamed)
@@ -63,5 +63,6 @@ void hold_elements(const fusion_analysis *problem, int64_t elements, kernel_work
     const double temporaries = 2 * sqrt(problem->code_size);
     work->at_once = (double)elements;
     work->registers =
-        (int)minimum(ADDRESSING + elements * maximum(bytes, 4) / 4 + (int64_t)temporaries, MOST);
+        (int)minimum(ADDRESSING + elements * maximum(bytes, 4) / 4 + (int64_t)temporaries,
+                     MOST_THREAD_REGISTERS);
 }

@@ -8,6 +8,8 @@
 /* A level of the tree costs a trip to L2 and back, which is as long as this many loads take. */
 enum { LOADS_WORTH_A_LEVEL = 8, LEAST_FAN_IN = 32 };
 
+enum { EXCHANGES_WORTH_A_CLUSTER_BARRIER = 16 };
+
 int team_lanes(const team_tiling *team)
 {
     return (int)clamp(WARP_SIZE / team->stride, 1, team->count);
@@ -46,6 +48,10 @@ void team_reserve(team_tiling *team, hlo_instructions reduces, plan_kernel *kern
         kernel->shared_bytes += WIDEST_ACCESS_BYTES; /* to say whether this block came last */
     if (team_warps(team) > 1)
         kernel->shared_bytes += (int)bytes_for_all(team, reduces, team_warps(team));
+    if (team->is_cluster) {
+        kernel->shared_bytes += (int)bytes_for_all(team, reduces, team->pieces);
+        return;
+    }
 
     const bool is_one_level =
         team->pieces <= maximum(LEAST_FAN_IN, (int64_t)LOADS_WORTH_A_LEVEL * team->count);
@@ -68,6 +74,10 @@ void team_count_work(const team_tiling *team, hlo_instructions reduces, int roun
     FOR_EACH (reduce, &reduces)
         work->operations += (double)kernel->blocks * kernel->threads * team->totals * levels *
                             (hlo_result_count(*reduce) + estimate_operations(*reduce));
+    if (team->is_cluster) {
+        work->exchanges += (1 + rounds) * EXCHANGES_WORTH_A_CLUSTER_BARRIER;
+        return;
+    }
     for (int64_t pieces = team->pieces; pieces > 1; pieces = ceiling_divide(pieces, team->fan_in)) {
         work->handshakes++;
         work->handed_bytes += (double)bytes_for_all(team, reduces, 1 + team->fan_in);

@@ -13,6 +13,7 @@ typedef struct {
     /* The launch has `groups` sets of `pieces` blocks, and the blocks of a set share their teams.
      * Their totals meet in a tree, `fan_in` at a node. */
     int64_t groups, pieces, fan_in;
+    bool is_cluster; /* each set is a cluster, and its totals meet in distributed shared memory */
 
     int shared_offset; /* where its shared memory starts */
 } team_tiling;

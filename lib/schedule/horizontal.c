@@ -72,7 +72,7 @@ static bool is_heavy(const plan_kernel *kernel)
 /* Only the kinds that ask nothing of their launch but blocks and shared memory. */
 static bool may_share(const plan_step *step)
 {
-    REQUIRE(step->kind == STEP_LAUNCH && step->kernel->tiling);
+    REQUIRE(step->kind == STEP_LAUNCH && step->kernel->tiling && step->kernel->config.cluster <= 1);
     return kind_is(step->kernel->tiling->analysis.kind, KIND_FUSES_HORIZONTALLY);
 }
 

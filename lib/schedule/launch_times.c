@@ -68,7 +68,9 @@ static void add_step(walker *self, const plan_step *step, double times)
 {
     const device_model *target = self->program->device;
     kernel_cost cost = cost_of(self, step, times);
-    if (step->kernel && step->kernel->is_dependent_launch)
+    if (self->total.seconds == 0)
+        cost.gap += submission_seconds(target);
+    else if (step->kernel && step->kernel->is_dependent_launch)
         cost = cost_as_dependent_launch(cost, target->machine);
     const double seconds = times * (cost.gap + cost.running);
     self->total.seconds += seconds;

@@ -18,10 +18,12 @@ typedef enum {
     FEATURE_STMATRIX = 1 << 6,
     FEATURE_DEPENDENT_LAUNCH = 1 << 7, /* griddepcontrol */
     FEATURE_WGMMA = 1 << 8,            /* used with TMA, clusters and warp specialisation */
+    FEATURE_CLUSTER_BARRIER = 1 << 20,
 
     SM_80_FEATURES = FEATURE_MMA | FEATURE_CP_ASYNC | FEATURE_CONVERT_PAIRS,
     SM_90_FEATURES = SM_80_FEATURES | FEATURE_CONVERT_F8 | FEATURE_TF32_TO_EVEN |
-                     FEATURE_BF16_ATOMICS | FEATURE_STMATRIX | FEATURE_DEPENDENT_LAUNCH,
+                     FEATURE_BF16_ATOMICS | FEATURE_STMATRIX | FEATURE_DEPENDENT_LAUNCH |
+                     FEATURE_CLUSTER_BARRIER,
 } device_feature;
 
 /* What multiplies matrices. */

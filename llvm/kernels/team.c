@@ -3,6 +3,7 @@
 #include "base/integer.h"
 #include "cost/cost.h"
 #include "hlo/query.h"
+#include "llvm/tensor.h"
 
 typedef const index_expression *expression;
 
@@ -36,19 +37,27 @@ static void restart(const team *threads, running_reduce *running)
     running->carried = carry_values(emitter, values, count);
 }
 
-running_reduce team_start(team *threads, const hlo_instruction *reduce)
+/* For each result of a reduce, an array in which some parties exchange it. */
+static LLVMValueRef *take_shared(team *threads, const running_reduce *running, int64_t parties)
 {
     element_emitter *emitter = threads->at->emitter;
+    LLVMValueRef *arrays = NEW_ARRAY(emitter->memory, LLVMValueRef, running->results);
+    for (int i = 0; i < running->results && parties > 1; i++) {
+        arrays[i] = bytes_on(emitter, threads->at->shared, threads->shared_offset);
+        threads->shared_offset += (int)team_exchange_bytes(
+            threads->tiling, team_exchange_type(running->reduce, i), parties);
+    }
+    return arrays;
+}
+
+running_reduce team_start(team *threads, const hlo_instruction *reduce)
+{
     const team_tiling *tiling = threads->tiling;
     running_reduce running = {reduce, hlo_result_count(reduce), tiling->totals,
-                              reduction_start(emitter, reduce)};
+                              reduction_start(threads->at->emitter, reduce)};
     restart(threads, &running);
-    running.in_shared = NEW_ARRAY(emitter->memory, LLVMValueRef, running.results);
-    for (int i = 0; i < running.results && team_warps(tiling) > 1; i++) {
-        running.in_shared[i] = bytes_on(emitter, threads->at->shared, threads->shared_offset);
-        threads->shared_offset +=
-            (int)team_exchange_bytes(tiling, team_exchange_type(reduce, i), team_warps(tiling));
-    }
+    running.in_shared = take_shared(threads, &running, team_warps(tiling));
+    running.in_cluster = take_shared(threads, &running, tiling->is_cluster ? tiling->pieces : 1);
     return running;
 }
 
@@ -277,28 +286,32 @@ static void publish_warps(const team *threads, running_reduces reduces)
     frame_barrier(threads->at);
 }
 
-static void collect_warps(const team *threads, running_reduces reduces)
+/* Replaces a thread's totals by those of all parties, in an order that is the same everywhere. */
+static void combine_published(const team *threads, const running_reduce *running,
+                              const LLVMValueRef *arrays, int count)
 {
     element_emitter *emitter = threads->at->emitter;
-    const int count = team_warps(threads->tiling);
-    if (count == 1)
-        return;
-    FOR_EACH (running, &reduces) {
-        const int at_once = is_long(running, count - 1) ? 1 : count;
-        expressions warps = {0};
-        for (int i = 0; i < at_once; i++)
-            PUSH(emitter->memory, &warps, index_constant(emitter->indices, i));
-        ir_value *terms = collect(threads, running, running->in_shared, count, warps);
-        combine_in_pairs(emitter, running, terms, at_once);
-        carried_set(emitter, running->carried, terms);
-        ELEMENT_FOR (emitter, loop, count - at_once) {
-            warps.items[0] = index_affine(emitter->indices, 1, loop.trip, 1);
-            terms = collect(threads, running, running->in_shared, count, warps);
-            ir_value *totals = carried_get(emitter, running->carried);
-            take_step(emitter, running, totals, terms);
-            carried_set(emitter, running->carried, totals);
-        }
+    const int at_once = is_long(running, count - 1) ? 1 : count;
+    expressions parties = {0};
+    for (int i = 0; i < at_once; i++)
+        PUSH(emitter->memory, &parties, index_constant(emitter->indices, i));
+    ir_value *terms = collect(threads, running, arrays, count, parties);
+    combine_in_pairs(emitter, running, terms, at_once);
+    carried_set(emitter, running->carried, terms);
+    ELEMENT_FOR (emitter, loop, count - at_once) {
+        parties.items[0] = index_affine(emitter->indices, 1, loop.trip, 1);
+        terms = collect(threads, running, arrays, count, parties);
+        ir_value *totals = carried_get(emitter, running->carried);
+        take_step(emitter, running, totals, terms);
+        carried_set(emitter, running->carried, totals);
     }
+}
+
+static void collect_warps(const team *threads, running_reduces reduces)
+{
+    if (team_warps(threads->tiling) > 1)
+        FOR_EACH (running, &reduces)
+            combine_published(threads, running, running->in_shared, team_warps(threads->tiling));
 }
 
 void team_share(const team *threads, running_reduces reduces)
@@ -308,6 +321,32 @@ void team_share(const team *threads, running_reduces reduces)
     if (team_warps(threads->tiling) == 1)
         FOR_EACH (running, &reduces)
             agree_with_first(threads, running);
+}
+
+/* Within a cluster. Member r of each block writes the block's totals into the shared memory of
+ * block r, which must have started by then. No block can end while others still write to it. */
+
+void team_share_in_cluster(team *threads, running_reduces reduces, expression piece)
+{
+    element_emitter *emitter = threads->at->emitter;
+    const int blocks = (int)threads->tiling->pieces;
+    publish_warps(threads, reduces);
+    if (!threads->has_met_cluster)
+        tensor_cluster_barrier(emitter->ir);
+    threads->has_met_cluster = true;
+    ELEMENT_IF (emitter, index_below(emitter->indices, threads->member, blocks)) {
+        collect_warps(threads, reduces);
+        const ir_value rank = element_index(emitter, threads->member);
+        FOR_EACH (running, &reduces) {
+            LLVMValueRef *remote = NEW_ARRAY(emitter->memory, LLVMValueRef, running->results);
+            for (int i = 0; i < running->results; i++)
+                remote[i] = gpu_in_block(emitter->ir, running->in_cluster[i], rank);
+            publish(threads, running, remote, blocks, piece);
+        }
+    }
+    tensor_cluster_barrier(emitter->ir);
+    FOR_EACH (running, &reduces)
+        combine_published(threads, running, running->in_cluster, blocks);
 }
 
 /* Among blocks */

@@ -12,6 +12,7 @@ typedef struct {
     const team_tiling *tiling;
     const index_expression *member, *number; /* this thread's in its team, and its team's */
     int shared_offset;                       /* of what no reduce has taken yet */
+    bool has_met_cluster;
 } team;
 
 team team_of_thread(const kernel_frame *at, const team_tiling *tiling);
@@ -22,7 +23,8 @@ typedef struct {
     int results, count;
     const ir_value *start; /* one total */
     carried_values carried;
-    LLVMValueRef *in_shared; /* for each result, where warps exchange it */
+    LLVMValueRef *in_shared;  /* for each result, where warps exchange it */
+    LLVMValueRef *in_cluster; /* and where the blocks of a cluster do */
 } running_reduce;
 
 typedef VECTOR(running_reduce) running_reduces;
@@ -46,6 +48,9 @@ void team_take_steps(const team *threads, const running_reduce *running, tile_la
 
 /* Leaves the team's totals in every member. The team must be in one block. */
 void team_share(const team *threads, running_reduces reduces);
+
+/* The same for a team that spans a cluster, in which this block has the rank `piece`. */
+void team_share_in_cluster(team *threads, running_reduces reduces, const index_expression *piece);
 
 /* Calls `finish` in just one member, which has the team's totals. No block waits for another: the
  * one that comes last to a node of the tree goes on from there. */

@@ -114,6 +114,22 @@ TEST(a_long_row_waits_in_shared_memory)
     execution_release(&run);
 }
 
+static const struct {
+    geometry shape;
+    const char *type, *config;
+} clustered[] = {{{"3,70001", "3", "1", "0"}, "f32", "*cluster=8 *threads=256*"},
+                 {{"2,5,8192", "2", "1,2", "0"}, "bf16", "*cluster=2 *threads=512*"},
+                 {{"2,40003", "2", "1", "0"}, "f64", "*cluster=4 *"}};
+
+TEST_EACH(a_cluster_keeps_a_row_that_no_block_could, clustered)
+{
+    execution run = EXECUTE(module_for(CHAIN, &clustered[_i].shape, clustered[_i].type), "sm_90a",
+                            .config = clustered[_i].config, .whole_numbers = true);
+    assert_matches_reference(&run, 0);
+    assert_one_pass(&run);
+    execution_release(&run);
+}
+
 static const geometry crossed[] = {{"700,96", "700", "96"},
                                    {"64,64", "64", "64"},
                                    {"130,1300", "130", "1300"},

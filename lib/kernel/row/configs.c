@@ -2,6 +2,7 @@
  * `vector` and `unroll` its columns. A team's members are `stride` threads apart. */
 #include "base/integer.h"
 #include "hlo/query.h"
+#include "kernel/choose.h"
 #include "kernel/row/layout.h"
 #include "kernel/trace.h"
 
@@ -207,14 +208,14 @@ static int64_t threads_for_row(const fusion_analysis *problem, row_runs runs)
 }
 
 /* Cross reduces need all of a row in registers, and gain from blocks that are tall and few. */
-static void offer_team(const fusion_analysis *problem, row_runs runs, int64_t team,
+static void offer_team(const fusion_analysis *problem, row_runs runs, int64_t team, int64_t tallest,
                        config_list *list)
 {
     const row_findings *found = problem->findings;
     const bool has_cross = found->cross_reduces.count;
     const int64_t block =
         minimum(round_up(runs.teams * team, WARP_SIZE),
-                has_cross ? block_that_fits(problem, MAX_ROW_THREADS, found->cross_reduces,
+                has_cross ? block_that_fits(problem, tallest, found->cross_reduces,
                                             ceiling_divide(runs.count, team) * runs.width)
                           : SHORT_ROWS_BLOCK_THREADS);
     const int64_t teams = team <= WARP_SIZE || has_cross ? maximum(block / team, 1) : 1;
@@ -233,18 +234,76 @@ static void offer_team(const fusion_analysis *problem, row_runs runs, int64_t te
                  list);
 }
 
+static void offer_cross_blocks(const fusion_analysis *problem, row_runs runs, int64_t team,
+                               config_list *list)
+{
+    const int64_t registers =
+        row_cross_registers(problem, ceiling_divide(runs.count, team) * runs.width);
+    for (int64_t block = maximum(team, SHORT_ROWS_BLOCK_THREADS); block <= MAX_ROW_THREADS;
+         block *= 2)
+        if (registers <= minimum(MOST_THREAD_REGISTERS, MULTIPROCESSOR_REGISTERS / block))
+            offer_team(problem, runs, team, block, list);
+}
+
+/* A row that has to be swept several times can be spread over the shared memory of a cluster. */
+static void offer_clusters(const fusion_analysis *problem, row_runs runs, config_list *list)
+{
+    enum { MOST_BLOCKS = 8 };
+    const row_findings *found = problem->findings;
+    if (!scope_has(&problem->scope, FEATURE_CLUSTER_BARRIER) || scope_is_nested(&problem->scope) ||
+        row_may_split(found) || found->cross_reduces.count)
+        return;
+    for (int team = ROW_BLOCK_THREADS; team <= MAX_ROW_THREADS; team *= 2) {
+        kernel_config config = {.rows = runs.height,
+                                .threads = team,
+                                .team = team,
+                                .stride = 1,
+                                .vector = runs.width,
+                                .unroll = (int)runs.most};
+        /* Small shares let a multiprocessor hold several blocks, whose phases then overlap. */
+        for (int blocks = MOST_BLOCKS; blocks > 1; blocks /= 2) {
+            if (blocks > row_trips(found, &config))
+                continue;
+            config.cluster = config.splits = blocks;
+            offer_config(list, config);
+            if (!list->wants_all)
+                break;
+        }
+    }
+}
+
+/* A team in one block, unless that has to loop over its row and a cluster is cheaper. */
+static void offer_guess(const fusion_analysis *problem, row_runs runs, int64_t team,
+                        config_list *list)
+{
+    config_list likely = {.memory = list->memory};
+    offer_team(problem, runs, team, MAX_ROW_THREADS, &likely);
+    if (row_trips(problem->findings, likely.configs.items))
+        offer_clusters(problem, runs, &likely);
+    double seconds;
+    const int best = likely.configs.count > 1 ? cheapest_config(problem, &likely, &seconds) : 0;
+    offer_config(list, likely.configs.items[best]);
+    if (list->wants_all)
+        offer_team(problem, runs, team, MAX_ROW_THREADS, list);
+}
+
 void list_row_configs(const fusion_analysis *problem, config_list *list)
 {
     const row_findings *found = problem->findings;
     for (int height = tallest_rows(problem); height >= 1; height /= 2) {
         const row_runs runs = runs_for(problem, height);
         const int64_t guess = threads_for_row(problem, runs);
-        offer_team(problem, runs, guess, list);
-        if (!list->wants_all || found->cross_reduces.count || scope_is_nested(&problem->scope))
+        offer_guess(problem, runs, guess, list);
+        if (!list->wants_all || scope_is_nested(&problem->scope))
             return;
         for (int64_t team = maximum(next_power_of_two(guess) / 4, SECTOR_LANES);
-             team <= minimum(minimum(4 * guess, runs.count), MAX_ROW_THREADS); team *= 2)
-            offer_team(problem, runs, team, list);
+             team <= minimum(minimum(4 * guess, runs.count), MAX_ROW_THREADS); team *= 2) {
+            if (found->cross_reduces.count)
+                offer_cross_blocks(problem, runs, team, list);
+            else
+                offer_team(problem, runs, team, MAX_ROW_THREADS, list);
+        }
+        offer_clusters(problem, runs, list);
     }
 }
 

@@ -31,12 +31,28 @@ int64_t row_rest_elements(const row_tiling *row)
                           ceiling_divide(row->edge_elements, row->team.count));
 }
 
+/* A thread holds its operands, as much again that is made of them, and the columns' totals. */
+int64_t row_cross_registers(const fusion_analysis *problem, int64_t elements)
+{
+    enum { OTHER_REGISTERS = 24 };
+    const row_findings *found = problem->findings;
+    int held = 0;
+    for (int i = 0; i < problem->computation->parameters.count; i++)
+        held += 2 * problem->operands[i].is_streamed;
+    FOR_EACH (cross, &found->cross_reduces)
+        held += hlo_result_count(*cross);
+    return OTHER_REGISTERS + held * elements;
+}
+
 /* A block takes several sets of rows in turn, so that few blocks have totals of the columns. */
 static void lay_out_cross_reduces(plan_kernel *kernel, const fusion_analysis *problem,
                                   row_tiling *row)
 {
     const row_findings *found = problem->findings;
-    const int64_t resident = (int64_t)ROW_RESIDENT_BLOCKS * ROW_BLOCK_THREADS / kernel->threads;
+    kernel->work.threads = kernel->threads;
+    kernel->work.registers = (int)row_cross_registers(problem, (int64_t)row->vectors * row->width);
+    const int64_t resident = minimum(resident_blocks(&kernel->work, &problem->scope),
+                                     ROW_RESIDENT_BLOCKS * ROW_BLOCK_THREADS / kernel->threads);
     row->passes = ceiling_divide(kernel->blocks, resident * problem->scope.multiprocessors);
     kernel->blocks = ceiling_divide(kernel->blocks, row->passes);
     row->cross_team = (team_tiling){.count = row->team.teams,
@@ -50,17 +66,18 @@ static void lay_out_cross_reduces(plan_kernel *kernel, const fusion_analysis *pr
 }
 
 /* Between rounds, what does not fit in registers waits in shared memory, as far as that goes. The
- * rest is read again. */
-static void keep_in_shared_memory(arena *memory, plan_kernel *kernel,
+ * rest is read again. Returns whether all is kept. */
+static bool keep_in_shared_memory(arena *memory, plan_kernel *kernel,
                                   const fusion_analysis *problem, row_tiling *row)
 {
     const row_findings *found = problem->findings;
     const hlo_instructions parameters = problem->computation->parameters;
     const int later_sweeps = found->round_count + found->ends_with_rows - 1;
+    double dropped_bytes = 0;
     row->kept_at = NEW_ARRAY(memory, int, parameters.count);
     for (int i = 0; i < parameters.count; i++) {
-        const int64_t bytes = row->trips * kernel->threads * row->height * row->vectors *
-                              row->width * hlo_type_bytes(hlo_type_of(parameters.items[i]));
+        const int64_t bytes = row_swept_elements(row) * kernel->threads *
+                              hlo_type_bytes(hlo_type_of(parameters.items[i]));
         row->kept_at[i] = NOT_KEPT;
         if (!later_sweeps || !bytes || !found->is_read_in_place[i])
             continue;
@@ -70,18 +87,30 @@ static void keep_in_shared_memory(arena *memory, plan_kernel *kernel,
         } else {
             kernel->work.reread_bytes +=
                 (double)later_sweeps * (double)problem->operands[i].bytes_read;
+            dropped_bytes += (double)bytes;
         }
     }
+
+    /* It comes from L2 only if that holds the rows of all the blocks that run together. */
+    const int64_t together =
+        minimum(kernel->blocks, (int64_t)problem->scope.multiprocessors * ROW_RESIDENT_BLOCKS *
+                                    ROW_BLOCK_THREADS / kernel->threads);
+    if (dropped_bytes * (double)together > problem->scope.target->machine->cache_bytes) {
+        kernel->work.streamed_bytes += kernel->work.reread_bytes;
+        kernel->work.reread_bytes = 0;
+    }
+    return dropped_bytes == 0;
 }
 
 /* Threads past the ends of the rows work on copies. */
-static void count_sweeps(plan_kernel *kernel, const fusion_analysis *problem, const row_tiling *row)
+static void count_sweeps(plan_kernel *kernel, const fusion_analysis *problem, const row_tiling *row,
+                         bool is_all_kept)
 {
     const row_findings *found = problem->findings;
     kernel_work *work = &kernel->work;
     const double each = (double)(row_swept_elements(row) + row_rest_elements(row));
     const double trips = (double)ceiling_divide(row->trips, row->team.pieces);
-    const double sweeps = work->reread_bytes ? found->round_count + found->ends_with_rows : 1;
+    const double sweeps = is_all_kept ? 1 : found->round_count + found->ends_with_rows;
     const double shared =
         1 - 1.0 / (problem->kind == KERNEL_ROW ? kernel->config.rows : row->width);
     const double made = each * (double)(kernel->blocks * row->passes) * kernel->threads;
@@ -91,9 +120,6 @@ static void count_sweeps(plan_kernel *kernel, const fusion_analysis *problem, co
     work->lookups -= shared * found->common_lookups;
     work->loads = (double)row->passes *
                   (fmax(work->loads, 1) - 1 + trips * sweeps + (row_rest_elements(row) > 0));
-    const int64_t held = (int64_t)kernel->config.rows * row->vectors * row->width;
-    hold_elements(problem, found->has_packed_weights ? held / TYPICAL_VECTOR : held, work);
-    work->registers += problem->registers / 2;
 }
 
 void lay_out_row(arena *memory, plan_kernel *kernel, plan_tiling *tiling)
@@ -113,16 +139,19 @@ void lay_out_row(arena *memory, plan_kernel *kernel, plan_tiling *tiling)
                               .stride = config->stride,
                               .teams = config->threads / config->team,
                               .totals = row->height,
-                              .pieces = config->splits};
+                              .pieces = config->splits,
+                              .is_cluster = config->cluster > 1};
     row->team.groups = ceiling_divide(found->rows, (int64_t)row->team.teams * row->height);
     kernel->threads = config->threads;
     kernel->blocks = row->team.groups * row->team.pieces;
     team_reserve(&row->team, problem->heroes, kernel);
     team_count_work(&row->team, problem->heroes, found->round_count, kernel);
+    const int64_t held = (int64_t)config->rows * row->vectors * row->width;
+    hold_elements(problem, found->has_packed_weights ? held / TYPICAL_VECTOR : held, &kernel->work);
+    kernel->work.registers += problem->registers / 2;
     if (found->cross_reduces.count)
         lay_out_cross_reduces(kernel, problem, row);
-    keep_in_shared_memory(memory, kernel, problem, row);
-    count_sweeps(kernel, problem, row);
+    count_sweeps(kernel, problem, row, keep_in_shared_memory(memory, kernel, problem, row));
 }
 
 void lay_out_column(arena *memory, plan_kernel *kernel, plan_tiling *tiling)

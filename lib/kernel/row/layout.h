@@ -49,6 +49,9 @@ enum { ROW_RESIDENT_BLOCKS = 4, ROW_BLOCK_THREADS = 256 };
 int64_t row_run_count(const row_findings *found, int width);
 int64_t row_trips(const row_findings *found, const kernel_config *config);
 
+/* Of a thread that has so many elements of a row, in a kernel with cross reduces. */
+int64_t row_cross_registers(const fusion_analysis *problem, int64_t elements);
+
 /* The elements that one thread takes in the loop of a sweep, and after it. */
 int64_t row_swept_elements(const row_tiling *row);
 int64_t row_rest_elements(const row_tiling *row);

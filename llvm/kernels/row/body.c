@@ -14,6 +14,7 @@
 #include "kernel/row/layout.h"
 #include "llvm/kernels/lines.h"
 #include "llvm/kernels/team.h"
+#include "llvm/tensor.h"
 
 typedef const index_expression *expression;
 
@@ -285,7 +286,7 @@ static void sweep(const row_kernel *kernel, running_reduces reduces)
                 pieces == 1 ? turn : element_variable(emitter, element_index(emitter, turn), trips);
             const lines columns = columns_of_trip(kernel, trip, kernel->tiling->vectors);
             recall_weights(kernel, &columns, loop.trip);
-            pass_through_shared_memory(kernel, &columns, trip);
+            pass_through_shared_memory(kernel, &columns, loop.trip);
             take_columns(kernel, reduces, &columns);
         }
     }
@@ -334,12 +335,15 @@ static void emit_rounds(row_kernel *kernel)
         store_for_each_row(kernel);
         if (kernel->round++ == found->round_count)
             return;
-        if (kernel->round == found->round_count && !found->ends_with_rows) {
+        if (kernel->tiling->team.is_cluster) {
+            team_share_in_cluster(&kernel->threads, reduces, kernel->piece);
+        } else if (kernel->round < found->round_count || found->ends_with_rows) {
+            team_share(&kernel->threads, reduces);
+        } else {
             team_conclude(&kernel->threads, reduces, kernel->group, kernel->piece, finish_rows,
                           kernel);
             return;
         }
-        team_share(&kernel->threads, reduces);
         define_totals(kernel, EACH_ROW, reduces);
     }
 }
@@ -402,12 +406,18 @@ void emit_row_body(const kernel_frame *at)
     FOR_EACH (cross, &kernel.found->cross_reduces)
         PUSH(emitter->memory, &kernel.cross_reduces, team_start(&kernel.cross_threads, *cross));
 
-    /* Neighbouring blocks have neighbouring groups of rows, and the same piece. */
-    const int64_t groups_at_once = emitter->kernel->blocks / tiling->team.pieces;
-    kernel.piece = index_divide(indices, at->block, groups_at_once);
+    /* Outside a cluster, neighbouring blocks have neighbouring groups of rows, and the same piece.
+     */
+    const int64_t pieces = tiling->team.pieces, groups_at_once = emitter->kernel->blocks / pieces;
+    const bool is_cluster = tiling->team.is_cluster;
+    const index_point *place = index_delinearize(indices, at->block,
+                                                 is_cluster ? HLO_LIST(groups_at_once, pieces)
+                                                            : HLO_LIST(pieces, groups_at_once));
+    if (is_cluster)
+        tensor_set_cluster(emitter->ir, (int)pieces);
+    kernel.piece = place->items[is_cluster];
     ELEMENT_FOR (emitter, pass, tiling->passes) {
-        kernel.group = index_combine(indices, groups_at_once, pass.trip,
-                                     index_modulo(indices, at->block, groups_at_once));
+        kernel.group = index_combine(indices, groups_at_once, pass.trip, place->items[!is_cluster]);
         find_rows(&kernel);
         find_rest(&kernel);
         fetch_first_tile(&kernel);
