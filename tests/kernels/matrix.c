@@ -76,7 +76,7 @@ TEST_LOOP(nor_have_panels_of_tf32_that_lie_along_their_lines, 4)
         "a = f32[128,128] parameter(0)  b = f32[128,128] parameter(1)"
         "  c = f32[128,128] dot(a, b), lhs_contracting_dims={1}, rhs_contracting_dims={0}";
     static const char *const configs[] = {"*=64x16x*", "*=32x32x*", "*=64x64x*",
-                                          "*=mma tile=128x64x32*"};
+                                          "*=wgmma tile=128x64x*"};
     execution run =
         EXECUTE(hlo, _i == 3 ? "sm_90a" : "sm_80", .config = configs[_i], .whole_numbers = true);
     assert_matches_reference(&run, 0);
