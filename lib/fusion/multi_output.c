@@ -98,15 +98,23 @@ static void consider(joiner *joining, hlo_instruction *fusion, hlo_instruction *
         *best = (offer){other, verdict};
 }
 
+/* Large arrays that share only a far smaller one have nothing to gain but longer lives. Horizontal
+ * fusion saves their launches, and does watch the workspace. */
+static bool is_worth_sharing(const hlo_instruction *fusion, const hlo_instruction *operand)
+{
+    enum { LARGE_BYTES = 1 << 20, NEGLIGIBLE_RATIO = 256 };
+    if (hlo_element_count(operand->shape) == 1)
+        return hlo_list_product(index_sizes(fusion)) == 1;
+    const int64_t made = hlo_shape_bytes(fusion->shape);
+    return made < LARGE_BYTES || made < NEGLIGIBLE_RATIO * hlo_shape_bytes(operand->shape);
+}
+
 static offer best_offer(joiner *joining, hlo_instruction *fusion)
 {
     offer best = {0};
-    const bool is_scalar = hlo_list_product(index_sizes(fusion)) == 1;
     FOR_EACH (operand, &fusion->operands) {
         consider(joining, fusion, maker_of(*operand), &best);
-
-        /* Arrays that share only a scalar have nothing to gain but longer lives. */
-        if (!is_scalar && hlo_element_count((*operand)->shape) == 1)
+        if (!is_worth_sharing(fusion, *operand))
             continue;
         for (int i = 0; i < minimum((*operand)->users.count, MAX_SIBLINGS); i++)
             consider(joining, fusion, (*operand)->users.items[i], &best);

@@ -1,17 +1,20 @@
 #include "schedule/order.h"
 
 #include "base/heap.h"
+#include "base/integer.h"
 #include "hlo/query.h"
 #include "hlo/visitor.h"
 #include "kernel/analysis.h"
 
 typedef struct node {
     hlo_instruction *instruction;
-    int rank;    /* in depth-first order */
+    int rank;  /* in depth-first order */
+    int chain; /* the most instructions on a path that ends in it */
+    int operands_ranked;
     int missing; /* operands that are still to run */
     int unread;  /* users that are */
     const struct node *last_reader;
-    bool is_scheduled, is_waiting;
+    bool is_ranked, is_scheduled, is_waiting;
     hlo_instructions overwritten;
 } node;
 
@@ -124,15 +127,59 @@ static void end_waits(progress *so_far)
         take(so_far, first);
 }
 
+/* The operand to make next, or NULL. The one that ends the longest chain comes first, so that the
+ * others, such as a layer's converted weights, do not wait in memory for all of that chain. */
+static hlo_instruction *next_operand(const progress *so_far, const hlo_instruction *user,
+                                     int *position)
+{
+    hlo_instruction *best = NULL;
+    for (int i = *position; i < user->operands.count; i++) {
+        hlo_instruction *operand = hlo_operand(user, i);
+        const node *own = node_of(so_far, operand);
+        *position += own->is_ranked && i == *position;
+        if (!own->is_ranked && (!best || own->chain > node_of(so_far, best)->chain))
+            best = operand;
+        if (best && user->opcode == HLO_TUPLE)
+            break;
+    }
+    return best;
+}
+
+static hlo_instructions depth_first(const progress *so_far, hlo_instructions all)
+{
+    FOR_EACH (each, &all)
+        FOR_EACH (operand, &(*each)->operands)
+            node_of(so_far, *each)->chain =
+                (int)maximum(node_of(so_far, *each)->chain, node_of(so_far, *operand)->chain + 1);
+    hlo_instructions ranked = {0}, path = {0};
+    FOR_EACH (each, &all) {
+        if ((*each)->users.count == 0)
+            PUSH(so_far->memory, &path, *each);
+        while (path.count) {
+            node *top = node_of(so_far, LAST(&path));
+            hlo_instruction *operand = next_operand(so_far, LAST(&path), &top->operands_ranked);
+            top->is_ranked = !operand;
+            if (operand)
+                PUSH(so_far->memory, &path, operand);
+            else
+                PUSH(so_far->memory, &ranked, POP(&path));
+        }
+    }
+    return ranked;
+}
+
 hlo_instructions schedule_computation(arena *memory, const hlo_computation *computation,
                                       overwritten_function *overwritten, void *context)
 {
     progress so_far = {memory, NEW_ARRAY(memory, node, computation->id_limit)};
-    const hlo_instructions all = hlo_post_order(memory, computation);
+    const hlo_instructions all = depth_first(&so_far, hlo_post_order(memory, computation));
     for (int rank = 0; rank < all.count; rank++) {
         hlo_instruction *each = all.items[rank];
         node *own = node_of(&so_far, each);
-        *own = (node){each, rank, own->missing, each->users.count,
+        *own = (node){.instruction = each,
+                      .rank = rank,
+                      .missing = own->missing,
+                      .unread = each->users.count,
                       .overwritten = overwritten(context, each)};
         FOR_EACH (user, &each->users)
             node_of(&so_far, *user)->missing++;

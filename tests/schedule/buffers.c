@@ -44,6 +44,25 @@ TEST(what_frees_memory_runs_first)
     ck_assert_int_eq(program->workspace_bytes, 2 * ARRAY_BYTES);
 }
 
+/* Each layer's weights are scaled by the same short vector, and are the product's first operand. */
+TEST(a_layers_weights_are_converted_only_when_it_comes)
+{
+    enum { LAYERS = 4, MATRIX_BYTES = 2 * 2048 * 2048 };
+    text hlo = {.memory = test_memory()};
+    text_append(&hlo, "ENTRY e { x0 = bf16[2048,2048] parameter(0)  s = bf16[2048] parameter(1)"
+                      "  b = bf16[2048,2048] broadcast(s), dimensions={0}");
+    for (int i = 0; i < LAYERS; i++)
+        text_format(&hlo,
+                    "  q%d = bf16[2048,2048] parameter(%d)  p%d = bf16[2048,2048] power(q%d, b)"
+                    "  x%d = bf16[2048,2048] dot(p%d, x%d), lhs_contracting_dims={1},"
+                    " rhs_contracting_dims={0}",
+                    i, i + 2, i, i, i + 1, i, i);
+    text_append(&hlo, " }");
+    execution run = compile_for_test(text_string(&hlo), (execute_options){"sm_90a"});
+    ck_assert_int_le(run.program->workspace_bytes, 3 * MATRIX_BYTES + MATRIX_BYTES / 2);
+    execution_release(&run);
+}
+
 TEST(the_verifier_finds_live_buffers_that_overlap)
 {
     const plan *program = unfused(CHAIN);
