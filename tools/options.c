@@ -46,7 +46,7 @@ static const option options[] = {
     {"--list-passes", NULL, FLAG, IN(list_passes), OPT,
      "name the passes and exit"},
     {"--arch", "LIST", ARCHITECTURES, IN(architectures), COMPILE,
-     "the GPUs to serve (default: sm_80,sm_90a)"},
+     "the GPUs to serve, or all (default: sm_80,sm_90a)"},
     {"--arch", "LIST", ARCHITECTURES, IN(architectures), RUN,
      "such as sm_90a (default: the best for the device)"},
     {"--arch", "ARCH", ARCHITECTURES, IN(architectures), OPT,
@@ -149,6 +149,12 @@ static const option *find_option(command_kind kind, const char *name, size_t len
 
 static bool add_architecture(arena *memory, const char *name, device_list *list, diagnostic *error)
 {
+    if (strcmp(name, "all") == 0) {
+        for (const device_model *each = device_models; each->architecture; each++)
+            TRY(!device_is_best_of_its_capability(each) ||
+                add_architecture(memory, each->architecture, list, error));
+        return true;
+    }
     const device_model *device = device_find(name);
     if (!device) {
         diagnose(error, NOWHERE, "unknown architecture '%s'; the known ones are", name);

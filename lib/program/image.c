@@ -19,14 +19,26 @@ int referred_block(int64_t word)
     return word <= FIRST_REFERENCE + INT_MAX ? (int)(word - FIRST_REFERENCE) : -1;
 }
 
+static void *add_once(image *self, block_kind kind, const void *bytes, size_t size)
+{
+    const uint64_t digest[] = {kind, size, hash_bytes(0, bytes, size)};
+    self->known.memory = self->memory;
+    void **reference = MAP_SLOT(&self->known, digest);
+    const image_block *earlier =
+        *reference ? &self->blocks.items[referred_block((intptr_t)*reference)] : NULL;
+    if (!earlier || (size && memcmp(earlier->contents.bytes, bytes, size) != 0))
+        *reference = add_block(self, kind, bytes, size);
+    return *reference;
+}
+
 void *image_bytes(image *self, const void *bytes, size_t size)
 {
-    return add_block(self, BLOCK_BYTES, bytes, size);
+    return add_once(self, BLOCK_BYTES, bytes, size);
 }
 
 void *image_string(image *self, const char *string)
 {
-    return string ? add_block(self, BLOCK_STRING, string, strlen(string) + 1) : NULL;
+    return string ? add_once(self, BLOCK_STRING, string, strlen(string) + 1) : NULL;
 }
 
 void *image_words(image *self, const void *words, size_t size)

@@ -6,6 +6,7 @@
  * the tables can be, so the structures of the ABI are written as ordinary C. */
 #pragma once
 
+#include "base/map.h"
 #include "base/span.h"
 #include "base/vector.h"
 
@@ -27,9 +28,11 @@ typedef struct {
 typedef struct {
     arena *memory;
     VECTOR(image_block) blocks;
+    map known; /* the references of bytes and strings, by a digest of them */
 } image;
 
-/* Words are copied. The contents of the other kinds must outlive the image. */
+/* Words are copied. The contents of the other kinds must outlive the image. Equal bytes, and equal
+ * strings, are stored once. */
 void *image_bytes(image *self, const void *bytes, size_t size);
 void *image_string(image *self, const char *string); /* NULL stays so */
 void *image_words(image *self, const void *words, size_t size);

@@ -170,6 +170,21 @@ static int64_t least_driver(const text *ptx)
     return 1000 * (major + 4) + 10 * (minor + (major == 8 && minor > 5));
 }
 
+/* The header is a piece, and so is each function. Architectures have most of those in common. */
+static const void *describe_ptx(image *out, const char *ptx)
+{
+    references pieces = {0};
+    for (const char *ending = "\n.address_size 64\n"; *ptx; ending = "\n}\n") {
+        const char *found = strstr(ptx, ending);
+        const size_t length = found ? (size_t)(found - ptx) + strlen(ending) : strlen(ptx);
+        PUSH(out->memory, &pieces,
+             image_string(out, arena_format(out->memory, "%.*s", (int)length, ptx)));
+        ptx += length;
+    }
+    PUSH(out->memory, &pieces, NULL);
+    return STORE_LINKED_ITEMS(out, pieces);
+}
+
 static const void *describe_variant(image *out, const host_entry *entry, const host_variant *code,
                                     const void *prepared, diagnostic *error)
 {
@@ -191,7 +206,7 @@ static const void *describe_variant(image *out, const host_entry *entry, const h
                                .transfer_count = tables.transfers.count,
                                .groups_count = tables.groups.count};
     variant.architecture = image_string(out, program->device->architecture);
-    variant.ptx = image_string(out, text_string(&code->ptx));
+    variant.ptx = describe_ptx(out, text_string(&code->ptx));
     variant.cubin = code->cubin.size ? image_bytes(out, code->cubin.bytes, code->cubin.size) : NULL;
     variant.kernels = describe_kernels(out, program, error);
     variant.constants = describe_constants(out, program);

@@ -152,11 +152,11 @@ typedef struct {
 /* An entry as it was compiled for one architecture. */
 typedef struct hlo2ptx_variant {
     const char *architecture;
-    int64_t capability;  /* the least that runs it: 80 for sm_80 */
-    int64_t is_specific; /* and the only one */
-    const char *ptx;
-    int64_t least_driver; /* that reads the PTX, as cuDriverGetVersion counts */
-    const void *cubin;    /* what ptxas made of it, or NULL */
+    int64_t capability;     /* the least that runs it: 80 for sm_80 */
+    int64_t is_specific;    /* and the only one */
+    const char *const *ptx; /* in pieces, which variants share; then NULL */
+    int64_t least_driver;   /* that reads the PTX, as cuDriverGetVersion counts */
+    const void *cubin;      /* what ptxas made of it, or NULL */
     int64_t workspace_bytes, constant_bytes;
     const hlo2ptx_preparation *preparation; /* NULL if the program has no weights */
     int64_t kernel_count;

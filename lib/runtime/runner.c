@@ -76,6 +76,21 @@ static hlo2ptx_status load_image(hlo2ptx_runner *runner, const void *image, cons
     return status;
 }
 
+static hlo2ptx_status load_ptx(hlo2ptx_runner *runner)
+{
+    size_t size = 1;
+    for (const char *const *piece = runner->variant->ptx; *piece; piece++)
+        size += strlen(*piece);
+    char *whole = calloc(size, 1), *end = whole;
+    if (!whole)
+        return hlo2ptx_fail_for_memory();
+    for (const char *const *piece = runner->variant->ptx; *piece; piece++)
+        end = stpcpy(end, *piece);
+    const hlo2ptx_status status = load_image(runner, whole, "load the PTX");
+    free(whole);
+    return status;
+}
+
 /* Machine code serves only GPUs of its own major version, and drivers as new as its ptxas. */
 static hlo2ptx_status load_module(hlo2ptx_runner *runner)
 {
@@ -89,7 +104,7 @@ static hlo2ptx_status load_module(hlo2ptx_runner *runner)
         hlo2ptx_log(&gpu->options, HLO2PTX_LOG_WARNING, "%s", hlo2ptx_last_error());
     if (!runner->module) {
         form = "PTX";
-        PROPAGATE(load_image(runner, variant->ptx, "load the PTX"));
+        PROPAGATE(load_ptx(runner));
     }
     hlo2ptx_log(&gpu->options, HLO2PTX_LOG_INFO, "loaded the %s %s of %s on %s",
                 variant->architecture, form, runner->entry->name, gpu->name);

@@ -65,12 +65,13 @@ libhlo2ptx_sim_la_SOURCES = \
 	lib/sim/predict/made_up.c lib/sim/predict/made_up.h \
 	lib/sim/predict/predict.c lib/sim/predict/predict.h \
 	lib/sim/predict/probes.c lib/sim/predict/probes.h \
-	lib/sim/predict/replay.c lib/sim/predict/replay.h \
+	lib/sim/predict/replay.c lib/sim/predict/replay.h lib/sim/predict/replayer.h \
 	lib/sim/predict/sample.h \
 	lib/sim/predict/sampling.c lib/sim/predict/sampling.h \
 	lib/sim/predict/sass.c lib/sim/predict/sass.h \
 	lib/sim/predict/toolkit.c lib/sim/predict/toolkit.h \
 	lib/sim/predict/trace.c lib/sim/predict/trace.h \
+	lib/sim/predict/units.c \
 	lib/sim/predict/walk.c lib/sim/predict/walk.h \
 	lib/sim/predict/waves.c lib/sim/predict/waves.h \
 	lib/sim/program.h \

@@ -11,12 +11,19 @@ const device_model device_models[] = {
     {"sm_87",   87, false, SM_80_FEATURES,                  99 << 10, &machine_orin},
     {"sm_89",   89, false, SM_80_FEATURES,                  99 << 10, &machine_rtx4090},
     {"sm_90",   90, false, SM_90_FEATURES,                  99 << 10, &machine_h100},
-    {"sm_90a",  90, true,  SM_90_FEATURES | FEATURE_WGMMA, 227 << 10, &machine_h100},
+    {"sm_90a",  90, true,  SM_90A_FEATURES,                227 << 10, &machine_h100},
     {"sm_100", 100, false, SM_90_FEATURES,                  99 << 10, &machine_b200},
     {"sm_103", 103, false, SM_90_FEATURES,                  99 << 10, &machine_b200},
     {"sm_110", 110, false, SM_90_FEATURES,                  99 << 10, &machine_thor},
     {"sm_120", 120, false, SM_90_FEATURES,                  99 << 10, &machine_rtx5090},
     {"sm_121", 121, false, SM_90_FEATURES,                  99 << 10, &machine_spark},
+
+    /* No GPU has run these. */
+    {"sm_100a", 100, true, SM_100A_FEATURES | FEATURE_TCGEN05_INTEGERS, 227 << 10, &machine_b200,    true},
+    {"sm_103a", 103, true, SM_100A_FEATURES,                            227 << 10, &machine_b200,    true},
+    {"sm_110a", 110, true, SM_100A_FEATURES | FEATURE_TCGEN05_INTEGERS, 227 << 10, &machine_thor,    true},
+    {"sm_120a", 120, true, SM_120A_FEATURES,                             99 << 10, &machine_rtx5090, true},
+    {"sm_121a", 121, true, SM_120A_FEATURES,                             99 << 10, &machine_spark,   true},
     {0},
 };
 /* clang-format on */
@@ -45,7 +52,16 @@ const device_model *device_best_for(int capability)
 {
     const device_model *best = NULL;
     for (const device_model *model = device_models; model->architecture; model++)
-        if (model->is_specific ? model->capability == capability : model->capability <= capability)
+        if (!model->is_on_request && (model->is_specific ? model->capability == capability
+                                                         : model->capability <= capability))
             best = model;
     return best;
+}
+
+bool device_is_best_of_its_capability(const device_model *device)
+{
+    for (const device_model *later = device + 1; later->architecture; later++)
+        if (later->capability == device->capability)
+            return false;
+    return true;
 }

@@ -18,12 +18,19 @@ typedef enum {
     FEATURE_STMATRIX = 1 << 6,
     FEATURE_DEPENDENT_LAUNCH = 1 << 7, /* griddepcontrol */
     FEATURE_WGMMA = 1 << 8,            /* used with TMA, clusters and warp specialisation */
+    FEATURE_TMA = 1 << 9, /* tensor maps, mbarriers, and setmaxnreg for the warps that use them */
+    FEATURE_TCGEN05 = 1 << 10, /* with tensor memory, pairs of blocks and block scales */
+    FEATURE_TCGEN05_INTEGERS = 1 << 11,
+    FEATURE_MMA_SCALED = 1 << 12, /* mma.sync with block scales */
     FEATURE_CLUSTER_BARRIER = 1 << 20,
 
     SM_80_FEATURES = FEATURE_MMA | FEATURE_CP_ASYNC | FEATURE_CONVERT_PAIRS,
     SM_90_FEATURES = SM_80_FEATURES | FEATURE_CONVERT_F8 | FEATURE_TF32_TO_EVEN |
                      FEATURE_BF16_ATOMICS | FEATURE_STMATRIX | FEATURE_DEPENDENT_LAUNCH |
                      FEATURE_CLUSTER_BARRIER,
+    SM_90A_FEATURES = SM_90_FEATURES | FEATURE_TMA | FEATURE_WGMMA,
+    SM_100A_FEATURES = SM_90_FEATURES | FEATURE_TMA | FEATURE_TCGEN05,
+    SM_120A_FEATURES = SM_90_FEATURES | FEATURE_TMA | FEATURE_MMA_SCALED,
 } device_feature;
 
 /* What multiplies matrices. */
@@ -41,6 +48,7 @@ typedef struct {
     unsigned features;
     int block_shared_bytes; /* the most that a block may have, on every GPU that runs the code */
     const gpu_machine *machine; /* the card that choices are priced for */
+    bool is_on_request;         /* it is used only where --arch names it */
 } device_model;
 
 static inline bool device_has(const device_model *device, device_feature feature)
@@ -48,7 +56,7 @@ static inline bool device_has(const device_model *device, device_feature feature
     return device->features & feature;
 }
 
-/* In order of capability, ending with a NULL architecture. */
+/* In order of capability, and then likewise those on request, ending with a NULL architecture. */
 extern const device_model device_models[];
 
 const device_model *device_find(const char *architecture); /* or NULL */
@@ -56,5 +64,7 @@ const device_model *device_find(const char *architecture); /* or NULL */
 /* The memory of the largest card that has the architecture, in bytes. */
 double device_most_memory(const device_model *device);
 
-/* The best target for a GPU of a capability, or NULL if it is too old. */
+/* The best target for a GPU of a capability but for those on request, or NULL if it is too old. */
 const device_model *device_best_for(int capability);
+
+bool device_is_best_of_its_capability(const device_model *device);

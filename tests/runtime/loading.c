@@ -62,7 +62,7 @@ TEST(a_driver_that_is_too_old_gets_earlier_code_or_says_what_is_needed)
     hlo2ptx_variant future = *entry.variants[2];
     ck_assert_int_ge(future.least_driver, 12000);
     ck_assert_int_eq(entry.variants[0]->least_driver / 1000, 11);
-    future.ptx = ".version 99.0\n.target sm_90a\n.address_size 64\n";
+    future.ptx = (const char *[]){".version 99.0\n.target sm_90a\n.address_size 64\n", NULL};
     future.least_driver = 14020;
     entry.variants = (const hlo2ptx_variant *[]){&future, entry.variants[0]};
     hlo2ptx_program program = stepping_program;

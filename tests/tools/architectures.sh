@@ -31,6 +31,22 @@ link_application app app.c m.o
 expect 0 sm_90a ./app
 expect 0 sm_80 env HLO2PTX_SIM_ARCH=sm_120 ./app
 
+cat >double.hlo <<'END'
+HloModule m
+ENTRY e {
+  x = f32[4096] parameter(0)
+  ROOT y = f32[4096] add(x, x)
+}
+END
+
+# Every GPU gets its own code, of which there is one copy where that is equal.
+hlo2ptx double.hlo -o m --arch all
+link_application app app.c m.o
+for architecture in sm_{75,80,86,87,89,90a,100a,103a,110a,120a,121a}; do
+    expect 0 "$architecture" env HLO2PTX_SIM_ARCH="${architecture%a}" ./app
+done
+(($(grep -ac '^\.target' m.o) == 11 && $(grep -ac '\.entry' m.o) <= 4))
+
 cat >sine.hlo <<'END'
 HloModule m
 ENTRY e {

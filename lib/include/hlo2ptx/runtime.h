@@ -15,7 +15,7 @@ extern "C" {
 #endif
 
 /* A runtime runs only the objects of its own version, which is also the number of its soname. */
-#define HLO2PTX_ABI_VERSION 4
+#define HLO2PTX_ABI_VERSION 5
 
 /* Of every array in device memory, and of the workspace, in bytes. */
 #define HLO2PTX_ALIGNMENT 16

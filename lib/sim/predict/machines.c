@@ -27,6 +27,13 @@ static const machine machines[] = {
     {"h100-pcie", {90, "H100 PCIe", 114, 2048, 32, 228, 80, 50}, HOPPER,
      .clock_ghz = 1.755, .tensor_clock_ghz = 1.3, .l2_gb_per_s = 7000,
      .memory_gb_per_s = 1980, .mixed_gb_per_s = 1750},
+    {"b200", {100, "B200", 148, 2048, 32, 228, 180, 126},
+     .clock_ghz = 1.965, .tensor_clock_ghz = 1.4,
+     .f32_cycles = 1, .f64_cycles = 2, .mma_cycles = 8, .f64_mma_cycles = 32,
+     .shared_cycles = 29, .l1_cycles = 39, .l2_ns = 150, .memory_ns = 420, .queueing_ns = 150,
+     .atomic_ns = 1.4, .far_l2_ns = 270, .l1_kilobytes = 256, .l2_megabytes = 96, .l2_gb_per_s = 16000,
+     .memory_gb_per_s = 7200, .mixed_gb_per_s = 6600, .host_gb_per_s = 50, .block_cycles = 300,
+     .dispatch_ns = 0.6, .stream_gap_ns = 2100, .graph_gap_ns = 1000, .dependent_gap_ns = 500},
     {"a100", {80, "A100 80GB", 108, 2048, 32, 164, 80, 40},
      .clock_ghz = 1.41, .tensor_clock_ghz = 1.3,
      .f32_cycles = 2, .f64_cycles = 4, .mma_cycles = 8, .f64_mma_cycles = 32,
@@ -89,7 +96,7 @@ const char *machine_read(machine *described, const char *description, int archit
     const machine *named = machine_named(description, at - description, architecture);
     if (!named)
         return "time can be predicted for h100 and h100-pcie (sm_90), a100 (sm_80), rtx4090 and l4 "
-               "(sm_89), and orin (sm_87): name one in HLO2PTX_SIM_PREDICT";
+               "(sm_89), orin (sm_87) and b200 (sm_100): name one in HLO2PTX_SIM_PREDICT";
     *described = *named;
     while (*at == ',') {
         const size_t length = strcspn(++at, "=,");

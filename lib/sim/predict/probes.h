@@ -14,7 +14,7 @@ typedef enum {
     PROBE_ACCESS,
     PROBE_SIGNAL,  /* it keeps its order with others of this kind, and is never left out */
     PROBE_PRODUCT, /* a witness whose arithmetic is skipped */
-    PROBE_GROUP,   /* a witness of wgmma, which is always traced */
+    PROBE_GROUP,   /* a witness of wgmma or of tensor memory, which is always traced */
     PROBE_FLOAT,   /* a witness */
     PROBE_INTEGER, /* a poorer one, since ptxas folds and moves these freely */
 } probe_kind;

@@ -16,15 +16,19 @@ static const struct {
     {UNIT_MULTIPLY, "IMAD IMUL IDP VIADD"},
     {UNIT_F64, "DADD DMUL DFMA DSETP"},
     {UNIT_SPECIAL, "MUFU F2F F2I I2F FRND POPC FLO BREV FCHK"},
-    {UNIT_MMA, "HMMA IMMA QMMA BMMA"},
+    {UNIT_MMA, "HMMA IMMA QMMA OMMA BMMA"},
     {UNIT_F64_MMA, "DMMA"},
     {UNIT_WGMMA, "HGMMA IGMMA QGMMA BGMMA"},
+    {UNIT_F32_PAIR, "FADD2 FMUL2 FFMA2"},
+    {UNIT_TENSOR_CORE, "UTCHMMA UTCIMMA UTCQMMA UTCOMMA UTCCP"},
+    {UNIT_TENSOR_COMMIT, "UTCBAR"},
+    {UNIT_TENSOR_MEMORY, "LDTM STTM"},
     {UNIT_SHUFFLE, "SHFL MOVM MATCH REDUX"},
     {UNIT_LOCAL, "LDL STL"},
     {UNIT_ACCESS, "LD ST LDG STG LDS STS LDSM STSM ATOM ATOMG ATOMS RED REDG STAS REDAS"},
     {UNIT_COPY, "LDGSTS"},
     {UNIT_BULK_COPY, "UTMALDG UTMASTG UTMAREDG UBLKCP UBLKRED"},
-    {UNIT_CONSTANT, "LDC S2R S2UR"},
+    {UNIT_CONSTANT, "LDC LDCU S2R S2UR"},
     {UNIT_COMMIT, "LDGDEPBAR UTMACMDFLUSH"},
     {UNIT_WAIT, "DEPBAR WARPGROUP.DEPBAR"},
     {UNIT_BARRIER, "BAR"},
@@ -69,10 +73,19 @@ static int matrix_size(const char *opcode, sass_unit unit)
     const int bits = unit == UNIT_F64_MMA                               ? 64
                      : strstr(opcode, ".TF32")                          ? 32
                      : *opcode == 'H'                                   ? 16
+                     : *opcode == 'O'                                   ? 4
                      : *opcode == 'B'                                   ? 1
                      : strstr(opcode, "4.S4") || strstr(opcode, "4.U4") ? 4
                                                                         : 8;
     return MMA_UNIT * m * n * k * bits / (16 * 8 * 256);
+}
+
+/* LDTM.x32 or STTM.16dp256bit.x4. */
+static int tensor_memory_words(const char *opcode)
+{
+    const char *repeats = strstr(opcode, ".x");
+    const int each = strstr(opcode, "256bit") ? 4 : strstr(opcode, "128bit") ? 2 : 1;
+    return each * (repeats ? (int)strtol(repeats + 2, NULL, 10) : 1);
 }
 
 static void read_operands(sass_instruction *self, const char *operands)
@@ -88,6 +101,7 @@ static void read_operands(sass_instruction *self, const char *operands)
     case UNIT_LOCAL:
         self->size = strstr(self->opcode, ".128") ? 4 : strstr(self->opcode, ".64") ? 2 : 1;
         break;
+    case UNIT_TENSOR_MEMORY: self->size = tensor_memory_words(self->opcode); break;
     case UNIT_WAIT:
         self->counted = board ? (board[2] - '0') % SCOREBOARDS : WGMMA_SCOREBOARD;
         self->size = second ? strtol(second + 1, NULL, 16) : 0;

@@ -9,12 +9,17 @@ typedef enum {
     UNIT_INTEGER, /* also comparisons, selections and moves */
     UNIT_MULTIPLY,
     UNIT_F32, /* also pairs of halves */
+    UNIT_F32_PAIR,
     UNIT_F64,
     UNIT_SPECIAL, /* transcendentals, most conversions, counts of bits */
     UNIT_UNIFORM,
     UNIT_MMA,
     UNIT_F64_MMA,
     UNIT_WGMMA,
+    /* tcgen05 */
+    UNIT_TENSOR_CORE,   /* a product or a copy, which takes all four tensor cores of each block */
+    UNIT_TENSOR_COMMIT, /* arrives when those before it have ended */
+    UNIT_TENSOR_MEMORY, /* a load or a store */
     /* The way to shared memory and the caches. */
     UNIT_SHUFFLE,
     UNIT_LOCAL,
@@ -45,7 +50,7 @@ typedef struct {
     uint32_t probe;     /* that it carries out, or 0: see probes.h */
     int block;
     /* Of a matrix instruction, its work in units of 16 x 8 results and 32 bytes of depth, times
-     * MMA_UNIT. Of an access to local memory, its words. */
+     * MMA_UNIT. Of an access to local or tensor memory, its words. */
     uint16_t size;
     uint8_t unit;
     uint8_t stall;          /* cycles before the warp's next instruction */
