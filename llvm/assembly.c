@@ -8,6 +8,8 @@ static char constraint_of(hlo_type type)
 {
     if (type == HLO_U16)
         return 'h';
+    if (type == HLO_F64)
+        return 'd';
     return type == HLO_F32 ? 'f' : hlo_type_bits(type) == 64 ? 'l' : type == HLO_PRED ? 'b' : 'r';
 }
 

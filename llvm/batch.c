@@ -1,18 +1,30 @@
 #include "llvm/batch.h"
 
+#include "kernel/gemm/layout.h"
 #include "kernel/layout.h"
 
 #include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 
-/* Parameters of more than 4096 bytes came with PTX 8.1. Older drivers load all other programs. */
+static bool has_f8_mma(const plan_kernel *kernel)
+{
+    return kernel->tiling && kernel->tiling->analysis.kind == KERNEL_GEMM &&
+           kernel->config.unit == UNIT_MMA && has_short_sums(&kernel->tiling->gemm->engine);
+}
+
+/* Parameters of more than 4096 bytes came with PTX 8.1, and mma.sync on f8 with 8.4. Older drivers
+ * load all other programs. */
 int least_ptx_version(const plan *program)
 {
-    FOR_EACH (kernel, &program->kernels)
+    int version = 0;
+    FOR_EACH (kernel, &program->kernels) {
+        if (has_f8_mma(*kernel))
+            return 84;
         if (kernel_pointer_count(*kernel) > MAX_KERNEL_POINTERS)
-            return 81;
-    return 0;
+            version = 81;
+    }
+    return version;
 }
 
 /* Code for an architecture is valid on later ones. From sm_80 to sm_90a it is also as good, since

@@ -197,6 +197,44 @@ ir_value tensor_round_to_tf32(ir_builder *ir, ir_value word)
                     HLO_U32, ir_reinterpret(ir, word, HLO_F32));
 }
 
+ir_value tensor_mask_and_flip(ir_builder *ir, ir_value word, uint32_t mask, uint32_t flips)
+{
+    ir_value result = {.type = HLO_U32};
+    assemble(ir, arena_format(ir->memory, "lop3.b32 $0, $1, %#x, %#x, 0x6a;", mask, flips),
+             (assembly_results){&result, 1, false}, &word, 1);
+    return result;
+}
+
+ir_value tensor_pick_bytes(ir_builder *ir, ir_value low, ir_value high, ir_value picks)
+{
+    return IR_APPLY(ir, "llvm.nvvm.prmt", HLO_U32, low, high, picks);
+}
+
+ir_value tensor_pair_multiply_add(ir_builder *ir, hlo_type type, ir_value x, ir_value y, ir_value z)
+{
+    ir_value result = {.type = HLO_U32};
+    assemble(ir, arena_format(ir->memory, "fma.rn.%sx2 $0, $1, $2, $3;", hlo_type_name(type)),
+             (assembly_results){&result, 1, false}, IR_LIST(x, y, z));
+    return result;
+}
+
+void tensor_multiply_doubles(ir_builder *ir, const ir_value left[4], const ir_value right[2],
+                             ir_value sums[4])
+{
+    if (device_has(ir->device, FEATURE_MMA_F64_TALL)) {
+        assemble(ir,
+                 "mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {$0, $1, $2, $3}, "
+                 "{$4, $5, $6, $7}, {$8, $9}, {$0, $1, $2, $3};",
+                 (assembly_results){sums, 4, true},
+                 IR_LIST(left[0], left[1], left[2], left[3], right[0], right[1]));
+        return;
+    }
+    for (size_t i = 0; i < 4; i++)
+        assemble(ir,
+                 "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {$0, $1}, {$2}, {$3}, {$0, $1};",
+                 (assembly_results){&sums[i % 2 * 2], 2, true}, IR_LIST(left[i], right[i / 2]));
+}
+
 static const char *multiplied_name(hlo_type type)
 {
     return type == HLO_F32        ? "tf32"

@@ -65,6 +65,19 @@ void tensor_store_matrices(ir_builder *ir, LLVMValueRef row, const ir_value word
  * word to nearest instead. Where there is TMA, ties go to even, as they do there. */
 ir_value tensor_round_to_tf32(ir_builder *ir, ir_value word);
 
+/* (word & mask) ^ flips, as one lop3; and prmt. */
+ir_value tensor_mask_and_flip(ir_builder *ir, ir_value word, uint32_t mask, uint32_t flips);
+ir_value tensor_pick_bytes(ir_builder *ir, ir_value low, ir_value high, ir_value picks);
+
+/* x * y + z on words of two f16 or two bf16, with one rounding. */
+ir_value tensor_pair_multiply_add(ir_builder *ir, hlo_type type, ir_value x, ir_value y,
+                                  ir_value z);
+
+/* mma.sync on one fragment of f64, 8 deep. A lane has rows g and g + 8, and column g, at depth t
+ * and then at t + 4. */
+void tensor_multiply_doubles(ir_builder *ir, const ir_value left[4], const ir_value right[2],
+                             ir_value sums[4]);
+
 /* mma.sync on one fragment. */
 void tensor_multiply_warp(ir_builder *ir, const matrix_engine *engine, const ir_value left[4],
                           const ir_value right[2], ir_value sums[4]);

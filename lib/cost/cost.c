@@ -33,6 +33,11 @@ static const double loads_per_handshake = 2.4;
  * its own mma; and where they and the products wait for each other. */
 static const double unhidden_share = 0.12, mma_unhidden_share = 0.36, serial_unhidden_share = 0.55;
 
+/* Epilogue warps are fewer than those that multiply, which still have to stage their tile.
+ * The main loop has less shared memory. */
+static const double epilogue_warps_slowdown = 1.8, epilogue_unhidden_share = 0.2,
+                    epilogue_crowding = 0.03;
+
 /* Memory is slower by this much with as many writes as reads. Some scattered sectors are in L1. */
 static const double turnaround_loss = 0.065, scattered_access_bytes = 24;
 
@@ -106,9 +111,11 @@ static double product_seconds(const main_loop_work *loop, const gpu_machine *mac
 {
     const double tensor_rate =
         loop->unit == UNIT_WGMMA ? machine->wgmma_per_second : machine->mma_per_second;
-    const double rate = loop->unit != UNIT_FMA     ? tensor_rate * 2 / loop->element_bytes
-                        : loop->element_bytes == 8 ? machine->f64_per_second
-                                                   : machine->operations_per_second;
+    const bool is_f64 = loop->element_bytes == 8;
+    const double rate =
+        loop->unit == UNIT_FMA
+            ? (is_f64 ? machine->f64_per_second : machine->operations_per_second)
+            : (is_f64 ? machine->f64_mma_per_second : tensor_rate * 2 / loop->element_bytes);
     const double multiplying = loop->multiply_adds * machine->multiprocessors / rate;
     const double feeding = machine->cycle_seconds * (loop->shared_bytes / shared_bytes_per_cycle +
                                                      loop->lookups / lookups_per_cycle);
@@ -131,6 +138,13 @@ static double step_seconds(const main_loop_work *loop, double together, const gp
         fmax(machine->load_seconds / (loop->stages - 1),
              is_asynchronous ? 0 : products + issue + step_cycles * machine->cycle_seconds);
     return fmax(busy, alone / together);
+}
+
+/* What shows of an epilogue that has warps of its own, beside a main loop. */
+static double exposed_seconds(double epilogue, double loop)
+{
+    return fmax(epilogue_warps_slowdown * epilogue - loop, 0) + epilogue_unhidden_share * epilogue +
+           epilogue_crowding * loop;
 }
 
 /* Kernels */
@@ -176,9 +190,13 @@ static kernel_cost cost_on_device(const kernel_work *work, const kernel_scope *s
                                     cycle * work->lookups / lookups_per_cycle) /
                          blocks;
     double computing = overlapped(waves * chain_seconds(work, scope), turns * issue);
-    if (work->main_loop.unit != UNIT_NONE)
-        computing +=
-            turns * work->main_loop.steps * step_seconds(&work->main_loop, together, machine);
+    if (work->main_loop.unit != UNIT_NONE) {
+        const double loop =
+            work->main_loop.steps * step_seconds(&work->main_loop, together, machine);
+        if (work->main_loop.has_epilogue_warps)
+            computing = computing / turns + (turns - 1) * exposed_seconds(computing / turns, loop);
+        computing += turns * loop;
+    }
     computing = fmax(computing, blocks * dispatch_cycles * cycle);
 
     /* Blocks meet when all else is done, so nothing hides that. */

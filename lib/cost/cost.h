@@ -20,7 +20,8 @@ typedef struct {
     double shared_bytes; /* to and from shared memory */
     double operations;   /* lane instructions, beside the products */
     double lookups;
-    bool is_serial; /* a warp's operations and its products wait for each other */
+    bool is_serial;          /* a warp's operations and its products wait for each other */
+    bool has_epilogue_warps; /* what follows the loop runs beside that of the block's next turn */
 } main_loop_work;
 
 typedef struct {

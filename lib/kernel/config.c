@@ -25,6 +25,9 @@ const char *config_line(arena *memory, kernel_kind kind, const kernel_config *co
     print_field(&line, "warps", config->warps_down, config->warps_across, 0);
     print_field(&line, "stages", config->stages, 0, 0);
     print_field(&line, "lookahead", config->lookahead, 0, 0);
+    if (config->raw_rows)
+        text_append(&line, " rows=raw");
+    print_field(&line, "epilogue-warps", config->epilogue_warps, 0, 0);
     print_field(&line, "cluster", config->cluster > 1 ? config->cluster : 0, 0, 0);
     print_field(&line, "split-k", config->splits > 1 ? config->splits : 0, 0, 0);
     print_field(&line, "threads", config->threads, 0, 0);

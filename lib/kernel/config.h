@@ -14,11 +14,13 @@ typedef struct {
     int lookahead;                /* steps by which attention's scores are ahead of its softmax */
     int cluster;                  /* blocks that share their loads by multicast */
     int splits;                   /* split-K: blocks that each take a part of one reduction */
-    int threads;                  /* of a block */
-    int team;                     /* threads of a block that share a row */
-    int stride; /* between a team's threads, or between the rows of a thread's tile */
-    int vector; /* adjacent elements that a thread takes together */
-    int unroll; /* vectors that it has in flight */
+    int epilogue_warps;           /* that write one tile while the others multiply the next */
+    int raw_rows; /* 1 if the rows are copied as stored, and computed in registers */
+    int threads;  /* of a block */
+    int team;     /* threads of a block that share a row */
+    int stride;   /* between a team's threads, or between the rows of a thread's tile */
+    int vector;   /* adjacent elements that a thread takes together */
+    int unroll;   /* vectors that it has in flight */
 } kernel_config;
 
 /* Such as "gemm unit=wgmma tile=128x256x64 warps=8x1 stages=4 cluster=2". Tuning files store these

@@ -9,14 +9,14 @@ const device_model device_models[] = {
     {"sm_80",   80, false, SM_80_FEATURES,                  99 << 10, &machine_a100},
     {"sm_86",   86, false, SM_80_FEATURES,                  99 << 10, &machine_rtx3090},
     {"sm_87",   87, false, SM_80_FEATURES,                  99 << 10, &machine_orin},
-    {"sm_89",   89, false, SM_80_FEATURES,                  99 << 10, &machine_rtx4090},
+    {"sm_89",   89, false, SM_80_FEATURES | FEATURE_MMA_F8, 99 << 10, &machine_rtx4090},
     {"sm_90",   90, false, SM_90_FEATURES,                  99 << 10, &machine_h100},
     {"sm_90a",  90, true,  SM_90A_FEATURES,                227 << 10, &machine_h100},
     {"sm_100", 100, false, SM_90_FEATURES,                  99 << 10, &machine_b200},
     {"sm_103", 103, false, SM_90_FEATURES,                  99 << 10, &machine_b200},
     {"sm_110", 110, false, SM_90_FEATURES,                  99 << 10, &machine_thor},
-    {"sm_120", 120, false, SM_90_FEATURES,                  99 << 10, &machine_rtx5090},
-    {"sm_121", 121, false, SM_90_FEATURES,                  99 << 10, &machine_spark},
+    {"sm_120", 120, false, SM_90_FEATURES | FEATURE_MMA_F8, 99 << 10, &machine_rtx5090},
+    {"sm_121", 121, false, SM_90_FEATURES | FEATURE_MMA_F8, 99 << 10, &machine_spark},
 
     /* No GPU has run these. */
     {"sm_100a", 100, true, SM_100A_FEATURES | FEATURE_TCGEN05_INTEGERS, 227 << 10, &machine_b200,    true},

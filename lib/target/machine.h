@@ -15,6 +15,7 @@ typedef struct {
 
     /* Multiply-adds of 16-bit floats on the tensor cores, by each instruction that we use there. */
     double mma_per_second, wgmma_per_second;
+    double f64_mma_per_second; /* and of f64 */
 
     double load_seconds;   /* from asking device memory for a value to having it */
     double launch_seconds; /* from the end of a kernel to the start of the next, in a graph */

@@ -16,6 +16,7 @@ libbackend_a_SOURCES += \
 	llvm/kernels/matrix/multiply.c llvm/kernels/matrix/multiply.h \
 	llvm/kernels/matrix/panel.c llvm/kernels/matrix/panel.h \
 	llvm/kernels/matrix/pipeline.c llvm/kernels/matrix/pipeline.h \
+	llvm/kernels/matrix/raw.c llvm/kernels/matrix/raw.h \
 	llvm/kernels/persistent/body.c llvm/kernels/persistent/body.h \
 	llvm/kernels/persistent/primitives.c llvm/kernels/persistent/primitives.h \
 	llvm/kernels/prologue.c \

@@ -35,7 +35,13 @@ static const struct {
     {"f32", "f32", DOT, "sm_90a", "k8.f32.tf32.tf32 {"},
     {"f8e4m3fn", "f32", DOT, "sm_90a", "m64n128k32.f32.e4m3.e4m3"},
     {"f32", "f32", DOT ", algorithm=dot_bf16_bf16_f32", "sm_80", ".bf16.bf16"},
-    {"f32", "f32", DOT ", operand_precision={highest,highest}", "sm_90a", NULL},
+    {"f8e4m3fn", "f32", DOT_TRANSPOSED, "sm_89", "m16n8k32.row.col.f32.e4m3.e4m3.f32"},
+    {"f8e5m2", "f32", DOT_TRANSPOSED, "sm_120", "m16n8k32.row.col.f32.e5m2.e5m2.f32"},
+    {"f64", "f64", DOT, "sm_80", "m8n8k4.row.col.f64"},
+    {"f64", "f64", DOT, "sm_90a", "m16n8k8.row.col.f64"},
+    {"f32", "f32", DOT ", operand_precision={highest,highest}", "sm_90a",
+     "m16n8k8.row.col.f32.tf32"},
+    {"f32", "f32", DOT ", operand_precision={highest,highest}", "sm_89", NULL},
     {"f32", "f32", DOT ", algorithm=dot_f32_f32_f32", "sm_80", NULL},
     {"f32", "f32", DOT ", frontend_attributes={precision=\"exact\"}", "sm_80", NULL},
     {"bf16", "f32", DOT ", frontend_attributes={precision=\"exact\"}", "sm_90a", NULL},
@@ -95,6 +101,46 @@ TEST(a_persistent_grid_of_clusters_takes_every_tile)
     ck_assert_int_eq(run.program->kernels.items[0]->blocks, 132);
     ck_assert_ptr_nonnull(strstr(run.ptx, "multicast"));
     assert_exact_in(run, 1);
+}
+
+static const struct {
+    const char *architecture, *x, *y, *result, *dimensions;
+} warp_units[] = {
+    {"sm_80", "f64[70,50]", "f64[50,42]", "f64[70,42]", DOT},
+    {"sm_90a", "f64[70,50]", "f64[42,50]", "f64[70,42]", DOT_TRANSPOSED},
+    {"sm_89", "f8e4m3fn[70,160]", "f8e5m2[42,160]", "f32[70,42]", DOT_TRANSPOSED},
+};
+
+TEST_EACH(mma_takes_f64_and_f8, warp_units)
+{
+    const char *hlo = test_fill(
+        test_memory(),
+        "ENTRY e { x = $X parameter(0)  y = $Y parameter(1)  ROOT p = $R dot(x, y)$D }", "XYRD",
+        warp_units[_i].x, warp_units[_i].y, warp_units[_i].result, warp_units[_i].dimensions);
+    assert_exact_in(EXECUTE_EXACTLY(hlo, .architecture = warp_units[_i].architecture,
+                                    .config = "*unit=mma tile=64x64x*"),
+                    1);
+}
+
+/* Blocks have two or three tiles. The second has 7 rows of them in clusters of two, and the third
+ * ends with split ones. */
+static const struct {
+    const char *rows, *depth, *columns, *type, *config;
+} handed[] = {
+    {"1090", "16", "1000", "bf16", "*tile=64x64x*epilogue-warps=3"},
+    {"850", "16", "2180", "f32", "*tile=128x64x*epilogue-warps=3 cluster=2"},
+    {"1472", "256", "768", "bf16", "*tile=64x64x*epilogue-warps=3 split-k=2"},
+};
+
+TEST_EACH(epilogue_warps_write_every_tile_once, handed)
+{
+    const char *hlo =
+        test_fill(test_memory(),
+                  "ENTRY e { x = bf16[$M,$K] parameter(0)  y = bf16[$N,$K] parameter(1)"
+                  "  r = $T[$M,$N] parameter(2)  p = $T[$M,$N] dot(x, y)" DOT_TRANSPOSED
+                  "  ROOT s = $T[$M,$N] add(p, r) }",
+                  "MKNT", handed[_i].rows, handed[_i].depth, handed[_i].columns, handed[_i].type);
+    assert_exact_in(EXECUTE_EXACTLY(hlo, .architecture = "sm_90a", .config = handed[_i].config), 1);
 }
 
 TEST_EACH(siblings_and_what_follows_them_are_one_launch, architectures)

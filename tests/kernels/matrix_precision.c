@@ -59,6 +59,55 @@ TEST_LOOP(tf32_has_no_bias_in_the_mean, 2 * COUNT_OF(paths))
     arena_destroy(memory);
 }
 
+/* The root mean square and the mean of the relative errors of a product at `highest`. */
+static void errors_at_highest(const char *architecture, const char *config, double low,
+                              double errors[2])
+{
+    execution run = EXECUTE(
+        "ENTRY e { x = f32[64,512] parameter(0)  y = f32[512,64] parameter(1)"
+        "  p = f32[64,64] " DOT(
+            "1", "0") ", operand_precision={highest,highest}"
+                      "  a = f64[64,512] convert(x)  b = f64[512,64] convert(y)"
+                      "  q = f64[64,64] dot(a, b), lhs_contracting_dims={1},"
+                      "  rhs_contracting_dims={0}  ROOT r = (f32[64,64], f64[64,64]) tuple(p, q) }",
+        architecture, .config = config, .low = low, .high = 2);
+    double squares = 0, sum = 0, size = 0;
+    for (int64_t i = 0; i < 64L * 64; i++) {
+        const double exact = hlo_literal_real(run.results[1], i);
+        const double error = hlo_literal_real(run.results[0], i) - exact;
+        squares += error * error;
+        sum += error * exact;
+        size += exact * exact;
+    }
+    errors[0] = sqrt(squares / size);
+    errors[1] = sum / size;
+    execution_release(&run);
+}
+
+TEST_LOOP(three_tf32_products_are_as_accurate_as_multiply_adds, 4)
+{
+    const char *architecture = _i % 2 ? "sm_90a" : "sm_80";
+    double split[2], plain[2];
+    errors_at_highest(architecture, "*unit=mma tile=64x64x16 warps=2x2 stages=4", _i / 2 ? 1 : -2,
+                      split);
+    errors_at_highest(architecture, "*unit=fma tile=32x32x16 warps=2x4 stages=4", _i / 2 ? 1 : -2,
+                      plain);
+    ck_assert_double_lt(split[0], plain[0]);
+    ck_assert_double_lt(fabs(split[1]), 0x1p-22);
+}
+
+/* The other operand is whole, so its rest is zero. */
+TEST(three_tf32_products_keep_infinities_and_the_largest_numbers)
+{
+    ASSERT_MATCHES_REFERENCE(
+        "ENTRY e { a = f32[128,124] parameter(0)  y = f32[128,128] parameter(1)"
+        "  c = f32[4,4] constant({{inf,0,0,0},{0,-inf,0,0},{0,0,3.40282347e38,0},{0,0,0,nan}})"
+        "  zero = f32[] constant(0)  b = f32[128,4] pad(c, zero), padding=0_124x0_0"
+        "  x = f32[128,128] concatenate(b, a), dimensions={1}"
+        "  ROOT p = f32[128,128] " DOT("1", "0") ", operand_precision={highest,highest} }",
+        1e-6, .config = "*unit=mma*", .low = -1, .high = 1, .whole_numbers = true);
+}
+
 /* TMA and the conversion instruction must break ties alike, or copies of a product would differ. */
 TEST(every_path_rounds_a_tie_the_same_way)
 {

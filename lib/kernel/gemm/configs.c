@@ -10,6 +10,7 @@
 typedef struct {
     matrix_unit unit;
     int rows, columns, depth_bytes, warps_down, warps_across;
+    enum { FOR_ANY, FOR_RAW_ROWS, FOR_F64 } use;
 } tile_form;
 
 /* clang-format off */
@@ -28,6 +29,14 @@ static const tile_form tile_forms[] = {
     {UNIT_MMA,   64,  16, 256, 4, 1}, {UNIT_MMA,   16, 128, 128, 1, 4},
     {UNIT_MMA,   16,  64, 256, 1, 4}, {UNIT_MMA,   32,  32, 128, 2, 2},
     {UNIT_MMA,   32,  32,  64, 2, 2},
+
+    {UNIT_MMA,  128, 128, 256, 2, 4, FOR_F64}, {UNIT_MMA, 128, 128, 128, 2, 4, FOR_F64},
+
+    /* Few columns, and steps deep enough that the codes of one are several kilobytes. */
+    {UNIT_WGMMA, 128, 128, 256, 8, 1, FOR_RAW_ROWS}, {UNIT_WGMMA, 128, 64, 256, 8, 1, FOR_RAW_ROWS},
+    {UNIT_WGMMA, 128,  32, 512, 8, 1, FOR_RAW_ROWS}, {UNIT_WGMMA, 128, 16, 512, 8, 1, FOR_RAW_ROWS},
+    {UNIT_MMA,   128, 128, 128, 4, 1, FOR_RAW_ROWS}, {UNIT_MMA,   128, 64, 128, 4, 1, FOR_RAW_ROWS},
+    {UNIT_MMA,   128,  32, 256, 4, 1, FOR_RAW_ROWS}, {UNIT_MMA,   128, 16, 256, 4, 1, FOR_RAW_ROWS},
 
     {UNIT_FMA, 128, 128,  64, 2, 4}, {UNIT_FMA, 128,  64,  64, 4, 2},
     {UNIT_FMA,  64,  64,  64, 2, 2}, {UNIT_FMA,  64,  64,  64, 2, 4},
@@ -53,22 +62,23 @@ bool find_gemm_engine(const fusion_analysis *problem, matrix_unit unit, matrix_e
     const gemm_findings *found = problem->findings;
     const matrix_operand *rows = found->operands;
     const hlo_type accumulator = hlo_accumulator_type(rows->product);
-    const bool uses_tensor_cores =
-        find_tensor_engine(rows->product, UNIT_MMA, &problem->scope, engine);
     if (unit == UNIT_FMA) {
+        REQUIRE(!find_tensor_engine(rows->product, UNIT_MMA, &problem->scope, engine));
         *engine = (matrix_engine){unit, {accumulator, accumulator}, accumulator};
-        return !uses_tensor_cores;
+        return true;
     }
-    REQUIRE(uses_tensor_cores && find_tensor_engine(rows->product, unit, &problem->scope, engine));
+    REQUIRE(find_any_tensor_engine(rows->product, unit, &problem->scope, engine));
     if (rows->side == 1)
-        *engine = (matrix_engine){unit, {engine->types[1], engine->types[0]}, accumulator};
+        *engine = (matrix_engine){
+            unit, {engine->types[1], engine->types[0]}, accumulator, engine->is_3xtf32};
     return true;
 }
 
 int64_t gemm_tile_count(const gemm_findings *found, const kernel_config *config)
 {
     const matrix_operand *operands = found->operands;
-    return operands->shape.batch_count * ceiling_divide(operands[0].lines, config->rows) *
+    return operands->shape.batch_count *
+           round_up(ceiling_divide(operands[0].lines, config->rows), config->cluster) *
            ceiling_divide(operands[1].lines, config->columns);
 }
 
@@ -95,10 +105,17 @@ int gemm_computed_elements(const fusion_analysis *problem, const kernel_config *
 {
     const gemm_findings *found = problem->findings;
     int elements = 0;
-    for (int i = 0; i <= found->outputs.products.count; i++)
+    for (int i = config->raw_rows; i <= found->outputs.products.count; i++)
         if (!is_copied_as(&found->operands[i], engine->types[i > 0], &problem->scope))
             elements += (i ? config->columns : config->rows) * config->depth;
     return elements / multiplying_threads(config);
+}
+
+int gemm_staged_bytes(const gemm_findings *found, const kernel_config *config,
+                      const matrix_engine *engine)
+{
+    return found->outputs.products.count * config->rows * config->columns *
+           hlo_type_bytes(staged_type(&found->outputs, engine->accumulator));
 }
 
 /* A configuration in the making. */
@@ -109,14 +126,35 @@ typedef struct {
     kernel_config config;
 } draft;
 
+/* What is copied to shared memory for the rows, or for a product's columns. */
+static const matrix_operand *copied_operand(const draft *self, int number)
+{
+    return number == 0 && self->config.raw_rows ? &self->found->raw_rows->source
+                                                : &self->found->operands[number];
+}
+
+/* Rows of codes must be long enough to be swizzled, and the sides few enough for registers. */
+static bool suits_raw_rows(const draft *self)
+{
+    enum { SHORTEST_ROW_BYTES = 32, MOST_SIDES = 24 };
+    const raw_operand *raw = self->found->raw_rows;
+    const kernel_config *config = &self->config;
+    REQUIRE(raw && config->unit != UNIT_FMA && hlo_type_bytes(self->engine.types[0]) == 2);
+    const int minor = raw->source.is_depth_minor ? config->depth : config->rows;
+    const int fragments = config->rows / config->warps_down / FRAGMENT_ROWS;
+    return config->depth % RAW_CHUNK_DEPTH == 0 &&
+           minor * raw_code_bits(raw) >= 8 * SHORTEST_ROW_BYTES &&
+           raw_side_count(raw, fragments, config->depth) <= MOST_SIDES;
+}
+
 /* wgmma reads 16-bit types either way round. Rows of tf32 can also go through registers. */
 static bool suits_wgmma(const draft *self)
 {
     for (int i = 0; i <= self->found->outputs.products.count; i++) {
-        const matrix_operand *operand = &self->found->operands[i];
+        const matrix_operand *operand = copied_operand(self, i);
         const hlo_type type = self->engine.types[i > 0];
         const int lines = i ? self->config.columns : self->config.rows;
-        REQUIRE(is_copied_as(operand, type, &self->problem->scope));
+        REQUIRE(operand->packing || is_copied_as(operand, type, &self->problem->scope));
         REQUIRE(operand->run_bytes == WIDEST_ACCESS_BYTES);
         REQUIRE(operand->is_depth_minor || hlo_type_bytes(type) == 2 || (i == 0 && lines <= 128));
         REQUIRE(has_tensor_map(operand) || lines <= 128);
@@ -137,7 +175,7 @@ static bool fits_registers(const draft *self)
     const int computed = gemm_computed_elements(self->problem, &self->config, &self->engine) *
                          hlo_type_bytes(self->engine.accumulator) / 4;
     bool has_narrow_copies = false;
-    for (int i = 0; i <= self->found->outputs.products.count; i++)
+    for (int i = self->config.raw_rows; i <= self->found->outputs.products.count; i++)
         has_narrow_copies |= self->found->operands[i].run_bytes < WIDEST_ACCESS_BYTES;
     if (self->engine.unit == UNIT_FMA)
         return accumulators <= WITH_MUCH_ELSE && computed <= COMPUTED_BESIDE_FMA;
@@ -153,10 +191,16 @@ static int choose_stages(const draft *self)
     enum { WITH_PRODUCER = 8, WITH_CP_ASYNC = 4, BARRIERS_BYTES = 1024 };
     const kernel_config *config = &self->config;
     const bool has_producer = config->unit == UNIT_WGMMA;
-    const int room = self->problem->scope.shared_bytes -
-                     (has_producer ? config->warps_down * STAGING_BYTES + BARRIERS_BYTES : 0);
-    const int stage_bytes = (config->rows + self->found->outputs.products.count * config->columns) *
-                            config->depth * hlo_type_bytes(self->engine.types[0]);
+    const int staging = config->epilogue_warps
+                            ? gemm_staged_bytes(self->found, config, &self->engine)
+                            : config->warps_down * STAGING_BYTES;
+    const int room =
+        self->problem->scope.shared_bytes - (has_producer ? staging + BARRIERS_BYTES : 0);
+    const int bits = 8 * hlo_type_bytes(self->engine.types[0]);
+    const int row_bits = config->raw_rows ? raw_code_bits(self->found->raw_rows) : bits;
+    const int stage_bytes =
+        (config->rows * row_bits + self->found->outputs.products.count * config->columns * bits) *
+        config->depth / 8;
     const int64_t wanted = has_producer ? WITH_PRODUCER
                            : gemm_computed_elements(self->problem, config, &self->engine)
                                ? 2
@@ -164,13 +208,18 @@ static int choose_stages(const draft *self)
     return (int)minimum(wanted, room / stage_bytes);
 }
 
+static bool is_all_by_tma(const draft *self)
+{
+    for (int i = 0; i <= self->found->outputs.products.count; i++)
+        REQUIRE(has_tensor_map(copied_operand(self, i)));
+    return true;
+}
+
 /* Two tiles, one below the other, can share their columns if TMA brings them. */
 static bool may_cluster(const draft *self)
 {
-    for (int i = 0; i <= self->found->outputs.products.count; i++)
-        REQUIRE(has_tensor_map(&self->found->operands[i]));
-    return self->config.unit == UNIT_WGMMA && self->config.rows >= 128 &&
-           ceiling_divide(self->found->operands->lines, self->config.rows) % 2 == 0;
+    return self->config.unit == UNIT_WGMMA && is_all_by_tma(self) && self->config.rows >= 128 &&
+           self->found->operands->lines > self->config.rows;
 }
 
 /* Split-K fills the multiprocessors that the tiles leave idle: in the last wave of a persistent
@@ -196,25 +245,10 @@ static void offer_splits(const draft *self, config_list *list)
     offer_config(list, config);
 }
 
-static void offer_form(const fusion_analysis *problem, const tile_form *form, config_list *list)
+static void offer_clusters(draft self, config_list *list)
 {
-    draft self = {.problem = problem, .found = problem->findings};
-    if (!find_gemm_engine(problem, form->unit, &self.engine))
-        return;
-    const int size = hlo_type_bytes(self.engine.types[0]);
-    const int64_t depth_bytes = clamp(next_power_of_two(self.found->operands->depth * size),
-                                      SLICE_BYTES, form->depth_bytes);
-    self.config = (kernel_config){.unit = form->unit,
-                                  .rows = form->rows,
-                                  .columns = form->columns,
-                                  .depth = (int)depth_bytes / size,
-                                  .warps_down = form->warps_down,
-                                  .warps_across = form->warps_across,
-                                  .cluster = 1,
-                                  .splits = 1};
     self.config.stages = choose_stages(&self);
-    if (self.config.stages < 2 || !fits_registers(&self) ||
-        (form->unit == UNIT_WGMMA && !suits_wgmma(&self)))
+    if (self.config.stages < (self.config.epilogue_warps ? 3 : 2))
         return;
     offer_splits(&self, list);
     self.config.cluster = 2;
@@ -222,12 +256,54 @@ static void offer_form(const fusion_analysis *problem, const tile_form *form, co
         offer_splits(&self, list);
 }
 
+/* They are the warps that TMA leaves idle in the producer's group. They are of use to a block that
+ * has several tiles, and leave fewer registers to the warps that multiply. */
+static bool may_have_epilogue_warps(const draft *self)
+{
+    const kernel_config *config = &self->config;
+    return config->unit == UNIT_WGMMA && is_all_by_tma(self) &&
+           gemm_tile_count(self->found, config) > self->problem->scope.multiprocessors &&
+           !(config->raw_rows && config->rows * config->columns > 128 * 192);
+}
+
+static void offer_form(const fusion_analysis *problem, const tile_form *form, bool raw_rows,
+                       config_list *list)
+{
+    draft self = {.problem = problem, .found = problem->findings};
+    if (!find_gemm_engine(problem, form->unit, &self.engine))
+        return;
+    const int size = hlo_type_bytes(self.engine.types[0]);
+    const int64_t depth_bytes = clamp(next_power_of_two(self.found->operands->depth * size),
+                                      size == 8 ? 2 * SLICE_BYTES : SLICE_BYTES, form->depth_bytes);
+    self.config = (kernel_config){.unit = form->unit,
+                                  .rows = form->rows,
+                                  .columns = form->columns,
+                                  .depth = (int)depth_bytes / size,
+                                  .warps_down = form->warps_down,
+                                  .warps_across = form->warps_across,
+                                  .cluster = 1,
+                                  .splits = 1,
+                                  .raw_rows = raw_rows};
+    if ((form->use == FOR_F64 && size != 8) || (raw_rows && !suits_raw_rows(&self)) ||
+        !fits_registers(&self) || (form->unit == UNIT_WGMMA && !suits_wgmma(&self)))
+        return;
+    offer_clusters(self, list);
+    self.config.epilogue_warps = WARPGROUP_WARPS - 1;
+    if (may_have_epilogue_warps(&self))
+        offer_clusters(self, list);
+}
+
 /* The smallest forms fit any product, so there is always one. The best guess is the cheapest. */
 void list_gemm_configs(const fusion_analysis *problem, config_list *list)
 {
+    const gemm_findings *found = problem->findings;
     config_list all = {.memory = list->memory};
-    for (const tile_form *form = tile_forms; form < tile_forms + COUNT_OF(tile_forms); form++)
-        offer_form(problem, form, &all);
+    for (const tile_form *form = tile_forms; form < tile_forms + COUNT_OF(tile_forms); form++) {
+        if (form->use != FOR_RAW_ROWS)
+            offer_form(problem, form, false, &all);
+        if (found->raw_rows)
+            offer_form(problem, form, true, &all);
+    }
     offer_config(list, all.configs.items[cheapest_config(problem, &all, &(double){0})]);
     for (int i = 0; list->wants_all && i < all.configs.count; i++)
         offer_config(list, all.configs.items[i]);

@@ -6,6 +6,7 @@
 /* The engine of a unit for a problem's products, if there is one. */
 bool find_gemm_engine(const fusion_analysis *problem, matrix_unit unit, matrix_engine *engine);
 
+/* A cluster has tiles for all its blocks, even if some lie past the last row. */
 int64_t gemm_tile_count(const gemm_findings *found, const kernel_config *config);
 int64_t gemm_step_count(const gemm_findings *found, const kernel_config *config);
 
@@ -14,6 +15,10 @@ int gemm_accumulator_registers(const gemm_findings *found, const kernel_config *
                                const matrix_engine *engine);
 int gemm_computed_elements(const fusion_analysis *problem, const kernel_config *config,
                            const matrix_engine *engine);
+
+/* The shared memory in which a whole tile waits for the epilogue warps. */
+int gemm_staged_bytes(const gemm_findings *found, const kernel_config *config,
+                      const matrix_engine *engine);
 
 /* Reads a size such as "128x256". If there is no such tile, lists those that there are. */
 bool find_tile_size(const char *name, tile_size *size, text *known);

@@ -14,34 +14,48 @@ enum { BYTES_WORTH_A_LEVEL = 160 << 10 };
 /* Of a thread, for the accumulators of other splits on their way in. */
 enum { LOADED_REGISTERS = 96 };
 
+/* Of a thread of the producer's group, if it has epilogue warps. That leaves 184 for the others. */
+enum { EPILOGUE_REGISTERS = 136 };
+
 static void lay_out_pipeline(arena *memory, plan_kernel *kernel, const fusion_analysis *problem,
                              gemm_tiling *gemm)
 {
     const gemm_findings *found = problem->findings;
     const kernel_config *config = &kernel->config;
     pipeline_plan *pipeline = &gemm->pipeline;
-    *pipeline = (pipeline_plan){.stages = config->stages,
-                                .warps = config->warps_down * config->warps_across,
-                                .has_producer = config->unit == UNIT_WGMMA,
-                                .cluster = config->cluster};
+    *pipeline =
+        (pipeline_plan){.stages = config->stages,
+                        .warps = config->warps_down * config->warps_across,
+                        .has_producer = config->unit == UNIT_WGMMA,
+                        .epilogue_warps = config->epilogue_warps,
+                        .producer_registers = config->epilogue_warps ? EPILOGUE_REGISTERS : 0,
+                        .cluster = config->cluster};
     for (int i = 0; i <= found->outputs.products.count; i++) {
         panel_plan panel =
             plan_panel(&found->operands[i], &gemm->engine, i > 0,
                        i ? config->columns : config->rows, config->depth, &problem->scope);
+        if (i == 0 && config->raw_rows)
+            panel = plan_source_panel(&found->raw_rows->source, config->rows, config->depth);
         panel.sharers = i ? config->cluster : 1;
         add_to_pipeline(memory, kernel, pipeline, panel);
-        pipeline->panels[i].swizzles_pairs = pipeline->panels[i].fill != LOAD_TMA &&
-                                             !panel.is_depth_minor &&
-                                             hlo_type_bytes(panel.type) == 4;
+        const int size = hlo_type_bytes(panel.type);
+        pipeline->panels[i].swizzles_pairs =
+            pipeline->panels[i].fill != LOAD_TMA &&
+            (size == 4 ? !panel.is_depth_minor : size == 8 && config->unit == UNIT_MMA);
     }
+    if (config->raw_rows && !pipeline->panels->is_depth_minor &&
+        raw_code_bits(found->raw_rows) < 16)
+        gemm->lines_in_word = 16 / raw_code_bits(found->raw_rows);
 
     /* A producer fills the pipeline for one tile while the last is stored. Without one, the
      * epilogue can have the pipeline's memory. */
     const int pipeline_bytes = pipeline->stages * pipeline->stage_bytes;
     gemm->staging_offset = pipeline->has_producer ? pipeline_bytes : 0;
-    finish_pipeline(
-        kernel, pipeline,
-        (int)maximum(pipeline_bytes, gemm->staging_offset + pipeline->warps * STAGING_BYTES));
+    const int staging_bytes = config->epilogue_warps
+                                  ? gemm_staged_bytes(found, config, &gemm->engine)
+                                  : pipeline->warps * STAGING_BYTES;
+    finish_pipeline(kernel, pipeline,
+                    (int)maximum(pipeline_bytes, gemm->staging_offset + staging_bytes));
 }
 
 static int tree_levels(int splits, int fan_in)
@@ -76,8 +90,11 @@ static void lay_out_splits(plan_kernel *kernel, const gemm_findings *found, gemm
     kernel->counter_bytes = 2 * slots * gemm->pipeline.warps * (int64_t)sizeof(uint32_t);
     kernel->bytes_moved += 2 * (kernel->scratch_bytes + kernel->counter_bytes);
     kernel->work.handshakes = tree_levels(config->splits, gemm->fan_in);
+
+    /* Accumulators that leave no registers for a member's loads slow those down. */
+    const double crowding = most ? 1 : 1.75;
     kernel->work.handed_bytes =
-        kernel->work.handshakes * (double)((1 + gemm->fan_in) * gemm->slot_bytes);
+        crowding * kernel->work.handshakes * (double)((1 + gemm->fan_in) * gemm->slot_bytes);
     kernel->work.reread_bytes += 2 * (double)kernel->scratch_bytes;
 }
 
@@ -94,6 +111,22 @@ static bool may_keep(const plan_kernel *kernel, const fusion_analysis *problem,
     return kernel->shared_bytes +
                steps * gemm->pipeline.panels[panel].bytes * (panel ? products : 1) <=
            problem->scope.target->block_shared_bytes;
+}
+
+/* A warpgroup's products wait for its conversions, and those for the products before them. */
+static void count_raw_rows(const gemm_findings *found, const kernel_config *config,
+                           const matrix_engine *engine, main_loop_work *loop)
+{
+    enum { SIDE_OPERATIONS = 4 };
+    const int sides =
+        config->warps_down * config->warps_across * WARP_SIZE *
+        raw_side_count(found->raw_rows, config->rows / config->warps_down / FRAGMENT_ROWS,
+                       config->depth);
+    loop->operations += config->warps_across * config->rows * config->depth / 2.0 *
+                            raw_pair_operations(found->raw_rows, engine->types[0]) +
+                        sides * SIDE_OPERATIONS;
+    loop->lookups += (double)sides / WARP_SIZE;
+    loop->is_serial = config->unit == UNIT_WGMMA;
 }
 
 static void count_work(plan_kernel *kernel, const fusion_analysis *problem, const gemm_tiling *gemm)
@@ -115,8 +148,13 @@ static void count_work(plan_kernel *kernel, const fusion_analysis *problem, cons
                                        all.lookups / elements},
                         loop);
     }
-    count_product(config, &gemm->engine,
-                  (product_size){config->rows, products * config->columns, config->depth, 1}, loop);
+    const double left_share = config->raw_rows ? raw_code_bits(found->raw_rows) / 16.0 : 1;
+    count_product(
+        config, &gemm->engine,
+        (product_size){config->rows, products * config->columns, config->depth, left_share}, loop);
+    if (config->raw_rows)
+        count_raw_rows(found, config, &gemm->engine, loop);
+    loop->has_epilogue_warps = config->epilogue_warps;
     loop->stages = config->stages;
 
     /* A block of a persistent grid has whole tiles, and then at most one split. */
@@ -152,8 +190,8 @@ void lay_out_gemm(arena *memory, plan_kernel *kernel, plan_tiling *tiling)
     find_gemm_engine(problem, config->unit, &gemm->engine);
     lay_out_pipeline(memory, kernel, problem, gemm);
     gemm->group_rows = RASTERISED_ROWS / (config->rows * config->cluster);
-    tiling->overhangs =
-        found->operands[0].lines % config->rows || found->operands[1].lines % config->columns;
+    tiling->overhangs = found->operands[0].lines % ((int64_t)config->rows * config->cluster) ||
+                        found->operands[1].lines % config->columns;
 
     const bool is_persistent = gemm->pipeline.has_producer;
     const int64_t tiles = gemm_tile_count(found, config);

@@ -11,6 +11,7 @@ typedef struct gemm_tiling {
     matrix_engine engine;
     pipeline_plan pipeline; /* its panels are the rows, then each product's columns */
     int staging_offset;     /* of the epilogue's shared memory */
+    int lines_in_word;      /* of raw rows that lie along their lines: in 16 bits; or else 0 */
 
     /* The rasterisation: tiles are taken column by column, in groups of this many rows of clusters.
      */

@@ -50,6 +50,7 @@ static bool arrange(const kind_search *search, gemm_findings *findings, bool is_
     for (int i = 0; i <= products.count; i++)
         findings->operands[i] = describe_operand(search->context, search->order,
                                                  products.items[i ? i - 1 : 0], is_swapped == !i);
+    findings->raw_rows = find_raw_operand(search->context, search->order, findings->operands);
     return true;
 }
 
@@ -63,7 +64,8 @@ static double price_arrangement(const trace *tracing, const gemm_findings *findi
 }
 
 /* Either operand can supply the kernel's rows. Siblings share theirs. Otherwise the other way round
- * is priced too if it would turn the outputs to lie along the columns, or let wgmma have tf32. */
+ * is priced too if it would turn the outputs to lie along the columns, let wgmma have tf32, or let
+ * an operand be raw. */
 static bool choose_arrangement(const kind_search *search, const trace *tracing,
                                gemm_findings *findings)
 {
@@ -75,7 +77,8 @@ static bool choose_arrangement(const kind_search *search, const trace *tracing,
     const bool hinders_wgmma =
         find_tensor_engine(products.items[0], UNIT_WGMMA, search->scope, &engine) &&
         engine.types[0] == HLO_F32 && !findings->operands[1].is_depth_minor;
-    if (!findings->outputs.is_row_minor && !hinders_wgmma)
+    if (!findings->outputs.is_row_minor && !hinders_wgmma &&
+        !find_raw_operand(search->context, search->order, &findings->operands[1]))
         return true;
     gemm_findings swapped = *findings;
     REQUIRE(arrange(search, &swapped, true));

@@ -4,9 +4,11 @@
 
 #include "kernel/matrix/engine.h"
 #include "kernel/matrix/outputs.h"
+#include "kernel/matrix/raw.h"
 
 typedef struct {
     matrix_operand operands[1 + MAX_SIBLING_PRODUCTS]; /* the rows, then each product's columns */
+    const raw_operand *raw_rows;                       /* or NULL if they have no such form */
     matrix_outputs outputs;
     element_work computing[2]; /* for all the rows, and for all the columns, once */
 } gemm_findings;

@@ -1,6 +1,7 @@
 #include "kernel/matrix/engine.h"
 
 #include "hlo/query.h"
+#include "passes/rounding.h"
 #include "passes/support.h"
 
 #include <string.h>
@@ -57,6 +58,36 @@ bool find_tensor_engine(const hlo_instruction *product, matrix_unit unit, const 
         return true;
     types[0] = types[1] = HLO_F32;
     return allows_tf32(product);
+}
+
+/* A product's error is up to 2^-21 of it, which only the roundings of a long sum outweigh. An
+ * algorithm that names plain f32 gets that. */
+static bool allows_3xtf32(const hlo_instruction *product)
+{
+    enum { LEAST_DEPTH = 64 };
+    const char *algorithm = product->attributes->algorithm;
+    arena *scratch = arena_create();
+    const bool is_large = index_depth(product) >= LEAST_DEPTH && is_worth_tf32(scratch, product);
+    arena_destroy(scratch);
+    return is_large && !hlo_is_exact(product) && (!algorithm || strstr(algorithm, "_x3"));
+}
+
+bool find_any_tensor_engine(const hlo_instruction *product, matrix_unit unit,
+                            const kernel_scope *scope, matrix_engine *engine)
+{
+    const bool is_found = find_tensor_engine(product, unit, scope, engine);
+    if (unit != UNIT_MMA || !scope_has(scope, FEATURE_MMA))
+        return is_found;
+    const hlo_type left = hlo_type_of(hlo_operand(product, 0)),
+                   right = hlo_type_of(hlo_operand(product, 1)), sum = engine->accumulator;
+    if (is_found) {
+        if (scope_has(scope, FEATURE_MMA_F8) && !scope_is_nested(scope) && is_tensor_f8(left) &&
+            is_tensor_f8(right) && !has_highest_precision(product))
+            *engine = (matrix_engine){unit, {left, right}, sum};
+        return true;
+    }
+    *engine = (matrix_engine){unit, {sum, sum}, sum, .is_3xtf32 = sum == HLO_F32};
+    return sum == HLO_F64 || (sum == HLO_F32 && allows_3xtf32(product));
 }
 
 bool is_copied_as(const matrix_operand *operand, hlo_type type, const kernel_scope *scope)

@@ -18,11 +18,17 @@ typedef struct {
     matrix_unit unit;
     hlo_type types[2]; /* of the rows and the columns in shared memory; f32 stands for tf32 too */
     hlo_type accumulator;
+    bool
+        is_3xtf32; /* each f32 is the sum of two tf32, and three of their four products are taken */
 } matrix_engine;
 
 /* The tensor cores' engine for a product's types and precision, if they have one. */
 bool find_tensor_engine(const hlo_instruction *product, matrix_unit unit, const kernel_scope *scope,
                         matrix_engine *engine);
+
+/* The same with what only a GEMM has of mma.sync: f8, f64, and 3xTF32 where tf32 is ruled out. */
+bool find_any_tensor_engine(const hlo_instruction *product, matrix_unit unit,
+                            const kernel_scope *scope, matrix_engine *engine);
 
 /* The hardware sums f8 products in fewer bits than f32 has, so each step has to start from zero. */
 bool has_short_sums(const matrix_engine *engine);

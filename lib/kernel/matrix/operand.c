@@ -41,6 +41,9 @@ bool moves_with_variable(index_context *context, const hlo_instruction *x, const
 index_read operand_read(index_context *context, const matrix_operand *operand, operand_place place)
 {
     expression lines[2] = {index_constant(context, 0), index_constant(context, 0)};
+    expression *minor = operand->is_depth_minor ? &place.depth : &place.line;
+    if (operand->packing > 1)
+        *minor = index_affine(context, operand->packing, *minor, 0);
     lines[operand->side] = place.line;
     const index_point *point = index_matrix_point(context, operand->product, &operand->shape,
                                                   place.batch, lines[0], lines[1]);
@@ -66,12 +69,21 @@ operand_source operand_source_at(index_context *context, const matrix_operand *o
     return source_of_read(context, operand, operand_read(context, operand, place));
 }
 
+index_read read_toward_parameter(index_context *context, const matrix_operand *operand,
+                                 index_read read)
+{
+    const index_read *next = index_reads_of(context, read.array, read.point, NULL).items;
+    while (operand->is_made_from_parameter && !operand->is_made_from_parameter[next->array->id])
+        next++;
+    return *next;
+}
+
 operand_source source_of_read(index_context *context, const matrix_operand *operand,
                               index_read read)
 {
     expression condition = read.condition;
     while (read.array != operand->parameter) {
-        read = index_reads_of(context, read.array, read.point, NULL).items[0];
+        read = read_toward_parameter(context, operand, read);
         condition = index_both(context, condition, read.condition);
     }
     return (operand_source){index_linearize(context, read.point, hlo_sizes(read.array)), condition};
@@ -231,15 +243,28 @@ static bool lies_along_depth(index_context *context, hlo_instructions order,
            maximum(llabs(index_stride(offset, place.line)), 1);
 }
 
+operand_place any_place_in(index_context *context, const matrix_operand *operand)
+{
+    operand_place place = {index_variable(context, operand->shape.batch_count)};
+    place.line = index_variable(context, operand->lines);
+    place.depth = index_variable(context, operand->depth);
+    return place;
+}
+
+static void describe_copies(index_context *context, matrix_operand *operand, operand_place place)
+{
+    operand->run_bytes = longest_run_bytes(context, operand, place);
+    if (operand->run_bytes == WIDEST_ACCESS_BYTES)
+        find_tensor_map(context, operand, place);
+}
+
 matrix_operand describe_operand(index_context *context, hlo_instructions order,
                                 const hlo_instruction *product, int side)
 {
     matrix_operand operand = {.product = product, .side = side, .depth = index_depth(product)};
     index_as_matrix(context->memory, product, &operand.shape);
     operand.lines = side == 0 ? operand.shape.row_count : operand.shape.column_count;
-    operand_place place = {index_variable(context, operand.shape.batch_count)};
-    place.line = index_variable(context, operand.lines);
-    place.depth = index_variable(context, operand.depth);
+    const operand_place place = any_place_in(context, &operand);
     operand.is_depth_minor = lies_along_depth(context, order, &operand, place);
 
     const hlo_instruction *origin = hlo_operand(product, side);
@@ -247,9 +272,38 @@ matrix_operand describe_operand(index_context *context, hlo_instructions order,
         origin = hlo_operand(origin, 0);
     if (origin->opcode == HLO_PARAMETER) {
         operand.parameter = origin;
-        operand.run_bytes = longest_run_bytes(context, &operand, place);
+        describe_copies(context, &operand, place);
     }
-    if (operand.run_bytes == WIDEST_ACCESS_BYTES)
-        find_tensor_map(context, &operand, place);
     return operand;
+}
+
+bool find_operand_source(index_context *context, hlo_instructions order,
+                         const matrix_operand *operand, matrix_operand *source)
+{
+    const index_read element = operand_read(context, operand, any_place_in(context, operand));
+    const hlo_instruction *parameter = principal_read(context, order, element).array;
+    REQUIRE(parameter->opcode == HLO_PARAMETER);
+    bool *is_made = NEW_ARRAY(context->memory, bool, parameter->parent->id_limit);
+    is_made[parameter->id] = true;
+    FOR_EACH (each, &order) {
+        const int values = hlo_opcode_is((*each)->opcode, HLO_MOVES) ? 1 : (*each)->operands.count;
+        for (int i = 0; i < values; i++)
+            is_made[(*each)->id] |= is_made[hlo_operand(*each, i)->id];
+    }
+    *source = (matrix_operand){.product = operand->product,
+                               .shape = operand->shape,
+                               .side = operand->side,
+                               .lines = operand->lines,
+                               .depth = operand->depth,
+                               .is_depth_minor = operand->is_depth_minor,
+                               .parameter = parameter,
+                               .is_made_from_parameter = is_made};
+    return true;
+}
+
+void describe_source(index_context *context, matrix_operand *source, int packing)
+{
+    source->packing = packing;
+    *(source->is_depth_minor ? &source->depth : &source->lines) /= packing;
+    describe_copies(context, source, any_place_in(context, source));
 }

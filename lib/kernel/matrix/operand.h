@@ -37,6 +37,11 @@ typedef struct {
     int64_t group, member_pitch;
 
     const im2col_view *im2col; /* or else, for a convolution's input, this may; if not, NULL */
+
+    /* Of the source of a computed operand: which instructions, by id, have the parameter's values
+     * in theirs; and how many of the operand's elements share one of the parameter's. */
+    const bool *is_made_from_parameter;
+    int packing;
 } matrix_operand;
 
 /* The product must pass `index_as_matrix`. `order` is that of its computation. */
@@ -46,9 +51,22 @@ matrix_operand describe_operand(index_context *context, hlo_instructions order,
 /* For an operand that is not strided: it may be so in groups whose size divides 16. */
 void find_grouped_strides(index_context *context, matrix_operand *operand);
 
+/* The source of a computed operand is the largest parameter that it is made from, seen as an
+ * operand itself. The first finds it, and the second says how directly it can be had. */
+bool find_operand_source(index_context *context, hlo_instructions order,
+                         const matrix_operand *operand, matrix_operand *source);
+void describe_source(index_context *context, matrix_operand *source, int packing);
+
+operand_place any_place_in(index_context *context, const matrix_operand *operand);
+
+/* One step back from an element of something that is made from the operand's parameter. */
+index_read read_toward_parameter(index_context *context, const matrix_operand *operand,
+                                 index_read read);
+
 static inline hlo_type operand_type(const matrix_operand *operand)
 {
-    return hlo_type_of(hlo_operand(operand->product, operand->side));
+    return hlo_type_of(operand->parameter ? operand->parameter
+                                          : hlo_operand(operand->product, operand->side));
 }
 
 static inline bool has_tensor_map(const matrix_operand *operand)

@@ -39,6 +39,12 @@ matrix_outputs begin_outputs(const kind_search *search, hlo_instructions product
     return outputs;
 }
 
+hlo_type staged_type(const matrix_outputs *outputs, hlo_type accumulator)
+{
+    const hlo_type type = hlo_type_of(outputs->products.items[0]);
+    return accumulator == HLO_F32 && (type == HLO_F16 || type == HLO_BF16) ? type : accumulator;
+}
+
 const index_point *product_point(index_context *context, const matrix_outputs *outputs,
                                  expression batch, expression row, expression column)
 {

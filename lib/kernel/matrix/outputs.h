@@ -26,6 +26,10 @@ matrix_outputs begin_outputs(const kind_search *search, hlo_instructions product
  * output cannot be written from the tile. */
 bool orient_outputs(const kind_search *search, matrix_outputs *outputs);
 
+/* The type in which sums pass through shared memory. A 16-bit result is rounded on its way in,
+ * which halves the traffic. */
+hlo_type staged_type(const matrix_outputs *outputs, hlo_type accumulator);
+
 const index_point *product_point(index_context *context, const matrix_outputs *outputs,
                                  const index_expression *batch, const index_expression *row,
                                  const index_expression *column);

@@ -5,26 +5,42 @@
 
 enum { WIDEST_SPAN_BYTES = 128 };
 
+static panel_plan cut_into_strips(panel_plan panel)
+{
+    const int size = hlo_type_bytes(panel.type);
+    panel.bytes = (int)round_up((int64_t)panel.lines * panel.depth * size, PANEL_ALIGNMENT);
+    panel.sharers = 1;
+    panel.major = panel.is_depth_minor ? panel.lines : panel.depth;
+    panel.minor = panel.is_depth_minor ? panel.depth : panel.lines;
+    panel.span = (int)common_divisor(panel.minor, WIDEST_SPAN_BYTES / size);
+    return panel;
+}
+
 panel_plan plan_panel(const matrix_operand *operand, const matrix_engine *engine, int side,
                       int lines, int depth, const kernel_scope *scope)
 {
     const hlo_type type = engine->types[side];
-    const int size = hlo_type_bytes(type);
     panel_plan panel = {.operand = operand,
                         .fill = is_copied_as(operand, type, scope) ? LOAD_CP_ASYNC : LOAD_COMPUTED,
                         .type = type,
                         .lines = lines,
                         .depth = depth,
-                        .is_depth_minor = operand->is_depth_minor || size == 1,
-                        .bytes = (int)round_up((int64_t)lines * depth * size, PANEL_ALIGNMENT),
-                        .sharers = 1};
-    if (type == HLO_F32 && engine->unit != UNIT_FMA)
+                        .is_depth_minor = operand->is_depth_minor || hlo_type_bytes(type) == 1};
+    if (type == HLO_F32 && engine->unit != UNIT_FMA && !engine->is_3xtf32)
         panel.rounding =
             engine->unit == UNIT_WGMMA && side == 1 ? ROUNDED_IN_PLACE : ROUNDED_IN_REGISTERS;
-    panel.major = panel.is_depth_minor ? lines : depth;
-    panel.minor = panel.is_depth_minor ? depth : lines;
-    panel.span = (int)common_divisor(panel.minor, WIDEST_SPAN_BYTES / size);
-    return panel;
+    return cut_into_strips(panel);
+}
+
+panel_plan plan_source_panel(const matrix_operand *source, int lines, int depth)
+{
+    *(source->is_depth_minor ? &depth : &lines) /= source->packing;
+    return cut_into_strips((panel_plan){.operand = source,
+                                        .fill = LOAD_CP_ASYNC,
+                                        .type = operand_type(source),
+                                        .lines = lines,
+                                        .depth = depth,
+                                        .is_depth_minor = source->is_depth_minor});
 }
 
 void add_to_pipeline(arena *memory, plan_kernel *kernel, pipeline_plan *pipeline, panel_plan panel)
@@ -45,8 +61,9 @@ void add_to_pipeline(arena *memory, plan_kernel *kernel, pipeline_plan *pipeline
 void finish_pipeline(plan_kernel *kernel, pipeline_plan *pipeline, int bytes)
 {
     pipeline->barrier_offset = bytes;
-    kernel->shared_bytes =
-        bytes + (pipeline->has_producer ? 2 * pipeline->stages * BARRIER_BYTES : 0);
+    kernel->shared_bytes = bytes +
+                           (pipeline->has_producer ? 2 * pipeline->stages * BARRIER_BYTES : 0) +
+                           (pipeline->epilogue_warps ? 2 * BARRIER_BYTES : 0);
     kernel->threads =
         WARP_SIZE * (pipeline->warps + (pipeline->has_producer ? WARPGROUP_WARPS : 0));
     kernel->is_specialised = pipeline->has_producer;

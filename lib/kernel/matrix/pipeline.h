@@ -52,9 +52,10 @@ typedef struct {
 typedef struct pipeline_plan {
     panel_plan panels[MAX_PIPELINE_PANELS];
     int panel_count, stages, stage_bytes;
-    int warps;         /* that multiply; they come first in the block */
-    bool has_producer; /* one more group of warps fills the pipeline, and mbarriers keep the two in
-                          step */
+    int warps;          /* that multiply; they come first in the block */
+    bool has_producer;  /* one more group of warps fills the pipeline, and mbarriers keep the two in
+                           step */
+    int epilogue_warps; /* of the producer's group: they write the tiles that the others make */
     int cluster;
     int barrier_offset;
     int producer_registers; /* if not the usual number */
@@ -66,6 +67,9 @@ typedef struct pipeline_plan {
 /* A panel that threads fill, at offset 0, for an engine's rows (side 0) or columns. */
 panel_plan plan_panel(const matrix_operand *operand, const matrix_engine *engine, int side,
                       int lines, int depth, const kernel_scope *scope);
+
+/* The same for the source of some rows, as it is stored. */
+panel_plan plan_source_panel(const matrix_operand *source, int lines, int depth);
 
 /* Adds a panel to each stage. A producer loads it through a tensor map if it can. */
 void add_to_pipeline(arena *memory, plan_kernel *kernel, pipeline_plan *pipeline, panel_plan panel);

@@ -41,8 +41,10 @@ void count_panel(const panel_plan *panel, element_work each, main_loop_work *loo
 void count_product(const kernel_config *config, const matrix_engine *engine, product_size size,
                    main_loop_work *loop)
 {
+    enum { SPLITTING_OPERATIONS = 4 };
     const double line_bytes = (double)size.depth * hlo_type_bytes(engine->types[0]);
-    const double multiply_adds = (double)size.rows * size.columns * size.depth;
+    const double multiply_adds =
+        (double)size.rows * size.columns * size.depth * (engine->is_3xtf32 ? 3 : 1);
 
     /* Each warp reads its own rows and columns. So does each wgmma, which has 64 rows. */
     const int right_reads = engine->unit == UNIT_WGMMA
@@ -58,6 +60,9 @@ void count_product(const kernel_config *config, const matrix_engine *engine, pro
         loop->operations += read / WIDEST_ACCESS_BYTES * (loop->element_bytes == 4 ? 6 : 1) +
                             WARP_SIZE * multiply_adds * loop->element_bytes /
                                 (FRAGMENT_ROWS * FRAGMENT_COLUMNS * SLICE_BYTES);
+    if (engine->is_3xtf32)
+        loop->operations += read / sizeof(float) * SPLITTING_OPERATIONS +
+                            size.rows * size.columns * line_bytes / SLICE_BYTES;
     if (engine->unit == UNIT_FMA)
         loop->operations += 8 * read / WIDEST_ACCESS_BYTES;
     if (has_short_sums(engine))

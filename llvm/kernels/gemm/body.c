@@ -7,12 +7,15 @@
  *         emit the outputs from the accumulators
  *
  * Whatever is fused before the product is computed on the way into the pipeline, and whatever is
- * fused after it in the epilogue. */
+ * fused after it in the epilogue. Where there are epilogue warps, the accumulators are only staged
+ * in shared memory, and those warps emit the outputs during the next turn's steps. */
 #include "base/integer.h"
 #include "kernel/gemm/layout.h"
 #include "llvm/formula.h"
 #include "llvm/kernels/gemm/split_k.h"
+#include "llvm/kernels/lines.h"
 #include "llvm/kernels/matrix/epilogue.h"
+#include "llvm/kernels/matrix/raw.h"
 #include "llvm/tensor.h"
 
 typedef const index_expression *expression;
@@ -34,7 +37,7 @@ static epilogue locate(const gemm_kernel *kernel, expression number)
     ir_builder *ir = emitter->ir;
     const kernel_config *tile = &kernel->emitter->kernel->config;
     const matrix_operand *operands = kernel->findings->operands;
-    const int64_t down = ceiling_divide(operands[0].lines, tile->rows) / tile->cluster;
+    const int64_t down = ceiling_divide(operands[0].lines, (int64_t)tile->rows * tile->cluster);
     const int64_t across = ceiling_divide(operands[1].lines, tile->columns);
     const int64_t group = minimum(kernel->tiling->group_rows, down);
 
@@ -99,7 +102,7 @@ static main_loop main_loop_for(const gemm_kernel *kernel, const gemm_turn *turn,
     const kernel_config *config = &emitter->kernel->config;
     const matrix_engine *engine = &kernel->tiling->engine;
     main_loop loop = {.step_count = gemm_step_count(kernel->findings, config),
-                      .overlaps_steps = !has_short_sums(engine) &&
+                      .overlaps_steps = !has_short_sums(engine) && !config->raw_rows &&
                                         !loads_rows(engine, kernel->tiling->pipeline.panels)};
     ir_value *ends[] = {&loop.first, &loop.limit};
     for (int i = 0; i < 2; i++) {
@@ -112,16 +115,21 @@ static main_loop main_loop_for(const gemm_kernel *kernel, const gemm_turn *turn,
     for (int i = 0; i <= kernel->product_count; i++)
         loop.origins[i] =
             (operand_place){work->batch, i ? work->column : work->row, index_constant(indices, 0)};
+    const matrix_operand *copied = kernel->tiling->pipeline.panels->operand;
+    if (config->raw_rows && !copied->is_depth_minor)
+        loop.origins->line = index_divide(indices, work->row, copied->packing);
     return loop;
 }
 
-static warp_tile *create_tiles(const gemm_kernel *kernel)
+static warp_tile *create_tiles(const gemm_kernel *kernel, const pipeline *warp)
 {
     const kernel_config *tile = &kernel->emitter->kernel->config;
     warp_tile *tiles = NEW_ARRAY(kernel->emitter->memory, warp_tile, kernel->product_count);
-    for (int i = 0; i < kernel->product_count; i++)
-        tiles[i] = warp_tile_create(kernel->pipeline, &kernel->tiling->engine, tile->rows,
-                                    tile->columns, tile->warps_across);
+    for (int i = 0; i < kernel->product_count; i++) {
+        tiles[i] = warp_tile_create(warp, &kernel->tiling->engine, tile->rows, tile->columns,
+                                    tile->warps_across);
+        tiles[i].lines_in_word = kernel->tiling->lines_in_word;
+    }
     return tiles;
 }
 
@@ -136,18 +144,31 @@ static void add_tile(const warp_tile *to, const warp_tile *added)
 
 /* The sums start as zeros. The first wgmma could overwrite them instead, but ptxas would then keep
  * the last tile's through its epilogue, and spill. */
-static warp_tile *multiply(const gemm_kernel *kernel, const main_loop *loop)
+static warp_tile *multiply(const gemm_kernel *kernel, const main_loop *loop, const epilogue *work)
 {
+    const kernel_config *config = &kernel->emitter->kernel->config;
     const int count = kernel->product_count;
-    warp_tile *totals = create_tiles(kernel);
-    const warp_tile *tiles = has_short_sums(totals->engine) ? create_tiles(kernel) : totals;
+    warp_tile *totals = create_tiles(kernel, kernel->pipeline);
+    const warp_tile *tiles =
+        has_short_sums(totals->engine) ? create_tiles(kernel, kernel->pipeline) : totals;
+    raw_rows raw = {.tiles = tiles,
+                    .tile_count = count,
+                    .raw = kernel->findings->raw_rows,
+                    .operand = kernel->findings->operands,
+                    .origin = {work->batch, work->row},
+                    .depth = config->depth};
+    if (config->raw_rows)
+        begin_raw_rows(&raw, loop);
     PIPELINE_FOR(kernel->pipeline, step, loop)
     {
         panel rights[MAX_SIBLING_PRODUCTS];
         for (int i = 0; i < count; i++)
             rights[i] = pipeline_panel(kernel->pipeline, &step, 1 + i);
-        multiply_panels(tiles, count, pipeline_panel(kernel->pipeline, &step, 0), rights,
-                        tiles == totals);
+        const panel left = pipeline_panel(kernel->pipeline, &step, 0);
+        if (config->raw_rows)
+            multiply_raw_rows(&raw, &step, left, rights);
+        else
+            multiply_panels(tiles, count, left, rights, tiles == totals);
         if (loop->overlaps_steps)
             tensor_await_products(kernel->emitter->ir, 1);
         else
@@ -162,10 +183,64 @@ static warp_tile *multiply(const gemm_kernel *kernel, const main_loop *loop)
     return totals;
 }
 
-static void take_turn(const gemm_kernel *kernel, expression number)
+/* The epilogue warps take turns with the pieces of all the warps that multiply. */
+static void write_handed_tile(const gemm_kernel *kernel, epilogue work)
 {
     element_emitter *emitter = kernel->emitter;
-    index_context *indices = emitter->indices;
+    ir_builder *ir = emitter->ir;
+    pipeline served = *kernel->pipeline;
+    work.tiles = create_tiles(kernel, &served);
+    const int each = staged_pieces(&served, &work), pieces = each * served.planned->warps;
+    pipeline_await_staging(kernel->pipeline);
+    IR_FOR (ir, loop, element_index(emitter, kernel->pipeline->warp), u32(ir, pieces),
+            u32(ir, served.planned->epilogue_warps)) {
+        loop.unroll = 1;
+        element_begin_scope(emitter);
+        expression piece = element_variable(emitter, loop.counter, pieces);
+        served.warp = index_divide(emitter->indices, piece, each);
+        work.tiles = create_tiles(kernel, &served);
+        write_staged_piece(&served, &work, index_modulo(emitter->indices, piece, each));
+        element_end_scope(emitter);
+    }
+    pipeline_pass_staging(kernel->pipeline);
+}
+
+static void hand_over(const gemm_kernel *kernel, const epilogue *work, ir_value is_handed)
+{
+    element_emitter *emitter = kernel->emitter;
+    pipeline_await_staging(kernel->pipeline);
+    stage_tile(kernel->pipeline, work);
+    ELEMENT_IF (emitter, as_condition(emitter, is_handed))
+        pipeline_pass_staging(kernel->pipeline);
+    ELEMENT_IF (emitter, as_condition(emitter, ir_not(emitter->ir, is_handed))) {
+        tensor_warp_barrier(emitter->ir);
+        ELEMENT_FOR (emitter, piece, staged_pieces(kernel->pipeline, work))
+            write_staged_piece(kernel->pipeline, work, piece.trip);
+        tensor_warp_barrier(emitter->ir);
+    }
+}
+
+static expression sum_any_splits(const gemm_kernel *kernel, const gemm_turn *turn,
+                                 const warp_tile *tiles)
+{
+    index_context *indices = kernel->emitter->indices;
+    if (!kernel->tiling->split_tiles)
+        return indices->one;
+    const split_tile part = {.tiles = tiles,
+                             .tile_count = kernel->product_count,
+                             .is_split = turn->is_split,
+                             .split = turn->split,
+                             .number =
+                                 index_combine(indices, kernel->emitter->kernel->config.cluster,
+                                               turn->split_number, kernel->pipeline->rank)};
+    return sum_splits(kernel->pipeline, &part);
+}
+
+/* The warps that multiply keep a block's last tile, since they are more and have nothing else to
+ * do. They also keep those that are split, of which only some warps may have the totals. */
+static void take_turn(const gemm_kernel *kernel, expression number, ir_value has_next)
+{
+    element_emitter *emitter = kernel->emitter;
     const gemm_turn turn = describe_turn(kernel, number);
     epilogue work = locate(kernel, turn.number);
     const main_loop loop = main_loop_for(kernel, &turn, &work);
@@ -173,25 +248,23 @@ static void take_turn(const gemm_kernel *kernel, expression number)
         pipeline_feed(kernel->pipeline, &loop);
         return;
     }
-    work.tiles = multiply(kernel, &loop);
+    const ir_value is_handed =
+        element_choose(emitter, turn.is_split, ir_integer(emitter->ir, HLO_PRED, false), has_next);
+    work.staging = bytes_on(emitter, kernel->pipeline->at->shared, kernel->tiling->staging_offset);
+    if (kernel->pipeline->is_epilogue_warp) {
+        ELEMENT_IF (emitter, as_condition(emitter, is_handed))
+            write_handed_tile(kernel, work);
+        return;
+    }
+    work.tiles = multiply(kernel, &loop, &work);
     if (kernel->tiling->staging_offset == 0)
         pipeline_vacate(kernel->pipeline);
-    work.staging = shared_at(emitter, kernel->pipeline->at->shared,
-                             index_constant(indices, kernel->tiling->staging_offset));
-
-    expression has_totals = index_constant(indices, 1);
-    if (kernel->tiling->split_tiles) {
-        const split_tile part = {.tiles = work.tiles,
-                                 .tile_count = kernel->product_count,
-                                 .is_split = turn.is_split,
-                                 .split = turn.split,
-                                 .number =
-                                     index_combine(indices, emitter->kernel->config.cluster,
-                                                   turn.split_number, kernel->pipeline->rank)};
-        has_totals = sum_splits(kernel->pipeline, &part);
+    ELEMENT_IF (emitter, sum_any_splits(kernel, &turn, work.tiles)) {
+        if (kernel->pipeline->planned->epilogue_warps)
+            hand_over(kernel, &work, is_handed);
+        else
+            emit_epilogue(kernel->pipeline, &work);
     }
-    ELEMENT_IF (emitter, has_totals)
-        emit_epilogue(kernel->pipeline, &work);
 }
 
 static void take_turns(pipeline *self, void *context)
@@ -204,14 +277,16 @@ static void take_turns(pipeline *self, void *context)
     kernel->pipeline = self;
     expression first = index_divide(emitter->indices, self->at->block, cluster);
     if (!emitter->kernel->most_blocks) {
-        take_turn(kernel, first);
+        take_turn(kernel, first, ir_integer(ir, HLO_PRED, false));
         return;
     }
     IR_FOR (ir, loop, element_index(emitter, first), ir_integer(ir, HLO_U32, turns),
             ir_divide(ir, gpu_block_count(ir), ir_integer(ir, HLO_U32, cluster))) {
         loop.unroll = 1;
         element_begin_scope(emitter);
-        take_turn(kernel, element_variable(emitter, loop.counter, turns));
+        const ir_value has_next =
+            ir_compare(ir, HLO_LT, ir_add(ir, loop.counter, loop.step), loop.limit);
+        take_turn(kernel, element_variable(emitter, loop.counter, turns), has_next);
         element_end_scope(emitter);
     }
 }

@@ -7,7 +7,7 @@
 
 typedef const index_expression *expression;
 
-enum { WIDEST_PIECE = 64, MOST_VECTORS_AT_ONCE = 8, CODE_AT_ONCE = 1024 };
+enum { WIDEST_PIECE = 128, MOST_VECTORS_AT_ONCE = 8, CODE_AT_ONCE = 1024 };
 
 typedef struct {
     const pipeline *pipeline;
@@ -17,7 +17,7 @@ typedef struct {
     int64_t counts[2]; /* of the kernel's rows and columns */
 
     /* A piece is FRAGMENT_ROWS by `width`, and each product has a panel for it. */
-    int width, vector;
+    int width, vector, across, piece_bytes;
     panel_plan plans[MAX_SIBLING_PRODUCTS];
     LLVMValueRef base;
 } writer;
@@ -29,40 +29,55 @@ typedef struct {
     VECTOR(ir_value) values[MAX_SIBLING_PRODUCTS];
 } batch_of_sums;
 
-/* A 16-bit result is rounded on its way in, which halves the traffic. */
-static hlo_type staged_type(const epilogue *work)
-{
-    const hlo_type type = hlo_type_of(work->outputs->products.items[0]);
-    const hlo_type accumulator = work->tiles->engine->accumulator;
-    return accumulator == HLO_F32 && (type == HLO_F16 || type == HLO_BF16) ? type : accumulator;
-}
-
-static writer plan_staging(const pipeline *self, const epilogue *work)
+/* Where the whole tile is staged, pieces may be wider, for more loads in flight. */
+static writer plan_staging(const pipeline *self, const epilogue *work, bool is_whole)
 {
     const matrix_outputs *outputs = work->outputs;
+    const warp_tile *tile = work->tiles;
     writer writing = {self, self->at->emitter, work, outputs->products.count};
     writing.counts[outputs->is_swapped] = outputs->shape.row_count;
     writing.counts[!outputs->is_swapped] = outputs->shape.column_count;
-    const hlo_type type = staged_type(work);
-    const int size = hlo_type_bytes(type);
-    const int64_t room = STAGING_BYTES / (FRAGMENT_ROWS * size * writing.product_count);
-    writing.width = (int)common_divisor(minimum(room, WIDEST_PIECE),
-                                        (int64_t)work->tiles->across * FRAGMENT_COLUMNS);
+    const hlo_type type = staged_type(outputs, tile->engine->accumulator);
+    const int size = hlo_type_bytes(type), columns = tile->across * FRAGMENT_COLUMNS;
+    const int column_bytes = FRAGMENT_ROWS * size * writing.product_count;
+    writing.width = (int)common_divisor(
+        minimum(STAGING_BYTES / column_bytes, WIDEST_PIECE / (is_whole ? 1 : 2)), columns);
+    writing.across = columns / writing.width;
+    writing.piece_bytes = writing.width * column_bytes;
     writing.vector = (int)minimum(outputs->vector, FRAGMENT_ROWS * writing.width / WARP_SIZE);
+    if (outputs->is_row_minor && tile->lines_in_word == 4)
+        writing.vector = (int)minimum(writing.vector, 2);
     for (int i = 0; i < writing.product_count; i++)
         writing.plans[i] = (panel_plan){.type = type,
                                         .is_depth_minor = true,
                                         .major = FRAGMENT_ROWS,
                                         .span = (int)minimum(writing.width, 128 / size),
-                                        .swizzles_pairs = size == 4 && !outputs->is_row_minor,
+                                        .swizzles_pairs = size == 4,
                                         .offset = i * FRAGMENT_ROWS * writing.width * size};
+    const int own_bytes = is_whole ? tile->down * columns * column_bytes : STAGING_BYTES;
     writing.base = shared_at(writing.emitter, work->staging,
-                             index_affine(writing.emitter->indices, STAGING_BYTES, self->warp, 0));
+                             index_affine(writing.emitter->indices, own_bytes, self->warp, 0));
     return writing;
 }
 
+/* The writer for one piece of a whole tile. */
+static writer at_piece(writer writing, expression piece)
+{
+    writing.base = shared_at(writing.emitter, writing.base,
+                             index_affine(writing.emitter->indices, writing.piece_bytes, piece, 0));
+    return writing;
+}
+
+/* A warp writes four adjacent rows of words at once, and may read rows that are four apart. So each
+ * four are rotated by their number, and both find different banks. */
 static LLVMValueRef staged_at(const writer *writing, int product, expression row, expression column)
 {
+    index_context *indices = writing->emitter->indices;
+    if (writing->plans->swizzles_pairs && writing->work->outputs->is_row_minor) {
+        expression four = index_divide(indices, row, 4);
+        row = index_combine(indices, 4, four,
+                            index_modulo(indices, index_combine(indices, 1, row, four), 4));
+    }
     return panel_address(writing->emitter, (panel){&writing->plans[product], writing->base}, row,
                          column);
 }
@@ -112,13 +127,15 @@ static void stage_piece(const writer *writing, int piece)
     }
 }
 
-/* Elements past an edge stand in for some others, and are not stored. */
+/* Elements past an edge stand in for some others, and are not stored. The piece starts at
+ * a row of the tile, and at a column of the product. */
 static void take_vector(const writer *writing, expression number, const expression starts[2],
                         batch_of_sums *taken)
 {
     element_emitter *emitter = writing->emitter;
     index_context *indices = emitter->indices;
     const matrix_outputs *outputs = writing->work->outputs;
+    const warp_tile *tile = writing->work->tiles;
     const int minor = !outputs->is_row_minor;
     const int across = (minor ? writing->width : FRAGMENT_ROWS) / writing->vector;
     const int run = minor ? (int)minimum(writing->vector,
@@ -129,8 +146,16 @@ static void take_vector(const writer *writing, expression number, const expressi
         within[minor] =
             index_affine(indices, writing->vector, index_modulo(indices, number, across), i);
         within[!minor] = index_divide(indices, number, across);
+        expression lines[] = {index_combine(indices, 1, writing->work->row,
+                                            warp_tile_line(tile, starts[0], within[0])),
+                              NULL};
+        lines[1] = index_combine(indices, 1, starts[1], within[1]);
+        if (tile->lines_in_word) /* the fragment's row that has that line */
+            within[0] =
+                index_combine(indices, FRAGMENT_ROWS / 2, index_modulo(indices, within[0], 2),
+                              index_divide(indices, within[0], 2));
         for (int side = 0; side < 2; side++) {
-            expression line = index_combine(indices, 1, starts[side], within[side]);
+            expression line = lines[side];
             exists = index_both(indices, exists, index_below(indices, line, writing->counts[side]));
             inside[side] = index_confine(indices, line, writing->counts[side]);
         }
@@ -229,10 +254,16 @@ static void write_batch(const writer *writing, const batch_of_sums *taken, expre
                       results[*position]);
 }
 
-static void write_piece(const writer *writing, expression down, const expression starts[2])
+static void write_piece(const writer *writing, expression piece)
 {
     element_emitter *emitter = writing->emitter;
     index_context *indices = emitter->indices;
+    const warp_tile *tile = writing->work->tiles;
+    expression down = index_divide(indices, piece, writing->across), starts[2];
+    starts[0] = index_combine(indices, tile->row_step, down, tile->row);
+    starts[1] =
+        index_combine(indices, writing->width, index_modulo(indices, piece, writing->across),
+                      index_combine(indices, 1, writing->work->column, tile->column));
     const int vectors = FRAGMENT_ROWS * writing->width / WARP_SIZE / writing->vector;
     int at_once = (int)minimum(vectors, MOST_VECTORS_AT_ONCE);
     while (at_once > 1 &&
@@ -252,25 +283,38 @@ static void write_piece(const writer *writing, expression down, const expression
 
 void emit_epilogue(const pipeline *self, const epilogue *work)
 {
-    const writer writing = plan_staging(self, work);
+    const writer writing = plan_staging(self, work, false);
     element_emitter *emitter = writing.emitter;
     index_context *indices = emitter->indices;
-    const warp_tile *tile = work->tiles;
-    const int across = tile->across * FRAGMENT_COLUMNS / writing.width;
+    const int pieces = work->tiles->down * writing.across;
     element_begin_scope(emitter);
-    ELEMENT_FOR (emitter, piece, tile->down * across) {
-        for (int i = 0; i < tile->down * across; i++)
+    ELEMENT_FOR (emitter, piece, pieces) {
+        for (int i = 0; i < pieces; i++)
             ELEMENT_IF (emitter, index_below(indices, index_affine(indices, 1, piece.trip, -i), 1))
                 stage_piece(&writing, i);
         tensor_warp_barrier(emitter->ir);
-
-        expression down = index_divide(indices, piece.trip, across), starts[2];
-        starts[0] = index_combine(indices, tile->row_step, down,
-                                  index_combine(indices, 1, work->row, tile->row));
-        starts[1] = index_combine(indices, writing.width, index_modulo(indices, piece.trip, across),
-                                  index_combine(indices, 1, work->column, tile->column));
-        write_piece(&writing, down, starts);
+        write_piece(&writing, piece.trip);
         tensor_warp_barrier(emitter->ir);
     }
     element_end_scope(emitter);
+}
+
+void stage_tile(const pipeline *self, const epilogue *work)
+{
+    const writer writing = plan_staging(self, work, true);
+    for (int i = 0; i < work->tiles->down * writing.across; i++) {
+        const writer piece = at_piece(writing, index_constant(writing.emitter->indices, i));
+        stage_piece(&piece, i);
+    }
+}
+
+void write_staged_piece(const pipeline *self, const epilogue *work, expression piece)
+{
+    const writer writing = at_piece(plan_staging(self, work, true), piece);
+    write_piece(&writing, piece);
+}
+
+int staged_pieces(const pipeline *self, const epilogue *work)
+{
+    return work->tiles->down * plan_staging(self, work, true).across;
 }

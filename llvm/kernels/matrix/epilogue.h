@@ -25,6 +25,12 @@ typedef struct {
 
 void emit_epilogue(const pipeline *self, const epilogue *work);
 
+/* The same in two halves, where `staging` has room for the block's whole tile. The second is for
+ * one piece of the warp that `self` and the tiles name, and any warp may take it. */
+void stage_tile(const pipeline *self, const epilogue *work);
+void write_staged_piece(const pipeline *self, const epilogue *work, const index_expression *piece);
+int staged_pieces(const pipeline *self, const epilogue *work); /* of one warp */
+
 /* Supplies the value of a hero that each element of an output reads. */
 void define_hero(element_emitter *emitter, const matrix_outputs *outputs,
                  const hlo_instruction *output, tile_layout layout, const hlo_instruction *hero,

@@ -1,13 +1,14 @@
 #include "llvm/kernels/matrix/multiply.h"
 
 #include "llvm/encoding.h"
+#include "llvm/formula.h"
 #include "llvm/tensor.h"
 
 #include <string.h>
 
 typedef const index_expression *expression;
 
-enum { GROUP_ROWS = WARPGROUP_WARPS * FRAGMENT_ROWS, LEFT_WORDS = 4 };
+enum { GROUP_ROWS = WARPGROUP_WARPS * FRAGMENT_ROWS };
 
 /* Layout */
 
@@ -51,6 +52,18 @@ expression warp_tile_column(const warp_tile *tile, int element)
 {
     const int fragment = element / FRAGMENT_ELEMENTS % tile->across;
     return by_lane(tile, tile->column, 2, 1, 4, fragment * FRAGMENT_COLUMNS + element % 2);
+}
+
+expression warp_tile_line(const warp_tile *tile, expression row, expression nth)
+{
+    index_context *indices = tile->emitter->indices;
+    if (tile->lines_in_word < 4)
+        return index_combine(indices, 1, row, nth);
+    expression fragment = index_divide(indices, row, FRAGMENT_ROWS);
+    expression word = index_combine(indices, FRAGMENT_ROWS / 2, index_divide(indices, fragment, 2),
+                                    index_divide(indices, nth, 2));
+    expression pair = index_combine(indices, 2, word, index_modulo(indices, fragment, 2));
+    return index_combine(indices, 2, pair, index_modulo(indices, nth, 2));
 }
 
 static int slice_depth(const warp_tile *tile)
@@ -177,18 +190,114 @@ static void load_words(const warp_tile *tile, panel from, expression line, int s
         words[i] = tensor_round_to_tf32(tile->emitter->ir, words[i]);
 }
 
+void load_left_words(const warp_tile *tile, panel left, int fragment, int slice, ir_value *words)
+{
+    expression row =
+        index_affine(tile->emitter->indices, 1, tile->row, (int64_t)fragment * tile->row_step);
+    load_words(tile, left, row, slice, true, false, words);
+}
+
 /* The left operand's words for one slice, as [down][LEFT_WORDS]. */
 static void load_left(const warp_tile *tile, panel left, int slice, ir_value *words)
 {
     for (int i = 0; i < tile->down; i++, words += LEFT_WORDS)
-        load_words(tile, left,
-                   index_affine(tile->emitter->indices, 1, tile->row, (int64_t)i * tile->row_step),
-                   slice, true, false, words);
+        load_left_words(tile, left, i, slice, words);
+}
+
+/* Four words of f32, each as the nearest finite tf32 and the rest. An infinity or a NaN is thus all
+ * in the rest, and is never multiplied by the other operand's rest, which may be zero. */
+typedef struct {
+    ir_value high[4], low[4];
+} split_words;
+
+static split_words split_into_tf32(ir_builder *ir, const ir_value words[4])
+{
+    enum { DROPPED_BITS = 13 };
+    const ir_value largest = ir_real(ir, HLO_F32, 0x1.ffcp127);
+    split_words parts;
+    for (int i = 0; i < 4; i++) {
+        const ir_value x = ir_reinterpret(ir, words[i], HLO_F32);
+        ir_value finite = IR_APPLY(ir, "llvm.nvvm.fmin.f", HLO_F32, x, largest);
+        finite = IR_APPLY(ir, "llvm.nvvm.fmax.f", HLO_F32, finite, ir_negate(ir, largest));
+        const ir_value raised =
+            plus(ir, ir_reinterpret(ir, finite, HLO_U32), 1 << (DROPPED_BITS - 1));
+        parts.high[i] = masked(ir, raised, ~ones(DROPPED_BITS));
+        const ir_value rest = ir_subtract(ir, x, ir_reinterpret(ir, parts.high[i], HLO_F32));
+        parts.low[i] = ir_reinterpret(ir, rest, HLO_U32);
+    }
+    return parts;
+}
+
+/* Tensor cores truncate their sums, so each slice starts from zero, and is added with rounding. */
+static void multiply_in_3xtf32(const warp_tile *tile, const ir_value *left, panel right, int slice)
+{
+    ir_builder *ir = tile->emitter->ir;
+    ir_value *sums = carried_get(tile->emitter, tile->sums);
+    split_words *rows = NEW_ARRAY(tile->emitter->memory, split_words, tile->down);
+    for (int i = 0; i < tile->down; i++, left += LEFT_WORDS)
+        rows[i] = split_into_tf32(ir, left);
+    for (int j = 0; j < tile->across; j += 2) {
+        expression line =
+            index_affine(tile->emitter->indices, 1, tile->column, (int64_t)j * FRAGMENT_COLUMNS);
+        ir_value words[4];
+        load_words(tile, right, line, slice, false, false, words);
+        const split_words columns = split_into_tf32(ir, words);
+        for (int i = 0; i < 2 * tile->down; i++) {
+            const ir_value zero = ir_real(ir, HLO_F32, 0);
+            const int own = i % 2 * 2,
+                      first = (i / 2 * tile->across + j + i % 2) * FRAGMENT_ELEMENTS;
+            ir_value part[] = {zero, zero, zero, zero};
+            tensor_multiply_warp(ir, tile->engine, rows[i / 2].low, &columns.high[own], part);
+            tensor_multiply_warp(ir, tile->engine, rows[i / 2].high, &columns.low[own], part);
+            tensor_multiply_warp(ir, tile->engine, rows[i / 2].high, &columns.high[own], part);
+            for (int k = 0; k < FRAGMENT_ELEMENTS; k++)
+                sums[first + k] = ir_add(ir, sums[first + k], part[k]);
+        }
+    }
+    carried_set(tile->emitter, tile->sums, sums);
+}
+
+/* Lane 4g + t has line g at depth t, of either operand. */
+static ir_value load_double(const warp_tile *tile, panel from, expression first, int offset,
+                            int slice)
+{
+    expression line = by_lane(tile, first, 1, 4, 8, offset);
+    expression depth = by_lane(tile, tile->emitter->indices->zero, 1, 1, 4, slice * 4);
+    ir_value value;
+    gpu_load(tile->emitter->ir, panel_address(tile->emitter, from, line, depth), HLO_F64, 1, false,
+             &value);
+    return value;
+}
+
+/* Two slices at a time. */
+static void multiply_doubles(const warp_tile *tile, panel left, panel right)
+{
+    ir_value *sums = carried_get(tile->emitter, tile->sums);
+    ir_value *rows = NEW_ARRAY(tile->emitter->memory, ir_value, tile->down * LEFT_WORDS);
+    for (int slice = 0; slice < left.planned->depth / slice_depth(tile); slice += 2) {
+        for (int i = 0; i < tile->down * LEFT_WORDS; i++)
+            rows[i] = load_double(tile, left, tile->row,
+                                  i / LEFT_WORDS * tile->row_step + i % 2 * 8, slice + i / 2 % 2);
+        for (int j = 0; j < tile->across; j++) {
+            ir_value columns[2];
+            for (int i = 0; i < 2; i++)
+                columns[i] =
+                    load_double(tile, right, tile->column, j * FRAGMENT_COLUMNS, slice + i);
+            for (ptrdiff_t i = 0; i < tile->down; i++)
+                tensor_multiply_doubles(tile->emitter->ir, &rows[i * LEFT_WORDS], columns,
+                                        &sums[(i * tile->across + j) * FRAGMENT_ELEMENTS]);
+        }
+    }
+    carried_set(tile->emitter, tile->sums, sums);
 }
 
 static void multiply_by_warp(const warp_tile *tile, const ir_value *left, bool takes_pairs,
                              panel right, int slice, bool adds)
 {
+    if (tile->engine->is_3xtf32) {
+        multiply_in_3xtf32(tile, left, right, slice);
+        return;
+    }
     ir_value *sums = starting_sums(tile, adds);
     for (int j = 0; j < tile->across; j += 2) {
         expression line =
@@ -282,6 +391,11 @@ void multiply_panels(const warp_tile *tiles, int count, panel left, const panel 
         multiply_by_lanes(tiles, count, left, rights);
         return;
     }
+    if (tiles->engine->accumulator == HLO_F64) {
+        for (int i = 0; i < count; i++)
+            multiply_doubles(&tiles[i], left, rights[i]);
+        return;
+    }
     ir_value *words = NULL;
     if (loads_rows(tiles->engine, left.planned)) {
         const int slices = left.planned->depth / slice_depth(tiles),
@@ -296,6 +410,18 @@ void multiply_panels(const warp_tile *tiles, int count, panel left, const panel 
     }
     if (tiles->engine->unit == UNIT_WGMMA)
         multiply_by_group(tiles, count, words, left, rights, adds);
+}
+
+void multiply_words(const warp_tile *tiles, int count, ir_value *left, int first_slice, int slices,
+                    const panel *rights)
+{
+    if (tiles->engine->unit == UNIT_WGMMA) {
+        multiply_by_group(tiles, count, left, (panel){0}, rights, true);
+        return;
+    }
+    for (int slice = 0; slice < slices; slice++, left += (ptrdiff_t)tiles->down * LEFT_WORDS)
+        for (int i = 0; i < count; i++)
+            multiply_by_warp(&tiles[i], left, false, rights[i], first_slice + slice, true);
 }
 
 /* Two fragments of 16-bit sums are the words of a left operand as they stand. One fragment of tf32

@@ -7,7 +7,7 @@
 #include "llvm/element/reduction.h"
 #include "llvm/kernels/matrix/pipeline.h"
 
-enum { FRAGMENT_ELEMENTS = 4 };
+enum { FRAGMENT_ELEMENTS = 4, LEFT_WORDS = 4 };
 
 /* A warp's part of a tile. Its fragments are side by side across, and take turns with those of the
  * other warps going down, as those of wgmma do. */
@@ -18,6 +18,7 @@ typedef struct {
     const index_expression *row, *column; /* its first, within the tile */
     int down, across, row_step;
     carried_values sums; /* [down][across][FRAGMENT_ELEMENTS], which start as zeros */
+    int lines_in_word;   /* if not 0, its rows are raw, and come in another order */
 } warp_tile;
 
 warp_tile warp_tile_create(const pipeline *self, const matrix_engine *engine, int rows, int columns,
@@ -26,6 +27,20 @@ warp_tile warp_tile_create(const pipeline *self, const matrix_engine *engine, in
 /* Where the thread's sum of some number lies within the tile. */
 const index_expression *warp_tile_row(const warp_tile *tile, int element);
 const index_expression *warp_tile_column(const warp_tile *tile, int element);
+
+/* The line within the tile of a fragment's nth lowest, for the fragment at a row. With
+ * `lines_in_word`, lane 4g has the lines 2g and 2g + 1 of a fragment, and if that is 4, two
+ * fragments take turns in pairs of lines. */
+const index_expression *warp_tile_line(const warp_tile *tile, const index_expression *row,
+                                       const index_expression *nth);
+
+/* A left operand's words for a fragment going down, as they lie in a panel. */
+void load_left_words(const warp_tile *tile, panel left, int fragment, int slice, ir_value *words);
+
+/* tiles[i] += left * rights[i] for some slices, whose words are [slice][down][LEFT_WORDS]. wgmma
+ * takes only all of them. */
+void multiply_words(const warp_tile *tiles, int count, ir_value *left, int first_slice, int slices,
+                    const panel *rights);
 
 /* tiles[i] += left * rights[i], or = unless it `adds`. wgmma is only started: see `await_tiles`. */
 void multiply_panels(const warp_tile *tiles, int count, panel left, const panel *rights, bool adds);

@@ -338,6 +338,31 @@ static void initialise_stages(pipeline self)
     }
 }
 
+static LLVMValueRef staging_barrier(const pipeline *self, stage_state state)
+{
+    const pipeline_plan *planned = self->planned;
+    return bytes_on(self->at->emitter, self->at->shared,
+                    planned->barrier_offset + (2 * planned->stages + (int)state) * BARRIER_BYTES);
+}
+
+void pipeline_await_staging(const pipeline *self)
+{
+    ir_builder *ir = self->at->emitter->ir;
+    const stage_state state = self->is_epilogue_warp ? FULL : EMPTY;
+    const ir_value parity = masked(ir, plus(ir, ir_get(ir, self->handed), state == EMPTY), 1);
+    mbarrier_await(ir, staging_barrier(self, state), parity);
+}
+
+void pipeline_pass_staging(pipeline *self)
+{
+    element_emitter *emitter = self->at->emitter;
+    ir_builder *ir = emitter->ir;
+    tensor_warp_barrier(ir);
+    ELEMENT_IF (emitter, index_below(emitter->indices, self->lane, 1))
+        mbarrier_arrive(ir, staging_barrier(self, self->is_epilogue_warp ? EMPTY : FULL));
+    ir_set(ir, self->handed, plus(ir, ir_get(ir, self->handed), 1));
+}
+
 static void initialise_barriers(const pipeline *self)
 {
     element_emitter *emitter = self->at->emitter;
@@ -347,6 +372,10 @@ static void initialise_barriers(const pipeline *self)
         for (int i = 0; i < emitter->kernel->tensor_maps.count; i++)
             tensor_prefetch_map(ir, self->at->tensor_maps[i]);
         initialise_stages(*self);
+        if (planned->epilogue_warps) {
+            mbarrier_initialise(ir, staging_barrier(self, FULL), planned->warps);
+            mbarrier_initialise(ir, staging_barrier(self, EMPTY), planned->epilogue_warps);
+        }
         mbarrier_publish(ir);
     }
     if (planned->cluster > 1)
@@ -410,6 +439,23 @@ static void run_multipliers(pipeline *self, ir_value warp,
     emit(self, context);
 }
 
+/* They are the last of the producer's group. */
+static void run_epilogue_warps(pipeline self, ir_value warp,
+                               void (*emit)(pipeline *self, void *context), void *context)
+{
+    element_emitter *emitter = self.at->emitter;
+    const int count = self.planned->epilogue_warps,
+              first = self.planned->warps + WARPGROUP_WARPS - count;
+    ELEMENT_IF (emitter, as_condition(emitter, is(emitter->ir, warp, HLO_GE, first))) {
+        self.is_producer = false;
+        self.is_epilogue_warp = true;
+        self.warp = element_variable(emitter, plus(emitter->ir, warp, -first), count);
+        self.threads = count * WARP_SIZE;
+        self.thread = index_combine(emitter->indices, WARP_SIZE, self.warp, self.lane);
+        emit(&self, context);
+    }
+}
+
 void pipeline_run(const kernel_frame *at, const pipeline_plan *planned,
                   void (*emit)(pipeline *self, void *context), void *context)
 {
@@ -430,12 +476,15 @@ void pipeline_run(const kernel_frame *at, const pipeline_plan *planned,
      */
     warp = gpu_shuffle_from(ir, warp, like(ir, warp, 0));
     self.taken = ir_local(ir, like(ir, warp, 0));
+    self.handed = ir_local(ir, like(ir, warp, 0));
     gpu_align_shared_memory(ir, PANEL_ALIGNMENT);
     initialise_barriers(&self);
     frame_await(at);
     ir_branch roles = ir_begin_if(ir, is(ir, warp, HLO_GE, planned->warps));
     element_begin_scope(emitter);
     run_producer(&self, emit, context);
+    if (planned->epilogue_warps)
+        run_epilogue_warps(self, warp, emit, context);
     element_end_scope(emitter);
     ir_else(ir, &roles);
     element_begin_scope(emitter);

@@ -19,8 +19,9 @@ typedef struct {
     /* Among the threads in the present role. */
     const index_expression *thread, *warp, *lane;
     int threads;
-    bool is_producer;
-    ir_variable taken; /* with a producer: steps so far, in all sweeps */
+    bool is_producer, is_epilogue_warp;
+    ir_variable taken;  /* with a producer: steps so far, in all sweeps */
+    ir_variable handed; /* with epilogue warps: tiles that they have been given so far */
 } pipeline;
 
 /* Calls `emit` for each role that the block's threads have. Each must make the same sweeps. */
@@ -86,3 +87,8 @@ void pipeline_barrier(const pipeline *self); /* of the warps that multiply */
 
 /* After the last sweep, waits until the pipeline's memory is free for other uses. */
 void pipeline_vacate(pipeline *self);
+
+/* With epilogue warps, the staging memory goes back and forth between them and the warps that
+ * multiply, which have it first. Either role waits for it, and passes it on. */
+void pipeline_await_staging(const pipeline *self);
+void pipeline_pass_staging(pipeline *self);

@@ -1,0 +1,60 @@
+/* Raw operands: a computed operand whose source is copied to shared memory as it is stored, and
+ * converted in the registers of the warps that multiply it. This is how quantised weights stay
+ * small all the way to the tensor cores.
+ *
+ *     element = formula(code, sides)
+ *
+ * Each element has one code, which is an element of the source or half a byte of it. The sides are
+ * whatever else the formula reads, such as scales and zero points. */
+#pragma once
+
+#include "kernel/matrix/operand.h"
+
+/* The tensor cores take this much of a 16-bit type at once, and codes are loaded for two such. */
+enum { RAW_SLICE_DEPTH = 16, RAW_CHUNK_DEPTH = 2 * RAW_SLICE_DEPTH };
+
+typedef struct {
+    bool moves_with_line;
+    bool is_same_in_slice; /* throughout each slice of the depth, provably */
+    int64_t run;           /* of the depth, that shares one element of it, as a rule */
+} raw_side;
+
+typedef struct {
+    matrix_operand source;
+    const hlo_instruction *codes; /* the source's parameter, or the u4 halves of its bytes */
+    VECTOR(raw_side) sides;
+} raw_operand;
+
+/* NULL if the operand has no such form. */
+const raw_operand *find_raw_operand(index_context *context, hlo_instructions order,
+                                    const matrix_operand *operand);
+
+static inline int raw_code_bits(const raw_operand *raw)
+{
+    return hlo_type_bits(hlo_type_of(raw->codes));
+}
+
+/* The code of an element that is made from one. */
+index_read raw_code_of(index_context *context, const raw_operand *raw, index_read element);
+
+/* Appends the parameters' elements that are its sides. Every element has as many, in one order. */
+void raw_sides_of(index_context *context, const raw_operand *raw, index_read element,
+                  index_reads *sides);
+
+/* How a pair of an instruction's elements becomes one word of a 16-bit type. */
+typedef enum {
+    PAIR_COMPUTED,   /* one at a time, by the element emitter */
+    PAIR_STORED,     /* they are the codes */
+    PAIR_SIGNED,     /* they equal the codes, as integers */
+    PAIR_UNSIGNED,   /* likewise */
+    PAIR_MOVED,      /* they are a pair of the operand's */
+    PAIR_ARITHMETIC, /* by one packed instruction */
+} pair_method;
+
+pair_method raw_pair_method(const raw_operand *raw, const hlo_instruction *x, hlo_type type);
+
+/* Lane instructions for a pair of the operand's elements. */
+int raw_pair_operations(const raw_operand *raw, hlo_type type);
+
+/* The sides that a thread needs for some fragments going down, in a step of some depth. */
+int raw_side_count(const raw_operand *raw, int fragments, int depth);

@@ -1,0 +1,348 @@
+/* A word of a left operand is two neighbours along the depth. So each thread first brings their two
+ * codes to the low bits of a word's halves, and then works on both at once.
+ *
+ * Codes that lie along the lines come by a transposing ldmatrix, which moves 16 bits at a time. A
+ * thread thus gets adjacent lines where it should get lines 8 apart, and takes them as they come:
+ * see `warp_tile_line`. */
+#include "llvm/kernels/matrix/raw.h"
+
+#include "hlo/number.h"
+#include "llvm/encoding.h"
+#include "llvm/formula.h"
+#include "llvm/kernels/lines.h"
+#include "llvm/scalar.h"
+#include "llvm/tensor.h"
+
+typedef const index_expression *expression;
+
+enum { CHUNK_SLICES = RAW_CHUNK_DEPTH / RAW_SLICE_DEPTH };
+
+/* One word of a left operand. */
+typedef struct {
+    int slice, fragment, word;
+} word_place;
+
+static expression first_row(const warp_tile *tile, int fragment)
+{
+    return index_affine(tile->emitter->indices, 1, tile->row, (int64_t)fragment * tile->row_step);
+}
+
+static expression slice_in_operand(const raw_rows *rows, expression step, int slice)
+{
+    return index_affine(rows->tiles->emitter->indices, rows->depth / RAW_SLICE_DEPTH, step, slice);
+}
+
+/* Past an edge, an element stands in for some other. */
+static index_read element_at(const raw_rows *rows, expression step, word_place at, int half)
+{
+    const warp_tile *tile = rows->tiles;
+    index_context *indices = tile->emitter->indices;
+    expression group = index_divide(indices, tile->lane, 4);
+    expression row = tile->lines_in_word ? index_affine(indices, 2, group, at.word % 2)
+                                         : index_affine(indices, 1, group, at.word % 2 * 8L);
+    expression line = index_combine(indices, 1, rows->origin.line,
+                                    warp_tile_line(tile, first_row(tile, at.fragment), row));
+    expression slice = index_confine(indices, slice_in_operand(rows, step, at.slice),
+                                     rows->operand->depth / RAW_SLICE_DEPTH);
+    expression within =
+        index_affine(indices, 2, index_modulo(indices, tile->lane, 4), at.word / 2 * 8 + half);
+    operand_place place = {rows->origin.batch, index_confine(indices, line, rows->operand->lines)};
+    place.depth = index_combine(indices, RAW_SLICE_DEPTH, slice, within);
+    return operand_read(indices, rows->operand, place);
+}
+
+/* Sides are loaded a round of steps ahead, since they queue behind all the codes that the pipeline
+ * has asked for. If the four lanes of a row need the same ones, each loads those of another step.
+ */
+
+static int round_steps(const raw_rows *rows)
+{
+    FOR_EACH (side, &rows->raw->sides)
+        if (!side->is_same_in_slice)
+            return 1;
+    return 4;
+}
+
+static index_reads sides_of_step(const raw_rows *rows, expression step)
+{
+    const int down = rows->tiles->down;
+    const int words =
+        rows->raw->sides.count ? rows->depth / RAW_SLICE_DEPTH * down * LEFT_WORDS : 0;
+    index_reads sides = {0};
+    for (int i = 0; i < 2 * words; i++) {
+        const int word = i / 2;
+        const word_place at = {word / LEFT_WORDS / down, word / LEFT_WORDS % down,
+                               word % LEFT_WORDS};
+        raw_sides_of(rows->tiles->emitter->indices, rows->raw, element_at(rows, step, at, i % 2),
+                     &sides);
+    }
+    return sides;
+}
+
+/* Each parameter is asked for all its elements at once, so that they share accesses. */
+static ir_value *load_sides(const raw_rows *rows, const main_loop *loop, ir_value step, int *count)
+{
+    element_emitter *emitter = rows->tiles->emitter;
+    step = ir_add(emitter->ir, step,
+                  element_index(emitter, index_modulo(emitter->indices, rows->tiles->lane,
+                                                      round_steps(rows))));
+    step = ir_minimum(emitter->ir, step, u32(emitter->ir, loop->step_count - 1));
+    const index_reads sides =
+        sides_of_step(rows, element_variable(emitter, step, loop->step_count));
+    const int each = rows->raw->sides.count;
+    ir_value *values = NEW_ARRAY(emitter->memory, ir_value, sides.count);
+    for (int first = 0; first < each; first++) {
+        tile_layout layout = {0};
+        for (int i = first; i < sides.count; i += each)
+            PUSH(emitter->memory, &layout, sides.items[i].point);
+        const ir_value *loaded = element_emit(emitter, sides.items[first].array, layout);
+        for (int i = 0; i < layout.count; i++)
+            values[first + i * each] = loaded[i];
+    }
+    *count = sides.count;
+    return values;
+}
+
+void begin_raw_rows(raw_rows *rows, const main_loop *loop)
+{
+    for (int ahead = 0; ahead < 2; ahead++) {
+        int count;
+        const ir_value step =
+            plus(rows->tiles->emitter->ir, loop->first, ahead * round_steps(rows));
+        const ir_value *values = load_sides(rows, loop, step, &count);
+        rows->sides[ahead] = carry_values(rows->tiles->emitter, values, count);
+    }
+}
+
+static ir_value place_in_round(const raw_rows *rows, const pipeline_step *step)
+{
+    ir_builder *ir = rows->tiles->emitter->ir;
+    return masked(ir, ir_subtract(ir, step->loop.counter, step->sweep->first),
+                  (uint64_t)round_steps(rows) - 1);
+}
+
+static void define_sides(const raw_rows *rows, const pipeline_step *step)
+{
+    element_emitter *emitter = rows->tiles->emitter;
+    ir_builder *ir = emitter->ir;
+    const index_reads sides = sides_of_step(rows, step->number);
+    const ir_value owner = ir_or(ir, masked(ir, element_index(emitter, rows->tiles->lane), ~3U),
+                                 place_in_round(rows, step));
+    ir_value *present = carried_get(emitter, rows->sides[0]);
+    for (int i = 0; i < sides.count; i++) {
+        if (element_recall(emitter, sides.items[i].array, sides.items[i].point))
+            continue;
+        if (round_steps(rows) > 1)
+            present[i] = encoding_value(ir, present[i].type,
+                                        gpu_shuffle_from(ir, encoding_of(ir, present[i]), owner));
+        element_remember(emitter, sides.items[i].array, sides.items[i].point, &present[i]);
+    }
+}
+
+static void advance_sides(const raw_rows *rows, const pipeline_step *step)
+{
+    element_emitter *emitter = rows->tiles->emitter;
+    const int steps = round_steps(rows);
+    const ir_value ends_round = is(emitter->ir, place_in_round(rows, step), HLO_EQ, steps - 1);
+    ELEMENT_IF (emitter, as_condition(emitter, ends_round)) {
+        carried_set(emitter, rows->sides[0], carried_get(emitter, rows->sides[1]));
+        const ir_value after_next = plus(emitter->ir, step->loop.counter, 1 + steps);
+        carried_set(emitter, rows->sides[1], load_sides(rows, step->sweep, after_next, &(int){0}));
+    }
+}
+
+/* Codes. Each loader gives a fragment's words for a chunk, with anything above their codes. */
+
+static void load_along_lines(const raw_rows *rows, panel from, int fragment, int chunk,
+                             ir_value *words)
+{
+    const warp_tile *tile = rows->tiles;
+    index_context *indices = tile->emitter->indices;
+    ir_builder *ir = tile->emitter->ir;
+    const int packing = rows->raw->source.packing;
+    expression number = index_divide(indices, first_row(tile, fragment), FRAGMENT_ROWS);
+    expression byte = index_affine(indices, 16, index_divide(indices, number, packing), 0);
+    expression depth = index_affine(indices, 1, tile->lane, (int64_t)chunk * RAW_CHUNK_DEPTH);
+    ir_value matrices[4];
+    tensor_load_matrices(ir, panel_address(tile->emitter, from, byte, depth), true, matrices);
+    for (int i = 0; i < CHUNK_SLICES * LEFT_WORDS; i++) {
+        expression shift = index_affine(indices, 8, index_modulo(indices, number, packing),
+                                        (int64_t)(i % 2) * raw_code_bits(rows->raw));
+        words[i] = ir_shift_right(ir, matrices[i / 2], element_index(tile->emitter, shift));
+    }
+}
+
+/* The four lanes of a row read the same 16 bytes, and each picks its own from them. */
+static void load_along_depth(const raw_rows *rows, panel from, int fragment, int chunk,
+                             ir_value *words)
+{
+    const warp_tile *tile = rows->tiles;
+    index_context *indices = tile->emitter->indices;
+    ir_builder *ir = tile->emitter->ir;
+    const int packing = rows->raw->source.packing, bytes = RAW_CHUNK_DEPTH / packing;
+    expression lane = index_modulo(indices, tile->lane, 4);
+    const ir_value picks =
+        element_index(tile->emitter, packing == 2 ? index_affine(indices, 0x101, lane, 0x400)
+                                                  : index_affine(indices, 0x202, lane, 0x100));
+    for (int half = 0; half < 2; half++) {
+        expression row = index_combine(
+            indices, 1, first_row(tile, fragment),
+            index_affine(indices, 1, index_divide(indices, tile->lane, 4), 8L * half));
+        ir_value loaded[RAW_CHUNK_DEPTH / 4];
+        for (int at = 0; at < bytes; at += WIDEST_ACCESS_BYTES)
+            gpu_load(ir,
+                     panel_address(tile->emitter, from, row,
+                                   index_constant(indices, (int64_t)chunk * bytes + at)),
+                     HLO_U32, 4, false, &loaded[at / 4]);
+        for (size_t i = 0; i < 4; i++)
+            words[2 * i + half] =
+                packing == 2 ? tensor_pick_bytes(ir, loaded[i], shifted(ir, loaded[i], -4), picks)
+                             : tensor_pick_bytes(ir, loaded[2 * i], loaded[2 * i + 1], picks);
+    }
+}
+
+static void load_codes(const raw_rows *rows, panel from, int fragment, int chunk, ir_value *words)
+{
+    if (raw_code_bits(rows->raw) < 16) {
+        (from.planned->is_depth_minor ? load_along_depth : load_along_lines)(rows, from, fragment,
+                                                                             chunk, words);
+        return;
+    }
+    for (int i = 0; i < CHUNK_SLICES; i++, words += LEFT_WORDS)
+        load_left_words(rows->tiles, from, fragment, chunk * CHUNK_SLICES + i, words);
+}
+
+/* Pairs */
+
+typedef struct {
+    element_emitter *emitter;
+    const raw_operand *raw;
+    hlo_type type;
+    ir_value codes;
+} pair_job;
+
+static uint32_t twice(uint64_t half)
+{
+    return (uint32_t)half * 0x10001;
+}
+
+static ir_value both(const pair_job *job, double number)
+{
+    return ir_constant(job->emitter->ir, HLO_U32, twice(hlo_float_encode(job->type, number)));
+}
+
+static ir_value subtract_pair(const pair_job *job, ir_value x, ir_value y)
+{
+    return tensor_pair_multiply_add(job->emitter->ir, job->type, y, both(job, -1), x);
+}
+
+/* A code in the low bits of the power of two whose last place is 1 makes their sum. bf16 has room
+ * for only seven, so there the top bit of a byte goes into what is subtracted. */
+static ir_value widen_codes(const pair_job *job, bool is_signed)
+{
+    ir_builder *ir = job->emitter->ir;
+    const int bits = raw_code_bits(job->raw), room = hlo_types[job->type].format.mantissa_bits;
+    const uint32_t anchor = twice(hlo_float_encode(job->type, 1 << room));
+    const uint32_t top = 1U << (bits - 1);
+    if (bits <= room) {
+        const ir_value sum = tensor_mask_and_flip(ir, job->codes, twice(ones(bits)),
+                                                  anchor | twice(is_signed * top));
+        return subtract_pair(job, sum, both(job, (1 << room) + is_signed * top));
+    }
+    const ir_value low = tensor_mask_and_flip(ir, job->codes, twice(top - 1), anchor);
+    const ir_value high =
+        tensor_mask_and_flip(ir, job->codes, twice(top), anchor | twice(!is_signed * top));
+    const ir_value difference = subtract_pair(job, low, high);
+    return is_signed ? difference : subtract_pair(job, difference, both(job, -(double)top));
+}
+
+static ir_value compute_pair(const pair_job *job, const index_read elements[2])
+{
+    element_emitter *emitter = job->emitter;
+    const hlo_instruction *x = elements->array, *codes = job->raw->codes;
+    const index_point *points[2];
+    if (job->raw->source.is_made_from_parameter[x->id]) {
+        ir_value *values = NEW_ARRAY(emitter->memory, ir_value, 2);
+        for (int i = 0; i < 2; i++) {
+            const ir_value bits = masked(emitter->ir, shifted(emitter->ir, job->codes, -16 * i),
+                                         ones(raw_code_bits(job->raw)));
+            values[i] = encoding_value(emitter->ir, hlo_type_of(codes), bits);
+            points[i] = raw_code_of(emitter->indices, job->raw, elements[i]).point;
+        }
+        element_define(emitter, codes, (tile_layout){points, 2}, values);
+    }
+    for (int i = 0; i < 2; i++)
+        points[i] = elements[i].point;
+    ir_value *values = element_emit(emitter, x, (tile_layout){points, 2});
+    for (int i = 0; i < 2; i++)
+        values[i] = scalar_convert_unrounded(emitter->ir, values[i], job->type);
+    return encoding_pack(emitter->ir, values, 2);
+}
+
+static ir_value make_pair(const pair_job *job, const index_read elements[2])
+{
+    ir_builder *ir = job->emitter->ir;
+    const hlo_instruction *x = elements->array;
+    const pair_method method = raw_pair_method(job->raw, x, job->type);
+    if (method == PAIR_COMPUTED)
+        return compute_pair(job, elements);
+    if (method == PAIR_STORED)
+        return job->codes;
+    if (method == PAIR_SIGNED || method == PAIR_UNSIGNED)
+        return widen_codes(job, method == PAIR_SIGNED);
+
+    const index_reads low = index_reads_of(job->emitter->indices, x, elements[0].point, NULL);
+    const index_reads high = index_reads_of(job->emitter->indices, x, elements[1].point, NULL);
+    ir_value terms[3] = {0};
+    for (int i = 0; i < low.count; i++)
+        terms[i] = make_pair(job, (index_read[]){low.items[i], high.items[i]});
+    switch (x->opcode) {
+    case HLO_ADD: return tensor_pair_multiply_add(ir, job->type, terms[0], both(job, 1), terms[1]);
+    case HLO_SUBTRACT: return subtract_pair(job, terms[0], terms[1]);
+    case HLO_MULTIPLY:
+        return tensor_pair_multiply_add(ir, job->type, terms[0], terms[1], both(job, -0.0));
+    case HLO_FMA: return tensor_pair_multiply_add(ir, job->type, terms[0], terms[1], terms[2]);
+    default: return terms[0];
+    }
+}
+
+/* The formula could make anything of the zeros past the depth. */
+static ir_value make_word(const raw_rows *rows, expression step, word_place at, ir_value codes)
+{
+    element_emitter *emitter = rows->tiles->emitter;
+    const pair_job job = {emitter, rows->raw, rows->tiles->engine->types[0], codes};
+    index_read elements[2];
+    for (int half = 0; half < 2; half++)
+        elements[half] = element_at(rows, step, at, half);
+    const ir_value word = make_pair(&job, elements);
+    expression exists = index_below(emitter->indices, slice_in_operand(rows, step, at.slice),
+                                    rows->operand->depth / RAW_SLICE_DEPTH);
+    return element_choose(emitter, exists, word, u32(emitter->ir, 0));
+}
+
+/* mma.sync takes each chunk as it is made, so that few words are live. */
+void multiply_raw_rows(const raw_rows *rows, const pipeline_step *step, panel codes,
+                       const panel *rights)
+{
+    const warp_tile *tile = rows->tiles;
+    const int slices = rows->depth / RAW_SLICE_DEPTH, each = tile->down * LEFT_WORDS;
+    const int at_once = tile->engine->unit == UNIT_MMA ? CHUNK_SLICES : slices;
+    ir_value *words = NEW_ARRAY(tile->emitter->memory, ir_value, slices * each);
+    define_sides(rows, step);
+    for (int first = 0; first < slices; first += CHUNK_SLICES) {
+        for (int fragment = 0; fragment < tile->down; fragment++) {
+            ir_value loaded[CHUNK_SLICES * LEFT_WORDS];
+            load_codes(rows, codes, fragment, first / CHUNK_SLICES, loaded);
+            for (int i = 0; i < CHUNK_SLICES * LEFT_WORDS; i++) {
+                const word_place at = {first + i / LEFT_WORDS, fragment, i % LEFT_WORDS};
+                words[at.slice * each + fragment * LEFT_WORDS + at.word] =
+                    make_word(rows, step->number, at, loaded[i]);
+            }
+        }
+        const int start = first + CHUNK_SLICES - at_once;
+        if (start >= 0)
+            multiply_words(tile, rows->tile_count, &words[(ptrdiff_t)start * each], start, at_once,
+                           rights);
+    }
+    advance_sides(rows, step);
+}
