@@ -25,7 +25,7 @@ cmp damaged.json kept.json
 expect 1 'not valid JSON' hlo2ptx-run m.hlo --tune m.hlo
 expect 0 'match no kernel' hlo2ptx m.hlo -o m --tuning "$srcdir/tests/tune/version1.json"
 
-command -v ptxas >/dev/null && command -v nvdisasm >/dev/null || skip 'it needs ptxas and nvdisasm'
+hash ptxas nvdisasm || skip 'it needs ptxas and nvdisasm'
 tune=(hlo2ptx-run m.hlo --arch sm_90a --tune)
 expect 0 'not measured: predicted for' "${tune[@]}" whole.json
 grep -q '"times": "predicted"' whole.json

@@ -60,6 +60,6 @@ def tuning_table(printed: str, path: str) -> Table:
         printed,
         re.MULTILINE,
     )
-    summary = {"default_us": float(default), "tuned_us": float(tuned)}
+    summary: Row = {"default_us": float(default), "tuned_us": float(tuned)}
     summary |= {"predicted_for" if prediction else "measured_on": device, "file": path}
     return Table(rows, summary | ({"unfinished": advice} if advice else {}), "tuned_us")
