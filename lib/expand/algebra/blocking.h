@@ -29,6 +29,14 @@ strip strip_at(const hlo_instruction *a, int64_t count, int64_t start);
     for (strip each = strip_at(a, count, 0); (each).width; \
          (each) = strip_at(a, count, (each).start + (each).width))
 
+/* Within a panel, a trip of the loop takes a *group* of rows, written out. It then passes over the
+ * panel and waits at a barrier once for them all. */
+enum { GROUP_ROWS = 4 };
+
+/* Rows, one under another. They are selected rather than concatenated, since a warp would otherwise
+ * compute each in a branch of its own, with all the rows that it depends on. */
+hlo_instruction *as_group(hlo_builder *builder, hlo_instruction *const *rows, int count);
+
 /* `a` with a panel from position j on, which is a multiple of its width. This is a select rather
  * than an update, so that it joins the epilogue of the product that makes `a`. */
 hlo_instruction *with_panel(hlo_builder *builder, hlo_instruction *a, int64_t axis,
@@ -37,11 +45,3 @@ hlo_instruction *with_panel(hlo_builder *builder, hlo_instruction *a, int64_t ax
 /* Row i of the result is row i + j of `a`, or row i - j; or zeros, if there is none. */
 hlo_instruction *moved_up(hlo_builder *builder, hlo_instruction *a, hlo_instruction *j);
 hlo_instruction *moved_down(hlo_builder *builder, hlo_instruction *a, hlo_instruction *j);
-
-/* The columns of a panel are independent, so it is cut into pieces that become a batch, and each
- * block of threads takes one. `for_each_piece` repeats what all the pieces need. */
-hlo_instruction *cut_into_pieces(hlo_builder *builder, hlo_instruction *panel);
-hlo_instruction *for_each_piece(hlo_builder *builder, hlo_instruction *a,
-                                const hlo_instruction *pieces);
-hlo_instruction *join_pieces(hlo_builder *builder, hlo_instruction *pieces,
-                             const hlo_instruction *panel);

@@ -1,40 +1,89 @@
 /* Cholesky's A = U^H U. It is the upper factor that is found, since a step then reads only one row,
  * and both operands of each product lie as a tile of multiply-adds wants them. What lies below the
  * diagonal is worked on too, but never reaches the upper triangle. */
+#include "base/integer.h"
 #include "expand/algebra/blocking.h"
 #include "expand/algebra/routines.h"
 
-/* u = a[j, :] / sqrt(a[j, j]), and u^H u leaves the rows after it. There may be more columns than
- * rows. */
-static hlo_instruction *eliminate_rows(hlo_builder *builder, hlo_instruction *a)
+/* Pieces are narrow while that gives work to more multiprocessors. */
+enum { LEAST_PIECE_COLUMNS = 32, MOST_PIECE_COLUMNS = 128, ENOUGH_PIECES = 128 };
+
+/* Gives `count` rows of U from row j on, and takes them out of `*a`. Each is u = a[j, :] /
+ * sqrt(a[j, j]), and u^H u leaves the rows after it. The group's square of the diagonal is also
+ * worked out by itself, so that each column of the group needs no other. */
+static hlo_instruction *eliminate_group(hlo_builder *builder, hlo_instruction **a,
+                                        hlo_instruction *j, int count)
 {
-    const int64_t k = hlo_size(a, ROWS);
-    hlo_loop rows = begin_loop(builder, "cholesky", k);
-    carry(&rows, &a);
-    hlo_instruction *j = rows.counter, *u = slice_at(builder, a, ROWS, j);
-    hlo_instruction *root =
-        square_root(builder, real_part(builder, slice_at(builder, u, COLUMNS, j)));
-    u = divide(builder, u, root);
-    u = choose(builder, where(builder, u, COLUMNS, HLO_EQ, j), root, u);
-    hlo_instruction *l = adjoint(builder, take_columns(builder, u, 0, k));
-    hlo_instruction *rest = subtract(builder, a, multiply(builder, l, u));
-    a = choose(builder, where(builder, a, ROWS, HLO_GT, j), rest, a);
-    a = choose(builder, where(builder, a, ROWS, HLO_EQ, j), u, a);
-    end_loop(&rows);
-    return a;
+    hlo_instruction *rows = slices_at(builder, *a, ROWS, j, count);
+    hlo_instruction *square = slices_at(builder, rows, COLUMNS, j, count);
+    hlo_instruction *u[GROUP_ROWS], *own[GROUP_ROWS][GROUP_ROWS];
+    for (int i = 0; i < count; i++) {
+        u[i] = take_rows(builder, rows, i, i + 1);
+        for (int c = i; c < count; c++)
+            own[i][c] = element_of(builder, square, i, c);
+        for (int k = 0; k < i; k++) {
+            hlo_instruction *l = conjugate(builder, own[k][i]);
+            u[i] = less_multiple(builder, u[i], l, u[k]);
+            for (int c = i; c < count; c++)
+                own[i][c] = less_multiple(builder, own[i][c], l, own[k][c]);
+        }
+        hlo_instruction *root = square_root(builder, real_part(builder, own[i][i]));
+        hlo_instruction *inverse = reciprocal(builder, root);
+        for (int c = i + 1; c < count; c++)
+            own[i][c] = multiply(builder, own[i][c], inverse);
+        hlo_instruction *is_diagonal = where(builder, rows, COLUMNS, HLO_EQ, plus(builder, j, i));
+        u[i] = choose(builder, is_diagonal, root, multiply(builder, u[i], inverse));
+        hlo_instruction *l = adjoint(builder, take_columns(builder, u[i], 0, hlo_size(*a, ROWS)));
+        *a = less_multiple(builder, *a, l, u[i]);
+    }
+    return as_group(builder, u, count);
 }
 
-/* Each piece factors the diagonal block for itself, so that the panel is one loop and its blocks of
- * threads never meet. */
+/* There may be more columns than rows. The rows of `a` that are finished are not read again, so
+ * they need no mask. */
+static hlo_instruction *eliminate_rows(hlo_builder *builder, hlo_instruction *a)
+{
+    const int64_t k = hlo_size(a, ROWS), grouped = k - k % GROUP_ROWS;
+    hlo_instruction *u = take_rows(builder, hlo_splat_like(builder, a, 0), 0, grouped);
+    if (grouped) {
+        hlo_loop groups = begin_loop(builder, "cholesky", grouped / GROUP_ROWS);
+        carry(&groups, &a);
+        carry(&groups, &u);
+        hlo_instruction *j = times(builder, groups.counter, GROUP_ROWS);
+        u = update_at(builder, u, ROWS, j, eliminate_group(builder, &a, j, GROUP_ROWS));
+        end_loop(&groups);
+    }
+    if (grouped == k)
+        return u;
+    hlo_instruction *j = hlo_scalar(builder, HLO_S32, (double)grouped);
+    return joined(builder, u, eliminate_group(builder, &a, j, (int)(k - grouped)), ROWS);
+}
+
+/* The panel's columns are cut into pieces, which become a batch. Each piece factors the diagonal
+ * block for itself, so that the panel is one loop and its blocks of threads never meet. */
 static hlo_instruction *factor_panel(hlo_builder *builder, hlo_instruction *panel,
                                      hlo_instruction *j)
 {
-    const int64_t k = hlo_size(panel, ROWS);
-    hlo_instruction *pieces = cut_into_pieces(builder, panel);
-    hlo_instruction *block =
-        for_each_piece(builder, slices_at(builder, panel, COLUMNS, j, k), pieces);
-    pieces = eliminate_rows(builder, joined(builder, block, pieces, COLUMNS));
-    return join_pieces(builder, corner(builder, pieces, 0, k), panel);
+    const int64_t batch = hlo_size(panel, BATCH), k = hlo_size(panel, ROWS);
+    const int64_t n = hlo_size(panel, COLUMNS);
+    const int64_t wanted = next_power_of_two(ceiling_divide(batch * n, ENOUGH_PIECES));
+    const int64_t width = minimum(n, clamp(wanted, LEAST_PIECE_COLUMNS, MOST_PIECE_COLUMNS));
+    const int64_t count = ceiling_divide(n, width);
+    const hlo_list swap = HLO_LIST(0, 2, 1, 3);
+
+    hlo_instruction *block = hlo_broadcast(builder, slices_at(builder, panel, COLUMNS, j, k),
+                                           HLO_LIST(batch, count, k, k), HLO_LIST(0, 2, 3));
+    hlo_instruction *pieces =
+        hlo_reshape(builder, padded_to(builder, panel, COLUMNS, count * width),
+                    HLO_LIST(batch, k, count, width));
+    pieces = joined(builder, block, hlo_transpose(builder, pieces, swap), 3);
+    pieces = eliminate_rows(builder,
+                            hlo_reshape(builder, pieces, HLO_LIST(batch * count, k, k + width)));
+
+    pieces = hlo_reshape(builder, corner(builder, pieces, 0, k), HLO_LIST(batch, count, k, width));
+    panel = hlo_reshape(builder, hlo_transpose(builder, pieces, swap),
+                        HLO_LIST(batch, k, count * width));
+    return take_columns(builder, panel, 0, n);
 }
 
 static hlo_instruction *factor_strip(hlo_builder *builder, hlo_instruction *a, strip rows)

@@ -28,28 +28,21 @@ reflection find_reflection(hlo_builder *builder, hlo_instruction *x, int64_t axi
                            hlo_instruction *j)
 {
     hlo_instruction *alpha = slice_at(builder, x, axis, j), *given = real_part(builder, alpha);
-    hlo_instruction *tail = choose_number(builder, where(builder, x, axis, HLO_GT, j), x, 0);
-    hlo_instruction *scale = reduce_along(builder, HLO_MAXIMUM, magnitude(builder, tail), axis);
-    hlo_instruction *reflects = holds_number(builder, scale, HLO_NE, 0);
-    if (hlo_is_complex(hlo_type_of(x)))
-        reflects = either(builder, reflects, holds(builder, alpha, HLO_NE, given));
-
-    scale = power_of_two_below(builder,
-                               combine(builder, HLO_MAXIMUM, scale, magnitude(builder, alpha)));
-    hlo_instruction *inverse = divide(builder, hlo_splat_like(builder, scale, 1), scale);
-    tail = multiply(builder, tail, inverse);
-    alpha = multiply(builder, alpha, inverse);
-    hlo_instruction *squares =
-        reduce_along(builder, HLO_ADD, squared_magnitude(builder, tail), axis);
-    hlo_instruction *length =
-        square_root(builder, add(builder, squares, squared_magnitude(builder, alpha)));
+    hlo_instruction *active = choose_number(builder, where(builder, x, axis, HLO_GE, j), x, 0);
+    hlo_instruction *wanted =
+        choose_number(builder, where(builder, x, axis, HLO_EQ, j), real_part(builder, x), 0);
+    const scaled_squares squares =
+        sum_squares(builder, active, axis, holds(builder, active, HLO_NE, wanted));
+    hlo_instruction *reflects = holds_number(builder, squares.count, HLO_NE, 0);
+    hlo_instruction *length = square_root(builder, squares.sum);
     hlo_instruction *minus_beta = negated_where(builder, has_sign_bit(builder, given), length);
-    hlo_instruction *gap = add(builder, alpha, minus_beta);
+    hlo_instruction *gap = add(builder, multiply(builder, alpha, squares.factor), minus_beta);
 
-    reflection found;
-    found.v = reflector(builder, divide_if_possible(builder, tail, gap), axis, j);
+    hlo_instruction *shrinks = choose_number(builder, reflects, reciprocal(builder, gap), 0);
+    reflection found = {.v = multiply(builder, multiply(builder, x, squares.factor), shrinks)};
+    found.v = reflector(builder, found.v, axis, j);
     found.tau = choose_number(builder, reflects, divide(builder, gap, minus_beta), 0);
-    hlo_instruction *beta = negated(builder, multiply(builder, minus_beta, scale));
+    hlo_instruction *beta = negated(builder, divide(builder, minus_beta, squares.factor));
     beta = choose(builder, reflects, beta, given);
     found.stored = choose(builder, where(builder, x, axis, HLO_GT, j), found.v, x);
     found.stored = choose(builder, where(builder, x, axis, HLO_EQ, j), beta, found.stored);

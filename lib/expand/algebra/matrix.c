@@ -19,6 +19,11 @@ hlo_instruction *hypotenuse(hlo_builder *builder, hlo_instruction *x, hlo_instru
     return magnitude(builder, combine(builder, HLO_COMPLEX, x, magnitude(builder, y)));
 }
 
+hlo_instruction *reciprocal(hlo_builder *builder, hlo_instruction *x)
+{
+    return divide(builder, hlo_splat_like(builder, x, 1), x);
+}
+
 hlo_instruction *divide_if_possible(hlo_builder *builder, hlo_instruction *x, hlo_instruction *y)
 {
     return divide(builder, x, choose_number(builder, holds_number(builder, y, HLO_NE, 0), y, 1));
@@ -177,13 +182,59 @@ hlo_instruction *less_product(hlo_builder *builder, hlo_instruction *c, hlo_inst
     return subtract(builder, c, product(builder, a, b));
 }
 
+/* Replaces each of several arrays of one shape by its sums along an axis, in one reduction. */
+static void sum_together(hlo_builder *builder, hlo_instruction **arrays, int count, int64_t axis)
+{
+    arena *memory = hlo_builder_memory(builder);
+    hlo_instruction *zero = hlo_scalar(builder, hlo_type_of(arrays[0]), 0);
+    hlo_builder adder = hlo_builder_for_new(builder, "sums");
+    hlo_request request = {HLO_REDUCE, .called = {&adder.computation, 1},
+                           .attributes.dimensions = HLO_LIST(axis)};
+    for (int i = 0; i < 2 * count; i++) {
+        hlo_parameter(&adder, zero->shape);
+        PUSH(memory, &request.operands, i < count ? arrays[i] : zero);
+    }
+    hlo_instruction **terms = adder.computation->parameters.items;
+    hlo_instructions sums = {0};
+    for (int i = 0; i < count; i++)
+        PUSH(memory, &sums, hlo_add(&adder, terms[i], terms[count + i]));
+    adder.computation->root = hlo_tuple(&adder, sums);
+
+    const hlo_list sizes = hlo_list_with(memory, hlo_sizes(arrays[0]), axis, 1);
+    hlo_instruction *all = hlo_build(builder, &request);
+    for (int i = 0; i < count; i++)
+        arrays[i] = hlo_reshape(builder, hlo_element(builder, all, i), sizes);
+}
+
+/* After Blue, the sum is taken at three scales at once, and one that is in range is chosen. That
+ * needs no pass to find the largest element. The greatest factor makes every square normal. */
+scaled_squares sum_squares(hlo_builder *builder, hlo_instruction *a, int64_t axis,
+                           hlo_instruction *flags)
+{
+    const hlo_type real = hlo_real_type(hlo_type_of(a));
+    const double up = 1 / (sqrt(least_normal(real)) * 2 * roundoff(real));
+    const double least_sum = least_normal(real) / roundoff(real), factors[] = {1, up, 1 / up};
+    hlo_instruction *sums[4];
+    for (int i = 0; i < 3; i++)
+        sums[i] = squared_magnitude(builder, times(builder, a, factors[i]));
+    sums[3] = flags ? hlo_convert(builder, flags, real) : NULL;
+    sum_together(builder, sums, flags ? 4 : 3, axis);
+
+    scaled_squares chosen = {sums[0], hlo_splat_like(builder, sums[0], 1), sums[3]};
+    for (int i = 1; i < 3; i++) {
+        hlo_instruction *is_needed = i == 1 ? holds_number(builder, sums[0], HLO_LT, least_sum)
+                                            : holds_number(builder, sums[0], HLO_GT, 1 / least_sum);
+        chosen.sum = choose(builder, is_needed, sums[i], chosen.sum);
+        chosen.factor =
+            choose(builder, is_needed, hlo_scalar(builder, real, factors[i]), chosen.factor);
+    }
+    return chosen;
+}
+
 hlo_instruction *lengths_along(hlo_builder *builder, hlo_instruction *a, int64_t axis)
 {
-    hlo_instruction *scale = power_of_two_below(
-        builder, reduce_along(builder, HLO_MAXIMUM, magnitude(builder, a), axis));
-    hlo_instruction *squares = squared_magnitude(builder, divide(builder, a, scale));
-    return multiply(builder, square_root(builder, reduce_along(builder, HLO_ADD, squares, axis)),
-                    scale);
+    const scaled_squares squares = sum_squares(builder, a, axis, NULL);
+    return divide(builder, square_root(builder, squares.sum), squares.factor);
 }
 
 hlo_instruction *reduce_matrix(hlo_builder *builder, hlo_opcode opcode, hlo_instruction *a)

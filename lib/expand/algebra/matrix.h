@@ -43,6 +43,8 @@ static inline hlo_instruction *square_root(hlo_builder *builder, hlo_instruction
 /* sqrt(|x|^2 + |y|^2), with no square that could overflow. */
 hlo_instruction *hypotenuse(hlo_builder *builder, hlo_instruction *x, hlo_instruction *y);
 
+hlo_instruction *reciprocal(hlo_builder *builder, hlo_instruction *x);
+
 /* x / y, but x where y is zero. */
 hlo_instruction *divide_if_possible(hlo_builder *builder, hlo_instruction *x, hlo_instruction *y);
 
@@ -109,6 +111,12 @@ static inline hlo_instruction *take_columns(hlo_builder *builder, hlo_instructio
 hlo_instruction *every_other(hlo_builder *builder, hlo_instruction *a, int64_t axis, int64_t first,
                              int64_t count);
 
+static inline hlo_instruction *element_of(hlo_builder *builder, hlo_instruction *a, int64_t row,
+                                          int64_t column)
+{
+    return take_columns(builder, take_rows(builder, a, row, row + 1), column, column + 1);
+}
+
 /* All from a row and a column on; and `a` with `part` written from there. */
 hlo_instruction *corner(hlo_builder *builder, hlo_instruction *a, int64_t row, int64_t column);
 hlo_instruction *with_part(hlo_builder *builder, hlo_instruction *a, int64_t row, int64_t column,
@@ -169,12 +177,28 @@ static inline hlo_instruction *triangle(hlo_builder *builder, hlo_instruction *a
     return choose_number(builder, where_row(builder, a, direction), a, 0);
 }
 
+/* c - x y, element by element. */
+static inline hlo_instruction *less_multiple(hlo_builder *builder, hlo_instruction *c,
+                                             hlo_instruction *x, hlo_instruction *y)
+{
+    return subtract(builder, c, multiply(builder, x, y));
+}
+
 /* a b, and c - a b. They have the full accuracy of their type. */
 hlo_instruction *product(hlo_builder *builder, hlo_instruction *a, hlo_instruction *b);
 hlo_instruction *less_product(hlo_builder *builder, hlo_instruction *c, hlo_instruction *a,
                               hlo_instruction *b);
 
-/* The Euclidean lengths along an axis, with no square that could overflow or vanish. */
+/* The sums of |factor a|^2 along an axis, where the factor is a power of two that keeps the squares
+ * from overflowing or vanishing. The same pass counts where `flags` is true, unless that is NULL.
+ */
+typedef struct {
+    hlo_instruction *sum, *factor, *count;
+} scaled_squares;
+scaled_squares sum_squares(hlo_builder *builder, hlo_instruction *a, int64_t axis,
+                           hlo_instruction *flags);
+
+/* The Euclidean lengths along an axis. */
 hlo_instruction *lengths_along(hlo_builder *builder, hlo_instruction *a, int64_t axis);
 
 hlo_instruction *reduce_matrix(hlo_builder *builder, hlo_opcode opcode, hlo_instruction *a);

@@ -3,9 +3,6 @@
 #include "expand/algebra/blocking.h"
 #include "expand/algebra/routines.h"
 
-/* Up to this many rows, a thread can keep a whole column of the right-hand sides. */
-enum { MOST_ROWS_FOR_THREAD = 16 };
-
 /* Where a loop that takes `step` rows on each trip has come to. An upper triangle is solved from
  * the bottom. */
 static hlo_instruction *current_row(hlo_builder *builder, const hlo_loop *loop, int64_t step,
@@ -15,38 +12,53 @@ static hlo_instruction *current_row(hlo_builder *builder, const hlo_loop *loop, 
     return plus(builder, j, (double)(form.is_upper ? (loop->trips - 1) * step : 0));
 }
 
-static hlo_instruction *where_unsolved(hlo_builder *builder, const hlo_instruction *b,
-                                       hlo_instruction *j, triangle_form form)
+/* Gives `count` rows of x from row j on, and takes them out of `*b`. Each is x = b[j, :] / a[j, j],
+ * and a[:, j] x leaves the other rows. `t` is the transpose of a, where a column lies together. */
+static hlo_instruction *substitute_group(hlo_builder *builder, hlo_instruction *t,
+                                         hlo_instruction **b, hlo_instruction *j, int count,
+                                         triangle_form form)
 {
-    return where(builder, b, ROWS, form.is_upper ? HLO_LT : HLO_GT, j);
+    hlo_instruction *columns = transposed(builder, slices_at(builder, t, ROWS, j, count));
+    hlo_instruction *square = slices_at(builder, columns, ROWS, j, count);
+    hlo_instruction *rows = slices_at(builder, *b, ROWS, j, count), *x[GROUP_ROWS];
+    for (int i = 0; i < count; i++)
+        x[i] = take_rows(builder, rows, i, i + 1);
+    const int step = form.is_upper ? -1 : 1;
+    for (int i = form.is_upper ? count - 1 : 0; i >= 0 && i < count; i += step) {
+        if (!form.has_unit_diagonal)
+            x[i] = divide(builder, x[i], element_of(builder, square, i, i));
+        for (int later = i + step; later >= 0 && later < count; later += step)
+            x[later] =
+                less_multiple(builder, x[later], element_of(builder, square, later, i), x[i]);
+        *b = less_multiple(builder, *b, take_columns(builder, columns, i, i + 1), x[i]);
+    }
+    return as_group(builder, x, count);
 }
 
-/* x = b[j, :] / a[j, j], and a[:, j] x leaves the rows that are still to be solved. */
-static hlo_instruction *substitute(hlo_builder *builder, hlo_instruction *a, hlo_instruction *b,
-                                   triangle_form form)
-{
-    hlo_loop rows = begin_loop(builder, "substitute", hlo_size(a, ROWS));
-    carry(&rows, &a);
-    carry(&rows, &b);
-    hlo_instruction *j = current_row(builder, &rows, 1, form);
-    hlo_instruction *l = slice_at(builder, a, COLUMNS, j), *x = slice_at(builder, b, ROWS, j);
-    if (!form.has_unit_diagonal)
-        x = divide(builder, x, slice_at(builder, l, ROWS, j));
-    hlo_instruction *rest = subtract(builder, b, multiply(builder, l, x));
-    b = choose(builder, where_unsolved(builder, b, j, form), rest, b);
-    b = choose(builder, where(builder, b, ROWS, HLO_EQ, j), x, b);
-    end_loop(&rows);
-    return b;
-}
-
+/* The other triangle of `a` reaches only rows of `b` that are solved, and those are not read again.
+ * The columns of `b` are independent, so each can have a thread or a block. */
 static hlo_instruction *solve_panel(hlo_builder *builder, hlo_instruction *a, hlo_instruction *b,
                                     triangle_form form)
 {
-    if (hlo_size(a, ROWS) <= MOST_ROWS_FOR_THREAD)
-        return substitute(builder, a, b, form);
-    hlo_instruction *pieces = cut_into_pieces(builder, b);
-    pieces = substitute(builder, for_each_piece(builder, a, pieces), pieces, form);
-    return join_pieces(builder, pieces, b);
+    const int64_t k = hlo_size(a, ROWS), rest = k % GROUP_ROWS, grouped = k - rest;
+    hlo_instruction *t = transposed(builder, a);
+    hlo_instruction *x = take_rows(builder, hlo_splat_like(builder, b, 0), 0, grouped);
+    if (grouped) {
+        hlo_loop groups = begin_loop(builder, "substitute", grouped / GROUP_ROWS);
+        carry(&groups, &t);
+        carry(&groups, &b);
+        carry(&groups, &x);
+        hlo_instruction *place = current_row(builder, &groups, GROUP_ROWS, form);
+        hlo_instruction *j = plus(builder, place, (double)(form.is_upper ? rest : 0));
+        x = update_at(builder, x, ROWS, place,
+                      substitute_group(builder, t, &b, j, GROUP_ROWS, form));
+        end_loop(&groups);
+    }
+    if (rest == 0)
+        return x;
+    hlo_instruction *j = hlo_scalar(builder, HLO_S32, (double)(form.is_upper ? 0 : grouped));
+    hlo_instruction *last = substitute_group(builder, t, &b, j, (int)rest, form);
+    return form.is_upper ? joined(builder, last, x, ROWS) : joined(builder, x, last, ROWS);
 }
 
 static hlo_instruction *solve_strip(hlo_builder *builder, hlo_instruction *a, hlo_instruction *b,
@@ -62,7 +74,7 @@ static hlo_instruction *solve_strip(hlo_builder *builder, hlo_instruction *a, hl
     hlo_instruction *x = slices_at(builder, b, ROWS, j, rows.panel);
     x = solve_panel(builder, slices_at(builder, l, ROWS, j, rows.panel), x, form);
     hlo_instruction *rest = less_product(builder, b, l, x);
-    b = choose(builder, where_unsolved(builder, b, j, form), rest, b);
+    b = choose(builder, where(builder, b, ROWS, form.is_upper ? HLO_LT : HLO_GT, j), rest, b);
     b = with_panel(builder, b, ROWS, j, x);
     end_loop(&panels);
     return b;
