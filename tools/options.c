@@ -119,7 +119,7 @@ static const option options[] = {
      "give products this tile wherever it fits"},
     {"--no-fusion", NULL, FLAG, IN(no_fusion), ALL,
      "give each operation a kernel of its own"},
-    {"--loops", "cheapest|launches|threads|blocks|grid", CHOICE, IN(loops), ALL,
+    {"--loops", "cheapest|launches|threads|warps|blocks|clusters|grid", CHOICE, IN(loops), ALL,
      "where loops run (default: cheapest)"},
     {"--explain", NULL, FLAG, IN(explain), COMPILE,
      "describe each kernel, and why fusion stopped there"},
@@ -267,11 +267,11 @@ void describe_options(command_kind kind, text *out)
 
 static loop_placement loop_placement_of(const char *name)
 {
-    static const char *const names[] = {[LOOPS_BY_COST] = "cheapest",
-                                        [LOOPS_AS_LAUNCHES] = "launches",
-                                        [LOOPS_IN_THREADS] = "threads",
-                                        [LOOPS_IN_BLOCKS] = "blocks",
-                                        [LOOPS_IN_GRID] = "grid"};
+    static const char *const names[] = {
+        [LOOPS_BY_COST] = "cheapest",     [LOOPS_AS_LAUNCHES] = "launches",
+        [LOOPS_IN_THREADS] = "threads",   [LOOPS_IN_WARPS] = "warps",
+        [LOOPS_IN_CLUSTERS] = "clusters", [LOOPS_IN_BLOCKS] = "blocks",
+        [LOOPS_IN_GRID] = "grid"};
     for (size_t i = 0; name && i < COUNT_OF(names); i++)
         if (strcmp(name, names[i]) == 0)
             return (loop_placement)i;

@@ -7,11 +7,12 @@
 #include "base/integer.h"
 #include "base/map.h"
 #include "cost/persistent.h"
+#include "fusion/fusion.h"
 #include "hlo/collective.h"
 #include "hlo/printer.h"
 #include "hlo/query.h"
 #include "hlo/visitor.h"
-#include "passes/loops/region.h"
+#include "passes/loops/neighbours.h"
 #include "passes/support.h"
 #include "schedule/estimate.h"
 #include "schedule/launch_times.h"
@@ -88,12 +89,13 @@ static bool dump_trial(const search *self, const char *name, const hlo_module *m
 /* Takes a module through the rest of the pipeline for a scope. NULL if it leaves a failure, or if
  * the dump cannot be written. */
 static const plan *compile(const search *self, const char *name, hlo_module *module,
-                           scope_level scope, diagnostic *failure)
+                           const kernel_scope *scope, diagnostic *failure)
 {
     const placer *placing = self->placing;
     pipeline_options options = {.passes = placing->options->passes,
                                 .verify_each = placing->options->verify_each};
-    options.passes.scope = scope;
+    options.passes.scope = scope->level;
+    options.passes.cluster_blocks = scope->multiprocessors;
     const bool is_fused = run_passes_after(module, place_loops, &options, failure);
     if (!dump_trial(self, name, module) || !is_fused)
         return NULL;
@@ -108,7 +110,8 @@ static bool try_launches(search *self)
     hlo_module *module = region_as_module(self->scratch, self->region, CALLS_KEPT);
     alias_updated_state(module);
     diagnostic failure = {0};
-    const plan *program = compile(self, name, module, SCOPE_LAUNCH, &failure);
+    const kernel_scope scope = scope_of(self->placing->options->passes.device, SCOPE_LAUNCH);
+    const plan *program = compile(self, name, module, &scope, &failure);
     if (!program)
         return record_failure(self, name, &failure);
     self->launches = estimate_launches(self->scratch, program);
@@ -120,7 +123,7 @@ static bool try_launches(search *self)
 /* One way to run a region as a persistent kernel. */
 typedef struct {
     const char *name;
-    scope_level scope;
+    kernel_scope scope;
     const hlo_computation *part;
     loop_cuts cuts;
 } alternative;
@@ -133,7 +136,7 @@ static persistent_kernel *compile_persistent(const search *self, const alternati
         alias_updated_state(module);
     const persistent_request request = {.module = module,
                                         .program =
-                                            compile(self, way->name, module, way->scope, failure),
+                                            compile(self, way->name, module, &way->scope, failure),
                                         .cuts = way->cuts,
                                         .results = self->region->root->shape};
     persistent_kernel *kernel = request.program ? form_persistent_kernel(&request, failure) : NULL;
@@ -152,34 +155,35 @@ static bool is_forced(const search *self)
 
 static bool is_allowed(const search *self, scope_level scope)
 {
-    const loop_placement wanted = self->placing->options->passes.loops;
-    return wanted == LOOPS_BY_COST || (wanted == LOOPS_IN_THREADS && scope == SCOPE_THREAD) ||
-           (wanted == LOOPS_IN_BLOCKS && scope == SCOPE_BLOCK) ||
-           (wanted == LOOPS_IN_GRID && scope == SCOPE_GRID);
+    static const scope_level wanted[] = {[LOOPS_IN_THREADS] = SCOPE_THREAD,
+                                         [LOOPS_IN_WARPS] = SCOPE_WARP,
+                                         [LOOPS_IN_BLOCKS] = SCOPE_BLOCK,
+                                         [LOOPS_IN_CLUSTERS] = SCOPE_CLUSTER,
+                                         [LOOPS_IN_GRID] = SCOPE_GRID};
+    return !is_forced(self) || wanted[self->placing->options->passes.loops] == scope;
 }
 
 /* A trial takes longer than fusing the loop does, so one that cannot win is left out. */
 static const char *why_hopeless(const search *self, const alternative *way)
 {
     const launches_estimate *launches = &self->launches;
-    if (way->scope != SCOPE_GRID) {
-        const kernel_scope scope = scope_of(self->placing->options->passes.device, way->scope);
-        return least_persistent_seconds(launches->operations, &scope, count_parts(way->cuts)) >
-                       best_seconds(self)
-                   ? "its arithmetic alone would take longer"
-                   : NULL;
-    }
+    const kernel_scope *scope = &way->scope;
+    if (scope->level != SCOPE_GRID &&
+        least_persistent_seconds(launches->operations, scope, count_parts(way->cuts)) >
+            best_seconds(self))
+        return "its arithmetic alone would take longer";
+    if (!spans_blocks(scope->level))
+        return NULL;
     if (launches->overhead <= least_overhead_share * launches->seconds)
         return "the kernels are long enough to hide their launches";
-    return best_seconds(self) <= least_time_left * launches->overhead
-               ? "its barriers alone would take longer"
-               : NULL;
+    const double barriers = launches->overhead * start_seconds(scope->level, scope->target) /
+                            start_seconds(SCOPE_GRID, scope->target);
+    return best_seconds(self) <= least_time_left * barriers ? "its barriers alone would take longer"
+                                                            : NULL;
 }
 
 static bool try_persistent(const search *self, alternative way)
 {
-    if (!is_allowed(self, way.scope))
-        return true;
     const char *hopeless = is_forced(self) ? NULL : why_hopeless(self, &way);
     if (hopeless) {
         record_refusal(self, way.name, hopeless);
@@ -209,9 +213,31 @@ static const struct {
     {cut_loop, "independent parts", "parts", "no axis of its largest state is independent"},
 };
 
+/* Tries a scope for each part, or for the whole if `each` is NULL. A cluster is as large as leaves
+ * every block a multiprocessor to itself. */
+static bool try_scope(const search *self, scope_level level, const char *each, alternative way)
+{
+    static const char *const nouns[] = {[SCOPE_CLUSTER] = "cluster",
+                                        [SCOPE_BLOCK] = "block",
+                                        [SCOPE_WARP] = "warp",
+                                        [SCOPE_THREAD] = "thread"};
+    const device_model *target = self->placing->options->passes.device;
+    int blocks = MOST_CLUSTER_BLOCKS;
+    while (blocks * count_parts(way.cuts) > target->machine->multiprocessors)
+        blocks /= 2;
+    if (!is_allowed(self, level) ||
+        (level == SCOPE_CLUSTER && (blocks < 2 || !device_has(target, FEATURE_CLUSTER_BARRIER))))
+        return true;
+    way.scope = sized_scope(target, level, blocks);
+    way.name = level == SCOPE_GRID ? "the grid"
+               : each              ? arena_format(self->memory, "a %s %s", nouns[level], each)
+                                   : arena_format(self->memory, "one %s", nouns[level]);
+    return try_persistent(self, way);
+}
+
 static bool try_cuts(const search *self)
 {
-    if (!is_allowed(self, SCOPE_THREAD) && !is_allowed(self, SCOPE_BLOCK))
+    if (self->placing->options->passes.loops == LOOPS_IN_GRID)
         return true;
     for (size_t i = 0; i < COUNT_OF(cutters); i++) {
         hlo_module *part = region_as_module(self->memory, self->region, CALLS_INLINED);
@@ -222,23 +248,10 @@ static bool try_cuts(const search *self)
         }
         const char *each = arena_format(self->memory, "for each of %" PRId64 " %s",
                                         count_parts(cuts), cutters[i].parts);
-        TRY(try_persistent(self,
-                           (alternative){.name = arena_format(self->memory, "a thread %s", each),
-                                         .scope = SCOPE_THREAD,
-                                         .part = part->entry,
-                                         .cuts = cuts}));
-        TRY(try_persistent(self,
-                           (alternative){.name = arena_format(self->memory, "a block %s", each),
-                                         .scope = SCOPE_BLOCK,
-                                         .part = part->entry,
-                                         .cuts = cuts}));
+        for (scope_level level = SCOPE_THREAD; level >= SCOPE_CLUSTER; level--)
+            TRY(try_scope(self, level, each, (alternative){.part = part->entry, .cuts = cuts}));
     }
     return true;
-}
-
-static bool try_whole(const search *self, const char *name, scope_level scope)
-{
-    return try_persistent(self, (alternative){.name = name, .scope = scope, .part = self->region});
 }
 
 static bool try_all(search *self, const hlo_instruction *control)
@@ -249,10 +262,11 @@ static bool try_all(search *self, const hlo_instruction *control)
     if (control->opcode == HLO_WHILE)
         TRY(try_cuts(self));
 
-    /* Parts that each repeat much common work may be slower than one block, but not one thread. */
-    if (!self->row->kernel)
-        TRY(try_whole(self, "one thread", SCOPE_THREAD));
-    return try_whole(self, "one block", SCOPE_BLOCK) && try_whole(self, "the grid", SCOPE_GRID);
+    /* Parts that each repeat much common work may be slower than one block, but not one warp. */
+    for (scope_level level = self->row->kernel ? SCOPE_BLOCK : SCOPE_THREAD; level >= SCOPE_GRID;
+         level--)
+        TRY(try_scope(self, level, NULL, (alternative){.part = self->region}));
+    return true;
 }
 
 /* Which regions */
@@ -379,6 +393,73 @@ static bool place_control(placer *placing, hlo_instruction *control, int depth)
     return true;
 }
 
+/* Loops with their neighbours */
+
+/* The launches are the loops as they were placed, and the kernels between them. */
+static bool try_neighbourhood(search *self, const neighbourhood *around, int64_t size)
+{
+    hlo_module *part = region_as_module(self->memory, self->region, CALLS_INLINED);
+    const loop_cuts cuts = cut_region(self->scratch, part, size, around->axes);
+    if (cuts.count == 0)
+        return true;
+    TRY(try_launches(self));
+    const char *each = arena_format(
+        self->memory, "for each of %" PRId64 " parts, with the work around the loop", size);
+    for (scope_level level = SCOPE_THREAD;
+         level >= SCOPE_BLOCK && !self->row->trials.items[0].refusal; level--)
+        TRY(try_scope(self, level, each, (alternative){.part = part->entry, .cuts = cuts}));
+    return true;
+}
+
+/* `cuts` loses the loops that have had their trial. */
+static bool place_neighbours(placer *placing, arena *scratch, hlo_instruction *loop, map *cuts)
+{
+    hlo_module *module = placing->pass->module;
+    const int computations_before = module->computations.count;
+    const int64_t size = ((const loop_cut *)MAP_GET(cuts, loop))->size;
+    neighbourhood around;
+    if (!outline_neighbours(scratch, loop, cuts, &around))
+        return true;
+    FOR_EACH (member, &around.members)
+        *MAP_SLOT(cuts, *member) = NULL;
+    search self = {.placing = placing,
+                   .memory = module->memory,
+                   .scratch = scratch,
+                   .region = around.outlined.computation,
+                   .row = add_row(placing)};
+    if (!why_not_worth_trying(placing, scratch, around.outlined.computation))
+        TRY(try_neighbourhood(&self, &around, size));
+    if (self.row->kernel)
+        return replace_with_call(placing->pass, loop, &around.outlined, self.row);
+    module->computations.count = computations_before;
+    placing->table->rows.count--;
+    return true;
+}
+
+/* A region must not hold only one border of a domain. */
+static bool widen_loops(placer *placing, const hlo_computation *computation)
+{
+    arena *memory = placing->pass->scratch;
+    const hlo_instructions order = hlo_post_order(memory, computation);
+    map cuts = {.memory = memory};
+    FOR_EACH (each, &order) {
+        if ((*each)->opcode == HLO_DOMAIN)
+            return true;
+        const persistent_kernel *kernel = persistent_kernel_of(placing->table, *each);
+        if (kernel && kernel->cuts.count)
+            *MAP_SLOT(&cuts, *each) = kernel->cuts.items;
+    }
+    FOR_EACH (each, &order) {
+        if (!MAP_GET(&cuts, *each))
+            continue;
+        arena *scratch = arena_create();
+        const bool succeeded = place_neighbours(placing, scratch, *each, &cuts);
+        arena_destroy(scratch);
+        TRY(succeeded);
+    }
+    return true;
+}
+
 /* With itself. `depths` has that of each computation that it calls. */
 static int depth_of_nest(const map *depths, const hlo_instruction *control)
 {
@@ -407,5 +488,8 @@ bool place_loops(pass_context *pass, const pipeline_options *options, placement_
             TRY(place_control(&placing, *instruction, depth));
         }
     }
+    const hlo_computations launching = launching_computations(pass->scratch, pass->module);
+    FOR_EACH (computation, &launching)
+        TRY(widen_loops(&placing, *computation));
     return true;
 }

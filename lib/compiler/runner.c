@@ -76,7 +76,7 @@ static bool run_function(runner *run, const pass_entry *entry)
 {
     pass_context pass = {run->module, &run->options->passes, arena_create(), run->error};
     if (pass.options->device)
-        pass.scope = scope_of(pass.options->device, pass.options->scope);
+        pass.scope = scope_for(pass.options);
     const double start = seconds_now();
     const activity outer = begin_pass(entry->name);
     const bool succeeded =

@@ -41,13 +41,16 @@ static const double epilogue_warps_slowdown = 1.8, epilogue_unhidden_share = 0.2
 /* Memory is slower by this much with as many writes as reads. Some scattered sectors are in L1. */
 static const double turnaround_loss = 0.065, scattered_access_bytes = 24;
 
-/* A grid's barrier. The scopes of one multiprocessor have their arrays on the chip. */
-static const double grid_barrier_seconds = 1.2e-6, block_start_seconds = 7e-8;
+/* The barrier of each scope. Those of one multiprocessor have their arrays in shared memory, and
+ * some of the instructions of such short kernels do not wait for the one before. */
+static const double grid_barrier_seconds = 1.2e-6, cluster_barrier_seconds = 4e-7;
+static const double block_barrier_seconds = 3e-8, warp_barrier_seconds = 1e-8;
+static const double shared_load_cycles = 45, local_dependent_cycles = 2, indexing_operations = 6;
 static const double multiprocessor_bytes_per_second = 1e11, instruction_seconds = 1.2e-9;
 
 int64_t threads_to_fill(const kernel_scope *scope)
 {
-    return scope->level == SCOPE_THREAD ? 1 : INT64_C(512) * scope->multiprocessors;
+    return scope->level == SCOPE_THREAD ? 1 : minimum(512, scope->threads) * scope->multiprocessors;
 }
 
 double start_seconds(scope_level level, const device_model *target)
@@ -58,15 +61,23 @@ double start_seconds(scope_level level, const device_model *target)
         return machine->launch_seconds + machine->load_seconds +
                block_cycles * machine->cycle_seconds;
     case SCOPE_GRID: return grid_barrier_seconds;
-    case SCOPE_BLOCK: return block_start_seconds;
+    case SCOPE_CLUSTER: return cluster_barrier_seconds;
+    case SCOPE_BLOCK: return block_barrier_seconds;
+    case SCOPE_WARP: return warp_barrier_seconds;
     default: return instruction_seconds;
     }
 }
 
 double byte_rate(const kernel_scope *scope)
 {
-    return scope->level < SCOPE_BLOCK ? scope->target->machine->bytes_per_second
-                                      : multiprocessor_bytes_per_second;
+    return scope_is_wider(scope->level, SCOPE_CLUSTER)
+               ? scope->target->machine->bytes_per_second
+               : scope->multiprocessors * multiprocessor_bytes_per_second;
+}
+
+double cached_load_seconds(const device_model *target)
+{
+    return cached_load_cycles * target->machine->cycle_seconds;
 }
 
 double operation_rate(const kernel_scope *scope)
@@ -82,7 +93,7 @@ int resident_blocks(const kernel_work *work, const kernel_scope *scope)
     const gpu_machine *machine = scope->target->machine;
     const int64_t threads = round_up(work->threads, WARP_SIZE);
     const int64_t registers = threads * round_up(maximum(work->registers, 1), REGISTER_GRANULE);
-    int64_t blocks = minimum(MOST_RESIDENT_BLOCKS, machine->resident_threads / threads);
+    int64_t blocks = minimum(MOST_RESIDENT_BLOCKS, scope->threads / threads);
     blocks = minimum(blocks, MULTIPROCESSOR_REGISTERS / registers);
     blocks = minimum(blocks,
                      machine->resident_shared_bytes / (work->shared_bytes + RESERVED_SHARED_BYTES));
@@ -205,30 +216,54 @@ static kernel_cost cost_on_device(const kernel_work *work, const kernel_scope *s
                            cycle * work->handed_bytes / link_bytes_per_cycle;
     const double nearness = fmin(computing, memory) / fmax(computing, memory);
     return (kernel_cost){
-        .gap = scope->level == SCOPE_LAUNCH ? machine->launch_seconds : grid_barrier_seconds,
+        .gap = scope->level == SCOPE_LAUNCH ? machine->launch_seconds
+                                            : start_seconds(scope->level, scope->target),
         .running =
             with_share_unhidden(computing, memory, nearness * unhidden_share) + waves * meeting,
         .busy = fmax(memory, blocks / scope->multiprocessors * issue)};
 }
 
-static kernel_cost cost_on_multiprocessor(const kernel_work *work, const kernel_scope *scope)
+static kernel_cost cost_in_thread(const kernel_work *work, const kernel_scope *scope)
 {
     const double traffic = (double)work->bytes + scattered_access_bytes * work->scattered_accesses;
     const double busy = with_share_unhidden(
         traffic / byte_rate(scope), work->operations / operation_rate(scope), unhidden_share);
-    const double in_use =
-        fmin(1, (double)work->blocks * work->threads / (double)threads_to_fill(scope));
-    const double waiting =
-        (work->loads + work->exchanges) * exchange_cycles * scope->target->machine->cycle_seconds;
+    return (kernel_cost){
+        .gap = start_seconds(scope->level, scope->target), .running = busy, .busy = busy};
+}
+
+/* A multiprocessor takes its share of the threads in rounds. Whole warps issue, however few of
+ * their lanes have work. What is too large for shared memory comes from L2. */
+static kernel_cost cost_in_local_scope(const kernel_work *work, const kernel_scope *scope)
+{
+    if (work->main_loop.unit != UNIT_NONE)
+        return cost_on_device(work, scope);
+    const gpu_machine *machine = scope->target->machine;
+    const int64_t threads = maximum(work->blocks * work->threads - work->idle_threads, 1);
+    const int64_t own_threads =
+        minimum(threads, ceiling_divide(work->blocks, scope->multiprocessors) * work->threads);
+    const double share = (double)own_threads / (double)threads;
+    const double each = work->operations / (double)threads + indexing_operations;
+    const bool is_far = share * (double)work->bytes > scope->target->block_shared_bytes;
+    const double cycles = work->loads * (is_far ? cached_load_cycles : shared_load_cycles) +
+                          work->exchanges * exchange_cycles +
+                          each * (1 + local_dependent_cycles / sqrt(fmax(work->at_once, 1)));
+    const double chain =
+        (double)ceiling_divide(own_threads, scope->threads) * cycles * machine->cycle_seconds;
+    const double issue = issue_seconds(each * (double)round_up(own_threads, WARP_SIZE), machine);
+    const double busy =
+        fmax(overlapped(issue, share * work->lookups * machine->cycle_seconds),
+             is_far * share * (double)work->bytes / multiprocessor_bytes_per_second);
     return (kernel_cost){.gap = start_seconds(scope->level, scope->target),
-                         .running = busy / in_use + (scope->level == SCOPE_BLOCK) * waiting,
+                         .running = overlapped(chain, busy),
                          .busy = busy};
 }
 
 kernel_cost cost_in_parts(const kernel_work *work, const kernel_scope *scope)
 {
-    kernel_cost cost =
-        (scope->level < SCOPE_BLOCK ? cost_on_device : cost_on_multiprocessor)(work, scope);
+    kernel_cost cost = (scope->level == SCOPE_THREAD ? cost_in_thread
+                        : scope_is_local(scope)      ? cost_in_local_scope
+                                                     : cost_on_device)(work, scope);
     if (work->copied_bytes)
         cost.running += start_seconds(scope->level, scope->target) +
                         2 * (double)work->copied_bytes / byte_rate(scope);

@@ -39,6 +39,7 @@ typedef struct {
     /* The grid. A persistent one is counted as if each of its turns were a block. */
     int64_t blocks;
     int threads, registers, shared_bytes; /* of a block, a thread, and a block */
+    int64_t idle_threads;                 /* of the last block, which `operations` leaves out */
 
     /* What one thread waits for, one after another. */
     double loads;        /* round trips to memory */
@@ -63,6 +64,9 @@ typedef struct {
 kernel_cost cost_in_parts(const kernel_work *work, const kernel_scope *scope);
 kernel_cost cost_side_by_side(kernel_cost a, kernel_cost b);
 kernel_cost cost_as_dependent_launch(kernel_cost cost, const gpu_machine *machine);
+
+/* A load that L2 serves. */
+double cached_load_seconds(const device_model *target);
 
 /* What the least of kernels takes in a scope, and what the scope can do in a second. */
 double start_seconds(scope_level level, const device_model *target);

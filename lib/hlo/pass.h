@@ -18,6 +18,8 @@ typedef enum {
     LOOPS_IN_THREADS,
     LOOPS_IN_BLOCKS,
     LOOPS_IN_GRID,
+    LOOPS_IN_WARPS,
+    LOOPS_IN_CLUSTERS,
 } loop_placement;
 
 typedef struct {
@@ -30,9 +32,15 @@ typedef struct {
     loop_placement loops;
     bool keeps_collectives;                     /* even those that move nothing between ranks */
     scope_level scope;                          /* who runs the module's kernels */
+    int cluster_blocks;                         /* if that is a cluster */
     const struct config_preference *preference; /* see kernel/config.h; or NULL */
     unsigned forced_forms; /* for tests: a bit for each form that convolutions take, unpriced */
 } pass_options;
+
+static inline kernel_scope scope_for(const pass_options *options)
+{
+    return sized_scope(options->device, options->scope, options->cluster_blocks);
+}
 
 /* The function that an instruction calls, or NULL. The "calls" pass numbers such calls from 1. */
 static inline const application_function *application_function_of(const pass_options *options,

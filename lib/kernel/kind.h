@@ -33,8 +33,8 @@ typedef enum {
 /* clang-format off */
 #define KERNEL_KINDS(X)                                                                             \
     /* One of the operations of hlo/lines.h each, with the outputs at the offsets of its results. */\
-    X(SCAN, scan, HLO_INPUT_FUSION, SCOPE_BLOCK, 0)                                                 \
-    X(SORT, sort, HLO_INPUT_FUSION, SCOPE_BLOCK, 0)                                                 \
+    X(SCAN, scan, HLO_INPUT_FUSION, SCOPE_WARP, 0)                                                  \
+    X(SORT, sort, HLO_INPUT_FUSION, SCOPE_WARP, 0)                                                  \
     X(RADIX, radix, HLO_INPUT_FUSION, SCOPE_LAUNCH, 0)                                              \
     X(FFT, fft, HLO_INPUT_FUSION, SCOPE_BLOCK, 0)                                                   \
                                                                                                     \
@@ -47,7 +47,7 @@ typedef enum {
     X(ATTENTION, attention, HLO_CUSTOM_FUSION, SCOPE_LAUNCH, KIND_AWAITS_LATE)                      \
                                                                                                     \
     /* A block makes a tile of a dot or convolution, and the outputs at the same offsets. */        \
-    X(GEMM, gemm, HLO_OUTPUT_FUSION, SCOPE_GRID,                                                    \
+    X(GEMM, gemm, HLO_OUTPUT_FUSION, SCOPE_CLUSTER,                                                 \
       KIND_KEEPS_WEIGHTS | KIND_AWAITS_LATE | KIND_TAKES_PROLOGUE)                                  \
                                                                                                     \
     /* Each thread makes a few adjacent elements of every output, and runs any reduction itself. */ \
@@ -55,10 +55,10 @@ typedef enum {
                                                                                                     \
     /* Threads share a row: what one element of a reduce reads. Any number of reduces may follow    \
      * one another, so long as each is read only by its own row. */                                 \
-    X(ROW, row, HLO_INPUT_FUSION, SCOPE_BLOCK, REDUCING_KIND)                                       \
+    X(ROW, row, HLO_INPUT_FUSION, SCOPE_WARP, REDUCING_KIND)                                        \
                                                                                                     \
     /* The same, for rows that run across memory, so that neighbouring lanes take different ones. */\
-    X(COLUMN, column, HLO_INPUT_FUSION, SCOPE_BLOCK, REDUCING_KIND)                                 \
+    X(COLUMN, column, HLO_INPUT_FUSION, SCOPE_WARP, REDUCING_KIND)                                  \
                                                                                                     \
     /* A loop whose transposes pass through shared memory, a tile at a time. */                     \
     X(TRANSPOSE, transpose, HLO_LOOP_FUSION, SCOPE_BLOCK, KIND_FUSES_HORIZONTALLY)

@@ -31,6 +31,7 @@ libcompiler_a_SOURCES += \
 	lib/kernel/radix/match.c \
 	lib/kernel/row/configs.c \
 	lib/kernel/row/layout.c lib/kernel/row/layout.h \
+	lib/kernel/row/local.c \
 	lib/kernel/row/match.c lib/kernel/row/match.h \
 	lib/kernel/scan/layout.c lib/kernel/scan/layout.h \
 	lib/kernel/scan/match.c \

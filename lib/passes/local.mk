@@ -39,6 +39,7 @@ libcompiler_a_SOURCES += \
 	lib/passes/loops/cut.c lib/passes/loops/cut.h \
 	lib/passes/loops/ensembles.c lib/passes/loops/stacked_update.c lib/passes/loops/rewrites.h \
 	lib/passes/loops/freezing.c lib/passes/loops/freezing.h \
+	lib/passes/loops/neighbours.c lib/passes/loops/neighbours.h \
 	lib/passes/loops/region.c lib/passes/loops/region.h \
 	lib/passes/loops/ties.c lib/passes/loops/ties.h \
 	lib/passes/loops/cut_trips.c \

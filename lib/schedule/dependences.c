@@ -46,10 +46,11 @@ static step_storage *find_storage(finder *finding, const plan_buffer *buffer)
     PUSH(finding->memory, &added->overlapping, added);
 
     /* A persistent kernel's scratch was packed before the kernel was formed. */
-    if (buffer->space == SPACE_SCRATCH)
+    if (buffer->is_packed)
         FOR_EACH (each, &graph->storages) {
             const plan_buffer *other = (*each)->buffer;
-            if (other->space == SPACE_SCRATCH && other->offset < buffer->offset + buffer->bytes &&
+            if (other->is_packed && other->space == buffer->space &&
+                other->offset < buffer->offset + buffer->bytes &&
                 buffer->offset < other->offset + other->bytes) {
                 PUSH(finding->memory, &added->overlapping, *each);
                 PUSH(finding->memory, &(*each)->overlapping, added);

@@ -58,15 +58,20 @@ static void add_inner_kernel(const plan_step *step, double times, persistent_wor
 
     /* A GEMM's own estimate has its weights kept already, if they fit. */
     const int64_t kept_bytes = analysis->kind == KERNEL_GEMM ? 0 : own->kept_bytes;
-    const inner_work inner = {.scope = own->scope,
-                              .work = &analysis->work,
-                              .seconds = analysis->seconds,
-                              .elements = analysis->elements,
-                              .reductions =
-                                  analysis->kind == KERNEL_UPDATE ? 0 : analysis->heroes.count,
-                              .device_bytes = add_traffic(step, times, total),
-                              .kept_bytes = kept_bytes * step->kernel->blocks,
-                              .block_kept_bytes = kept_bytes * own->slots * own->rounds};
+    bool awaits_device = false;
+    for (int i = 0; i < step->kernel->operand_count; i++) {
+        const plan_buffer *read = step->buffers.items[i];
+        awaits_device |= is_in_device_memory(read) && read->space != SPACE_OPERAND &&
+                         !(analysis->kind == KERNEL_UPDATE && read == LAST(&step->buffers));
+    }
+    const inner_work inner = {
+        .scope = own->scope,
+        .work = &analysis->work,
+        .rounds = own->rounds,
+        .device_bytes = add_traffic(step, times, total),
+        .awaits_device = awaits_device,
+        .kept_bytes = kept_bytes * step->kernel->blocks,
+        .block_kept_bytes = own->keeps_in_registers ? 0 : kept_bytes * own->slots * own->rounds};
     count_inner_kernel(total, &inner, times);
 }
 
@@ -86,8 +91,7 @@ static void add_device_steps(const plan_steps *steps, double times, persistent_w
 
 double estimate_persistent_kernel(const persistent_kernel *kernel, const device_model *target)
 {
-    persistent_work total = {.target = target,
-                             .scope = kernel->scope,
+    persistent_work total = {.scope = sized_scope(target, kernel->scope, kernel->cluster),
                              .part_count = kernel->part_count,
                              .blocks = kernel->blocks,
                              .threads = kernel->threads,

@@ -93,6 +93,7 @@ static void lay_out_persistent(arena *memory, plan_kernel *kernel, const persist
     kernel->output_count = inside->results->elements.count;
     kernel->blocks = inside->blocks;
     kernel->most_blocks = inside->most_blocks;
+    kernel->config.cluster = inside->cluster;
     kernel->threads = inside->threads;
     kernel->shared_bytes = inside->shared_bytes;
     kernel->bytes_moved = inside->bytes_moved;

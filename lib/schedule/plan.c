@@ -574,7 +574,7 @@ plan *plan_module(hlo_module *module, const pass_options *options,
     plan *program = NEW(module->memory, plan);
     program->device = options->device;
     program->preference = options->preference;
-    program->scope = scope_of(options->device, options->scope);
+    program->scope = scope_for(options);
     program->placements = placements;
     program->rank_count = module->replica_count;
     arena *scratch = arena_create();

@@ -43,6 +43,7 @@ typedef struct plan_buffer {
     int id; /* its position among the kernel's buffers */
     const struct plan_buffer *original;
     buffer_part part;
+    bool is_packed; /* it shares its memory with others that are not live with it */
 } plan_buffer;
 
 static inline bool is_in_device_memory(const plan_buffer *buffer)
@@ -87,6 +88,7 @@ typedef struct {
     /* Shared memory that outlives a run of the inner kernel: so many bytes for each of its blocks,
      * or none. Steps with the same weights have the same memory. */
     int64_t kept_offset, kept_bytes;
+    bool keeps_in_registers; /* instead: each thread its share, and the offset is only a name */
     VECTOR(slice_prefetch) prefetches;
 } device_step;
 

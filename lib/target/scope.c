@@ -1,21 +1,31 @@
 #include "target/scope.h"
 
-kernel_scope scope_of(const device_model *target, scope_level level)
+kernel_scope sized_scope(const device_model *target, scope_level level, int cluster_blocks)
 {
     kernel_scope scope = {.level = level,
                           .target = target,
                           .features = target->features,
                           .multiprocessors = target->machine->multiprocessors,
-                          .shared_bytes = target->block_shared_bytes};
+                          .shared_bytes = target->block_shared_bytes,
+                          .threads = target->machine->resident_threads};
+    if (level == SCOPE_LAUNCH)
+        return scope;
 
-    /* Clusters, tensor maps and the roles of warps belong to a whole launch. */
-    if (level != SCOPE_LAUNCH)
-        scope.features &= SM_80_FEATURES;
-    if (level == SCOPE_GRID) {
+    /* Multicast, tensor maps and the roles of warps belong to a whole launch. */
+    scope.features &= SM_80_FEATURES;
+    scope.threads = level == SCOPE_WARP ? WARP_SIZE : MOST_PERSISTENT_THREADS;
+    if (level == SCOPE_CLUSTER)
+        scope.multiprocessors = cluster_blocks ? cluster_blocks : MOST_CLUSTER_BLOCKS;
+    if (spans_blocks(level)) {
         scope.shared_bytes /= 2; /* the rest may keep weights */
-    } else if (level != SCOPE_LAUNCH) {
+    } else {
         scope.multiprocessors = 1;
         scope.shared_bytes = BLOCK_SCOPE_SHARED_BYTES;
     }
     return scope;
+}
+
+kernel_scope scope_of(const device_model *target, scope_level level)
+{
+    return sized_scope(target, level, 0);
 }

@@ -16,8 +16,9 @@ typedef struct {
     block_barrier barrier; /* at which all its threads meet */
 
     /* In a persistent kernel: shared memory that outlives the body, and a pred that says whether
-     * this block has yet to fill it. */
+     * this block has yet to fill it. Private memory is one thread's share, in its registers. */
     LLVMValueRef kept;
+    bool kept_is_private;
     ir_value must_fill_kept;
 
     bool *must_await; /* if set and true, the wait of a dependent launch has yet to be emitted */

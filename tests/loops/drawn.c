@@ -372,7 +372,8 @@ TEST_LOOP(a_drawn_loop_gives_the_same_wherever_it_runs, test_seed_count("LOOP_SE
     const char *hlo = draw_module(memory, seed);
     if (test_seed_count("LOOP_SEEDS", 0) == 1)
         puts(hlo);
-    for (int where = LOOPS_BY_COST; where <= LOOPS_IN_GRID; where++)
+    for (int where = LOOPS_BY_COST; where <= LOOPS_IN_WARPS; where++)
         ASSERT_MATCHES_REFERENCE(hlo, 0, .loops = (loop_placement)where, .seed = seed);
+    ASSERT_MATCHES_REFERENCE(hlo, 0, "sm_90", .loops = LOOPS_IN_CLUSTERS, .seed = seed);
     arena_destroy(memory);
 }

@@ -116,9 +116,9 @@ TEST(weights_that_do_not_fit_stay_in_device_memory)
 
 TEST_LOOP(weights_do_not_crowd_out_other_blocks, 2)
 {
-    execution run = compile_for_test(plain_recurrence(9, _i ? 2000 : 8, 128),
+    execution run = compile_for_test(plain_recurrence(9, _i ? 2000 : 120, 96),
                                      (execute_options){"sm_80", .loops = LOOPS_IN_BLOCKS});
-    ck_assert_int_eq(persistent_of(&run)->shared_bytes >= 4 * 128 * 128, !_i);
+    ck_assert_int_eq(persistent_of(&run)->shared_bytes >= 4 * 96 * 96, !_i);
     execution_release(&run);
 }
 

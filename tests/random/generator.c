@@ -1,5 +1,6 @@
 #include "tests/random/generator.h"
 
+#include "hlo/pass.h"
 #include "hlo/printer.h"
 #include "hlo/query.h"
 #include "passes/convolution/forms.h"
@@ -182,14 +183,14 @@ void draw_options(generator *self, text *out)
     const bool has_old_driver = device_find(architecture)->capability <= 90 && chance(self, 15);
     const unsigned forms = chance(self, 60) ? (unsigned)draw(self, 1 << FORM_COUNT) : 0;
     const bool keeps = !self->recipe->plain_options;
-    text_format(out,
-                "// options %s fusion=%d exact=%d deterministic=%d separate=%d order=%d loops=%d "
-                "multiprocessors=%d tile=%dx%d driver=%s forms=%x configs=%d\n",
-                architecture, keeps * fusion, keeps && exact, keeps && deterministic,
-                keeps && separate, keeps * order, keeps * (order % 2) * (order / 2 % 5),
-                keeps * multiprocessors, keeps * rows, keeps * columns,
-                keeps && has_old_driver ? "12.0" : "13.0", keeps ? forms : 0,
-                keeps && !rows ? order : 0);
+    text_format(
+        out,
+        "// options %s fusion=%d exact=%d deterministic=%d separate=%d order=%d loops=%d "
+        "multiprocessors=%d tile=%dx%d driver=%s forms=%x configs=%d\n",
+        architecture, keeps * fusion, keeps && exact, keeps && deterministic, keeps && separate,
+        keeps * order, keeps * (order % 2) * (order / 2 % (LOOPS_IN_CLUSTERS + 1)),
+        keeps * multiprocessors, keeps * rows, keeps * columns,
+        keeps && has_old_driver ? "12.0" : "13.0", keeps ? forms : 0, keeps && !rows ? order : 0);
 }
 
 const char *generate_trial(arena *memory, const recipe *wanted, int *value_count)

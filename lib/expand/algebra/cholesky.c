@@ -27,8 +27,8 @@ static hlo_instruction *eliminate_group(hlo_builder *builder, hlo_instruction **
             for (int c = i; c < count; c++)
                 own[i][c] = less_multiple(builder, own[i][c], l, own[k][c]);
         }
-        hlo_instruction *root = square_root(builder, real_part(builder, own[i][i]));
-        hlo_instruction *inverse = reciprocal(builder, root);
+        hlo_instruction *inverse,
+            *root = root_and_inverse(builder, real_part(builder, own[i][i]), &inverse);
         for (int c = i + 1; c < count; c++)
             own[i][c] = multiply(builder, own[i][c], inverse);
         hlo_instruction *is_diagonal = where(builder, rows, COLUMNS, HLO_EQ, plus(builder, j, i));

@@ -24,6 +24,20 @@ hlo_instruction *reciprocal(hlo_builder *builder, hlo_instruction *x)
     return divide(builder, hlo_splat_like(builder, x, 1), x);
 }
 
+/* One of Newton's steps for each. */
+hlo_instruction *root_and_inverse(hlo_builder *builder, hlo_instruction *x,
+                                  hlo_instruction **inverse)
+{
+    hlo_instruction *rough = hlo_unary(builder, HLO_RSQRT, x), *root = multiply(builder, x, rough);
+    hlo_instruction *is_usual = hlo_unary(builder, HLO_IS_FINITE, root);
+    hlo_instruction *error = less_multiple(builder, x, root, root);
+    root = add(builder, root, multiply(builder, error, times(builder, rough, 0.5)));
+    error = less_multiple(builder, hlo_splat_like(builder, x, 1), root, rough);
+    *inverse =
+        choose(builder, is_usual, add(builder, rough, multiply(builder, error, rough)), rough);
+    return choose(builder, is_usual, root, x);
+}
+
 hlo_instruction *divide_if_possible(hlo_builder *builder, hlo_instruction *x, hlo_instruction *y)
 {
     return divide(builder, x, choose_number(builder, holds_number(builder, y, HLO_NE, 0), y, 1));

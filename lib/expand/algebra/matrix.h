@@ -45,6 +45,11 @@ hlo_instruction *hypotenuse(hlo_builder *builder, hlo_instruction *x, hlo_instru
 
 hlo_instruction *reciprocal(hlo_builder *builder, hlo_instruction *x);
 
+/* sqrt(x) and its reciprocal, each within an ulp, with none of the branches of a correctly rounded
+ * root or quotient. The root is x itself where that is not positive. */
+hlo_instruction *root_and_inverse(hlo_builder *builder, hlo_instruction *x,
+                                  hlo_instruction **inverse);
+
 /* x / y, but x where y is zero. */
 hlo_instruction *divide_if_possible(hlo_builder *builder, hlo_instruction *x, hlo_instruction *y);
 

@@ -105,7 +105,7 @@ static bool may_keep(const plan_kernel *kernel, const fusion_analysis *problem,
 {
     const gemm_findings *found = problem->findings;
     const int products = found->outputs.products.count;
-    REQUIRE(problem->scope.level == SCOPE_GRID);
+    REQUIRE(scope_is_nested(&problem->scope));
     REQUIRE((panel == 0) == (found->operands[0].lines > products * found->operands[1].lines));
     const int64_t steps = gemm->steps * ceiling_divide(gemm->turns, problem->scope.multiprocessors);
     return kernel->shared_bytes +

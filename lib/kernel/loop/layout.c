@@ -11,6 +11,7 @@ typedef const index_expression *expression;
 
 enum {
     BLOCK_THREADS = 256,
+    SCHEDULERS = 4, /* of a multiprocessor */
     LONG_CODE_SIZE = 256,
     TALLEST_TILE = 7,
     USUAL_HEIGHT = 4,
@@ -25,7 +26,7 @@ static const double least_saving = 0.2;
 static int block_for(int64_t threads, const kernel_scope *scope)
 {
     const int64_t spread = round_up(ceiling_divide(threads, scope->multiprocessors), WARP_SIZE);
-    return (int)minimum(next_power_of_two(spread), BLOCK_THREADS);
+    return (int)minimum(next_power_of_two(spread), minimum(BLOCK_THREADS, scope->threads));
 }
 
 /* A thread for each whole vector, then one for each element that is left. */
@@ -39,7 +40,12 @@ kernel_config flat_config(const fusion_analysis *problem, int widest_vector)
     int vector = widest_vector;
     /* Long work for each element is better spread out than vectorised, until the device is full. */
     const bool is_long = problem->serial_depth > 1 || problem->code_size > LONG_CODE_SIZE;
-    const int64_t threads_wanted = is_long ? threads_to_fill(&problem->scope) : WARP_SIZE;
+    const kernel_scope *scope = &problem->scope;
+    const int64_t threads_wanted =
+        is_long ? threads_to_fill(scope)
+        : scope_is_local(scope)
+            ? scope->multiprocessors * minimum(scope->threads, SCHEDULERS * WARP_SIZE)
+            : WARP_SIZE;
     while (vector > 1 && problem->elements / vector < threads_wanted)
         vector /= 2;
     return (kernel_config){.vector = vector,
@@ -55,6 +61,8 @@ void lay_out_flat(plan_kernel *kernel, const plan_tiling *tiling)
     kernel->blocks =
         ceiling_divide(flat_threads(&tiling->analysis, tiling->vector), kernel->threads);
     hold_elements(&tiling->analysis, tiling->vector, &kernel->work);
+    kernel->work.idle_threads =
+        kernel->blocks * kernel->threads - flat_threads(&tiling->analysis, tiling->vector);
 }
 
 void loop_offsets(index_context *context, const loop_tiling *shape, int vector,
@@ -175,7 +183,7 @@ static tile_weight weigh(const fusion_analysis *problem, int vector, loop_tiling
 static bool may_share_loads(const fusion_analysis *problem, int vector)
 {
     const hlo_instructions parameters = problem->computation->parameters;
-    REQUIRE(!scope_is_nested(&problem->scope) && problem->elements % vector == 0 &&
+    REQUIRE(problem->elements % vector == 0 &&
             problem->elements / vector >= 2 * threads_to_fill(&problem->scope));
     for (int i = 0; i < parameters.count; i++)
         if (problem->operands[i].is_read_apart && hlo_element_count(parameters.items[i]->shape) > 1)
@@ -220,7 +228,7 @@ void list_loop_configs(const fusion_analysis *problem, config_list *list)
 {
     const kernel_config guess = flat_config(problem, problem->vector);
     offer_config(list, guess);
-    if (!list->wants_all || scope_is_nested(&problem->scope))
+    if (!list->wants_all || (scope_is_nested(&problem->scope) && !scope_is_local(&problem->scope)))
         return;
     if (may_share_loads(problem, guess.vector))
         offer_register_tiles(problem, guess.vector, list);
@@ -240,6 +248,7 @@ void lay_out_loop(arena *memory, plan_kernel *kernel, plan_tiling *tiling)
     tiling->loop = COPY_ARRAY(memory, (&(loop_tiling){config->rows, config->stride}), 1);
     kernel->blocks = ceiling_divide(tiling->analysis.elements / tile, kernel->threads);
     hold_elements(&tiling->analysis, tile, &kernel->work);
+    kernel->work.idle_threads = kernel->blocks * kernel->threads - tiling->analysis.elements / tile;
 
     /* The elements of a tile share their loads, and their indices. */
     const double loaded =

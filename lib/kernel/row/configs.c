@@ -289,6 +289,8 @@ static void offer_guess(const fusion_analysis *problem, row_runs runs, int64_t t
 
 void list_row_configs(const fusion_analysis *problem, config_list *list)
 {
+    if (offer_local_teams(problem, list))
+        return;
     const row_findings *found = problem->findings;
     for (int height = tallest_rows(problem); height >= 1; height /= 2) {
         const row_runs runs = runs_for(problem, height);
@@ -347,6 +349,8 @@ static void offer_lanes(const fusion_analysis *problem, int height, int64_t lane
 
 void list_column_configs(const fusion_analysis *problem, config_list *list)
 {
+    if (offer_local_teams(problem, list))
+        return;
     const row_findings *found = problem->findings;
     const int multiprocessors = problem->scope.multiprocessors;
     const int64_t adjacent = common_divisor(

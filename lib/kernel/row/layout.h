@@ -46,6 +46,9 @@ enum { NOT_KEPT = -1 };
 /* A long kernel aims at so many blocks of this size on each multiprocessor. */
 enum { ROW_RESIDENT_BLOCKS = 4, ROW_BLOCK_THREADS = 256 };
 
+/* Lists the configurations for a cluster, a block or a warp (local.c). False in any other scope. */
+bool offer_local_teams(const fusion_analysis *problem, config_list *list);
+
 int64_t row_run_count(const row_findings *found, int width);
 int64_t row_trips(const row_findings *found, const kernel_config *config);
 

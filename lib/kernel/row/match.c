@@ -68,7 +68,8 @@ static void find_cross_reduces(trace *tracing, row_trace *own)
     bool *follows = NEW_ARRAY(memory, bool, tracing->computation->id_limit);
     found->follows_cross = follows;
     own->is_cross = NEW_ARRAY(memory, bool, tracing->computation->id_limit);
-    if (tracing->result.kind != KERNEL_ROW || found->rows == 1)
+    if (tracing->result.kind != KERNEL_ROW || found->rows == 1 ||
+        scope_is_local(&tracing->result.scope))
         return;
     FOR_EACH (each, &tracing->order) {
         FOR_EACH (operand, &(*each)->operands)

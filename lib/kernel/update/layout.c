@@ -89,6 +89,7 @@ void lay_out_update(arena *memory, plan_kernel *kernel, plan_tiling *tiling)
     kernel->blocks = ceiling_divide(tiles, update->trips);
     kernel->shared_bytes = update->is_private ? (int)hlo_shape_bytes(scatter->shape) : 0;
     hold_elements(problem, (int64_t)tiling->vector * update->vectors, &kernel->work);
+    kernel->work.idle_threads /= update->vectors;
     kernel->work.loads *= (double)update->trips;
     if (!update->is_private && !has_adjacent_targets(scatter))
         kernel->work.scattered_accesses += (double)problem->elements;

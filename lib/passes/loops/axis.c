@@ -178,14 +178,35 @@ static bool sweep(loop_axis *axis, const hlo_computation *computation)
     return true;
 }
 
+static loop_axis no_axis_yet(arena *memory)
+{
+    return (loop_axis){memory, {.memory = memory}, {.memory = memory}, {.memory = memory}};
+}
+
+static bool settle(loop_axis *axis, const hlo_computation *whole)
+{
+    REQUIRE(axis->has_grown);
+    while (axis->has_grown) {
+        axis->has_grown = false;
+        REQUIRE(sweep(axis, whole));
+    }
+    return true;
+}
+
 bool find_axis(loop_axis *found, arena *memory, const hlo_computation *whole, slot seed,
                int dimension)
 {
-    *found = (loop_axis){memory, {.memory = memory}, {.memory = memory}, {.memory = memory}};
+    *found = no_axis_yet(memory);
     record(found, seed, dimension);
-    while (found->has_grown) {
-        found->has_grown = false;
-        REQUIRE(sweep(found, whole));
-    }
-    return true;
+    return settle(found, whole);
+}
+
+bool follow_parameters(loop_axis *found, arena *memory, const hlo_computation *whole,
+                       hlo_list dimensions)
+{
+    *found = no_axis_yet(memory);
+    for (int i = 0; i < dimensions.count; i++)
+        if (dimensions.items[i] != NO_AXIS)
+            record(found, own_key(whole->parameters.items[i]), (int)dimensions.items[i]);
+    return settle(found, whole);
 }

@@ -28,6 +28,10 @@ typedef struct {
 bool find_axis(loop_axis *found, arena *memory, const hlo_computation *whole, slot seed,
                int dimension);
 
+/* The same from a dimension of each of the region's parameters, or NO_AXIS. */
+bool follow_parameters(loop_axis *found, arena *memory, const hlo_computation *whole,
+                       hlo_list dimensions);
+
 int axis_of_array(const loop_axis *axis, const hlo_instruction *array);
 int axis_of_slot(const loop_axis *axis, slot place);
 

@@ -145,8 +145,11 @@ static hlo_instruction *build_anew(cutter *cutting, const hlo_instruction *origi
     hlo_builder *builder = &cutting->builder;
     if (is_control(original))
         return build_control(cutting, original);
-    if (original->opcode == HLO_PARAMETER && dimension == NO_AXIS)
-        return builder->computation->parameters.items[original->attributes->number];
+    if (original->opcode == HLO_PARAMETER) {
+        hlo_instruction *whole =
+            builder->computation->parameters.items[original->attributes->number];
+        return dimension == NO_AXIS ? whole : slice_at_position(cutting, whole, dimension);
+    }
 
     slot place;
     const bool is_slot = reads_slot(cutting->axis, original, &place);
@@ -224,6 +227,17 @@ static bool cut_along(hlo_module *module, const loop_axis *axis, loop_cut *cut)
     } while (shared.has_grown);
     module->entry = part;
     return true;
+}
+
+loop_cuts cut_region(arena *scratch, hlo_module *module, int64_t size, hlo_list dimensions)
+{
+    loop_cuts cuts = {0};
+    loop_cut cut = {size};
+    loop_axis axis;
+    if (follow_parameters(&axis, scratch, module->entry, dimensions) &&
+        cut_along(module, &axis, &cut))
+        PUSH(module->memory, &cuts, cut);
+    return cuts;
 }
 
 /* The largest state that changes, and if possible not an output that is only being stacked. */

@@ -16,6 +16,9 @@ typedef VECTOR(loop_cut) loop_cuts;
  * cut, which is its position there. Its results have one element along each axis. */
 loop_cuts cut_loop(arena *scratch, hlo_module *module);
 
+/* The same for any region, along the axis that its parameters have at `dimensions`. */
+loop_cuts cut_region(arena *scratch, hlo_module *module, int64_t size, hlo_list dimensions);
+
 /* The same along the trips, if none of them depends on another (cut_trips.c). */
 loop_cuts cut_trips(arena *scratch, hlo_module *module);
 

@@ -64,12 +64,17 @@ static hlo_instruction *copy_in(outliner *outlining, hlo_instruction *value)
     return copy;
 }
 
+static outliner begin_outline(arena *memory, hlo_instruction *place, diagnostic *error)
+{
+    const hlo_builder outer = hlo_builder_at(place, error);
+    return (outliner){memory, hlo_builder_for_new(&outer, "persistent"),
+                      .members = {.memory = memory}, .copies = {.memory = memory}};
+}
+
 region outline_region(arena *memory, hlo_instruction *control)
 {
     diagnostic cannot_fail = {0};
-    const hlo_builder outer = hlo_builder_at(control, &cannot_fail);
-    outliner outlining = {memory, hlo_builder_for_new(&outer, "persistent"),
-                          .members = {.memory = memory}, .copies = {.memory = memory}};
+    outliner outlining = begin_outline(memory, control, &cannot_fail);
     add_member(&outlining, control);
     FOR_EACH (operand, &control->operands)
         if ((*operand)->opcode == HLO_TUPLE)
@@ -90,6 +95,41 @@ region outline_region(arena *memory, hlo_instruction *control)
         PUSH(memory, &outlining.made.results, *user);
         PUSH(memory, &results, hlo_element(&outlining.builder, copy, (*user)->attributes->number));
     }
+    outlining.made.computation = outlining.builder.computation;
+    outlining.made.computation->root = hlo_tuple(&outlining.builder, results);
+    return outlining.made;
+}
+
+/* What only moves an array from outside is left there too, where its users can fuse it. */
+static bool is_result(const outliner *outlining, const hlo_instruction *member)
+{
+    bool is_used_outside = hlo_is_root(member),
+         is_made_inside = !hlo_opcode_is(member->opcode, HLO_MOVES);
+    FOR_EACH (user, &member->users)
+        is_used_outside |= !is_member(outlining, *user);
+    FOR_EACH (operand, &member->operands)
+        is_made_inside |= is_member(outlining, *operand);
+    return is_used_outside && is_made_inside;
+}
+
+region outline_members(arena *memory, hlo_instructions members)
+{
+    diagnostic cannot_fail = {0};
+    outliner outlining = begin_outline(memory, members.items[0], &cannot_fail);
+    FOR_EACH (member, &members)
+        add_member(&outlining, *member);
+    FOR_EACH (member, &members)
+        if (is_result(&outlining, *member))
+            PUSH(memory, &outlining.made.results, *member);
+    for (int i = members.count - 1; i >= 0; i--)
+        FOR_EACH (operand, &members.items[i]->operands)
+            absorb(&outlining, *operand);
+    FOR_EACH (member, &members)
+        copy_in(&outlining, *member);
+
+    hlo_instructions results = {0};
+    FOR_EACH (result, &outlining.made.results)
+        PUSH(memory, &results, copy_in(&outlining, *result));
     outlining.made.computation = outlining.builder.computation;
     outlining.made.computation->root = hlo_tuple(&outlining.builder, results);
     return outlining.made;
@@ -157,7 +197,8 @@ void alias_updated_state(hlo_module *module)
 {
     const hlo_instructions results = module->entry->root->operands;
     for (int i = 0; i < results.count; i++) {
-        const hlo_instruction *loop = hlo_operand(results.items[i], 0);
+        const hlo_instruction *loop =
+            results.items[i]->operands.count ? hlo_operand(results.items[i], 0) : results.items[i];
         const int position = (int)results.items[i]->attributes->number;
         if (loop->opcode != HLO_WHILE)
             return;

@@ -12,6 +12,10 @@ typedef struct {
 /* Copies a loop or conditional into a new computation of its module, and changes nothing else. */
 region outline_region(arena *memory, hlo_instruction *control);
 
+/* The same for some instructions of one computation, operands first. No path may leave them and
+ * come back. */
+region outline_members(arena *memory, hlo_instructions members);
+
 /* In a region, a call is a loop that has already become a persistent kernel. */
 typedef enum { CALLS_KEPT, CALLS_INLINED } region_calls;
 

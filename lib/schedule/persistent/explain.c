@@ -29,7 +29,12 @@ void explain_heading(const plan_step *step, int body, int indent, text *out)
 
 static const char *runner_of(scope_level scope)
 {
-    return scope == SCOPE_THREAD ? "each thread" : scope == SCOPE_BLOCK ? "the block" : "the grid";
+    static const char *const names[] = {[SCOPE_GRID] = "the grid",
+                                        [SCOPE_CLUSTER] = "the cluster",
+                                        [SCOPE_BLOCK] = "the block",
+                                        [SCOPE_WARP] = "the warp",
+                                        [SCOPE_THREAD] = "each thread"};
+    return names[scope];
 }
 
 static void explain_inner_kernel(const plan_step *step, text *out)
@@ -47,7 +52,8 @@ static void explain_inner_kernel(const plan_step *step, text *out)
         text_format(out, ": %s, %" PRId64 " x %d threads", kind_name(inner_analysis(step)->kind),
                     inner->blocks, inner->threads);
     if (own->kept_bytes)
-        text_format(out, ", each keeping %" PRId64 " bytes of weights", own->kept_bytes);
+        text_format(out, ", each keeping %" PRId64 " bytes of weights%s", own->kept_bytes,
+                    own->keeps_in_registers ? " in registers" : "");
     if (own->prefetches.count)
         text_append(out, ", and prefetches");
 }

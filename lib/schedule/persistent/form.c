@@ -65,7 +65,8 @@ static const plan_buffer *buffer_for(former *forming, const plan_buffer *outer)
     if (*slot)
         return *slot;
     persistent_kernel *kernel = forming->kernel;
-    plan_buffer own = {.space = SPACE_SCRATCH, .offset = outer->offset, .bytes = outer->bytes};
+    plan_buffer own = {
+        .space = SPACE_SCRATCH, .offset = outer->offset, .bytes = outer->bytes, .is_packed = true};
     if (outer->space == SPACE_CONSTANT) {
         own = (plan_buffer){.space = SPACE_OPERAND,
                             .argument = own_operand_count(forming) + kernel->constants.count,
@@ -257,6 +258,7 @@ persistent_kernel *form_persistent_kernel(const persistent_request *request, dia
                             .part_count = count_parts(request->cuts),
                             .module = module,
                             .results = request->results,
+                            .cluster = scope.level == SCOPE_CLUSTER ? scope.multiprocessors : 0,
                             .starts_from = find_starts(module),
                             .counter_bytes = scope.level == SCOPE_GRID ? GRID_BARRIER_BYTES : 0};
     arena *scratch = arena_create();

@@ -15,6 +15,9 @@ enum { MOST_RESIDENT_THREADS = 2048, MOST_RESIDENT_BLOCKS = 32, RESERVED_SHARED_
 /* A product with a few vectors reduces a broadcast of its matrix, which is kept once for each. */
 enum { MOST_REPEATS = 4 };
 
+/* Half of a thread's registers, where its block has a multiprocessor to itself. */
+enum { MOST_KEPT_REGISTER_BYTES = 256 };
+
 /* An inner kernel's use of an operand, which a copy in shared memory could serve. */
 typedef struct {
     const plan_buffer **array; /* in its step */
@@ -27,7 +30,8 @@ typedef struct {
     arena *memory, *scratch;
     persistent_kernel *kernel;
     int64_t most_shared_bytes;
-    plan_steps keepers; /* the steps that have been given memory for tiles */
+    int64_t register_bytes; /* that a thread has left for weights */
+    plan_steps keepers;     /* the steps that have been given memory for tiles */
     VECTOR(reading) readings;
 } keeper;
 
@@ -67,6 +71,11 @@ typedef struct {
     int64_t most_stored; /* the elements of the largest operand */
 } sources;
 
+static bool may_change(const plan_buffer *buffer)
+{
+    return buffer->space != SPACE_OPERAND && buffer->space != SPACE_COORDINATE;
+}
+
 static const sources *find_sources(arena *scratch, const plan_step *step)
 {
     const hlo_computation *fused = step->kernel->fusion->called.items[0];
@@ -76,8 +85,7 @@ static const sources *find_sources(arena *scratch, const plan_step *step)
         const hlo_instruction *instruction = *each;
         sources *own = &by_id[instruction->id];
         if (instruction->opcode == HLO_PARAMETER)
-            *own = (sources){step->buffers.items[instruction->attributes->number]->space !=
-                                 SPACE_OPERAND,
+            *own = (sources){may_change(step->buffers.items[instruction->attributes->number]),
                              hlo_element_count(instruction->shape)};
         FOR_EACH (operand, &instruction->operands) {
             own->changes |= by_id[(*operand)->id].changes;
@@ -91,7 +99,9 @@ static const sources *find_sources(arena *scratch, const plan_step *step)
 static int keep_tile(const keeper *keeping, plan_step *step, int64_t bytes)
 {
     const int64_t offset = step->device.kept_bytes;
-    if (!has_room(keeping, step->device.slots * step->device.rounds * (offset + bytes)))
+    if (step->device.keeps_in_registers
+            ? (offset + bytes) / step->kernel->threads > keeping->register_bytes
+            : !has_room(keeping, step->device.slots * step->device.rounds * (offset + bytes)))
         return NOT_KEPT;
     step->device.kept_bytes += bytes;
     return (int)offset;
@@ -136,8 +146,10 @@ static void keep_rows(const keeper *keeping, plan_step *step, plan_tiling *tilin
         } else if (!of[array->id].changes && array->opcode != HLO_GET_TUPLE_ELEMENT &&
                    !index_is_reduction(array) &&
                    hlo_element_count(array->shape) <= MOST_REPEATS * of[array->id].most_stored) {
-            const int64_t bytes = step->kernel->threads * hlo_type_bytes(hlo_type_of(array)) *
-                                  (row_swept_elements(row) + row_rest_elements(row));
+            const int64_t each = hlo_type_bytes(hlo_type_of(array)) *
+                                 (row_swept_elements(row) + row_rest_elements(row));
+            const int64_t bytes = step->kernel->threads *
+                                  (step->device.keeps_in_registers ? round_up(each, 8) : each);
             const row_weights weights = {array, keep_tile(keeping, step, bytes)};
             if (weights.offset != NOT_KEPT)
                 PUSH(keeping->memory, &row->weights, weights);
@@ -152,7 +164,7 @@ static bool have_same_weights(const plan_step *a, const plan_step *b)
             a->device.scope == b->device.scope);
     for (int i = 0; i < a->kernel->operand_count; i++) {
         const plan_buffer *x = a->buffers.items[i], *y = b->buffers.items[i];
-        REQUIRE(x == y || (x->space != SPACE_OPERAND && y->space != SPACE_OPERAND));
+        REQUIRE(x == y || (may_change(x) && may_change(y)));
     }
     return true;
 }
@@ -165,29 +177,42 @@ static bool share_tiles(const keeper *keeping, plan_step *step)
             step->kernel = earlier->kernel;
             step->device.kept_offset = earlier->device.kept_offset;
             step->device.kept_bytes = earlier->device.kept_bytes;
+            step->device.keeps_in_registers = earlier->device.keeps_in_registers;
             return true;
         }
     }
     return false;
 }
 
-/* Each inner block runs in the same slot and round on each trip, and has memory there. */
-static void keep_tiles(keeper *keeping, plan_step *step)
+static bool try_to_keep(keeper *keeping, plan_step *step, bool in_registers)
 {
-    const kernel_kind kind = inner_analysis(step)->kind;
-    if (!kind_is(kind, KIND_KEEPS_WEIGHTS) ||
-        (kind != KERNEL_GEMM && step->device.scope != SCOPE_GRID) || share_tiles(keeping, step))
-        return;
+    device_step *own = &step->device;
     plan_kernel *inner = COPY_ARRAY(keeping->memory, step->kernel, 1);
     plan_tiling *tiling = COPY_ARRAY(keeping->memory, inner->tiling, 1);
     inner->tiling = tiling;
-    (kind == KERNEL_GEMM ? keep_panels : keep_rows)(keeping, step, tiling);
-    if (step->device.kept_bytes) {
-        step->kernel = inner;
-        step->device.kept_offset =
-            claim(keeping, step->device.slots * step->device.rounds * step->device.kept_bytes);
-        PUSH(keeping->scratch, &keeping->keepers, step);
-    }
+    own->keeps_in_registers = in_registers;
+    (tiling->analysis.kind == KERNEL_GEMM ? keep_panels : keep_rows)(keeping, step, tiling);
+    own->keeps_in_registers &= own->kept_bytes > 0;
+    REQUIRE(own->kept_bytes);
+    step->kernel = inner;
+    PUSH(keeping->scratch, &keeping->keepers, step);
+    keeping->register_bytes -= in_registers ? own->kept_bytes / inner->threads : 0;
+    own->kept_offset = in_registers ? -keeping->keepers.count
+                                    : claim(keeping, own->slots * own->rounds * own->kept_bytes);
+    return true;
+}
+
+/* Each inner block runs in the same slot and round on each trip, and has memory there. Registers
+ * will do if it has no loop, whose counter would have to index them. */
+static void keep_tiles(keeper *keeping, plan_step *step)
+{
+    const kernel_kind kind = inner_analysis(step)->kind;
+    if (!kind_is(kind, KIND_KEEPS_WEIGHTS) || share_tiles(keeping, step))
+        return;
+    const bool is_straight =
+        kind != KERNEL_GEMM && step->device.rounds == 1 && step->kernel->tiling->row->trips == 0;
+    if (!(is_straight && try_to_keep(keeping, step, true)) && spans_blocks(step->device.scope))
+        try_to_keep(keeping, step, false);
 }
 
 /* Operands, and parts of them */
@@ -242,9 +267,8 @@ static bool holds(buffer_part kept, buffer_part read)
 
 static void note_readings(keeper *keeping, plan_step *step, double runs)
 {
-    const int64_t readers = keeping->kernel->scope == SCOPE_GRID && step->device.scope != SCOPE_GRID
-                                ? keeping->kernel->blocks
-                                : 1;
+    const int64_t readers = blocks_of(keeping->kernel, keeping->kernel->scope) /
+                            blocks_of(keeping->kernel, step->device.scope);
     for (int i = 0; i < step->kernel->operand_count; i++) {
         const plan_buffer **array = &step->buffers.items[i];
         if ((*array)->space != SPACE_OPERAND)
@@ -265,8 +289,7 @@ static void keep_operand(const keeper *keeping, const plan_buffer *operand, buff
     double readings = 0;
     FOR_EACH (each, &keeping->readings)
         readings += *each->array == operand && holds(part, each->part) ? each->readings : 0;
-    if (readings <= (kernel->scope == SCOPE_GRID ? (double)kernel->blocks : 1) || !bytes ||
-        !has_room(keeping, bytes))
+    if (readings <= (double)blocks_of(kernel, kernel->scope) || !bytes || !has_room(keeping, bytes))
         return;
     const plan_buffer *copy =
         add_inner_buffer(keeping->forming, (plan_buffer){.space = SPACE_SHARED,
@@ -302,6 +325,9 @@ void keep_weights(const former *forming)
                       .scratch = forming->scratch,
                       .kernel = kernel,
                       .most_shared_bytes = most_shared_bytes(kernel, forming->target)};
+    if (kernel->blocks <= forming->target->machine->multiprocessors &&
+        scope_is_local(&forming->program->scope))
+        keeping.register_bytes = MOST_KEPT_REGISTER_BYTES;
     visit_steps(&keeping, &kernel->steps, 1);
     FOR_EACH (each, &keeping.readings)
         if (each->readings > 0 && (*each->array)->space == SPACE_OPERAND)

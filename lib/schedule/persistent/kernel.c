@@ -5,8 +5,13 @@
 scope_level sharers_of(const persistent_kernel *kernel, const plan_buffer *buffer)
 {
     if (buffer->space == SPACE_SHARED)
-        return SCOPE_BLOCK;
+        return narrower_scope(SCOPE_BLOCK, kernel->scope);
     return is_in_device_memory(buffer) ? kernel->scope : SCOPE_THREAD;
+}
+
+int64_t blocks_of(const persistent_kernel *kernel, scope_level scope)
+{
+    return scope == SCOPE_GRID ? kernel->blocks : scope == SCOPE_CLUSTER ? kernel->cluster : 1;
 }
 
 int64_t bytes_touched(const plan_step *step, int position)

@@ -3,7 +3,7 @@
  *
  * Its steps are ordinary ones, with the device as their executor. Their kernels are inner kernels,
  * which the same threads run in turn, with barriers where there were launches. If a loop is
- * independent along some axes, it is cut there, and each part has a thread or a block to itself. */
+ * independent along some axes, it is cut there, and each part has a scope to itself. */
 #pragma once
 
 #include "kernel/layout.h"
@@ -30,6 +30,7 @@ struct persistent_kernel {
      * start of the counters. */
     int64_t blocks;      /* on the target's own card */
     int64_t most_blocks; /* that a grid has a use for; 0 in the other scopes */
+    int cluster;         /* the blocks of a cluster; likewise */
     int threads, shared_bytes;
     int64_t scratch_bytes; /* of each part */
     int64_t counter_bytes;
@@ -54,6 +55,9 @@ persistent_kernel *form_persistent_kernel(const persistent_request *request, dia
 /* Who has one copy of a buffer between them. A narrower scope than the kernel's has a copy for each
  * of its threads or blocks, which all compute the same. */
 scope_level sharers_of(const persistent_kernel *kernel, const plan_buffer *buffer);
+
+/* Over how many blocks a scope is spread, on the target's own card. */
+int64_t blocks_of(const persistent_kernel *kernel, scope_level scope);
 
 /* Of the buffer at a position, by one run of a step. */
 int64_t bytes_touched(const plan_step *step, int position);

@@ -14,7 +14,6 @@ enum {
     TRIPS_IN_FLIGHT = 16,
 
     THREAD_SCOPE_BLOCK = 128,
-    MOST_THREADS = 512,  /* which leaves each 128 registers */
     NAMED_BARRIERS = 15, /* besides that of the whole block */
     MOST_SCRATCH_BYTES = 1 << 25,
 };
@@ -93,10 +92,13 @@ static void choose_threads(const former *forming)
         return;
     }
     int64_t least = WARP_SIZE, wanted = 0, blocks = 1;
-    int64_t most = kernel->part_count >= multiprocessors ? MOST_THREADS / 4 : MOST_THREADS;
+    int64_t most = forming->program->scope.threads;
+    if (kernel->part_count >= multiprocessors)
+        most = minimum(most, MOST_PERSISTENT_THREADS / 4);
     FOR_EACH (step, &forming->launches) {
         const plan_kernel *inner = (*step)->kernel;
-        const int64_t spread = (*step)->device.scope == SCOPE_GRID ? multiprocessors : 1;
+        const int64_t spread =
+            spans_blocks((*step)->device.scope) ? forming->program->scope.multiprocessors : 1;
         least = maximum(least, inner->threads);
         wanted = maximum(wanted, inner->threads * ceiling_divide(inner->blocks, spread));
         if ((*step)->device.scope == SCOPE_GRID)
@@ -105,8 +107,9 @@ static void choose_threads(const former *forming)
     }
     kernel->threads = (int)maximum(least, round_up(minimum(wanted, most), WARP_SIZE));
     kernel->most_blocks = kernel->scope == SCOPE_GRID ? blocks : 0;
-    kernel->blocks =
-        kernel->scope == SCOPE_GRID ? minimum(blocks, multiprocessors) : kernel->part_count;
+    kernel->blocks = kernel->scope == SCOPE_GRID
+                         ? minimum(blocks, multiprocessors)
+                         : kernel->part_count * blocks_of(kernel, kernel->scope);
 }
 
 /* Returns the shared memory that the step's slots take, which may be more than `room`. */
@@ -114,7 +117,7 @@ static int64_t choose_slots(const persistent_kernel *kernel, plan_step *step, in
 {
     const plan_kernel *inner = step->kernel;
     device_step *own = &step->device;
-    const int64_t spread = own->scope == SCOPE_GRID ? kernel->blocks : 1;
+    const int64_t spread = blocks_of(kernel, own->scope);
     own->slots = (int)minimum(own->scope == SCOPE_THREAD ? 1 : kernel->threads / inner->threads,
                               ceiling_divide(inner->blocks, spread));
     const int64_t bytes = round_up(inner->shared_bytes, INNER_SHARED_ALIGNMENT);

@@ -60,7 +60,7 @@ static void plan_step_prefetches(const former *forming, plan_step *step)
 
 void plan_prefetches(const former *forming)
 {
-    if (forming->kernel->scope == SCOPE_BLOCK)
+    if (scope_is_local(&forming->program->scope))
         FOR_EACH (step, &forming->launches)
             plan_step_prefetches(forming, *step);
 }

@@ -23,8 +23,10 @@ enum {
 typedef struct {
     former *forming;
     const persistent_kernel *kernel;
-    scope_level *scopes; /* by buffer id; SCOPE_GRID for any in device memory */
+    scope_level *scopes; /* by buffer id; one that spans blocks for any in device memory */
     bool *is_stacked;    /* likewise */
+    int *uses;           /* likewise: by how many steps, with those in loops counted twice */
+    bool packs;          /* the scratch goes to shared memory as the plan packed it */
 } chooser;
 
 static const hlo_instruction *update_in(const plan_step *step)
@@ -45,25 +47,64 @@ static int by_size(const void *a, const void *b)
     return x->bytes != y->bytes ? (x->bytes > y->bytes ? 1 : -1) : x->id - y->id;
 }
 
+static bool is_common_result(const persistent_kernel *kernel, const plan_buffer *buffer)
+{
+    FOR_EACH (cut, &kernel->cuts)
+        if (buffer->space == SPACE_RESULT && cut->dimensions.items[buffer->argument] < 0)
+            return true;
+    return false;
+}
+
+/* A result that is written once and never read is better made where it belongs. */
+static bool gains_by_moving(const chooser *choosing, const plan_buffer *result)
+{
+    return !choosing->is_stacked[result->id] &&
+           (choosing->uses[result->id] > 1 || is_common_result(choosing->kernel, result) ||
+            choosing->kernel->scope == SCOPE_THREAD);
+}
+
+static int64_t room_for_buffers(const former *forming)
+{
+    const int limit = forming->target->block_shared_bytes;
+    return spans_blocks(forming->kernel->scope) ? limit / 4 : limit - BLOCK_SCOPE_SHARED_BYTES;
+}
+
+/* Buffers that take turns in one place need more barriers. That is the price of having more parts
+ * on a multiprocessor, or of fitting at all. */
+static bool should_pack(const former *forming)
+{
+    const persistent_kernel *kernel = forming->kernel;
+    const int64_t room = room_for_buffers(forming);
+    REQUIRE(kernel->scope == SCOPE_BLOCK || kernel->scope == SCOPE_WARP);
+    int64_t apart = 0;
+    FOR_EACH (buffer, &kernel->buffers)
+        apart += (*buffer)->space == SPACE_SCRATCH ? (*buffer)->bytes : 0;
+    const int64_t turns =
+        ceiling_divide(kernel->part_count, forming->target->machine->multiprocessors);
+    return forming->program->workspace_bytes <= room && 2 * apart * turns > room;
+}
+
 /* Going by size alone. Small buffers have the first claim on shared memory. */
 static void suggest_scopes(const chooser *choosing)
 {
     const persistent_kernel *kernel = choosing->kernel;
-    const int count = kernel->buffers.count, limit = choosing->forming->target->block_shared_bytes;
+    const int count = kernel->buffers.count;
     plan_buffer **sorted = COPY_ARRAY(choosing->forming->scratch, kernel->buffers.items, count);
     qsort((void *)sorted, (size_t)count, sizeof *sorted, by_size);
-    int64_t room = kernel->scope == SCOPE_GRID ? limit / 4 : limit - BLOCK_SCOPE_SHARED_BYTES;
+    int64_t room = room_for_buffers(choosing->forming) -
+                   (choosing->packs ? choosing->forming->program->workspace_bytes : 0);
     for (int i = 0; i < count; i++) {
         const plan_buffer *buffer = sorted[i];
         const bool may_move = buffer->space == SPACE_SCRATCH ||
-                              (buffer->space == SPACE_RESULT && !choosing->is_stacked[buffer->id]);
+                              (buffer->space == SPACE_RESULT && gains_by_moving(choosing, buffer));
         scope_level *scope = &choosing->scopes[buffer->id];
-        room -= may_move ? round_up(buffer->bytes, WIDEST_ACCESS_BYTES) : 0;
+        const bool has_place = choosing->packs && buffer->is_packed;
+        room -= may_move && !has_place ? round_up(buffer->bytes, WIDEST_ACCESS_BYTES) : 0;
         if (!may_move)
             *scope = buffer->space == SPACE_COORDINATE ? SCOPE_THREAD : SCOPE_GRID;
         else if (kernel->scope == SCOPE_THREAD)
             *scope = buffer->bytes <= MOST_THREAD_BYTES ? SCOPE_THREAD : SCOPE_GRID;
-        else if (room < 0)
+        else if (room < 0 && !has_place)
             *scope = SCOPE_GRID;
         else
             *scope = buffer->bytes <= THREAD_REPEATS_BYTES ? SCOPE_THREAD : SCOPE_BLOCK;
@@ -115,14 +156,6 @@ static bool settle_step(const chooser *choosing, plan_step *step)
     return has_grown;
 }
 
-static bool is_common_result(const persistent_kernel *kernel, const plan_buffer *buffer)
-{
-    FOR_EACH (cut, &kernel->cuts)
-        if (buffer->space == SPACE_RESULT && cut->dimensions.items[buffer->argument] < 0)
-            return true;
-    return false;
-}
-
 /* Why the kernel cannot run a step, in words that follow the name of its inner kernel; or NULL. */
 static const char *why_not_inner(const chooser *choosing, const plan_step *step)
 {
@@ -134,9 +167,11 @@ static const char *why_not_inner(const chooser *choosing, const plan_step *step)
         return "has blocks that talk through device memory";
     if (inner->threads % WARP_SIZE || inner->is_specialised || inner->tensor_maps.count)
         return "needs a launch to itself";
+    if (kernel->scope == SCOPE_WARP && inner->threads > WARP_SIZE)
+        return "needs more threads than a warp has";
     for (int i = inner->operand_count; i < step->buffers.count; i++) {
         const plan_buffer *buffer = step->buffers.items[i];
-        const bool stays = choosing->scopes[buffer->id] == SCOPE_GRID;
+        const bool stays = spans_blocks(choosing->scopes[buffer->id]);
         if (stays && is_common_result(kernel, buffer) && !choosing->is_stacked[buffer->id])
             return "writes a large result that all parts share";
         if (needs_atomics(step) && (kernel->scope == SCOPE_THREAD ||
@@ -149,20 +184,34 @@ static const char *why_not_inner(const chooser *choosing, const plan_step *step)
 /* A result that is kept on the chip is copied out at the end. */
 static bool move_buffers(const chooser *choosing, int64_t *shared_bytes)
 {
-    *shared_bytes = 0;
+    *shared_bytes = choosing->packs ? choosing->forming->program->workspace_bytes : 0;
     for (int id = 0, count = choosing->kernel->buffers.count; id < count; id++) {
         plan_buffer *buffer = choosing->kernel->buffers.items[id];
-        if (choosing->scopes[id] == SCOPE_GRID || buffer->space == SPACE_COORDINATE)
+        if (spans_blocks(choosing->scopes[id]) || buffer->space == SPACE_COORDINATE)
             continue;
         if (buffer->space == SPACE_RESULT)
             TRY(add_final_copy(choosing->forming, buffer));
         buffer->space = choosing->scopes[id] == SCOPE_THREAD ? SPACE_REGISTERS : SPACE_SHARED;
-        if (buffer->space == SPACE_SHARED) {
+        buffer->is_packed &= choosing->packs && buffer->space == SPACE_SHARED;
+        if (buffer->space == SPACE_SHARED && !buffer->is_packed) {
             buffer->offset = *shared_bytes;
             *shared_bytes += round_up(buffer->bytes, WIDEST_ACCESS_BYTES);
         }
     }
     return true;
+}
+
+static void note_uses(const chooser *choosing, const plan_steps *steps, int weight)
+{
+    FOR_EACH (each, steps) {
+        const plan_step *step = *each;
+        FOR_EACH (buffer, &step->buffers)
+            choosing->uses[(*buffer)->id] += weight;
+        if (step->kernel && update_in(step) && hlo_is_stacking(update_in(step)))
+            choosing->is_stacked[LAST(&step->buffers)->id] = true;
+        FOR_EACH (body, &step->bodies)
+            note_uses(choosing, body, 2);
+    }
 }
 
 bool choose_spaces(former *forming, int64_t *shared_bytes)
@@ -171,10 +220,10 @@ bool choose_spaces(former *forming, int64_t *shared_bytes)
     const chooser choosing = {.forming = forming,
                               .kernel = forming->kernel,
                               .scopes = NEW_ARRAY(forming->scratch, scope_level, count),
-                              .is_stacked = NEW_ARRAY(forming->scratch, bool, count)};
-    FOR_EACH (step, &forming->launches)
-        if (update_in(*step) && hlo_is_stacking(update_in(*step)))
-            choosing.is_stacked[LAST(&(*step)->buffers)->id] = true;
+                              .is_stacked = NEW_ARRAY(forming->scratch, bool, count),
+                              .uses = NEW_ARRAY(forming->scratch, int, count),
+                              .packs = should_pack(forming)};
+    note_uses(&choosing, &forming->kernel->steps, 1);
     suggest_scopes(&choosing);
     for (bool has_grown = true; has_grown;) {
         has_grown = false;

@@ -66,7 +66,7 @@ static bool check_inner_kernel(checker *checking, const plan_step *step)
     checking->slots_bytes =
         maximum(checking->slots_bytes,
                 step->device.slots * round_up(inner->shared_bytes, INNER_SHARED_ALIGNMENT));
-    if (step->device.kept_bytes)
+    if (step->device.kept_bytes && !step->device.keeps_in_registers)
         note_kept(checking, &step->device);
     return true;
 }
@@ -96,14 +96,19 @@ static bool check_memory(checker *checking)
     PUSH(checking->scratch, &shared, (byte_range){.end = checking->slots_bytes});
     FOR_EACH (range, &checking->kept)
         PUSH(checking->scratch, &shared, *range);
+    byte_range packed = {.start = INT64_MAX};
     FOR_EACH (each, &kernel->buffers) {
         const plan_buffer *buffer = *each;
-        if (buffer->space == SPACE_SHARED)
+        if (buffer->space == SPACE_SHARED && buffer->is_packed)
+            packed = (byte_range){.start = minimum(packed.start, buffer->offset),
+                                  .end = maximum(packed.end, range_of(buffer).end)};
+        else if (buffer->space == SPACE_SHARED)
             PUSH(checking->scratch, &shared, range_of(buffer));
         if ((buffer->space == SPACE_SCRATCH && range_of(buffer).end > kernel->scratch_bytes) ||
             (buffer->space == SPACE_COUNTERS && range_of(buffer).end > kernel->counter_bytes))
             return fail(checking, NULL, "goes past its device memory");
     }
+    PUSH(checking->scratch, &shared, packed);
     FOR_EACH (range, &shared) {
         if (range->end > kernel->shared_bytes)
             return fail(checking, NULL, "goes past its shared memory");
@@ -129,7 +134,7 @@ static void meet(const checker *checking, scope_level barrier, uint8_t *state)
     FOR_EACH (buffer, &checking->kernel->buffers)
         if (!scope_is_wider(sharers_of(checking->kernel, *buffer), barrier))
             state[(*buffer)->id] = 0;
-    if (!scope_is_wider(SCOPE_BLOCK, barrier))
+    if (!scope_is_wider(narrower_scope(SCOPE_BLOCK, checking->kernel->scope), barrier))
         state[state_size(checking) - 1] = 0;
 }
 
@@ -138,9 +143,9 @@ static bool races(const checker *checking, const plan_step *step, int position,
 {
     const plan_buffer *own = step->buffers.items[position];
     const int clashes = plan_step_writes(step, position) ? WAS_READ | WAS_WRITTEN : WAS_WRITTEN;
-    if (own->space == SPACE_SCRATCH)
+    if (own->is_packed)
         FOR_EACH (other, &checking->kernel->buffers)
-            if ((*other)->space == SPACE_SCRATCH && state[(*other)->id] & clashes &&
+            if ((*other)->space == own->space && state[(*other)->id] & clashes &&
                 ranges_meet(range_of(own), range_of(*other)))
                 return true;
     return state[own->id] & clashes;

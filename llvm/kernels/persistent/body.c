@@ -9,6 +9,7 @@
 #include "hlo/query.h"
 #include "schedule/persistent/kernel.h"
 #include "llvm/kernels/persistent/primitives.h"
+#include "llvm/tensor.h"
 
 typedef const index_expression *expression;
 
@@ -16,11 +17,16 @@ typedef struct {
     const kernel_frame *at;
     ir_builder *ir;
     const persistent_kernel *kernel;
-    ir_value block, thread;
+    ir_value block, thread; /* in a cluster, the block's rank there */
     ir_value *coordinates;  /* of the part, along each cut */
     LLVMValueRef *pointers; /* by buffer id */
-    map *is_filled; /* by `kept_offset`: a variable that says whether the weights are there */
+    map *kept;              /* by `kept_offset` */
 } kernel_emitter;
+
+typedef struct {
+    ir_variable is_filled;
+    LLVMValueRef registers; /* or NULL */
+} kept_weights;
 
 static void emit_steps(const kernel_emitter *self, const plan_steps *steps);
 
@@ -90,9 +96,9 @@ static expression relocate(void *context, LLVMValueRef array, expression offset)
     return offset;
 }
 
-static ir_variable kept_flag(const kernel_emitter *self, const plan_step *step)
+static const kept_weights *weights_of(const kernel_emitter *self, const plan_step *step)
 {
-    return *(const ir_variable *)*MAP_SLOT(self->is_filled, step->device.kept_offset);
+    return *MAP_SLOT(self->kept, step->device.kept_offset);
 }
 
 /* A slot has memory for each round. A grid with fewer blocks than it asked for may need more
@@ -101,6 +107,13 @@ static void lend_kept_memory(const kernel_emitter *self, const plan_step *step, 
                              ir_value stride, kernel_frame *at)
 {
     ir_builder *ir = self->ir;
+    const kept_weights *weights = weights_of(self, step);
+    if (weights->registers) {
+        at->kept = weights->registers;
+        at->kept_is_private = true;
+        at->must_fill_kept = ir_not(ir, ir_get(ir, weights->is_filled));
+        return;
+    }
     const ir_value rounds = number(self, step->device.rounds);
     ir_value place = ir_divide(ir, self->thread, number(self, step->kernel->threads));
     place = ir_multiply(ir, place, rounds);
@@ -110,7 +123,7 @@ static void lend_kept_memory(const kernel_emitter *self, const plan_step *step, 
         ir, bytes_on(at->emitter, self->at->shared, step->device.kept_offset), HLO_U8, offset);
     const ir_value are_enough =
         ir_compare(ir, HLO_GE, ir_multiply(ir, rounds, stride), number(self, step->kernel->blocks));
-    at->must_fill_kept = ir_not(ir, ir_and(ir, ir_get(ir, kept_flag(self, step)), are_enough));
+    at->must_fill_kept = ir_not(ir, ir_and(ir, ir_get(ir, weights->is_filled), are_enough));
 }
 
 static const LLVMValueRef *pointers_of(arena *memory, const kernel_emitter *self,
@@ -151,7 +164,8 @@ static void emit_inner_block(const kernel_emitter *self, const plan_step *step,
 static void emit_rounds(const kernel_emitter *self, const plan_step *step, const inner_slot *own)
 {
     const plan_kernel *inner = step->kernel;
-    if (step->device.scope != SCOPE_GRID && inner->blocks == step->device.slots) {
+    if (step->device.scope != SCOPE_GRID &&
+        inner->blocks == step->device.slots * blocks_of(self->kernel, step->device.scope)) {
         emit_inner_block(self, step, own, own->first);
         return;
     }
@@ -171,8 +185,9 @@ static void emit_in_slots(const kernel_emitter *self, const plan_step *step)
     const ir_value position = ir_divide(ir, self->thread, threads);
     IR_IF (ir, ir_compare(ir, HLO_LT, position, number(self, step->device.slots))) {
         inner_slot own = {.first = position, .stride = number(self, step->device.slots)};
-        if (step->device.scope == SCOPE_GRID) {
-            const ir_value blocks = gpu_block_count(ir);
+        if (spans_blocks(step->device.scope)) {
+            const ir_value blocks =
+                self->kernel->cluster ? number(self, self->kernel->cluster) : gpu_block_count(ir);
             own.first = ir_add(ir, ir_multiply(ir, position, blocks), self->block);
             own.stride = ir_multiply(ir, own.stride, blocks);
         }
@@ -188,7 +203,7 @@ static void emit_in_slots(const kernel_emitter *self, const plan_step *step)
         emit_rounds(self, step, &own);
     }
     if (step->device.kept_bytes)
-        ir_set(ir, kept_flag(self, step), ir_integer(ir, HLO_PRED, true));
+        ir_set(ir, weights_of(self, step)->is_filled, ir_integer(ir, HLO_PRED, true));
 }
 
 /* Of the parts that agree on a result, the first writes it. */
@@ -249,8 +264,12 @@ static void emit_barrier(const kernel_emitter *self, scope_level barrier)
 {
     if (barrier == SCOPE_GRID)
         grid_barrier(self->ir, self->at->counters);
+    else if (barrier == SCOPE_CLUSTER)
+        tensor_cluster_barrier(self->ir);
     else if (barrier == SCOPE_BLOCK)
         frame_barrier(self->at);
+    else if (barrier == SCOPE_WARP)
+        tensor_warp_barrier(self->ir);
 }
 
 static ir_value read_decision(const kernel_emitter *self, const plan_step *step, hlo_type type)
@@ -343,17 +362,20 @@ static LLVMValueRef locate_array(const kernel_emitter *self, const plan_buffer *
     return own;
 }
 
-static void declare_kept_flags(const kernel_emitter *self, const plan_steps *steps)
+static void declare_kept_weights(const kernel_emitter *self, const plan_steps *steps)
 {
     FOR_EACH (each, steps) {
         const plan_step *step = *each;
         FOR_EACH (body, &step->bodies)
-            declare_kept_flags(self, body);
-        if (step->device.kept_bytes && !*MAP_SLOT(self->is_filled, step->device.kept_offset)) {
-            const ir_variable flag = ir_local(self->ir, ir_integer(self->ir, HLO_PRED, false));
-            *MAP_SLOT(self->is_filled, step->device.kept_offset) =
-                COPY_ARRAY(self->is_filled->memory, &flag, 1);
-        }
+            declare_kept_weights(self, body);
+        if (!step->device.kept_bytes || weights_of(self, step))
+            continue;
+        kept_weights weights = {ir_local(self->ir, ir_integer(self->ir, HLO_PRED, false))};
+        if (step->device.keeps_in_registers)
+            weights.registers =
+                private_array(self->ir, step->device.kept_bytes / step->kernel->threads);
+        *MAP_SLOT(self->kept, step->device.kept_offset) =
+            COPY_ARRAY(self->kept->memory, &weights, 1);
     }
 }
 
@@ -416,14 +438,18 @@ void emit_persistent_body(const kernel_frame *at)
                            .coordinates = NEW_ARRAY(emitter->memory, ir_value, kernel->cuts.count),
                            .pointers =
                                NEW_ARRAY(emitter->memory, LLVMValueRef, kernel->buffers.count),
-                           .is_filled = &(map){.memory = emitter->memory}};
+                           .kept = &(map){.memory = emitter->memory}};
     gpu_use_all_registers(emitter->ir);
-    self.block = element_index(emitter, at->block);
+    if (kernel->cluster)
+        tensor_set_cluster(emitter->ir, kernel->cluster);
+    const int64_t blocks = blocks_of(kernel, kernel->scope);
+    self.block = element_index(emitter, kernel->cluster ? index_modulo(indices, at->block, blocks)
+                                                        : at->block);
     self.thread = element_index(emitter, at->thread);
     expression part = kernel->scope == SCOPE_THREAD
                           ? index_combine(indices, kernel->threads, at->block, at->thread)
-                      : kernel->scope == SCOPE_BLOCK ? at->block
-                                                     : index_constant(indices, 0);
+                      : kernel->scope == SCOPE_GRID ? index_constant(indices, 0)
+                                                    : index_divide(indices, at->block, blocks);
     ELEMENT_IF (emitter, index_below(indices, part, kernel->part_count)) {
         const ir_value part_number = element_index(emitter, part);
         expression rest = element_variable(emitter, part_number, kernel->part_count);
@@ -434,7 +460,7 @@ void emit_persistent_body(const kernel_frame *at)
         }
         FOR_EACH (array, &kernel->buffers)
             self.pointers[(*array)->id] = locate_array(&self, *array, part_number);
-        declare_kept_flags(&self, &kernel->steps);
+        declare_kept_weights(&self, &kernel->steps);
         copy_operands(&self);
         emit_steps(&self, &kernel->steps);
     }

@@ -196,17 +196,19 @@ static void define_totals(const row_kernel *kernel, row_extent extent, running_r
 
 /* Where a thread keeps its tile of a trip. Only that thread reads it, so no barrier is needed. */
 static tile_layout kept_layout(const row_kernel *kernel, hlo_type type, int count, expression trip,
-                               const hlo_shape **shape)
+                               bool is_private, const hlo_shape **shape)
 {
     element_emitter *emitter = kernel->emitter;
-    const int64_t width = common_divisor(count, WIDEST_ACCESS_BYTES / hlo_type_bytes(type));
-    *shape =
-        hlo_array_shape(emitter->memory, type,
-                        HLO_LIST(trip->high + 1, count / width, emitter->kernel->threads, width));
+    const int64_t width =
+        is_private ? 1 : common_divisor(count, WIDEST_ACCESS_BYTES / hlo_type_bytes(type));
+    expression thread = is_private ? index_constant(emitter->indices, 0) : kernel->at->thread;
+    *shape = hlo_array_shape(
+        emitter->memory, type,
+        HLO_LIST(trip->high + 1, count / width, is_private ? 1 : emitter->kernel->threads, width));
     tile_layout layout = {0};
     for (int i = 0; i < count; i++) {
-        const expression at[] = {trip, index_constant(emitter->indices, i / width),
-                                 kernel->at->thread, index_constant(emitter->indices, i % width)};
+        const expression at[] = {trip, index_constant(emitter->indices, i / width), thread,
+                                 index_constant(emitter->indices, i % width)};
         PUSH(emitter->memory, &layout, index_point_of(emitter->indices, at, COUNT_OF(at)));
     }
     return layout;
@@ -225,7 +227,7 @@ static void pass_through_shared_memory(const row_kernel *kernel, const lines *co
         const tile_layout points = layout_of(kernel, EACH_ELEMENT, parameter, columns, NULL);
         const hlo_shape *shape;
         const tile_layout slots =
-            kept_layout(kernel, hlo_type_of(parameter), points.count, trip, &shape);
+            kept_layout(kernel, hlo_type_of(parameter), points.count, trip, false, &shape);
         if (kernel->round == 0)
             element_store(emitter, array, shape, slots, NULL,
                           element_emit(emitter, parameter, points));
@@ -241,14 +243,17 @@ static void recall_weights(const row_kernel *kernel, const lines *columns, expre
 {
     element_emitter *emitter = kernel->emitter;
     const int64_t before = turn ? 0 : row_swept_elements(kernel->tiling) * emitter->kernel->threads;
+    const bool is_private = kernel->at->kept_is_private;
     FOR_EACH (weights, &kernel->tiling->weights) {
         const hlo_type type = hlo_type_of(weights->array);
-        LLVMValueRef kept =
-            bytes_on(emitter, kernel->at->kept, weights->offset + before * hlo_type_bytes(type));
+        const int64_t offset = weights->offset + before * hlo_type_bytes(type);
+        LLVMValueRef kept = bytes_on(emitter, kernel->at->kept,
+                                     is_private ? offset / emitter->kernel->threads : offset);
         const tile_layout points = layout_of(kernel, EACH_ELEMENT, weights->array, columns, NULL);
         const hlo_shape *shape;
-        const tile_layout slots = kept_layout(
-            kernel, type, points.count, turn ? turn : index_constant(emitter->indices, 0), &shape);
+        const tile_layout slots =
+            kept_layout(kernel, type, points.count,
+                        turn ? turn : index_constant(emitter->indices, 0), is_private, &shape);
         if (kernel->round == 0)
             ELEMENT_IF (emitter, as_condition(emitter, kernel->at->must_fill_kept))
                 element_store(emitter, kept, shape, slots, NULL,
