@@ -55,10 +55,11 @@ const pass_entry pipeline_passes[] = {
     {"core",      "checks that the module is core HLO",                   check_core},
 
     /* From core HLO to kernels. */
-    {"trips",     "records the trips of counted loops",                   count_trips, .begins_fusion = true},
+    {"features",  "puts the features of convolutions last",               choose_layouts, .begins_fusion = true},
+    {"erfc",      "shortens the formula of the exact GELU",               shorten_erfc},
+    {"trips",     "records the trips of counted loops",                   count_trips},
     {"stack",     "drops the zeros that stacked outputs start from",      unfill_stacked_outputs},
     {"persistent", "makes each loop one kernel where that is cheaper",    .drive = place_loops, .follows_weights = true},
-    {"features",  "puts the features of convolutions last",               choose_layouts},
     {"products",  "settles the types that products multiply in",          settle_products},
     {"attention", "fuses attention, so that its scores are never stored", find_attention},
     {"convolutions", "gives each convolution its cheapest form",          .drive = choose_convolution_forms},

@@ -4,9 +4,6 @@
 #include "fusion/queue.h"
 #include "hlo/pass.h"
 
-/* Puts the features of convolutions last, and of all that lies between them. */
-pass_function choose_layouts;
-
 /* Decides which products may use tf32, and narrows the operands that an algorithm rounds. */
 pass_function settle_products;
 

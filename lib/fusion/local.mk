@@ -14,7 +14,6 @@ libcompiler_a_SOURCES += \
 	lib/fusion/fusion.h \
 	lib/fusion/instruction_fusion.c \
 	lib/fusion/matrix/dequantise.c lib/fusion/matrix/dequantise.h \
-	lib/fusion/matrix/layout.c \
 	lib/fusion/matrix/precision.c \
 	lib/fusion/matrix/shaping.c \
 	lib/fusion/matrix/thin.c lib/fusion/matrix/thin.h \
@@ -31,5 +30,6 @@ libcompiler_a_SOURCES += \
 	lib/fusion/shaping/prologue.c \
 	lib/fusion/shaping/quotients.c \
 	lib/fusion/shaping/rules.h \
+	lib/fusion/shaping/runs.c \
 	lib/fusion/shaping/scatter.c \
 	lib/fusion/structure.c lib/fusion/structure.h

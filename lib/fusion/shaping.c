@@ -71,6 +71,7 @@ bool shape_for_kernels(pass_context *pass)
                                               [HLO_CONCATENATE] = shape_concatenate,
                                               [HLO_REDUCE] = merge_moments,
                                               [HLO_SCATTER] = shape_scatter}};
+    static const hlo_rewriter strips = {.on = {[HLO_REDUCE] = reduce_by_strips}};
     static const hlo_rewriter afterwards = {.on = {[HLO_REDUCE] = mark_prologue}};
     static const hlo_rewriter quotients = {
         .on = {[HLO_DIVIDE] = shape_quotient, [HLO_FUSION] = shape_fused_quotients}};
@@ -79,7 +80,8 @@ bool shape_for_kernels(pass_context *pass)
     TRY(hlo_rewrite_module(pass->module, &rules, &shaper, &pass->changed, pass->error));
     const hlo_computations computations = launching_computations(pass->scratch, pass->module);
     FOR_EACH (computation, &computations)
-        TRY(hlo_rewrite(*computation, &afterwards, &shaper, &pass->changed, pass->error) &&
+        TRY(hlo_rewrite(*computation, &strips, &shaper, &pass->changed, pass->error) &&
+            hlo_rewrite(*computation, &afterwards, &shaper, &pass->changed, pass->error) &&
             hlo_rewrite(*computation, &quotients, &shaper, &pass->changed, pass->error));
     return true;
 }

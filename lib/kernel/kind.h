@@ -50,6 +50,9 @@ typedef enum {
     X(GEMM, gemm, HLO_OUTPUT_FUSION, SCOPE_CLUSTER,                                                 \
       KIND_KEEPS_WEIGHTS | KIND_AWAITS_LATE | KIND_TAKES_PROLOGUE)                                  \
                                                                                                     \
+    /* Each thread makes a register tile of a window that no matrix unit can take. */               \
+    X(STENCIL, stencil, HLO_LOOP_FUSION, SCOPE_LAUNCH, SIMPLE_KIND)                                 \
+                                                                                                    \
     /* Each thread makes a few adjacent elements of every output, and runs any reduction itself. */ \
     X(LOOP, loop, HLO_LOOP_FUSION, SCOPE_THREAD, SIMPLE_KIND | KIND_TAKES_PROLOGUE)                 \
                                                                                                     \

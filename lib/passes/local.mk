@@ -4,7 +4,8 @@ libcompiler_a_SOURCES += \
 	lib/passes/complex.c \
 	lib/passes/complex_formulas.c lib/passes/complex_formulas.h \
 	lib/passes/control.c \
-	lib/passes/convolution/features.c \
+	lib/passes/convolution/arrangement.c lib/passes/convolution/arrangement.h \
+	lib/passes/convolution/features.c lib/passes/convolution/layout.c \
 	lib/passes/convolution/forms.c lib/passes/convolution/forms.h \
 	lib/passes/convolution/groups.c lib/passes/convolution/phases.c \
 	lib/passes/convolution/parts.c lib/passes/convolution/parts.h \
@@ -16,6 +17,7 @@ libcompiler_a_SOURCES += \
 	lib/passes/decompose.c \
 	lib/passes/domains.c \
 	lib/passes/empty.c \
+	lib/passes/erfc.c \
 	lib/passes/flatten.c \
 	lib/passes/fold.c \
 	lib/passes/hoist.c \

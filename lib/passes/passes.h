@@ -24,6 +24,8 @@ pass_function verify_domains;
 pass_function remove_domains;
 
 /* On core HLO, just before fusion. */
+pass_function choose_layouts;
+pass_function shorten_erfc;
 pass_function count_trips;
 pass_function unfill_stacked_outputs;
 pass_function settle_rounding;

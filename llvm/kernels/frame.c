@@ -69,6 +69,24 @@ tile_layout layout_at_offsets(element_emitter *emitter, expressions offsets, hlo
     return layout;
 }
 
+void emit_outputs_at(const kernel_frame *at, expressions offsets,
+                     const index_expression *const *conditions)
+{
+    element_emitter *emitter = at->emitter;
+    const hlo_instructions outputs = emitter->kernel->tiling->analysis.outputs;
+    tile_layout *layouts = NEW_ARRAY(emitter->memory, tile_layout, outputs.count);
+    const ir_value **values = NEW_ARRAY(emitter->memory, const ir_value *, outputs.count);
+
+    /* Every load comes before the first store, since an output may lie where an operand does. */
+    for (int i = 0; i < outputs.count; i++) {
+        layouts[i] = layout_at_offsets(emitter, offsets, hlo_sizes(outputs.items[i]));
+        values[i] = element_emit(emitter, outputs.items[i], layouts[i]);
+    }
+    for (int i = 0; i < outputs.count; i++)
+        element_store(emitter, at->outputs[i], outputs.items[i]->shape, layouts[i], conditions,
+                      values[i]);
+}
+
 LLVMValueRef bytes_on(element_emitter *emitter, LLVMValueRef memory, int64_t bytes)
 {
     return gpu_element_address(emitter->ir, memory, HLO_U8,

@@ -67,6 +67,10 @@ void for_flat_tiles(const kernel_frame *at,
 
 tile_layout layout_at_offsets(element_emitter *emitter, expressions offsets, hlo_list sizes);
 
+/* Makes and stores every output at some offsets. See `element_store` for the conditions. */
+void emit_outputs_at(const kernel_frame *at, expressions offsets,
+                     const index_expression *const *conditions);
+
 /* The address some bytes into shared or scratch memory. */
 LLVMValueRef bytes_on(element_emitter *emitter, LLVMValueRef memory, int64_t bytes);
 

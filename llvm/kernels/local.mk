@@ -27,5 +27,6 @@ libbackend_a_SOURCES += \
 	llvm/kernels/sort/network.c llvm/kernels/sort/network.h \
 	llvm/kernels/sort/select.c llvm/kernels/sort/select.h \
 	llvm/kernels/team.c llvm/kernels/team.h \
+	llvm/kernels/stencil/body.c \
 	llvm/kernels/transpose/body.c \
 	llvm/kernels/update/body.c

@@ -205,6 +205,59 @@ TEST_LOOP(the_cheapest_form_agrees_with_the_reference, 8)
     arena_destroy(draw.memory);
 }
 
+/* For a stencil kernel: sizes that tiles overhang, and lines that are too long for one trip. */
+static const char *draw_filter(drawing *draw)
+{
+    static const char *const types[] = {"bf16", "f16", "f32", "s8"};
+    sketch drawn = {.type = types[below(draw, COUNT_OF(types))]};
+    drawn.rank = PICK(draw, 1, 2, 2, 2, 3);
+    drawn.groups = PICK(draw, 1, 3, 4, 8);
+    label(draw->memory, &drawn, layouts[below(draw, 3)]);
+    const int inputs = PICK(draw, 1, 1, 1, 2);
+    size_features(&drawn, 1, inputs, PICK(draw, 1, 1, 2));
+    for (int i = 0; i < drawn.rank; i++) {
+        const bool is_long = i == drawn.rank - 1 && below(draw, 6) == 0;
+        const int taps = drawn.sizes[1]['0' + i] =
+            is_long ? 35 + below(draw, 3) : 2 + below(draw, drawn.rank < 3 ? 5 : 2);
+        drawn.sizes[0]['0' + i] = taps + below(draw, 24 / drawn.rank);
+        drawn.axes[i].stride = PICK(draw, 1, 1, 1, 2);
+        drawn.axes[i].low = PICK(draw, -1, 0, 1, 2, 3);
+        drawn.axes[i].high = PICK(draw, 0, 1, 2, 3);
+        drawn.axes[i].base_dilation = PICK(draw, 1, 1, 1, 1, 2);
+        drawn.axes[i].dilation = PICK(draw, 1, 1, 1, 1, 2);
+        drawn.axes[i].reversal = below(draw, 4) == 0;
+    }
+    const char *hlo = spell(draw->memory, &drawn);
+    return hlo ? hlo : draw_filter(draw);
+}
+
+TEST_LOOP(each_tile_of_a_stencil_agrees_with_the_reference, 16)
+{
+    drawing draw = begin(3000000 + _i);
+    execute_options options = {.architecture = architectures[_i % 2], .forms = 1U << FORM_COUNT};
+    for (int tries = 0;; tries++) {
+        ck_assert_int_lt(tries, 10);
+        options.config_number = 1 + (unsigned)below(&draw, 1000);
+        if (strstr(check(&draw, draw_filter(&draw), options), ".entry stencil_"))
+            break;
+    }
+    arena_destroy(draw.memory);
+}
+
+/* The residual is updated in place, so tiles that overlap must not both write it. */
+TEST_LOOP(a_pooling_skips_its_padding, 6)
+{
+    ASSERT_MATCHES_REFERENCE(
+        "HloModule m, input_output_alias={ {}: (1, {}) }\n"
+        "most { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT m = f32[] maximum(a, b) }\n"
+        "ENTRY e { x = f32[2,13,21,4] parameter(0)  residual = f32[2,7,11,4] parameter(1)\n"
+        "  least = f32[] constant(-inf)\n"
+        "  y = f32[2,7,11,4] reduce-window(x, least), to_apply=most,\n"
+        "      window={size=1x5x5x1 stride=1x2x2x1 pad=0_0x2_2x2_2x0_0}\n"
+        "  ROOT z = f32[2,7,11,4] add(y, residual) }",
+        0, .low = -9, .high = -1, .whole_numbers = true, .config_number = 5 + 7 * _i);
+}
+
 /* With enough features for TMA, and tiles that begin and end in the middle of images. */
 static const char *draw_wide(drawing *draw)
 {
@@ -256,7 +309,7 @@ static const struct {
 } cliffs[] = {
     {"64,56,56,144", "64,56,56,144", "3,3,1,144",
      "window={size=56x56 pad=1_1x1_1}, dim_labels=f01b_i01o->01bf, batch_group_count=144",
-     ".entry gemm_"},
+     ".entry stencil_"},
     {"8,2048,4096", "8,2048,4096", "2048,1,4",
      "window={size=4096 pad=3_0}, dim_labels=fb0_io0->fb0, batch_group_count=2048", ".entry row_"},
     {"64,14,14,768", "16,16,3,768", "64,224,224,3",
@@ -275,5 +328,24 @@ TEST_EACH(an_awkward_convolution_gets_a_kernel_that_suits_it, cliffs)
              cliffs[_i].input, cliffs[_i].kernel, cliffs[_i].result, cliffs[_i].attributes);
     execution run = compile_for_test(hlo, (execute_options){.architecture = "sm_90a"});
     ck_assert_ptr_nonnull(strstr(run.ptx, cliffs[_i].kind));
+    execution_release(&run);
+}
+
+/* Far off centre, where a variance in one pass could cancel. */
+TEST(a_group_norm_reads_whole_lines)
+{
+    execution run = EXECUTE(
+        "add { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT s = f32[] add(a, b) }\n"
+        "ENTRY e { x = f32[2,24,22,4,6] parameter(0)  zero = f32[] constant(0)\n"
+        "  count = f32[] constant(3168)  counts = f32[2,4] broadcast(count), dimensions={}\n"
+        "  sum = f32[2,4] reduce(x, zero), dimensions={1,2,4}, to_apply=add\n"
+        "  mean = f32[2,4] divide(sum, counts)\n"
+        "  means = f32[2,24,22,4,6] broadcast(mean), dimensions={0,3}\n"
+        "  d = f32[2,24,22,4,6] subtract(x, means)  square = f32[2,24,22,4,6] multiply(d, d)\n"
+        "  squares = f32[2,4] reduce(square, zero), dimensions={1,2,4}, to_apply=add\n"
+        "  ROOT both = (f32[2,4], f32[2,4]) tuple(mean, squares) }",
+        .low = 1000, .high = 1002);
+    assert_matches_reference(&run, 1e-4);
+    ck_assert_ptr_nonnull(strstr(run.ptx, ".entry column_"));
     execution_release(&run);
 }

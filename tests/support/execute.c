@@ -33,6 +33,7 @@ static arena *reachable_arena(void)
 
 typedef struct {
     const char *words;
+    unsigned number;
     bool is_found;
 } config_search;
 
@@ -41,6 +42,8 @@ static int find_config(void *context, const hlo_computation *fusion, const kerne
 {
     (void)fusion, (void)scope;
     config_search *search = context;
+    if (!search->words)
+        return (int)(search->number % (unsigned)count);
     for (int i = 0; i < count; i++) {
         if (fnmatch(search->words, lines[i], 0) == 0) {
             search->is_found = true;
@@ -56,9 +59,11 @@ execution compile_for_test(const char *hlo, execute_options options)
     const device_model *device =
         device_find(options.architecture ? options.architecture : DEFAULT_ARCHITECTURE);
     ck_assert_msg(device, "unknown architecture %s", options.architecture);
-    config_search search = {.words = options.config};
+    config_search search = {.words = options.config, .number = options.config_number};
     const config_preference preference = {
-        .pick = options.config ? find_config : NULL, .context = &search, .tile = options.tile};
+        .pick = options.config || options.config_number ? find_config : NULL,
+        .context = &search,
+        .tile = options.tile};
     compile_options settings = {
         .name = "test",
         .architectures = {&device, 1, 1},

@@ -100,7 +100,7 @@ static bool stays_on_chip(const hlo_instruction *reduce, const kernel_scope *sco
 {
     const int64_t step_bytes =
         row_adjacent_count(reduce) > 1 ? COLUMN_STEP_BYTES : hlo_type_bytes(hlo_type_of(reduce));
-    return index_depth(reduce) * step_bytes <= scope->shared_bytes;
+    return index_depth(reduce) * step_bytes <= scope->shared_bytes && !has_short_runs(reduce);
 }
 
 hlo_instruction *merge_moments(void *context, hlo_builder *builder, hlo_instruction *reduce)

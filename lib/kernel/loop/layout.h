@@ -1,7 +1,6 @@
 /* The tiling of a loop kernel. A thread makes one vector, and there is then no more to say. Or it
  * makes a register tile: several, `stride` elements apart, if they read the same elements, or the
- * same runs of memory: neighbours in a stencil, a window or a convolution, or the channels of a
- * pixel. */
+ * same runs of memory: neighbours in a sum of shifted slices, or the channels of a pixel. */
 #pragma once
 
 #include "index/expression.h"

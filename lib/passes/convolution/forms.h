@@ -16,6 +16,7 @@
     X(TAPS_AS_FEATURES,   taps_as_features)                                                          \
     X(LINE_AS_FEATURES,   line_as_features)                                                          \
     X(DEPTHWISE,          as_depthwise)                                                              \
+    X(STRIPS,             by_strips)                                                                 \
     X(REDUCE,             as_reduce)                                                                 \
     X(MERGED_GROUPS,      with_merged_groups)                                                        \
     X(PADDED_INPUT,       with_padded_input)                                                         \

@@ -38,6 +38,52 @@ hlo_instruction *as_depthwise(hlo_builder *builder, const hlo_instruction *origi
 /* The gradient of a kernel. It has few results, and its window is as large as its images. Its
  * "batch" is the input features of the convolution that it is the gradient of. */
 
+/* Enough strips that their features fill a device, if the lines can be shared out evenly. */
+static int64_t strip_count(int64_t lines, int64_t features)
+{
+    enum { AMPLE_FEATURES = 1 << 18 };
+    int64_t strips = clamp(AMPLE_FEATURES / features, 1, lines);
+    while (lines % strips)
+        strips--;
+    return strips;
+}
+
+/* Each strip of each image has a gradient of its own, and those are the results of one depthwise
+ * convolution, whose features are [image, strip, feature]. A thread then slides along its strip
+ * with the whole window's sums in registers. A small reduce adds the strips up. */
+hlo_instruction *by_strips(hlo_builder *builder, const hlo_instruction *original)
+{
+    const hlo_attributes *attributes = original->attributes;
+    const int64_t groups = attributes->batch_group_count, images = inputs_of_group(original);
+    const int rank = hlo_rank(original) - 2;
+    if (groups == 1 || rank == 0 || outputs_of_group(original) > 1 ||
+        hlo_size(original, attributes->labels[2].batch) > 1)
+        return NULL;
+
+    convolution_parts parts = take_apart(builder, original);
+    const window_axis axis = parts.axes[0];
+    const int64_t strips = strip_count(axis.taps, images * groups), lines = axis.taps / strips;
+    const window_axis strip = {.taps = (lines - 1) * axis.dilation +
+                                       (places_along(original, 0) - 1) * axis.stride + 1,
+                               .stride = lines * axis.dilation,
+                               .dilation = 1};
+    hlo_instruction *input = move_dimension(builder, parts.input, 0, rank + 1);
+    input = sliding_windows(builder, pad_for_window(builder, input, 0, axis), 0, strip, strips);
+    input = join_dimensions(builder, move_dimension(builder, input, 0, rank + 1), rank, 3);
+    parts.input = split_dimension(builder, input, 0, HLO_LIST(1, strip.taps));
+    hlo_instruction *kernel = split_dimension(builder, parts.kernel, 0, HLO_LIST(strips, lines));
+    kernel = join_dimensions(builder, move_dimension(builder, kernel, 0, rank + 1), rank, 3);
+    parts.groups = images * strips * groups;
+    parts.kernel = split_dimension(builder, kernel, rank, HLO_LIST(1, parts.groups));
+    parts.axes[0] = (window_axis){
+        .taps = lines, .stride = axis.stride, .base_dilation = 1, .dilation = axis.dilation};
+    parts.type = hlo_accumulator_type(original);
+
+    hlo_instruction *each = split_dimension(builder, convolve(builder, &parts), rank + 1,
+                                            HLO_LIST(images * strips, groups));
+    return as_result(builder, original, hlo_reduce(builder, HLO_ADD, each, HLO_LIST(rank + 1)));
+}
+
 /* One reduce that sums several arrays, each by itself. */
 static hlo_instructions sum_each(hlo_builder *builder, hlo_instructions arrays, hlo_list dimensions)
 {

@@ -55,7 +55,8 @@ convolution_parts take_apart(hlo_builder *builder, const hlo_instruction *convol
     const hlo_convolution_labels *labels = convolution->attributes->labels;
     convolution_parts parts = {.original = convolution,
                                .rank = labels[0].spatial.count,
-                               .groups = convolution->attributes->feature_group_count};
+                               .groups = convolution->attributes->feature_group_count,
+                               .type = hlo_type_of(convolution)};
     parts.input = hlo_transpose(builder, hlo_operand(convolution, 0), image_order(memory, labels));
     parts.kernel = hlo_transpose(
         builder, unreversed_kernel(builder, convolution),
@@ -70,10 +71,12 @@ hlo_instruction *convolve(hlo_builder *builder, const convolution_parts *parts)
     arena *memory = hlo_builder_memory(builder);
     const int rank = parts->rank;
     hlo_request request = {HLO_CONVOLUTION, HLO_OPERANDS(parts->input, parts->kernel),
-                           .shape = parts->original->shape,
+                           .shape =
+                               hlo_shape_with_type(memory, parts->original->shape, parts->type),
                            .attributes = *parts->original->attributes};
     hlo_attributes *attributes = &request.attributes;
     attributes->feature_group_count = parts->groups;
+    attributes->batch_group_count = 1;
     attributes->labels[0] = attributes->labels[2] = (hlo_convolution_labels){
         .batch = 0, .feature = rank + 1, .spatial = hlo_list_range(memory, 1, rank + 1)};
     attributes->labels[1] = (hlo_convolution_labels){

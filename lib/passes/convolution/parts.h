@@ -28,6 +28,7 @@ typedef struct {
     int rank; /* spatial */
     window_axis axes[MOST_SPATIAL_DIMENSIONS + 1];
     int64_t groups;
+    hlo_type type; /* of the result */
 } convolution_parts;
 
 window_axis axis_of(const hlo_instruction *convolution, int number);
@@ -42,10 +43,10 @@ int64_t outputs_of_group(const hlo_instruction *convolution);
 /* The kernel, with the window's reversals applied. */
 hlo_instruction *unreversed_kernel(hlo_builder *builder, const hlo_instruction *convolution);
 
-/* The convolution must have no batch groups. */
+/* Batch groups are left for the caller to see to. */
 convolution_parts take_apart(hlo_builder *builder, const hlo_instruction *convolution);
 
-/* Builds the convolution that the parts now describe, in the original's type and precision. */
+/* Builds the convolution that the parts now describe, in the original's precision. */
 hlo_instruction *convolve(hlo_builder *builder, const convolution_parts *parts);
 
 /* From [batch, spatial..., features] to the order and type of the original's result. */

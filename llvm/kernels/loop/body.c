@@ -4,19 +4,7 @@
 
 static void emit_outputs(const kernel_frame *at, expressions offsets)
 {
-    element_emitter *emitter = at->emitter;
-    const hlo_instructions outputs = emitter->kernel->tiling->analysis.outputs;
-    tile_layout *layouts = NEW_ARRAY(emitter->memory, tile_layout, outputs.count);
-    const ir_value **values = NEW_ARRAY(emitter->memory, const ir_value *, outputs.count);
-
-    /* Every load comes before the first store, since an output may lie where an operand does. */
-    for (int i = 0; i < outputs.count; i++) {
-        layouts[i] = layout_at_offsets(emitter, offsets, hlo_sizes(outputs.items[i]));
-        values[i] = element_emit(emitter, outputs.items[i], layouts[i]);
-    }
-    for (int i = 0; i < outputs.count; i++)
-        element_store(emitter, at->outputs[i], outputs.items[i]->shape, layouts[i], NULL,
-                      values[i]);
+    emit_outputs_at(at, offsets, NULL);
 }
 
 void emit_loop_body(const kernel_frame *at)

@@ -1,0 +1,219 @@
+#include "kernel/stencil/layout.h"
+
+#include "base/integer.h"
+#include "hlo/query.h"
+#include "kernel/choose.h"
+
+#include <math.h>
+
+enum { BLOCK_THREADS = 128, MOST_TOTALS = 64, MOST_REGISTERS = 168, LONGEST_SIDE = 16 };
+
+static const hlo_instruction *hero_of(const fusion_analysis *problem)
+{
+    return problem->heroes.items[0];
+}
+
+static int input_bytes(const fusion_analysis *problem)
+{
+    return hlo_type_bytes(hlo_type_of(hlo_operand(hero_of(problem), 0)));
+}
+
+/* How many elements some neighbouring results read along an axis, under some taps. */
+static double reach(stencil_axis axis, int64_t results, int64_t taps)
+{
+    const int64_t span = (results - 1) * axis.stride + (taps - 1) * axis.dilation;
+    return (double)minimum(results * taps, span / common_divisor(axis.stride, axis.dilation) + 1);
+}
+
+/* What a thread does in one trip. */
+typedef struct {
+    double trips;
+    double steps, inputs, weights; /* on average */
+} trip_counts;
+
+static trip_counts count_trip(const fusion_analysis *problem, const kernel_config *config)
+{
+    const stencil_findings *found = problem->findings;
+    const stencil_axis across = found->across, down = found->down;
+    const hlo_instruction *hero = hero_of(problem);
+    const int64_t taps = clamp(found->steps / across.tap_steps, 1, across.taps);
+    const double rows_share = reach(down, config->rows, down.taps) / (double)down.taps;
+    const double more = found->sweeps_lines ? rows_share : 1;
+    const double line = (double)found->steps * config->vector;
+    return (trip_counts){.trips = (double)index_depth(hero) / found->steps * more,
+                         .steps = line * config->columns * config->rows / more,
+                         .inputs = line / (double)minimum(found->spread, config->vector) *
+                                   reach(across, config->columns, taps) / (double)taps *
+                                   rows_share / more,
+                         .weights = hero->opcode != HLO_CONVOLUTION ? 0
+                                    : found->sweeps_lines           ? line * config->rows / more
+                                                                    : line};
+}
+
+static int total_words(const fusion_analysis *problem, const kernel_config *config)
+{
+    const hlo_instruction *hero = hero_of(problem);
+    const int words = hlo_type_bytes(hlo_result_shape(hero, 0)->type) > 4 ? 2 : 1;
+    return config->rows * config->columns * config->vector * hlo_result_count(hero) * words;
+}
+
+/* Loads are in flight together. Several rows keep a line's values unpacked between them. */
+static int count_registers(const fusion_analysis *problem, const kernel_config *config)
+{
+    enum { ADDRESSING = 28 };
+    const stencil_findings *found = problem->findings;
+    const trip_counts trip = count_trip(problem, config);
+    const bool is_shared = found->sweeps_lines && config->rows > 1;
+    const double words = input_bytes(problem) / 4.0;
+    return (int)(ADDRESSING + total_words(problem, config) +
+                 trip.inputs * fmax(words, is_shared) * hlo_result_count(hero_of(problem)) +
+                 fmin(trip.weights, found->steps * config->vector) * words / 2);
+}
+
+static bool fits(const fusion_analysis *problem, const kernel_config *config)
+{
+    const stencil_findings *found = problem->findings;
+    const int tile = config->rows * config->columns * config->vector;
+    const double code =
+        tile * (found->steps * estimate_operations(hero_of(problem)) + found->epilogue_size) +
+        count_trip(problem, config).inputs * found->computing[0];
+    return tile == 1 ||
+           (total_words(problem, config) <= MOST_TOTALS &&
+            count_registers(problem, config) <= MOST_REGISTERS && code <= MAX_UNROLLED_CODE_SIZE);
+}
+
+/* The longest side up to a limit that leaves the least to overhang. A side along memory keeps its
+ * alignment, and one along holes has each phase at the same place in every tile. */
+static int side_for(stencil_axis axis, int limit, bool is_minor)
+{
+    if ((is_minor || axis.has_holes) && limit <= axis.size)
+        return limit;
+    return (int)ceiling_divide(axis.size, ceiling_divide(axis.size, limit));
+}
+
+/* The most threads, up to a warp, that divide the minor dimension and take whole sectors. */
+static int team_for(const fusion_analysis *problem, const kernel_config *config)
+{
+    const stencil_findings *found = problem->findings;
+    const int side = found->across.dimension == found->minor ? config->columns : config->vector;
+    const int64_t count = ceiling_divide(index_sizes(hero_of(problem)).items[found->minor], side);
+    for (int team = WARP_SIZE; team > 1 && count > WARP_SIZE; team--)
+        if (count % team == 0 && team * side * input_bytes(problem) % SECTOR_BYTES == 0)
+            return team;
+    return count <= INT32_MAX ? (int)count : 1;
+}
+
+static void offer_tiles(const fusion_analysis *problem, int vector, config_list *list)
+{
+    enum { TALLEST = 4 };
+    const stencil_findings *found = problem->findings;
+    const stencil_axis down = found->down;
+    const bool rows_share =
+        !found->sweeps_lines || (down.dilation == 1 && !down.has_holes && down.stride < down.taps);
+    for (int rows = 1; rows <= (rows_share ? TALLEST : 1); rows *= 2)
+        for (int columns = 1; columns <= LONGEST_SIDE; columns *= 2) {
+            kernel_config config = {.rows = side_for(down, rows, false),
+                                    .columns = side_for(found->across, columns,
+                                                        found->across.dimension == found->minor),
+                                    .vector = vector,
+                                    .threads = BLOCK_THREADS};
+            config.team = team_for(problem, &config);
+            if (fits(problem, &config))
+                offer_config(list, config);
+        }
+}
+
+/* A few channels, as an image has, are one vector. The best guess is the cheapest. */
+void list_stencil_configs(const fusion_analysis *problem, config_list *list)
+{
+    const stencil_findings *found = problem->findings;
+    const int64_t size = found->across.dimension == found->minor
+                             ? 1
+                             : index_sizes(hero_of(problem)).items[found->minor];
+    config_list all = {.memory = list->memory};
+    if (size < TYPICAL_VECTOR)
+        offer_tiles(problem, (int)size, &all);
+    for (int vector = WIDEST_ACCESS_BYTES / input_bytes(problem); vector >= 1; vector /= 2)
+        if (size % vector == 0)
+            offer_tiles(problem, vector, &all);
+    offer_config(list, all.configs.items[cheapest_config(problem, &all, &(double){0})]);
+    for (int i = 0; list->wants_all && i < all.configs.count; i++)
+        offer_config(list, all.configs.items[i]);
+}
+
+/* How many elements one load brings, and how many lines of L1 it costs beyond their bytes. */
+static double access_width(const fusion_analysis *problem, const kernel_config *config,
+                           double *waste)
+{
+    const stencil_findings *found = problem->findings;
+    const int bytes = input_bytes(problem);
+    if (found->across.dimension != found->minor) {
+        *waste = fmax(1, 4.0 / (config->vector * bytes));
+        return config->vector;
+    }
+    const double width = (double)common_divisor(common_divisor(config->columns, found->across.size),
+                                                WIDEST_ACCESS_BYTES / bytes);
+    *waste = fmax(config->columns, 4.0 / bytes) / width;
+    return width;
+}
+
+static void count_work(plan_kernel *kernel, const fusion_analysis *problem, double threads)
+{
+    enum { THREAD_OPERATIONS = 60, TRIP_OPERATIONS = 16, ACCESS_OPERATIONS = 2 };
+    const stencil_findings *found = problem->findings;
+    const kernel_config *config = &kernel->config;
+    const hlo_instruction *hero = hero_of(problem);
+    const trip_counts trip = count_trip(problem, config);
+    const double tile = config->rows * config->columns * config->vector;
+    double waste;
+    const double width = access_width(problem, config, &waste);
+    const double weight_accesses = trip.weights / config->vector;
+    kernel_work *work = &kernel->work;
+    work->operations =
+        threads * (THREAD_OPERATIONS + tile * (found->epilogue_size + 1) +
+                   trip.trips * (TRIP_OPERATIONS + trip.steps * estimate_operations(hero) +
+                                 trip.inputs * (found->computing[0] + ACCESS_OPERATIONS / width) +
+                                 trip.weights * found->computing[1] + weight_accesses));
+
+    const double reads = (double)problem->elements * (double)index_depth(hero) *
+                         (hero->opcode == HLO_CONVOLUTION ? 2 : 1);
+    const double share = threads * trip.trips * (trip.inputs * waste + trip.weights) / reads;
+    work->lookups += share * found->reading.lookups;
+    work->scattered_accesses += share / waste * found->reading.scattered_accesses;
+
+    /* A block's neighbours read its edges too. */
+    const int64_t rows =
+        minimum(maximum(kernel->threads / config->team, 1) * config->rows, found->down.size);
+    const int64_t columns = minimum(
+        (int64_t)config->columns * (found->across.dimension == found->minor ? config->team : 1),
+        found->across.size);
+    const double fetched = reach(found->down, rows, found->down.taps) / (double)rows *
+                           reach(found->across, columns, found->across.taps) / (double)columns *
+                           (double)problem->elements * input_bytes(problem);
+    work->reread_bytes += fmax(0, fetched - (double)hlo_shape_bytes(hlo_operand(hero, 0)->shape));
+    work->loads = fmax(work->loads, 1 + trip.trips / 2); /* the later ones mostly hit */
+    work->at_once = tile;
+    work->registers = count_registers(problem, config);
+}
+
+void lay_out_stencil(arena *memory, plan_kernel *kernel, plan_tiling *tiling)
+{
+    const fusion_analysis *problem = &tiling->analysis;
+    const stencil_findings *found = problem->findings;
+    const kernel_config *config = &kernel->config;
+    const hlo_list sizes = index_sizes(hero_of(problem));
+    stencil_tiling *own = tiling->stencil = NEW(memory, stencil_tiling);
+    own->threads = 1;
+    for (int i = 0; i < sizes.count; i++) {
+        own->sides[i] = i == found->across.dimension ? config->columns
+                        : i == found->down.dimension ? config->rows
+                        : i == found->minor          ? config->vector
+                                                     : 1;
+        own->counts[i] = ceiling_divide(sizes.items[i], own->sides[i]);
+        own->threads *= own->counts[i];
+        tiling->overhangs |= sizes.items[i] % own->sides[i] != 0;
+    }
+    kernel->threads = config->threads;
+    kernel->blocks = ceiling_divide(own->threads, kernel->threads);
+    count_work(kernel, problem, (double)own->threads);
+}

@@ -1,0 +1,28 @@
+/* A stencil kernel has one window that no matrix unit can take: a depthwise convolution, a filter
+ * on one channel, or a pooling. Its outputs lie as the window's results do. */
+#pragma once
+
+#include "kernel/trace.h"
+
+/* A dimension along which neighbouring results read some of the same elements. */
+typedef struct {
+    int dimension; /* of the results; NO_DIMENSION if there is no such axis, and the rest are 1 */
+    int64_t size, taps, stride, dilation;
+    int64_t tap_steps; /* from one tap to the next */
+    bool has_holes;
+} stencil_axis;
+
+typedef struct {
+    stencil_axis across, down; /* the fastest two among the steps */
+    int minor;                 /* the results' fastest dimension */
+    int spread;                /* neighbours along that which read the same input */
+    int steps;                 /* that are straight code */
+
+    /* If so, a trip takes a line of the input, or part of one, for every row that has it under its
+     * window. Otherwise a trip is the same steps of all rows. */
+    bool sweeps_lines;
+
+    element_work reading; /* the operands, with no sharing at all */
+    double computing[2];  /* operations for one element of the input, and of the filter */
+    double epilogue_size;
+} stencil_findings;

@@ -1,0 +1,309 @@
+/* The stencil kernel: a thread makes a register tile of a window's results.
+ *
+ *     for each line of the input under the tile's windows, unless it is padding:
+ *         load the line
+ *         for each row of the tile whose window has the line:
+ *             load that line of the filter, and take its steps for every column
+ *     emit the outputs
+ *
+ * So an element is loaded and converted once for the whole tile. A small window is straight code
+ * instead, with all its loads in flight together. */
+#include "base/integer.h"
+#include "hlo/query.h"
+#include "kernel/stencil/layout.h"
+#include "llvm/element/reduction.h"
+#include "llvm/kernels/frame.h"
+
+typedef const index_expression *expression;
+
+/* The points that take the same steps in a trip: a row of the tile, or else all of it. */
+typedef struct {
+    tile_layout points;
+    carried_values totals;
+} band;
+
+typedef struct {
+    element_emitter *emitter;
+    index_context *indices;
+    const hlo_instruction *hero;
+    const stencil_findings *found;
+    tile_layout points;
+    expressions is_own; /* for each point: it is not also the previous tile's */
+    VECTOR(band) bands;
+} stencil;
+
+/* The tile */
+
+static const index_point *with_coordinate(index_context *indices, const index_point *point,
+                                          int dimension, expression coordinate)
+{
+    expression coordinates[HLO_MAX_RANK];
+    for (int i = 0; i < point->count; i++)
+        coordinates[i] = i == dimension ? coordinate : point->items[i];
+    return index_point_of(indices, coordinates, point->count);
+}
+
+/* The number of a thread's tile along each dimension. A team is fastest, and then the way down. */
+static const index_point *locate_tile(const stencil *self, expression thread)
+{
+    index_context *indices = self->indices;
+    const plan_kernel *kernel = self->emitter->kernel;
+    const int minor = self->found->minor, down = self->found->down.dimension;
+    const int team = kernel->config.team;
+    hlo_list counts = {kernel->tiling->stencil->counts, index_sizes(self->hero).count};
+    if (down == NO_DIMENSION)
+        return index_delinearize(indices, thread, counts);
+    const int64_t height = counts.items[down];
+    counts = hlo_list_with(indices->memory, counts, minor, counts.items[minor] / team);
+    counts = hlo_list_with(indices->memory, counts, down, 1);
+    expression of_team = index_divide(indices, thread, team);
+    const index_point *tile =
+        index_delinearize(indices, index_divide(indices, of_team, height), counts);
+    tile = with_coordinate(indices, tile, down, index_modulo(indices, of_team, height));
+    return with_coordinate(
+        indices, tile, minor,
+        index_combine(indices, team, tile->items[minor], index_modulo(indices, thread, team)));
+}
+
+/* Where a tile starts: as a variable of its own, whose range shows which reads are never padding.
+ */
+static expression first_of_tile(const stencil *self, expression number, int64_t side, int64_t size)
+{
+    element_emitter *emitter = self->emitter;
+    const int64_t unit = common_divisor(side, size), last = (size - side) / unit;
+    ir_value first = element_index(emitter, index_affine(self->indices, side / unit, number, 0));
+    if (size % side)
+        first = ir_minimum(emitter->ir, first, ir_integer(emitter->ir, first.type, last));
+    return index_affine(self->indices, unit, element_variable(emitter, first, last + 1), 0);
+}
+
+static void lay_out_points(stencil *self, expression thread)
+{
+    index_context *indices = self->indices;
+    arena *memory = self->emitter->memory;
+    const hlo_list sizes = index_sizes(self->hero);
+    const hlo_list sides = {self->emitter->kernel->tiling->stencil->sides, sizes.count};
+    const index_point *tile = locate_tile(self, thread);
+    expression firsts[HLO_MAX_RANK], at[HLO_MAX_RANK];
+    for (int i = 0; i < sizes.count; i++)
+        firsts[i] = first_of_tile(self, tile->items[i], sides.items[i], sizes.items[i]);
+
+    const int bands = self->found->sweeps_lines ? self->emitter->kernel->config.rows : 1;
+    while (self->bands.count < bands)
+        PUSH(memory, &self->bands, (band){0});
+    for (int64_t number = 0; number < hlo_list_product(sides); number++) {
+        const index_point *within =
+            index_delinearize(indices, index_constant(indices, number), sides);
+        expression is_own = indices->one;
+        for (int i = 0; i < sizes.count; i++) {
+            at[i] = index_combine(indices, 1, firsts[i], within->items[i]);
+            if (within->items[i]->low < round_up(sizes.items[i], sides.items[i]) - sizes.items[i])
+                is_own = index_both(
+                    indices, is_own,
+                    index_below(indices, tile->items[i], sizes.items[i] / sides.items[i]));
+        }
+        PUSH(memory, &self->points, index_point_of(indices, at, sizes.count));
+        PUSH(memory, &self->is_own, is_own);
+        const int64_t row = bands > 1 ? within->items[self->found->down.dimension]->low : 0;
+        PUSH(memory, &self->bands.items[row].points, LAST(&self->points));
+    }
+}
+
+/* Conditions */
+
+static bool implies(expression condition, expression part)
+{
+    return condition == part ||
+           (condition->kind == INDEX_BOTH &&
+            (implies(condition->operand, part) || implies(condition->other, part)));
+}
+
+/* The parts of a condition that another has too, or those that it has not. */
+static expression parts_of(index_context *indices, expression condition, expression other,
+                           bool are_shared)
+{
+    if (condition->kind != INDEX_BOTH)
+        return implies(other, condition) == are_shared ? condition : indices->one;
+    expression first = parts_of(indices, condition->operand, other, are_shared);
+    return index_both(indices, first, parts_of(indices, condition->other, other, are_shared));
+}
+
+/* Steps */
+
+/* What some points read of one operand in some steps, the steps of each point together. */
+static index_reads reads_in(const stencil *self, int operand, tile_layout points, expression first,
+                            int steps)
+{
+    index_reads reads = {0};
+    FOR_EACH (point, &points)
+        for (int step = 0; step < steps; step++)
+            PUSH(self->emitter->memory, &reads,
+                 index_reads_of(self->indices, self->hero, *point,
+                                index_affine(self->indices, 1, first, step))
+                     .items[operand]);
+    return reads;
+}
+
+static ir_value *emit_reads(const stencil *self, int operand, index_reads reads)
+{
+    tile_layout layout = {0};
+    FOR_EACH (read, &reads)
+        PUSH(self->emitter->memory, &layout, read->point);
+    return element_emit(self->emitter, hlo_operand(self->hero, operand), layout);
+}
+
+/* The input's part in a trip. A convolution's has its zeros already; any other skips its padding.
+ */
+typedef struct {
+    int steps;
+    index_reads reads;
+    VECTOR(ir_value *) operands;
+} line;
+
+static void load_line(const stencil *self, line *input, expression known)
+{
+    element_emitter *emitter = self->emitter;
+    const bool is_filter = self->hero->opcode == HLO_CONVOLUTION;
+    for (int i = 0; i < hlo_result_count(self->hero); i++)
+        PUSH(emitter->memory, &input->operands, emit_reads(self, i, input->reads));
+    for (int i = 0; i < input->reads.count; i++) {
+        expression *condition = &input->reads.items[i].condition;
+        *condition = parts_of(self->indices, *condition, known, false);
+        ir_value *value = &input->operands.items[0][i];
+        if (is_filter) {
+            *value = element_choose(emitter, *condition, *value,
+                                    ir_constant(emitter->ir, value->type, 0));
+            *condition = self->indices->one;
+        }
+    }
+}
+
+static void take_steps(const stencil *self, const band *own, const line *input, expression first)
+{
+    element_emitter *emitter = self->emitter;
+    const int results = hlo_result_count(self->hero);
+    const ir_value *weights =
+        self->hero->opcode == HLO_CONVOLUTION
+            ? emit_reads(self, 1, reads_in(self, 1, own->points, first, input->steps))
+            : NULL;
+    ir_value *totals = carried_get(emitter, own->totals);
+    ir_value *terms = NEW_ARRAY(emitter->memory, ir_value, results + 1);
+    for (int step = 0; step < input->steps; step++)
+        for (int point = 0; point < own->points.count; point++) {
+            const int i = point * input->steps + step;
+            for (int j = 0; j < results; j++)
+                terms[j] = input->operands.items[j][i];
+            if (weights)
+                terms[1] = weights[i];
+            ir_value *total = totals + (ptrdiff_t)point * results;
+            ir_value *next = COPY_ARRAY(emitter->memory, total, results);
+            reduction_step(emitter, self->hero, next, terms);
+            for (int j = 0; j < results; j++)
+                total[j] =
+                    element_choose(emitter, input->reads.items[i].condition, next[j], total[j]);
+        }
+    carried_set(emitter, own->totals, totals);
+}
+
+/* The way down, as the loops see it. If they do not sweep lines, there is one of all the steps. */
+static stencil_axis swept_axis(const stencil *self)
+{
+    return self->found->sweeps_lines
+               ? self->found->down
+               : (stencil_axis){NO_DIMENSION, 1, 1, 1, 1, index_depth(self->hero)};
+}
+
+/* Takes some steps from `first` on, and one line further for each that `number` counts. With
+ * several bands, that line is found as a row of results and a tap, of which the row may lie outside
+ * the tile. */
+static void take_trip(const stencil *self, expression first, int steps, expression number)
+{
+    element_emitter *emitter = self->emitter;
+    index_context *indices = self->indices;
+    const stencil_axis down = swept_axis(self);
+    const bool is_shared = self->bands.count > 1;
+    tile_layout points = {0};
+    FOR_EACH (point, &self->bands.items[0].points)
+        PUSH(emitter->memory, &points,
+             is_shared ? with_coordinate(indices, *point, down.dimension,
+                                         index_combine(indices, 1, (*point)->items[down.dimension],
+                                                       index_divide(indices, number, down.stride)))
+                       : *point);
+    expression tap = is_shared ? index_modulo(indices, number, down.stride) : number;
+    line input = {steps, reads_in(self, 0, points,
+                                  index_combine(indices, down.tap_steps, tap, first), steps)};
+    expression is_needed = input.reads.items[0].condition;
+    FOR_EACH (read, &input.reads)
+        is_needed = parts_of(indices, is_needed, read->condition, true);
+
+    ELEMENT_IF (emitter, is_needed) {
+        load_line(self, &input, is_needed);
+        for (int row = 0; row < self->bands.count; row++) {
+            tap = index_affine(indices, 1, number, -row * down.stride);
+            ELEMENT_IF (emitter, index_below(indices, tap, down.taps)) {
+                expression inside = is_shared ? element_alias(emitter, tap, down.taps) : tap;
+                take_steps(self, &self->bands.items[row], &input,
+                           index_combine(indices, down.tap_steps, inside, first));
+            }
+        }
+    }
+}
+
+static void sweep(const stencil *self)
+{
+    element_emitter *emitter = self->emitter;
+    index_context *indices = self->indices;
+    const stencil_axis down = swept_axis(self);
+    const int steps = self->found->steps, rest = (int)(down.tap_steps % steps);
+    const int64_t plane_steps = down.taps * down.tap_steps;
+    ELEMENT_FOR (emitter, plane, index_depth(self->hero) / plane_steps) {
+        expression first = index_affine(indices, plane_steps, plane.trip, 0);
+        ELEMENT_FOR (emitter, each, down.taps + (self->bands.count - 1) * down.stride) {
+            ELEMENT_FOR (emitter, piece, down.tap_steps / steps)
+                take_trip(self, index_combine(indices, steps, piece.trip, first), steps, each.trip);
+            if (rest)
+                take_trip(self, index_affine(indices, 1, first, down.tap_steps - rest), rest,
+                          each.trip);
+        }
+    }
+}
+
+static void make_windows(stencil *self)
+{
+    element_emitter *emitter = self->emitter;
+    const int results = hlo_result_count(self->hero);
+    const ir_value *start = reduction_start(emitter, self->hero);
+    FOR_EACH (each, &self->bands) {
+        ir_value *totals = NEW_ARRAY(emitter->memory, ir_value, each->points.count * results);
+        for (int i = 0; i < each->points.count * results; i++)
+            totals[i] = start[i % results];
+        each->totals = carry_values(emitter, totals, each->points.count * results);
+    }
+    sweep(self);
+    FOR_EACH (each, &self->bands) {
+        ir_value *totals = carried_get(emitter, each->totals);
+        for (int i = 0; i < each->totals.count; i++)
+            totals[i] = reduction_finish(emitter->ir, self->hero, totals[i]);
+        element_define(emitter, self->hero, each->points, totals);
+    }
+}
+
+void emit_stencil_body(const kernel_frame *at)
+{
+    element_emitter *emitter = at->emitter;
+    const plan_tiling *tiling = emitter->kernel->tiling;
+    stencil self = {emitter, emitter->indices, tiling->analysis.heroes.items[0],
+                    tiling->analysis.findings};
+    const int64_t threads = tiling->stencil->threads;
+    expression in_grid =
+        index_combine(self.indices, emitter->kernel->threads, at->block, at->thread);
+    ELEMENT_IF (emitter, index_below(self.indices, in_grid, threads)) {
+        lay_out_points(&self, element_variable(emitter, element_index(emitter, in_grid), threads));
+        make_windows(&self);
+        expressions offsets = {0};
+        FOR_EACH (point, &self.points)
+            PUSH(emitter->memory, &offsets,
+                 index_linearize(self.indices, *point, index_sizes(self.hero)));
+        emit_outputs_at(at, offsets, self.is_own.items);
+    }
+}
