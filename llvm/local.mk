@@ -27,6 +27,7 @@ llvm/math_library.$(OBJEXT): llvm/libclc.inc
 
 libbackend_a_SOURCES += llvm/kernels.c llvm/kernels.h \
 	llvm/assembly.c llvm/assembly.h \
+	llvm/tcgen05.c llvm/tcgen05.h \
 	llvm/sync.c llvm/sync.h llvm/tensor.c llvm/tensor.h \
 	llvm/element/element.c llvm/element/element.h llvm/element/index.c \
 	llvm/element/reduction.c llvm/element/reduction.h llvm/element/scope.c

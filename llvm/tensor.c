@@ -83,6 +83,14 @@ void tensor_publish_shared(ir_builder *ir)
     issue_alone(ir, "fence.proxy.async.shared::cta;");
 }
 
+static ir_value in_first_block(ir_builder *ir, ir_value address)
+{
+    ir_value remote = {.type = HLO_U32};
+    assemble(ir, "mapa.shared::cluster.u32 $0, $1, 0;", (assembly_results){&remote, 1, false},
+             &address, 1);
+    return remote;
+}
+
 void tensor_load_box(ir_builder *ir, LLVMValueRef shared, LLVMValueRef tensor_map,
                      const tensor_box *box, LLVMValueRef barrier, int sharers)
 {
@@ -97,10 +105,17 @@ void tensor_load_box(ir_builder *ir, LLVMValueRef shared, LLVMValueRef tensor_ma
         inputs[ADDRESSES + box->rank + i] = ir_resize(ir, box->offsets[i], HLO_U16);
 
     text code = {.memory = ir->memory};
+    /* Without multicast, sm_120 makes a call of the form that may reach another block. */
+    const bool stays = sharers == 1 && !box->is_paired && ir->device->capability >= 100;
+    if (box->is_paired)
+        inputs[2] = in_first_block(ir, inputs[2]);
     text_format(&code,
-                "cp.async.bulk.tensor.%dd.shared::cluster.global%s.mbarrier::complete_tx::bytes%s"
+                "cp.async.bulk.tensor.%dd.shared::%s.global%s.mbarrier::complete_tx::bytes%s"
                 " [$0], [$1, %s], [$2]",
-                box->rank, offsets ? ".im2col" : "", sharers > 1 ? ".multicast::cluster" : "",
+                box->rank, stays ? "cta" : "cluster", offsets ? ".im2col" : "",
+                sharers > 1      ? ".multicast::cluster"
+                : box->is_paired ? ".cta_group::2"
+                                 : "",
                 operand_vector(ir->memory, ADDRESSES, box->rank));
     if (offsets)
         text_format(&code, ", %s", operand_vector(ir->memory, ADDRESSES + box->rank, offsets));

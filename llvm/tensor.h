@@ -35,6 +35,7 @@ void tensor_publish_shared(ir_builder *ir);
 typedef struct {
     int rank;
     bool is_im2col;
+    bool is_paired; /* the barrier is that of the first block of a pair */
     ir_value coordinates[5], offsets[3];
 } tensor_box;
 

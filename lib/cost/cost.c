@@ -121,7 +121,7 @@ static double issue_seconds(double operations, const gpu_machine *machine)
 static double product_seconds(const main_loop_work *loop, const gpu_machine *machine)
 {
     const double tensor_rate =
-        loop->unit == UNIT_WGMMA ? machine->wgmma_per_second : machine->mma_per_second;
+        unit_is_asynchronous(loop->unit) ? machine->wgmma_per_second : machine->mma_per_second;
     const bool is_f64 = loop->element_bytes == 8;
     const double rate =
         loop->unit == UNIT_FMA
@@ -130,14 +130,15 @@ static double product_seconds(const main_loop_work *loop, const gpu_machine *mac
     const double multiplying = loop->multiply_adds * machine->multiprocessors / rate;
     const double feeding = machine->cycle_seconds * (loop->shared_bytes / shared_bytes_per_cycle +
                                                      loop->lookups / lookups_per_cycle);
-    return loop->unit == UNIT_WGMMA ? fmax(multiplying, feeding) : overlapped(multiplying, feeding);
+    return unit_is_asynchronous(loop->unit) ? fmax(multiplying, feeding)
+                                            : overlapped(multiplying, feeding);
 }
 
 /* A step keeps the multiprocessor busy for some time, and takes longer than that unless the other
  * blocks that it is `together` with fill the gaps. */
 static double step_seconds(const main_loop_work *loop, double together, const gpu_machine *machine)
 {
-    const bool is_asynchronous = loop->unit == UNIT_WGMMA;
+    const bool is_asynchronous = unit_is_asynchronous(loop->unit);
     const double products = product_seconds(loop, machine),
                  issue = issue_seconds(loop->operations, machine);
     const double share = loop->is_serial   ? serial_unhidden_share

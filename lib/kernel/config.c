@@ -16,13 +16,15 @@ static void print_field(text *line, const char *name, int a, int b, int c)
 const char *config_line(arena *memory, kernel_kind kind, const kernel_config *config)
 {
     static const char *const units[] = {
-        [UNIT_FMA] = "fma", [UNIT_MMA] = "mma", [UNIT_WGMMA] = "wgmma"};
+        [UNIT_FMA] = "fma", [UNIT_MMA] = "mma", [UNIT_WGMMA] = "wgmma", [UNIT_TCGEN05] = "tcgen05"};
     text line = {.memory = memory};
     text_append(&line, kind_name(kind));
     if (config->unit != UNIT_NONE)
         text_format(&line, " unit=%s", units[config->unit]);
     print_field(&line, "tile", config->rows, config->columns, config->depth);
     print_field(&line, "warps", config->warps_down, config->warps_across, 0);
+    if (config->specialised)
+        text_append(&line, " load=tma");
     print_field(&line, "stages", config->stages, 0, 0);
     print_field(&line, "lookahead", config->lookahead, 0, 0);
     if (config->raw_rows)

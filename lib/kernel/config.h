@@ -12,16 +12,22 @@ typedef struct {
     int warps_down, warps_across; /* of those that multiply */
     int stages;                   /* steps of the main loop that shared memory holds */
     int lookahead;                /* steps by which attention's scores are ahead of its softmax */
-    int cluster;                  /* blocks that share their loads by multicast */
-    int splits;                   /* split-K: blocks that each take a part of one reduction */
-    int epilogue_warps;           /* that write one tile while the others multiply the next */
-    int raw_rows; /* 1 if the rows are copied as stored, and computed in registers */
-    int threads;  /* of a block */
-    int team;     /* threads of a block that share a row */
-    int stride;   /* between a team's threads, or between the rows of a thread's tile */
-    int vector;   /* adjacent elements that a thread takes together */
-    int unroll;   /* vectors that it has in flight */
+    int specialised; /* 1 if mma.sync is fed by a producer and TMA, as the other tensor cores are */
+    int cluster;     /* blocks that share their loads: by multicast, or as tcgen05's pair */
+    int splits;      /* split-K: blocks that each take a part of one reduction */
+    int epilogue_warps; /* that write one tile while the others multiply the next */
+    int raw_rows;       /* 1 if the rows are copied as stored, and computed in registers */
+    int threads;        /* of a block */
+    int team;           /* threads of a block that share a row */
+    int stride;         /* between a team's threads, or between the rows of a thread's tile */
+    int vector;         /* adjacent elements that a thread takes together */
+    int unroll;         /* vectors that it has in flight */
 } kernel_config;
+
+static inline bool config_has_producer(const kernel_config *config)
+{
+    return unit_is_asynchronous(config->unit) || config->specialised;
+}
 
 /* Such as "gemm unit=wgmma tile=128x256x64 warps=8x1 stages=4 cluster=2". Tuning files store these
  * lines, so a field keeps its name and meaning. */

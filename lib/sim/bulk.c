@@ -396,7 +396,9 @@ EXECUTE(execute_wait)
 const form bulk_forms[] = {
     {"cp async bulk " LOAD, BULK(execute_load)},
     {"cp async bulk" TENSOR "cta_group::1|cta_group::2? " LOAD, BULK(execute_load)},
-    {"cp async bulk tensor 3d|4d|5d im2col " LOAD, BULK(execute_load)},
+    {"cp async bulk tensor 3d|4d|5d im2col "
+     "cta_group::1|cta_group::2? " LOAD,
+     BULK(execute_load)},
     {"cp async bulk " STORE, BULK(execute_store)},
     {"cp async bulk" TENSOR STORE, BULK(execute_store)},
     {"cp reduce async bulk " STORE " " REDUCTIONS

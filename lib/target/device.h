@@ -38,10 +38,17 @@ typedef enum {
 /* What multiplies matrices. */
 typedef enum {
     UNIT_NONE,
-    UNIT_FMA,   /* each lane's own multiply-adds, in the accumulator's type */
-    UNIT_MMA,   /* mma.sync */
-    UNIT_WGMMA, /* wgmma, fed by a producer warpgroup */
+    UNIT_FMA,     /* each lane's own multiply-adds, in the accumulator's type */
+    UNIT_MMA,     /* mma.sync */
+    UNIT_WGMMA,   /* wgmma, fed by a producer warpgroup */
+    UNIT_TCGEN05, /* tcgen05.mma, likewise; one warp issues it, and its sums are in tensor memory */
 } matrix_unit;
+
+/* Does it read its operands from shared memory by itself, while warps go on? */
+static inline bool unit_is_asynchronous(matrix_unit unit)
+{
+    return unit == UNIT_WGMMA || unit == UNIT_TCGEN05;
+}
 
 typedef struct {
     const char *architecture; /* as --arch spells it */
@@ -52,6 +59,14 @@ typedef struct {
     const gpu_machine *machine; /* the card that choices are priced for */
     bool is_on_request;         /* it is used only where --arch names it */
 } device_model;
+
+/* The fastest that some features give. */
+static inline matrix_unit best_unit_of(unsigned features)
+{
+    return features & FEATURE_TCGEN05 ? UNIT_TCGEN05
+           : features & FEATURE_WGMMA ? UNIT_WGMMA
+                                      : UNIT_MMA;
+}
 
 static inline bool device_has(const device_model *device, device_feature feature)
 {

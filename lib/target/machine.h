@@ -13,7 +13,7 @@ typedef struct {
     double operations_per_second;               /* lane instructions, as mixed code sustains them */
     double f64_per_second;                      /* likewise */
 
-    /* Multiply-adds of 16-bit floats on the tensor cores, by each instruction that we use there. */
+    /* Multiply-adds of 16-bit floats on the tensor cores, by mma.sync and by wgmma or tcgen05. */
     double mma_per_second, wgmma_per_second;
     double f64_mma_per_second; /* and of f64 */
 

@@ -8,6 +8,7 @@ libbackend_a_SOURCES += \
 	llvm/kernels/fft/butterfly.c llvm/kernels/fft/butterfly.h \
 	llvm/kernels/frame.c llvm/kernels/frame.h \
 	llvm/kernels/gemm/body.c \
+	llvm/kernels/gemm/issuer.c llvm/kernels/gemm/issuer.h \
 	llvm/kernels/gemm/split_k.c llvm/kernels/gemm/split_k.h \
 	llvm/kernels/lines.c llvm/kernels/lines.h \
 	llvm/kernels/look_back.c llvm/kernels/look_back.h \
@@ -17,6 +18,7 @@ libbackend_a_SOURCES += \
 	llvm/kernels/matrix/panel.c llvm/kernels/matrix/panel.h \
 	llvm/kernels/matrix/pipeline.c llvm/kernels/matrix/pipeline.h \
 	llvm/kernels/matrix/raw.c llvm/kernels/matrix/raw.h \
+	llvm/kernels/matrix/tensor_memory.c llvm/kernels/matrix/tensor_memory.h \
 	llvm/kernels/persistent/body.c llvm/kernels/persistent/body.h \
 	llvm/kernels/persistent/primitives.c llvm/kernels/persistent/primitives.h \
 	llvm/kernels/prologue.c \

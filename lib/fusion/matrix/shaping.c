@@ -52,8 +52,7 @@ static hlo_instruction *offer_copies(hlo_builder *builder, hlo_instruction *dot,
                                      const index_matrix *matrix, const kernel_scope *scope)
 {
     matrix_engine engine;
-    if (!find_any_tensor_engine(dot, scope_has(scope, FEATURE_WGMMA) ? UNIT_WGMMA : UNIT_MMA, scope,
-                                &engine))
+    if (!find_any_tensor_engine(dot, best_unit_of(scope->features), scope, &engine))
         return NULL;
     hlo_request request = {HLO_DOT, HLO_OPERANDS(hlo_operand(dot, 0), hlo_operand(dot, 1)),
                            .shape = dot->shape, .attributes = *dot->attributes};

@@ -15,6 +15,10 @@ typedef struct {
 
 /* clang-format off */
 static const tile_form tile_forms[] = {
+    {UNIT_TCGEN05, 128, 256, 128, 8, 1}, {UNIT_TCGEN05, 128, 192, 128, 8, 1},
+    {UNIT_TCGEN05, 128, 128, 128, 8, 1}, {UNIT_TCGEN05, 128,  64, 128, 8, 1},
+    {UNIT_TCGEN05, 128,  32, 128, 8, 1},
+
     {UNIT_WGMMA, 128, 256, 128, 8, 1}, {UNIT_WGMMA, 256, 128, 128, 8, 1},
     {UNIT_WGMMA, 128, 192, 128, 8, 1}, {UNIT_WGMMA, 128, 128, 128, 8, 1},
     {UNIT_WGMMA, 256,  64, 128, 8, 1}, {UNIT_WGMMA, 128,  64, 128, 8, 1},
@@ -139,7 +143,8 @@ static bool suits_raw_rows(const draft *self)
     enum { SHORTEST_ROW_BYTES = 32, MOST_SIDES = 24 };
     const raw_operand *raw = self->found->raw_rows;
     const kernel_config *config = &self->config;
-    REQUIRE(raw && config->unit != UNIT_FMA && hlo_type_bytes(self->engine.types[0]) == 2);
+    REQUIRE(raw && config->unit != UNIT_FMA && config->unit != UNIT_TCGEN05 &&
+            hlo_type_bytes(self->engine.types[0]) == 2);
     const int minor = raw->source.is_depth_minor ? config->depth : config->rows;
     const int fragments = config->rows / config->warps_down / FRAGMENT_ROWS;
     return config->depth % RAW_CHUNK_DEPTH == 0 &&
@@ -147,8 +152,9 @@ static bool suits_raw_rows(const draft *self)
            raw_side_count(raw, fragments, config->depth) <= MOST_SIDES;
 }
 
-/* wgmma reads 16-bit types either way round. Rows of tf32 can also go through registers. */
-static bool suits_wgmma(const draft *self)
+/* wgmma and tcgen05 read 16-bit types either way round. The rows of the first can also go through
+ * registers. */
+static bool suits_producer(const draft *self)
 {
     for (int i = 0; i <= self->found->outputs.products.count; i++) {
         const matrix_operand *operand = copied_operand(self, i);
@@ -156,7 +162,9 @@ static bool suits_wgmma(const draft *self)
         const int lines = i ? self->config.columns : self->config.rows;
         REQUIRE(operand->packing || is_copied_as(operand, type, &self->problem->scope));
         REQUIRE(operand->run_bytes == WIDEST_ACCESS_BYTES);
-        REQUIRE(operand->is_depth_minor || hlo_type_bytes(type) == 2 || (i == 0 && lines <= 128));
+        REQUIRE(operand->is_depth_minor || hlo_type_bytes(type) == 2 ||
+                (i == 0 && lines <= 128 && self->config.unit == UNIT_WGMMA) ||
+                self->config.unit == UNIT_MMA);
         REQUIRE(has_tensor_map(operand) || lines <= 128);
     }
     return gemm_tile_count(self->found, &self->config) <= INT32_MAX / 2;
@@ -190,17 +198,17 @@ static int choose_stages(const draft *self)
 {
     enum { WITH_PRODUCER = 8, WITH_CP_ASYNC = 4, BARRIERS_BYTES = 1024 };
     const kernel_config *config = &self->config;
-    const bool has_producer = config->unit == UNIT_WGMMA;
+    const bool has_producer = config_has_producer(config);
     const int staging = config->epilogue_warps
                             ? gemm_staged_bytes(self->found, config, &self->engine)
-                            : config->warps_down * STAGING_BYTES;
+                            : config->warps_down * config->warps_across * STAGING_BYTES;
     const int room =
         self->problem->scope.shared_bytes - (has_producer ? staging + BARRIERS_BYTES : 0);
     const int bits = 8 * hlo_type_bytes(self->engine.types[0]);
     const int row_bits = config->raw_rows ? raw_code_bits(self->found->raw_rows) : bits;
-    const int stage_bytes =
-        (config->rows * row_bits + self->found->outputs.products.count * config->columns * bits) *
-        config->depth / 8;
+    const int stage_bytes = (config->rows * row_bits + self->found->outputs.products.count *
+                                                           gemm_loaded_columns(config) * bits) *
+                            config->depth / 8;
     const int64_t wanted = has_producer ? WITH_PRODUCER
                            : gemm_computed_elements(self->problem, config, &self->engine)
                                ? 2
@@ -218,8 +226,8 @@ static bool is_all_by_tma(const draft *self)
 /* Two tiles, one below the other, can share their columns if TMA brings them. */
 static bool may_cluster(const draft *self)
 {
-    return self->config.unit == UNIT_WGMMA && is_all_by_tma(self) && self->config.rows >= 128 &&
-           self->found->operands->lines > self->config.rows;
+    return unit_is_asynchronous(self->config.unit) && is_all_by_tma(self) &&
+           self->config.rows >= 128 && self->found->operands->lines > self->config.rows;
 }
 
 /* Split-K fills the multiprocessors that the tiles leave idle: in the last wave of a persistent
@@ -230,7 +238,7 @@ static void offer_splits(const draft *self, config_list *list)
     kernel_config config = self->config;
     offer_config(list, config);
     const int64_t multiprocessors = self->problem->scope.multiprocessors;
-    const bool is_persistent = config.unit == UNIT_WGMMA;
+    const bool is_persistent = config_has_producer(&config);
     const int64_t tiles = gemm_tile_count(self->found, &config);
     const int64_t split =
         is_persistent ? tiles % (multiprocessors - multiprocessors % config.cluster) : tiles;
@@ -252,6 +260,7 @@ static void offer_clusters(draft self, config_list *list)
         return;
     offer_splits(&self, list);
     self.config.cluster = 2;
+    self.config.stages = choose_stages(&self);
     if (may_cluster(&self))
         offer_splits(&self, list);
 }
@@ -264,6 +273,17 @@ static bool may_have_epilogue_warps(const draft *self)
     return config->unit == UNIT_WGMMA && is_all_by_tma(self) &&
            gemm_tile_count(self->found, config) > self->problem->scope.multiprocessors &&
            !(config->raw_rows && config->rows * config->columns > 128 * 192);
+}
+
+/* Where mma.sync is the best that there is, TMA may still feed it. It rounds f32 as it copies. */
+static void offer_specialised(draft self, config_list *list)
+{
+    const kernel_scope *scope = &self.problem->scope;
+    self.config.specialised = 1;
+    if (scope_has(scope, FEATURE_TMA) && best_unit_of(scope->features) == self.config.unit &&
+        self.config.unit == UNIT_MMA && hlo_type_bytes(self.engine.accumulator) == 4 &&
+        !self.engine.is_3xtf32 && is_all_by_tma(&self) && suits_producer(&self))
+        offer_clusters(self, list);
 }
 
 static void offer_form(const fusion_analysis *problem, const tile_form *form, bool raw_rows,
@@ -285,9 +305,10 @@ static void offer_form(const fusion_analysis *problem, const tile_form *form, bo
                                   .splits = 1,
                                   .raw_rows = raw_rows};
     if ((form->use == FOR_F64 && size != 8) || (raw_rows && !suits_raw_rows(&self)) ||
-        !fits_registers(&self) || (form->unit == UNIT_WGMMA && !suits_wgmma(&self)))
+        !fits_registers(&self) || (unit_is_asynchronous(form->unit) && !suits_producer(&self)))
         return;
     offer_clusters(self, list);
+    offer_specialised(self, list);
     self.config.epilogue_warps = WARPGROUP_WARPS - 1;
     if (may_have_epilogue_warps(&self))
         offer_clusters(self, list);

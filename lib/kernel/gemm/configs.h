@@ -6,6 +6,12 @@
 /* The engine of a unit for a problem's products, if there is one. */
 bool find_gemm_engine(const fusion_analysis *problem, matrix_unit unit, matrix_engine *engine);
 
+/* Those that a block has in its own shared memory. */
+static inline int gemm_loaded_columns(const kernel_config *config)
+{
+    return config->unit == UNIT_TCGEN05 ? config->columns / config->cluster : config->columns;
+}
+
 /* A cluster has tiles for all its blocks, even if some lie past the last row. */
 int64_t gemm_tile_count(const gemm_findings *found, const kernel_config *config);
 int64_t gemm_step_count(const gemm_findings *found, const kernel_config *config);

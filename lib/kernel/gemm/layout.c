@@ -26,17 +26,18 @@ static void lay_out_pipeline(arena *memory, plan_kernel *kernel, const fusion_an
     *pipeline =
         (pipeline_plan){.stages = config->stages,
                         .warps = config->warps_down * config->warps_across,
-                        .has_producer = config->unit == UNIT_WGMMA,
+                        .has_producer = config_has_producer(config),
                         .epilogue_warps = config->epilogue_warps,
                         .producer_registers = config->epilogue_warps ? EPILOGUE_REGISTERS : 0,
                         .cluster = config->cluster};
     for (int i = 0; i <= found->outputs.products.count; i++) {
-        panel_plan panel =
-            plan_panel(&found->operands[i], &gemm->engine, i > 0,
-                       i ? config->columns : config->rows, config->depth, &problem->scope);
+        panel_plan panel = plan_panel(&found->operands[i], &gemm->engine, i > 0,
+                                      i ? gemm_loaded_columns(config) : config->rows, config->depth,
+                                      &problem->scope);
         if (i == 0 && config->raw_rows)
             panel = plan_source_panel(&found->raw_rows->source, config->rows, config->depth);
-        panel.sharers = i ? config->cluster : 1;
+        panel.is_paired = config->unit == UNIT_TCGEN05 && config->cluster > 1;
+        panel.sharers = i && !panel.is_paired ? config->cluster : 1;
         add_to_pipeline(memory, kernel, pipeline, panel);
         const int size = hlo_type_bytes(panel.type);
         pipeline->panels[i].swizzles_pairs =
@@ -56,6 +57,9 @@ static void lay_out_pipeline(arena *memory, plan_kernel *kernel, const fusion_an
                                   : pipeline->warps * STAGING_BYTES;
     finish_pipeline(kernel, pipeline,
                     (int)maximum(pipeline_bytes, gemm->staging_offset + staging_bytes));
+    const int columns = found->outputs.products.count * config->columns;
+    if (config->unit == UNIT_TCGEN05)
+        add_tensor_memory(kernel, pipeline, (tensor_memory_plan){2 * columns, 2, pipeline->warps});
 }
 
 static int tree_levels(int splits, int fan_in)
@@ -154,7 +158,7 @@ static void count_work(plan_kernel *kernel, const fusion_analysis *problem, cons
         (product_size){config->rows, products * config->columns, config->depth, left_share}, loop);
     if (config->raw_rows)
         count_raw_rows(found, config, &gemm->engine, loop);
-    loop->has_epilogue_warps = config->epilogue_warps;
+    loop->has_epilogue_warps = config->epilogue_warps || config->unit == UNIT_TCGEN05;
     loop->stages = config->stages;
 
     /* A block of a persistent grid has whole tiles, and then at most one split. */

@@ -32,6 +32,13 @@ static bool take_type(matrix_engine *engine, hlo_type type)
     return true;
 }
 
+static device_feature feature_of(matrix_unit unit, hlo_type accumulator)
+{
+    if (unit == UNIT_TCGEN05)
+        return accumulator == HLO_S32 ? FEATURE_TCGEN05_INTEGERS : FEATURE_TCGEN05;
+    return unit == UNIT_WGMMA ? FEATURE_WGMMA : FEATURE_MMA;
+}
+
 bool find_tensor_engine(const hlo_instruction *product, matrix_unit unit, const kernel_scope *scope,
                         matrix_engine *engine)
 {
@@ -40,7 +47,7 @@ bool find_tensor_engine(const hlo_instruction *product, matrix_unit unit, const 
         {hlo_type_of(hlo_operand(product, 0)), hlo_type_of(hlo_operand(product, 1))},
         hlo_accumulator_type(product)};
     hlo_type *types = engine->types;
-    if (!scope_has(scope, unit == UNIT_WGMMA ? FEATURE_WGMMA : FEATURE_MMA))
+    if (!scope_has(scope, feature_of(unit, engine->accumulator)))
         return false;
     if (engine->accumulator == HLO_S32) {
         for (int side = 0; side < 2; side++) {
@@ -52,7 +59,7 @@ bool find_tensor_engine(const hlo_instruction *product, matrix_unit unit, const 
 
     /* Tensor cores truncate their sums of floats. */
     REQUIRE(engine->accumulator == HLO_F32 && !hlo_is_exact(product));
-    if (unit == UNIT_WGMMA && is_tensor_f8(types[0]) && is_tensor_f8(types[1]))
+    if (unit_is_asynchronous(unit) && is_tensor_f8(types[0]) && is_tensor_f8(types[1]))
         return !has_highest_precision(product);
     if (take_type(engine, HLO_F16) || take_type(engine, HLO_BF16))
         return true;
@@ -99,5 +106,6 @@ bool is_copied_as(const matrix_operand *operand, hlo_type type, const kernel_sco
 
 bool has_short_sums(const matrix_engine *engine)
 {
-    return engine->accumulator == HLO_F32 && hlo_type_bytes(engine->types[0]) == 1;
+    return engine->unit != UNIT_TCGEN05 && engine->accumulator == HLO_F32 &&
+           hlo_type_bytes(engine->types[0]) == 1;
 }

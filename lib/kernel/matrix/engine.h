@@ -8,6 +8,8 @@
  * the depth at once. */
 enum { FRAGMENT_ROWS = 16, FRAGMENT_COLUMNS = 8, SLICE_BYTES = 32, WARPGROUP_WARPS = 4 };
 
+enum { TENSOR_MEMORY_LANES = 128, TENSOR_MEMORY_COLUMNS = 512, TENSOR_MEMORY_COLUMN_BYTES = 4 };
+
 /* A product and its sibling: one with the same shape, and one operand in common. */
 enum { MAX_SIBLING_PRODUCTS = 2 };
 

@@ -27,8 +27,9 @@ panel_plan plan_panel(const matrix_operand *operand, const matrix_engine *engine
                         .depth = depth,
                         .is_depth_minor = operand->is_depth_minor || hlo_type_bytes(type) == 1};
     if (type == HLO_F32 && engine->unit != UNIT_FMA && !engine->is_3xtf32)
-        panel.rounding =
-            engine->unit == UNIT_WGMMA && side == 1 ? ROUNDED_IN_PLACE : ROUNDED_IN_REGISTERS;
+        panel.rounding = engine->unit == UNIT_TCGEN05 || (engine->unit == UNIT_WGMMA && side == 1)
+                             ? ROUNDED_IN_PLACE
+                             : ROUNDED_IN_REGISTERS;
     return cut_into_strips(panel);
 }
 
@@ -67,4 +68,20 @@ void finish_pipeline(plan_kernel *kernel, pipeline_plan *pipeline, int bytes)
     kernel->threads =
         WARP_SIZE * (pipeline->warps + (pipeline->has_producer ? WARPGROUP_WARPS : 0));
     kernel->is_specialised = pipeline->has_producer;
+}
+
+/* The issuer is of the producer's warpgroup, unless all of that makes copies. */
+void add_tensor_memory(plan_kernel *kernel, pipeline_plan *pipeline, tensor_memory_plan planned)
+{
+    enum { FEWEST_COLUMNS = 32 };
+    planned.columns = (int)next_power_of_two(maximum(planned.columns, FEWEST_COLUMNS));
+    planned.offset = kernel->shared_bytes;
+    kernel->shared_bytes += (1 + 2 * planned.slots) * BARRIER_BYTES;
+    bool has_copies = false;
+    for (; pipeline; pipeline = (pipeline_plan *)pipeline->next) {
+        pipeline->tensor_memory = planned;
+        for (int i = 0; i < pipeline->panel_count; i++)
+            has_copies |= pipeline->panels[i].fill == LOAD_CP_ASYNC;
+    }
+    kernel->threads += has_copies ? WARPGROUP_WARPS * WARP_SIZE : 0;
 }

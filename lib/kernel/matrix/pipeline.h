@@ -41,6 +41,7 @@ typedef struct {
     int tensor_map;         /* its number, if the panel is mapped */
     int box_rows;           /* of a strip, that one of its copies takes */
     int sharers;            /* blocks of a cluster that each load a part of it for all */
+    bool is_paired;         /* its loads report to the first block of a pair */
 
     /* In a persistent kernel: it is not in the pipeline, but in the stage's `kept` memory, where
      * those of all steps follow one another from `offset`. There is no producer then, and only one
@@ -48,6 +49,13 @@ typedef struct {
      */
     bool is_kept;
 } panel_plan;
+
+/* For tcgen05, whose issuer is one more warp: see llvm/kernels/matrix/tensor_memory.h. */
+typedef struct {
+    int columns;        /* that the kernel uses, or 0 */
+    int slots, readers; /* the second counts the warps that return each slot */
+    int offset;         /* of its barriers in shared memory */
+} tensor_memory_plan;
 
 typedef struct pipeline_plan {
     panel_plan panels[MAX_PIPELINE_PANELS];
@@ -58,7 +66,8 @@ typedef struct pipeline_plan {
     int epilogue_warps; /* of the producer's group: they write the tiles that the others make */
     int cluster;
     int barrier_offset;
-    int producer_registers; /* if not the usual number */
+    tensor_memory_plan tensor_memory; /* the same in all of a kernel's pipelines */
+    int producer_registers;           /* if not the usual number */
 
     /* The same producer may fill further pipelines, each with its own stages and barriers. */
     const struct pipeline_plan *next;
@@ -76,3 +85,6 @@ void add_to_pipeline(arena *memory, plan_kernel *kernel, pipeline_plan *pipeline
 
 /* Sets the kernel's threads and shared memory. What else the kernel keeps there ends at `bytes`. */
 void finish_pipeline(plan_kernel *kernel, pipeline_plan *pipeline, int bytes);
+
+/* After that, and once the pipelines are linked: gives them tensor memory, and an issuer. */
+void add_tensor_memory(plan_kernel *kernel, pipeline_plan *pipeline, tensor_memory_plan planned);

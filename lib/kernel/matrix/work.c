@@ -38,6 +38,15 @@ void count_panel(const panel_plan *panel, element_work each, main_loop_work *loo
     }
 }
 
+/* Each warp reads its own rows and columns. So does each wgmma, which has 64 rows, and each
+ * tcgen05, which has 128. The blocks of a pair read half of the columns each. */
+static double count_right_reads(const kernel_config *config, matrix_unit unit, double rows)
+{
+    if (unit == UNIT_TCGEN05)
+        return rows / TENSOR_MEMORY_LANES / fmax(config->cluster, 1);
+    return unit == UNIT_WGMMA ? rows / (WARPGROUP_WARPS * FRAGMENT_ROWS) : config->warps_down;
+}
+
 void count_product(const kernel_config *config, const matrix_engine *engine, product_size size,
                    main_loop_work *loop)
 {
@@ -46,10 +55,7 @@ void count_product(const kernel_config *config, const matrix_engine *engine, pro
     const double multiply_adds =
         (double)size.rows * size.columns * size.depth * (engine->is_3xtf32 ? 3 : 1);
 
-    /* Each warp reads its own rows and columns. So does each wgmma, which has 64 rows. */
-    const int right_reads = engine->unit == UNIT_WGMMA
-                                ? size.rows / (WARPGROUP_WARPS * FRAGMENT_ROWS)
-                                : config->warps_down;
+    const double right_reads = count_right_reads(config, engine->unit, size.rows);
     const double read = line_bytes * (size.left_share * size.rows * config->warps_across +
                                       right_reads * size.columns);
     loop->unit = engine->unit;

@@ -12,6 +12,7 @@
 #include "base/integer.h"
 #include "kernel/gemm/layout.h"
 #include "llvm/formula.h"
+#include "llvm/kernels/gemm/issuer.h"
 #include "llvm/kernels/gemm/split_k.h"
 #include "llvm/kernels/lines.h"
 #include "llvm/kernels/matrix/epilogue.h"
@@ -115,6 +116,9 @@ static main_loop main_loop_for(const gemm_kernel *kernel, const gemm_turn *turn,
     for (int i = 0; i <= kernel->product_count; i++)
         loop.origins[i] =
             (operand_place){work->batch, i ? work->column : work->row, index_constant(indices, 0)};
+    for (int i = 1; i <= kernel->product_count; i++) /* a pair's blocks have half of them each */
+        loop.origins[i].line = index_combine(indices, config->columns - gemm_loaded_columns(config),
+                                             kernel->pipeline->rank, work->column);
     const matrix_operand *copied = kernel->tiling->pipeline.panels->operand;
     if (config->raw_rows && !copied->is_depth_minor)
         loop.origins->line = index_divide(indices, work->row, copied->packing);
@@ -149,6 +153,10 @@ static warp_tile *multiply(const gemm_kernel *kernel, const main_loop *loop, con
     const kernel_config *config = &kernel->emitter->kernel->config;
     const int count = kernel->product_count;
     warp_tile *totals = create_tiles(kernel, kernel->pipeline);
+    if (config->unit == UNIT_TCGEN05) {
+        collect_turn(kernel->pipeline, loop, totals);
+        return totals;
+    }
     const warp_tile *tiles =
         has_short_sums(totals->engine) ? create_tiles(kernel, kernel->pipeline) : totals;
     raw_rows raw = {.tiles = tiles,
@@ -245,7 +253,7 @@ static void take_turn(const gemm_kernel *kernel, expression number, ir_value has
     epilogue work = locate(kernel, turn.number);
     const main_loop loop = main_loop_for(kernel, &turn, &work);
     if (kernel->pipeline->is_producer) {
-        pipeline_feed(kernel->pipeline, &loop);
+        (kernel->pipeline->is_issuer ? issue_turn : pipeline_feed)(kernel->pipeline, &loop);
         return;
     }
     const ir_value is_handed =

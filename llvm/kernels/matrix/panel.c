@@ -277,7 +277,8 @@ void panel_load(const kernel_frame *at, const panel_job *job, expression rank, L
                 index_combine(indices, 1, place.line, planned->is_depth_minor ? major : minor);
             place.depth =
                 index_combine(indices, 1, place.depth, planned->is_depth_minor ? minor : major);
-            const tensor_box box = box_at(emitter, planned, place);
+            tensor_box box = box_at(emitter, planned, place);
+            box.is_paired = planned->is_paired;
             LLVMValueRef target =
                 shared_at(emitter, job->target.base, row_offset(indices, planned, major, minor));
             tensor_load_box(emitter->ir, target, at->tensor_maps[planned->tensor_map], &box,

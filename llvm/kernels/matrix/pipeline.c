@@ -2,6 +2,7 @@
 
 #include "llvm/formula.h"
 #include "llvm/kernels/lines.h"
+#include "llvm/kernels/matrix/tensor_memory.h"
 #include "llvm/sync.h"
 #include "llvm/tensor.h"
 
@@ -22,6 +23,11 @@ static bool has_fill(const pipeline_plan *planned, load_path fill)
         if (is_filled_by(&planned->panels[i], fill))
             return true;
     return false;
+}
+
+static bool has_issuer(const pipeline_plan *planned)
+{
+    return planned->tensor_memory.columns > 0;
 }
 
 static bool has_any_copies(const pipeline_plan *planned)
@@ -183,12 +189,19 @@ static void await_stage(const pipeline *self, stage_state state, ir_value count)
     const ir_value lap = ir_divide(ir, count, like(ir, count, self->planned->stages));
     const ir_value parity = masked(ir, plus(ir, lap, state == EMPTY), 1);
     mbarrier_await(ir, barrier_of(self, state, count), parity);
+    if (self->is_issuer && has_fill(self->planned, LOAD_CP_ASYNC))
+        tensor_publish_shared(ir);
 }
 
 static void release_stage(const pipeline *self, ir_value count)
 {
     element_emitter *emitter = self->at->emitter;
     LLVMValueRef barrier = barrier_of(self, EMPTY, count);
+    if (self->is_issuer) {
+        IR_IF (emitter->ir, tcgen05_elect(emitter->ir))
+            tcgen05_commit(emitter->ir, self->planned->cluster, barrier);
+        return;
+    }
     tensor_warp_barrier(emitter->ir);
     ELEMENT_IF (emitter, index_below(emitter->indices, self->lane, self->planned->cluster)) {
         if (self->planned->cluster > 1)
@@ -240,7 +253,11 @@ static void load_mapped_panels(const pipeline *self, const panel_job *jobs, LLVM
         if (planned->fill == LOAD_TMA)
             bytes += planned->lines * planned->depth * hlo_type_bytes(planned->type);
     }
-    mbarrier_arrive_expecting(self->at->emitter->ir, barrier, bytes);
+    element_emitter *emitter = self->at->emitter;
+    const int blocks = self->planned->panels->is_paired ? 2 : 1; /* whose bytes the first expects */
+    ELEMENT_IF (emitter, index_below(emitter->indices,
+                                     index_modulo(emitter->indices, self->rank, blocks), 1))
+        mbarrier_arrive_expecting(emitter->ir, barrier, blocks * bytes);
     for (int i = 0; i < self->planned->panel_count; i++)
         if (self->planned->panels[i].fill == LOAD_TMA)
             panel_load(self->at, &jobs[i], self->rank, barrier);
@@ -333,7 +350,7 @@ static void initialise_stages(pipeline self)
             const ir_value count = ir_integer(ir, HLO_U32, i);
             mbarrier_initialise(ir, barrier_of(&self, FULL, count), fillers);
             mbarrier_initialise(ir, barrier_of(&self, EMPTY, count),
-                                planned->warps * planned->cluster);
+                                has_issuer(planned) ? 1 : planned->warps * planned->cluster);
         }
     }
 }
@@ -391,14 +408,17 @@ static void share_registers(const pipeline *self)
     enum { OF_ALL_GROUPS = 512, GRANULE = 8, FOR_MAPS = 40, FOR_COPIES = 88 };
     const pipeline_plan *planned = self->planned;
     const int groups = planned->warps / WARPGROUP_WARPS;
-    const int total = OF_ALL_GROUPS / (groups + 1) / GRANULE * GRANULE * (groups + 1);
+    const int all = self->at->emitter->kernel->threads / PRODUCER_THREADS;
+    const int for_issuer = all > groups + 1 ? FOR_MAPS : 0;
+    const int total = OF_ALL_GROUPS / all / GRANULE * GRANULE * all - for_issuer;
     const int producer = planned->producer_registers ? planned->producer_registers
                          : has_any_copies(planned)   ? FOR_COPIES
                                                      : FOR_MAPS;
     if (groups > 1)
         tensor_set_registers(self->at->emitter->ir,
-                             self->is_producer ? producer
-                                               : (total - producer) / groups / GRANULE * GRANULE,
+                             self->is_issuer     ? for_issuer
+                             : self->is_producer ? producer
+                                                 : (total - producer) / groups / GRANULE * GRANULE,
                              !self->is_producer);
 }
 
@@ -423,6 +443,35 @@ static void run_producer(pipeline *self, void (*emit)(pipeline *self, void *cont
         tensor_commit_copies(emitter->ir);
         tensor_await_copies(emitter->ir, 0);
     }
+}
+
+/* The issuer is the warp after the producer's. In a pair, only the first block's works. */
+static void run_producer_and_issuer(pipeline *self, ir_value warp,
+                                    void (*emit)(pipeline *self, void *context), void *context)
+{
+    element_emitter *emitter = self->at->emitter;
+    ir_builder *ir = emitter->ir;
+    const pipeline_plan *planned = self->planned;
+    const int number = planned->warps + active_producers(planned) / WARP_SIZE;
+    const bool has_own_group = number % WARPGROUP_WARPS == 0;
+    pipeline issuer = pipeline_beside(self, planned);
+    issuer.is_issuer = issuer.is_producer = true;
+    issuer.thread = issuer.lane;
+    issuer.threads = WARP_SIZE;
+    ir_branch groups = ir_begin_if(ir, has_own_group ? is(ir, warp, HLO_LT, number)
+                                                     : ir_integer(ir, HLO_PRED, true));
+    element_begin_scope(emitter);
+    run_producer(self, emit, context);
+    element_end_scope(emitter);
+    if (has_own_group) {
+        ir_else(ir, &groups);
+        share_registers(&issuer);
+    }
+    expression is_issuer = as_condition(emitter, is(ir, warp, HLO_EQ, number));
+    ELEMENT_IF (emitter, index_both(emitter->indices, is_issuer,
+                                    index_below(emitter->indices, self->rank, 1)))
+        emit(&issuer, context);
+    ir_end_if(ir, &groups);
 }
 
 static void run_multipliers(pipeline *self, ir_value warp,
@@ -478,11 +527,18 @@ void pipeline_run(const kernel_frame *at, const pipeline_plan *planned,
     self.taken = ir_local(ir, like(ir, warp, 0));
     self.handed = ir_local(ir, like(ir, warp, 0));
     gpu_align_shared_memory(ir, PANEL_ALIGNMENT);
+    if (has_issuer(planned))
+        tensor_memory_allocate(&self, warp);
     initialise_barriers(&self);
+    if (has_issuer(planned))
+        self.tensor_memory = tensor_memory_start(&self);
     frame_await(at);
     ir_branch roles = ir_begin_if(ir, is(ir, warp, HLO_GE, planned->warps));
     element_begin_scope(emitter);
-    run_producer(&self, emit, context);
+    if (has_issuer(planned))
+        run_producer_and_issuer(&self, warp, emit, context);
+    else
+        run_producer(&self, emit, context);
     if (planned->epilogue_warps)
         run_epilogue_warps(self, warp, emit, context);
     element_end_scope(emitter);
@@ -493,10 +549,12 @@ void pipeline_run(const kernel_frame *at, const pipeline_plan *planned,
     ir_end_if(ir, &roles);
 
     /* A block must stay while another may still arrive on its barriers. */
-    if (planned->cluster > 1) {
+    if (planned->cluster > 1)
         tensor_set_cluster(ir, planned->cluster);
+    if (has_issuer(planned))
+        tensor_memory_free(&self, warp);
+    else if (planned->cluster > 1)
         tensor_cluster_barrier(ir);
-    }
 }
 
 /* Steps */
@@ -572,7 +630,8 @@ ir_value pipeline_any(const pipeline *self, ir_value condition)
 {
     ir_builder *ir = self->at->emitter->ir;
     assert(!self->planned->has_producer || copy_lag(self->planned) == 0);
-    const int threads = self->planned->warps * WARP_SIZE + active_producers(self->planned);
+    const int threads = self->planned->warps * WARP_SIZE + active_producers(self->planned) +
+                        has_issuer(self->planned) * WARP_SIZE;
     return is(ir, sync_ballot(ir, tensor_any_thread(ir, condition, threads)), HLO_NE, 0);
 }
 

@@ -20,8 +20,11 @@ typedef struct {
     const index_expression *thread, *warp, *lane;
     int threads;
     bool is_producer, is_epilogue_warp;
-    ir_variable taken;  /* with a producer: steps so far, in all sweeps */
-    ir_variable handed; /* with epilogue warps: tiles that they have been given so far */
+    bool is_issuer;         /* of tcgen05. It counts as a producer, since it holds no results */
+    ir_value tensor_memory; /* the address of the block's */
+    ir_variable taken;      /* with a producer: steps so far, in all sweeps */
+    ir_variable
+        handed; /* with epilogue warps or an issuer: tiles that they have been given so far */
 } pipeline;
 
 /* Calls `emit` for each role that the block's threads have. Each must make the same sweeps. */

@@ -1,0 +1,136 @@
+#include "llvm/tcgen05.h"
+
+#include "llvm/assembly.h"
+#include "llvm/formula.h"
+
+void tcgen05_allocate(ir_builder *ir, int blocks, LLVMValueRef result, int columns)
+{
+    ISSUE(ir,
+          arena_format(ir->memory,
+                       "tcgen05.alloc.cta_group::%d.sync.aligned.shared::cta.b32 [$0], %d;\n\t"
+                       "tcgen05.relinquish_alloc_permit.cta_group::%d.sync.aligned;",
+                       blocks, columns, blocks),
+          in_shared(ir, result));
+}
+
+void tcgen05_free(ir_builder *ir, int blocks, ir_value address, int columns)
+{
+    ISSUE(ir,
+          arena_format(ir->memory, "tcgen05.dealloc.cta_group::%d.sync.aligned.b32 $0, %d;", blocks,
+                       columns),
+          address);
+}
+
+void tcgen05_fence_before_barrier(ir_builder *ir)
+{
+    issue_alone(ir, "tcgen05.fence::before_thread_sync;");
+}
+
+void tcgen05_fence_after_barrier(ir_builder *ir)
+{
+    issue_alone(ir, "tcgen05.fence::after_thread_sync;");
+}
+
+ir_value tcgen05_elect(ir_builder *ir)
+{
+    ir_value is_elected = {.type = HLO_PRED};
+    assemble(ir, "elect.sync _|$0, 0xffffffff;", (assembly_results){&is_elected, 1, false}, NULL,
+             0);
+    return is_elected;
+}
+
+/* Loads and stores */
+
+static const char *shape_name(arena *memory, tcgen05_shape shape, int count)
+{
+    return shape == BY_LANES ? arena_format(memory, "32x32b.x%d", count)
+                             : arena_format(memory, "16x256b.x%d", count / 4);
+}
+
+void tcgen05_load(ir_builder *ir, tcgen05_shape shape, ir_value address, ir_value *values,
+                  int count)
+{
+    assemble(ir,
+             arena_format(ir->memory, "tcgen05.ld.sync.aligned.%s.b32 %s, [$%d];",
+                          shape_name(ir->memory, shape, count),
+                          operand_vector(ir->memory, 0, count), count),
+             (assembly_results){values, count, false}, &address, 1);
+}
+
+void tcgen05_await_loads(ir_builder *ir, ir_value *values, int count)
+{
+    assemble(ir, "tcgen05.wait::ld.sync.aligned;", (assembly_results){values, count, true}, NULL,
+             0);
+}
+
+void tcgen05_store(ir_builder *ir, tcgen05_shape shape, ir_value address, const ir_value *values,
+                   int count)
+{
+    ir_value *inputs = NEW_ARRAY(ir->memory, ir_value, 1 + count);
+    for (int i = 0; i <= count; i++)
+        inputs[i] = i ? values[i - 1] : address;
+    assemble(ir,
+             arena_format(ir->memory, "tcgen05.st.sync.aligned.%s.b32 [$0], %s;",
+                          shape_name(ir->memory, shape, count),
+                          operand_vector(ir->memory, 1, count)),
+             (assembly_results){0}, inputs, 1 + count);
+}
+
+void tcgen05_await_stores(ir_builder *ir)
+{
+    issue_alone(ir, "tcgen05.wait::st.sync.aligned;");
+}
+
+/* Products */
+
+/* "Shared Memory Descriptor": that of wgmma, with a version in bit 46. */
+ir_value tcgen05_descriptor(ir_builder *ir, LLVMValueRef start, int span_bytes, int strip_bytes)
+{
+    return ir_or(ir, tensor_descriptor(ir, start, span_bytes, strip_bytes),
+                 ir_constant(ir, HLO_U64, 1ULL << 46));
+}
+
+static const char *kind_name_of(const matrix_engine *engine)
+{
+    const int bytes = hlo_type_bytes(engine->types[0]);
+    return engine->accumulator == HLO_S32 ? "i8"
+           : bytes == 4                   ? "tf32"
+           : bytes == 2                   ? "f16"
+                                          : "f8f6f4";
+}
+
+static uint32_t format_of(hlo_type type)
+{
+    return type == HLO_F32 ? 2 : type == HLO_BF16 || type == HLO_F8E5M2 || type == HLO_S8;
+}
+
+/* "Instruction Descriptor". */
+static uint32_t describe_product(const tcgen05_product *product)
+{
+    const matrix_engine *engine = product->engine;
+    const uint32_t sums = engine->accumulator == HLO_S32 ? 2 : 1;
+    return sums << 4 | format_of(engine->types[0]) << 7 | format_of(engine->types[1]) << 10 |
+           (uint32_t)product->is_transposed[0] << 15 | (uint32_t)product->is_transposed[1] << 16 |
+           (uint32_t)product->columns / 8 << 17 |
+           (uint32_t)product->blocks * TENSOR_MEMORY_LANES / 16 << 24;
+}
+
+void tcgen05_multiply(ir_builder *ir, const tcgen05_product *product)
+{
+    ISSUE(ir,
+          arena_format(ir->memory, "tcgen05.mma.cta_group::%d.kind::%s [$0], %s, $2, $3, $4;",
+                       product->blocks, kind_name_of(product->engine),
+                       product->left.type == HLO_U32 ? "[$1]" : "$1"),
+          product->sums, product->left, product->right,
+          ir_constant(ir, HLO_U32, describe_product(product)), product->adds);
+}
+
+void tcgen05_commit(ir_builder *ir, int blocks, LLVMValueRef barrier)
+{
+    ISSUE(ir,
+          blocks == 1
+              ? "tcgen05.commit.cta_group::1.mbarrier::arrive::one.shared::cluster.b64 [$0];"
+              : "tcgen05.commit.cta_group::2.mbarrier::arrive::one.shared::cluster.multicast::"
+                "cluster.b64 [$0], $1;",
+          in_shared(ir, barrier), ir_integer(ir, HLO_U16, 3));
+}
