@@ -2,6 +2,7 @@
 #include "llvm/gpu.h"
 
 #include "base/integer.h"
+#include "llvm/assembly.h"
 #include "llvm/encoding.h"
 #include "llvm/formula.h"
 
@@ -129,6 +130,13 @@ ir_value gpu_thread_number(ir_builder *ir)
     return ir_apply(ir, "llvm.nvvm.read.ptx.sreg.tid.x", HLO_U32, NULL, 0);
 }
 
+ir_value gpu_fresh_thread_number(ir_builder *ir)
+{
+    ir_value number = {.type = HLO_U32};
+    assemble(ir, "mov.u32 $0, %tid.x;", (assembly_results){&number, 1}, NULL, 0);
+    return number;
+}
+
 ir_value gpu_block_count(ir_builder *ir)
 {
     return ir_apply(ir, "llvm.nvvm.read.ptx.sreg.nctaid.x", HLO_U32, NULL, 0);
@@ -241,14 +249,8 @@ void gpu_pin_fetch(ir_builder *ir, LLVMValueRef load, hlo_type type, int count)
         load = LLVMBuildExtractElement(ir->builder, load, ir_integer(ir, HLO_U32, 0).llvm, "");
     const ir_value word = {load, form.word_type};
     const hlo_type bits = hlo_type_bits(word.type) == 64 ? HLO_U64 : HLO_U32;
-    LLVMValueRef used = hlo_is_float(word.type) ? ir_reinterpret(ir, word, bits).llvm
-                                                : ir_resize(ir, word, bits).llvm;
-    LLVMTypeRef operand = LLVMTypeOf(used);
-    LLVMTypeRef signature =
-        LLVMFunctionType(LLVMVoidTypeInContext(ir->context), &operand, 1, false);
-    LLVMValueRef nothing = LLVMGetInlineAsm(signature, "", 0, bits == HLO_U64 ? "l" : "r", 1, true,
-                                            false, LLVMInlineAsmDialectATT, false);
-    LLVMBuildCall2(ir->builder, signature, nothing, &used, 1, "");
+    ISSUE(ir, "",
+          hlo_is_float(word.type) ? ir_reinterpret(ir, word, bits) : ir_resize(ir, word, bits));
 }
 
 void gpu_load(ir_builder *ir, LLVMValueRef address, hlo_type type, int count, bool is_read_only,

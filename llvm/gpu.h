@@ -26,9 +26,10 @@ LLVMValueRef gpu_parameter(ir_builder *ir, int number);
 LLVMValueRef gpu_shared_memory(ir_builder *ir); /* the launch's dynamic shared memory */
 void gpu_align_shared_memory(ir_builder *ir, unsigned alignment); /* to more than 16 bytes */
 
-ir_value gpu_thread_number(ir_builder *ir); /* in its block: a u32 */
-ir_value gpu_block_number(ir_builder *ir);  /* a u32 */
-ir_value gpu_block_count(ir_builder *ir);   /* likewise */
+ir_value gpu_thread_number(ir_builder *ir);       /* in its block: a u32 */
+ir_value gpu_fresh_thread_number(ir_builder *ir); /* from which LLVM hoists nothing out of a loop */
+ir_value gpu_block_number(ir_builder *ir);        /* a u32 */
+ir_value gpu_block_count(ir_builder *ir);         /* likewise */
 
 /* One of a block's 16 barriers, and how many threads meet at it (PTX ISA, "barrier"). A kernel's
  * body may have only some of the block's threads, so it uses `frame_barrier`, which is the one it

@@ -119,7 +119,7 @@ static const option options[] = {
      "give products this tile wherever it fits"},
     {"--no-fusion", NULL, FLAG, IN(no_fusion), ALL,
      "give each operation a kernel of its own"},
-    {"--loops", "cheapest|launches|threads|warps|blocks|clusters|grid", CHOICE, IN(loops), ALL,
+    {"--loops", "cheapest|launches|threads|warps|blocks|clusters|grid|tasks", CHOICE, IN(loops), ALL,
      "where loops run (default: cheapest)"},
     {"--explain", NULL, FLAG, IN(explain), COMPILE,
      "describe each kernel, and why fusion stopped there"},
@@ -271,7 +271,7 @@ static loop_placement loop_placement_of(const char *name)
         [LOOPS_BY_COST] = "cheapest",     [LOOPS_AS_LAUNCHES] = "launches",
         [LOOPS_IN_THREADS] = "threads",   [LOOPS_IN_WARPS] = "warps",
         [LOOPS_IN_CLUSTERS] = "clusters", [LOOPS_IN_BLOCKS] = "blocks",
-        [LOOPS_IN_GRID] = "grid"};
+        [LOOPS_IN_GRID] = "grid",         [LOOPS_AS_TASKS] = "tasks"};
     for (size_t i = 0; name && i < COUNT_OF(names); i++)
         if (strcmp(name, names[i]) == 0)
             return (loop_placement)i;

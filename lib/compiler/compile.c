@@ -12,6 +12,7 @@
 #include "schedule/dependent_launch.h"
 #include "schedule/explain.h"
 #include "schedule/horizontal.h"
+#include "schedule/tasks/kernel.h"
 #include "schedule/verifier.h"
 #include "schedule/workspace.h"
 #include "llvm/host/object.h"
@@ -134,6 +135,7 @@ static plan *plan_launches(hlo_module *module, const pipeline_options *pipeline,
         (pipeline->passes.fusion != FUSION_OFF && !fuse_horizontally(module, program, error)) ||
         (pipeline->verify_each && !verify_plan(program, error)))
         return NULL;
+    form_task_kernels(module, program, &pipeline->passes);
     choose_dependent_launches(module->memory, program);
     return program;
 }

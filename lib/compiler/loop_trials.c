@@ -471,7 +471,8 @@ static int depth_of_nest(const map *depths, const hlo_instruction *control)
 
 bool place_loops(pass_context *pass, const pipeline_options *options, placement_table *table)
 {
-    if (pass->options->loops == LOOPS_AS_LAUNCHES || pass->options->fusion == FUSION_OFF)
+    if (pass->options->loops == LOOPS_AS_LAUNCHES || pass->options->loops == LOOPS_AS_TASKS ||
+        pass->options->fusion == FUSION_OFF)
         return true;
     placer placing = {
         .pass = pass, .options = options, .table = table, .rows = {.memory = pass->scratch}};

@@ -20,6 +20,7 @@ typedef enum {
     LOOPS_IN_GRID,
     LOOPS_IN_WARPS,
     LOOPS_IN_CLUSTERS,
+    LOOPS_AS_TASKS, /* and with them all else that can be: see schedule/tasks/kernel.h */
 } loop_placement;
 
 typedef struct {
@@ -30,16 +31,21 @@ typedef struct {
     const application_function *application_functions;
     int application_function_count;
     loop_placement loops;
-    bool keeps_collectives;                     /* even those that move nothing between ranks */
-    scope_level scope;                          /* who runs the module's kernels */
-    int cluster_blocks;                         /* if that is a cluster */
+    bool inspects_launches; /* each is to be checked by itself, so none becomes a stage of tasks */
+    bool keeps_collectives; /* even those that move nothing between ranks */
+    scope_level scope;      /* who runs the module's kernels */
+    int cluster_blocks;     /* if that is a cluster */
     const struct config_preference *preference; /* see kernel/config.h; or NULL */
     unsigned forced_forms; /* for tests: a bit for each form that convolutions take, unpriced */
 } pass_options;
 
+/* Tasks share their blocks, so their kernels do without what belongs to a whole launch. */
 static inline kernel_scope scope_for(const pass_options *options)
 {
-    return sized_scope(options->device, options->scope, options->cluster_blocks);
+    kernel_scope scope = sized_scope(options->device, options->scope, options->cluster_blocks);
+    if (options->loops == LOOPS_AS_TASKS)
+        scope.features &= scope_of(options->device, SCOPE_GRID).features;
+    return scope;
 }
 
 /* The function that an instruction calls, or NULL. The "calls" pass numbers such calls from 1. */

@@ -7,6 +7,7 @@
 typedef struct plan_tiling plan_tiling;
 typedef struct plan_kernel plan_kernel;
 typedef struct persistent_kernel persistent_kernel;
+typedef struct task_kernel task_kernel;
 
 /* Some launches of a kernel that run beside others. */
 typedef struct {
@@ -78,6 +79,10 @@ struct plan_kernel {
     /* If set, the kernel executes this part of the schedule, and has no tiling either. Its `fusion`
      * is the call that stands for it. */
     const persistent_kernel *persistent;
+
+    /* If set, its members are stages that it runs in an order, and its table of pointers has each
+     * array once. */
+    const task_kernel *tasks;
 };
 
 /* Every driver takes 4096 bytes of parameters. */

@@ -175,7 +175,8 @@ static hlo2ptx_status inspect_launch(inspector *self, arena *memory, const hlo2p
 static hlo2ptx_status inspect(void *context, const hlo2ptx_command *command)
 {
     inspector *self = context;
-    if (command->kind != HLO2PTX_LAUNCH || self->departure.failed)
+    const plan_step *step = self->steps[command - self->runner->variant->commands];
+    if (command->kind != HLO2PTX_LAUNCH || self->departure.failed || step->kernel->tasks)
         return hlo2ptx_issue(self->runner, command);
     arena *scratch = arena_create();
     const hlo2ptx_status status = inspect_launch(self, scratch, command);

@@ -8,7 +8,8 @@
 #include "kernel/layout.h"
 #include "schedule/dependences.h"
 
-/* Any buffer in the workspace may lie where another has been written. */
+/* Any buffer in the workspace may lie where another has been written. A stage's other buffers are
+ * all among those of its task kernel. */
 static bool is_written(const dependence_graph *graph, const plan_buffer *buffer)
 {
     return buffer->space == SPACE_WORKSPACE || storage_of(graph, buffer)->is_written;
@@ -40,30 +41,38 @@ static void describe_operands(arena *memory, const dependence_graph *graph, cons
 }
 
 /* Each array of weights is prefetched to the same share of its length. */
-static void start_early(arena *memory, const plan *program, const dependence_graph *graph,
-                        plan_step *step)
+static void describe_together(arena *memory, const plan *program, const dependence_graph *graph,
+                              plan_steps launches)
 {
-    const plan_steps launches = step->members.count ? step->members : (plan_steps){&step, 1};
     int64_t weights = 0;
     FOR_EACH (launch, &launches)
         for (int i = 0; i < (*launch)->kernel->operand_count; i++)
             weights += weight_bytes(graph, *launch, i);
-    const int64_t ahead = minimum(weights, bytes_between_kernels(program->device));
+    const int64_t ahead = device_has(program->device, FEATURE_DEPENDENT_LAUNCH)
+                              ? minimum(weights, bytes_between_kernels(program->device))
+                              : 0;
     FOR_EACH (launch, &launches)
         describe_operands(memory, graph, *launch, (double)ahead / (double)maximum(weights, 1));
-    program->kernels.items[step->kernel->number]->is_dependent_launch = true;
 }
 
+/* A stage of a task kernel starts early on every architecture. */
 void choose_dependent_launches(arena *memory, plan *program)
 {
-    if (!device_has(program->device, FEATURE_DEPENDENT_LAUNCH))
-        return;
     arena *scratch = arena_create();
     const dependence_graph graph = find_dependences(scratch, program->steps);
+    const bool are_dependent =
+        graph.nodes.count > 1 && device_has(program->device, FEATURE_DEPENDENT_LAUNCH);
     FOR_EACH (node, &graph.nodes) {
         plan_step *step = (*node)->step;
-        if (graph.nodes.count > 1 && step->kind == STEP_LAUNCH && !step->kernel->persistent)
-            start_early(memory, program, &graph, step);
+        if (step->kind != STEP_LAUNCH || step->kernel->persistent)
+            continue;
+        plan_kernel *kernel = program->kernels.items[step->kernel->number];
+        kernel->is_dependent_launch = are_dependent && !kernel->is_cooperative;
+        for (int i = 0; kernel->tasks && i < step->members.count; i++)
+            describe_together(memory, program, &graph, (plan_steps){step->members.items + i, 1});
+        if (are_dependent && !kernel->tasks)
+            describe_together(memory, program, &graph,
+                              step->members.count ? step->members : (plan_steps){&step, 1});
     }
     arena_destroy(scratch);
 }

@@ -5,6 +5,7 @@
 #include "schedule/estimate.h"
 #include "schedule/persistent/explain.h"
 #include "schedule/report.h"
+#include "schedule/tasks/kernel.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -100,6 +101,9 @@ static void explain_launch(explainer *explaining, const plan_step *step, const c
     if (step->members.count == 0)
         text_format(out, ", estimated %.1f us",
                     1e6 * estimate_step(step, explaining->options->device));
+    if (kernel->tasks)
+        text_format(out, ", estimated %.1f us as a table of %d rows", 1e6 * kernel->tasks->seconds,
+                    kernel->tasks->row_count);
     if (kernel->tiling)
         text_format(
             out, " as \"%s\"",

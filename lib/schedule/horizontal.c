@@ -292,8 +292,7 @@ static void mark_launched(const plan_steps *steps, bool *is_launched)
     }
 }
 
-/* A kernel that is only ever a member is no longer one of the program's. */
-static void drop_members(arena *scratch, plan *program)
+void drop_members(arena *scratch, plan *program)
 {
     bool *is_launched = NEW_ARRAY(scratch, bool, program->kernels.count);
     mark_launched(&program->steps, is_launched);

@@ -11,3 +11,6 @@ enum { MAX_TABLE_POINTERS = 4000 };
 
 /* Rewrites a module's plan, and packs its workspace again. */
 bool fuse_horizontally(hlo_module *module, plan *program, diagnostic *error);
+
+/* A kernel that is only ever a member is no longer one of the program's. */
+void drop_members(arena *scratch, plan *program);

@@ -3,6 +3,7 @@
 #include "cost/cache.h"
 #include "cost/steps.h"
 #include "schedule/estimate.h"
+#include "schedule/tasks/kernel.h"
 
 #include <math.h>
 
@@ -32,6 +33,9 @@ static double pass_through_cache(walker *self, const plan_step *step)
 
 static kernel_cost cost_of(walker *self, const plan_step *step, double times)
 {
+    if (step->kernel && step->kernel->tasks)
+        return (kernel_cost){.gap = self->program->device->machine->launch_seconds,
+                             .running = step->kernel->tasks->seconds};
     kernel_cost together = {0};
     for (int i = 0; i < step->members.count; i++) {
         const kernel_cost own = cost_of(self, step->members.items[i], times);
@@ -77,8 +81,10 @@ static void add_step(walker *self, const plan_step *step, double times)
     self->total.overhead += times * start_seconds(SCOPE_LAUNCH, target);
     if (step->kind == STEP_LAUNCH || step->kind == STEP_COPY) {
         const int row = step->kernel ? step->kernel->number : self->program->kernels.count;
-        const bool is_open = step->kernel && step->kernel->persistent &&
-                             has_open_loop(&step->kernel->persistent->steps);
+        const plan_kernel *kernel = step->kernel;
+        const bool is_open =
+            kernel && ((kernel->persistent && has_open_loop(&kernel->persistent->steps)) ||
+                       (kernel->tasks && kernel->tasks->has_jumps));
         self->total.kernel_seconds[row] += is_open ? NAN : seconds;
         self->launches[row] += times;
     }

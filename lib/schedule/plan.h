@@ -110,7 +110,7 @@ struct plan_step {
     int spare_multiprocessors; /* that a launch with a persistent grid leaves to a collective */
 
     const hlo_instruction *fusion; /* that a launch stands for; NULL for a copy */
-    plan_steps members;            /* the launches that a horizontal fusion stands for */
+    plan_steps members;            /* the launches that a horizontal fusion or tasks stand for */
     const placement *placement;    /* of the host's control flow or persistent kernel; or NULL */
 
     plan_executor executor;

@@ -1,4 +1,5 @@
-/* What a kernel does while the ones before it still run (PTX ISA, "griddepcontrol"). */
+/* What a body does while those before it still run: as a dependent launch (PTX ISA,
+ * "griddepcontrol"), or as a task. */
 #include "base/integer.h"
 #include "hlo/query.h"
 #include "llvm/formula.h"
@@ -37,7 +38,7 @@ void frame_prefetch_weights(const kernel_frame *at)
 
 bool frame_is_early(const kernel_frame *at)
 {
-    return at->must_await && *at->must_await;
+    return at->wait && !at->wait->is_emitted;
 }
 
 static tile_layout operand_layout(element_emitter *emitter, const hlo_instruction *instruction,
@@ -83,14 +84,18 @@ bool frame_fetch_weights(const kernel_frame *at, const hlo_instruction *array, t
                      NEW_ARRAY(at->emitter->memory, bool, array->parent->id_limit));
 }
 
+void await_earlier_kernels(ir_builder *ir)
+{
+    LLVMTypeRef nothing = LLVMVoidTypeInContext(ir->context);
+    ir_call(ir, "llvm.nvvm.griddepcontrol.wait", nothing, NULL, 0);
+    ir_call(ir, "llvm.nvvm.griddepcontrol.launch.dependents", nothing, NULL, 0);
+}
+
 void frame_await(const kernel_frame *at)
 {
-    ir_builder *ir = at->emitter->ir;
     if (frame_is_early(at)) {
-        LLVMTypeRef nothing = LLVMVoidTypeInContext(ir->context);
-        ir_call(ir, "llvm.nvvm.griddepcontrol.wait", nothing, NULL, 0);
-        ir_call(ir, "llvm.nvvm.griddepcontrol.launch.dependents", nothing, NULL, 0);
-        *at->must_await = false;
+        at->wait->emit(at, at->wait->context);
+        at->wait->is_emitted = true;
     }
     if (!at->emitter->prologue_memory)
         emit_prologue(at);

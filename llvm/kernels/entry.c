@@ -1,5 +1,12 @@
 /* A kernel's entry: one body, or several fused horizontally. */
 #include "llvm/kernels/persistent/body.h"
+#include "llvm/kernels/tasks.h"
+
+static void await_launches(const kernel_frame *at, const void *context)
+{
+    (void)context;
+    await_earlier_kernels(at->emitter->ir);
+}
 
 /* A kernel's body, on some blocks and the first of the launch's threads. */
 static void emit_on_blocks(ir_builder *ir, const plan_kernel *kernel, const LLVMValueRef *pointers,
@@ -8,9 +15,11 @@ static void emit_on_blocks(ir_builder *ir, const plan_kernel *kernel, const LLVM
     arena *memory = arena_create();
     kernel_frame whole = frame_for(memory, ir, kernel, pointers, block, gpu_thread_number(ir),
                                    kernel->shared_bytes ? gpu_shared_memory(ir) : NULL);
-    whole.must_await = &is_dependent_launch;
-    if (is_dependent_launch)
+    frame_wait wait = {.emit = await_launches};
+    if (is_dependent_launch) {
+        whole.wait = &wait;
         frame_prefetch_weights(&whole);
+    }
     if (kernel->persistent)
         emit_persistent_body(&whole);
     else
@@ -77,7 +86,9 @@ static void emit_horizontal_fusion(ir_builder *ir, const plan_kernel *all)
 
 void emit_kernel(ir_builder *ir, const plan_kernel *kernel)
 {
-    if (kernel->members.count)
+    if (kernel->tasks)
+        emit_task_kernel(ir, kernel);
+    else if (kernel->members.count)
         emit_horizontal_fusion(ir, kernel);
     else
         emit_alone(ir, kernel);

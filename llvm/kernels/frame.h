@@ -6,7 +6,16 @@
 #include "kernel/layout.h"
 #include "llvm/element/element.h"
 
+typedef struct kernel_frame kernel_frame;
+
+/* How a body that has started early waits for what it reads. */
 typedef struct {
+    void (*emit)(const kernel_frame *at, const void *context);
+    const void *context;
+    bool is_emitted;
+} frame_wait;
+
+struct kernel_frame {
     element_emitter *emitter; /* which has the kernel's plan, and its operands */
     const LLVMValueRef *outputs;
     const index_expression *block, *thread;
@@ -21,8 +30,8 @@ typedef struct {
     bool kept_is_private;
     ir_value must_fill_kept;
 
-    bool *must_await; /* if set and true, the wait of a dependent launch has yet to be emitted */
-} kernel_frame;
+    frame_wait *wait; /* or NULL, if all that it reads is there when it starts */
+};
 
 #define X(id, name, ...) void emit_##name##_body(const kernel_frame *at);
 KERNEL_KINDS(X)
@@ -38,11 +47,13 @@ kernel_frame frame_for(arena *memory, ir_builder *ir, const plan_kernel *kernel,
 void emit_body(const kernel_frame *at);
 
 /* How a body starts (early.c). All of a block's threads come to `frame_await` together, and until
- * then touch no device memory that the program writes. In a dependent launch it waits for the
- * kernels before, and lets the next be launched. It then takes any prologue. A second call emits
- * nothing. */
+ * then touch no device memory that the program writes. It emits the frame's wait, and then any
+ * prologue. A second call emits nothing. */
 void frame_await(const kernel_frame *at);
 void emit_prologue(const kernel_frame *at);
+
+/* The wait of a dependent launch, for the kernels before it. It also lets the next be launched. */
+void await_earlier_kernels(ir_builder *ir);
 
 /* Is that wait yet to come? If so, these can ask L2 for the start of all the weights, and start the
  * loads of those that a tile of an array is made from, which says whether there are any. */

@@ -28,6 +28,7 @@ libbackend_a_SOURCES += \
 	llvm/kernels/sort/body.c \
 	llvm/kernels/sort/network.c llvm/kernels/sort/network.h \
 	llvm/kernels/sort/select.c llvm/kernels/sort/select.h \
+	llvm/kernels/tasks.c llvm/kernels/tasks.h \
 	llvm/kernels/team.c llvm/kernels/team.h \
 	llvm/kernels/stencil/body.c \
 	llvm/kernels/transpose/body.c \

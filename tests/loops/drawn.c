@@ -375,5 +375,6 @@ TEST_LOOP(a_drawn_loop_gives_the_same_wherever_it_runs, test_seed_count("LOOP_SE
     for (int where = LOOPS_BY_COST; where <= LOOPS_IN_WARPS; where++)
         ASSERT_MATCHES_REFERENCE(hlo, 0, .loops = (loop_placement)where, .seed = seed);
     ASSERT_MATCHES_REFERENCE(hlo, 0, "sm_90", .loops = LOOPS_IN_CLUSTERS, .seed = seed);
+    ASSERT_MATCHES_REFERENCE(hlo, 0, "sm_87", .loops = LOOPS_AS_TASKS, .seed = seed);
     arena_destroy(memory);
 }

@@ -188,7 +188,7 @@ void draw_options(generator *self, text *out)
         "// options %s fusion=%d exact=%d deterministic=%d separate=%d order=%d loops=%d "
         "multiprocessors=%d tile=%dx%d driver=%s forms=%x configs=%d\n",
         architecture, keeps * fusion, keeps && exact, keeps && deterministic, keeps && separate,
-        keeps * order, keeps * (order % 2) * (order / 2 % (LOOPS_IN_CLUSTERS + 1)),
+        keeps * order, keeps * (order % 2) * (int)minimum(order / 2 % 10, LOOPS_AS_TASKS),
         keeps * multiprocessors, keeps * rows, keeps * columns,
         keeps && has_old_driver ? "12.0" : "13.0", keeps ? forms : 0, keeps && !rows ? order : 0);
 }

@@ -69,6 +69,8 @@ execution compile_for_test(const char *hlo, execute_options options)
         .architectures = {&device, 1, 1},
         .pipeline = {.passes = {.fusion = options.fusion,
                                 .loops = options.loops,
+                                .inspects_launches =
+                                    !options.prices_tasks && options.loops != LOOPS_AS_TASKS,
                                 .forced_forms = options.forms,
                                 .deterministic = options.deterministic,
                                 .exact = options.exact,

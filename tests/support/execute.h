@@ -15,6 +15,7 @@ typedef struct {
     const char *architecture; /* sm_80 if NULL */
     fusion_order fusion;
     loop_placement loops;
+    bool prices_tasks; /* otherwise launches stay launches, so that a test can count them */
     bool deterministic;
     bool exact;
     bool separate_aliases;
