@@ -83,11 +83,17 @@ void tcgen05_await_stores(ir_builder *ir)
 
 /* Products */
 
-/* "Shared Memory Descriptor": that of wgmma, with a version in bit 46. */
-ir_value tcgen05_descriptor(ir_builder *ir, LLVMValueRef start, int span_bytes, int strip_bytes)
+/* "Shared Memory Descriptor": the address and both strides are in units of 16 bytes. The second
+ * stride is that of the rows after which the swizzle repeats. */
+ir_value tcgen05_descriptor(ir_builder *ir, LLVMValueRef start, int span_bytes, int strip_bytes,
+                            bool swizzles_pairs)
 {
-    return ir_or(ir, tensor_descriptor(ir, start, span_bytes, strip_bytes),
-                 ir_constant(ir, HLO_U64, 1ULL << 46));
+    const uint64_t swizzle = swizzles_pairs ? 1 : span_bytes == 128 ? 2 : span_bytes == 64 ? 4 : 6;
+    const uint64_t version = 1, stride = (uint64_t)(swizzles_pairs ? 4 : 8) * (uint64_t)span_bytes;
+    const uint64_t fields =
+        swizzle << 61 | version << 46 | stride >> 4 << 32 | (uint64_t)strip_bytes >> 4 << 16;
+    const ir_value address = shifted(ir, masked(ir, in_shared(ir, start), ones(18)), -4);
+    return ir_or(ir, ir_resize(ir, address, HLO_U64), ir_constant(ir, HLO_U64, fields));
 }
 
 static const char *kind_name_of(const matrix_engine *engine)

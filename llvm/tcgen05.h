@@ -30,8 +30,10 @@ void tcgen05_store(ir_builder *ir, tcgen05_shape shape, ir_value address, const 
                    int count);
 void tcgen05_await_stores(ir_builder *ir);
 
-/* As `tensor_descriptor`. */
-ir_value tcgen05_descriptor(ir_builder *ir, LLVMValueRef start, int span_bytes, int strip_bytes);
+/* As `tensor_descriptor`. Transposed tf32 has a span of 128 bytes, and `swizzles_pairs` of pieces.
+ */
+ir_value tcgen05_descriptor(ir_builder *ir, LLVMValueRef start, int span_bytes, int strip_bytes,
+                            bool swizzles_pairs);
 
 /* sums (+)= left * right, on 128 rows in each block and 32 bytes of depth. */
 typedef struct {

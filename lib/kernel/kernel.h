@@ -21,6 +21,7 @@ typedef struct {
     int operand, element_bytes, rank;
     int64_t offset;                       /* this and the strides are in bytes */
     int64_t sizes[5], strides[4], box[3]; /* a box is one deep along the other axes */
+    bool swizzles_pairs;                  /* of 16-byte pieces, in rows of 128 bytes */
 
     /* With this, a box's rows are pixels: see matrix/im2col.h. */
     bool is_im2col;

@@ -101,6 +101,7 @@ static const void *describe_tensor_maps(image *out, const plan_kernel *kernel)
                                   .element_bytes = each->element_bytes,
                                   .rank = each->rank,
                                   .offset = each->offset,
+                                  .swizzles_pairs = each->swizzles_pairs,
                                   .is_im2col = each->is_im2col};
         memcpy(row.sizes, each->sizes, sizeof row.sizes);
         memcpy(row.strides, each->strides, sizeof row.strides);

@@ -45,6 +45,7 @@ typedef struct {
     int64_t buffer, element_bytes, rank;
     int64_t offset;                       /* this and the strides are in bytes */
     int64_t sizes[5], strides[4], box[3]; /* a box is one deep along the other axes */
+    int64_t swizzles_pairs;               /* of 16-byte pieces, in rows of 128 bytes */
 
     /* With this, a box's rows are pixels. The rest is for each axis but the first and the last: the
      * traversal stride, and the corners of the bounding box. */

@@ -52,6 +52,7 @@ typedef cuda_result cuda_im2col_encoder(cuda_tensor_map *, unsigned type, unsign
     X(DRIVER_NO_INTERLEAVE,       CU_TENSOR_MAP_INTERLEAVE_NONE,                     0) \
     X(DRIVER_SWIZZLE_32,          CU_TENSOR_MAP_SWIZZLE_32B,                         1) \
     X(DRIVER_SWIZZLE_64,          CU_TENSOR_MAP_SWIZZLE_64B,                         2) \
+    X(DRIVER_SWIZZLE_128_BY_32,   CU_TENSOR_MAP_SWIZZLE_128B_ATOM_32B,               4) \
     X(DRIVER_SWIZZLE_128,         CU_TENSOR_MAP_SWIZZLE_128B,                        3) \
     X(DRIVER_PROMOTE_128,         CU_TENSOR_MAP_L2_PROMOTION_L2_128B,                2) \
     X(DRIVER_FILL_WITH_ZEROS,     CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,                 0) \

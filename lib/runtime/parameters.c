@@ -15,9 +15,10 @@ static hlo2ptx_status encode(const gpu_device *gpu, const hlo2ptx_tensor_map *ma
     const unsigned type = map->element_bytes == 1   ? DRIVER_MAP_OF_U8
                           : map->element_bytes == 2 ? DRIVER_MAP_OF_U16
                                                     : DRIVER_MAP_OF_TF32;
-    const unsigned swizzle = row_bytes == 32   ? DRIVER_SWIZZLE_32
-                             : row_bytes == 64 ? DRIVER_SWIZZLE_64
-                                               : DRIVER_SWIZZLE_128;
+    const unsigned swizzle = map->swizzles_pairs ? DRIVER_SWIZZLE_128_BY_32
+                             : row_bytes == 32   ? DRIVER_SWIZZLE_32
+                             : row_bytes == 64   ? DRIVER_SWIZZLE_64
+                                                 : DRIVER_SWIZZLE_128;
     const uint64_t *sizes = (const uint64_t *)map->sizes, *strides = (const uint64_t *)map->strides;
     if (!map->is_im2col)
         return GPU_CALL(gpu, "describe a matrix", encode_map, encoded, type, (unsigned)map->rank,
@@ -35,6 +36,20 @@ static hlo2ptx_status encode(const gpu_device *gpu, const hlo2ptx_tensor_map *ma
                     DRIVER_NO_INTERLEAVE, swizzle, DRIVER_PROMOTE_128, DRIVER_FILL_WITH_ZEROS);
 }
 
+/* On Blackwell, drivers set a bit of the map with which TMA may read past an array of under 128 KB.
+ * Their release notes (595.71.05) say to clear it. Axes that overlap make an array seem larger than
+ * it is, hence the margin. */
+static void mend_small_map(const gpu_device *gpu, const hlo2ptx_tensor_map *map,
+                           cuda_tensor_map *encoded)
+{
+    enum { SMALL_BYTES = 1 << 20, HARMFUL_BIT = 85 };
+    int64_t bytes = map->sizes[0] * map->element_bytes;
+    for (int64_t axis = 1; axis < map->rank; axis++)
+        bytes += (map->sizes[axis] - 1) * map->strides[axis - 1];
+    if (gpu->capability >= 100 && bytes < SMALL_BYTES)
+        ((unsigned char *)encoded)[HARMFUL_BIT / 8] &= (unsigned char)~(1U << HARMFUL_BIT % 8);
+}
+
 hlo2ptx_status hlo2ptx_set_parameters(const hlo2ptx_runner *runner, const hlo2ptx_command *launch,
                                       cuda_tensor_map *maps)
 {
@@ -44,6 +59,7 @@ hlo2ptx_status hlo2ptx_set_parameters(const hlo2ptx_runner *runner, const hlo2pt
     for (int64_t i = 0; i < kernel->tensor_map_count; i++) {
         const hlo2ptx_tensor_map *map = &kernel->tensor_maps[i];
         PROPAGATE(encode(runner->gpu, map, runner->addresses[map->buffer], &maps[i]));
+        mend_small_map(runner->gpu, map, &maps[i]);
         runner->parameters[launch->buffer_count + i] = &maps[i];
     }
     return HLO2PTX_OK;

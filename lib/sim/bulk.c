@@ -124,7 +124,7 @@ static bool row_is_inside(const bulk_copy *c, const s64 *row, uint64_t *address)
 
 static void add_box(bulk_copy *c, char *shared, uint32_t offset)
 {
-    const uint32_t row_bytes = tensor_map_row_bytes(&c->map), span = 16u << c->map.swizzle;
+    const uint32_t row_bytes = tensor_map_row_bytes(&c->map), span = tensor_map_span(&c->map);
     const int element = ptx_types[c->type].bits / 8;
     const s64 start = c->corner[0] * element, end = tensor_map_dimension(&c->map, 0) * element;
     s64 row[MAX_TENSOR_RANK];
@@ -133,7 +133,8 @@ static void add_box(bulk_copy *c, char *shared, uint32_t offset)
         uint64_t address;
         const bool inside = row_is_inside(c, row, &address);
         for (s64 at = start; at < start + row_bytes; at += CHUNK_BYTES, offset += CHUNK_BYTES) {
-            char *place = shared + swizzled(offset, span);
+            char *place = shared + (c->map.swizzle == SWIZZLE_BY_PAIRS ? swizzled_by_pairs(offset)
+                                                                       : swizzled(offset, span));
             const s64 present = inside && at >= 0 ? end - at : 0;
             if (present >= CHUNK_BYTES) {
                 add_chunk(c, address + at, place);
@@ -184,7 +185,7 @@ static void read_map(bulk_copy *c, uint64_t address)
         problem = "its mode, tiled or im2col, is not the instruction's";
     if (problem)
         fault(c->w, c->lane, CUDA_ERROR_ILLEGAL_INSTRUCTION, "invalid tensor map: %s", problem);
-    if (map->interleave || (map->swizzle && tensor_map_row_bytes(map) != 16u << map->swizzle))
+    if (map->interleave || (map->swizzle && tensor_map_row_bytes(map) != tensor_map_span(map)))
         fault(
             c->w, c->lane, CUDA_ERROR_NOT_SUPPORTED,
             "an interleave, or a row of a box that is shorter than its swizzle, is not simulated");

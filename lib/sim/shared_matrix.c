@@ -9,7 +9,8 @@ shared_matrix shared_matrix_of(uint64_t descriptor, uint32_t span, bool transpos
                            .stride = (descriptor >> 32 & 0x3fff) << 4,
                            .span = span,
                            .base = (descriptor >> 49 & 7) << 7,
-                           .transposed = transposed};
+                           .transposed = transposed,
+                           .element_bytes = 2};
 }
 
 /* Core matrices are counted `across` M or N, and `along` K. */
@@ -32,8 +33,21 @@ VECTORIZED static void list_cores(uint32_t *offsets, const shared_matrix *m, int
     }
 }
 
+/* Each piece has four rows or columns of tf32, and comes for eight depths. */
+static void list_transposed_words(uint32_t *offsets, const shared_matrix *m, int pieces)
+{
+    for (int piece = 0; piece < pieces; piece++)
+        for (int k = 0; k < 8; k++)
+            *offsets++ =
+                swizzled_by_pairs(m->start + piece % 8 * PLANE_ROW_BYTES + piece / 8 * m->leading +
+                                  k % 4 * m->span + k / 4 * m->stride);
+}
+
 void shared_matrix_list(uint32_t *offsets, const shared_matrix *m, int groups)
 {
-    const int together = m->transposed && m->of_bytes ? 2 : 1;
-    list_cores(offsets, m, groups / together, MAX_TILE_PLANES * together);
+    const int together = m->transposed && m->element_bytes == 1 ? 2 : 1;
+    if (m->transposed && m->element_bytes == 4)
+        list_transposed_words(offsets, m, 2 * groups);
+    else
+        list_cores(offsets, m, groups / together, MAX_TILE_PLANES * together);
 }

@@ -8,7 +8,7 @@ typedef struct {
     uint32_t start, leading, stride; /* in bytes */
     uint32_t span, base;             /* of the swizzle; a span of 16 is none */
     bool transposed;                 /* its 16-byte pieces run along M or N, and not along K */
-    bool of_bytes;                   /* if so, its elements have 8 bits and not 16 */
+    uint8_t element_bytes; /* which count only then. With 4, pieces are swizzled in pairs */
 } shared_matrix;
 
 /* A group is eight rows of A, or eight columns of B, with 32 bytes of depth. */
@@ -25,7 +25,14 @@ void shared_matrix_list(uint32_t *offsets, const shared_matrix *m, int groups);
 INLINE void shared_matrix_gather(word *to, const shared_matrix *m, const char *shared,
                                  const uint32_t *offsets, int group, int half)
 {
-    if (m->transposed && m->of_bytes) {
+    if (m->transposed && m->element_bytes == 4) {
+        offsets += group * GROUP_OFFSETS + half * 4;
+        for (int i = 0; i < WARP_SIZE; i++) /* the word of row i / 4 and depth i % 4 */
+            memcpy(to + i, shared + offsets[i / 16 * PLANE_ROWS + i % 4] + i / 4 % 4 * sizeof *to,
+                   sizeof *to);
+        return;
+    }
+    if (m->transposed && m->element_bytes == 1) {
         offsets += (group / 2 * MAX_TILE_PLANES + half) * PLANE_ROW_BYTES;
         for (int row = 0; row < PLANE_ROWS; row++)
             for (int k = 0; k < PLANE_ROW_BYTES; k++)

@@ -55,13 +55,17 @@ static block *member(const issuer *by, int index)
     return shared_owner(by->w, by->lane, shared_address_in(0, rank));
 }
 
-static shared_matrix read_descriptor(const issuer *by, u64 bits, bool transposed)
+/* `element_bytes` is 0 unless the matrix is transposed. */
+static shared_matrix read_descriptor(const issuer *by, u64 bits, int element_bytes)
 {
-    static const uint32_t spans[] = {16, 128, 64, 32};
+    static const uint32_t spans[] = {16, 128, 128, 0, 64, 0, 32, 0};
     require(by, (bits >> 46 & 7) == 1, "bits 46 to 48 of a matrix descriptor must be 001");
-    require_simulated(by, !(bits >> 61 & 1), "a swizzle of 32-byte pieces");
+    require(by, spans[bits >> 61] && (bits >> 61 == 1) == (element_bytes == 4),
+            "the swizzle of 32-byte pieces is for transposed tf32, which has no other");
     require_simulated(by, !(bits >> 52 & 1), "an absolute leading dimension");
-    return shared_matrix_of(bits, spans[bits >> 62], transposed);
+    shared_matrix matrix = shared_matrix_of(bits, spans[bits >> 61], element_bytes);
+    matrix.element_bytes = element_bytes;
+    return matrix;
 }
 
 /* Multiplication */
@@ -162,9 +166,7 @@ static void list_factor(const product *p, factor *f, int position, int groups)
 {
     const int bits = ptx_types[f->type].bits;
     require(&p->by, !f->is_transposed || bits > 4, "floats of 4 bits cannot be transposed");
-    require_simulated(&p->by, !f->is_transposed || bits < 32, "transposed tf32");
-    f->matrix = read_descriptor(&p->by, value_of(&p->by, position), f->is_transposed);
-    f->matrix.of_bytes = bits == 8;
+    f->matrix = read_descriptor(&p->by, value_of(&p->by, position), f->is_transposed * bits / 8);
     shared_matrix_list(f->offsets, &f->matrix, groups);
     for (int i = 0; i < group_size(p->by.w); i++)
         shared_read_by_tensor_core(p->by.w, p->by.lane,
@@ -322,7 +324,7 @@ static void copy(const issuer *by, const block *owner)
 {
     const int shape = by->self->variant, planes = shape == COPY_128_BY_256 ? 2 : 1;
     const int rows = TENSOR_LANES >> MAX(shape - COPY_128_BY_128, 0);
-    const shared_matrix matrix = read_descriptor(by, value_of(by, 1), false);
+    const shared_matrix matrix = read_descriptor(by, value_of(by, 1), 0);
     uint32_t offsets[TENSOR_LANES * MAX_TILE_PLANES];
     shared_matrix_list(offsets, &matrix, rows / PLANE_ROWS);
     for (int group = 0; group < rows / PLANE_ROWS; group++)

@@ -32,7 +32,8 @@ static const char *im2col_problem(const tensor_map *map)
 
 const char *tensor_map_problem(const tensor_map *map)
 {
-    if (map->element >= COUNT_OF(element_types) || map->interleave > 2 || map->swizzle > 3 ||
+    if (map->element >= COUNT_OF(element_types) || map->interleave > 2 ||
+        map->swizzle > (settings.device->architecture >= 100 ? SWIZZLE_BY_PAIRS : 3u) ||
         map->fills_with_nan > 1)
         return "this device has no such element type, interleave, swizzle or fill";
     if (map->last_axis >= MAX_TENSOR_RANK || (map->interleave && map->last_axis < 2))
@@ -52,7 +53,7 @@ const char *tensor_map_problem(const tensor_map *map)
         return "an interleave of 32 bytes needs a swizzle of 32 bytes";
     if (!map->interleave && tensor_map_row_bytes(map) % 16)
         return "a row of the box must be a multiple of 16 bytes";
-    if (!map->interleave && map->swizzle && tensor_map_row_bytes(map) > 16u << map->swizzle)
+    if (!map->interleave && map->swizzle && tensor_map_row_bytes(map) > tensor_map_span(map))
         return "a row of the box must fit in the span of the swizzle";
     if (map->fills_with_nan && ptx_types[tensor_map_type(map)].kind != KIND_FLOAT)
         return "only floats can be filled with NaN";

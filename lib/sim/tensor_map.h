@@ -8,6 +8,8 @@ enum { MAX_TENSOR_RANK = 5, TENSOR_MAP_ALIGNMENT = 64 };
 
 typedef struct {
     uint64_t address;
+    uint32_t unused; /* applications clear a bit here, to mend what a real driver gets wrong */
+    uint32_t is_im2col;
     uint64_t strides[MAX_TENSOR_RANK - 1]; /* in bytes, from the second dimension on */
     uint32_t dimensions[MAX_TENSOR_RANK];  /* 0 for 2^32 */
     union {
@@ -21,7 +23,6 @@ typedef struct {
     uint32_t last_axis; /* one less than the rank */
     uint32_t element;   /* numbered as in PTX, which the driver API is not */
     uint32_t interleave, swizzle, fills_with_nan;
-    uint32_t is_im2col, unused;
 } tensor_map;
 
 _Static_assert(sizeof(tensor_map) == sizeof(CUtensorMap), "a tensor map fills its opaque bytes");
@@ -48,4 +49,17 @@ static inline int64_t tensor_map_dimension(const tensor_map *map, uint32_t axis)
 static inline uint32_t swizzled(uint32_t address, uint32_t span)
 {
     return address ^ (address >> 3 & (span - 16));
+}
+
+/* Blackwell's swizzle of 128-byte rows in pieces of 32 bytes, and its number in a map. */
+enum { SWIZZLE_BY_PAIRS = 4 };
+
+static inline uint32_t swizzled_by_pairs(uint32_t address)
+{
+    return address ^ (address >> 2 & 0x60);
+}
+
+static inline uint32_t tensor_map_span(const tensor_map *map)
+{
+    return map->swizzle == SWIZZLE_BY_PAIRS ? 128 : 16u << map->swizzle;
 }

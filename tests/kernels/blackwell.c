@@ -46,6 +46,9 @@ static const struct {
     {"sm_100a", "*tcgen05*", "kind::tf32",
      DOT("f32", "f32", "64,72", "48,72", "64,48", 1, 1, TF32)},
 
+    {"sm_100a", "*tcgen05 tile=128x128*cluster=2", "kind::tf32",
+     DOT("f32", "f32", "40,136", "40,136", "136,136", 0, 0, TF32)},
+
     /* Its twenty multiprocessors take several tiles each, so the slots go round. */
     {"sm_110a", "*tcgen05 tile=128x32x*stages=?", "cta_group::1",
      DOT("bf16", "f32", "1024,16", "16,264", "1024,264", 1, 0, "")},

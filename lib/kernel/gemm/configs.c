@@ -152,8 +152,18 @@ static bool suits_raw_rows(const draft *self)
            raw_side_count(raw, fragments, config->depth) <= MOST_SIDES;
 }
 
-/* wgmma and tcgen05 read 16-bit types either way round. The rows of the first can also go through
- * registers. */
+/* Can an operand of tf32 lie along its lines? wgmma has to take it through registers, and tcgen05
+ * wants whole rows of 128 bytes. */
+static bool turns_tf32(const draft *self, int number)
+{
+    const kernel_config *config = &self->config;
+    if (config->unit == UNIT_TCGEN05)
+        return !self->found->operands[number].im2col &&
+               (number == 0 || gemm_loaded_columns(config) % 32 == 0);
+    return config->unit == UNIT_MMA || (number == 0 && config->rows <= 128);
+}
+
+/* wgmma and tcgen05 read 16-bit types either way round. */
 static bool suits_producer(const draft *self)
 {
     for (int i = 0; i <= self->found->outputs.products.count; i++) {
@@ -162,9 +172,7 @@ static bool suits_producer(const draft *self)
         const int lines = i ? self->config.columns : self->config.rows;
         REQUIRE(operand->packing || is_copied_as(operand, type, &self->problem->scope));
         REQUIRE(operand->run_bytes == WIDEST_ACCESS_BYTES);
-        REQUIRE(operand->is_depth_minor || hlo_type_bytes(type) == 2 ||
-                (i == 0 && lines <= 128 && self->config.unit == UNIT_WGMMA) ||
-                self->config.unit == UNIT_MMA);
+        REQUIRE(operand->is_depth_minor || hlo_type_bytes(type) == 2 || turns_tf32(self, i));
         REQUIRE(has_tensor_map(operand) || lines <= 128);
     }
     return gemm_tile_count(self->found, &self->config) <= INT32_MAX / 2;
@@ -226,7 +234,7 @@ static bool is_all_by_tma(const draft *self)
 /* Two tiles, one below the other, can share their columns if TMA brings them. */
 static bool may_cluster(const draft *self)
 {
-    return unit_is_asynchronous(self->config.unit) && is_all_by_tma(self) &&
+    return unit_is_asynchronous(self->config.unit) && is_all_by_tma(self) && suits_producer(self) &&
            self->config.rows >= 128 && self->found->operands->lines > self->config.rows;
 }
 

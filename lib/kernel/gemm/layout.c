@@ -40,7 +40,7 @@ static void lay_out_pipeline(arena *memory, plan_kernel *kernel, const fusion_an
         panel.sharers = i && !panel.is_paired ? config->cluster : 1;
         add_to_pipeline(memory, kernel, pipeline, panel);
         const int size = hlo_type_bytes(panel.type);
-        pipeline->panels[i].swizzles_pairs =
+        pipeline->panels[i].swizzles_pairs |=
             pipeline->panels[i].fill != LOAD_TMA &&
             (size == 4 ? !panel.is_depth_minor : size == 8 && config->unit == UNIT_MMA);
     }

@@ -35,7 +35,7 @@ typedef struct {
     int lines, depth;
     bool is_depth_minor;
     int major, minor, span;
-    bool swizzles_pairs; /* of pieces, for a warp that takes 32 bytes from each of four rows */
+    bool swizzles_pairs; /* of pieces, for a unit that takes 32 bytes from each of four rows */
     int offset, bytes;
     bool steps_along_lines; /* and not along the depth */
     int tensor_map;         /* its number, if the panel is mapped */

@@ -56,7 +56,8 @@ plan_tensor_map fit_tensor_map(panel_plan *panel)
     }
     plan_tensor_map described = {.operand = (int)operand->parameter->attributes->number,
                                  .element_bytes = hlo_type_bytes(panel->type),
-                                 .box = {panel->span, panel->box_rows, 1}};
+                                 .box = {panel->span, panel->box_rows, 1},
+                                 .swizzles_pairs = panel->swizzles_pairs};
     if (operand->im2col)
         describe_im2col(operand, &described);
     else

@@ -118,9 +118,10 @@ static ir_value describe(element_emitter *emitter, panel from, int line, int dep
     const int span_bytes = planned->span * hlo_type_bytes(planned->type);
     expression place = panel_plain_offset(indices, planned, index_constant(indices, line),
                                           index_constant(indices, depth));
-    const ir_value first = tcgen05_descriptor(
-        emitter->ir, from.base, span_bytes,
-        planned->is_depth_minor ? WIDEST_ACCESS_BYTES : planned->major * span_bytes);
+    const ir_value first = tcgen05_descriptor(emitter->ir, from.base, span_bytes,
+                                              planned->is_depth_minor ? WIDEST_ACCESS_BYTES
+                                                                      : planned->major * span_bytes,
+                                              planned->swizzles_pairs);
     return tensor_advance_descriptor(emitter->ir, first, (int)place->low);
 }
 

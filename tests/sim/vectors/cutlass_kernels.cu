@@ -4,10 +4,13 @@
 #include <cutlass/arch/barrier.h>
 
 #if __CUDA_ARCH__ < 1200
+#include <cute/tensor.hpp>
+
 #include <cute/arch/copy_sm100.hpp>
 #include <cute/arch/copy_sm100_tma.hpp>
 #include <cute/arch/mma_sm100_umma.hpp>
 #include <cute/arch/tmem_allocator_sm100.hpp>
+#include <cute/atom/mma_traits_sm100.hpp>
 
 using namespace cute;
 using cutlass::arch::ClusterTransactionBarrier;
@@ -88,6 +91,53 @@ extern "C" __global__ void __cluster_dims__(2)
     cluster_sync();
     if (t < 32)
         allocator.free(sums, 256);
+}
+
+/* tf32, 128 x 64 x 8, with both operands transposed. TMA brings B in boxes of 32 columns, and
+ * threads store A. CUTLASS gives the layout and its descriptors. */
+extern "C" __global__ void turned_tf32(const __grid_constant__ CUtensorMap b, const tfloat32_t *a,
+                                       uint32_t *c)
+{
+    using atom = UMMA::Layout_MN_SW128_32B_Atom<tfloat32_t>;
+    constexpr auto MN = UMMA::Major::MN;
+    extern __shared__ __align__(1024) uint8_t shared[];
+    storage &s = *reinterpret_cast<storage *>(shared);
+    auto x = make_tensor(make_smem_ptr<tfloat32_t>(s.a), tile_to_shape(atom{}, Shape<_128, _8>{}));
+    auto y = make_tensor(make_smem_ptr<tfloat32_t>(s.b),
+                         tile_to_shape(atom{}, Shape<_64, _8>{}, Step<_2, _1>{}));
+    const int t = threadIdx.x;
+    TMEM::Allocator1Sm allocator;
+    if (t < 32)
+        allocator.allocate(64, &s.columns);
+    if (t == 0) {
+        s.loaded.init(1);
+        s.multiplied.init(1);
+        s.loaded.arrive_and_expect_tx(2048);
+        for (int i = 0; i < 2; i++)
+            SM90_TMA_LOAD_2D::copy(&b, reinterpret_cast<uint64_t *>(&s.loaded), 0, s.b + 1024 * i,
+                                   128 * i, 0);
+    }
+    for (int k = 0; k < 8; k++)
+        x(t, k) = a[128 * k + t];
+    cutlass::arch::fence_view_async_shared();
+    __syncthreads();
+
+    if (t < 32) {
+        using tf32 = tfloat32_t;
+        s.loaded.wait(0);
+        SM100_MMA_TF32_SS<tf32, tf32, float, 128, 64, MN, MN>::fma(
+            UMMA::make_umma_desc<MN>(x), UMMA::make_umma_desc<MN>(y), s.columns, 0,
+            UMMA::make_runtime_instr_desc<tf32, tf32, float, 128, 64, MN, MN>());
+        cutlass::arch::umma_arrive(reinterpret_cast<uint64_t *>(&s.multiplied));
+    }
+    s.multiplied.wait(0);
+    for (int column = 0; column < 64; column++)
+        SM100::TMEM::LOAD::SM100_TMEM_LOAD_32dp32b1x::copy(s.columns + (t / 32 * 32 << 16) + column,
+                                                           c[64 * t + column]);
+    cutlass::arch::fence_view_async_tmem_load();
+    __syncthreads();
+    if (t < 32)
+        allocator.free(s.columns, 64);
 }
 #else
 #include <cute/arch/mma_sm120.hpp>

@@ -7,6 +7,7 @@ integers and scales have two bits, so every answer is exact.
 Needs nvcc, and `pip install triton==3.9.0 nvidia-cutlass==4.2.0.0 numpy ml_dtypes`.
 """
 
+import functools
 import json
 import os
 import re
@@ -101,6 +102,7 @@ def by_triton(
     )
 
 
+@functools.cache
 def by_cutlass(architecture: int) -> str:
     headers = distribution("nvidia-cutlass").locate_file("cutlass_library/source/include")
     command = ["nvcc", "-std=c++17", "--ptx", f"-arch=sm_{architecture}a", f"-I{headers}"]
@@ -154,16 +156,12 @@ def add_scaled(root: Path, columns: int) -> None:
         )
 
 
-def tensor_map(buffer: int, rows: int) -> dict[str, Any]:
-    """Each block of the pair takes half of the rows, of 128 bytes."""
+def tensor_map(buffer: int, rows: int, row_bytes: int, box_rows: int, swizzle: int) -> Any:
+    """Of bytes, in boxes that are 128 wide."""
     plain = dict.fromkeys(["dtype", "interleave", "l2_promotion", "oob_fill"], 0)
-    shape = {
-        "dims": [128, rows],
-        "strides": [128],
-        "box": [128, rows // 2],
-        "element_strides": [1, 1],
-    }
-    return {"tensor_map": {"buffer": str(buffer), "swizzle": 3, **plain, **shape}}
+    shape = {"dims": [row_bytes, rows], "strides": [row_bytes], "box": [128, box_rows]}
+    rest = {"buffer": str(buffer), "swizzle": swizzle, "element_strides": [1, 1]}
+    return {"tensor_map": plain | shape | rest}
 
 
 def make_sm_100a(root: Path) -> None:
@@ -180,7 +178,19 @@ def make_sm_100a(root: Path) -> None:
         grid=[2, 1, 1],
         block=[128, 1, 1],
         shared=26 << 10,
-        params=[tensor_map(0, 256), tensor_map(1, 128), *buffers(2, 5)],
+        params=[tensor_map(0, 256, 128, 128, 3), tensor_map(1, 128, 128, 64, 3), *buffers(2, 5)],
+    )
+    a, b = integers(8, 128), integers(8, 64)
+    write_case(
+        root / "cutlass_tf32",
+        by_cutlass(100),
+        [b, a],
+        a.T @ b,
+        kernel="turned_tf32",
+        grid=[1, 1, 1],
+        block=[128, 1, 1],
+        shared=26 << 10,
+        params=[tensor_map(0, 8, 256, 8, 4), *buffers(1, 3)],
     )
 
 
