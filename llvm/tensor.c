@@ -160,6 +160,11 @@ void mbarrier_arrive_after_copies(ir_builder *ir, LLVMValueRef barrier)
     ISSUE(ir, "cp.async.mbarrier.arrive.noinc.shared::cta.b64 [$0];", in_shared(ir, barrier));
 }
 
+void mbarrier_arrive_if(ir_builder *ir, LLVMValueRef barrier, ir_value condition)
+{
+    ISSUE(ir, "@$1 mbarrier.arrive.shared::cta.b64 _, [$0];", in_shared(ir, barrier), condition);
+}
+
 void mbarrier_arrive_expecting(ir_builder *ir, LLVMValueRef barrier, int bytes)
 {
     ISSUE(ir,

@@ -50,6 +50,9 @@ void tensor_prefetch_bytes(ir_builder *ir, LLVMValueRef address, ir_value bytes)
 void mbarrier_initialise(ir_builder *ir, LLVMValueRef barrier, int arrivals);
 void mbarrier_publish(ir_builder *ir); /* those initialised so far */
 void mbarrier_arrive(ir_builder *ir, LLVMValueRef barrier);
+
+/* With no branch, after which ptxas might not know that a warp's lanes are together. */
+void mbarrier_arrive_if(ir_builder *ir, LLVMValueRef barrier, ir_value condition);
 /* Arrives once all of the thread's cp.async so far have ended, and does not wait for that. */
 void mbarrier_arrive_after_copies(ir_builder *ir, LLVMValueRef barrier);
 void mbarrier_arrive_expecting(ir_builder *ir, LLVMValueRef barrier, int bytes);

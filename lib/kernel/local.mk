@@ -4,6 +4,9 @@ libcompiler_a_SOURCES += \
 	lib/kernel/attention/layout.c lib/kernel/attention/layout.h \
 	lib/kernel/attention/mask.c lib/kernel/attention/mask.h \
 	lib/kernel/attention/match.c lib/kernel/attention/match.h \
+	lib/kernel/attention/memory.c \
+	lib/kernel/attention/schedule.c \
+	lib/kernel/attention/staged.c lib/kernel/attention/staged.h \
 	lib/kernel/choose.c lib/kernel/choose.h \
 	lib/kernel/config.c lib/kernel/config.h \
 	lib/kernel/fft/layout.c lib/kernel/fft/layout.h \

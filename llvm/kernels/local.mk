@@ -1,7 +1,14 @@
 libbackend_a_SOURCES += \
-	llvm/kernels/attention/body.c llvm/kernels/attention/body.h \
+	llvm/kernels/attention/body.c \
+	llvm/kernels/attention/fragments.h \
+	llvm/kernels/attention/main_loop.c \
 	llvm/kernels/attention/mask.c llvm/kernels/attention/mask.h \
+	llvm/kernels/attention/outputs.c \
+	llvm/kernels/attention/softmax.c llvm/kernels/attention/softmax.h \
 	llvm/kernels/attention/split_kv.c \
+	llvm/kernels/attention/staged.c llvm/kernels/attention/staged.h \
+	llvm/kernels/attention/tile.h \
+	llvm/kernels/attention/tiles.c llvm/kernels/attention/tiles.h \
 	llvm/kernels/early.c \
 	llvm/kernels/entry.c \
 	llvm/kernels/fft/body.c \

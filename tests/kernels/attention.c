@@ -72,6 +72,16 @@
     LOW("-1e4")              \
     "open = pred[B,Q,K] compare(j, i), direction=LE  y = f32[B,Q,K] select(open, s, low)\n" RAMP
 
+/* The members of the batch share a bias. The gradient's `g` takes the next parameter. */
+#define LOADED_BIAS                                                                            \
+    "bias = T[Q,K] parameter(3)  wide = f32[Q,K] convert(bias)  yes = pred[] constant(true)\n" \
+    "open = pred[B,Q,K] broadcast(yes), dimensions={}\n"                                       \
+    "biases = f32[B,Q,K] broadcast(wide), dimensions={1,2}  x = f32[B,Q,K] add(s, biases)\n"
+
+#define CAPPED \
+    LOW("5")   \
+    "y = f32[B,Q,K] divide(s, low)  t = f32[B,Q,K] tanh(y)  x = f32[B,Q,K] multiply(t, low)\n"
+
 /* Scores whose rounding errors are far over 1. */
 #define ENORMOUS(scaling, by) \
     "c = f32[] constant(" by  \
@@ -178,8 +188,9 @@ static const char softmax_after[] =
             "norm = f32[B,Q] reduce(squares, zero), dimensions={2}, to_apply=sum\n" \
             "ROOT r = (f32[B,Q], f32[B,Q]) tuple(count, norm) }"
 
-#define GRADIENTS                                                                                  \
-    "g = T[B,Q,D] parameter(3)\n"                                                                  \
+#define GRADIENTS GRADIENTS_FROM("3")
+#define GRADIENTS_FROM(number)                                                                     \
+    "g = T[B,Q,D] parameter(" number ")\n"                                                         \
     "dp = f32[B,Q,K] dot(g, v), lhs_batch_dims={0}, rhs_batch_dims={0}, "                          \
     "lhs_contracting_dims={2}, "                                                                   \
     "rhs_contracting_dims={2}\n"                                                                   \
@@ -199,6 +210,23 @@ static const char softmax_after[] =
 #define BACKWARD GRADIENTS "ROOT r = (T[B,Q,D], T[B,K,D], T[B,D,K]) tuple(dq, dk, dv) }"
 #define BOTH GRADIENTS "ROOT r = (T[B,Q,D], T[B,Q,D], T[B,K,D], T[B,D,K]) tuple(out, dq, dk, dv) }"
 
+#define BIAS_BACKWARD                                                    \
+    GRADIENTS_FROM("4")                                                  \
+    "db = f32[Q,K] reduce(dx, zero), dimensions={0}, to_apply=sum\n"     \
+    "by_key = f32[K] reduce(dx, zero), dimensions={0,1}, to_apply=sum\n" \
+    "ROOT r = (T[B,Q,D], T[B,K,D], f32[Q,K], f32[K]) tuple(dq, dk, db, by_key) }"
+
+#define EXTREMES                                                        \
+    "high = f32[B,Q] reduce(s, least), dimensions={2}, to_apply=most\n" \
+    "mean = f32[B,Q] reduce(s, zero), dimensions={2}, to_apply=sum\n"   \
+    "ROOT r = (T[B,Q,D], f32[B,Q], f32[B,Q]) tuple(out, high, mean) }"
+
+/* The values are the first features of the keys. */
+#define LATENT                                                                 \
+    "v2 = T[K,B,512] slice(k), slice={[0:K],[0:B],[0:512]}\n"                  \
+    "ROOT r = T[B,Q,512] dot(w, v2), lhs_batch_dims={0}, rhs_batch_dims={1}, " \
+    "lhs_contracting_dims={2}, rhs_contracting_dims={0} }"
+
 #define COUNTED_BACKWARD \
     COUNTED GRADIENTS "ROOT r = (f32[B,Q], T[B,Q,D], T[B,K,D]) tuple(count, dq, dk) }"
 
@@ -210,6 +238,7 @@ typedef struct {
     double low, high; /* of the inputs; -1 and 1 if both are 0 */
     double tolerance; /* if not the type's own */
     int sinks;
+    const char *config; /* a glob */
 } example;
 
 /* Fills in the T, B, Q, K, D and E of shapes. */
@@ -235,8 +264,8 @@ static hlo2ptx_sim_counters run_example(const example *of)
 {
     arena *memory = arena_create();
     execution run = EXECUTE(spell(memory, of), .architecture = of->architecture,
-                            .tile = {of->tile_rows, of->tile_rows}, .low = of->high ? of->low : -1,
-                            .high = of->high ? of->high : 1);
+                            .tile = {of->tile_rows, of->tile_rows}, .config = of->config,
+                            .low = of->high ? of->low : -1, .high = of->high ? of->high : 1);
     assert_matches_reference(&run, of->tolerance                   ? of->tolerance
                                    : strcmp(of->type, "bf16") == 0 ? 1e-2
                                                                    : 2e-3);
@@ -271,13 +300,35 @@ static const example examples[] = {
     {"bf16", 2, 2, 300, 16, LENGTHS, SINKS("3"), "sm_80", 1, .sinks = 3},
     {"f16", 1, 40, 40, 16, PLAIN, SINKS("1"), "sm_80", 3, .sinks = 1},
 
-    /* The weights are wanted too, so they are stored. */
-    {"f16", 1, 40, 40, 16, CAUSAL, "ROOT r = (T[B,Q,D], T[B,Q,K]) tuple(out, w) }", "sm_80", 3},
+    {"f16", 2, 40, 72, 16, CAUSAL, EXTREMES, "sm_80", 1},
+
+    /* The weights are wanted too, so a second sweep stores them. */
+    {"f16", 1, 40, 40, 16, CAUSAL, "ROOT r = (T[B,Q,D], T[B,Q,K]) tuple(out, w) }", "sm_80", 2},
 };
 
 TEST_EACH(attention_agrees_with_the_reference, examples)
 {
     run_example(&examples[_i]);
+}
+
+/* More tiles than blocks. Under LATE, the first tile of each member is swept twice. */
+static const example configured[] = {
+    {"f16", 70, 72, 144, 16, LATE("-1e9"), FORWARD, "sm_90a", 1, .config = "*tile=64x*lookahead=1"},
+    {"bf16", 1, 250, 520, 16, WINDOW, FORWARD, "sm_90a", 1,
+     .config = "*tile=128x*lookahead=1 ping-pong=1"},
+    {"bf16", 1, 200, 200, 16, CAUSAL, FORWARD, "sm_90a", 1, .config = "*tile=192x*ping-pong=1"},
+    {"bf16", 2, 64, 1100, 16, LATE("-1e9"), FORWARD, "sm_90a", 1, .config = "*wgmma*split-k=2"},
+    {"bf16", 2, 64, 136, 16, LOADED_BIAS, FORWARD, "sm_90a", 1},
+    {"bf16", 2, 72, 72, 16, LOADED_BIAS, BIAS_BACKWARD, "sm_90a", 5},
+    {"f16", 2, 40, 40, 16, LOADED_BIAS, BIAS_BACKWARD, "sm_80", 5},
+    {"f16", 1, 70, 90, 16, CAPPED, FORWARD, "sm_90a", 1, .low = -4, .high = 4, .tolerance = 6e-3},
+    {"bf16", 1, 40, 70, 576, PLAIN, LATENT, "sm_90a", 1},
+    {"bf16", 1, 20, 40, 576, PLAIN, LATENT, "sm_80", 1},
+};
+
+TEST_EACH(each_configuration_agrees_with_the_reference, configured)
+{
+    run_example(&configured[_i]);
 }
 
 /* From 2^41 scores to 2^48, the most that a shape may have. */

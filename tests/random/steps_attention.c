@@ -199,6 +199,29 @@ static hlo_instruction *draw_scores(attention *it)
     return scores;
 }
 
+/* One or two more columns, of values that each head has for itself. */
+static hlo_instruction *with_sinks(const attention *it, hlo_instruction *scores)
+{
+    generator *self = it->self;
+    const int64_t count = 1 + chance(self, 25);
+    value sinks = pick_shaped(self, it->wide, HLO_LIST(it->heads, count), EXACT);
+    sinks = on_grid(self, sinks, 0.125);
+    hlo_instruction *columns = hlo_broadcast(
+        it->builder, tame(self, sinks, 4 / sinks.grid).node,
+        hlo_list_with(self->memory, hlo_sizes(scores), KEY_AXIS, count), HLO_LIST(1, KEY_AXIS));
+    return hlo_concatenate(it->builder, HLO_OPERANDS(scores, columns), KEY_AXIS);
+}
+
+/* PyTorch's safe softmax keeps the weights of the queries that have any key. */
+static hlo_instruction *has_any_key(const attention *it, hlo_instruction *scores)
+{
+    hlo_instruction *lowest = hlo_splat_like(it->builder, scores, -INFINITY);
+    hlo_instruction *has_one = hlo_reduce(
+        it->builder, HLO_OR, hlo_compare(it->builder, HLO_NE, scores, lowest), HLO_LIST(KEY_AXIS));
+    return hlo_broadcast(it->builder, has_one, hlo_sizes(scores),
+                         hlo_list_range(it->self->memory, 0, KEY_AXIS));
+}
+
 /* Returns the weights, less the division if `divides` is not set. With `where=`, JAX's softmax
  * fills with -inf and then zeroes what is masked, NaNs included. */
 static hlo_instruction *draw_weights(attention *it, bool divides)
@@ -227,11 +250,13 @@ static hlo_instruction *draw_weights(attention *it, bool divides)
         scores = where(it, it->kept, scores, filler);
     }
 
-    it->greatest = hlo_reduce(builder, HLO_MAXIMUM, scores, HLO_LIST(KEY_AXIS));
-    hlo_instruction *weights = hlo_subtract(builder, scores, spread(it, it->greatest, scores));
-    it->exponentials = weights = hlo_unary(builder, HLO_EXPONENTIAL, weights);
+    hlo_instruction *all = !zeroes && chance(self, 12) ? with_sinks(it, scores) : scores;
+    it->greatest = hlo_reduce(builder, HLO_MAXIMUM, all, HLO_LIST(KEY_AXIS));
+    hlo_instruction *weights = hlo_subtract(builder, all, spread(it, it->greatest, all));
+    weights = hlo_unary(builder, HLO_EXPONENTIAL, weights);
     it->total =
         sum_over_keys(it, zeroes && chance(self, 50) ? where(it, it->kept, weights, 0) : weights);
+    it->exponentials = weights = hlo_slice_along(builder, weights, KEY_AXIS, 0, it->keys);
     if (divides && chance(self, 80))
         weights = hlo_divide(builder, weights, spread(it, it->total, weights));
     else if (divides)
@@ -239,6 +264,8 @@ static hlo_instruction *draw_weights(attention *it, bool divides)
                                spread(it, with_number(it, HLO_POWER, it->total, -1), weights));
     if (zeroes)
         it->exponentials = NULL;
+    if (zeroes && filler == -INFINITY && chance(self, 50))
+        return where(it, has_any_key(it, scores), weights, 0);
     return zeroes ? where(it, it->kept, weights, 0) : weights;
 }
 
@@ -267,6 +294,8 @@ static void attend(attention *it)
         result = hlo_divide(it->builder, result, spread(it, it->total, result));
     if (it->exponentials && chance(self, 15))
         give(self, (value){it->total, (double)it->keys, 1, (double)it->keys * it->error});
+    if (divides_first && chance(self, 8))
+        give(self, (value){weights, 1, 1, it->error});
     give_result(it, result, 4, it->error + 2 * product_ulp(it));
 }
 

@@ -41,7 +41,7 @@ static bool can_join(const score_region *region, region_sink *const *together, i
     }
     return !sink->is_swept && sink->kind != SINK_STORE && together[0]->kind != SINK_STORE &&
            sink->sums_over == together[0]->sums_over && products <= MAX_SWEPT_PRODUCTS &&
-           count + 1 - products <= MAX_SWEPT_SUMS && features <= WARP_FEATURES &&
+           count + 1 - products <= MAX_SWEPT_REDUCTIONS && features <= WARP_FEATURES &&
            is_last_to_be_needed(region, together[0]) && is_last_to_be_needed(region, sink);
 }
 
@@ -51,7 +51,7 @@ static void sweep_the_rest(region_rewrite *rewrite)
     FOR_EACH (sink, &region->sinks) {
         if (sink->is_swept)
             continue;
-        region_sink *together[MAX_SWEPT_PRODUCTS + MAX_SWEPT_SUMS] = {sink};
+        region_sink *together[MAX_SWEPT_PRODUCTS + MAX_SWEPT_REDUCTIONS] = {sink};
         int count = 1;
         FOR_EACH (other, &region->sinks)
             if (other > sink && can_join(region, together, count, other))

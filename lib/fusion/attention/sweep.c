@@ -190,7 +190,7 @@ static hlo_instruction *vote_by_maximum(const sweep *self, hlo_opcode reducer,
  * uses them is then late too. Returns how many the kernel has to keep. */
 static int add_early_reductions(sweep *self, hlo_instruction *greatest)
 {
-    enum { MOST_TAKEN = MAX_SWEPT_SUMS / 2 };
+    enum { MOST_TAKEN = MAX_SWEPT_REDUCTIONS / 2 };
     int taken = 0;
     const score_region *region = self->region;
     FOR_EACH (sink, &region->sinks) {
@@ -267,7 +267,7 @@ bool sweep_with_softmax(region_rewrite *rewrite)
     hlo_instruction *greatest = add_maximum(&self, region->softmax, scores);
     REQUIRE(find_exponential(&self, scores, greatest));
 
-    const int room = MAX_SWEPT_SUMS - add_early_reductions(&self, greatest);
+    const int room = MAX_SWEPT_REDUCTIONS - add_early_reductions(&self, greatest);
     const hlo_instructions plain_sums = add_weighted_sinks(&self, room);
     finish_sweep(&self);
     FOR_EACH (sum, &plain_sums)

@@ -1,73 +1,66 @@
 #include "kernel/attention/configs.h"
 
 #include "base/integer.h"
-#include "kernel/layout.h"
+#include "kernel/attention/layout.h"
 
-/* Of a thread's registers, what is left for sums, scores and weights. A gradient's warps have less
- * if they load for themselves, since they also read the maximum and sums of each query. */
-enum { MOST_REGISTERS = 176, GRADIENT_REGISTERS = 160 };
-
+/* Of a thread's registers, what is left for accumulators, scores and weights: with two warpgroups
+ * and a producer, with three, and with none. A gradient's warps have less if they load for
+ * themselves, since they also read the maximum and sums of each query. */
 enum {
-    FEWEST_COLUMNS = 16,
-    FEWEST_STEPS_IN_SPLIT = 4,
-    MOST_SPLITS = 32,
-    OTHER_SHARED_BYTES = 4096
+    CONSUMER_REGISTERS = 192,
+    THIRD_REGISTERS = 112,
+    MMA_REGISTERS = 176,
+    GRADIENT_REGISTERS = 160
 };
 
-int score_sharing_values(const attention_findings *found, int product, const kernel_scope *scope)
-{
-    const matrix_operand *values = &found->values[product];
-    const hlo_type type = found->product_engines[product].types[1];
-    for (int i = 0; i < found->scores.count; i++)
-        if (hlo_operand(found->scores.items[i], 1) == hlo_operand(values->product, 1) &&
-            found->score_engines[i].types[1] == type && is_copied_as(values, type, scope) &&
-            found->keys[i].is_depth_minor != values->is_depth_minor)
-            return i;
-    return -1;
-}
+enum { FEWEST_COLUMNS = 16, FEWEST_STEPS_IN_SPLIT = 4, MOST_SPLITS = 32, GROUP_ROWS = 64 };
 
 int attention_tile_registers(const attention_findings *found, const kernel_config *config)
 {
-    int registers = config->columns * (2 * found->scores.count + found->products.count) / 4;
+    /* Without a lookahead, wgmma's weights take the place of its scores. */
+    const int weights = config->unit == UNIT_MMA || config->lookahead ? found->products.count : 0;
+    int registers = config->columns * (2 * found->scores.count + weights) / 4;
     for (int i = 0; i < found->products.count; i++)
-        registers += padded_features(found->values[i].lines) / 2;
+        registers += warp_features(&found->values[i], config) / 2;
     return registers * config->rows / (FRAGMENT_ROWS * config->warps_down);
 }
 
-/* What the choice depends on. The sizes are for one row or one column. */
 typedef struct {
     const attention_findings *found;
     const kernel_scope *scope;
-    int own_bytes, streamed_bytes;
-    int computed; /* streamed elements that pass through registers */
-    bool suits_wgmma, has_narrow_copies;
-} sweep_needs;
+    config_list *list;
+    int computed; /* elements of a column that pass through registers on their way in */
+    int warps_across;
+    bool suits_wgmma, has_narrow_copies, has_gathers, shares_panels;
+} config_search;
 
-static void count_stream(const matrix_operand *operand, int features, const matrix_engine *engine,
-                         sweep_needs *needs)
+static void note_stream(config_search *search, const matrix_operand *operand, int64_t features,
+                        const matrix_engine *engine)
 {
-    const int size = hlo_type_bytes(engine->types[1]);
-    const bool is_copied = is_copied_as(operand, engine->types[1], needs->scope);
-    needs->streamed_bytes += features * size;
-    needs->computed += is_copied ? 0 : features;
-    needs->has_narrow_copies |= is_copied && operand->run_bytes < WIDEST_ACCESS_BYTES;
-    needs->suits_wgmma &= is_copied && size == 2 && operand->run_bytes == WIDEST_ACCESS_BYTES;
+    const bool is_copied = is_copied_as(operand, engine->types[1], search->scope);
+    search->computed += is_copied ? 0 : padded_features(features);
+    search->has_narrow_copies |= is_copied && operand->run_bytes < WIDEST_ACCESS_BYTES;
+    search->has_gathers |= !has_tensor_map(operand);
+    search->suits_wgmma &= is_copied && hlo_type_bytes(engine->types[1]) == 2 &&
+                           operand->run_bytes == WIDEST_ACCESS_BYTES;
 }
 
-static sweep_needs find_needs(const attention_findings *found, const kernel_scope *scope)
+static config_search begin_search(const attention_findings *found, const kernel_scope *scope,
+                                  config_list *list)
 {
-    sweep_needs needs = {
-        .found = found, .scope = scope, .suits_wgmma = scope_has(scope, FEATURE_WGMMA)};
-    for (int i = 0; i < found->scores.count; i++) {
-        const int features = padded_features(found->keys[i].depth);
-        count_stream(&found->keys[i], features, &found->score_engines[i], &needs);
-        needs.own_bytes += features * hlo_type_bytes(found->score_engines[i].types[0]);
+    config_search search = {found, scope, list, .warps_across = 1,
+                            .suits_wgmma = scope_has(scope, FEATURE_WGMMA)};
+    for (int i = 0; i < found->scores.count; i++)
+        note_stream(&search, &found->keys[i], found->keys[i].depth, &found->score_engines[i]);
+    for (int i = 0; i < found->products.count; i++) {
+        search.warps_across = found->values[i].lines > WARP_FEATURES ? 2 : search.warps_across;
+        if (found->lenders[i] < 0)
+            note_stream(&search, &found->values[i], found->values[i].lines,
+                        &found->product_engines[i]);
+        else
+            search.shares_panels = true;
     }
-    for (int i = 0; i < found->products.count; i++)
-        if (score_sharing_values(found, i, scope) < 0)
-            count_stream(&found->values[i], padded_features(found->values[i].lines),
-                         &found->product_engines[i], &needs);
-    return needs;
+    return search;
 }
 
 static int64_t tile_count(const attention_findings *found, int rows)
@@ -75,73 +68,170 @@ static int64_t tile_count(const attention_findings *found, int rows)
     return found->batch_count * ceiling_divide(found->row_count, rows);
 }
 
-/* As many splits as fill the device, and then fewer and more. */
-static void offer_splits(const sweep_needs *needs, kernel_config config, config_list *list)
+static bool is_done(const config_search *search)
 {
-    const int64_t resident = config.unit == UNIT_WGMMA ? 1 : WARPGROUP_WARPS / config.warps_down;
+    return search->list->configs.count && !search->list->wants_all;
+}
+
+/* As many splits as fill the device, and then fewer and more. */
+static void offer_splits(const config_search *search, kernel_config config)
+{
+    const int warps = config.warps_down * config.warps_across;
+    const int64_t resident = config.unit == UNIT_WGMMA ? 1 : maximum(WARPGROUP_WARPS / warps, 1);
     const int64_t filling =
-        resident * needs->scope->multiprocessors / tile_count(needs->found, config.rows);
-    const int64_t steps = ceiling_divide(needs->found->column_count, config.columns);
+        resident * search->scope->multiprocessors / tile_count(search->found, config.rows);
+    const int64_t steps = ceiling_divide(search->found->column_count, config.columns);
     const int64_t wanted[] = {filling, filling / 2, 2 * filling};
     for (size_t i = 0; i < COUNT_OF(wanted); i++) {
         config.splits =
             (int)clamp(minimum(wanted[i], steps / FEWEST_STEPS_IN_SPLIT), 1, MOST_SPLITS);
-        offer_config(list, config);
+        offer_config(search->list, config);
     }
 }
 
-/* Offers a block of some rows and warps with the longest step that fits, up to `most` columns. */
-static void offer_block(const sweep_needs *needs, kernel_config config, int fewest, int most,
-                        config_list *list)
+static int computed_per_thread(const config_search *search, const kernel_config *config)
 {
-    const attention_findings *found = needs->found;
-    const int room =
-        needs->scope->shared_bytes - config.rows * needs->own_bytes - OTHER_SHARED_BYTES;
-    const int registers =
-        found->maximum || needs->suits_wgmma ? MOST_REGISTERS : GRADIENT_REGISTERS;
-    config.warps_across = 1;
-    for (config.columns = (int)clamp(next_power_of_two(found->column_count), fewest, most);
-         config.columns >= fewest; config.columns /= 2) {
-        const int staged = config.columns * needs->computed / (WARP_SIZE * config.warps_down);
-        config.stages =
-            (int)minimum(room / (config.columns * needs->streamed_bytes), staged ? 2 : 3);
-        if (config.stages >= 2 &&
-            attention_tile_registers(found, &config) + 2 * staged <= registers) {
-            offer_splits(needs, config, list);
+    return config->columns * search->computed /
+           (WARP_SIZE * config->warps_down * config->warps_across);
+}
+
+static bool fits_registers(const config_search *search, const kernel_config *config)
+{
+    enum { FOR_COPYING_PRODUCER = 16, FOR_LOOKAHEAD = 16 };
+    int room = search->found->maximum ? MMA_REGISTERS : GRADIENT_REGISTERS;
+    if (config->unit == UNIT_WGMMA && config->rows == 3 * GROUP_ROWS)
+        room = search->has_gathers ? 0 : THIRD_REGISTERS;
+    else if (config->unit == UNIT_WGMMA)
+        room = CONSUMER_REGISTERS - search->has_gathers * FOR_COPYING_PRODUCER -
+               config->lookahead * FOR_LOOKAHEAD;
+    return attention_tile_registers(search->found, config) +
+               2 * computed_per_thread(search, config) <=
+           room;
+}
+
+typedef enum { DOES_NOT_FIT, FITS, FITS_PERSISTENTLY } memory_fit;
+
+static memory_fit fit_of(const config_search *search, const kernel_config *config)
+{
+    plan_kernel kernel = {.config = *config};
+    attention_tiling attention = {0};
+    plan_attention_memory(search->list->memory, &kernel, search->found, search->scope, &attention);
+    return kernel.shared_bytes > search->scope->shared_bytes ? DOES_NOT_FIT
+           : attention.is_persistent                         ? FITS_PERSISTENTLY
+                                                             : FITS;
+}
+
+/* Gives it the stages that fit, if that is enough. A persistent kernel is worth one of them. */
+static bool find_stages(const config_search *search, kernel_config *config)
+{
+    const bool is_held_longer = config->lookahead && search->shares_panels;
+    const int fewest = 2 + is_held_longer;
+    const int most = search->computed                                      ? 2
+                     : config->unit == UNIT_WGMMA && config->columns <= 64 ? 4
+                                                                           : 3;
+    config->splits = 1;
+    for (memory_fit wanted = config->unit == UNIT_WGMMA ? FITS_PERSISTENTLY : FITS; wanted >= FITS;
+         wanted--)
+        for (config->stages = most; config->stages >= fewest; config->stages--)
+            if (fit_of(search, config) >= wanted)
+                return true;
+    return false;
+}
+
+/* The least width that covers the columns in as few steps as `most` does. */
+static int even_columns(const attention_findings *found, int most)
+{
+    const int64_t steps = ceiling_divide(found->column_count, most);
+    return (int)round_up(ceiling_divide(found->column_count, steps), FEWEST_COLUMNS);
+}
+
+/* As in FlashAttention-3: where a softmax takes about as long as the products, and for long enough.
+ */
+static bool wants_turns(const attention_findings *found, const kernel_config *config)
+{
+    enum { FEWEST_STEPS = 4, WIDEST_HEAD = 128 };
+    return found->maximum && config->lookahead && found->keys->depth <= WIDEST_HEAD &&
+           found->column_count >= (int64_t)FEWEST_STEPS * config->columns;
+}
+
+/* Offers a block with the longest step that fits, from `most` columns down to `fewest`. */
+static void offer_block(const config_search *search, kernel_config config, int fewest, int most)
+{
+    const attention_findings *found = search->found;
+    config.warps_across = search->warps_across;
+    for (; most >= fewest && !is_done(search); most /= 2) {
+        config.columns = config.unit == UNIT_WGMMA
+                             ? even_columns(found, most)
+                             : (int)clamp(next_power_of_two(found->column_count), fewest, most);
+        if (fits_registers(search, &config) && find_stages(search, &config)) {
+            const bool can_take_turns = config.unit == UNIT_WGMMA && config.rows > GROUP_ROWS;
+            config.ping_pong = can_take_turns && wants_turns(found, &config);
+            offer_splits(search, config);
+            config.ping_pong = can_take_turns && !config.ping_pong;
+            offer_splits(search, config);
             return;
         }
     }
 }
 
+/* A step of under 64 columns would leave wgmma waiting for shared memory. */
+static void offer_warpgroups(const config_search *search, int groups)
+{
+    kernel_config config = {
+        .unit = UNIT_WGMMA, .rows = groups * GROUP_ROWS, .warps_down = groups * WARPGROUP_WARPS};
+    if (groups * search->warps_across > (search->warps_across > 1 ? 2 : 3))
+        return;
+    const int count = search->list->configs.count;
+    const bool can_look_ahead =
+        search->found->products.count && search->found->column_count > FEWEST_COLUMNS;
+    for (config.lookahead = can_look_ahead; config.lookahead >= 0; config.lookahead--)
+        offer_block(search, config, 64, 128);
+    config.lookahead = 0;
+    if (groups < 3 && search->list->configs.count == count)
+        offer_block(search, config, FEWEST_COLUMNS, 32);
+}
+
 /* A warp with two fragments of rows reads the keys half as often. One with few rows is a block to
  * itself, and takes short steps so that many fit on a multiprocessor. */
-static void offer_all(const attention_findings *found, const kernel_scope *scope, config_list *list)
+static void offer_warps(const config_search *search, bool prefers_tall)
 {
-    const sweep_needs needs = find_needs(found, scope);
-    const bool prefers_tall =
-        found->row_count > 64 && 4 * tile_count(found, 128) >= INT64_C(3) * scope->multiprocessors;
-    for (int i = 0; i < 2 && needs.suits_wgmma && found->row_count > 32; i++) {
-        const int rows = prefers_tall != i ? 128 : 64;
-        offer_block(
-            &needs,
-            (kernel_config){.unit = UNIT_WGMMA, .rows = rows, .warps_down = rows / FRAGMENT_ROWS},
-            FEWEST_COLUMNS, 128, list);
-    }
-    const bool loads_widely = !needs.computed && !needs.has_narrow_copies;
+    const bool loads_widely = !search->computed && !search->has_narrow_copies;
+    const int count = search->list->configs.count;
+    int rows = (int)clamp(next_power_of_two(search->found->row_count),
+                          loads_widely ? FRAGMENT_ROWS : 64, 64);
     for (int i = 0; i < 2; i++) {
-        const int rows =
-            (int)clamp(next_power_of_two(found->row_count), loads_widely ? FRAGMENT_ROWS : 64, 64);
         if (prefers_tall == i)
             offer_block(
-                &needs,
+                search,
                 (kernel_config){.unit = UNIT_MMA, .rows = rows, .warps_down = rows / FRAGMENT_ROWS},
-                FEWEST_COLUMNS, rows == FRAGMENT_ROWS ? 32 : 64, list);
+                FEWEST_COLUMNS, rows == FRAGMENT_ROWS ? 32 : 64);
         else if (loads_widely)
             offer_block(
-                &needs,
+                search,
                 (kernel_config){.unit = UNIT_MMA, .rows = 128, .warps_down = WARPGROUP_WARPS}, 32,
-                64, list);
+                64);
     }
+    /* Long keys leave room for few rows. */
+    while (search->found->maximum && search->list->configs.count == count &&
+           (rows /= 2) >= FRAGMENT_ROWS)
+        offer_block(
+            search,
+            (kernel_config){.unit = UNIT_MMA, .rows = rows, .warps_down = rows / FRAGMENT_ROWS},
+            FEWEST_COLUMNS, 32);
+}
+
+static void offer_all(const attention_findings *found, const kernel_scope *scope, config_list *list)
+{
+    const config_search search = begin_search(found, scope, list);
+    const bool prefers_tall =
+        found->row_count > 64 && 4 * tile_count(found, 128) >= INT64_C(3) * scope->multiprocessors;
+    if (search.suits_wgmma && found->row_count > 32) {
+        offer_warpgroups(&search, prefers_tall ? 2 : 1);
+        offer_warpgroups(&search, prefers_tall ? 1 : 2);
+        if (found->row_count > 2 * GROUP_ROWS)
+            offer_warpgroups(&search, 3);
+    }
+    offer_warps(&search, prefers_tall);
 }
 
 bool attention_fits(const attention_findings *found, const kernel_scope *scope)

@@ -1,18 +1,10 @@
-/* The configurations of attention. A sweep is divided among blocks by rows, and into steps by
- * columns. Where there are too few rows to fill the device, as in decoding, blocks split the
- * columns too. */
+/* The configurations of attention. A sweep is divided into tiles by rows, and into steps by
+ * columns. Where there are too few tiles to fill the device, as in decoding, blocks split the
+ * columns too, which is split-KV. Warps lie across only where one could not hold all the features
+ * of a product. */
 #pragma once
 
 #include "kernel/attention/match.h"
-
-/* What a panel holds of some features: whole pairs of fragments. */
-static inline int padded_features(int64_t features)
-{
-    return (int)(features + 15) / 16 * 16;
-}
-
-/* The score whose keys are also a product's values, so that one panel serves both; or -1. */
-int score_sharing_values(const attention_findings *found, int product, const kernel_scope *scope);
 
 /* Is there any configuration? */
 bool attention_fits(const attention_findings *found, const kernel_scope *scope);

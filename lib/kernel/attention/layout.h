@@ -1,19 +1,68 @@
+/* How a sweep is laid out: its shared memory, and the order of its tiles. A tile is some rows of
+ * one member of the batch. With split-KV, several blocks each take a share of a tile's columns. */
 #pragma once
 
-#include "kernel/attention/configs.h"
+#include "kernel/attention/match.h"
 #include "kernel/layout.h"
 #include "kernel/matrix/pipeline.h"
 
-/* The pipeline's panels are each score's keys, then each
- * product's values. The epilogue has the pipeline's memory. */
+/* With a producer, the keys are given back before the values, and a tile's own rows stay for all
+ * its steps, so each has a pipeline. Where a panel is both keys and values, or there is no
+ * producer, the first has all that streams. */
+enum { KEY_PIPELINE, VALUE_PIPELINE, OWN_PIPELINE, ATTENTION_PIPELINES };
+
+/* Shared memory of which each warp has a part. */
+typedef struct {
+    int offset, stride;
+} warp_memory;
+
 typedef struct attention_tiling {
     matrix_engine score_engines[MAX_SWEPT_SCORES], product_engines[MAX_SWEPT_PRODUCTS];
-    int64_t tile_count; /* of tiles of rows */
-    pipeline_plan pipeline;
-    panel_plan own[MAX_SWEPT_SCORES]; /* the block's rows of each score, which stay */
+    pipeline_plan pipelines[ATTENTION_PIPELINES];
+    bool separates_values; /* if not, they follow the keys in their pipeline */
 
-    /* Where blocks share the columns, each leaves f32[rows][piece_words] in the scratch. A row has
-     * its products, then its maximum and sums. */
-    int piece_words;
+    /* The tile's rows of each score. The producer loads all or none of them. */
+    panel_plan own[MAX_SWEPT_SCORES];
+
+    /* For each staged operand: where it starts in a warp's part of `staged`, or -1 if it is read
+     * straight from memory; and the bytes from one of its lines to the next. */
+    int staged_offsets[MAX_STAGED_OPERANDS], staged_pitches[MAX_STAGED_OPERANDS];
+    warp_memory staged,
+        epilogue; /* unless the kernel is persistent, the second is the pipelines' */
+
+    /* A persistent block takes tile after tile, and its producer runs ahead into the next. */
+    bool is_persistent;
+    int64_t tiles_down, tile_count;
+
+    /* Tiles are ordered by sections of this many members of the batch, whose keys L2 can hold.
+     * Within one, the longest tiles of all members come first. */
+    int64_t section;
+    int64_t batch_period; /* members that far apart share a bias, and come together; or 0 */
+
+    /* With split-KV, each block leaves f32[rows][partial_words] in the scratch. A row has its
+     * products, then its maximum and its other reductions. */
+    int partial_words;
     int ticket_offset; /* of a u32 in shared memory */
 } attention_tiling;
+
+/* What a panel holds of some features: whole pairs of fragments. */
+static inline int padded_features(int64_t features)
+{
+    return (int)(features + 15) / 16 * 16;
+}
+
+/* The features of a product that each warp across has. */
+static inline int warp_features(const matrix_operand *values, const kernel_config *config)
+{
+    return config->warps_across == 1 ? padded_features(values->lines)
+                                     : (int)(values->lines + 127) / 128 * 64;
+}
+
+/* Fills in the engines and all of shared memory, and the kernel's threads (memory.c). */
+void plan_attention_memory(arena *memory, plan_kernel *kernel, const attention_findings *found,
+                           const kernel_scope *scope, attention_tiling *attention);
+
+/* Sets the order of the tiles and the kernel's blocks. Returns the steps that a block takes for a
+ * tile, on average over the busiest multiprocessor's (schedule.c). */
+double schedule_tiles(plan_kernel *kernel, const attention_findings *found,
+                      const kernel_scope *scope, attention_tiling *attention);

@@ -219,10 +219,11 @@ static bool empties_sinks(const closed_sweep *sweep)
         sweep->values[(*each)->id] = evaluate(sweep, *each);
     REQUIRE(!found->maximum ||
             require_maximum_above(sweep->mask, value_of(sweep, hlo_operand(found->maximum, 0))));
-    const hlo_instructions *kinds[] = {&found->sums, &found->products};
+    const hlo_instructions *kinds[] = {&found->reductions, &found->products};
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
         FOR_EACH (sink, kinds[i])
-            REQUIRE(value_of(sweep, hlo_operand(*sink, 0)).state == ZERO);
+            REQUIRE(value_of(sweep, hlo_operand(*sink, 0)).state == ZERO &&
+                    ((*sink)->opcode == HLO_DOT || reducer_of(*sink) == HLO_ADD));
     }
     return true;
 }

@@ -41,9 +41,9 @@ bool is_attention_dot(const hlo_instruction *dot)
     return is_score(dot) || is_weighted_sum(dot);
 }
 
-bool is_softmax_weight(const hlo_instruction *x)
+hlo_opcode reducer_of(const hlo_instruction *reduce)
 {
-    return x->opcode == HLO_EXPONENTIAL && has_mark(x, HLO_MARK_SOFTMAX_WEIGHTS);
+    return reduce->called.items[0]->root->opcode;
 }
 
 const char *why_unfit_for_attention(const hlo_instruction *dot, int64_t features,
@@ -119,6 +119,18 @@ static bool is_softmax_difference(const attention_trace *own, const hlo_instruct
            hlo_list_equal(spread->attributes->dimensions, HLO_LIST(0, 1));
 }
 
+/* Is it the maximum in exp(x - maximum(x))? */
+static bool starts_softmax(const hlo_instruction *reduce)
+{
+    FOR_EACH (spread, &raised_maximum(reduce)->users)
+        FOR_EACH (difference, &(*spread)->users)
+            if ((*difference)->opcode == HLO_SUBTRACT && (*difference)->users.count == 1 &&
+                hlo_operand(*difference, 0) == hlo_operand(reduce, 0) &&
+                (*difference)->users.items[0]->opcode == HLO_EXPONENTIAL)
+                return true;
+    return false;
+}
+
 static bool classify_elementwise(attention_trace *own, hlo_instruction *x)
 {
     attention_findings *found = &own->findings;
@@ -160,11 +172,12 @@ static bool classify_sink(attention_trace *own, hlo_instruction *x)
     }
     REQUIRE(is_plain_float_reduce(x, &opcode) &&
             hlo_list_equal(x->attributes->dimensions, HLO_LIST(2)));
-    if (opcode == HLO_ADD) {
-        PUSH(memory, &found->sums, x);
+    REQUIRE(opcode == HLO_ADD || !own->is_late[weights]);
+    if (opcode != HLO_MAXIMUM || !starts_softmax(x)) {
+        PUSH(memory, &found->reductions, x);
         return true;
     }
-    REQUIRE(opcode == HLO_MAXIMUM && !found->maximum && !own->is_late[weights]);
+    REQUIRE(!found->maximum);
     found->maximum = x;
     if (raised_maximum(x) != x)
         found->least_maximum = hlo_operand(raised_maximum(x), 1);
@@ -205,8 +218,13 @@ static bool has_canonical_form(attention_trace *own)
     found->is_guarded = NEW_ARRAY(memory, bool, search->computation->id_limit);
     FOR_EACH (each, &search->order)
         REQUIRE(classify(own, *each));
-    FOR_EACH (output, &search->outputs)
-        REQUIRE(!own->is_swept[(*output)->id]);
+    for (int i = 0; i < search->outputs.count; i++) {
+        if (!own->is_swept[search->outputs.items[i]->id])
+            continue;
+        REQUIRE(!own->is_late[search->outputs.items[i]->id]);
+        PUSH(memory, &found->stored, i);
+    }
+    REQUIRE(!found->maximum == !found->exponential && (!found->stored.count || !own->sinks.count));
     REQUIRE(!found->least_maximum || !own->is_late[found->least_maximum->id]);
     const hlo_instruction *first = found->scores.items[0];
     found->batch_count = hlo_size(first, 0);
@@ -214,7 +232,7 @@ static bool has_canonical_form(attention_trace *own)
     found->column_count = hlo_size(first, 2);
     found->rows_are_queries = has_mark(first, HLO_MARK_SCORES_BY_QUERY);
     return found->scores.count <= MAX_SWEPT_SCORES && found->products.count <= MAX_SWEPT_PRODUCTS &&
-           found->sums.count <= MAX_SWEPT_SUMS &&
+           found->reductions.count <= MAX_SWEPT_REDUCTIONS &&
            maximum(found->row_count, found->column_count) < INT32_MAX / 2;
 }
 
@@ -230,6 +248,31 @@ static bool is_same_for_every_key(const attention_trace *own, const hlo_instruct
 {
     return !moves_with_variable(own->search->context, x, score_point(own, 3),
                                 own->findings.rows_are_queries ? own->column : own->row);
+}
+
+/* Are the values the keys, or their first features as in latent attention? Then one panel can serve
+ * both, if it is cut into the same strips for each. */
+static bool lends_values(const attention_trace *own, int score, int product)
+{
+    enum { STRIP_FEATURES = 64 };
+    index_context *context = own->search->context;
+    const attention_findings *found = &own->findings;
+    const matrix_operand *keys = &found->keys[score], *values = &found->values[product];
+    const hlo_type type = found->product_engines[product].types[1];
+    REQUIRE(found->score_engines[score].types[1] == type && keys->parameter == values->parameter &&
+            is_copied_as(keys, type, own->search->scope) &&
+            is_copied_as(values, type, own->search->scope) &&
+            keys->is_depth_minor != values->is_depth_minor);
+    REQUIRE(values->lines == keys->depth ||
+            (values->lines < keys->depth && keys->is_depth_minor &&
+             keys->depth % STRIP_FEATURES == 0 && values->lines % STRIP_FEATURES == 0));
+    REQUIRE(values->lines <= WARP_FEATURES || values->lines % (2 * STRIP_FEATURES) == 0);
+    expression feature = index_variable(context, values->lines);
+    const operand_source key =
+        operand_source_at(context, keys, (operand_place){own->batch, own->column, feature});
+    const operand_source value =
+        operand_source_at(context, values, (operand_place){own->batch, feature, own->column});
+    return key.offset == value.offset && key.condition == value.condition;
 }
 
 static void describe_operands(attention_trace *own)
@@ -256,6 +299,11 @@ static void describe_operands(attention_trace *own)
     for (int i = 0; i < found->products.count; i++)
         find_tensor_engine(found->products.items[i], UNIT_MMA, search->scope,
                            &found->product_engines[i]);
+    for (int i = 0; i < found->products.count; i++) {
+        found->lenders[i] = found->scores.count - 1;
+        while (found->lenders[i] >= 0 && !lends_values(own, found->lenders[i], i))
+            found->lenders[i]--;
+    }
     FOR_EACH (each, &found->swept)
         FOR_EACH (operand, &(*each)->operands)
             if (!own->is_swept[(*operand)->id] && !own->is_late[(*operand)->id] &&
@@ -274,6 +322,8 @@ static bool assign_outputs(attention_trace *own)
             begin_outputs(search, (hlo_instructions){&found->products.items[i], 1}, own->sinks);
     for (int position = 0; position < search->outputs.count; position++) {
         const hlo_instruction *output = search->outputs.items[position];
+        if (own->is_swept[output->id])
+            continue;
         matrix_outputs *home = &found->row_outputs;
         for (int i = 0; i < found->products.count; i++)
             home = found->outputs[i].is_product_made[output->id] ? &found->outputs[i] : home;
@@ -345,7 +395,9 @@ static bool trace_attention(trace *tracing, attention_trace *own)
     own->row = index_variable(context, found->row_count);
     own->column = index_variable(context, found->column_count);
     describe_operands(own);
-    found->mask = find_mask(context->memory, found);
+    if (!found->stored.count)
+        found->mask = find_mask(context->memory, found);
+    found->staged = find_staged_operands(context, found);
     if (!attention_fits(found, search->scope))
         return trace_refuse(tracing, "its tiles would not fit in registers and shared memory");
 
@@ -363,6 +415,8 @@ static bool trace_attention(trace *tracing, attention_trace *own)
         trace_output(tracing, output, index_delinearize(context, offset, hlo_sizes(output)),
                      own->row);
     }
+    FOR_EACH (position, &found->stored)
+        trace_output(tracing, search->outputs.items[*position], score_point(own, 3), own->column);
     REQUIRE(trace_back(tracing, 0, search->order.count));
     found->computing = tracing->accounts[FOR_COLUMNS];
     return true;
@@ -372,12 +426,9 @@ static bool trace_attention(trace *tracing, attention_trace *own)
 void match_attention(kind_search *search)
 {
     const hlo_instruction *score = NULL;
-    bool has_reduction = false;
-    FOR_EACH (each, &search->order) {
+    FOR_EACH (each, &search->order)
         score = !score && is_score(*each) ? *each : score;
-        has_reduction |= score && !is_score(*each) && index_is_reduction(*each);
-    }
-    if (!has_reduction)
+    if (!score)
         return;
     attention_trace *own = NEW(search->context->memory, attention_trace);
     own->search = search;

@@ -2,7 +2,7 @@
  *
  *     scores   dot([batch, row, feature], [batch, column, feature]), one or two of them
  *     ...      elementwise on [batch, row, column], with any other operands
- *     sinks    sums over the columns, and dots of them with [batch, column, feature]
+ *     sinks    reductions over the columns, dots with [batch, column, feature], and outputs
  *
  * The rows are the queries, or in the gradient of keys and values the keys. There may be a softmax:
  * one maximum over the columns, and exp(x - maximum(x)), in which all that follows is linear. The
@@ -12,10 +12,11 @@
 #pragma once
 
 #include "kernel/attention/mask.h"
+#include "kernel/attention/staged.h"
 #include "kernel/matrix/engine.h"
 #include "kernel/matrix/outputs.h"
 
-enum { MAX_SWEPT_SCORES = 2, MAX_SWEPT_PRODUCTS = 2, MAX_SWEPT_SUMS = 4 };
+enum { MAX_SWEPT_SCORES = 2, MAX_SWEPT_PRODUCTS = 2, MAX_SWEPT_REDUCTIONS = 4 };
 
 /* The features that a warp has accumulators for, and the longest key: that of latent attention. */
 enum { WARP_FEATURES = 256, LONGEST_KEY_BYTES = 2 * 576 };
@@ -24,7 +25,9 @@ struct attention_findings {
     int64_t batch_count, row_count, column_count;
     bool rows_are_queries;
 
-    hlo_instructions scores, products, sums;
+    hlo_instructions scores, products;
+    hlo_instructions reductions;            /* but for the softmax's maximum */
+    VECTOR(int) stored;                     /* the outputs that have the shape of the scores */
     hlo_instruction *maximum, *exponential; /* of the softmax, or NULL */
     hlo_instruction *least_maximum;         /* [batch, row], or NULL */
     hlo_instructions swept;                 /* all from the scores to the sinks, producers first */
@@ -35,8 +38,11 @@ struct attention_findings {
 
     /* Each score's two operands, and the right one of each product. */
     matrix_operand own[MAX_SWEPT_SCORES], keys[MAX_SWEPT_SCORES], values[MAX_SWEPT_PRODUCTS];
+    int lenders[MAX_SWEPT_PRODUCTS]; /* the score whose panel of keys also holds the values, or -1
+                                      */
     matrix_outputs outputs[MAX_SWEPT_PRODUCTS], row_outputs;
     attention_mask mask;
+    staged_operands staged;
 
     matrix_engine score_engines[MAX_SWEPT_SCORES],
         product_engines[MAX_SWEPT_PRODUCTS]; /* for mma */
@@ -44,7 +50,9 @@ struct attention_findings {
 };
 
 bool is_attention_dot(const hlo_instruction *dot);
-bool is_softmax_weight(const hlo_instruction *x);
+
+/* Add, maximum or minimum. */
+hlo_opcode reducer_of(const hlo_instruction *reduce);
 
 /* Why a dot with this many features cannot be one of a sweep; or NULL. */
 const char *why_unfit_for_attention(const hlo_instruction *dot, int64_t features,

@@ -171,27 +171,28 @@ static range range_of(box *within, const hlo_instruction *x, const index_point *
 
 /* The mask */
 
-static const index_point *condition_point(const mask_site *site, expression row, expression column)
+static const index_point *condition_point(const attention_tile *tile, expression row,
+                                          expression column)
 {
-    index_context *indices = site->pipeline->at->emitter->indices;
-    const attention_mask *mask = &site->found->mask;
-    const index_point *point = index_point_of(indices, (expression[]){site->batch, row, column}, 3);
+    index_context *indices = tile->emitter->indices;
+    const attention_mask *mask = &tile->found->mask;
+    const index_point *point = score_point(tile, row, column);
     for (const hlo_instruction *x = mask->gate; x != mask->condition; x = hlo_operand(x, 0))
         point = index_reads_of(indices, x, point, NULL).items[0].point;
     return point;
 }
 
 /* Its low end says that the mask is open throughout, and its high end that it may be somewhere. */
-static range openness(const mask_site *site, range rows, range columns)
+static range openness(const attention_tile *tile, range rows, range columns)
 {
-    element_emitter *emitter = site->pipeline->at->emitter;
-    const attention_findings *found = site->found;
+    element_emitter *emitter = tile->emitter;
+    const attention_findings *found = tile->found;
     box within = {emitter, .ranges = {rows, columns}, .budget = LARGEST_FORMULA};
     within.variables[0] = index_variable(emitter->indices, found->row_count);
     within.variables[1] = index_variable(emitter->indices, found->column_count);
     const range condition =
         range_of(&within, found->mask.condition,
-                 condition_point(site, within.variables[0], within.variables[1]));
+                 condition_point(tile, within.variables[0], within.variables[1]));
     return found->mask.is_open_when ? condition : negated(emitter->ir, condition);
 }
 
@@ -203,25 +204,23 @@ static range run_from(ir_builder *ir, ir_value first, int length, int64_t count)
     return (range){low, ir_resize(ir, last, HLO_S64)};
 }
 
-static range openness_of_step(const mask_site *site, ir_value step)
+static range openness_of_step(const attention_tile *tile, ir_value step)
 {
-    element_emitter *emitter = site->pipeline->at->emitter;
-    const attention_findings *found = site->found;
-    const range rows = run_from(emitter->ir, element_index(emitter, site->first_row),
-                                site->pipeline->at->emitter->kernel->config.rows, found->row_count);
-    return openness(
-        site, rows,
-        run_from(emitter->ir,
-                 times(emitter->ir, step, site->pipeline->at->emitter->kernel->config.columns),
-                 site->pipeline->at->emitter->kernel->config.columns, found->column_count));
+    element_emitter *emitter = tile->emitter;
+    const attention_findings *found = tile->found;
+    const range rows = run_from(emitter->ir, element_index(emitter, tile->first_row),
+                                tile->config->rows, found->row_count);
+    return openness(tile, rows,
+                    run_from(emitter->ir, times(emitter->ir, step, tile->config->columns),
+                             tile->config->columns, found->column_count));
 }
 
-ir_value is_step_open(const mask_site *site, ir_value step)
+ir_value is_step_open(const attention_tile *tile, ir_value step)
 {
-    return openness_of_step(site, step).low;
+    return openness_of_step(tile, step).low;
 }
 
-ir_value emit_mask_floor(element_emitter *emitter, const attention_mask *mask)
+static ir_value emit_floor(element_emitter *emitter, const attention_mask *mask)
 {
     enum { VANISHING_GAP = 128 }; /* exp(-104) is already 0 in f32 */
     ir_builder *ir = emitter->ir;
@@ -232,57 +231,78 @@ ir_value emit_mask_floor(element_emitter *emitter, const attention_mask *mask)
     return ir_maximum(ir, fixed, plus(ir, ceiling, VANISHING_GAP));
 }
 
-/* Do all the queries that the block meets have a stored maximum above the floor? Lanes share them.
+/* A pred: is the maximum that an earlier sweep stored at or below the floor, at any of some points?
  */
-static ir_value are_above_floor(const mask_site *site)
+static ir_value has_low_maximum(const attention_tile *tile, tile_layout points, ir_value floor)
 {
-    enum { MOST_PER_LANE = 16 };
-    element_emitter *emitter = site->pipeline->at->emitter;
-    index_context *indices = emitter->indices;
-    ir_builder *ir = emitter->ir;
-    const attention_findings *found = site->found;
-    const bool by_row = found->rows_are_queries;
-    const int64_t count =
-        by_row ? site->pipeline->at->emitter->kernel->config.rows : found->column_count;
-    const int run = (int)minimum(ceiling_divide(count, WARP_SIZE), MOST_PER_LANE);
-    expression zero = index_constant(indices, 0);
-    const ir_value least = emit_mask_floor(emitter, &found->mask);
-    const ir_variable has_low = ir_local(ir, ir_integer(ir, HLO_PRED, false));
-    ELEMENT_FOR (emitter, loop, ceiling_divide(count, (int64_t)run * WARP_SIZE)) {
-        expression first = index_combine(
-            indices, run, index_combine(indices, WARP_SIZE, loop.trip, site->pipeline->lane),
-            by_row ? site->first_row : zero);
-        tile_layout layout = {0};
-        for (int i = 0; i < run; i++) {
-            expression query = index_confine(indices, index_affine(indices, 1, first, i),
-                                             by_row ? found->row_count : found->column_count);
-            PUSH(emitter->memory, &layout,
-                 index_point_of(
-                     indices,
-                     (expression[]){site->batch, by_row ? query : zero, by_row ? zero : query}, 3));
-        }
-        const ir_value *values = element_emit(emitter, found->mask.maximum, layout);
-        for (int i = 0; i < run; i++) {
-            const ir_value is_low =
-                ir_compare(ir, HLO_LE, ir_resize(ir, values[i], HLO_F32), least);
-            ir_set(ir, has_low, ir_or(ir, ir_get(ir, has_low), is_low));
-        }
-    }
-    return is(ir, sync_ballot(ir, ir_get(ir, has_low)), HLO_EQ, 0);
+    ir_builder *ir = tile->emitter->ir;
+    const ir_value *values = element_emit(tile->emitter, tile->found->mask.maximum, points);
+    ir_value has_one = ir_integer(ir, HLO_PRED, false);
+    for (int i = 0; i < points.count; i++)
+        has_one =
+            ir_or(ir, has_one, ir_compare(ir, HLO_LE, ir_resize(ir, values[i], HLO_F32), floor));
+    return has_one;
 }
 
-void skip_closed_steps(const mask_site *site, main_loop *sweep)
+static ir_value finds_column_below_floor(const attention_tile *tile, ir_value floor)
 {
-    element_emitter *emitter = site->pipeline->at->emitter;
+    enum { RUN = 4, MOST_RUNS = 8 };
+    element_emitter *emitter = tile->emitter;
+    index_context *indices = emitter->indices;
     ir_builder *ir = emitter->ir;
-    const ir_value all = sweep->limit, none = sweep->first, last = plus(ir, all, -1);
+    const int64_t count = tile->found->column_count, each = (int64_t)RUN * tile->role->threads;
+    const int runs = (int)minimum(ceiling_divide(count, each), MOST_RUNS);
+    const ir_variable has_one = ir_local(ir, ir_integer(ir, HLO_PRED, false));
+    ELEMENT_FOR (emitter, loop, ceiling_divide(count, runs * each)) {
+        expression first = index_combine(indices, runs * each, loop.trip,
+                                         index_affine(indices, RUN, tile->role->thread, 0));
+        tile_layout points = {0};
+        for (int i = 0; i < runs * RUN; i++) {
+            expression query = index_affine(indices, 1, first, i / RUN * each + i % RUN);
+            PUSH(emitter->memory, &points,
+                 score_point(tile, indices->zero, index_confine(indices, query, count)));
+        }
+        ir_set(ir, has_one, ir_or(ir, ir_get(ir, has_one), has_low_maximum(tile, points, floor)));
+    }
+    return ir_get(ir, has_one);
+}
+
+ir_value finds_query_below_floor(const attention_tile *tile)
+{
+    element_emitter *emitter = tile->emitter;
+    ir_builder *ir = emitter->ir;
+    const attention_findings *found = tile->found;
+    const ir_value floor = emit_floor(emitter, &found->mask);
+    if (!found->maximum && !found->rows_are_queries)
+        return finds_column_below_floor(tile, floor);
+    ir_value has_one = ir_integer(ir, HLO_PRED, false);
+    for (int row = 0; row < tile->row_count; row++) {
+        const index_point *point = score_point(tile, tile->rows[row], emitter->indices->zero);
+        const ir_value is_low =
+            found->maximum ? ir_compare(ir, HLO_LE, ir_get(ir, tile->maximum.variables[row]), floor)
+                           : has_low_maximum(tile, (tile_layout){&point, 1}, floor);
+        has_one = ir_or(ir, has_one,
+                        ir_and(ir, is_low, element_condition(emitter, tile->row_exists[row])));
+    }
+    return has_one;
+}
+
+step_range find_open_steps(const attention_tile *tile)
+{
+    element_emitter *emitter = tile->emitter;
+    ir_builder *ir = emitter->ir;
+    const int64_t step_count = ceiling_divide(tile->found->column_count, tile->config->columns);
+    const ir_value all = ir_integer(ir, HLO_U32, step_count), none = like(ir, all, 0);
+    const ir_value last = plus(ir, all, -1);
+    if (!tile->found->mask.gate)
+        return (step_range){none, all};
     const ir_value is_defined_at_zero = ir_integer(ir, HLO_PRED, false);
     const ir_variable first = ir_local(ir, all), limit = ir_local(ir, none);
-    ELEMENT_FOR (emitter, loop, ceiling_divide(sweep->step_count, WARP_SIZE)) {
+    ELEMENT_FOR (emitter, loop, ceiling_divide(step_count, WARP_SIZE)) {
         const ir_value base = times(ir, element_index(emitter, loop.trip), WARP_SIZE);
         const ir_value step =
-            ir_minimum(ir, ir_add(ir, base, element_index(emitter, site->pipeline->lane)), last);
-        const ir_value lanes = sync_ballot(ir, openness_of_step(site, step).high);
+            ir_minimum(ir, ir_add(ir, base, element_index(emitter, tile->role->lane)), last);
+        const ir_value lanes = sync_ballot(ir, openness_of_step(tile, step).high);
         IR_IF (ir, is(ir, lanes, HLO_NE, 0)) {
             const ir_value lowest =
                 ir_add(ir, base, IR_INTRINSIC(ir, "cttz", lanes, is_defined_at_zero));
@@ -292,9 +312,6 @@ void skip_closed_steps(const mask_site *site, main_loop *sweep)
                    ir_minimum(ir, ir_subtract(ir, plus(ir, base, WARP_SIZE), above), all));
         }
     }
-    const ir_value end = ir_get(ir, limit), start = ir_minimum(ir, ir_get(ir, first), end);
-    const ir_value skips =
-        site->found->mask.maximum ? are_above_floor(site) : ir_integer(ir, HLO_PRED, true);
-    sweep->first = ir_select(ir, skips, start, none);
-    sweep->limit = ir_select(ir, skips, end, all);
+    const ir_value end = ir_get(ir, limit);
+    return (step_range){ir_minimum(ir, ir_get(ir, first), end), end};
 }

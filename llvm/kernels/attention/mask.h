@@ -3,21 +3,20 @@
  * What it reads from memory for each position is taken to be anything. */
 #pragma once
 
-#include "kernel/attention/match.h"
-#include "llvm/kernels/matrix/pipeline.h"
+#include "llvm/kernels/attention/tile.h"
 
 typedef struct {
-    const pipeline *pipeline;
-    const attention_findings *found;
-    const index_expression *batch, *first_row;
-} mask_site;
+    ir_value first, limit; /* u32 */
+} step_range;
 
-/* Narrows a sweep to the steps from the first to the last in which the mask may be open. Every warp
- * comes to the same answer by itself. A sweep with a softmax has yet to check the mask's floor. */
-void skip_closed_steps(const mask_site *site, main_loop *sweep);
+/* The steps from the first to the last in which the mask may be open; or an empty range. Every warp
+ * comes to the same answer by itself. */
+step_range find_open_steps(const attention_tile *tile);
 
-/* An f32: closed keys have no weight for a query whose maximum is above this. */
-ir_value emit_mask_floor(element_emitter *emitter, const attention_mask *mask);
+/* A pred: is the mask open for all of the tile's rows throughout a step? */
+ir_value is_step_open(const attention_tile *tile, ir_value step);
 
-/* A pred: is the mask open for all of the block's rows throughout a step? */
-ir_value is_step_open(const mask_site *site, ir_value step);
+/* Closed keys have no weight only for a query whose maximum is above the mask's floor. This pred
+ * says that the thread has found one that is not. All the warps that multiply share the search. In
+ * a sweep with a softmax it has to come last. */
+ir_value finds_query_below_floor(const attention_tile *tile);

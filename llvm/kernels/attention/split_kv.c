@@ -1,113 +1,118 @@
-/* Attention whose columns are shared among blocks. Each block's totals are relative to its own
+/* Split-KV: several blocks share the columns of a tile. Each block's totals are relative to its own
  * maximum, so they are merged just as the steps of one block are. */
 #include "llvm/formula.h"
-#include "llvm/kernels/attention/body.h"
+#include "llvm/kernels/attention/fragments.h"
 #include "llvm/kernels/lines.h"
 #include "llvm/tensor.h"
 
-#include <math.h>
-
 typedef const index_expression *expression;
 
-/* One or two adjacent totals of a row, and where a piece keeps them. */
+/* One or two adjacent totals of a row, and where a block leaves them. */
 typedef struct {
     const ir_variable *variables;
     int count;
     expression word;
-    bool is_scaled, is_maximum;
+    bool is_scaled;
+    hlo_opcode reducer;
+    bool is_maximum; /* the softmax's */
 } total;
 
 typedef VECTOR(total) totals;
 
 /* The maximum comes first. */
-static totals totals_of_row(const attention_kernel *kernel, int row)
+static totals totals_of_row(const fragment_sweep *sweep, int row)
 {
-    element_emitter *emitter = kernel->emitter;
+    const attention_tile *tile = sweep->tile;
+    element_emitter *emitter = tile->emitter;
     index_context *indices = emitter->indices;
-    const attention_findings *found = kernel->found;
+    const attention_findings *found = tile->found;
     totals all = {0};
     int word = 0;
     for (int i = 0; i < found->products.count; i++)
-        word += kernel->products[i].across * FRAGMENT_COLUMNS;
+        word += sweep->products[i].across * FRAGMENT_COLUMNS * tile->config->warps_across;
     if (found->maximum)
         PUSH(emitter->memory, &all,
-             (total){&kernel->maximum.variables[row], 1, index_constant(indices, word++),
-                     .is_maximum = true});
-    for (int i = 0; i < found->sums.count; i++)
+             (total){&tile->maximum.variables[row], 1, index_constant(indices, word++), false,
+                     HLO_MAXIMUM, true});
+    for (int i = 0; i < found->reductions.count; i++)
         PUSH(emitter->memory, &all,
-             (total){&kernel->sums[i].variables[row], 1, index_constant(indices, word++),
-                     is_scaled_sink(found, found->sums.items[i])});
+             (total){&tile->reductions[i].variables[row], 1, index_constant(indices, word++),
+                     is_scaled_sink(found, found->reductions.items[i]),
+                     reducer_of(found->reductions.items[i])});
     word = 0;
     for (int i = 0; i < found->products.count; i++) {
-        const warp_tile *tile = &kernel->products[i];
-        for (int j = 0; j < tile->sums.count; j += 2)
-            if (row_of_element(tile, j) == row)
+        const warp_tile *product = &sweep->products[i];
+        for (int j = 0; j < product->sums.count; j += 2)
+            if (row_of_element(product, j) == row)
                 PUSH(emitter->memory, &all,
-                     (total){&tile->sums.variables[j], 2,
-                             index_affine(indices, 1, warp_tile_column(tile, j), word),
-                             is_scaled_sink(found, found->products.items[i])});
-        word += tile->across * FRAGMENT_COLUMNS;
+                     (total){&product->sums.variables[j], 2,
+                             index_affine(indices, 1, warp_tile_column(product, j), word),
+                             is_scaled_sink(found, found->products.items[i]), HLO_ADD});
+        word += product->across * FRAGMENT_COLUMNS * tile->config->warps_across;
     }
     return all;
 }
 
-static LLVMValueRef address_of(const attention_kernel *kernel, int row, expression piece,
+static LLVMValueRef address_of(const fragment_sweep *sweep, int row, expression split,
                                const total *kept)
 {
-    index_context *indices = kernel->emitter->indices;
+    const attention_tile *tile = sweep->tile;
+    index_context *indices = tile->emitter->indices;
     expression number =
-        index_combine(indices, kernel->found->row_count, kernel->batch, kernel->rows[row]);
-    number = index_combine(indices, kernel->config->splits, number, piece);
-    return element_address(kernel->emitter, kernel->pipeline->at->scratch, HLO_F32,
-                           index_combine(indices, kernel->tiling->piece_words, number, kept->word));
+        index_combine(indices, tile->found->row_count, tile->batch, tile->rows[row]);
+    number = index_combine(indices, tile->config->splits, number, split);
+    return element_address(tile->emitter, tile->role->at->scratch, HLO_F32,
+                           index_combine(indices, tile->tiling->partial_words, number, kept->word));
 }
 
-static void store_row(const attention_kernel *kernel, int row)
+static void store_row(const fragment_sweep *sweep, int row)
 {
-    element_emitter *emitter = kernel->emitter;
+    const attention_tile *tile = sweep->tile;
+    element_emitter *emitter = tile->emitter;
     index_context *indices = emitter->indices;
-    expression leads = index_below(indices, index_modulo(indices, kernel->pipeline->lane, 4), 1);
-    const totals all = totals_of_row(kernel, row);
+    expression leads = leads_rows(tile);
+    const totals all = totals_of_row(sweep, row);
     FOR_EACH (each, &all) {
         ir_value values[2];
         for (int i = 0; i < each->count; i++)
             values[i] = ir_get(emitter->ir, each->variables[i]);
         ELEMENT_IF (emitter, each->count == 1 ? leads : index_constant(indices, 1))
-            gpu_store(emitter->ir, address_of(kernel, row, kernel->piece, each), values,
-                      each->count);
+            gpu_store(emitter->ir, address_of(sweep, row, tile->split, each), values, each->count);
     }
 }
 
-expression hand_in_piece(const attention_kernel *kernel)
+expression hand_in_split(const fragment_sweep *sweep)
 {
-    element_emitter *emitter = kernel->emitter;
+    const attention_tile *tile = sweep->tile;
+    element_emitter *emitter = tile->emitter;
     ir_builder *ir = emitter->ir;
-    const kernel_frame *at = kernel->pipeline->at;
-    for (int row = 0; row < kernel->row_count; row++)
-        ELEMENT_IF (emitter, kernel->row_exists[row])
-            store_row(kernel, row);
+    const kernel_frame *at = tile->role->at;
+    for (int row = 0; row < tile->row_count; row++)
+        ELEMENT_IF (emitter, tile->row_exists[row])
+            store_row(sweep, row);
 
-    LLVMValueRef ticket = bytes_on(emitter, at->shared, kernel->tiling->ticket_offset);
-    const ir_value last = ir_integer(ir, HLO_U32, kernel->config->splits - 1);
-    pipeline_barrier(kernel->pipeline);
-    ELEMENT_IF (emitter, index_below(emitter->indices, kernel->pipeline->thread, 1)) {
+    LLVMValueRef ticket = bytes_on(emitter, at->shared, tile->tiling->ticket_offset);
+    const ir_value last = ir_integer(ir, HLO_U32, tile->config->splits - 1);
+    pipeline_barrier(tile->role);
+    ELEMENT_IF (emitter, index_below(emitter->indices, tile->role->thread, 1)) {
         const ir_value before =
-            gpu_count(ir, element_address(emitter, at->counters, HLO_U32, kernel->tile), last);
+            gpu_count(ir, element_address(emitter, at->counters, HLO_U32, tile->number), last);
         gpu_store(ir, ticket, &before, 1);
     }
-    pipeline_barrier(kernel->pipeline);
+    pipeline_barrier(tile->role);
     ir_value before;
     gpu_load(ir, ticket, HLO_U32, 1, false, &before);
     return as_condition(emitter, ir_compare(ir, HLO_EQ, before, last));
 }
 
-static void merge_piece(const attention_kernel *kernel, int row, totals all, expression piece)
+static void merge_split(const fragment_sweep *sweep, int row, totals all, expression split)
 {
-    ir_builder *ir = kernel->emitter->ir;
+    const attention_tile *tile = sweep->tile;
+    ir_builder *ir = tile->emitter->ir;
     ir_value kept_scale = {0}, added_scale = {0};
     FOR_EACH (each, &all) {
         ir_value added[2];
-        gpu_load(ir, address_of(kernel, row, piece, each), HLO_F32, each->count, false, added);
+        gpu_load(ir, address_of(sweep, row, split, each), HLO_F32, each->count, false, added);
         for (int i = 0; i < each->count; i++) {
             ir_value kept = ir_get(ir, each->variables[i]);
             if (each->is_maximum) {
@@ -119,29 +124,30 @@ static void merge_piece(const attention_kernel *kernel, int row, totals all, exp
                 kept =
                     ir_multiply_add(ir, added[i], added_scale, ir_multiply(ir, kept, kept_scale));
             } else {
-                kept = ir_add(ir, kept, added[i]);
+                kept = reduce_pair(ir, each->reducer, kept, added[i]);
             }
             ir_set(ir, each->variables[i], kept);
         }
     }
 }
 
-void collect_pieces(const attention_kernel *kernel)
+void merge_splits(const fragment_sweep *sweep)
 {
     enum { LOADS_IN_FLIGHT = 48 };
-    element_emitter *emitter = kernel->emitter;
-    for (int row = 0; row < kernel->row_count; row++) {
-        ELEMENT_IF (emitter, kernel->row_exists[row]) {
-            const totals all = totals_of_row(kernel, row);
+    const attention_tile *tile = sweep->tile;
+    element_emitter *emitter = tile->emitter;
+    for (int row = 0; row < tile->row_count; row++) {
+        ELEMENT_IF (emitter, tile->row_exists[row]) {
+            const totals all = totals_of_row(sweep, row);
             FOR_EACH (each, &all)
                 for (int i = 0; i < each->count; i++)
                     ir_set(emitter->ir, each->variables[i],
-                           ir_real(emitter->ir, HLO_F32, each->is_maximum ? -INFINITY : 0));
-            ELEMENT_FOR (emitter, loop, kernel->config->splits) {
+                           ir_real(emitter->ir, HLO_F32, reduce_identity(each->reducer)));
+            ELEMENT_FOR (emitter, loop, tile->config->splits) {
                 loop.loop.unroll = 4 * all.count <= LOADS_IN_FLIGHT   ? 4
                                    : 2 * all.count <= LOADS_IN_FLIGHT ? 2
                                                                       : 1;
-                merge_piece(kernel, row, all, loop.trip);
+                merge_split(sweep, row, all, loop.trip);
             }
         }
     }

@@ -203,20 +203,29 @@ static void release_stage(const pipeline *self, ir_value count)
         return;
     }
     tensor_warp_barrier(emitter->ir);
-    ELEMENT_IF (emitter, index_below(emitter->indices, self->lane, self->planned->cluster)) {
-        if (self->planned->cluster > 1)
+    expression arrives = index_below(emitter->indices, self->lane, self->planned->cluster);
+    if (self->planned->cluster == 1)
+        mbarrier_arrive_if(emitter->ir, barrier, element_condition(emitter, arrives));
+    else
+        ELEMENT_IF (emitter, arrives)
             mbarrier_arrive_in_block(emitter->ir, barrier, element_index(emitter, self->lane));
-        else
-            mbarrier_arrive(emitter->ir, barrier);
-    }
+}
+
+void pipeline_await(const pipeline *self)
+{
+    await_stage(self, FULL, ir_get(self->at->emitter->ir, self->taken));
+}
+
+void pipeline_advance(pipeline *self)
+{
+    ir_builder *ir = self->at->emitter->ir;
+    ir_set(ir, self->taken, plus(ir, ir_get(ir, self->taken), 1));
 }
 
 void pipeline_take(pipeline *self)
 {
-    ir_builder *ir = self->at->emitter->ir;
-    const ir_value count = ir_get(ir, self->taken);
-    await_stage(self, FULL, count);
-    ir_set(ir, self->taken, plus(ir, count, 1));
+    pipeline_await(self);
+    pipeline_advance(self);
 }
 
 LLVMValueRef pipeline_stage(const pipeline *self, int age)

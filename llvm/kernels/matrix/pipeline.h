@@ -69,9 +69,11 @@ panel pipeline_panel(const pipeline *self, const pipeline_step *step, int number
 
 void pipeline_release_last(pipeline *self);
 
-/* With a producer, a kernel may write its own loop. The first of these waits for the next stage.
- * The others give the base of a stage, and give it back: the one taken last has the age 1. */
+/* With a producer, a kernel may write its own loop. To take the next stage is to wait for it, and
+ * then to advance. Stages are then known by their age, which is 1 for the one taken last. */
 void pipeline_take(pipeline *self);
+void pipeline_await(const pipeline *self);
+void pipeline_advance(pipeline *self);
 LLVMValueRef pipeline_stage(const pipeline *self, int age);
 void pipeline_release(pipeline *self, int age);
 

@@ -1,0 +1,118 @@
+/* The order of attention's tiles. Under a causal mask they differ in length, so the longest go
+ * first, and persistent blocks take them back and forth: block 0 has tiles 0, 2n - 1, 2n and so on.
+ * But the blocks that run together should share their keys, so that order holds only within a
+ * section of the batch. llvm/kernels/attention/tiles.c follows what is planned here. */
+#include "base/integer.h"
+#include "kernel/attention/layout.h"
+
+#include <math.h>
+
+enum {
+    FEWEST_SHARERS = 4, /* of keys that do not stay in L2 */
+    SECTIONS_TRIED = 6,
+    MOST_ROUNDS_FOLLOWED = 32,
+    MOST_BLOCKS_FOLLOWED = 256,
+};
+
+/* What it costs to begin and end a tile, in steps. */
+static const double tile_steps = 1.5;
+
+/* A mask is taken to close a triangle of the scores if it can, or else a quarter of the keys. */
+static bool is_triangular(const attention_findings *found)
+{
+    enum { LARGEST_GROUP = 16 };
+    const int64_t fewer = minimum(found->row_count, found->column_count);
+    return found->mask.gate && fewer >= 64 &&
+           maximum(found->row_count, found->column_count) <= LARGEST_GROUP * fewer;
+}
+
+/* Of the tile that comes at some rank among those of one member of the batch. */
+static double steps_of(const attention_findings *found, const kernel_config *config, double rank)
+{
+    const double all = (double)ceiling_divide(found->column_count, config->columns);
+    if (!is_triangular(found))
+        return found->mask.gate ? fmax(1, 0.75 * all) : all;
+    const double tiles_down = (double)ceiling_divide(found->row_count, config->rows);
+    return fmin(all, ceil(all * (tiles_down - rank) / tiles_down));
+}
+
+static double busiest_block_steps(const attention_findings *found, const kernel_config *config,
+                                  const attention_tiling *attention, int blocks)
+{
+    double steps[MOST_BLOCKS_FOLLOWED] = {0}, most = 0;
+    int64_t number = 0;
+    for (int64_t first = 0; first < found->batch_count; first += attention->section) {
+        const int64_t members = minimum(attention->section, found->batch_count - first);
+        for (int64_t rank = 0; rank < attention->tiles_down; rank++) {
+            const double own = steps_of(found, config, (double)rank) + tile_steps;
+            for (int64_t i = 0; i < members; i++, number++) {
+                double *total =
+                    &steps[number / blocks % 2 ? blocks - 1 - number % blocks : number % blocks];
+                most = fmax(most, *total += own);
+            }
+        }
+    }
+    return most;
+}
+
+static int64_t largest_section(const attention_findings *found, const kernel_config *config,
+                               const kernel_scope *scope, const attention_tiling *attention)
+{
+    const int step_bytes = attention->pipelines[KEY_PIPELINE].stage_bytes +
+                           attention->pipelines[VALUE_PIPELINE].stage_bytes;
+    const double bytes = (double)step_bytes / config->columns * (double)found->column_count;
+    const int64_t cached = (int64_t)(scope->target->machine->cache_bytes / 2 / bytes);
+    if (!is_triangular(found))
+        return 1;
+    return clamp(found->batch_count * FEWEST_SHARERS <= scope->multiprocessors &&
+                         attention->tiles_down <= scope->multiprocessors
+                     ? found->batch_count
+                     : cached,
+                 1, found->batch_count);
+}
+
+/* Keeps the section with which the busiest block has least to do, and returns its steps. */
+static double balance(const attention_findings *found, const kernel_config *config, int blocks,
+                      attention_tiling *attention)
+{
+    const int64_t largest = attention->section, stride = maximum(largest / 2 / SECTIONS_TRIED, 1);
+    int64_t best = largest;
+    double least = INFINITY;
+    for (int i = 0;
+         i < (largest < found->batch_count ? SECTIONS_TRIED : 1) && attention->section > 0; i++) {
+        const double steps = busiest_block_steps(found, config, attention, blocks);
+        best = steps < least ? attention->section : best;
+        least = fmin(least, steps);
+        attention->section -= stride;
+    }
+    attention->section = best;
+    return least;
+}
+
+double schedule_tiles(plan_kernel *kernel, const attention_findings *found,
+                      const kernel_scope *scope, attention_tiling *attention)
+{
+    const kernel_config *config = &kernel->config;
+    attention->tiles_down = ceiling_divide(found->row_count, config->rows);
+    attention->tile_count = found->batch_count * attention->tiles_down;
+    attention->section = largest_section(found, config, scope, attention);
+    FOR_EACH (staged, &found->staged)
+        attention->batch_period =
+            staged->batch_period ? staged->batch_period : attention->batch_period;
+
+    const int blocks = scope->multiprocessors;
+    const int64_t rounds = ceiling_divide(attention->tile_count, blocks);
+    const double mean = steps_of(found, config, (double)(attention->tiles_down - 1) / 2);
+    kernel->blocks = attention->tile_count * config->splits;
+    if (attention->is_persistent && rounds > 1 && attention->tile_count < INT32_MAX / 2) {
+        kernel->most_blocks = kernel->blocks;
+        kernel->blocks = blocks;
+    }
+    if (!kernel->most_blocks) { /* the longest tile may outlast all the others */
+        const int64_t turns = ceiling_divide(kernel->blocks, blocks);
+        return ceil(fmax(mean, steps_of(found, config, 0) / (double)turns) / config->splits);
+    }
+    if (!is_triangular(found) || rounds > MOST_ROUNDS_FOLLOWED || blocks > MOST_BLOCKS_FOLLOWED)
+        return mean;
+    return balance(found, config, blocks, attention) / (double)rounds - tile_steps;
+}

@@ -1,0 +1,41 @@
+/* Attention on mma.sync and wgmma, whose accumulators are fragments in registers. */
+#pragma once
+
+#include "llvm/kernels/attention/softmax.h"
+#include "llvm/kernels/attention/tiles.h"
+#include "llvm/kernels/matrix/multiply.h"
+
+typedef struct {
+    attention_tile *tile;
+    pipeline pipelines[ATTENTION_PIPELINES]; /* the thread's role in each */
+    warp_tile scores[MAX_SWEPT_SCORES], products[MAX_SWEPT_PRODUCTS];
+} fragment_sweep;
+
+/* The thread's row that holds an accumulator of a tile. */
+static inline int row_of_element(const warp_tile *tile, int element)
+{
+    return element / FRAGMENT_ELEMENTS / tile->across * 2 + element / 2 % 2;
+}
+
+/* Multiplies one row of a product's accumulators by an f32 (body.c). */
+void scale_row(const warp_tile *product, int row, ir_value scale);
+
+/* With producer and consumer warpgroups, ping-pong has an order of turns that lasts from the first
+ * of these to the second (main_loop.c). */
+void begin_turns(const fragment_sweep *sweep);
+void end_turns(const fragment_sweep *sweep);
+
+/* The producer's part in some steps, and that of the others (main_loop.c). */
+void load_steps(fragment_sweep *sweep, step_range steps);
+void multiply_steps(fragment_sweep *sweep, step_range steps);
+
+/* The first leaves the block's totals in the scratch, and returns the condition that it is the last
+ * of its tile to do so. That block then merges all of them in order (split_kv.c). */
+const index_expression *hand_in_split(const fragment_sweep *sweep);
+void merge_splits(const fragment_sweep *sweep);
+
+/* From the totals of a whole tile (outputs.c). */
+void write_outputs(const fragment_sweep *sweep);
+
+/* The condition that the thread is the first of those that have the same rows. */
+const index_expression *leads_rows(const attention_tile *tile);

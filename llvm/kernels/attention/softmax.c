@@ -1,0 +1,531 @@
+#include "llvm/kernels/attention/softmax.h"
+
+#include "hlo/query.h"
+#include "llvm/formula.h"
+#include "llvm/kernels/attention/mask.h"
+#include "llvm/kernels/attention/staged.h"
+#include "llvm/kernels/lines.h"
+#include "llvm/sync.h"
+
+#include <math.h>
+
+typedef const index_expression *expression;
+
+/* The scores that a thread has in a step, less those that never exist. */
+typedef struct {
+    const attention_tile *tile;
+    expression step;
+    ir_value *const *accumulators;
+    tile_layout points;
+    VECTOR(int) numbers; /* among the thread's places */
+    expressions column_exists;
+} step_scores;
+
+static int row_of(const step_scores *scores, int i)
+{
+    return scores->tile->places.items[scores->numbers.items[i]].row;
+}
+
+/* Arithmetic */
+
+static ir_value as_f32(ir_builder *ir, ir_value x)
+{
+    return ir_reinterpret(ir, x, HLO_F32);
+}
+
+/* Its error is far below that of the weights' rounding for the tensor cores. */
+static ir_value fast_exp2(ir_builder *ir, ir_value x)
+{
+    return IR_APPLY(ir, "llvm.nvvm.ex2.approx.ftz.f32", HLO_F32, x);
+}
+
+static ir_value fast_exp(ir_builder *ir, ir_value x)
+{
+    return fast_exp2(ir, times(ir, as_f32(ir, x), M_LOG2E));
+}
+
+/* 1 - 2 / (1 + exp(2x)), which is within 2^-21 of tanh(x). The hardware's own tanh is within 2^-11,
+ * and a cap of 50 would make that 2% of a weight. */
+static ir_value fast_tanh(ir_builder *ir, ir_value x)
+{
+    const ir_value grown = fast_exp2(ir, times(ir, as_f32(ir, x), 2 * M_LOG2E));
+    const ir_value share = IR_APPLY(ir, "llvm.nvvm.rcp.approx.ftz.f", HLO_F32, plus(ir, grown, 1));
+    return times_plus(ir, share, -2, like(ir, share, 1));
+}
+
+static ir_value finite_or_zero(ir_builder *ir, ir_value greatest)
+{
+    return ir_select(ir, is(ir, greatest, HLO_EQ, -INFINITY), like(ir, greatest, 0), greatest);
+}
+
+/* The subtraction comes first: a huge finite filler would not survive being scaled. */
+ir_value softmax_weight(ir_builder *ir, ir_value x, ir_value greatest)
+{
+    return fast_exp(ir, ir_subtract(ir, as_f32(ir, x), finite_or_zero(ir, greatest)));
+}
+
+ir_value reduce_pair(ir_builder *ir, hlo_opcode reducer, ir_value x, ir_value y)
+{
+    return (reducer == HLO_ADD       ? ir_add
+            : reducer == HLO_MAXIMUM ? ir_maximum
+                                     : ir_minimum)(ir, x, y);
+}
+
+double reduce_identity(hlo_opcode reducer)
+{
+    return reducer == HLO_ADD ? 0 : reducer == HLO_MAXIMUM ? -INFINITY : INFINITY;
+}
+
+/* Combines a row's values as a tree, whose operations need not wait for one another. */
+static ir_value fold_row(const step_scores *scores, hlo_opcode reducer, const ir_value *values,
+                         int row)
+{
+    enum { CHAINS = 4 };
+    ir_builder *ir = scores->tile->emitter->ir;
+    ir_value chains[CHAINS] = {0};
+    for (int i = 0, turn = 0; i < scores->points.count; i++) {
+        if (row_of(scores, i) != row)
+            continue;
+        ir_value *chain = &chains[turn++ % CHAINS];
+        const ir_value term = as_f32(ir, values[i]);
+        *chain = chain->llvm ? reduce_pair(ir, reducer, *chain, term) : term;
+    }
+    for (int apart = 1; apart < CHAINS; apart *= 2)
+        for (int i = 0; i < CHAINS && chains[i + apart].llvm; i += 2 * apart)
+            chains[i] = reduce_pair(ir, reducer, chains[i], chains[i + apart]);
+    return chains[0].llvm ? chains[0] : ir_real(ir, HLO_F32, reduce_identity(reducer));
+}
+
+/* Combines each row's value among its lanes. The rows go in step, so their shuffles overlap. */
+static void across_lanes(const attention_tile *tile, hlo_opcode reducer, ir_value *values)
+{
+    ir_builder *ir = tile->emitter->ir;
+    for (int lanes = 1; lanes < tile->lanes_per_row; lanes *= 2)
+        for (int row = 0; row < tile->row_count; row++)
+            if (tile->row_exists[row]->high)
+                values[row] = reduce_pair(ir, reducer, values[row],
+                                          gpu_shuffle_across(ir, values[row], u32(ir, lanes)));
+}
+
+/* Emitting what follows from the scores */
+
+static step_scores lay_out_step(const attention_tile *tile, expression step,
+                                ir_value *const *accumulators)
+{
+    arena *memory = tile->emitter->memory;
+    index_context *indices = tile->emitter->indices;
+    const int64_t count = tile->found->column_count;
+    step_scores scores = {tile, step, accumulators};
+    for (int i = 0; i < tile->places.count; i++) {
+        const score_place place = tile->places.items[i];
+        expression column = index_combine(indices, tile->config->columns, step, place.column);
+        expression exists = index_below(indices, column, count);
+        if (tile->row_exists[place.row]->high == 0 || exists->high == 0)
+            continue;
+        PUSH(memory, &scores.points,
+             score_point(tile, tile->rows[place.row], index_confine(indices, column, count)));
+        PUSH(memory, &scores.numbers, i);
+        PUSH(memory, &scores.column_exists, exists);
+    }
+    return scores;
+}
+
+/* Gives the emitter the scores, the staged operands and the functions that are approximated. */
+static void define_step(const step_scores *scores)
+{
+    element_emitter *emitter = scores->tile->emitter;
+    ir_builder *ir = emitter->ir;
+    const attention_findings *found = scores->tile->found;
+    for (int i = 0; i < found->scores.count; i++) {
+        ir_value *values = NEW_ARRAY(emitter->memory, ir_value, scores->points.count);
+        for (int j = 0; j < scores->points.count; j++)
+            values[j] = reduction_finish(ir, found->scores.items[i],
+                                         scores->accumulators[i][scores->numbers.items[j]]);
+        element_define(emitter, found->scores.items[i], scores->points, values);
+    }
+    define_staged(scores->tile, scores->points, scores->numbers.items);
+    FOR_EACH (each, &found->swept) {
+        const hlo_mark mark = (*each)->attributes->mark;
+        if (mark != HLO_MARK_SOFTMAX_WEIGHTS && mark != HLO_MARK_SOFT_CAP)
+            continue;
+        ir_value *values = element_emit(emitter, hlo_operand(*each, 0), scores->points);
+        for (int i = 0; i < scores->points.count; i++)
+            values[i] = ir_reinterpret(
+                ir, (mark == HLO_MARK_SOFT_CAP ? fast_tanh : fast_exp)(ir, values[i]),
+                hlo_type_of(*each));
+        element_define(emitter, *each, scores->points, values);
+    }
+}
+
+/* The mask is open throughout the step, and all its columns exist. */
+static expression is_plain_step(const step_scores *scores)
+{
+    const attention_tile *tile = scores->tile;
+    element_emitter *emitter = tile->emitter;
+    expression is_whole = index_below(emitter->indices, scores->step,
+                                      tile->found->column_count / tile->config->columns);
+    if (!tile->found->mask.gate)
+        return is_whole;
+    const ir_value is_open = is_step_open(tile, element_index(emitter, scores->step));
+    return index_both(emitter->indices, is_whole, as_condition(emitter, is_open));
+}
+
+/* The same scores in a step that is known to be plain. */
+static step_scores as_plain(const step_scores *scores)
+{
+    const attention_tile *tile = scores->tile;
+    element_emitter *emitter = tile->emitter;
+    const attention_mask *mask = &tile->found->mask;
+    const int64_t whole_steps = tile->found->column_count / tile->config->columns;
+    const step_scores plain = lay_out_step(
+        tile, element_variable(emitter, element_index(emitter, scores->step), whole_steps),
+        scores->accumulators);
+    if (!mask->gate)
+        return plain;
+    ir_value *values = NEW_ARRAY(emitter->memory, ir_value, plain.points.count);
+    for (int i = 0; i < plain.points.count; i++)
+        values[i] = like(emitter->ir, ir_constant(emitter->ir, hlo_type_of(mask->gate), 0),
+                         mask->open_value);
+    element_define(emitter, mask->gate, plain.points, values);
+    return plain;
+}
+
+/* An instruction that is wanted for a step, and its value in the columns that do not exist. */
+typedef struct {
+    const hlo_instruction *masked;
+    double filler;
+    const hlo_instruction *plain; /* what is wanted in its place in a plain step */
+    carried_values values;        /* as f32, if it is a float */
+} wanted_values;
+
+static void emit_wanted(const step_scores *scores, wanted_values *wanted, int count, bool is_plain)
+{
+    element_emitter *emitter = scores->tile->emitter;
+    ir_builder *ir = emitter->ir;
+    element_begin_scope(emitter);
+    const step_scores taken = is_plain ? as_plain(scores) : *scores;
+    define_step(&taken);
+    for (wanted_values *each = wanted; each < wanted + count; each++) {
+        ir_value *values =
+            element_emit(emitter, is_plain ? each->plain : each->masked, taken.points);
+        for (int i = 0; i < taken.points.count; i++) {
+            values[i] = hlo_is_float(values[i].type)
+                            ? ir_reinterpret(ir, values[i], hlo_type_of(each->masked))
+                            : values[i];
+            values[i] = element_choose(emitter, taken.column_exists.items[i], values[i],
+                                       like(ir, values[i], each->filler));
+        }
+        carried_set(emitter, each->values, values);
+    }
+    element_end_scope(emitter);
+}
+
+/* Most steps need neither the mask nor the filler, so there is a copy of the code without them.
+ * Returns the condition under which that ran. */
+static expression emit_masked(const step_scores *scores, wanted_values *wanted, int count)
+{
+    element_emitter *emitter = scores->tile->emitter;
+    ir_builder *ir = emitter->ir;
+    ir_value *zeros = NEW_ARRAY(emitter->memory, ir_value, scores->points.count);
+    for (wanted_values *each = wanted; each < wanted + count; each++) {
+        for (int i = 0; i < scores->points.count; i++)
+            zeros[i] = ir_constant(ir, hlo_type_of(each->masked), 0);
+        each->values = carry_values(emitter, zeros, scores->points.count);
+    }
+    expression is_plain = is_plain_step(scores);
+    if (index_is_constant(is_plain)) {
+        emit_wanted(scores, wanted, count, is_plain->low);
+        return is_plain;
+    }
+    ir_branch branch = ir_begin_if(ir, element_condition(emitter, is_plain));
+    emit_wanted(scores, wanted, count, true);
+    ir_else(ir, &branch);
+    emit_wanted(scores, wanted, count, false);
+    ir_end_if(ir, &branch);
+    return is_plain;
+}
+
+/* The online softmax */
+
+/* Where the mask is open, the softmax's operand is `base` times `scale`, rounded once. */
+typedef struct {
+    const hlo_instruction *base;
+    double scale;
+} scaled_scores;
+
+/* The operand that x equals where the mask is open, but for a factor; or NULL. */
+static const hlo_instruction *unscaled_operand(const attention_mask *mask, const hlo_instruction *x,
+                                               double *factor)
+{
+    const hlo_instruction *first = hlo_operand(x, 0), *last = LAST(&x->operands);
+    const bool is_unrounded = hlo_type_of(x) == HLO_F32 || x->attributes->excess_precision;
+    const bool adds_nothing = is_unrounded && mask->gate && mask->open_value == 0;
+    *factor = 1;
+    switch (x->opcode) {
+    case HLO_CONVERT:
+        return hlo_type_of(x) == HLO_F32 && is_score_type(hlo_type_of(first)) &&
+                       hlo_type_bits(hlo_type_of(first)) <= 32
+                   ? first
+                   : NULL;
+    case HLO_SELECT:
+        if (first == mask->gate)
+            return hlo_operand(x, mask->open_value ? 1 : 2);
+        return first->opcode == HLO_COMPARE && first->attributes->direction == HLO_EQ &&
+                       hlo_operand(first, 0) == mask->gate &&
+                       !isnan(hlo_splat_value(hlo_operand(first, 1)))
+                   ? hlo_operand(x,
+                                 hlo_splat_value(hlo_operand(first, 1)) == mask->open_value ? 1 : 2)
+                   : NULL;
+    case HLO_ADD:
+        return !adds_nothing         ? NULL
+               : last == mask->gate  ? first
+               : first == mask->gate ? last
+                                     : NULL;
+    case HLO_FMA:
+    case HLO_MULTIPLY: {
+        const int side = hlo_splat_literal(first) != NULL;
+        *factor = hlo_splat_value(hlo_operand(x, !side));
+        const bool is_product =
+            x->opcode == HLO_FMA ? adds_nothing && last == mask->gate : is_unrounded;
+        return is_product && *factor >= 0x1p-16 && *factor <= 0x1p16 ? hlo_operand(x, side) : NULL;
+    }
+    default: return NULL;
+    }
+}
+
+static scaled_scores find_scale(const attention_findings *found)
+{
+    scaled_scores scaled = {hlo_operand(found->maximum, 0), 1};
+    while (has_instruction(found->swept, scaled.base)) {
+        double factor;
+        const hlo_instruction *operand = unscaled_operand(&found->mask, scaled.base, &factor);
+        if (!operand || (factor != 1 && scaled.scale != 1))
+            break;
+        scaled = (scaled_scores){operand, scaled.scale * factor};
+    }
+    return scaled;
+}
+
+/* exp(y * scale - m) as exp2(fma(y, scale * log2(e), -m * log2(e))), which is one instruction
+ * before the exponential. Rounding the last term moves a row's weights together, by 2^-24 of it, so
+ * a warp with a larger maximum than MODERATE subtracts first. */
+static void exponentiate(const step_scores *scores, carried_values bases, ir_value scale,
+                         const ir_value *greatest, ir_value *weights)
+{
+    enum { MODERATE = 256 };
+    const attention_tile *tile = scores->tile;
+    ir_builder *ir = tile->emitter->ir;
+    ir_value is_moderate = ir_integer(ir, HLO_PRED, true);
+    for (int row = 0; row < tile->row_count; row++)
+        if (tile->row_exists[row]->high)
+            is_moderate = ir_and(ir, is_moderate,
+                                 is(ir, IR_INTRINSIC(ir, "fabs", greatest[row]), HLO_LE, MODERATE));
+    const ir_value subtracts_first = is(ir, sync_ballot(ir, ir_not(ir, is_moderate)), HLO_NE, 0);
+    IR_IF (ir, subtracts_first) {
+        for (int i = 0; i < bases.count; i++) {
+            const ir_value base = ir_get(ir, bases.variables[i]);
+            const ir_value x = ir_multiply(ir, as_f32(ir, base), scale);
+            const ir_value difference =
+                ir_subtract(ir, x, finite_or_zero(ir, greatest[row_of(scores, i)]));
+            ir_set(ir, bases.variables[i], ir_reinterpret(ir, difference, base.type));
+        }
+    }
+    const ir_value slope =
+        times(ir, ir_select(ir, subtracts_first, like(ir, scale, 1), scale), M_LOG2E);
+    ir_value offsets[MAX_THREAD_ROWS];
+    for (int row = 0; row < tile->row_count; row++)
+        offsets[row] =
+            ir_select(ir, subtracts_first, like(ir, scale, 0), times(ir, greatest[row], -M_LOG2E));
+    for (int i = 0; i < bases.count; i++)
+        weights[i] = fast_exp2(ir, ir_multiply_add(ir, as_f32(ir, ir_get(ir, bases.variables[i])),
+                                                   slope, offsets[row_of(scores, i)]));
+}
+
+/* Raises the maximum, and gives the emitter the exponential. */
+static void run_softmax(const step_scores *scores, ir_value *corrections)
+{
+    const attention_tile *tile = scores->tile;
+    element_emitter *emitter = tile->emitter;
+    ir_builder *ir = emitter->ir;
+    const attention_findings *found = tile->found;
+    const scaled_scores scaled = find_scale(found);
+    wanted_values wanted = {hlo_operand(found->maximum, 0), -INFINITY, scaled.base};
+    expression is_plain = emit_masked(scores, &wanted, 1);
+    const ir_value scale = element_choose(emitter, is_plain, ir_real(ir, HLO_F32, scaled.scale),
+                                          ir_real(ir, HLO_F32, 1));
+
+    ir_value *values = carried_get(emitter, wanted.values), greatest[MAX_THREAD_ROWS];
+    const ir_value *before = carried_get(emitter, tile->maximum);
+    for (int row = 0; row < tile->row_count; row++)
+        greatest[row] = fold_row(scores, HLO_MAXIMUM, values, row);
+    across_lanes(tile, HLO_MAXIMUM, greatest);
+    for (int row = 0; row < tile->row_count; row++)
+        greatest[row] = ir_maximum(ir, before[row], ir_multiply(ir, greatest[row], scale));
+    carried_set(emitter, tile->maximum, greatest);
+
+    exponentiate(scores, wanted.values, scale, greatest, values);
+    for (int i = 0; i < scores->points.count; i++)
+        values[i] = ir_reinterpret(ir, values[i], hlo_type_of(found->exponential));
+    element_define(emitter, found->exponential, scores->points, values);
+    for (int row = 0; row < tile->row_count; row++)
+        if (tile->row_exists[row]->high)
+            corrections[row] = softmax_weight(ir, before[row], greatest[row]);
+}
+
+/* Sinks */
+
+/* In the columns that do not exist the exponential is 0 already. But so are the scores, and a
+ * function of those need not be finite. */
+static ir_value *emit_scaled(const step_scores *scores, const hlo_instruction *weights)
+{
+    element_emitter *emitter = scores->tile->emitter;
+    ir_value *values = element_emit(emitter, weights, scores->points);
+    for (int i = 0; scores->tile->found->scales_by_scores && i < scores->points.count; i++)
+        values[i] = element_choose(emitter, scores->column_exists.items[i], values[i],
+                                   like(emitter->ir, values[i], 0));
+    return values;
+}
+
+/* Packing rounds a product's weights, so a last conversion is left to it. */
+static const hlo_instruction *terms_of(const hlo_instruction *sink)
+{
+    const hlo_instruction *terms = hlo_operand(sink, 0);
+    const bool is_packed = sink->opcode == HLO_DOT && hlo_type_bits(hlo_type_of(terms)) == 16 &&
+                           hlo_type_of(terms) == hlo_type_of(hlo_operand(sink, 1));
+    return is_packed && terms->opcode == HLO_CONVERT &&
+                   hlo_type_of(hlo_operand(terms, 0)) == HLO_F32
+               ? hlo_operand(terms, 0)
+               : terms;
+}
+
+enum { MAX_SINKS = MAX_SWEPT_REDUCTIONS + MAX_SWEPT_PRODUCTS };
+
+/* The operand of each reduction, then of each product. */
+static void emit_terms(const step_scores *scores, ir_value *terms[MAX_SINKS])
+{
+    const attention_findings *found = scores->tile->found;
+    const int reductions = found->reductions.count, count = reductions + found->products.count;
+    wanted_values unscaled[MAX_SINKS];
+    int unscaled_count = 0;
+    for (int i = 0; i < count; i++) {
+        const hlo_instruction *sink =
+            i < reductions ? found->reductions.items[i] : found->products.items[i - reductions];
+        const hlo_instruction *operand = terms_of(sink);
+        terms[i] = is_scaled_sink(found, sink) ? emit_scaled(scores, operand) : NULL;
+        if (!terms[i])
+            unscaled[unscaled_count++] = (wanted_values){
+                operand, i < reductions ? reduce_identity(reducer_of(sink)) : 0, operand};
+    }
+    if (unscaled_count)
+        emit_masked(scores, unscaled, unscaled_count);
+    for (int i = 0, next = 0; i < count; i++)
+        terms[i] =
+            terms[i] ? terms[i] : carried_get(scores->tile->emitter, unscaled[next++].values);
+}
+
+static void add_terms(const step_scores *scores, int number, const ir_value *terms,
+                      const ir_value *corrections)
+{
+    const attention_tile *tile = scores->tile;
+    ir_builder *ir = tile->emitter->ir;
+    const hlo_instruction *reduce = tile->found->reductions.items[number];
+    for (int row = 0; row < tile->row_count; row++) {
+        if (tile->row_exists[row]->high == 0)
+            continue;
+        const ir_variable total = tile->reductions[number].variables[row];
+        const ir_value added = fold_row(scores, reducer_of(reduce), terms, row),
+                       before = ir_get(ir, total);
+        ir_set(ir, total,
+               is_scaled_sink(tile->found, reduce)
+                   ? ir_multiply_add(ir, before, corrections[row], added)
+                   : reduce_pair(ir, reducer_of(reduce), before, added));
+    }
+}
+
+static void store_scores(const step_scores *scores)
+{
+    const attention_tile *tile = scores->tile;
+    element_emitter *emitter = tile->emitter;
+    expression *conditions = NEW_ARRAY(emitter->memory, expression, scores->points.count);
+    for (int i = 0; i < scores->points.count; i++)
+        conditions[i] = index_both(emitter->indices, tile->row_exists[row_of(scores, i)],
+                                   scores->column_exists.items[i]);
+    FOR_EACH (position, &tile->found->stored) {
+        const hlo_instruction *output = emitter->kernel->tiling->analysis.outputs.items[*position];
+        element_store(emitter, tile->role->at->outputs[*position], output->shape, scores->points,
+                      conditions, element_emit(emitter, output, scores->points));
+    }
+}
+
+step_weights weigh_step(const attention_tile *tile, expression step, ir_value *const *accumulators)
+{
+    element_emitter *emitter = tile->emitter;
+    const attention_findings *found = tile->found;
+    const step_scores scores = lay_out_step(tile, step, accumulators);
+    step_weights made = {0};
+    if (found->maximum)
+        run_softmax(&scores, made.corrections);
+    if (found->scales_by_scores || found->stored.count || (found->maximum && found->staged.count))
+        define_step(&scores);
+    store_scores(&scores);
+
+    ir_value *terms[MAX_SINKS];
+    emit_terms(&scores, terms);
+    for (int i = 0; i < found->reductions.count; i++)
+        add_terms(&scores, i, terms[i], made.corrections);
+    for (int i = 0; i < found->products.count; i++) {
+        const ir_value *own = terms[found->reductions.count + i];
+        made.weights[i] = NEW_ARRAY(emitter->memory, ir_value, tile->places.count);
+        for (int j = 0; j < tile->places.count; j++)
+            made.weights[i][j] = ir_constant(emitter->ir, own->type, 0);
+        for (int j = 0; j < scores.points.count; j++)
+            made.weights[i][scores.numbers.items[j]] = own[j];
+    }
+    return made;
+}
+
+/* The ends of a sweep */
+
+static carried_values carry_rows(const attention_tile *tile, double start)
+{
+    ir_value values[MAX_THREAD_ROWS];
+    for (int row = 0; row < tile->row_count; row++)
+        values[row] = ir_real(tile->emitter->ir, HLO_F32, start);
+    return carry_values(tile->emitter, values, tile->row_count);
+}
+
+void begin_softmax(attention_tile *tile)
+{
+    element_emitter *emitter = tile->emitter;
+    index_context *indices = emitter->indices;
+    const attention_findings *found = tile->found;
+    tile->maximum = carry_rows(tile, -INFINITY);
+    for (int i = 0; i < found->reductions.count; i++)
+        tile->reductions[i] =
+            carry_rows(tile, reduce_identity(reducer_of(found->reductions.items[i])));
+    for (int row = 0; row < tile->row_count; row++) {
+        expression number = index_combine(indices, 1, tile->first_row, tile->local_rows[row]);
+        tile->rows[row] = index_confine(indices, number, found->row_count);
+        tile->row_exists[row] = index_below(indices, number, found->row_count);
+
+        /* The emitter remembers what these read, so the steps need not read it again. */
+        const index_point *point = score_point(tile, tile->rows[row], indices->zero);
+        for (int i = 0; found->rows_are_queries && i < found->by_query.count; i++)
+            element_emit(emitter, found->by_query.items[i], (tile_layout){&point, 1});
+        if (!found->least_maximum)
+            continue;
+        point = index_point_of(indices, point->items, 2);
+        const ir_value *least =
+            element_emit(emitter, found->least_maximum, (tile_layout){&point, 1});
+        ir_set(emitter->ir, tile->maximum.variables[row], as_f32(emitter->ir, *least));
+    }
+}
+
+void end_softmax(const attention_tile *tile)
+{
+    for (int i = 0; i < tile->found->reductions.count; i++) {
+        ir_value *totals = carried_get(tile->emitter, tile->reductions[i]);
+        across_lanes(tile, reducer_of(tile->found->reductions.items[i]), totals);
+        carried_set(tile->emitter, tile->reductions[i], totals);
+    }
+}

@@ -1,0 +1,46 @@
+/* What the parts of the attention kernel share: a tile, as one thread sees it. Nothing here depends
+ * on the matrix unit, which says which of the tile's scores the thread holds. */
+#pragma once
+
+#include "kernel/attention/layout.h"
+#include "llvm/element/reduction.h"
+#include "llvm/kernels/matrix/pipeline.h"
+
+enum { MAX_THREAD_ROWS = 4 };
+
+typedef struct {
+    int row;                        /* among the thread's */
+    const index_expression *column; /* within a step */
+} score_place;
+
+typedef struct {
+    element_emitter *emitter;
+    const attention_findings *found;
+    const attention_tiling *tiling;
+    const kernel_config *config;
+    const pipeline *role; /* the frame, and the thread's place among those of its role */
+
+    /* From the scheduler (tiles.h). */
+    const index_expression *number, *split, *batch, *first_row;
+
+    /* From the matrix unit. A row is shared by some adjacent lanes. Pairs of scores, from an even
+     * one on, are neighbours in a row. A warp has runs of 16 rows. */
+    int row_count, lanes_per_row;
+    const index_expression *local_rows[MAX_THREAD_ROWS]; /* within the tile */
+    VECTOR(score_place) places;
+    const index_expression *warp_row; /* its first, within the tile */
+    int run_step;                     /* from one of its runs to the next */
+
+    /* From the online softmax (softmax.h). A row that does not exist is moved inside. There is an
+     * f32 for each row in the rest. Reductions are of the thread's own columns until the sweep
+     * ends. */
+    const index_expression *rows[MAX_THREAD_ROWS], *row_exists[MAX_THREAD_ROWS];
+    carried_values maximum, reductions[MAX_SWEPT_REDUCTIONS];
+} attention_tile;
+
+static inline const index_point *
+score_point(const attention_tile *tile, const index_expression *row, const index_expression *column)
+{
+    return index_point_of(tile->emitter->indices,
+                          (const index_expression *[]){tile->batch, row, column}, 3);
+}

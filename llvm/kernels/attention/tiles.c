@@ -1,0 +1,182 @@
+#include "llvm/kernels/attention/tiles.h"
+
+#include "base/integer.h"
+#include "llvm/formula.h"
+
+typedef const index_expression *expression;
+
+static expression as_variable(element_emitter *emitter, expression x, int64_t count)
+{
+    return element_variable(emitter, ir_resize(emitter->ir, element_index(emitter, x), HLO_U32),
+                            count);
+}
+
+/* Under a causal mask the last queries have the most to do, and so have the first keys. */
+static void locate(attention_tile *tile, expression number)
+{
+    element_emitter *emitter = tile->emitter;
+    index_context *indices = emitter->indices;
+    ir_builder *ir = emitter->ir;
+    const int64_t members = tile->found->batch_count, tiles_down = tile->tiling->tiles_down;
+    const int64_t section = tile->tiling->section, period = tile->tiling->batch_period;
+    expression first =
+        index_affine(indices, section, index_divide(indices, number, section * tiles_down), 0);
+    const ir_value within =
+        element_index(emitter, index_modulo(indices, number, section * tiles_down));
+    ir_value size = like(ir, within, (double)section);
+    if (members % section)
+        size =
+            ir_minimum(ir, size, element_index(emitter, index_affine(indices, -1, first, members)));
+    const ir_value member = ir_remainder(ir, within, size);
+    expression batch =
+        element_variable(emitter, ir_add(ir, element_index(emitter, first), member), members);
+    expression rank = element_variable(emitter, ir_divide(ir, within, size), tiles_down);
+    if (period)
+        batch = index_combine(indices, period, index_modulo(indices, batch, members / period),
+                              index_divide(indices, batch, members / period));
+    if (tile->found->rows_are_queries)
+        rank = as_variable(emitter, index_affine(indices, -1, rank, tiles_down - 1), tiles_down);
+    tile->number = number;
+    tile->batch = batch;
+    tile->first_row = index_affine(indices, tile->config->rows, rank, 0);
+}
+
+/* The block's share of the open steps, and that with its share of the closed ones. Those go to the
+ * first and the last block that have any open. If none is open, all are taken as if they were. */
+typedef struct {
+    step_range open, careful;
+} tile_steps;
+
+static tile_steps find_steps(const attention_tile *tile)
+{
+    ir_builder *ir = tile->emitter->ir;
+    const int splits = tile->config->splits;
+    const ir_value zero = ir_integer(ir, HLO_U32, 0);
+    const ir_value all =
+        like(ir, zero, (double)ceiling_divide(tile->found->column_count, tile->config->columns));
+    step_range open = find_open_steps(tile);
+    if (tile->found->maximum && mask_has_floor(&tile->found->mask))
+        open.limit = ir_select(ir, is(ir, open.limit, HLO_EQ, 0), all, open.limit);
+    if (splits == 1)
+        return (tile_steps){open, {zero, all}};
+
+    const ir_value count = ir_subtract(ir, open.limit, open.first);
+    const ir_value sharers =
+        ir_minimum(ir, ir_maximum(ir, count, like(ir, zero, 1)), like(ir, zero, splits));
+    const ir_value split = element_index(tile->emitter, tile->split);
+    ir_value ends[2];
+    for (int i = 0; i < 2; i++) {
+        const ir_value before = ir_multiply(ir, count, ir_minimum(ir, plus(ir, split, i), sharers));
+        ends[i] = ir_add(ir, open.first, ir_divide(ir, before, sharers));
+    }
+    tile_steps steps = {{ends[0], ends[1]}};
+    steps.careful.first = ir_select(ir, is(ir, split, HLO_EQ, 0), zero, ends[0]);
+    steps.careful.limit =
+        ir_select(ir, ir_compare(ir, HLO_EQ, plus(ir, split, 1), sharers), all, ends[1]);
+    return steps;
+}
+
+/* Returns a pred: has the thread found that it skipped steps which count? */
+static ir_value sweep_tile(attention_tile *tile, const tile_work *work, ir_value is_careful)
+{
+    ir_builder *ir = tile->emitter->ir;
+    const tile_steps steps = find_steps(tile);
+    step_range taken = {ir_select(ir, is_careful, steps.careful.first, steps.open.first)};
+    taken.limit = ir_select(ir, is_careful, steps.careful.limit, steps.open.limit);
+    work->sweep(work->context, tile, taken);
+    if (tile->role->is_producer || !mask_has_floor(&tile->found->mask))
+        return ir_integer(ir, HLO_PRED, false);
+    const ir_value skips_first = ir_compare(ir, HLO_NE, taken.first, steps.careful.first);
+    const ir_value skips =
+        ir_or(ir, skips_first, ir_compare(ir, HLO_NE, taken.limit, steps.careful.limit));
+    return ir_and(ir, skips, finds_query_below_floor(tile));
+}
+
+/* The loop of the two passes. Where the mask has no floor there is only one, and no loop. */
+typedef struct {
+    ir_variable is_careful;
+    LLVMBasicBlockRef body;
+} passes;
+
+static passes begin_passes(const attention_tile *tile)
+{
+    ir_builder *ir = tile->emitter->ir;
+    passes both = {ir_local(ir, ir_integer(ir, HLO_PRED, false))};
+    if (mask_has_floor(&tile->found->mask))
+        both.body = ir_do(ir);
+    return both;
+}
+
+static void end_passes(const attention_tile *tile, passes both, ir_value must_repeat)
+{
+    ir_builder *ir = tile->emitter->ir;
+    if (!both.body)
+        return;
+    const ir_value is_first = ir_not(ir, ir_get(ir, both.is_careful));
+    ir_set(ir, both.is_careful, ir_integer(ir, HLO_PRED, true));
+    ir_while(ir, both.body, pipeline_any(tile->role, ir_and(ir, is_first, must_repeat)));
+}
+
+static void take_one_tile(attention_tile *tile, const tile_work *work)
+{
+    index_context *indices = tile->emitter->indices;
+    tile->split = index_modulo(indices, tile->role->at->block, tile->config->splits);
+    locate(tile, index_divide(indices, tile->role->at->block, tile->config->splits));
+    const passes both = begin_passes(tile);
+    end_passes(tile, both, sweep_tile(tile, work, ir_get(tile->emitter->ir, both.is_careful)));
+    if (!tile->role->is_producer)
+        work->finish(work->context, tile);
+}
+
+/* `failures` has a bit for each round whose tile must be swept again. Rounds that are 32 apart
+ * share one, which costs only time, since no output of attention takes the place of an operand. */
+static void take_round(attention_tile *tile, const tile_work *work, ir_value round, passes both,
+                       ir_variable failures)
+{
+    element_emitter *emitter = tile->emitter;
+    ir_builder *ir = emitter->ir;
+    const ir_value blocks = gpu_block_count(ir),
+                   block = element_index(emitter, tile->role->at->block);
+    const ir_value from_end = ir_subtract(ir, plus(ir, blocks, -1), block);
+    const ir_value place = ir_select(ir, is(ir, masked(ir, round, 1), HLO_EQ, 0), block, from_end);
+    const ir_value number = ir_multiply_add(ir, round, blocks, place);
+    const ir_value bit = ir_shift_left(ir, like(ir, round, 1), masked(ir, round, 31));
+    const ir_value is_careful = ir_get(ir, both.is_careful);
+    const ir_variable is_taken =
+        ir_local(ir, is(ir, number, HLO_LT, (double)tile->tiling->tile_count));
+    if (both.body)
+        IR_IF (ir, ir_and(ir, is_careful, ir_get(ir, is_taken)))
+            ir_set(
+                ir, is_taken,
+                pipeline_any(tile->role, is(ir, ir_and(ir, ir_get(ir, failures), bit), HLO_NE, 0)));
+    IR_IF (ir, ir_get(ir, is_taken)) {
+        element_begin_scope(emitter);
+        locate(tile, element_variable(emitter, number, tile->tiling->tile_count));
+        const ir_value has_failed = sweep_tile(tile, work, is_careful);
+        ir_set(ir, failures,
+               ir_or(ir, ir_get(ir, failures), ir_select(ir, has_failed, bit, like(ir, bit, 0))));
+        if (!tile->role->is_producer)
+            work->finish(work->context, tile);
+        element_end_scope(emitter);
+    }
+}
+
+void take_tiles(attention_tile *tile, const tile_work *work)
+{
+    ir_builder *ir = tile->emitter->ir;
+    if (!tile->emitter->kernel->most_blocks) {
+        take_one_tile(tile, work);
+        return;
+    }
+    tile->split = tile->emitter->indices->zero;
+    const ir_value blocks = gpu_block_count(ir), zero = like(ir, blocks, 0);
+    const ir_value rounds =
+        ir_divide(ir, plus(ir, blocks, (double)tile->tiling->tile_count - 1), blocks);
+    const ir_variable failures = ir_local(ir, zero);
+    const passes both = begin_passes(tile);
+    IR_FOR (ir, loop, zero, rounds, like(ir, zero, 1)) {
+        loop.unroll = 1;
+        take_round(tile, work, loop.counter, both, failures);
+    }
+    end_passes(tile, both, is(ir, ir_get(ir, failures), HLO_NE, 0));
+}
