@@ -41,6 +41,7 @@ include lib/cost/local.mk
 include lib/kernel/local.mk
 include lib/fusion/local.mk
 include lib/passes/local.mk
+include lib/sizes/local.mk
 include lib/ranks/local.mk
 include lib/weights/local.mk
 include lib/schedule/local.mk

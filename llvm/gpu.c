@@ -137,6 +137,23 @@ ir_value gpu_fresh_thread_number(ir_builder *ir)
     return number;
 }
 
+/* Batches are compiled apart and joined as text, so none can declare the array. */
+ir_value gpu_run_size(ir_builder *ir, int64_t number, hlo_type type)
+{
+    char *code = arena_format(ir->memory, "ld.global.nc.b%d $0, [" GPU_RUN_SIZES "+%lld];",
+                              hlo_type_bits(type), 8 * (long long)number);
+    char *constraint = type == HLO_S64 ? "=l" : "=r";
+    LLVMTypeRef signature = LLVMFunctionType(ir_carrier_type(ir, type), NULL, 0, false);
+    LLVMValueRef assembly =
+        LLVMGetInlineAsm(signature, code, strlen(code), constraint, strlen(constraint), false,
+                         false, LLVMInlineAsmDialectATT, false);
+    LLVMValueRef call = LLVMBuildCall2(ir->builder, signature, assembly, NULL, 0, "");
+    static const char *const purity[] = {"memory", "nounwind", "willreturn"};
+    for (size_t i = 0; i < COUNT_OF(purity); i++)
+        LLVMAddCallSiteAttribute(call, LLVMAttributeFunctionIndex, ir_attribute(ir, purity[i], 0));
+    return (ir_value){call, type};
+}
+
 ir_value gpu_block_count(ir_builder *ir)
 {
     return ir_apply(ir, "llvm.nvvm.read.ptx.sreg.nctaid.x", HLO_U32, NULL, 0);

@@ -31,6 +31,11 @@ ir_value gpu_fresh_thread_number(ir_builder *ir); /* from which LLVM hoists noth
 ir_value gpu_block_number(ir_builder *ir);        /* a u32 */
 ir_value gpu_block_count(ir_builder *ir);         /* likewise */
 
+/* The value in this run of one of the module's run-sizes, as s32 or s64. They lie in an array of
+ * the PTX module's own, a word for each. */
+#define GPU_RUN_SIZES "run_sizes"
+ir_value gpu_run_size(ir_builder *ir, int64_t number, hlo_type type);
+
 /* One of a block's 16 barriers, and how many threads meet at it (PTX ISA, "barrier"). A kernel's
  * body may have only some of the block's threads, so it uses `frame_barrier`, which is the one it
  * is given.

@@ -7,6 +7,7 @@
 #include "base/integer.h"
 #include "base/pages.h"
 #include "base/recovery.h"
+#include "runtime/abi.h"
 #include "llvm/batch.h"
 #include "llvm/kernels/frame.h"
 
@@ -189,14 +190,38 @@ static batch *divide(arena *memory, compile_job *job, const kernel_request *requ
     return batches;
 }
 
+/* The array starts with their bounds, and a kernel of one thread sets it for each run. */
+static void declare_run_sizes(size_list sizes, text *ptx)
+{
+    if (sizes.count == 0)
+        return;
+    text_format(ptx, "\n.global .align 8 .b64 " GPU_RUN_SIZES "[%d] = {", sizes.count);
+    FOR_EACH (size, &sizes)
+        text_format(ptx, "%s%lld", size == sizes.items ? "" : ", ", (long long)(*size)->range.high);
+    text_format(ptx,
+                "};\n\n.visible .entry " HLO2PTX_SIZE_SETTER "(.param .align 8 .b8 values[%d])\n"
+                "{\n\t.reg .b64 %%value;\n",
+                8 * sizes.count);
+    for (int i = 0; i < sizes.count; i++)
+        text_format(ptx,
+                    "\tld.param.b64 %%value, [values+%d];\n\tst.global.b64 [" GPU_RUN_SIZES
+                    "+%d], %%value;\n",
+                    8 * i, 8 * i);
+    text_append(ptx, "\tret;\n}\n");
+}
+
 static void join(const batch *batches, const kernel_request *request, diagnostic *error)
 {
     for (int i = 0; i < count_batches(request->program); i++) {
         const batch *each = &batches[i];
         if (each->error.failed && !error->failed)
             *error = each->error;
-        text_append(request->ptx,
-                    i ? after_header(text_string(&each->ptx)) : text_string(&each->ptx));
+        const char *ptx = text_string(&each->ptx), *code = after_header(ptx);
+        if (i == 0) {
+            text_append_bytes(request->ptx, ptx, (size_t)(code - ptx));
+            declare_run_sizes(request->program->run_sizes, request->ptx);
+        }
+        text_append(request->ptx, code);
         if (request->llvm_text)
             text_append(request->llvm_text, text_string(&each->llvm_text));
         arena_destroy(each->ptx.memory);

@@ -101,6 +101,17 @@ const hlo_literal *read_stored(arena *memory, const stored_array *array, const h
     return npy_decode(memory, npy, array->path, shape, purpose, error);
 }
 
+bool stored_sizes(arena *memory, const stored_array *array, hlo_list *sizes, diagnostic *error)
+{
+    if (array->tensor) {
+        *sizes = (hlo_list){array->tensor->sizes, (int)array->tensor->rank};
+        return true;
+    }
+    byte_span npy = array->npy;
+    return (!array->member || zip_extract(memory, array->member, array->path, &npy, error)) &&
+           npy_sizes(memory, npy, array->path, sizes, error);
+}
+
 bool is_archive_name(const char *path)
 {
     return ends_with(path, ".npz") || ends_with(path, ".safetensors");

@@ -25,6 +25,8 @@ bool list_archive(arena *memory, byte_span file, const char *path, stored_arrays
 const hlo_literal *read_stored(arena *memory, const stored_array *array, const hlo_shape *shape,
                                const char *purpose, diagnostic *error);
 
+bool stored_sizes(arena *memory, const stored_array *array, hlo_list *sizes, diagnostic *error);
+
 typedef struct {
     const char *name;
     const hlo_shape *shape;

@@ -25,7 +25,8 @@ typedef struct {
     diagnostic *error;
     source_file source;
     compile_options options;
-    signature interface;
+    hlo_list sizes;             /* that the inputs have, of those that are chosen at run time */
+    signature interface;        /* at those */
     const hlo_literal **arrays; /* a place for each array of the signature */
     const stored_array **given; /* for each parameter, if it has a file */
     named_arrays results;       /* for --output */
@@ -102,17 +103,39 @@ static bool check_outputs(const job *self)
     return make_folder(self->memory, self->folder, self->error);
 }
 
+static bool find_inputs(job *self, const compilation *program)
+{
+    const host_entry *entry = program->program.entries.items;
+    self->given = assign_inputs(self->memory, self->line->inputs, program->signatures.items, entry,
+                                self->line->predict, &self->options.listener, self->error);
+    return self->given &&
+           sizes_of_inputs(self->memory, &entry->interface, self->given, &self->sizes,
+                           self->error) &&
+           interface_at_sizes(self->memory, &program->program, self->sizes, &self->interface,
+                              self->error);
+}
+
+/* The evaluator is a second opinion, so it is given the program at just the sizes of the inputs. */
+static bool read_module(job *self, compilation *program)
+{
+    TRY(read_program(self->memory, &self->source, &self->options, program, self->error) &&
+        find_inputs(self, program));
+    if (self->sizes.count == 0 || !(uses_reference(self->line) || self->line->check))
+        return true;
+    compilation_release(program);
+    self->options.parse.fixed_sizes = self->sizes;
+    self->sizes = HLO_NO_LIST;
+    TRY(read_program(self->memory, &self->source, &self->options, program, self->error));
+    self->interface = program->program.entries.items->interface;
+    return true;
+}
+
 /* A token has no file, going in or coming out. */
-static bool read_inputs(job *self, const compilation *program)
+static bool read_inputs(job *self)
 {
     arena *memory = self->memory;
-    const host_entry *entry = program->program.entries.items;
-    self->interface = entry->interface;
+    const stored_array **given = self->given;
     self->arrays = NEW_ARRAY(memory, const hlo_literal *, self->interface.arrays.count);
-    const stored_array **given = self->given =
-        assign_inputs(memory, self->line->inputs, program->signatures.items, entry,
-                      self->line->predict, &self->options.listener, self->error);
-    TRY(given);
     const char *first_zeroed = NULL;
     int zeroed_count = 0;
     for (int i = 0; i < self->interface.parameter_count; i++) {
@@ -158,8 +181,10 @@ static bool suit_module_to_prediction(const job *self, const compilation *progra
                           : position >= self->interface.parameter_count || self->given[position] ||
                                 self->interface.arrays.items[position].is_token;
     }
-    return limit_unknown_control(program->modules.items[0], is_given, &self->options.listener,
-                                 self->error);
+    for (int i = 0; i < program->program.entries.count; i++)
+        TRY(limit_unknown_control(program->modules.items[i], is_given,
+                                  i ? &(observer){0} : &self->options.listener, self->error));
+    return true;
 }
 
 static bool keep_result(job *self, named_array *kept, const hlo_literal *result)
@@ -228,8 +253,7 @@ static bool run_on_reference(job *self)
     limit_memory();
     compilation program;
     const bool succeeded =
-        read_program(self->memory, &self->source, &self->options, &program, self->error) &&
-        read_inputs(self, &program) &&
+        read_module(self, &program) && read_inputs(self) &&
         run_passes(program.modules.items[0], "exact", &self->options.pipeline, self->error) &&
         evaluate(self, &program);
     compilation_release(&program);
@@ -344,7 +368,7 @@ static bool measure(const job *self, const loaded_program *loaded, const run_dev
     timeline launches = {0};
     report figures = line->predict ? predicted_report(loaded, self->memory, &launches)
                                    : loaded_report(loaded, self->memory);
-    figures.entry = loaded->entry->name;
+    figures.entry = entry_label(self->memory, loaded->entry);
     text out = {.memory = self->memory}, json = {.memory = self->memory};
     progress_say("measuring");
     if (line->predict)
@@ -376,6 +400,7 @@ static bool run_compiled(job *self, const compilation *compiled, const run_devic
                                     .separate_aliases = self->line->separate_aliases,
                                     .ignores_checks = self->line->predict,
                                     .weights_files = paths.items,
+                                    .sizes = self->sizes,
                                     .listener = self->options.listener};
     progress_say("loading");
     loaded_program loaded;
@@ -423,8 +448,7 @@ static bool run(arena *memory, const command_line *line, diagnostic *error)
         return true;
     compilation program;
     run_device device = {0};
-    const bool succeeded = read_program(memory, &self.source, &self.options, &program, error) &&
-                           read_inputs(&self, &program) &&
+    const bool succeeded = read_module(&self, &program) && read_inputs(&self) &&
                            (!line->predict || suit_module_to_prediction(&self, &program)) &&
                            device_open(&device, memory, line->device, line->architectures,
                                        program.program.rank_count, error) &&

@@ -122,7 +122,7 @@ static bool stage_report(arena *memory, const char *path, const host_program *pr
     FOR_EACH (entry, &program->entries)
         FOR_EACH (variant, &entry->variants) {
             PUSH(memory, &reports, report_from_plan(memory, variant->program));
-            LAST(&reports).entry = entry->name;
+            LAST(&reports).entry = entry_label(memory, entry);
         }
     text json = {.memory = memory};
     report_print(reports.items, reports.count, &json);
@@ -147,12 +147,15 @@ static bool stage_outputs(arena *memory, const command_line *line, word_list ent
                           const compilation *result, diagnostic *error)
 {
     const host_program *program = &result->program;
-    for (int i = 0; i < program->entries.count; i++)
+    FOR_EACH (entry, &program->entries) {
+        const char *stem = entry_names.count ? arena_format(memory, "%s.%s", line->prefix,
+                                                            entry_names.items[entry->source])
+                                             : line->prefix;
         TRY(stage_ptx(memory, line,
-                      entry_names.count
-                          ? arena_format(memory, "%s.%s", line->prefix, entry_names.items[i])
-                          : line->prefix,
-                      &program->entries.items[i], error));
+                      entry->tier_name ? arena_format(memory, "%s.%s", stem, entry->tier_name)
+                                       : stem,
+                      entry, error));
+    }
     text header = {.memory = memory};
     print_header(program, &header);
     TRY(stage_text(memory, arena_format(memory, "%s.h", line->prefix), HEADER_FILE, &header,
@@ -168,8 +171,11 @@ static bool explain(arena *memory, const host_program *program, const pass_optio
 {
     text out = {.memory = memory};
     FOR_EACH (entry, &program->entries)
-        FOR_EACH (variant, &entry->variants)
+        FOR_EACH (variant, &entry->variants) {
+            if (entry->tier_name)
+                text_format(&out, "\nThe tier %s:\n", entry_label(memory, entry));
             explain_plan(variant->program, options, &out);
+        }
     for (int i = 0; i < program->preparations.count; i++)
         text_format(&out, "\nWeights for %s: %s",
                     program->entries.items->variants.items[i].program->device->architecture,

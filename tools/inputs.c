@@ -181,3 +181,21 @@ const stored_array **assign_inputs(arena *memory, word_list requests, const sign
             self.given[passed++] = self.given[i];
     return self.given;
 }
+
+bool sizes_of_inputs(arena *memory, const signature *interface, const stored_array **given,
+                     hlo_list *sizes, diagnostic *error)
+{
+    const size_table *table = interface->sizes;
+    VECTOR(int64_t) values = {0};
+    for (int i = 0; table && i < table->free.count; i++) {
+        const free_size *size = &table->free.items[i];
+        const stored_array *file = given[signature_array_of(interface, size)];
+        hlo_list stored = HLO_NO_LIST;
+        TRY(!file || stored_sizes(memory, file, &stored, error));
+        PUSH(memory, &values,
+             size->axis < stored.count ? stored.items[size->axis]
+                                       : table->formulas.symbols.items[i].high);
+    }
+    *sizes = (hlo_list){values.items, values.count};
+    return true;
+}

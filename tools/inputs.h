@@ -12,3 +12,7 @@
 const stored_array **assign_inputs(arena *memory, word_list requests, const signature *whole,
                                    const host_entry *entry, bool are_optional,
                                    const observer *listener, diagnostic *error);
+
+/* The value of each free size that the files give. One that has no file is at its greatest. */
+bool sizes_of_inputs(arena *memory, const signature *interface, const stored_array **given,
+                     hlo_list *sizes, diagnostic *error);

@@ -245,6 +245,14 @@ const hlo_literal *npy_decode(arena *memory, byte_span file, const char *path,
                          error);
 }
 
+bool npy_sizes(arena *memory, byte_span file, const char *path, hlo_list *sizes, diagnostic *error)
+{
+    npy_contents contents = {0};
+    TRY(parse_file(memory, file, path, &contents, error));
+    *sizes = hlo_list_copy(memory, (hlo_list){contents.sizes, contents.rank});
+    return true;
+}
+
 byte_span npy_header(arena *memory, const hlo_shape *shape)
 {
     enum { LENGTH_AT = MAGIC_BYTES + 2, START = LENGTH_AT + 2 };

@@ -11,5 +11,8 @@
 const hlo_literal *npy_decode(arena *memory, byte_span file, const char *path,
                               const hlo_shape *shape, const char *purpose, diagnostic *error);
 
+/* The sizes of the array in `file`. */
+bool npy_sizes(arena *memory, byte_span file, const char *path, hlo_list *sizes, diagnostic *error);
+
 /* What precedes a literal's data in its file. */
 byte_span npy_header(arena *memory, const hlo_shape *shape);

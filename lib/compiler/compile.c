@@ -5,6 +5,7 @@
 #include "compiler/aliases.h"
 #include "compiler/cubin.h"
 #include "compiler/dump.h"
+#include "compiler/tiers.h"
 #include "compiler/tuned.h"
 #include "parse/parse.h"
 #include "passes/copy.h"
@@ -58,20 +59,23 @@ static parse_options parse_options_for(const compiler *self, int number)
     return own;
 }
 
-static hlo_module *parse_entry(compiler *self, int number)
+/* With ceilings, it is for a tier, which has nothing new to warn of. */
+static hlo_module *parse_entry(compiler *self, int number, hlo_list ceilings)
 {
     observe_progress(&self->options->listener, "reading %s",
                      self->result->program.entries.items[number].name);
     text notes = {.memory = self->memory};
     parse_options options = parse_options_for(self, number);
     options.warnings = &notes;
+    options.size_ceilings = ceilings;
     hlo_module *module = parse_module_with(&self->sources[number], &options, self->error);
     if (module)
         PUSH(self->memory, &self->result->modules, module);
     end_stage(self, "parsing");
     if (!module || !localise_module(module, &notes, self->error))
         return NULL;
-    observe_notes(&self->options->listener, &notes);
+    if (ceilings.count == 0)
+        observe_notes(&self->options->listener, &notes);
     return module;
 }
 
@@ -94,8 +98,9 @@ static bool read_entry(compiler *self, int number, bool *alias_is_used, weight_b
     const char *own_name = options->entry_names.count ? options->entry_names.items[number] : NULL;
     PUSH(memory, &self->result->program.entries,
          (host_entry){.name = own_name ? arena_format(memory, "%s_%s", options->name, own_name)
-                                       : options->name});
-    const hlo_module *module = parse_entry(self, number);
+                                       : options->name,
+                      .source = number});
+    const hlo_module *module = parse_entry(self, number, HLO_NO_LIST);
     TRY(module && count_ranks(self, number, module->replica_count));
     signature whole = signature_of(memory, module);
     for (int i = 0; i < options->aliases.count; i++)
@@ -104,6 +109,59 @@ static bool read_entry(compiler *self, int number, bool *alias_is_used, weight_b
     TRY(bind_weights(binder, self->sources[number].name, &whole,
                      &LAST(&self->result->program.entries)));
     PUSH(memory, &self->result->signatures, whole);
+    return true;
+}
+
+static const char *name_tier(arena *memory, hlo_list ceilings)
+{
+    text name = {.memory = memory};
+    FOR_EACH (ceiling, &ceilings)
+        text_format(&name, "%s%lld", name.length ? "x" : "to", (long long)*ceiling);
+    return text_string(&name);
+}
+
+/* A tier has its entry's aliases and weights. */
+static bool add_tier(compiler *self, int number, const hlo_module *module, hlo_list ceilings,
+                     weight_binder *binder)
+{
+    host_program *program = &self->result->program;
+    const signature *model = &self->result->signatures.items[number];
+    signature whole = signature_of(self->memory, module);
+    for (int i = 0; i < whole.arrays.count; i++) {
+        signature_array *array = &whole.arrays.items[i];
+        array->alias = model->arrays.items[i].alias;
+        if (array->alias >= 0 &&
+            !hlo_shape_equal(array->shape, whole.arrays.items[array->alias].shape))
+            return diagnose(self->error, NOWHERE,
+                            "%s and %s are aliased, but do not have the same sizes in every run",
+                            array->field, whole.arrays.items[array->alias].field);
+    }
+    host_entry *wider = &program->entries.items[number];
+    while (wider->narrower)
+        wider = &program->entries.items[wider->narrower];
+    wider->narrower = program->entries.count;
+    PUSH(self->memory, &program->entries,
+         (host_entry){.name = wider->name,
+                      .tier_name = name_tier(self->memory, ceilings),
+                      .source = number});
+    program->tier_count++;
+    TRY(bind_weights(binder, self->sources[number].name, &whole, &LAST(&program->entries)));
+    PUSH(self->memory, &self->result->signatures, whole);
+    return true;
+}
+
+/* The export's constraints may leave a tier with no sizes at all. It is then left out. */
+static bool read_tiers(compiler *self, int number, weight_binder *binder)
+{
+    const size_table *table = self->result->modules.items[number]->sizes;
+    if (!table || self->options->parse.leaves_sizes_open)
+        return true;
+    const tier_list tiers = choose_tiers(self->memory, table);
+    FOR_EACH (ceilings, &tiers) {
+        const hlo_module *module = parse_entry(self, number, *ceilings);
+        TRY(module ? add_tier(self, number, module, *ceilings, binder) : !self->error->is_internal);
+        *self->error = (diagnostic){0};
+    }
     return true;
 }
 
@@ -117,6 +175,8 @@ static bool read_entries(void *context)
                       self->error));
     for (int i = 0; i == 0 || i < options->entry_names.count; i++)
         TRY(read_entry(self, i, alias_is_used, &binder));
+    for (int i = 0; i < public_entry_count(&self->result->program); i++)
+        TRY(read_tiers(self, i, &binder));
     for (int i = 0; i < options->aliases.count; i++)
         if (!alias_is_used[i])
             return diagnose(self->error, NOWHERE,
@@ -152,8 +212,9 @@ typedef struct {
 
 static void aim(compiler *self, const host_entry *entry, const device_model *device, target *own)
 {
-    const char *label = self->options->entry_names.count
-                            ? arena_format(self->memory, "%s.%s", entry->name, device->architecture)
+    const char *label = self->options->entry_names.count || entry->tier_name
+                            ? arena_format(self->memory, "%s.%s", entry_label(self->memory, entry),
+                                           device->architecture)
                             : device->architecture;
     own->dumps = (dumper){self->memory, &self->options->listener, label};
     own->pipeline = with_dumps(self->options->pipeline, &own->dumps);
@@ -454,7 +515,9 @@ bool list_parameters(arena *memory, const source_file *sources, const compile_op
                      text *out, diagnostic *error)
 {
     compilation result;
-    const bool succeeded = read_program(memory, sources, options, &result, error);
+    compile_options lenient = *options;
+    lenient.parse.leaves_sizes_open = true;
+    const bool succeeded = read_program(memory, sources, &lenient, &result, error);
     for (int i = 0; succeeded && i < result.signatures.count; i++) {
         if (options->entry_names.count)
             text_format(out, "%s%s:\n", i ? "\n" : "", options->entry_names.items[i]);

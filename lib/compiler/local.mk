@@ -4,6 +4,7 @@ libbackend_a_SOURCES += \
 	lib/compiler/weight_names.c lib/compiler/weight_names.h \
 	lib/compiler/weights.c lib/compiler/weights.h
 libcompiler_a_SOURCES += \
+	lib/compiler/tiers.c lib/compiler/tiers.h \
 	lib/compiler/tuned.c lib/compiler/tuned.h \
 	lib/compiler/tuning_file.c lib/compiler/tuning_file.h \
 	lib/compiler/aliases.c lib/compiler/aliases.h \

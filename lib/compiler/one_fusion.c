@@ -51,6 +51,7 @@ bool plan_alone(arena *memory, const plan_kernel *kernel, const pass_options *op
 {
     hlo_module *module = hlo_module_create("alone");
     arena_adopt(memory, module->memory);
+    module->run_sizes = kernel->fusion->parent->module->run_sizes; /* which stay at their bounds */
     TRY(wrap_fusion(module, kernel->fusion, error));
     host_entry entry = {.name = "alone", .interface = signature_of(memory, module)};
     alias_written_operands(kernel, &entry.interface);

@@ -4,6 +4,7 @@
 #include "expand/operations.h"
 #include "fusion/fusion.h"
 #include "passes/passes.h"
+#include "passes/sizes/sizes.h"
 #include "ranks/ranks.h"
 
 /* clang-format off */
@@ -53,6 +54,7 @@ const pass_entry pipeline_passes[] = {
     ISOLATE,
     CLEAN_UP,
     {"core",      "checks that the module is core HLO",                   check_core},
+    {"dense",     "reads and writes arrays at the sizes of each run",     make_arrays_dense},
 
     /* From core HLO to kernels. */
     {"features",  "puts the features of convolutions last",               choose_layouts, .begins_fusion = true},
@@ -65,6 +67,7 @@ const pass_entry pipeline_passes[] = {
     {"convolutions", "gives each convolution its cheapest form",          .drive = choose_convolution_forms},
     {"shape",     "recasts what would make a poor kernel as it stands",   shape_for_kernels, .follows_weights = true},
     {"rounding",  "settles which roundings are skipped",                  settle_rounding},
+    {"needed",    "marks the elements that the sizes of a run leave live", mark_needed_elements},
     {"seed",      "puts every instruction in a fusion",                   seed_fusions},
     {"fuse",      "fuses producers into their consumers",                 fuse_instructions},
     {"merge",     "merges fusions into their users where fewer bytes move", merge_fusions},
@@ -73,6 +76,7 @@ const pass_entry pipeline_passes[] = {
     DISSOLVE,
     {"double-buffer", "pairs trips whose state would otherwise be copied", double_buffer_state},
     {"dce",       NULL,                                                   remove_dead_code},
+    {"check-dense", "checks that no kernel can pass the end of such an array", check_dense_arrays},
     {0},
 };
 /* clang-format on */

@@ -144,6 +144,9 @@ static bool find_weight(weight_binder *self, const candidate *seeker,
 {
     arena *memory = self->memory;
     const signature_array *parameter = seeker->parameter;
+    if (parameter->sizes.count)
+        return diagnose(self->error, NOWHERE,
+                        "%s is a weight, so its sizes cannot vary at run time", parameter->path);
     if (parameter->shape->layout.count)
         return diagnose(self->error, NOWHERE,
                         "%s is %s, but a weight is row-major: compile with --row-major",
@@ -190,7 +193,8 @@ static bool has_paths(const signature *whole)
 /* What is left of a signature when its weights are taken out. */
 static signature without_weights(arena *memory, const signature *whole, const host_entry *entry)
 {
-    signature rest = {.parameter_count = whole->parameter_count, .rank_count = whole->rank_count};
+    signature rest = *whole;
+    rest.arrays = (__typeof__(rest.arrays)){0};
     int *positions = NEW_ARRAY(memory, int, whole->arrays.count);
     for (int i = 0; i < whole->arrays.count; i++) {
         positions[i] = rest.arrays.count;
@@ -280,7 +284,7 @@ static void note_leftovers(weight_binder *self, const source_file *modules)
 {
     const word_list unused = tensors_left(self);
     note(self, self->options.tensors->name, "tensors that match no parameter", unused);
-    for (int i = 0; i < self->program->entries.count && !self->options.patterns.count; i++) {
+    for (int i = 0; i < public_entry_count(self->program) && !self->options.patterns.count; i++) {
         const signature *interface = &self->program->entries.items[i].interface;
         word_list names = {0};
         for (int j = 0; j < interface->parameter_count; j++) {
@@ -337,21 +341,36 @@ bool finish_binding(weight_binder *self, const source_file *modules)
     return true;
 }
 
+static void list_free_sizes(const signature *whole, int field_width, text *out)
+{
+    for (int i = 0; whole->sizes && i < whole->sizes->free.count; i++) {
+        const free_size *size = &whole->sizes->free.items[i];
+        text_format(out, "%-9s  %-*s  ", "size", field_width, whole->size_fields[i]);
+        if (size->is_open)
+            text_append(out, "needs --shape");
+        else
+            text_format(out, "%lld..%lld", (long long)size->given.low, (long long)size->given.high);
+        if (size->symbol)
+            text_format(out, "  the export's %s", printable(out->memory, size->symbol));
+        text_append(out, "\n");
+    }
+}
+
 void list_arrays(const signature *whole, const host_entry *entry, text *out)
 {
     arena *memory = out->memory;
     int field_width = 0, shape_width = 0;
     FOR_EACH (array, &whole->arrays) {
         field_width = (int)maximum(field_width, (int64_t)strlen(array->field));
-        shape_width =
-            (int)maximum(shape_width, (int64_t)strlen(hlo_shape_string(memory, array->shape)));
+        shape_width = (int)maximum(shape_width,
+                                   (int64_t)strlen(signature_shape_string(memory, whole, array)));
     }
     for (int i = 0; i < whole->arrays.count; i++) {
         const signature_array *array = &whole->arrays.items[i];
         const host_weight *weight = entry->weight_of.items[i];
         const char *role = weight ? "weight" : i < whole->parameter_count ? "parameter" : "result";
         text_format(out, "%-9s  %-*s  %-*s  %s", role, field_width, array->field, shape_width,
-                    hlo_shape_string(memory, array->shape),
+                    signature_shape_string(memory, whole, array),
                     array->path ? printable(memory, array->path) : "-");
         if (array->boxes.starts.count)
             text_format(out, "  part of %s",
@@ -362,4 +381,5 @@ void list_arrays(const signature *whole, const host_entry *entry, text *out)
             text_format(out, "  alias %s", whole->arrays.items[array->alias].field);
         text_append(out, "\n");
     }
+    list_free_sizes(whole, field_width, out);
 }

@@ -40,8 +40,8 @@ const char *why_not_fusible(const hlo_instruction *instruction)
 {
     const hlo_opcode opcode = instruction->opcode;
     if (hlo_opcode_is(opcode, HLO_ELEMENTWISE | HLO_MOVES | HLO_ON_LINES) ||
-        index_is_reduction(instruction) || opcode == HLO_IOTA || opcode == HLO_SCATTER ||
-        opcode == HLO_FUSION)
+        index_is_reduction(instruction) || opcode == HLO_IOTA || opcode == HLO_RUN_SIZE ||
+        opcode == HLO_SCATTER || opcode == HLO_FUSION)
         return NULL;
     switch (opcode) {
     case HLO_CONSTANT:

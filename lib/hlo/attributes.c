@@ -43,7 +43,7 @@ static const field fields[] = {
     FIELD(carry_count), FIELD(is_reverse),
     FIELD(epsilon), FIELD(fft_type), FIELD(fft_length),
     FIELD(left_side), FIELD(lower), FIELD(unit_diagonal), FIELD(transpose_a),
-    FIELD(distribution), FIELD(kind), FIELD(mark), FIELD(placement),
+    FIELD(distribution), FIELD(kind), FIELD(mark), FIELD(placement), FIELD(needed),
     FIELD(replica_groups.sizes), FIELD(replica_groups.members), FIELD(channel),
     FIELD(use_global_device_ids), FIELD(has_dynamic_root),
     FIELD(custom_call_target), FIELD(backend_config), FIELD(has_side_effect),

@@ -38,6 +38,9 @@ typedef enum { HLO_UNIFORM, HLO_NORMAL } hlo_distribution;
     X(MARK_SCANS_FORWARD, "scans_forward")                                                          \
     X(MARK_SCANS_BACKWARD, "scans_backward")                                                        \
                                                                                                     \
+    /* A gather from an array that ends where the sizes of the run say. Nothing else may read it. */ \
+    X(MARK_READS_DENSE, "reads_dense")                                                              \
+                                                                                                    \
     /* Custom calls of passes/traps.c. The first traps if its operand is true. */                   \
     X(MARK_TRAP, "trap")                                                                            \
     X(MARK_READS_TRAP_WORD, "reads_trap_word")                                                      \
@@ -128,6 +131,11 @@ typedef struct {
     hlo_fusion_kind kind;
     hlo_mark mark;     /* ours */
     int64_t placement; /* ours: the row that says where a loop runs, in a table beside the module */
+
+    /* Ours: the only elements that can reach a result, as four numbers for each limit on them: a
+     * dimension, a stride, a period and the number of a run-size (passes/sizes/regions.h). For a
+     * scatter or a dynamic-update-slice, they are elements of its updates. */
+    hlo_list needed;
 
     hlo_groups replica_groups; /* or source_target_pairs */
     int64_t channel;

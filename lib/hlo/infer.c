@@ -180,6 +180,12 @@ static bool infer_device_number(inference *state)
     return result_is_array(state, HLO_U32, HLO_NO_LIST);
 }
 
+static bool infer_run_size(inference *state)
+{
+    TRY(require_given_array(state));
+    return result_is_array(state, state->given->type == HLO_S64 ? HLO_S64 : HLO_S32, HLO_NO_LIST);
+}
+
 enum { ANY_NUMBER = -1 };
 
 typedef struct {
@@ -248,6 +254,7 @@ static const opcode_rule rules[HLO_OPCODE_COUNT] = {
     [HLO_REVERSE] = {infer_reverse},
     [HLO_RNG] = {infer_rng},
     [HLO_RNG_BIT_GENERATOR] = {infer_rng_bits},
+    [HLO_RUN_SIZE] = {infer_run_size},
     [HLO_SCAN] = {infer_scan, ARRAYS, 1},
     [HLO_SCATTER] = {infer_scatter, ARRAYS, 1},
     [HLO_SELECT_AND_SCATTER] = {infer_select_and_scatter, ARRAYS, 2},

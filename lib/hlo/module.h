@@ -13,6 +13,7 @@ typedef struct hlo_instruction hlo_instruction;
 typedef struct hlo_computation hlo_computation;
 typedef struct hlo_module hlo_module;
 typedef struct hlo_use hlo_use;
+typedef struct size_table size_table;
 
 typedef VECTOR(hlo_instruction *) hlo_instructions;
 typedef VECTOR(hlo_computation *) hlo_computations;
@@ -93,6 +94,11 @@ struct hlo_module {
     VECTOR(hlo_boxes) boxes;
 
     VECTOR(const char *) traps; /* set by the "status" pass: where each is in the user's program */
+
+    /* NULL unless some sizes are chosen at each run: see sizes/table.h. A `run-size` is the value
+     * then of the formula that it numbers. */
+    size_table *sizes;
+    VECTOR(const struct size_formula *) run_sizes;
 };
 
 hlo_module *hlo_module_create(const char *name);

@@ -1,6 +1,6 @@
 /* Opcodes, each stated once. Passes ask for a trait, and keep no lists of opcodes of their own.
  *
- * All are XLA's but those of hlo/lines.h. */
+ * All are XLA's but run-size, and those of hlo/lines.h. */
 #pragma once
 
 #include <stdbool.h>
@@ -147,6 +147,7 @@ enum { HLO_VARIADIC = -1 };
     X(ROUND_NEAREST_AFZ,        "round-nearest-afz",        1,            HLO_ELEMENTWISE) \
     X(ROUND_NEAREST_EVEN,       "round-nearest-even",       1,            HLO_ELEMENTWISE) \
     X(RSQRT,                    "rsqrt",                    1,            HLO_ELEMENTWISE | HLO_COSTLY | HLO_ROUNDS) \
+    X(RUN_SIZE,                 "run-size",                 0,            0) \
     X(SCALED_DOT,               "scaled-dot",               4,            HLO_SHORTHAND) \
     X(SCAN,                     "scan",                     HLO_VARIADIC, 0) \
     X(SCATTER,                  "scatter",                  HLO_VARIADIC, 0) \

@@ -217,7 +217,7 @@ bool hlo_is_free_to_repeat(const hlo_instruction *instruction)
 {
     while (instruction->opcode == HLO_BROADCAST)
         instruction = hlo_operand(instruction, 0);
-    return instruction->opcode == HLO_IOTA ||
+    return instruction->opcode == HLO_IOTA || instruction->opcode == HLO_RUN_SIZE ||
            (instruction->opcode == HLO_CONSTANT && hlo_is_array(instruction->shape) &&
             hlo_element_count(instruction->shape) == 1);
 }

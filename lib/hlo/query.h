@@ -68,6 +68,6 @@ bool hlo_is_annotation(const hlo_instruction *call);
 /* How many of a scatter's windows go to the part of the operand that one batch has to itself. */
 int64_t hlo_windows_in_batch(const hlo_instruction *scatter);
 
-/* Is it a constant of one element, an iota, or a broadcast of those? It costs nothing to make
- * again, so each fusion, loop and branch has its own. */
+/* Is it a constant of one element, an iota, a run-size, or a broadcast of those? It costs nothing
+ * to make again, so each fusion, loop and branch has its own. */
 bool hlo_is_free_to_repeat(const hlo_instruction *instruction);

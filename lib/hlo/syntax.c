@@ -132,6 +132,7 @@ static const hlo_syntax *const own[HLO_OPCODE_COUNT] = {
          CHOICES("rng_uniform", "rng_normal")}),
     [HLO_RNG_BIT_GENERATOR] = ROWS({"algorithm", FIELD(VERBATIM, algorithm), HLO_REQUIRED}),
     [HLO_RNG_GET_AND_UPDATE_STATE] = ROWS({"delta", KIND(DROPPED)}),
+    [HLO_RUN_SIZE] = ROWS({"number", FIELD(INTEGER, number), HLO_REQUIRED}),
     [HLO_SCALED_DOT] = ROWS(DOT_DIMENSIONS, PRODUCT),
     [HLO_SCAN] = ROWS(
         DIMENSIONS,
@@ -189,6 +190,7 @@ static const char *const marks[] = {HLO_MARKS(MARK_NAME) NULL};
 
 const hlo_syntax hlo_common_syntax[] = {
     {"mark", FIELD(CHOICE, mark), HLO_OPTIONAL, marks},
+    {"needed", FIELD(LIST, needed)},
     {"excess_precision", FIELD(BOOLEAN, excess_precision)},
     {"control-predecessors", KIND(CONTROL)},
     {"sharding", HLO_SYNTAX_ANNOTATION, offsetof(hlo_origin, sharding)},

@@ -41,6 +41,8 @@ libcompiler_a_SOURCES += \
 	lib/parse/stablehlo/reader.c \
 	lib/parse/stablehlo/reader.h \
 	lib/parse/stablehlo/regions.c \
+	lib/parse/stablehlo/shapes.c lib/parse/stablehlo/shapes.h \
+	lib/parse/stablehlo/size_values.c lib/parse/stablehlo/varying.c \
 	lib/parse/stablehlo/special.c \
 	lib/parse/stablehlo/stablehlo.h \
 	lib/parse/stablehlo/symbols.c \

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "base/vector.h"
+#include "hlo/shape.h"
 
 #include <stdbool.h>
 #include <string.h>
@@ -10,7 +11,10 @@
 typedef VECTOR(const char *) word_list;
 
 typedef struct {
-    word_list shapes;           /* "x=8,128" for each parameter that has symbolic sizes */
+    word_list shapes;           /* "x=8,128" or "x=1..64,128", for parameters with symbolic sizes */
+    hlo_list size_ceilings;     /* for a tier: the greatest value of each size that is free */
+    hlo_list fixed_sizes;       /* or a value for each, which then is not */
+    bool leaves_sizes_open;     /* gives any range to the symbols that have no option */
     const char *platform_index; /* which platform of an export for several, as a number */
     bool drop_callbacks;        /* removes the calls to Python that give no array */
     bool row_major; /* for all parameters and results, whatever layouts the module gives them */

@@ -76,7 +76,7 @@ static behaviour classify(const lifter *lifting, const hlo_instruction *step)
     const bool is_elementwise = hlo_opcode_is(opcode, HLO_ELEMENTWISE);
     const bool is_allowed = found == UNCHANGING
                                 ? is_elementwise || hlo_opcode_is(opcode, HLO_MOVES) ||
-                                      opcode == HLO_CONSTANT || opcode == HLO_IOTA
+                                      opcode == HLO_CONSTANT || hlo_is_free_to_repeat(step)
                             : opcode == HLO_DOT ? is_worth_lifting(lifting, step)
                             : is_elementwise    ? has_operands_of_its_rank(step)
                                                 : opcode == HLO_RESHAPE || opcode == HLO_TRANSPOSE;

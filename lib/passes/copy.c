@@ -71,6 +71,8 @@ hlo_module *copy_module(const hlo_module *original)
     FOR_EACH (alias, &original->aliases)
         PUSH(memory, &copy->aliases, *alias);
 
+    copy->run_sizes.capacity = copy->run_sizes.count; /* so that what it adds is its own */
+
     hlo_module *aside = hlo_module_create("placeholder");
     copier self = {aside->memory,
                    {.memory = aside->memory},

@@ -27,6 +27,7 @@ static bool is_core_opcode(hlo_opcode opcode)
     case HLO_REDUCE:
     case HLO_REDUCE_WINDOW:
     case HLO_REPLICA_ID:
+    case HLO_RUN_SIZE:
     case HLO_SCATTER:
     case HLO_TUPLE:
     case HLO_WHILE: return true;
@@ -51,7 +52,10 @@ static bool check_support(const pass_context *pass, const hlo_instruction *instr
                       "operation with the framework's own operations, or supply the code with "
                       "hlo2ptx --custom-call TARGET=SYMBOL",
                       instruction->attributes->custom_call_target);
-    if (!is_core_opcode(instruction->opcode))
+    const bool is_unknown_size =
+        instruction->opcode == HLO_RUN_SIZE &&
+        (uint64_t)instruction->attributes->number >= (uint64_t)pass->module->run_sizes.count;
+    if (!is_core_opcode(instruction->opcode) || is_unknown_size)
         return refuse(error, instruction, "this form of %s is not supported", name);
     if (instruction->called.count && !is_control(instruction) &&
         !is_scalar_formula(instruction->called.items[0]))

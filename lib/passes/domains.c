@@ -85,7 +85,7 @@ static bool is_indifferent(const hlo_instruction *instruction)
     if (hlo_opcode_is(opcode, HLO_ELEMENTWISE))
         return !hlo_opcode_is(opcode, HLO_ROUNDS) || hlo_is_integer(hlo_type_of(instruction));
     return hlo_opcode_is(opcode, HLO_MOVES) || opcode == HLO_CONSTANT || opcode == HLO_IOTA ||
-           opcode == HLO_TUPLE;
+           opcode == HLO_RUN_SIZE || opcode == HLO_TUPLE;
 }
 
 /* Frameworks leave constants and broadcasts unmarked, and a border around each would cost a kernel.

@@ -34,7 +34,7 @@ static step_facts study(const hlo_instruction *loop, const hlo_instruction *step
         return (step_facts){0};
     if (step->opcode == HLO_REPLICA_ID) /* which a loop that is one kernel cannot ask for */
         return (step_facts){.is_invariant = true, .is_costly = true, .read_bytes = bytes};
-    if (step->opcode == HLO_CONSTANT || step->opcode == HLO_IOTA)
+    if (step->opcode == HLO_CONSTANT || step->opcode == HLO_IOTA || step->opcode == HLO_RUN_SIZE)
         return (step_facts){.is_invariant = true, .read_bytes = bytes};
     if (!hlo_is_array(step->shape) ||
         !(is_costly(step) || hlo_opcode_is(step->opcode, HLO_ELEMENTWISE | HLO_MOVES)))

@@ -33,6 +33,8 @@ libcompiler_a_SOURCES += \
 	lib/passes/rules_slice.c \
 	lib/passes/signature.c lib/passes/signature.h \
 	lib/passes/simplify.c \
+	lib/passes/sizes/boundary.c lib/passes/sizes/needed.c lib/passes/sizes/sizes.h \
+	lib/passes/sizes/regions.c lib/passes/sizes/regions.h \
 	lib/passes/barriers.c \
 	lib/passes/batch_products.c lib/passes/scanned.c lib/passes/scanned.h lib/passes/stack.c \
 	lib/passes/state.c lib/passes/state.h \

@@ -41,7 +41,7 @@ static void print_field(const signature *interface, int position, text *out)
     const bool is_parameter = position < interface->parameter_count;
     text_format(out, "    %s%s *%s; /* ", is_parameter ? "const " : "",
                 c_type_of(array->shape->type), array->field);
-    hlo_shape_print(array->shape, out);
+    text_append(out, signature_shape_string(out->memory, interface, array));
     if (array->boxes.starts.count) {
         text_append(out, " of ");
         hlo_shape_print(signature_whole_shape(out->memory, array), out);
@@ -61,6 +61,13 @@ static void print_arguments(const host_entry *entry, text *out)
                      "typedef struct {\n");
     for (int i = 0; i < interface->arrays.count; i++)
         print_field(interface, i, out);
+    for (int i = 0; interface->sizes && i < interface->sizes->free.count; i++) {
+        const free_size *size = &interface->sizes->free.items[i];
+        text_format(out, "%s    int64_t %s; /* from %lld to %lld */\n",
+                    i ? "" : "\n    /* The sizes of this run, at which the arrays are dense. */\n",
+                    interface->size_fields[i], (long long)size->given.low,
+                    (long long)size->given.high);
+    }
     if (interface->arrays.count == 0)
         text_append(out, "    void *unused; /* the program has no arrays */\n");
     text_format(out, "} %s_args;\n\n", entry->name);
@@ -114,6 +121,39 @@ static void print_size(const char *owner, const char *what, int64_t bytes, map *
         name = arena_format(out->memory, "%s_%d", stem, number);
     *map_slot(taken, name, strlen(name)) = taken;
     text_format(out, "#define %s_BYTES %lld\n", name, (long long)bytes);
+}
+
+/* An axis of -1 stands for the bytes. */
+static void print_measure(const host_program *program, const host_entry *entry, int position,
+                          int axis, text *out)
+{
+    const char *field = identifier_from(out->memory, entry->interface.arrays.items[position].field);
+    const char *what = axis < 0 ? "bytes" : "size";
+    const char *number = axis < 0 ? "" : arena_format(out->memory, "%d", axis);
+    text_format(out,
+                "static inline int64_t %s_%s_%s%s(const %s_args *args)\n{\n"
+                "    return hlo2ptx_array_%s(%s_program.entries[%d], &args->%s, %d%s%s);\n}\n",
+                entry->name, field, what, number, entry->name, what, program->name, entry->source,
+                entry->interface.size_fields[0], position, axis < 0 ? "" : ", ", number);
+}
+
+static void print_measures(const host_program *program, const host_entry *entry, text *out)
+{
+    const signature *interface = &entry->interface;
+    if (!interface->sizes)
+        return;
+    text_append(out, "/* Those are for the greatest sizes. These are for the sizes in `args`, "
+                     "whose pointers they do\n"
+                     " * not read. They give -1 for sizes that a run would refuse. */\n");
+    for (int i = 0; i < interface->arrays.count; i++) {
+        const size_list sizes = interface->arrays.items[i].sizes;
+        for (int axis = 0; axis < sizes.count && i >= interface->parameter_count; axis++)
+            if (size_varies(sizes.items[axis]))
+                print_measure(program, entry, i, axis, out);
+        if (sizes.count)
+            print_measure(program, entry, i, -1, out);
+    }
+    text_append(out, "\n");
 }
 
 static bool waits_for_device(const plan_steps *steps)
@@ -235,13 +275,15 @@ void print_header(const host_program *program, text *out)
     print_size(program->name, "workspace", host_workspace_bytes(program), &taken, out);
     text_append(out, "\n");
 
-    FOR_EACH (entry, &program->entries) {
+    for (const host_entry *entry = program->entries.items;
+         entry < program->entries.items + public_entry_count(program); entry++) {
         print_arguments(entry, out);
         print_boxes(&entry->interface, out);
         print_aliases(&entry->interface, out);
         FOR_EACH (array, &entry->interface.arrays)
             print_size(entry->name, array->field, array->bytes, &taken, out);
         text_append(out, "\n");
+        print_measures(program, entry, out);
         print_runs(entry, suffix, out);
     }
     text_append(out, "#ifdef __cplusplus\n}\n#endif\n\n#endif\n");

@@ -27,3 +27,9 @@ int64_t host_weight_bytes(const host_program *program)
         most = maximum(most, each->split.bytes);
     return most;
 }
+
+const char *entry_label(arena *memory, const host_entry *entry)
+{
+    return entry->tier_name ? arena_format(memory, "%s.%s", entry->name, entry->tier_name)
+                            : entry->name;
+}

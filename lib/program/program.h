@@ -36,6 +36,11 @@ typedef struct {
 
     /* For each array of the module: its weight, or NULL if it is the interface's next. */
     VECTOR(const host_weight *) weight_of;
+
+    /* Where sizes vary: see compiler/tiers.h. */
+    int narrower;          /* the position of its next tier among the entries, or 0 */
+    const char *tier_name; /* of a tier, its ceilings: "to16x512"; otherwise NULL */
+    int source;            /* the position of the entry that it is, or is a tier of */
 } host_entry;
 
 typedef struct host_program host_program;
@@ -49,7 +54,8 @@ typedef struct {
 struct host_program {
     const char *name; /* likewise, for the rest of the exported symbols */
     VECTOR(host_entry) entries;
-    VECTOR(host_weight *) weights;         /* in order of name */
+    int tier_count;                /* how many of the last entries are only tiers of others */
+    VECTOR(host_weight *) weights; /* in order of name */
     VECTOR(host_preparation) preparations; /* for each architecture, if there are weights */
     int64_t rank_count;
     bool has_external_weights;
@@ -62,6 +68,14 @@ int64_t host_weight_bytes(const host_program *program);
 
 /* Has some entry a collective? */
 bool host_needs_nccl(const host_program *program);
+
+/* Its name, and that of a tier after it. */
+const char *entry_label(arena *memory, const host_entry *entry);
+
+static inline int public_entry_count(const host_program *program)
+{
+    return program->entries.count - program->tier_count;
+}
 
 static inline bool embeds_weights(const host_program *program)
 {

@@ -18,9 +18,13 @@ const char *symbol_suffix(arena *memory, const host_program *program)
     text all = {.memory = arena_create()};
     text_format(&all, "%d %" PRId64, HLO2PTX_ABI_VERSION, program->rank_count);
     FOR_EACH (entry, &program->entries) {
+        if (entry->tier_name)
+            continue;
         text_format(&all, "\n%s %d", entry->name, entry->interface.parameter_count);
         FOR_EACH (array, &entry->interface.arrays)
             describe_array(array, &all);
+        for (int i = 0; entry->interface.sizes && i < entry->interface.sizes->free.count; i++)
+            text_format(&all, " %s", entry->interface.size_fields[i]);
     }
     const uint64_t digest = hash_bytes(0, all.characters, all.length);
     arena_destroy(all.memory);

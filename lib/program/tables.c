@@ -1,5 +1,6 @@
 #include "program/tables.h"
 
+#include "program/sizing.h"
 #include "program/steps.h"
 
 #include <stdlib.h>
@@ -187,7 +188,8 @@ static const void *describe_ptx(image *out, const char *ptx)
 }
 
 static const void *describe_variant(image *out, const host_entry *entry, const host_variant *code,
-                                    const void *prepared, diagnostic *error)
+                                    const void *prepared, formula_program *formulas,
+                                    diagnostic *error)
 {
     const plan *program = code->program;
     const step_tables tables = tabulate_steps(out->memory, entry, code);
@@ -219,18 +221,23 @@ static const void *describe_variant(image *out, const host_entry *entry, const h
     variant.traps = describe_traps(out, program);
     variant.transfers = STORE_ITEMS(out, tables.transfers);
     variant.groups = describe_groups(out, &tables);
+    if (entry->interface.sizes && program->kernels.count) {
+        variant.run_size_count = program->run_sizes.count;
+        variant.run_sizes = describe_formulas(out, formulas, program->run_sizes);
+    }
     return STORE(out, variant);
 }
 
 static const void *describe_entry(image *out, const host_entry *entry, references preparations,
-                                  diagnostic *error)
+                                  const hlo2ptx_entry *narrower, diagnostic *error)
 {
+    formula_program formulas = {out->memory, .numbers = {.memory = out->memory}};
     const signature *interface = &entry->interface;
     references variants = {0};
     for (int i = 0; i < entry->variants.count; i++)
         PUSH(out->memory, &variants,
              describe_variant(out, entry, &entry->variants.items[i],
-                              preparations.count ? preparations.items[i] : NULL, error));
+                              preparations.count ? preparations.items[i] : NULL, &formulas, error));
 
     hlo2ptx_entry row = {.parameter_count = interface->parameter_count,
                          .result_count = interface->arrays.count - interface->parameter_count,
@@ -238,6 +245,7 @@ static const void *describe_entry(image *out, const host_entry *entry, reference
     row.name = image_string(out, entry->name);
     row.arrays = describe_arrays(out, interface);
     row.variants = STORE_LINKED_ITEMS(out, variants);
+    describe_sizing(out, &formulas, interface, narrower, &row);
     return STORE(out, row);
 }
 
@@ -295,15 +303,19 @@ static void describe_weights(image *out, const host_program *program, hlo2ptx_pr
 const hlo2ptx_program *describe_program(image *out, const host_program *program,
                                         const hlo2ptx_entry **entries, diagnostic *error)
 {
-    references preparations = {0}, all = {0};
+    references preparations = {0};
     FOR_EACH (prepared, &program->preparations)
         PUSH(out->memory, &preparations, describe_preparation(out, prepared, error));
-    for (int i = 0; i < program->entries.count; i++)
-        PUSH(out->memory, &all,
-             entries[i] = describe_entry(out, &program->entries.items[i], preparations, error));
+    for (int i = program->entries.count - 1; i >= 0; i--) { /* tiers come after what they narrow */
+        const host_entry *entry = &program->entries.items[i];
+        entries[i] = describe_entry(out, entry, preparations,
+                                    entry->narrower ? entries[entry->narrower] : NULL, error);
+    }
+    const references all = {(const void **)entries, program->entries.count};
 
     hlo2ptx_program whole = {.abi_version = HLO2PTX_ABI_VERSION,
-                             .entry_count = all.count,
+                             .entry_count = public_entry_count(program),
+                             .tier_count = program->tier_count,
                              .workspace_bytes = host_workspace_bytes(program),
                              .rank_count = program->rank_count};
     whole.name = image_string(out, program->name);

@@ -60,21 +60,61 @@ static hlo2ptx_status load_rank(void *context, int rank)
     return HLO2PTX_OK;
 }
 
+bool interface_at_sizes(arena *memory, const host_program *program, hlo_list sizes,
+                        signature *interface, diagnostic *error)
+{
+    *interface = program->entries.items->interface;
+    if (!interface->sizes)
+        return true;
+    const hlo2ptx_program *tables = program_as_data(memory, program, NULL, NULL, error);
+    TRY(tables);
+    interface->arrays.items = COPY_ARRAY(memory, interface->arrays.items, interface->arrays.count);
+    for (int i = 0; i < interface->arrays.count; i++) {
+        signature_array *array = &interface->arrays.items[i];
+        if ((array->bytes = hlo2ptx_array_bytes(tables->entries[0], sizes.items, i)) < 0)
+            return diagnose(error, NOWHERE, "%s", hlo2ptx_last_error());
+        int64_t measured[HLO_MAX_RANK];
+        for (int axis = 0; axis < array->sizes.count; axis++)
+            measured[axis] = hlo2ptx_array_size(tables->entries[0], sizes.items, i, axis);
+        if (array->sizes.count)
+            array->shape = hlo_array_shape(memory, array->shape->type,
+                                           (hlo_list){measured, array->sizes.count});
+    }
+    return true;
+}
+
+static bool choose_tier(loaded_program *self, arena *memory, const host_program *program)
+{
+    const hlo_list sizes = self->options.sizes;
+    const hlo2ptx_entry *tier = hlo2ptx_tier_for(self->tables->entries[0], sizes.items);
+    while (self->tables->entries[self->runner] != tier)
+        self->runner++;
+    host_entry *entry = COPY_ARRAY(memory, &program->entries.items[self->runner], 1);
+    TRY(interface_at_sizes(memory, program, sizes, &entry->interface, self->error));
+    self->entry = entry;
+    const int count = entry->interface.arrays.count;
+    for (int i = 0; i < self->rank_count; i++) {
+        self->ranks[i].arrays = NEW_ARRAY(memory, void *, count + sizes.count);
+        for (int j = 0; j < sizes.count; j++)
+            memcpy((void *)&self->ranks[i].arrays[count + j], &sizes.items[j], sizeof *sizes.items);
+    }
+    return true;
+}
+
 bool loaded_open(loaded_program *self, arena *memory, const host_program *program,
                  loaded_options options, diagnostic *error)
 {
-    *self = (loaded_program){program->entries.items,
-                             options,
-                             error,
+    *self = (loaded_program){.entry = program->entries.items,
+                             .options = options,
+                             .error = error,
                              .rank_count = (int)program->rank_count,
                              .ranks = NEW_ARRAY(memory, loaded_rank, program->rank_count),
                              .is_stuck = NEW(memory, bool)};
-    for (int i = 0; i < self->rank_count; i++)
-        self->ranks[i].arrays = NEW_ARRAY(memory, void *, self->entry->interface.arrays.count);
     self->tables = program_as_data(memory, program, NULL, NULL, error);
-    TRY(self->tables && (!host_needs_nccl(program) || check(self, connect_ranks(self, memory))) &&
+    TRY(self->tables && choose_tier(self, memory, program) &&
+        (!host_needs_nccl(program) || check(self, connect_ranks(self, memory))) &&
         loaded_each_rank(self, load_rank, self));
-    const char *chosen = hlo2ptx_architecture(self->ranks->instance);
+    const char *chosen = self->ranks->instance->runners[self->runner].variant->architecture;
     FOR_EACH (variant, &self->entry->variants)
         if (strcmp(variant->program->device->architecture, chosen) == 0)
             self->variant = variant;

@@ -16,16 +16,18 @@ typedef struct {
     bool separate_aliases; /* gives the two arrays of an aliased pair memory of their own */
     bool ignores_checks;   /* as made-up inputs may fail them */
     const char *const *weights_files; /* as the load takes them, if the program has weights */
+    hlo_list sizes;                   /* of every run, if the program leaves any to it */
     observer listener;                /* hears the runtime's warnings */
 } loaded_options;
 
 typedef struct {
     hlo2ptx_instance *instance;
-    void **arrays; /* on the device, for each array of the signature */
+    void **arrays; /* on the device, for each array of the signature; then the sizes */
 } loaded_rank;
 
 typedef struct {
-    const host_entry *entry;
+    const host_entry *entry; /* the tier for the sizes, with the arrays at those */
+    int runner;              /* and its position */
     loaded_options options;
     diagnostic *error;
     const hlo2ptx_program *tables;
@@ -44,6 +46,11 @@ typedef struct {
 /* One of the simulator's own functions, or NULL on a GPU. */
 #define SIMULATOR_FUNCTION(self, function) \
     ((__typeof__(&(function)))dlsym((self)->ranks->instance->gpu.library, #function))
+
+/* The interface of a program's first entry at some sizes; or the runtime's reason to refuse them.
+ */
+bool interface_at_sizes(arena *memory, const host_program *program, hlo_list sizes,
+                        signature *interface, diagnostic *error);
 
 /* Loads a program of one entry, and allocates its arrays. Close it even if this fails. */
 bool loaded_open(loaded_program *self, arena *memory, const host_program *program,

@@ -207,7 +207,7 @@ typedef struct {
 static hlo2ptx_status time_command(void *context, const hlo2ptx_command *work)
 {
     profiler *self = context;
-    hlo2ptx_runner *runner = self->watch.rank->instance->runners;
+    hlo2ptx_runner *runner = &self->watch.rank->instance->runners[self->run->runner];
     const hlo2ptx_variant *variant = runner->variant;
     if (work->kind != HLO2PTX_LAUNCH && work->kind != HLO2PTX_COPY)
         return hlo2ptx_issue(runner, work);
@@ -255,7 +255,7 @@ static hlo2ptx_status profile_rank(void *context, int rank)
     PROPAGATE(open_stopwatch(watch, self->run, rank));
     watch->memory = self->memory;
     watch->launches = self->launches;
-    hlo2ptx_runner *runner = watch->rank->instance->runners;
+    hlo2ptx_runner *runner = &watch->rank->instance->runners[self->run->runner];
     runner->intercept = rank ? NULL : time_command;
     runner->intercept_context = self;
     const hlo2ptx_status status = close_stopwatch(watch, submit_runs(watch, 1));

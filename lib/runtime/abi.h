@@ -150,6 +150,49 @@ typedef struct {
     int64_t inner_count; /* of the rows after it that are inside it */
 } hlo2ptx_step;
 
+/* One step in working out all that follows from a run's sizes. */
+enum {
+    HLO2PTX_CONSTANT,  /* `left` itself */
+    HLO2PTX_FREE_SIZE, /* the one that `left` numbers */
+    HLO2PTX_ADD,       /* from here on, of the values of two earlier steps */
+    HLO2PTX_MULTIPLY,
+    HLO2PTX_QUOTIENT, /* rounded down; a divisor that is not positive counts as 1 */
+    HLO2PTX_REMAINDER,
+    HLO2PTX_MINIMUM,
+    HLO2PTX_LESS,
+};
+
+typedef struct {
+    int64_t operation, left, right;
+} hlo2ptx_formula;
+
+/* A run is refused if the formula `condition` is 0. In the message, {0} is the first of `values`.
+ */
+typedef struct {
+    int64_t condition;
+    const char *message;
+    int64_t value_count;
+    const int64_t *values;
+} hlo2ptx_requirement;
+
+typedef struct hlo2ptx_sizing {
+    int64_t formula_count;
+    const hlo2ptx_formula *formulas;
+    int64_t requirement_count;
+    const hlo2ptx_requirement *requirements;
+    const int64_t *const *array_sizes; /* for each array, a formula for each axis; or NULL */
+
+    /* The entry's tiers are a list of the like of it for narrower ranges, each with the greatest
+     * value of each size that it takes. A run takes the last that holds it. */
+    const int64_t *ceilings;
+    const hlo2ptx_entry *narrower;
+} hlo2ptx_sizing;
+
+/* The kernel that takes a variant's `run_sizes`, as one array of words, and keeps them for the
+ * rest.
+ */
+#define HLO2PTX_SIZE_SETTER "set_run_sizes"
+
 /* An entry as it was compiled for one architecture. */
 typedef struct hlo2ptx_variant {
     const char *architecture;
@@ -181,4 +224,7 @@ typedef struct hlo2ptx_variant {
     const hlo2ptx_transfer *transfers;
     int64_t groups_count;
     const hlo2ptx_groups *const *groups;
+
+    int64_t run_size_count;
+    const int64_t *run_sizes; /* the formulas whose values its kernels read */
 } hlo2ptx_variant;

@@ -59,7 +59,7 @@ static hlo2ptx_status check_arrays(hlo2ptx_runner *runner, void *const *arrays, 
     int64_t count = 0;
     for (int64_t i = 0; i < array_count(entry); i++) {
         const hlo2ptx_array *array = entry->arrays[i];
-        if (array->bytes == 0)
+        if (runner->bytes[i] == 0)
             continue;
         if (!arrays[i])
             return hlo2ptx_fail(HLO2PTX_INVALID_ARGUMENT, "%s: %s is NULL", entry->name,
@@ -70,7 +70,7 @@ static hlo2ptx_status check_arrays(hlo2ptx_runner *runner, void *const *arrays, 
         const bool gives_way_to_result =
             i < entry->parameter_count && array->alias >= 0 && arrays[array->alias] == arrays[i];
         if (!gives_way_to_result)
-            runner->spans[count++] = span_of(arrays[i], array->bytes, i);
+            runner->spans[count++] = span_of(arrays[i], runner->bytes[i], i);
     }
     if (on_device && runner->variant->workspace_bytes)
         runner->spans[count++] = span_of(runner->instance->workspace,
@@ -81,7 +81,8 @@ static hlo2ptx_status check_arrays(hlo2ptx_runner *runner, void *const *arrays, 
 /* Most callers pass the same pointers every time, and pay for one comparison. */
 hlo2ptx_status hlo2ptx_check_device_arrays(hlo2ptx_runner *runner, void *const *arrays)
 {
-    const size_t size = (size_t)array_count(runner->entry) * sizeof *arrays;
+    const size_t size =
+        (size_t)(array_count(runner->entry) + runner->entry->size_count) * sizeof *arrays;
     if (runner->has_accepted && memcmp(runner->accepted, arrays, size) == 0)
         return HLO2PTX_OK;
     PROPAGATE(check_arrays(runner, arrays, true));

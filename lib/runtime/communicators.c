@@ -10,7 +10,7 @@ enum { PATIENCE_SECONDS = 2 };
 
 #define EACH_RUNNER(type, runner, instance)  \
     for (type *runner = (instance)->runners; \
-         runner < (instance)->runners + (instance)->program->entry_count; runner++)
+         runner < (instance)->runners + runner_count((instance)->program); runner++)
 
 #define EACH_COLLECTIVE(command, variant)                                     \
     for (const hlo2ptx_command *command = (variant)->commands;                \

@@ -29,6 +29,7 @@ struct entry_graphs {
     int64_t run_count, last_move;
     void **arrays;     /* of the last run */
     int64_t *moved_in; /* for each: the last run that had it elsewhere than the one before */
+    int64_t *bytes, *resized_in; /* likewise for their sizes, which only copies depend on */
 };
 
 /* Loading */
@@ -157,7 +158,10 @@ hlo2ptx_status hlo2ptx_graphs_open(hlo2ptx_runner *runner)
     self->stretch_records = calloc(commands, sizeof *self->stretch_records);
     self->arrays = calloc(arrays, sizeof *self->arrays);
     self->moved_in = calloc(arrays, sizeof *self->moved_in);
-    if (!self->stretches || !self->stretch_records || !self->arrays || !self->moved_in)
+    self->bytes = calloc(arrays, sizeof *self->bytes);
+    self->resized_in = calloc(arrays, sizeof *self->resized_in);
+    if (!self->stretches || !self->stretch_records || !self->arrays || !self->moved_in ||
+        !self->bytes || !self->resized_in)
         return hlo2ptx_fail_for_memory();
     self->kit.has_early_edges = find_later_functions(gpu, &self->kit.driver);
     return prepare_whole(runner, self, self->kit.has_early_edges);
@@ -190,6 +194,8 @@ void hlo2ptx_graphs_close(hlo2ptx_runner *runner)
     free(self->stretch_records);
     free(self->arrays);
     free(self->moved_in);
+    free(self->bytes);
+    free(self->resized_in);
     free(self);
 }
 
@@ -218,7 +224,9 @@ static bool has_moved(const hlo2ptx_runner *runner, const node_record *record, i
     const int64_t count = command ? command->buffer_count : record->step->kind != HLO2PTX_REPEAT;
     for (int64_t i = first; i < first + count; i++) {
         const int64_t base = runner->variant->buffers[i].base;
-        if (base >= 0 && runner->graphs->moved_in[base] > since)
+        if (base >= 0 &&
+            (runner->graphs->moved_in[base] > since || (command && command->kind == HLO2PTX_COPY &&
+                                                        runner->graphs->resized_in[base] > since)))
             return true;
     }
     return false;
@@ -282,13 +290,16 @@ static bool join_capture(hlo2ptx_runner *runner)
     return true;
 }
 
-static void note_arrays(entry_graphs *self, void *const *arrays, int64_t count)
+static void note_arrays(entry_graphs *self, const hlo2ptx_runner *runner)
 {
     self->run_count++;
-    for (int64_t i = 0; i < count; i++) {
-        if (self->arrays[i] != arrays[i])
+    for (int64_t i = 0; i < array_count(runner->entry); i++) {
+        if (self->arrays[i] != runner->arrays[i])
             self->last_move = self->moved_in[i] = self->run_count;
-        self->arrays[i] = arrays[i];
+        if (self->bytes[i] != runner->bytes[i])
+            self->last_move = self->resized_in[i] = self->run_count;
+        self->arrays[i] = runner->arrays[i];
+        self->bytes[i] = runner->bytes[i];
     }
 }
 
@@ -297,7 +308,7 @@ bool hlo2ptx_graphs_submit_run(hlo2ptx_runner *runner)
     entry_graphs *self = runner->graphs;
     if (!self->is_enabled || runner->intercept)
         return false;
-    note_arrays(self, runner->arrays, array_count(runner->entry));
+    note_arrays(self, runner);
     if (self->whole.is_refused)
         return false;
     return runner->is_captured

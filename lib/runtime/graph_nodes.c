@@ -109,7 +109,7 @@ static hlo2ptx_status describe(hlo2ptx_runner *runner, const graph_kit *kit,
     }
     hlo2ptx_locate_buffers(runner, command);
     if (is_copy(record)) {
-        const size_t bytes = (size_t)runner->variant->buffers[command->first_buffer].bytes;
+        const size_t bytes = hlo2ptx_copied_bytes(runner, command);
         made->copy = (cuda_copy_node){.bytes = bytes, .height = 1, .depth = 1};
         made->copy.from.memory_type = made->copy.to.memory_type = DRIVER_IN_DEVICE_MEMORY;
         made->copy.from.device = gpu_address(runner->addresses[0]);

@@ -32,11 +32,16 @@ struct hlo2ptx_runner {
     cuda_event *arrivals;           /* likewise: for each command that starts a collective */
     void **staging; /* device memory for each array of a run on host arrays, from the first one */
 
-    void **accepted; /* the last device arrays that passed the checks */
+    void **accepted; /* the last device arrays, and sizes, that passed the checks */
     bool has_accepted;
     memory_span *spans;
 
+    cuda_function size_setter;
+    int64_t *run_sizes; /* as they were last passed to it */
+    bool has_passed_sizes, was_captured;
+
     /* The run in progress. */
+    int64_t *bytes, *values; /* of each array, and of each of the entry's formulas */
     void *const *arrays;
     cuda_stream stream;
     bool is_captured; /* the stream is recording a graph of the caller's */
@@ -57,12 +62,32 @@ struct hlo2ptx_instance {
     void *workspace;
     bool owns_workspace;
     run_order order;
-    hlo2ptx_runner runners[]; /* one for each entry */
+    hlo2ptx_runner runners[]; /* one for each entry, then for each tier */
 };
 
 static inline int64_t array_count(const hlo2ptx_entry *entry)
 {
     return entry->parameter_count + entry->result_count;
+}
+
+static inline int64_t runner_count(const hlo2ptx_program *program)
+{
+    return program->entry_count + program->tier_count;
+}
+
+/* NULL if the entry is not of the instance's program. */
+static inline hlo2ptx_runner *hlo2ptx_runner_of(hlo2ptx_instance *instance,
+                                                const hlo2ptx_entry *entry)
+{
+    for (int64_t i = 0; i < runner_count(instance->program); i++)
+        if (instance->runners[i].entry == entry)
+            return &instance->runners[i];
+    return NULL;
+}
+
+static inline bool hlo2ptx_varies(const hlo2ptx_entry *entry, int64_t position)
+{
+    return entry->sizing && entry->sizing->array_sizes[position];
 }
 
 /* Is this a result that may take the memory of a parameter? */
@@ -94,6 +119,14 @@ static inline hlo2ptx_status report_for(const hlo2ptx_instance *instance, hlo2pt
 /* These need the context to be current. Close a runner even if it fails to open. */
 INTERNAL hlo2ptx_status hlo2ptx_runner_open(hlo2ptx_runner *runner);
 INTERNAL void hlo2ptx_runner_close(hlo2ptx_runner *runner);
+
+/* sizes.c. A run first takes its sizes, which gives it the runner of their tier, and later passes
+ * them on its stream. A copy ends where the caller's array does. */
+INTERNAL hlo2ptx_status hlo2ptx_sizes_open(hlo2ptx_runner *runner);
+INTERNAL const hlo2ptx_entry *hlo2ptx_tier_for(const hlo2ptx_entry *entry, const int64_t *sizes);
+INTERNAL hlo2ptx_status hlo2ptx_take_sizes(hlo2ptx_runner **runner, void *const *arrays);
+INTERNAL hlo2ptx_status hlo2ptx_pass_sizes(hlo2ptx_runner *runner);
+INTERNAL size_t hlo2ptx_copied_bytes(const hlo2ptx_runner *runner, const hlo2ptx_command *copy);
 
 /* Fails, once, if a run that has ended reached a trap. Call it after waiting for the stream. */
 INTERNAL hlo2ptx_status hlo2ptx_report_traps(hlo2ptx_instance *instance, cuda_stream stream);

@@ -60,6 +60,21 @@ static hlo2ptx_status give_weights(hlo2ptx_instance *instance, hlo2ptx_runner *r
                                    &runner->weights);
 }
 
+/* Where sizes vary, a kernel may read elements that none has written, and make no use of them. The
+ * simulator would take that for a fault, so there they start as NaNs. */
+static hlo2ptx_status spoil_workspace(const hlo2ptx_instance *instance, size_t bytes)
+{
+    const gpu_device *gpu = &instance->gpu;
+    bool varies = false;
+    for (int64_t i = 0; i < instance->program->entry_count; i++)
+        varies |= instance->program->entries[i]->size_count > 0;
+    if (!varies || !bytes || !gpu->simulator_error)
+        return HLO2PTX_OK;
+    PROPAGATE(GPU_CALL(gpu, "fill the workspace", fill, gpu_address(instance->workspace), 0xff,
+                       bytes, NULL));
+    return hlo2ptx_gpu_wait(gpu, NULL);
+}
+
 /* The workspace comes last, when the memory that the weights were prepared in is free again. */
 static hlo2ptx_status prepare(hlo2ptx_instance *instance)
 {
@@ -67,7 +82,7 @@ static hlo2ptx_status prepare(hlo2ptx_instance *instance)
     const gpu_device *gpu = &instance->gpu;
     PROPAGATE(hlo2ptx_order_open(&instance->order, gpu));
     size_t workspace_bytes = 0;
-    for (int64_t i = 0; i < program->entry_count; i++) {
+    for (int64_t i = 0; i < runner_count(program); i++) {
         hlo2ptx_runner *runner = &instance->runners[i];
         *runner = (hlo2ptx_runner){.instance = instance, .gpu = gpu, .entry = program->entries[i]};
         PROPAGATE(hlo2ptx_runner_open(runner));
@@ -75,13 +90,13 @@ static hlo2ptx_status prepare(hlo2ptx_instance *instance)
             workspace_bytes = (size_t)runner->variant->workspace_bytes;
     }
     PROPAGATE(hlo2ptx_communicators_open(instance));
-    for (int64_t i = 0; i < program->entry_count; i++)
+    for (int64_t i = 0; i < runner_count(program); i++)
         PROPAGATE(give_weights(instance, &instance->runners[i]));
     instance->workspace = gpu->options.workspace;
     instance->owns_workspace = !instance->workspace;
-    return instance->owns_workspace
-               ? hlo2ptx_gpu_allocate(gpu, &instance->workspace, workspace_bytes)
-               : HLO2PTX_OK;
+    if (instance->owns_workspace)
+        PROPAGATE(hlo2ptx_gpu_allocate(gpu, &instance->workspace, workspace_bytes));
+    return spoil_workspace(instance, workspace_bytes);
 }
 
 /* All that needs no other rank. Unload what it has made even if it fails. */
@@ -90,7 +105,7 @@ static hlo2ptx_status load_alone(const hlo2ptx_program *program, const hlo2ptx_o
 {
     PROPAGATE(check_workspace(program, options));
     hlo2ptx_instance *instance = *made =
-        calloc(1, sizeof *instance + (size_t)program->entry_count * sizeof *instance->runners);
+        calloc(1, sizeof *instance + (size_t)runner_count(program) * sizeof *instance->runners);
     if (!instance)
         return hlo2ptx_fail_for_memory();
     instance->program = program;
@@ -148,7 +163,7 @@ void hlo2ptx_unload(hlo2ptx_instance *instance)
         hlo2ptx_communicators_close(instance);
     else if (entered && !gpu->is_stuck)
         gpu->driver.wait_for_context();
-    for (int64_t i = 0; i < instance->program->entry_count; i++) {
+    for (int64_t i = 0; i < runner_count(instance->program); i++) {
         if (instance->runners[i].owns_weights)
             hlo2ptx_weights_release(gpu, instance->runners[i].weights);
         hlo2ptx_runner_close(&instance->runners[i]);

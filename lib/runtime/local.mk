@@ -28,6 +28,7 @@ libruntime_la_SOURCES = \
 	lib/runtime/run.c \
 	lib/runtime/runner.c \
 	lib/runtime/shards.c \
+	lib/runtime/sizes.c \
 	lib/runtime/traps.c \
 	lib/runtime/upload.c lib/runtime/upload.h \
 	lib/runtime/weights.c lib/runtime/weights.h

@@ -71,8 +71,7 @@ hlo2ptx_status hlo2ptx_issue(hlo2ptx_runner *runner, const hlo2ptx_command *comm
     case HLO2PTX_COPY:
         return GPU_CALL(runner->gpu, "copy on the device", copy_on_device,
                         gpu_address(addresses[1]), gpu_address(addresses[0]),
-                        (size_t)runner->variant->buffers[command->first_buffer].bytes,
-                        runner->stream);
+                        hlo2ptx_copied_bytes(runner, command), runner->stream);
     case HLO2PTX_CALL: return call_application(runner, command->kernel);
     case HLO2PTX_LAUNCH: return launch(runner, command);
     default: return hlo2ptx_issue_collective(runner, command);
@@ -81,8 +80,10 @@ hlo2ptx_status hlo2ptx_issue(hlo2ptx_runner *runner, const hlo2ptx_command *comm
 
 bool hlo2ptx_copies_onto_itself(const hlo2ptx_runner *runner, const hlo2ptx_command *command)
 {
-    return command->kind == HLO2PTX_COPY && hlo2ptx_locate(runner, command->first_buffer) ==
-                                                hlo2ptx_locate(runner, command->first_buffer + 1);
+    return command->kind == HLO2PTX_COPY &&
+           (hlo2ptx_locate(runner, command->first_buffer) ==
+                hlo2ptx_locate(runner, command->first_buffer + 1) ||
+            hlo2ptx_copied_bytes(runner, command) == 0);
 }
 
 static void submit_singly(hlo2ptx_runner *runner, int64_t first_command, int64_t count)
@@ -166,6 +167,7 @@ static bool decides_by_data(const hlo2ptx_variant *variant)
 
 static hlo2ptx_status submit_run(hlo2ptx_runner *runner)
 {
+    PROPAGATE(hlo2ptx_pass_sizes(runner));
     if (hlo2ptx_graphs_submit_run(runner))
         return hlo2ptx_communicators_end_run(runner);
     if (runner->is_captured && decides_by_data(runner->variant))
@@ -200,21 +202,19 @@ static hlo2ptx_status run_staged(hlo2ptx_runner *runner, void *const *arrays)
     void **staging = runner->staging;
     PROPAGATE(hlo2ptx_communicators_watch(runner->instance, NULL));
     for (int64_t i = 0; i < array_count(entry); i++) {
-        const size_t bytes = (size_t)entry->arrays[i]->bytes;
         if (is_aliased_result(entry, i))
             staging[i] = staging[entry->arrays[i]->alias];
         else if (!staging[i])
-            PROPAGATE(hlo2ptx_gpu_allocate(gpu, &staging[i], bytes));
+            PROPAGATE(hlo2ptx_gpu_allocate(gpu, &staging[i], (size_t)entry->arrays[i]->bytes));
         if (i < entry->parameter_count)
-            PROPAGATE(hlo2ptx_gpu_upload(gpu, staging[i], arrays[i], bytes));
+            PROPAGATE(hlo2ptx_gpu_upload(gpu, staging[i], arrays[i], (size_t)runner->bytes[i]));
     }
     PROPAGATE(run_on_stream(runner, staging, NULL));
     PROPAGATE(hlo2ptx_communicators_watch(runner->instance, NULL));
     PROPAGATE(hlo2ptx_gpu_wait(gpu, NULL));
     PROPAGATE(hlo2ptx_report_traps(runner->instance, NULL));
     for (int64_t i = entry->parameter_count; i < array_count(entry); i++)
-        PROPAGATE(hlo2ptx_gpu_download(gpu, arrays[i], staging[i], (size_t)entry->arrays[i]->bytes,
-                                       NULL));
+        PROPAGATE(hlo2ptx_gpu_download(gpu, arrays[i], staging[i], (size_t)runner->bytes[i], NULL));
     return HLO2PTX_OK;
 }
 
@@ -224,11 +224,11 @@ static hlo2ptx_status run_in_turn(const hlo2ptx_entry *entry, hlo2ptx_instance *
     if (!entry || !arrays)
         return hlo2ptx_fail(HLO2PTX_INVALID_ARGUMENT, "a run was given NULL for its %s",
                             entry ? "arguments" : "entry");
-    hlo2ptx_runner *runner = instance->runners;
-    while (runner->entry != entry)
-        if (++runner == instance->runners + instance->program->entry_count)
-            return hlo2ptx_fail(HLO2PTX_INVALID_ARGUMENT, "%s cannot run on an instance of %s",
-                                entry->name, instance->program->name);
+    hlo2ptx_runner *runner = hlo2ptx_runner_of(instance, entry);
+    if (!runner)
+        return hlo2ptx_fail(HLO2PTX_INVALID_ARGUMENT, "%s cannot run on an instance of %s",
+                            entry->name, instance->program->name);
+    PROPAGATE(hlo2ptx_take_sizes(&runner, arrays));
     PROPAGATE(hlo2ptx_communicators_begin_run(instance));
     PROPAGATE(on_host ? hlo2ptx_check_host_arrays(runner, arrays)
                       : hlo2ptx_check_device_arrays(runner, arrays));

@@ -140,7 +140,8 @@ static hlo2ptx_status allocate_tables(hlo2ptx_runner *runner)
     runner->functions = calloc((size_t)variant->kernel_count + 1, sizeof(cuda_function));
     runner->occupancies = calloc((size_t)variant->kernel_count + 1, sizeof *runner->occupancies);
     runner->staging = calloc(arrays + 1, sizeof *runner->staging);
-    runner->accepted = calloc(arrays + 1, sizeof *runner->accepted);
+    runner->accepted =
+        calloc(arrays + (size_t)runner->entry->size_count + 1, sizeof *runner->accepted);
     runner->spans = calloc(arrays + 1, sizeof *runner->spans);
     runner->addresses = calloc(widest + 1, sizeof *runner->addresses);
     runner->parameters = calloc(widest + HLO2PTX_MOST_TENSOR_MAPS, sizeof *runner->parameters);
@@ -218,6 +219,7 @@ hlo2ptx_status hlo2ptx_runner_open(hlo2ptx_runner *runner)
     PROPAGATE(load_best_variant(runner));
     PROPAGATE(allocate_tables(runner));
     PROPAGATE(find_kernels(runner));
+    PROPAGATE(hlo2ptx_sizes_open(runner));
     PROPAGATE(hlo2ptx_graphs_open(runner));
     return upload_constants(runner);
 }
@@ -231,6 +233,7 @@ void hlo2ptx_runner_close(hlo2ptx_runner *runner)
     hlo2ptx_graphs_close(runner);
     hlo2ptx_gpu_free(gpu, runner->constants);
     hlo2ptx_gpu_unload(gpu, runner->module);
+    free(runner->bytes);
     free(runner->functions);
     free(runner->occupancies);
     free(runner->staging);

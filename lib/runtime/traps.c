@@ -4,7 +4,7 @@
 
 hlo2ptx_status hlo2ptx_report_traps(hlo2ptx_instance *instance, cuda_stream stream)
 {
-    for (int64_t i = 0; i < instance->program->entry_count; i++) {
+    for (int64_t i = 0; i < runner_count(instance->program); i++) {
         const hlo2ptx_runner *runner = &instance->runners[i];
         if (runner->variant->trap_count == 0)
             continue;

@@ -6,6 +6,7 @@
 #include "base/integer.h"
 #include "cost/steps.h"
 #include "kernel/layout.h"
+#include "passes/sizes/sizes.h"
 #include "schedule/dependences.h"
 
 /* Any buffer in the workspace may lie where another has been written. A stage's other buffers are
@@ -21,7 +22,9 @@ static int64_t weight_bytes(const dependence_graph *graph, const plan_step *laun
     const plan_buffer *buffer = launch->buffers.items[operand];
     const bool is_read_whole =
         launch->kernel->tiling->analysis.operands[operand].bytes_read >= buffer->bytes;
-    return is_read_whole && !is_written(graph, buffer) ? buffer->bytes : 0;
+    const bool may_end_early =
+        launch->fusion && is_dense_array(hlo_operand(launch->fusion, operand));
+    return is_read_whole && !may_end_early && !is_written(graph, buffer) ? buffer->bytes : 0;
 }
 
 /* Equal fusions share a kernel, so it must be right for each of its launches. */

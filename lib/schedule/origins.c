@@ -60,7 +60,8 @@ hlo_instruction *starts_from(kernel_table *kernels, const hlo_instruction *instr
                           *update = analysis->heroes.items[0];
     const hlo_instruction *target =
         hlo_operand(update, output == update ? 0 : (int)output->attributes->number);
-    return hlo_operand(instruction, (int)target->attributes->number);
+    hlo_instruction *initial = hlo_operand(instruction, (int)target->attributes->number);
+    return hlo_is_unfilled(initial) ? NULL : initial;
 }
 
 bool is_invariant_state(const hlo_instruction *loop, int number)

@@ -193,7 +193,7 @@ static bool writes_safely(frame *here, const hlo_instruction *fusion, int result
     const hlo_shape *written = hlo_result_shape(fusion, result);
     for (int i = 0; i < fusion->operands.count; i++) {
         const hlo_instruction *operand = hlo_operand(fusion, i);
-        if (!may_overlap(value_of(here, operand)->at, at))
+        if (hlo_is_unfilled(operand) || !may_overlap(value_of(here, operand)->at, at))
             continue;
         if (analysis->operands[i].reads_elsewhere ||
             hlo_element_count(operand->shape) != hlo_element_count(written) ||
@@ -258,7 +258,9 @@ static bool plan_fusion(frame *here, const hlo_instruction *fusion)
     step->placement = placement_of(planning->program->placements, fusion);
     bool *is_written = NEW_ARRAY(planning->scratch, bool, fusion->operands.count);
     for (int i = 0; i < fusion->operands.count; i++) {
-        const place *operand = value_of(here, hlo_operand(fusion, i))->at;
+        const hlo_instruction *array = hlo_operand(fusion, i);
+        const bool is_target = hlo_is_unfilled(array); /* of the scatter that the fusion is */
+        const place *operand = is_target ? outputs.items[0] : value_of(here, array)->at;
         FOR_EACH (output, &outputs)
             is_written[i] |= may_overlap(operand, *output);
         use_in(here, step, operand);
@@ -411,7 +413,7 @@ static bool plan_instruction(frame *here, const hlo_instruction *instruction)
     if (persistent_kernel_of(here->planning->program->placements, instruction))
         return plan_fusion(here, instruction);
     if (hlo_is_unfilled(instruction))
-        return true; /* the loop that fills it chooses its place */
+        return true; /* the loop or scatter that fills it chooses its place */
     if (hlo_opcode_is(instruction->opcode, HLO_COLLECTIVE))
         return plan_collective(here, instruction);
     switch (instruction->opcode) {
@@ -576,6 +578,7 @@ plan *plan_module(hlo_module *module, const pass_options *options,
     program->preference = options->preference;
     program->scope = scope_for(options);
     program->placements = placements;
+    program->run_sizes = (size_list){module->run_sizes.items, module->run_sizes.count};
     program->rank_count = module->replica_count;
     arena *scratch = arena_create();
     planner planning = {.program = program,

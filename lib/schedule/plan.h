@@ -5,6 +5,7 @@
 
 #include "kernel/kernel.h"
 #include "schedule/call.h"
+#include "sizes/formula.h"
 
 typedef struct placement placement;
 typedef struct placement_table placement_table;
@@ -142,6 +143,8 @@ typedef struct {
     int64_t workspace_bytes, constant_bytes;
     int64_t rank_count;
     const plan_buffer *rank; /* the constant that a load sets to the rank, or NULL */
+
+    size_list run_sizes; /* the module's */
 
     /* If the module has traps: the constant that a run leaves the number of one in. */
     const plan_buffer *trap_word;

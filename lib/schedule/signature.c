@@ -152,6 +152,22 @@ static void add_result(collector *self, const hlo_instruction *root, const hlo_s
                     : arena_format(memory, "out%d", leaf->first_leaf));
 }
 
+static void add_sizes(collector *self, size_table *table)
+{
+    signature *interface = &self->result;
+    interface->sizes = table;
+    interface->size_fields = NEW_ARRAY(self->memory, const char *, table->free.count);
+    for (int i = 0; i < interface->arrays.count; i++)
+        interface->arrays.items[i].sizes = table->arrays.items[i];
+    for (int i = 0; i < table->free.count; i++) {
+        const free_size *size = &table->free.items[i];
+        const char *owner = interface->arrays.items[signature_array_of(interface, size)].field;
+        interface->size_fields[i] =
+            claim_field(self, identifier_from(self->memory, arena_format(self->memory, "%s_size%d",
+                                                                         owner, size->axis)));
+    }
+}
+
 signature signature_of(arena *memory, const hlo_module *module)
 {
     collector self = {.memory = memory, .clashes = {.memory = memory}};
@@ -167,6 +183,8 @@ signature signature_of(arena *memory, const hlo_module *module)
     const hlo_shape_tree results = hlo_shape_tree_create(memory, entry->root->shape);
     FOR_EACH (leaf, &results.leaves)
         add_result(&self, entry->root, *leaf);
+    if (module->sizes)
+        add_sizes(&self, module->sizes);
     self.result.rank_count = module->replica_count;
     for (int i = 0; i < module->boxes.count; i++)
         if (module->boxes.items[i].starts.count)
@@ -186,6 +204,29 @@ signature signature_of(arena *memory, const hlo_module *module)
         }
     }
     return self.result;
+}
+
+int signature_array_of(const signature *interface, const free_size *size)
+{
+    for (int i = 0; i < interface->parameter_count; i++)
+        if (interface->arrays.items[i].parameter == size->parameter)
+            return i;
+    return -1;
+}
+
+const char *signature_shape_string(arena *memory, const signature *interface,
+                                   const signature_array *array)
+{
+    if (array->sizes.count == 0)
+        return hlo_shape_string(memory, array->shape);
+    text out = {.memory = memory};
+    text_append(&out, hlo_type_name(array->shape->type));
+    FOR_EACH (size, &array->sizes) {
+        text_append(&out, size == array->sizes.items ? "[" : ",");
+        size_print(*size, interface->size_fields, &out);
+    }
+    text_append(&out, "]");
+    return text_string(&out);
 }
 
 const hlo_shape *signature_whole_shape(arena *memory, const signature_array *array)

@@ -205,6 +205,14 @@ static bool emit_constant(void *context, const hlo_instruction *constant)
     return true;
 }
 
+static bool emit_run_size(void *context, const hlo_instruction *size)
+{
+    const request *asked = context;
+    asked->values[0] =
+        gpu_run_size(asked->emitter->ir, size->attributes->number, hlo_type_of(size));
+    return true;
+}
+
 static bool emit_iota(void *context, const hlo_instruction *iota)
 {
     const request *asked = context;
@@ -333,6 +341,7 @@ static const hlo_visitor element_visitor = {
     .on = {[HLO_PARAMETER] = emit_parameter,
            [HLO_CONSTANT] = emit_constant,
            [HLO_IOTA] = emit_iota,
+           [HLO_RUN_SIZE] = emit_run_size,
            [HLO_CLAMP] = emit_elementwise,
            [HLO_FMA] = emit_elementwise,
            [HLO_SELECT] = emit_elementwise,

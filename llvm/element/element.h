@@ -93,6 +93,9 @@ const index_expression *element_alias(element_emitter *emitter, const index_expr
 ir_value element_index(element_emitter *emitter, const index_expression *x);
 ir_value element_condition(element_emitter *emitter, const index_expression *condition);
 
+/* A pred as a condition. */
+const index_expression *as_condition(element_emitter *emitter, ir_value predicate);
+
 /* `value` where a condition holds, and `otherwise` where it does not. */
 ir_value element_choose(element_emitter *emitter, const index_expression *condition, ir_value value,
                         ir_value otherwise);

@@ -147,6 +147,12 @@ ir_value element_condition(element_emitter *emitter, const index_expression *con
                                ir_integer(ir, x.type, condition->last - condition->first)));
 }
 
+const index_expression *as_condition(element_emitter *emitter, ir_value predicate)
+{
+    const index_expression *flag = element_variable(emitter, predicate, 2);
+    return index_below(emitter->indices, index_affine(emitter->indices, 1, flag, -1), 1);
+}
+
 ir_value element_choose(element_emitter *emitter, const index_expression *condition, ir_value value,
                         ir_value otherwise)
 {

@@ -101,7 +101,7 @@ static bool emit_exports(ir_builder *ir, const host_program *program)
     LLVMAddAlias2(ir->module, LLVMGlobalGetValueType(whole), 0, whole,
                   arena_format(ir->memory, "%s%s", symbol, suffix));
     emit_entry_point(ir, program->name, "load", suffix, whole, 2);
-    for (int i = 0; i < program->entries.count; i++) {
+    for (int i = 0; i < public_entry_count(program); i++) {
         LLVMValueRef entry = addresses[referred_block((intptr_t)entries[i])];
         emit_entry_point(ir, program->entries.items[i].name, "run", suffix, entry, 3);
         emit_entry_point(ir, program->entries.items[i].name, "run_host", suffix, entry, 2);

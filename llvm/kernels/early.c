@@ -100,3 +100,9 @@ void frame_await(const kernel_frame *at)
     if (!at->emitter->prologue_memory)
         emit_prologue(at);
 }
+
+void frame_await_again(const kernel_frame *at)
+{
+    ir_builder *ir = at->emitter->ir;
+    ir_call(ir, "llvm.nvvm.griddepcontrol.wait", LLVMVoidTypeInContext(ir->context), NULL, 0);
+}

@@ -46,7 +46,8 @@ static void for_some_threads(const kernel_frame *at,
         expressions offsets = {0};
         for (int i = 0; i < width; i++)
             PUSH(emitter->memory, &offsets, index_affine(indices, width, number, start + i));
-        emit(at, offsets);
+        ELEMENT_IF (emitter, frame_may_need_any(at, offsets))
+            emit(at, offsets);
     }
 }
 
@@ -59,6 +60,40 @@ void for_flat_tiles(const kernel_frame *at,
     for_some_threads(at, emit, 0, vectors, 0, tiling->vector);
     if (rest)
         for_some_threads(at, emit, vectors, rest, vectors * tiling->vector, 1);
+}
+
+const index_expression *frame_may_need(const kernel_frame *at, const index_expression *offset,
+                                       index_spans spans)
+{
+    element_emitter *emitter = at->emitter;
+    const fusion_analysis *analysis = &emitter->kernel->tiling->analysis;
+    const bool is_update = analysis->kind == KERNEL_UPDATE;
+    const hlo_instructions arrays = is_update ? analysis->heroes : analysis->outputs;
+    const index_expression *any = index_constant(emitter->indices, !has_needed_limits(arrays));
+    for (int i = 0; i < arrays.count && !any->low; i++) {
+        const hlo_list sizes =
+            hlo_sizes(is_update ? index_update_of(arrays.items[i], 0) : arrays.items[i]);
+        const index_point *point = index_delinearize(emitter->indices, offset, sizes);
+        any =
+            element_either(emitter, any, element_may_need(emitter, arrays.items[i], point, spans));
+    }
+    return any;
+}
+
+const index_expression *frame_may_need_any(const kernel_frame *at, expressions offsets)
+{
+    index_context *indices = at->emitter->indices;
+    const index_expression *any = index_constant(indices, 0);
+    for (int first = 0, count; first < offsets.count && !any->low; first += count) {
+        const index_expression *start = offsets.items[first];
+        for (count = 1; first + count < offsets.count &&
+                        offsets.items[first + count] == index_affine(indices, 1, start, count);)
+            count++;
+        index_spans spans = {0};
+        const index_expression *run = add_span(at->emitter, &spans, start, count);
+        any = element_either(at->emitter, any, frame_may_need(at, run, spans));
+    }
+    return any;
 }
 
 tile_layout layout_at_offsets(element_emitter *emitter, expressions offsets, hlo_list sizes)

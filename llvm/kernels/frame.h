@@ -4,7 +4,7 @@
 #pragma once
 
 #include "kernel/layout.h"
-#include "llvm/element/element.h"
+#include "llvm/element/needed.h"
 
 typedef struct kernel_frame kernel_frame;
 
@@ -50,6 +50,10 @@ void emit_body(const kernel_frame *at);
  * then touch no device memory that the program writes. It emits the frame's wait, and then any
  * prologue. A second call emits nothing. */
 void frame_await(const kernel_frame *at);
+
+/* For a body that awaits only where it has work. The next kernel waits for this one alone, and so
+ * this one must not end before the last. */
+void frame_await_again(const kernel_frame *at);
 void emit_prologue(const kernel_frame *at);
 
 /* The wait of a dependent launch, for the kernels before it. It also lets the next be launched. */
@@ -75,6 +79,12 @@ static inline void frame_barrier(const kernel_frame *at)
  * offsets: once for whole vectors, and once for the elements after the last. */
 void for_flat_tiles(const kernel_frame *at,
                     void (*emit)(const kernel_frame *at, expressions offsets));
+
+/* Fails only if no output is needed at an offset, for any values of some spans in it. See
+ * element/needed.h. The second is for a thread's own offsets. */
+const index_expression *frame_may_need(const kernel_frame *at, const index_expression *offset,
+                                       index_spans spans);
+const index_expression *frame_may_need_any(const kernel_frame *at, expressions offsets);
 
 tile_layout layout_at_offsets(element_emitter *emitter, expressions offsets, hlo_list sizes);
 

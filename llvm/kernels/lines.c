@@ -83,12 +83,6 @@ void store_line_results(const kernel_frame *at, expressions offsets, expressions
         store_output(at, i, kept_offsets, kept_conditions);
 }
 
-const index_expression *as_condition(element_emitter *emitter, ir_value predicate)
-{
-    const index_expression *bit = element_variable(emitter, predicate, 2);
-    return index_below(emitter->indices, index_affine(emitter->indices, 1, bit, -1), 1);
-}
-
 ir_value load_element(ir_builder *ir, LLVMValueRef array, hlo_type type, ir_value index)
 {
     ir_value value;

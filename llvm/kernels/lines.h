@@ -20,9 +20,6 @@ ir_value *line_operands(const kernel_frame *at, int count, expressions offsets);
 void store_line_results(const kernel_frame *at, expressions offsets, expressions conditions,
                         ir_value *results);
 
-/* A pred as a condition, for ELEMENT_IF and for stores. */
-const index_expression *as_condition(element_emitter *emitter, ir_value predicate);
-
 /* An array that the tiling has reserved. */
 static inline LLVMValueRef shared_array(const kernel_frame *at, int offset)
 {

@@ -190,7 +190,7 @@ static const struct {
     const char *name, *message;
     parse_options options;
 } refusals[] = {
-    {"symbolic.mlir", "x has the symbolic shape f32[?,?]; give its sizes with --shape \"x="},
+    {"symbolic.mlir", "x has the symbolic shape f32[b,2*m]; give its sizes with --shape \"x="},
     {"symbolic.mlir", "x is f32[?,?], so --shape cannot give it the sizes '3'", {SHAPES("x=3")}},
     {"symbolic.mlir", "cannot give it the sizes '3,-4'", {SHAPES("x=3,-4")}},
     {"symbolic.mlir", "--shape y=1 names no parameter", {SHAPES("x=3,4", "y=1")}},

@@ -110,6 +110,13 @@ typedef struct {
     const int64_t *whole_sizes, *starts;
 } hlo2ptx_array;
 
+/* A size that each run chooses. An array's own `sizes` and `bytes` are then the greatest. */
+typedef struct {
+    const char *name;    /* of its field in NAME_args */
+    int64_t array, axis; /* the first is a position among the entry's arrays */
+    int64_t least, greatest;
+} hlo2ptx_size;
+
 /* One compiled module. */
 typedef struct {
     const char *name; /* what its functions' names start with */
@@ -117,6 +124,9 @@ typedef struct {
     const hlo2ptx_array *const *arrays; /* the parameters, then the results */
     int64_t variant_count; /* the code for each architecture, which is the runtime's business */
     const struct hlo2ptx_variant *const *variants;
+    int64_t size_count;
+    const hlo2ptx_size *sizes;
+    const struct hlo2ptx_sizing *sizing; /* likewise the runtime's business */
 } hlo2ptx_entry;
 
 /* What a generated object exports as NAME_program. In every version it starts with the same two
@@ -133,19 +143,27 @@ typedef struct {
     const void *weight_data;             /* NULL if they are external */
     const struct hlo2ptx_weight_source *weight_sources;
     int64_t rank_count;
+    int64_t tier_count; /* more rows of `entries`, which the runtime chooses by a run's sizes */
 } hlo2ptx_program;
 
 /* A program loaded on one device, with its constants and its workspace. */
 typedef struct hlo2ptx_instance hlo2ptx_instance;
 
 /* NAME_load, NAME_run and NAME_run_host, for bindings. `arrays` has a pointer for each of the
- * entry's arrays. A load that fails leaves NULL in `*instance`. */
+ * entry's arrays, and then an int64_t for each of its sizes. A load that fails leaves NULL in
+ * `*instance`. */
 hlo2ptx_status hlo2ptx_load(const hlo2ptx_program *program, hlo2ptx_instance **instance,
                             const hlo2ptx_options *options);
 hlo2ptx_status hlo2ptx_run(const hlo2ptx_entry *entry, hlo2ptx_instance *instance,
                            void *const *arrays, void *stream);
 hlo2ptx_status hlo2ptx_run_host(const hlo2ptx_entry *entry, hlo2ptx_instance *instance,
                                 void *const *arrays);
+
+/* What one of an entry's arrays measures along an axis, and in bytes, in a run that has a value for
+ * each of the entry's sizes. Both give -1 for sizes that a run would refuse, with its message. */
+int64_t hlo2ptx_array_size(const hlo2ptx_entry *entry, const int64_t *sizes, int64_t position,
+                           int64_t axis);
+int64_t hlo2ptx_array_bytes(const hlo2ptx_entry *entry, const int64_t *sizes, int64_t position);
 
 /* Waits for the device, and frees all that the load made. NULL is allowed. */
 void hlo2ptx_unload(hlo2ptx_instance *instance);

@@ -38,8 +38,20 @@ hlo_instruction *broadcast_to(site *at, hlo_instruction *x, hlo_list sizes, hlo_
             PUSH(scratch, &kept, i);
     }
     const hlo_list positions = {kept.items, kept.count};
-    x = hlo_reshape(&at->builder, x, hlo_list_pick(scratch, hlo_sizes(x), positions));
-    return hlo_broadcast(&at->builder, x, sizes, hlo_list_pick(scratch, targets, positions));
+    const hlo_list dimensions = hlo_list_pick(scratch, targets, positions);
+    if (positions.count < hlo_rank(x))
+        x = reshape_sized(
+            at, x, hlo_list_pick(scratch, hlo_sizes(x), positions),
+            run_shape_of(at->context, x)
+                ? size_list_pick(formulas_of(at->context), run_sizes_of(at->context, x), positions)
+                : (size_list){0});
+    if (!has_varying_sizes(at, HLO_OPERANDS(x), at->given))
+        return hlo_broadcast(&at->builder, x, sizes, dimensions);
+    return build_sized(at,
+                       &(hlo_request){HLO_BROADCAST, HLO_OPERANDS(x),
+                                      .shape = &(hlo_shape){hlo_type_of(x), sizes},
+                                      .attributes.dimensions = dimensions},
+                       at->given);
 }
 
 hlo_instruction *translate_broadcast(site *at)
@@ -60,15 +72,16 @@ hlo_instruction *translate_leading_broadcast(site *at)
 hlo_instruction *translate_dynamic_result(site *at)
 {
     hlo_request *request = &at->request;
-    request->shape = resized(at, request->shape, POP(&request->operands));
+    request->shape = resized(at, request->shape, POP(&request->operands), &at->given.sizes);
     return has_failed(at)                     ? NULL
            : request->opcode == HLO_BROADCAST ? translate_broadcast(at)
                                               : build_request(at);
 }
 
-const hlo_shape *resized(site *at, const hlo_shape *type, const hlo_instruction *sizes)
+const hlo_shape *resized(site *at, const hlo_shape *type, const hlo_instruction *sizes,
+                         size_list *formulas)
 {
-    const hlo_list known = known_integers(at, sizes);
+    const hlo_list known = varying_integers(at, sizes, formulas);
     if (hlo_is_array(type) && hlo_sizes_are_valid(known))
         return hlo_array_shape(at->context->scratch, type->type, known);
     text listed = {.memory = at->context->scratch};
@@ -79,12 +92,17 @@ const hlo_shape *resized(site *at, const hlo_shape *type, const hlo_instruction 
 
 hlo_instruction *translate_dimension_size(site *at)
 {
-    const hlo_list dimensions = build_request(at)->attributes->dimensions;
+    const hlo_instruction *checked = hlo_build(&at->builder, &at->request);
     if (has_failed(at))
         return NULL;
-    const int64_t size = hlo_size(operand(at, 0), dimensions.items[0]);
-    return size <= INT32_MAX ? hlo_scalar(&at->builder, HLO_S32, (double)size)
-                             : site_fails(at, "this size does not fit in s32");
+    set_run_shape(at->context, checked, NULL);
+    const int64_t dimension = checked->attributes->dimensions.items[0];
+    const int64_t size = hlo_size(operand(at, 0), dimension);
+    if (size > INT32_MAX)
+        return site_fails(at, "this size does not fit in s32");
+    const size_list formulas = run_sizes_of(at->context, operand(at, 0));
+    return formulas.count ? build_size(&at->builder, formulas.items[dimension], HLO_S32)
+                          : hlo_scalar(&at->builder, HLO_S32, (double)size);
 }
 
 /* The pretty form is [start:limit:stride, ...]. */
@@ -118,18 +136,21 @@ hlo_instruction *translate_dynamic_slice(site *at)
     const hlo_list strides = at->request.attributes.strides;
     const bool is_sum = limit->opcode == HLO_ADD &&
                         (hlo_operand(limit, 0) == start || hlo_operand(limit, 1) == start);
-    if (known_value(at->context, start) || !is_sum || !hlo_list_all_are(strides, 1)) {
-        at->request.attributes.starts = known_integers(at, start);
-        at->request.attributes.limits = known_integers(at, limit);
+    if (known_value(at->context, start) || size_values(at->context, start).count || !is_sum ||
+        !hlo_list_all_are(strides, 1)) {
+        at->request.attributes.starts = varying_integers(at, start, &at->given.starts);
+        at->request.attributes.limits = varying_integers(at, limit, &at->given.limits);
         at->request.operands.count = 1;
         return build_request(at);
     }
-    const hlo_list sizes = known_integers(at, hlo_operand(limit, hlo_operand(limit, 0) == start));
-    hlo_instructions starts = {0};
+    const hlo_list sizes =
+        varying_integers(at, hlo_operand(limit, hlo_operand(limit, 0) == start), &at->given.sizes);
+    at->request = (hlo_request){HLO_DYNAMIC_SLICE, .attributes.slice_sizes = sizes};
+    PUSH(at->context->scratch, &at->request.operands, x);
     for (int i = 0; i < sizes.count; i++)
-        PUSH(at->context->scratch, &starts,
+        PUSH(at->context->scratch, &at->request.operands,
              hlo_reshape(builder, hlo_slice_along(builder, start, 0, i, i + 1), HLO_NO_LIST));
-    return hlo_dynamic_slice(builder, x, starts, sizes);
+    return build_request(at);
 }
 
 hlo_instruction *translate_compare(site *at)

@@ -10,19 +10,25 @@ static bool is_constant_array(const hlo_instruction *value)
            (value->opcode == HLO_BROADCAST && hlo_operand(value, 0)->opcode == HLO_CONSTANT);
 }
 
-static bool can_be_remade(const translator *context, const hlo_instruction *value)
+static bool can_be_remade(translator *context, const hlo_instruction *value)
 {
-    return is_constant_array(value) || (hlo_is_array(value->shape) && known_value(context, value));
+    return is_constant_array(value) ||
+           (hlo_is_array(value->shape) && known_value(context, value)) ||
+           is_varying_size(context, value);
 }
 
 static hlo_instruction *remake(translator *context, hlo_builder *inner, hlo_instruction *value)
 {
-    if (!is_constant_array(value))
-        return hlo_constant(inner, known_value(context, value));
-    hlo_instruction *source =
-        value->operands.count ? remake(context, inner, hlo_operand(value, 0)) : NULL;
-    hlo_instruction *clone = hlo_clone_instruction(inner->computation, value, &source);
+    if (is_varying_size(context, value))
+        return build_size_values(inner, size_values(context, value), value->shape);
+    hlo_instruction *source = is_constant_array(value) && value->operands.count
+                                  ? remake(context, inner, hlo_operand(value, 0))
+                                  : NULL;
+    hlo_instruction *clone = is_constant_array(value)
+                                 ? hlo_clone_instruction(inner->computation, value, &source)
+                                 : hlo_constant(inner, known_value(context, value));
     note_if_known(context, clone);
+    set_run_shape(context, clone, run_shape_of(context, value));
     return clone;
 }
 
@@ -109,9 +115,19 @@ const hlo_literal *fixed_argument(const translator *context, const hlo_instructi
                : NULL;
 }
 
-static hlo_instruction *add_argument(site *at, hlo_builder *inner, const hlo_instruction *given)
+static hlo_instruction *add_parameter_for(site *at, hlo_builder *inner,
+                                          const hlo_instruction *given)
 {
     hlo_instruction *parameter = add_parameter(at, inner, given->shape);
+    set_run_shape(at->context, parameter, run_shape_of(at->context, given));
+    return parameter;
+}
+
+static hlo_instruction *add_argument(site *at, hlo_builder *inner, const hlo_instruction *given)
+{
+    hlo_instruction *parameter = add_parameter_for(at, inner, given);
+    if (is_varying_size(at->context, given))
+        return build_size_values(inner, size_values(at->context, given), given->shape);
     const hlo_literal *constant = fixed_argument(at->context, given);
     return constant ? hlo_constant(inner, constant) : parameter;
 }
@@ -128,7 +144,7 @@ hlo_instruction *call_region(site *at, const mlir_region *region, hlo_instructio
 }
 
 /* All that a function's translation depends on. */
-static text translation_key(const translator *context, const mlir_operation *function,
+static text translation_key(translator *context, const mlir_operation *function,
                             const hlo_instructions *arguments)
 {
     text key = {.memory = context->scratch};
@@ -139,6 +155,10 @@ static text translation_key(const translator *context, const mlir_operation *fun
         hlo_shape_print(arguments->items[i]->shape, &key);
         if (constant)
             hlo_print_integer(hlo_literal_integer(constant, 0), &key);
+        print_run_shape(run_shape_of(context, arguments->items[i]), &key);
+        const size_list values = size_values(context, arguments->items[i]);
+        for (int j = 0; j < values.count && size_list_varies(values); j++)
+            text_format(&key, "=%d", values.items[j]->id);
     }
     return key;
 }
@@ -254,7 +274,7 @@ hlo_instruction *translate_while(site *at)
     for (int is_body = 0; is_body < 2; is_body++) {
         hlo_builder inner = hlo_builder_for_new(&at->builder, is_body ? "body" : "condition");
         const hlo_instructions state =
-            hlo_tuple_elements(scratch, &inner, hlo_parameter(&inner, initial->shape));
+            hlo_tuple_elements(scratch, &inner, add_parameter_for(at, &inner, initial));
         if (has_failed(at))
             return NULL;
         hlo_instructions results =
@@ -266,6 +286,7 @@ hlo_instruction *translate_while(site *at)
         inner.computation->root =
             is_body ? hlo_tuple(&inner, results) : one_or_tuple(&inner, results);
     }
+    require_same_run_shape(at, initial, parts[1]->root);
     hlo_instruction *loop = hlo_while(&at->builder, parts[0], parts[1], initial);
     return has_failed(at) ? NULL
            : count == 1   ? hlo_element(&at->builder, loop, 0)
@@ -300,13 +321,14 @@ hlo_instruction *translate_branches(site *at)
         hlo_instruction *argument = hlo_tuple(&at->builder, passed.values);
         hlo_builder inner = hlo_builder_for_new(&at->builder, "branch");
         const hlo_instructions inside =
-            hlo_tuple_elements(scratch, &inner, hlo_parameter(&inner, argument->shape));
+            hlo_tuple_elements(scratch, &inner, add_parameter_for(at, &inner, argument));
         if (has_failed(at))
             return NULL;
         inner.computation->root = one_or_tuple(
             &inner, translate_within(at, &inner, *region, (hlo_instructions){0}, &passed, inside));
         PUSH(scratch, &request->operands, argument);
         PUSH(scratch, &request->called, inner.computation);
+        require_same_run_shape(at, request->called.items[0]->root, inner.computation->root);
     }
     return build_request(at);
 }

@@ -6,9 +6,25 @@
 
 #include <stdlib.h>
 
+static hlo_instruction *check_at_each_run(site *at)
+{
+    size_list values = {0};
+    for (int i = 1; i < at->request.operands.count; i++) {
+        const size_list value = size_values(at->context, operand(at, i));
+        if (value.count != 1)
+            return site_fails(at, "the values in its message must follow from the sizes");
+        PUSH(at->context->scratch, &values, value.items[0]);
+    }
+    require_holds(at, operand(at, 0), mlir_string(at->tree, attribute(at, "error_message")),
+                  values);
+    return hlo_tuple(&at->builder, (hlo_instructions){0});
+}
+
 /* Checks a constraint on the symbolic sizes. In its message, {0} is the next operand. */
 static hlo_instruction *check_assertion(site *at)
 {
+    if (is_varying_size(at->context, operand(at, 0)))
+        return check_at_each_run(at);
     const hlo_list holds = known_integers(at, operand(at, 0));
     if (!holds.count || holds.items[0])
         return hlo_tuple(&at->builder, (hlo_instructions){0});
@@ -18,7 +34,7 @@ static hlo_instruction *check_assertion(site *at)
         const int position = digits && digits < 3 ? atoi(next + 1) + 1 : 0;
         const hlo_list value =
             position && next[digits + 1] == '}' && position < at->request.operands.count
-                ? known_integers(at, operand(at, position))
+                ? varying_integers(at, operand(at, position), &(size_list){0})
                 : HLO_NO_LIST;
         if (value.count) {
             hlo_print_integer(value.items[0], &message);
@@ -34,13 +50,16 @@ static hlo_instruction *check_assertion(site *at)
 
 static hlo_instruction *top_k(site *at, hlo_instruction *x, int64_t k, bool largest)
 {
-    return hlo_build(&at->builder, &(hlo_request){HLO_TOPK, HLO_OPERANDS(x),
-                                                  .attributes = {.k = k, .largest = largest}});
+    return build_sized(
+        at, &(hlo_request){HLO_TOPK, HLO_OPERANDS(x), .attributes = {.k = k, .largest = largest}},
+        at->given);
 }
 
 static hlo_instruction *dynamic_top_k(site *at)
 {
-    return top_k(at, operand(at, 0), known_scalar(at, operand(at, 1)), true);
+    const hlo_list k = varying_integers(at, operand(at, 1), &at->given.sizes);
+    return k.count == 1 ? top_k(at, operand(at, 0), k.items[0], true)
+                        : site_fails(at, "needs one k");
 }
 
 /* Is it `first > second`, or `first < second`, on its first two parameters? */
@@ -82,6 +101,9 @@ static hlo_instruction *approximate_top_k(site *at)
         return site_fails(at, "ApproxTopK needs a comparator, and a reduction_dim in range");
     const int64_t k = first->sizes.items[dimension];
     request->operands.count /= 2;
+    if (at->given.sizes.count)
+        at->given.sizes =
+            size_list_pick(formulas_of(at->context), at->given.sizes, HLO_LIST(dimension));
 
     const hlo_instruction *positions = LAST(&request->operands);
     bool largest;
@@ -109,11 +131,11 @@ static hlo_instruction *dynamic_reduce_window(site *at)
     hlo_window *window = &request->attributes.window;
     request->opcode = HLO_REDUCE_WINDOW;
     request->attributes = hlo_no_attributes;
-    split_padding(at, known_integers(at, POP(&request->operands)));
+    split_padding_operand(at, POP(&request->operands));
     window->window_dilations = known_integers(at, POP(&request->operands));
     window->base_dilations = known_integers(at, POP(&request->operands));
     window->strides = known_integers(at, POP(&request->operands));
-    window->sizes = known_integers(at, POP(&request->operands));
+    window->sizes = varying_integers(at, POP(&request->operands), &at->given.sizes);
     return build_request(at);
 }
 
@@ -124,7 +146,7 @@ static hlo_instruction *dynamic_rng_bits(site *at)
         return site_fails(at, "needs two results");
     const hlo_shape *results[] = {
         operand(at, 0)->shape,
-        resized(at, request->shape->elements.items[1], POP(&request->operands))};
+        resized(at, request->shape->elements.items[1], POP(&request->operands), &at->given.sizes)};
     request->shape = hlo_tuple_shape(at->context->scratch, results, 2);
     request->opcode = HLO_RNG_BIT_GENERATOR;
     request->attributes = hlo_no_attributes;
@@ -146,26 +168,30 @@ static const struct {
     {"Sharding", 1, translate_annotation},
 };
 
-/* With symbolic shapes, the last operands are the sizes of the results. */
-static void take_result_sizes(site *at)
+/* With symbolic shapes, the last operands are the sizes of the results. Gives the formulas of each,
+ * or NULL; and the site those of the first. */
+static const size_list *take_result_sizes(site *at)
 {
     hlo_request *request = &at->request;
     const mlir_values results = at->source->results;
     const hlo_list positions = mlir_integers(at->tree, attribute(at, "indices_of_shape_operands"));
     if (!positions.count)
-        return;
+        return NULL;
     const int first = request->operands.count - results.count;
     if (first < 0 || positions.count != results.count || !hlo_list_is_range(positions, first)) {
         site_fails(at, "the sizes of its results must be its last operands");
-        return;
+        return NULL;
     }
+    size_list *formulas = NEW_ARRAY(at->context->scratch, size_list, results.count);
     const hlo_shape **shapes = NEW_ARRAY(at->context->scratch, const hlo_shape *, results.count);
     for (int i = 0; i < results.count; i++)
-        shapes[i] = resized(at, results.items[i]->type, operand(at, first + i));
+        shapes[i] = resized(at, results.items[i]->type, operand(at, first + i), &formulas[i]);
     request->shape = results.count == 1
                          ? shapes[0]
                          : hlo_tuple_shape(at->context->scratch, shapes, results.count);
     request->operands.count = first;
+    at->given.sizes = formulas[0];
+    return formulas;
 }
 
 /* A dictionary stays as it is, if HLO text could hold it so; anything else is quoted. */
@@ -220,7 +246,7 @@ static void print_aliases(site *at, text *out)
 }
 
 /* Code outside the module finds its arrays by these. Every other value stays row-major. */
-static hlo_instruction *build_with_layouts(site *at)
+static hlo_instruction *build_with_layouts(site *at, const size_list *result_sizes)
 {
     arena *scratch = at->context->scratch;
     hlo_request *request = &at->request;
@@ -241,7 +267,10 @@ static hlo_instruction *build_with_layouts(site *at)
         elements[i] = laid_out(at, plain->elements.items[i], results, i);
     request->shape = hlo_is_tuple(plain) ? hlo_tuple_shape(scratch, elements, plain->elements.count)
                                          : laid_out(at, plain, results, 0);
-    hlo_instruction *call = build_request(at);
+    clear_call_operands(at);
+    hlo_instruction *call = hlo_build(&at->builder, request);
+    if (!has_failed(at))
+        set_call_sizes(at, call, result_sizes);
     if (has_failed(at) || hlo_shape_equal(plain, call->shape))
         return call;
     hlo_instruction *copy = hlo_unary(&at->builder, HLO_COPY, call);
@@ -263,7 +292,7 @@ hlo_instruction *translate_custom_call(site *at)
             return apply_rule(at, rule);
         }
     }
-    take_result_sizes(at);
+    const size_list *result_sizes = take_result_sizes(at);
     const mlir_items callees = mlir_items_of(at->tree, attribute(at, "called_computations"));
     FOR_EACH (callee, &callees)
         PUSH(at->context->scratch, &request->called, translate_function(at, *callee, NULL));
@@ -278,5 +307,5 @@ hlo_instruction *translate_custom_call(site *at)
     if (!mlir_is_static(request->shape))
         return site_fails(at, "the sizes of the results of '%.100s' are not known", target);
     request->attributes.backend_config = translate_config(at);
-    return build_with_layouts(at);
+    return build_with_layouts(at, result_sizes);
 }

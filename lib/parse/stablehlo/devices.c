@@ -212,9 +212,11 @@ hlo_instruction *translate_annotation(site *at)
     hlo_instruction *x = operand(at, 0);
     if (!at->builder.origin.sharding)
         return x;
-    return hlo_build(&at->builder,
-                     &(hlo_request){HLO_CUSTOM_CALL, HLO_OPERANDS(x), .shape = x->shape,
-                                    .attributes.custom_call_target = "Sharding"});
+    hlo_instruction *call =
+        hlo_build(&at->builder, &(hlo_request){HLO_CUSTOM_CALL, HLO_OPERANDS(x), .shape = x->shape,
+                                               .attributes.custom_call_target = "Sharding"});
+    set_run_shape(at->context, call, run_shape_of(at->context, x));
+    return call;
 }
 
 hlo_instruction *translate_sharding_constraint(site *at)

@@ -2,15 +2,13 @@
  */
 #include "parse/stablehlo/stablehlo.h"
 
+#include "hlo/shape_tree.h"
 #include "parse/closed_over.h"
 #include "parse/shardy.h"
-#include "parse/stablehlo/symbols.h"
+#include "parse/stablehlo/shapes.h"
 #include "parse/stablehlo/translator.h"
 
-#include <ctype.h>
-#include <inttypes.h>
 #include <limits.h>
-#include <stdlib.h>
 
 typedef struct {
     translator *context;
@@ -18,8 +16,8 @@ typedef struct {
     const mlir_operation *main;
     hlo_builder builder;
     map inner_arguments; /* from an argument of main to its like in the function that main wraps */
-    map symbols;         /* the values of an export's symbols, by name */
-    bool *shapes_used;   /* for each of the options' */
+    open_parameters parameters; /* the arguments of main but for a platform index */
+    size_table *table;
     bool has_platforms;
     int closed_over_count; /* of the first parameters */
 } entry;
@@ -96,122 +94,6 @@ static void find_inner_arguments(entry *self)
         for (int i = 0; i < inner.count && i < call->operands.count; i++)
             *MAP_SLOT(&self->inner_arguments, call->operands.items[i]) = inner.items[i];
     }
-}
-
-static bool is_in_word(char byte)
-{
-    return isalnum((unsigned char)byte) || (byte & 0x80);
-}
-
-/* Do two names have the same letters and digits in the same runs, as x['a'][0] and x_a_0 do? */
-static bool same_words(const char *a, const char *a_end, const char *b)
-{
-    for (bool in_word = false;; a++, b++, in_word = true) {
-        const char *const a_start = a, *const b_start = b;
-        while (a < a_end && !is_in_word(*a))
-            a++;
-        while (*b && !is_in_word(*b))
-            b++;
-        if (a == a_end || !*b)
-            return a == a_end && !*b && in_word;
-        REQUIRE(*a == *b && (!in_word || (a == a_start) == (b == b_start)));
-    }
-}
-
-/* The sizes that --shape gives for a parameter, by its path or as argN; or NULL. */
-static const char *find_shape_option(entry *self, const char *path, const char *by_position)
-{
-    const char *found = NULL;
-    for (int i = 0; i < self->context->options->shapes.count; i++) {
-        const char *option = self->context->options->shapes.items[i],
-                   *equals = strrchr(option, '=');
-        if (equals && (same_words(option, equals, by_position) ||
-                       (path && same_words(option, equals, path)))) {
-            self->shapes_used[i] = true;
-            found = equals + 1;
-        }
-    }
-    return found;
-}
-
-static bool read_sizes(arena *memory, const char *next, hlo_list *sizes)
-{
-    VECTOR(int64_t) items = {0};
-    while (*next) {
-        char *end;
-        REQUIRE((!items.count || *next++ == ',') && is_digit(*next));
-        PUSH(memory, &items, strtoll(next, &end, 10));
-        next = end;
-    }
-    *sizes = (hlo_list){items.items, items.count};
-    return hlo_sizes_are_valid(*sizes);
-}
-
-/* The formulas that a serialised export has for the sizes of main's argument at `position`. Its
- * hidden arguments come first, and have none. */
-static word_list formulas_of(const entry *self, int position)
-{
-    const stored_facts *stored = self->tree->stored;
-    const int index =
-        position - (self->main->regions.items[0]->arguments.count - stored->argument_sizes.count);
-    return index >= 0 ? stored->argument_sizes.items[index] : (word_list){0};
-}
-
-/* A type with the sizes that its formulas give; or NULL if one is not known. */
-static const hlo_shape *shape_by_formulas(const entry *self, const hlo_shape *type,
-                                          word_list formulas)
-{
-    arena *scratch = self->context->scratch;
-    int64_t *sizes = COPY_ARRAY(scratch, type->sizes.items, type->sizes.count);
-    for (int i = 0; i < type->sizes.count && i < formulas.count; i++)
-        if (sizes[i] == MLIR_DYNAMIC &&
-            !evaluate_formula(&self->symbols, formulas.items[i], &sizes[i]))
-            return NULL;
-    const hlo_list list = {sizes, type->sizes.count};
-    return hlo_is_array(type) && hlo_sizes_are_valid(list)
-               ? hlo_array_shape(scratch, type->type, list)
-               : NULL;
-}
-
-static bool asks_for_sizes(const entry *self, const char *name, const hlo_shape *type,
-                           word_list formulas)
-{
-    text shape = {.memory = self->context->scratch};
-    FOR_EACH (formula, &formulas)
-        text_format(&shape, "%s%.100s", formula == formulas.items ? "" : ",", *formula);
-    return diagnose(self->tree->error, self->builder.origin.where,
-                    "the parameter %s has the symbolic shape %s; give its sizes with "
-                    "--shape \"%s=SIZE,SIZE,...\"%s",
-                    name,
-                    formulas.count ? arena_format(shape.memory, "%s[%s]", hlo_type_name(type->type),
-                                                  shape.characters)
-                                   : mlir_type_string(shape.memory, type),
-                    name, formulas.count ? ", or each symbol's with --shape SYMBOL=SIZE" : "");
-}
-
-static bool settle_shape(entry *self, const char *by_position, word_list formulas,
-                         const hlo_shape **shape)
-{
-    arena *scratch = self->context->scratch;
-    const hlo_shape *type = *shape;
-    const hlo_origin *origin = &self->builder.origin;
-    const char *name = origin->op_name ? origin->op_name : by_position;
-    const char *given = find_shape_option(self, origin->op_name, by_position);
-    if (!given) {
-        const hlo_shape *known =
-            mlir_is_static(type) ? type : shape_by_formulas(self, type, formulas);
-        *shape = known ? known : type;
-        return known || asks_for_sizes(self, name, type, formulas);
-    }
-    hlo_list sizes;
-    if (hlo_is_array(type) && read_sizes(scratch, given, &sizes)) {
-        *shape = hlo_array_shape(scratch, type->type, sizes);
-        if (mlir_type_admits(type, *shape))
-            return true;
-    }
-    return diagnose(self->tree->error, origin->where,
-                    "the parameter %s is %s, so --shape cannot give it the sizes '%s'", name,
-                    mlir_type_string(scratch, type), given);
 }
 
 /* mhlo.layout_mode is "default", "auto", or a layout such as "{0,1}". */
@@ -315,49 +197,24 @@ static hlo_origin origin_of_argument(entry *self, const mlir_value *argument)
     return origin;
 }
 
-static bool is_symbol(const entry *self, span name)
+/* The module has a table only if some size is left for each run to choose. */
+static bool settle_parameters(entry *self)
 {
-    FOR_EACH (formulas, &self->tree->stored->argument_sizes)
-        FOR_EACH (formula, formulas)
-            if (formula_mentions(*formula, name))
-                return true;
-    return false;
-}
-
-/* A symbol has its value from a parameter that --shape gives sizes, or from --shape SYMBOL=SIZE. If
- * a parameter and a symbol share a name, the option is for the parameter. */
-static void bind_symbols(entry *self)
-{
-    arena *scratch = self->context->scratch;
-    const mlir_values arguments = self->main->regions.items[0]->arguments;
-    hlo_list sizes;
-    for (int i = 0, number = 0; i < arguments.count; i++) {
-        if (is_platform_index(self->tree, arguments.items[i]))
-            continue;
-        const char *path = origin_of_argument(self, arguments.items[i]).op_name;
-        const char *given = find_shape_option(self, path, arena_format(scratch, "arg%d", number++));
-        const word_list formulas = formulas_of(self, i);
-        if (given && read_sizes(scratch, given, &sizes))
-            for (int axis = 0; axis < sizes.count && axis < formulas.count; axis++)
-                bind_symbol(&self->symbols,
-                            (span){formulas.items[axis], strlen(formulas.items[axis])},
-                            sizes.items[axis]);
+    hlo_module *module = self->context->module;
+    FOR_EACH (argument, &self->main->regions.items[0]->arguments) {
+        const hlo_origin origin = origin_of_argument(self, *argument);
+        if (!is_platform_index(self->tree, *argument))
+            PUSH(self->context->scratch, &self->parameters,
+                 (open_parameter){origin.op_name, origin.where, (*argument)->type});
     }
-    const word_list options = self->context->options->shapes;
-    for (int i = 0; i < options.count; i++) {
-        const char *option = options.items[i];
-        const span name = {option, strcspn(option, "=")};
-        if (self->shapes_used[i] || !option[name.length] || !is_symbol(self, name) ||
-            !read_sizes(scratch, option + name.length + 1, &sizes) || sizes.count != 1)
-            continue;
-        const int64_t *bound = map_get(&self->symbols, name.characters, name.length);
-        if (bound && *bound != sizes.items[0])
-            mlir_fails(self->tree, self->main->name,
-                       "--shape %.200s disagrees with another, by which %.*s is %" PRId64, option,
-                       SPAN_TEXT(name), *bound);
-        bind_symbol(&self->symbols, name, sizes.items[0]);
-        self->shapes_used[i] = true;
-    }
+    self->table = size_table_create(module->memory);
+    TRY(settle_shapes(self->tree, self->main, self->context->options, self->parameters,
+                      self->table));
+    module->sizes = self->table->free.count ? self->table : NULL;
+    return !module->sizes || module->replica_count * module->partition_count == 1 ||
+           mlir_fails(self->tree, self->main->name,
+                      "the sizes of a program for several devices cannot vary at run time; give "
+                      "--shape one value for each");
 }
 
 static hlo_instruction *translate_argument(entry *self, int position)
@@ -369,14 +226,18 @@ static hlo_instruction *translate_argument(entry *self, int position)
 
     const hlo_module *module = self->context->module;
     const char *name = arena_format(module->memory, "arg%d", module->entry->parameters.count);
-    const hlo_shape *shape = argument->type;
+    const size_list sizes = self->parameters.items[module->entry->parameters.count].sizes;
+    const hlo_shape *shape = sizes.count
+                                 ? hlo_array_shape(self->context->scratch, argument->type->type,
+                                                   size_bounds(&self->table->formulas, sizes))
+                                 : argument->type;
     if (mlir_integer(self->tree, mlir_find(argument->attributes, "jax.const")))
         self->closed_over_count++;
-    if (settle_shape(self, name, formulas_of(self, position), &shape) &&
-        settle_layout(self, argument, &shape))
+    if (settle_layout(self, argument, &shape))
         add_alias(self, argument);
     hlo_instruction *parameter = hlo_parameter(&self->builder, shape);
     parameter->name = name;
+    set_run_sizes(self->context, parameter, sizes);
     return parameter;
 }
 
@@ -402,14 +263,37 @@ static hlo_instruction *translate_result(entry *self, const mlir_value *declared
 
 static bool check_options_were_used(const entry *self)
 {
-    for (int i = 0; i < self->context->options->shapes.count; i++)
-        if (!self->shapes_used[i])
-            return mlir_fails(self->tree, self->main->name,
-                              "--shape %.200s names no parameter; it takes PARAMETER=SIZE,SIZE,...",
-                              self->context->options->shapes.items[i]);
     return self->has_platforms || !self->context->options->platform_index ||
            mlir_fails(self->tree, self->main->name,
                       "--platform-index was given, but this export is for one platform");
+}
+
+static bool list_array(entry *self, const hlo_instruction *array)
+{
+    const run_shape *shape = run_shape_of(self->context, array);
+    list_run_sizes(self->table, array->shape, shape);
+    const hlo_shape_tree tree = hlo_shape_tree_create(self->context->scratch, array->shape);
+    const size_list *sizes =
+        self->table->arrays.items + self->table->arrays.count - tree.leaves.count;
+    for (int i = 0; i < tree.leaves.count; i++) {
+        const hlo_shape *leaf = tree.leaves.items[i]->shape;
+        const bool is_packed = hlo_type_bits(leaf->type) < 8;
+        if (sizes[i].count &&
+            (is_packed || (leaf->layout.count && !self->context->options->row_major)))
+            return diagnose(
+                self->tree->error, array->origin.where,
+                "the sizes of a parameter or result that is %s cannot vary at run time, %s",
+                hlo_shape_string(self->context->scratch, leaf),
+                is_packed ? "since its elements share bytes" : "unless it is given --row-major");
+    }
+    return !self->tree->error->failed;
+}
+
+static bool list_arrays(entry *self)
+{
+    FOR_EACH (parameter, &self->context->module->entry->parameters)
+        TRY(list_array(self, *parameter));
+    return list_array(self, self->context->module->entry->root);
 }
 
 static bool translate_main(entry *self)
@@ -417,13 +301,9 @@ static bool translate_main(entry *self)
     translator *context = self->context;
     const mlir_region *body = self->main->regions.items[0];
     hlo_instructions arguments = {0}, results = {0};
-    find_inner_arguments(self);
-    if (self->tree->stored->argument_sizes.count)
-        bind_symbols(self);
     for (int i = 0; i < body->arguments.count; i++)
         PUSH(context->scratch, &arguments, translate_argument(self, i));
     TRY(check_options_were_used(self));
-    warn_of_closed_over_arrays(context->module, self->closed_over_count, self->context->options);
 
     const hlo_origin origin =
         origin_of(context, self->main->name.characters, (span){0}, (mlir_dictionary){0});
@@ -435,7 +315,24 @@ static bool translate_main(entry *self)
         results.items[i] = translate_result(self, self->main->results.items[i], results.items[i]);
     self->builder.origin = origin;
     context->module->entry->root = one_or_tuple(&self->builder, results);
-    return !self->tree->error->failed;
+    warn_of_closed_over_arrays(context->module, self->closed_over_count, self->context->options);
+    return !self->tree->error->failed && (!context->module->sizes || list_arrays(self));
+}
+
+/* Where a constraint narrows the ranges, the bounds of all that is built so far are too high. */
+static bool translate_within_constraints(entry *self)
+{
+    translator *context = self->context;
+    hlo_module *module = context->module;
+    const translator fresh = *context;
+    for (;;) {
+        module->entry = self->builder.computation = hlo_computation_create(module, "main");
+        if (translate_main(self) || !context->has_narrowed)
+            return !self->tree->error->failed;
+        *self->tree->error = (diagnostic){0};
+        *context = fresh;
+        module->computations.count = module->aliases.count = self->closed_over_count = 0;
+    }
 }
 
 static bool translate_module(hlo_module *module, mlir_tree *tree, const parse_options *options)
@@ -456,22 +353,20 @@ static bool translate_module(hlo_module *module, mlir_tree *tree, const parse_op
         .known = empty,
         .evaluated = empty,
         .costs = empty,
-        .is_polymorphic =
-            options->shapes.count || options->platform_index || tree->stored->platforms.count > 1,
+        .run_shapes = empty,
+        .size_values = empty,
+        .is_polymorphic = options->shapes.count || options->leaves_sizes_open ||
+                          options->platform_index || tree->stored->platforms.count > 1,
     };
-    module->entry = hlo_computation_create(module, "main");
-    entry self = {&context,
-                  tree,
-                  .builder = {module->entry, tree->error},
-                  .inner_arguments = empty,
-                  .symbols = empty,
-                  .shapes_used = NEW_ARRAY(tree->memory, bool, options->shapes.count)};
+    entry self = {&context, tree, .builder = {.error = tree->error}, .inner_arguments = empty};
     const char *name = mlir_string(tree, mlir_find(tree->module->attributes, "sym_name"));
     if (*name)
         module->name = arena_string(module->memory, name, strlen(name));
-    return read_device_count(tree, "mhlo.num_partitions", &module->partition_count) &&
-           read_device_count(tree, "mhlo.num_replicas", &module->replica_count) &&
-           list_functions(&self) && translate_main(&self);
+    TRY(read_device_count(tree, "mhlo.num_partitions", &module->partition_count) &&
+        read_device_count(tree, "mhlo.num_replicas", &module->replica_count) &&
+        list_functions(&self));
+    find_inner_arguments(&self);
+    return settle_parameters(&self) && translate_within_constraints(&self);
 }
 
 bool parse_stablehlo(hlo_module *module, const source_file *file, const stored_facts *stored,

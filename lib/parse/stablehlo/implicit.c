@@ -13,6 +13,13 @@ static hlo_list places_of(site *at, const hlo_instruction *x, int rank)
                : hlo_list_range(at->context->scratch, rank - hlo_rank(x), rank);
 }
 
+const size_formula *broadcast_size(site *at, const size_formula *x, const size_formula *y)
+{
+    return sizes_agree(at->context->module->sizes, x, y)
+               ? x
+               : size_maximum(formulas_of(at->context), x, y);
+}
+
 hlo_instruction *translate_implicit_broadcast(site *at)
 {
     const span name = at->source->name;
@@ -28,15 +35,24 @@ hlo_instruction *translate_implicit_broadcast(site *at)
     FOR_EACH (x, &at->request.operands)
         rank = (int)maximum(rank, hlo_rank(*x));
     hlo_list sizes = hlo_list_repeat(at->context->scratch, 1, rank);
+    size_context *formulas = formulas_of(at->context);
+    size_list *given = &at->given.sizes;
+    *given = formulas ? size_list_of(formulas, sizes) : *given;
     FOR_EACH (x, &at->request.operands) {
         const hlo_list places = places_of(at, *x, rank);
-        for (int i = 0; i < minimum(places.count, hlo_rank(*x)); i++)
-            if (hlo_size(*x, i) != 1 && places.items[i] >= 0 && places.items[i] < rank)
-                sizes =
-                    hlo_list_with(at->context->scratch, sizes, places.items[i], hlo_size(*x, i));
+        for (int i = 0; i < minimum(places.count, hlo_rank(*x)); i++) {
+            const int64_t place = places.items[i];
+            if (hlo_size(*x, i) == 1 || place < 0 || place >= rank)
+                continue;
+            sizes = hlo_list_with(at->context->scratch, sizes, place, hlo_size(*x, i));
+            if (formulas)
+                given->items[place] =
+                    broadcast_size(at, given->items[place], run_sizes_of(at->context, *x).items[i]);
+        }
     }
     FOR_EACH (x, &at->request.operands)
         *x = broadcast_to(at, *x, sizes, places_of(at, *x, rank));
+    *given = (size_list){0};
     return has_failed(at) ? NULL : apply_rule(at, rule);
 }
 
@@ -44,7 +60,10 @@ hlo_instruction *translate_constant_like(site *at)
 {
     at->request.shape =
         hlo_array_shape(at->context->scratch, at->request.shape->type, hlo_sizes(operand(at, 0)));
-    return translate_constant(at);
+    hlo_instruction *constant = translate_constant(at);
+    if (constant)
+        set_run_shape(at->context, constant, run_shape_of(at->context, operand(at, 0)));
+    return constant;
 }
 
 /* An array of an einsum, with a label for each dimension. */
@@ -171,6 +190,12 @@ hlo_instruction *translate_index_select(site *at)
     for (int i = 0; i < shared; i++)
         gather->slice_sizes =
             hlo_list_with(scratch, gather->slice_sizes, i, minimum(hlo_size(x, i), 1));
+    if (run_shape_of(at->context, x)) {
+        const size_list whole = run_sizes_of(at->context, x);
+        at->given.sizes = size_list_of(formulas_of(at->context), gather->slice_sizes);
+        for (int64_t i = shared; i < whole.count; i++)
+            at->given.sizes.items[i] = i == dimension ? at->given.sizes.items[i] : whole.items[i];
+    }
     const int64_t after = dimension + hlo_rank(indices) - shared;
     const hlo_list batch = hlo_list_range(scratch, 0, shared);
     const hlo_list axis = hlo_list_repeat(scratch, dimension, 1);

@@ -109,6 +109,18 @@ hlo_list known_integers(site *at, const hlo_instruction *instruction)
 {
     static const hlo_visitor demand = {.otherwise = evaluate_on_demand,
                                        .wants = may_yet_have_value};
+    const size_list formulas =
+        has_failed(at) ? (size_list){0} : size_values(at->context, instruction);
+    if (size_list_varies(formulas)) {
+        site_fails(at, "this operand cannot vary at run time; give --shape one value for it");
+        return HLO_NO_LIST;
+    }
+    if (formulas.count) {
+        int64_t *constants = NEW_ARRAY(at->context->scratch, int64_t, formulas.count);
+        for (int i = 0; i < formulas.count; i++)
+            constants[i] = formulas.items[i]->constant;
+        return (hlo_list){constants, formulas.count};
+    }
     if (!has_failed(at) && may_yet_have_value(at->context, instruction))
         hlo_visit_from(instruction, &demand, at->context, at->tree->error);
     const hlo_literal *value = value_so_far(at->context, instruction);

@@ -240,12 +240,25 @@ span required_attribute(const site *at, const char *names)
     return value;
 }
 
+/* NULL for a list that cannot vary. */
+static size_list *formulas_for_field(site *at, const void *field)
+{
+    const hlo_attributes *lists = &at->request.attributes;
+    return field == &lists->slice_sizes    ? &at->given.sizes
+           : field == &lists->padding_low  ? &at->given.low
+           : field == &lists->padding_high ? &at->given.high
+                                           : NULL;
+}
+
 static void fill_field(site *at, const hlo_syntax *row)
 {
     void *field = (char *)&at->request.attributes + row->place;
     if (row->name[0] == '%') {
         at->request.operands.count = row->name[1] - '0';
-        *(hlo_list *)field = known_integers(at, operand(at, at->request.operands.count));
+        const hlo_instruction *value = operand(at, at->request.operands.count);
+        size_list *formulas = formulas_for_field(at, field);
+        *(hlo_list *)field =
+            formulas ? varying_integers(at, value, formulas) : known_integers(at, value);
         return;
     }
     const span value = row->presence == HLO_REQUIRED ? required_attribute(at, row->name)
@@ -264,7 +277,7 @@ static void fill_field(site *at, const hlo_syntax *row)
 
 hlo_instruction *build_request(site *at)
 {
-    return hlo_build(&at->builder, &at->request);
+    return build_sized(at, &at->request, at->given);
 }
 
 hlo_instruction *apply_rule(site *at, const operation_rule *rule)

@@ -124,6 +124,14 @@ void split_padding(site *at, hlo_list pairs)
     at->request.attributes.window.padding_high = (hlo_list){high, rank};
 }
 
+void split_padding_operand(site *at, const hlo_instruction *pairs)
+{
+    size_list formulas;
+    split_padding(at, varying_integers(at, pairs, &formulas));
+    for (int i = 0; i < formulas.count; i++)
+        PUSH(at->context->scratch, i % 2 ? &at->given.high : &at->given.low, formulas.items[i]);
+}
+
 /* [b, 0, 1, f], in which each of the two letters and each number from 0 stands once. */
 static bool read_labels(arena *memory, scanner *in, const char letters[2],
                         hlo_convolution_labels *labels)
@@ -202,9 +210,14 @@ hlo_instruction *translate_convolution(site *at)
         return site_fails(at, "its kernel has %d dimensions, but not as many labels", kernel.count);
     convolution->window.sizes =
         hlo_list_pick(at->context->scratch, kernel, convolution->labels[1].spatial);
-    const bool is_dynamic = at->rule->least_operands == 3;
-    split_padding(at, is_dynamic ? known_integers(at, POP(&at->request.operands))
-                                 : mlir_integers(at->tree, attribute(at, "padding|pad")));
+    if (run_shape_of(at->context, operand(at, 1)))
+        at->given.sizes =
+            size_list_pick(formulas_of(at->context), run_sizes_of(at->context, operand(at, 1)),
+                           convolution->labels[1].spatial);
+    if (at->rule->least_operands == 3)
+        split_padding_operand(at, POP(&at->request.operands));
+    else
+        split_padding(at, mlir_integers(at->tree, attribute(at, "padding|pad")));
     translate_precision(at);
     return build_request(at);
 }

@@ -78,6 +78,7 @@ static bool bind_results(site *at, const hlo_shape *declared, hlo_instruction *m
 {
     arena *scratch = at->context->scratch;
     const mlir_values results = at->source->results;
+    made = conform_to_type(at, made, declared);
     if (!mlir_type_admits(declared, made->shape))
         return site_fails(at, "the result is %s, not %s", hlo_shape_string(scratch, made->shape),
                           mlir_type_string(scratch, declared));
@@ -85,6 +86,20 @@ static bool bind_results(site *at, const hlo_shape *declared, hlo_instruction *m
         at->context->values[results.items[i]->id] =
             results.count == 1 ? made : hlo_element(&at->builder, made, i);
     return true;
+}
+
+/* A scalar that follows from the sizes is worked out on the host, once for each run. */
+static bool settle_varying_results(site *at)
+{
+    translator *context = at->context;
+    FOR_EACH (result, &at->source->results) {
+        hlo_instruction **value = &context->values[(*result)->id];
+        const size_list formulas = size_values(context, *value);
+        if (!run_shape_of(context, *value) && formulas.count && !hlo_rank(*value) &&
+            !known_value(context, *value))
+            *value = build_size(&at->builder, formulas.items[0], hlo_type_of(*value));
+    }
+    return !has_failed(at);
 }
 
 /* One function can be translated for many shapes, so the text's length alone is no bound. */
@@ -137,7 +152,7 @@ static bool translate_operation(translator *context, hlo_computation *computatio
 
     for (last = last ? last->next : computation->first; last; last = last->next)
         note_if_known(context, last);
-    return check_growth(&at);
+    return (settle_varying_results(&at) || blame_source(&at)) && check_growth(&at);
 }
 
 static bool is_return(const mlir_operation *operation)

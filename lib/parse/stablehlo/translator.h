@@ -5,13 +5,17 @@
  * static as soon as those of the parameters are. A function is translated once for each set of
  * shapes that it is called with. Small integers are evaluated on the way, which gives the dynamic
  * operations their sizes and chooses the branch for a platform. Errors are sticky, as the
- * builder's are. */
+ * builder's are.
+ *
+ * Where --shape gives ranges, shapes are static at their bounds, and each value has formulas for
+ * its sizes beside them: see varying.c. */
 #pragma once
 
 #include "hlo/builder.h"
 #include "hlo/syntax.h"
 #include "parse/options.h"
 #include "parse/stablehlo/tree.h"
+#include "sizes/padder.h"
 
 typedef struct {
     mlir_tree *tree;
@@ -28,6 +32,9 @@ typedef struct {
     map known;                /* the literal of each instruction that has been evaluated */
     map evaluated;            /* likewise, of those that were only when a size needed them */
     map costs;                /* of the computations that are cheap enough to evaluate */
+    map run_shapes;           /* of each instruction, if the module has sizes that vary */
+    map size_values;          /* likewise: see size_values.c */
+    bool has_narrowed;        /* a constraint has cut the ranges, and the translation is void */
     int depth;                /* of regions and calls */
     bool is_polymorphic;      /* has it symbolic sizes, or several platforms? */
     bool is_exact;            /* is it inside an operation that is marked precision="exact"? */
@@ -45,6 +52,7 @@ typedef struct {
     hlo_builder builder;
     hlo_request request;
     const operation_rule *rule;
+    size_attributes given; /* the formulas of the request's lists, if they may vary */
 } site;
 
 /* Returns the operation's result, or a tuple if it has any other number; or anything after an
@@ -98,6 +106,50 @@ const hlo_literal *known_value(const translator *context, const hlo_instruction 
 hlo_list known_integers(site *at, const hlo_instruction *instruction); /* an error if it is not */
 int64_t known_scalar(site *at, const hlo_instruction *scalar);
 
+/* size_values.c */
+static inline size_context *formulas_of(const translator *context)
+{
+    return context->module->sizes ? &context->module->sizes->formulas : NULL;
+}
+
+/* A formula for each element of a small array of integers; or none, if it has none or no size of
+ * the module varies. */
+size_list size_values(translator *context, const hlo_instruction *instruction);
+bool is_varying_size(translator *context, const hlo_instruction *instruction);
+hlo_instruction *build_size_values(hlo_builder *builder, size_list values, const hlo_shape *shape);
+
+/* Like `known_integers`, for an operand that may vary. It then gives the greatest values. */
+hlo_list varying_integers(site *at, const hlo_instruction *instruction, size_list *formulas);
+
+/* Leaves a condition that `is_varying_size` for each run to check. */
+bool require_holds(site *at, const hlo_instruction *condition, const char *message,
+                   size_list values);
+
+/* varying.c. The run shape of a value whose sizes are all static is NULL. */
+typedef struct run_shape run_shape;
+const run_shape *run_shape_of(translator *context, const hlo_instruction *value);
+void set_run_shape(translator *context, const hlo_instruction *value, const run_shape *shape);
+void print_run_shape(const run_shape *shape, text *key);
+void list_run_sizes(size_table *table, const hlo_shape *bounds, const run_shape *shape);
+
+/* The same for an array. The list is empty if no size of the module varies. */
+size_list run_sizes_of(translator *context, const hlo_instruction *array);
+void set_run_sizes(translator *context, const hlo_instruction *array, size_list sizes);
+
+/* `hlo_build` and `hlo_reshape`, for sizes that may vary. */
+bool has_varying_sizes(site *at, hlo_instructions operands, size_attributes given);
+hlo_instruction *build_sized(site *at, const hlo_request *request, size_attributes given);
+hlo_instruction *reshape_sized(site *at, hlo_instruction *x, hlo_list sizes, size_list formulas);
+
+/* These make requirements of the sizes: those of two values are equal; a value has those that its
+ * type states. */
+void require_same_run_shape(site *at, const hlo_instruction *x, const hlo_instruction *y);
+hlo_instruction *conform_to_type(site *at, hlo_instruction *value, const hlo_shape *type);
+
+/* Before and after a custom call is built. `results` has the sizes of each, or is NULL. */
+void clear_call_operands(site *at);
+void set_call_sizes(site *at, const hlo_instruction *call, const size_list *results);
+
 /* control.c */
 const mlir_operation *find_function(translator *context, span symbol);
 hlo_computation *translate_region_apart(site *at, const mlir_region *region,
@@ -115,13 +167,16 @@ translation translate_constant, translate_broadcast, translate_leading_broadcast
     translate_compare, translate_convert, translate_reduce_precision, translate_sort,
     translate_rng_bits, translate_reduction, translate_map, translate_identity;
 
-/* `x` at `sizes`, where its dimensions are `targets`. Those of size 1 stretch. */
+/* `x` at `sizes`, where its dimensions are `targets`. Those of size 1 stretch. The formulas of the
+ * sizes are those that the site is given. */
 hlo_instruction *broadcast_to(site *at, hlo_instruction *x, hlo_list sizes, hlo_list targets);
-const hlo_shape *resized(site *at, const hlo_shape *type, const hlo_instruction *sizes);
+const hlo_shape *resized(site *at, const hlo_shape *type, const hlo_instruction *sizes,
+                         size_list *formulas);
 
 /* products.c */
 translation translate_dot, translate_plain_dot, translate_ragged_dot, translate_convolution;
 void split_padding(site *at, hlo_list pairs);
+void split_padding_operand(site *at, const hlo_instruction *pairs);
 const char *translate_accuracy(site *at);
 
 /* custom_calls.c */
@@ -142,6 +197,9 @@ translation translate_special, translate_next_after;
 #define IMPLICIT_BROADCAST "chlo.broadcast_" /* and then the name of an operation */
 translation translate_implicit_broadcast, translate_constant_like, translate_einsum,
     translate_index_select;
+
+/* What two sizes that may vary broadcast to, if they do. */
+const size_formula *broadcast_size(site *at, const size_formula *x, const size_formula *y);
 
 /* upstream.c. The rule for a whole name, or NULL. */
 const operation_rule *find_upstream_rule(const char *name);

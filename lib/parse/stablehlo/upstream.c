@@ -1,6 +1,6 @@
 /* MLIR's own dialects, in which torch-mlir and TensorFlow compute sizes and scalars. A scalar is an
  * array with no dimensions, an index is s64, a shape is a list of those, and a witness is a pred.
- * Sizes are static by now, so the shape dialect is worked out on the spot. */
+ * The shape dialect is worked out on the spot, in formulas if sizes vary. */
 #include "parse/stablehlo/translator.h"
 
 #include "base/integer.h"
@@ -163,9 +163,16 @@ static hlo_instruction *extreme_number(site *at)
 
 /* shape */
 
+static hlo_instruction *build_shape(site *at, size_list sizes)
+{
+    return build_size_values(&at->builder, sizes, &(hlo_shape){HLO_S64, HLO_LIST(sizes.count)});
+}
+
 static hlo_instruction *shape_of(site *at)
 {
-    return sizes_constant(at, hlo_sizes(operand(at, 0)), false);
+    return run_shape_of(at->context, operand(at, 0))
+               ? build_shape(at, run_sizes_of(at->context, operand(at, 0)))
+               : sizes_constant(at, hlo_sizes(operand(at, 0)), false);
 }
 
 static hlo_instruction *constant_shape(site *at)
@@ -178,22 +185,25 @@ static hlo_instruction *constant_size(site *at)
     return index_constant(at, mlir_integer(at->tree, required_attribute(at, "value|#0")));
 }
 
-static hlo_instruction *item_of(site *at, hlo_list list)
+static hlo_instruction *item_of(site *at, hlo_list list, size_list formulas)
 {
     const int64_t position = known_scalar(at, operand(at, 1));
-    return position >= 0 && position < list.count
-               ? index_constant(at, list.items[position])
-               : site_fails(at, "this dimension is out of range");
+    if (position < 0 || position >= list.count)
+        return site_fails(at, "this dimension is out of range");
+    return formulas.count ? build_size(&at->builder, formulas.items[position], HLO_S64)
+                          : index_constant(at, list.items[position]);
 }
 
 static hlo_instruction *size_of_dimension(site *at)
 {
-    return item_of(at, hlo_sizes(operand(at, 0)));
+    return item_of(at, hlo_sizes(operand(at, 0)), run_sizes_of(at->context, operand(at, 0)));
 }
 
 static hlo_instruction *extent_of(site *at)
 {
-    return item_of(at, known_integers(at, operand(at, 0)));
+    size_list formulas;
+    const hlo_list extents = varying_integers(at, operand(at, 0), &formulas);
+    return item_of(at, extents, formulas);
 }
 
 static hlo_instruction *rank_of_array(site *at)
@@ -231,20 +241,72 @@ static bool broadcast_shapes(site *at, hlo_list *all)
     return true;
 }
 
+static bool has_varying_operand(site *at)
+{
+    FOR_EACH (each, &at->request.operands)
+        if (is_varying_size(at->context, *each))
+            return true;
+    return false;
+}
+
+/* The same in formulas. Sets the conditions that the operands do broadcast, and that they are
+ * equal.
+ */
+static size_list broadcast_formulas(site *at, const size_formula **broadcasts,
+                                    const size_formula **are_equal)
+{
+    size_context *formulas = formulas_of(at->context);
+    const size_formula *one = *broadcasts = *are_equal = size_constant(formulas, 1);
+    int rank = 0;
+    FOR_EACH (each, &at->request.operands)
+        rank = (int)maximum(rank, varying_integers(at, *each, &(size_list){0}).count);
+    const size_list all = size_list_of(formulas, hlo_list_repeat(at->context->scratch, 1, rank));
+    for (int sweep = 0; sweep < 2; sweep++)
+        FOR_EACH (each, &at->request.operands) {
+            const size_list sizes = size_values(at->context, *each);
+            *are_equal = size_affine(formulas, sizes.count == rank, *are_equal, 0);
+            for (int i = 0; i < sizes.count; i++) {
+                const size_formula **whole = &all.items[rank - sizes.count + i];
+                *whole = broadcast_size(at, *whole, sizes.items[i]);
+                const size_formula *is_whole =
+                    sweep ? size_equal(formulas, sizes.items[i], *whole) : one;
+                *are_equal = size_multiply(formulas, *are_equal, is_whole);
+                *broadcasts = size_multiply(
+                    formulas, *broadcasts,
+                    size_maximum(formulas, is_whole, size_equal(formulas, sizes.items[i], one)));
+            }
+        }
+    return all;
+}
+
 static hlo_instruction *broadcast_shape(site *at)
 {
+    const size_formula *ignored[2];
+    if (has_varying_operand(at))
+        return build_shape(at, broadcast_formulas(at, &ignored[0], &ignored[1]));
     hlo_list all;
     return broadcast_shapes(at, &all) ? sizes_constant(at, all, false)
                                       : site_fails(at, "these shapes do not broadcast");
 }
 
+static hlo_instruction *build_condition(site *at, bool asks_for_equality)
+{
+    const size_formula *conditions[2];
+    broadcast_formulas(at, &conditions[0], &conditions[1]);
+    return build_size(&at->builder, conditions[asks_for_equality], HLO_PRED);
+}
+
 static hlo_instruction *is_broadcastable(site *at)
 {
-    return hlo_scalar(&at->builder, HLO_PRED, broadcast_shapes(at, &(hlo_list){0}));
+    return has_varying_operand(at)
+               ? build_condition(at, false)
+               : hlo_scalar(&at->builder, HLO_PRED, broadcast_shapes(at, &(hlo_list){0}));
 }
 
 static hlo_instruction *are_equal(site *at)
 {
+    if (has_varying_operand(at))
+        return build_condition(at, true);
     bool equal = true;
     FOR_EACH (each, &at->request.operands)
         equal &= hlo_list_equal(known_integers(at, *each), known_integers(at, operand(at, 0)));
@@ -256,7 +318,11 @@ static hlo_instruction *require_all(site *at)
 {
     const char *message = mlir_string(at->tree, attribute(at, "msg|#0"));
     FOR_EACH (each, &at->request.operands)
-        if (!known_scalar(at, *each))
+        if (is_varying_size(at->context, *each))
+            require_holds(at, *each,
+                          *message ? message : "the sizes of the arrays do not suit one another",
+                          (size_list){0});
+        else if (!known_scalar(at, *each))
             return site_fails(at, "%s", *message ? message : "does not hold for these sizes");
     return at->source->results.count ? hlo_scalar(&at->builder, HLO_PRED, 1)
                                      : hlo_tuple(&at->builder, (hlo_instructions){0});
@@ -361,14 +427,20 @@ static hlo_instruction *collapse_shape(site *at)
     const hlo_instruction *x = operand(at, 0);
     const mlir_items groups = mlir_items_of(at->tree, required_attribute(at, "reassociation|#0"));
     int64_t *sizes = NEW_ARRAY(at->context->scratch, int64_t, groups.count);
+    const size_list own = run_sizes_of(at->context, x);
+    size_list formulas = {0};
     for (int i = 0, first = 0; i < groups.count; i++) {
         const int count = mlir_integers(at->tree, groups.items[i]).count;
         if (first + count > hlo_rank(x))
             return site_fails(at, "its groups have too many dimensions");
         sizes[i] = hlo_list_product((hlo_list){hlo_sizes(x).items + first, count});
+        if (own.count)
+            PUSH(
+                at->context->scratch, &formulas,
+                size_list_product(formulas_of(at->context), (size_list){own.items + first, count}));
         first += count;
     }
-    return hlo_reshape(&at->builder, operand(at, 0), (hlo_list){sizes, groups.count});
+    return reshape_sized(at, operand(at, 0), (hlo_list){sizes, groups.count}, formulas);
 }
 
 /* Older versions of MLIR leave out `output_shape [...]`. */
@@ -429,7 +501,8 @@ static hlo_instruction *insert_slice(site *at)
 static hlo_instruction *concatenate(site *at)
 {
     const int64_t dimension = mlir_integer(at->tree, required_attribute(at, "dim|#1"));
-    return hlo_concatenate(&at->builder, at->request.operands, dimension);
+    at->request.attributes.dimensions = hlo_list_repeat(at->context->scratch, dimension, 1);
+    return build_request(at);
 }
 
 /* clang-format off */

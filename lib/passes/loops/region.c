@@ -34,6 +34,7 @@ static void absorb(outliner *outlining, hlo_instruction *value)
 {
     if (is_member(outlining, value) || hlo_is_root(value) ||
         outlining->member_count == MAX_PREPARATION ||
+        value->attributes->mark == HLO_MARK_READS_DENSE ||
         !hlo_opcode_is(value->opcode, HLO_ELEMENTWISE | HLO_MOVES))
         return;
     FOR_EACH (user, &value->users)

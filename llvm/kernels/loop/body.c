@@ -25,6 +25,7 @@ void emit_loop_body(const kernel_frame *at)
             element_variable(emitter, element_index(emitter, in_grid), threads);
         expressions offsets = {NEW_ARRAY(emitter->memory, const index_expression *, tile), tile};
         loop_offsets(indices, tiling->loop, tiling->vector, thread, offsets.items);
-        emit_outputs(at, offsets);
+        ELEMENT_IF (emitter, frame_may_need_any(at, offsets))
+            emit_outputs(at, offsets);
     }
 }

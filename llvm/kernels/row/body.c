@@ -389,6 +389,34 @@ static void fetch_first_tile(row_kernel *kernel)
         kernel->first_trip = first;
 }
 
+/* It is the same for all the threads, and all the blocks, that share a group of rows. */
+static expression may_need_group(const row_kernel *kernel)
+{
+    element_emitter *emitter = kernel->emitter;
+    index_context *indices = emitter->indices;
+    const hlo_instructions outputs = kernel->analysis->outputs;
+    if (kernel->cross_reduces.count || !has_needed_limits(outputs))
+        return index_constant(indices, 1);
+    const int teams = kernel->tiling->team.teams, stack = kernel->found->stack;
+    const int adjacent = kernel->tiling->height / stack;
+    expression zero = index_constant(indices, 0);
+    index_spans spans = {0};
+    expression row = add_span(emitter, &spans,
+                              index_affine(indices, (int64_t)teams * adjacent, kernel->group, 0),
+                              minimum((int64_t)teams * adjacent, kernel->found->rows / stack));
+    row = index_combine(indices, kernel->found->rows / stack,
+                        add_span(emitter, &spans, zero, stack), row);
+    expression column = add_span(emitter, &spans, zero, kernel->found->length);
+    expression any = zero;
+    FOR_EACH (output, &outputs) {
+        const index_point *point =
+            row_point(indices, kernel->analysis->heroes.items[0],
+                      row_extent_of(kernel->found, *output), *output, row, column);
+        any = element_either(emitter, any, element_may_need(emitter, *output, point, spans));
+    }
+    return any;
+}
+
 void emit_row_body(const kernel_frame *at)
 {
     element_emitter *emitter = at->emitter;
@@ -421,18 +449,23 @@ void emit_row_body(const kernel_frame *at)
     if (is_cluster)
         tensor_set_cluster(emitter->ir, (int)pieces);
     kernel.piece = place->items[is_cluster];
+    const bool may_skip_wait = frame_is_early(at) && has_needed_limits(all->analysis.outputs);
     ELEMENT_FOR (emitter, pass, tiling->passes) {
         kernel.group = index_combine(indices, groups_at_once, pass.trip, place->items[!is_cluster]);
-        find_rows(&kernel);
-        find_rest(&kernel);
-        fetch_first_tile(&kernel);
-        frame_await(at);
-        emit_rounds(&kernel);
+        ELEMENT_IF (emitter, may_need_group(&kernel)) {
+            find_rows(&kernel);
+            find_rest(&kernel);
+            fetch_first_tile(&kernel);
+            frame_await(at);
+            emit_rounds(&kernel);
+        }
 
         /* With more rounds, their barriers come between a round's reads and its next writes. */
         if (tiling->passes > 1 && kernel.found->round_count == 1 && team_warps(&tiling->team) > 1)
             frame_barrier(at);
     }
+    if (may_skip_wait)
+        frame_await_again(at);
     if (kernel.cross_reduces.count)
         team_conclude(&kernel.cross_threads, kernel.cross_reduces, index_constant(indices, 0),
                       at->block, finish_columns, &kernel);

@@ -97,7 +97,28 @@ static void move_tiles(const kernel_frame *at, const patches *own, bool is_inwar
     }
 }
 
-void emit_transpose_body(const kernel_frame *at)
+static expression may_need_tile(const kernel_frame *at)
+{
+    element_emitter *emitter = at->emitter;
+    index_context *indices = emitter->indices;
+    const transpose_tiling *tiling = emitter->kernel->tiling->transpose;
+    const transpose_findings *found = emitter->kernel->tiling->analysis.findings;
+    const int height = tiling->side * tiling->patch_height,
+              width = tiling->side * tiling->patch_width;
+    const index_point *tile =
+        index_delinearize(indices, at->block,
+                          HLO_LIST(found->batch, ceiling_divide(found->height, height),
+                                   ceiling_divide(found->width, width)));
+    index_spans spans = {0};
+    expression row = add_span(emitter, &spans, index_affine(indices, height, tile->items[1], 0),
+                              minimum(height, found->height));
+    expression column = add_span(emitter, &spans, index_affine(indices, width, tile->items[2], 0),
+                                 minimum(width, found->width));
+    row = index_combine(indices, found->height, tile->items[0], row);
+    return frame_may_need(at, index_combine(indices, found->width, row, column), spans);
+}
+
+static void transpose_tile(const kernel_frame *at)
 {
     element_emitter *emitter = at->emitter;
     const patches read = patches_of_thread(at, true);
@@ -113,4 +134,10 @@ void emit_transpose_body(const kernel_frame *at)
         element_store(emitter, at->outputs[i], outputs.items[i]->shape, layout,
                       written.exists.items, element_emit(emitter, outputs.items[i], layout));
     }
+}
+
+void emit_transpose_body(const kernel_frame *at)
+{
+    ELEMENT_IF (at->emitter, may_need_tile(at))
+        transpose_tile(at);
 }

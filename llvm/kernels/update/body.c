@@ -208,6 +208,17 @@ static void merge_private(const kernel_frame *at, expression offset, ir_value id
         combine_atomically(at, at->outputs[i], offset, total);
 }
 
+static expression may_need_tile(const kernel_frame *at, expression tile)
+{
+    const plan_kernel *kernel = at->emitter->kernel;
+    const int64_t count =
+        (int64_t)kernel->threads * kernel->tiling->update->vectors * kernel->tiling->vector;
+    index_spans spans = {0};
+    expression offset =
+        add_span(at->emitter, &spans, index_affine(at->emitter->indices, count, tile, 0), count);
+    return frame_may_need(at, offset, spans);
+}
+
 static void emit_scatter(const kernel_frame *at)
 {
     element_emitter *emitter = at->emitter;
@@ -219,9 +230,12 @@ static void emit_scatter(const kernel_frame *at)
         for_private_elements(at, clear_private);
         frame_barrier(at);
     }
-    ELEMENT_FOR (emitter, loop, tiling->trips)
-        scatter_tile(
-            at, index_combine(emitter->indices, emitter->kernel->blocks, loop.trip, at->block));
+    ELEMENT_FOR (emitter, loop, tiling->trips) {
+        expression tile =
+            index_combine(emitter->indices, emitter->kernel->blocks, loop.trip, at->block);
+        ELEMENT_IF (emitter, may_need_tile(at, tile))
+            scatter_tile(at, tile);
+    }
     if (tiling->is_private) {
         frame_barrier(at);
         for_private_elements(at, merge_private);

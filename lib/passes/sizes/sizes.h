@@ -1,0 +1,14 @@
+/* The passes for a module whose sizes are chosen at run time. They leave any other as it is. */
+#pragma once
+
+#include "hlo/pass.h"
+
+/* boundary.c. The first makes core HLO take and give dense arrays. The second checks, of the fused
+ * module, that no kernel can reach past their ends. */
+pass_function make_arrays_dense, check_dense_arrays;
+
+/* Is it an array that may be the caller's, and so end before its bounds do? */
+bool is_dense_array(const hlo_instruction *array);
+
+/* needed.c. Sets each instruction's attribute `needed`. */
+pass_function mark_needed_elements;

@@ -1,0 +1,265 @@
+/* Operations that combine or order the elements along a dimension. Dead ones are made neutral. */
+#include "expand/vocabulary.h"
+#include "hlo/query.h"
+#include "sizes/padder.h"
+
+#include <math.h>
+
+typedef const size_formula *formula;
+
+hlo_instruction *neutral_value(const padder *self, const hlo_computation *reducer,
+                               hlo_instruction *initial)
+{
+    const hlo_type type = hlo_type_of(initial);
+    hlo_opcode opcode;
+    uint64_t bits;
+    if (!hlo_simple_reducer(reducer, &opcode) ||
+        !hlo_identity_bits(opcode, hlo_real_type(type), &bits))
+        return initial;
+    /* Padding is +0 throughout, which is what kernels can fill for nothing. */
+    return hlo_scalar_bits(self->builder, type,
+                           opcode == HLO_ADD && !signbit(hlo_splat_value(initial)) ? 0 : bits);
+}
+
+/* Softmax
+ *
+ * The scores of a softmax are masked with -inf for its maximum. If the exponentials are taken of
+ * those too, their dead elements are 0, or else the live ones of that line are NaN. Neither their
+ * sum nor a product with them then needs a mask, and attention keeps the form that its kernel has.
+ */
+
+static bool only_respells(const hlo_instruction *x)
+{
+    return x->opcode == HLO_COPY ||
+           (x->opcode == HLO_CONVERT && hlo_is_float(hlo_type_of(x)) &&
+            hlo_type_bits(hlo_type_of(x)) >= 16 && hlo_is_float(hlo_type_of(hlo_operand(x, 0))));
+}
+
+/* The operand of the reduce along one dimension that x spreads out again, or NULL. */
+static hlo_instruction *reduced_for(hlo_instruction *x, hlo_opcode opcode, int64_t dimension)
+{
+    for (;;) {
+        if (x->opcode == HLO_MAXIMUM && hlo_splat_value(hlo_operand(x, 0)) == -INFINITY)
+            x = hlo_operand(x, 1);
+        else if (x->opcode == HLO_BROADCAST || x->opcode == HLO_RESHAPE || only_respells(x))
+            x = hlo_operand(x, 0);
+        else
+            break;
+    }
+    hlo_opcode own;
+    const bool is_sought = x->opcode == HLO_REDUCE &&
+                           hlo_simple_reducer(x->called.items[0], &own) && own == opcode &&
+                           hlo_list_equal(x->attributes->dimensions, HLO_LIST(dimension));
+    return is_sought ? hlo_operand(x, 0) : NULL;
+}
+
+static hlo_instruction *first_spelling(hlo_instruction *x)
+{
+    while (x && only_respells(x))
+        x = hlo_operand(x, 0);
+    return x;
+}
+
+/* Is it `select(iota < size, x, -inf)`, as `masked` makes that? */
+static bool is_lowest_mask(const hlo_instruction *mask, int64_t dimension)
+{
+    REQUIRE(mask && mask->opcode == HLO_SELECT &&
+            hlo_splat_value(hlo_operand(mask, 2)) == -INFINITY);
+    const hlo_instruction *is_live = hlo_operand(mask, 0);
+    if (is_live->opcode == HLO_BROADCAST && is_live->attributes->dimensions.count == 1 &&
+        is_live->attributes->dimensions.items[0] == dimension)
+        is_live = hlo_operand(is_live, 0);
+    return is_live->opcode == HLO_COMPARE && hlo_rank(is_live) == 1;
+}
+
+/* Makes the dead elements of x vanish along a dimension that varies, if it is a softmax's weights.
+ */
+static bool clear_weights(hlo_instruction *x, int64_t dimension)
+{
+    x = first_spelling(x);
+    if (x->opcode == HLO_TRANSPOSE)
+        return clear_weights(hlo_operand(x, 0), x->attributes->dimensions.items[dimension]);
+    if (x->opcode == HLO_DIVIDE)
+        return first_spelling(reduced_for(hlo_operand(x, 1), HLO_ADD, dimension)) ==
+                   first_spelling(hlo_operand(x, 0)) &&
+               clear_weights(hlo_operand(x, 0), dimension);
+    REQUIRE(x->opcode == HLO_EXPONENTIAL && hlo_operand(x, 0)->opcode == HLO_SUBTRACT);
+    hlo_instruction *difference = hlo_operand(x, 0), *scores = hlo_operand(difference, 0);
+    hlo_instruction *mask = reduced_for(hlo_operand(difference, 1), HLO_MAXIMUM, dimension);
+    REQUIRE(is_lowest_mask(mask, dimension) && (scores == mask || scores == hlo_operand(mask, 1)));
+    hlo_set_operand(difference, 0, mask);
+    return true;
+}
+
+/* x, with nothing to add to a sum in the elements that are dead along some dimensions. */
+static hlo_instruction *cleared(const padder *self, bounded x, hlo_list dimensions,
+                                hlo_instruction *zero)
+{
+    const bool is_line = dimensions.count == 1 && size_varies(x.sizes.items[dimensions.items[0]]);
+    return is_line && clear_weights(x.array, dimensions.items[0])
+               ? x.array
+               : masked(self, x, dimensions, zero);
+}
+
+/* Sums */
+
+bounded_list bounded_reduce(const padder *self, bounded_request *request)
+{
+    const hlo_list dimensions = request->request.attributes.dimensions;
+    const hlo_computation *reducer = request->request.called.items[0];
+    const bounded_list arrays = {request->operands.items, request->operands.count / 2};
+    hlo_opcode opcode;
+    const bool is_sum = hlo_simple_reducer(reducer, &opcode) && opcode == HLO_ADD;
+    unify_all(self, arrays, -1);
+    FOR_EACH (x, &arrays)
+        x->array = (is_sum ? cleared : masked)(self, *x, dimensions,
+                                               neutral_value(self, reducer, x[arrays.count].array));
+    const size_list sizes = arrays.items->sizes;
+    return build_at_bounds(self, request,
+                           size_list_pick(self->formulas, sizes,
+                                          hlo_list_others(self->memory, sizes.count, dimensions)));
+}
+
+/* Both operands are cleared, since 0 times NaN is NaN. */
+bounded_list bounded_dot(const padder *self, bounded_request *request)
+{
+    const hlo_attributes *dot = &request->request.attributes;
+    bounded *sides = request->operands.items;
+    hlo_list shared[2];
+    for (int side = 0; side < 2; side++)
+        shared[side] = hlo_list_join(self->memory, dot->batch[side], dot->contracting[side]);
+    for (int i = 0; i < shared[0].count; i++)
+        unify(self, &sides[0], shared[0].items[i], &sides[1], shared[1].items[i]);
+    size_list sizes = size_list_pick(self->formulas, sides[0].sizes, dot->batch[0]);
+    for (int side = 0; side < 2; side++) {
+        const hlo_list own = hlo_list_others(self->memory, sides[side].sizes.count, shared[side]);
+        FOR_EACH (dimension, &own)
+            PUSH(self->memory, &sizes, sides[side].sizes.items[*dimension]);
+        sides[side].array = cleared(self, sides[side], dot->contracting[side], NULL);
+    }
+    return build_at_bounds(self, request, sizes);
+}
+
+/* Only a scan by one operation is known to treat elements apart, and to have a neutral one. */
+bounded_list bounded_scan(const padder *self, bounded_request *request)
+{
+    bounded *x = request->operands.items;
+    const hlo_instruction draft = {.attributes = &request->request.attributes,
+                                   .operands = {&x->array, 1},
+                                   .called = request->request.called};
+    const hlo_type type = hlo_type_of(x->array);
+    hlo_opcode opcode;
+    uint64_t identity;
+    if (request->operands.count != 2 || !hlo_simple_scan(&draft, &opcode) ||
+        !hlo_identity_bits(opcode, hlo_real_type(type), &identity))
+        return cannot_vary(self, "the size of a scan by more than one plain operation");
+    x->array = masked(self, *x, draft.attributes->dimensions,
+                      hlo_scalar_bits(self->builder, type, identity));
+    const bounded_list results = build_at_bounds(self, request, (size_list){0});
+    for (int i = 0; i < results.count && i < 2; i++)
+        results.items[i].sizes = x[i].sizes;
+    return results;
+}
+
+/* Orders */
+
+/* Takes a flag before the comparator's own elements, and puts those that have it last. */
+static hlo_computation *build_dead_last(const padder *self, const hlo_computation *comparator)
+{
+    hlo_builder inner = hlo_builder_for_new(self->builder, "dead_last");
+    hlo_instruction *first = hlo_parameter(&inner, &(hlo_shape){HLO_U8});
+    hlo_instruction *second = hlo_parameter(&inner, first->shape);
+    FOR_EACH (parameter, &comparator->parameters)
+        hlo_parameter(&inner, (*parameter)->shape);
+    hlo_instruction *own = hlo_inline_computation(inner.computation, comparator,
+                                                  inner.computation->parameters.items + 2);
+    hlo_instruction *differ = hlo_compare(&inner, HLO_NE, first, second);
+    inner.computation->root =
+        hlo_select(&inner, differ, hlo_compare(&inner, HLO_LT, first, second), own);
+    return inner.computation;
+}
+
+bounded_list bounded_sort(const padder *self, bounded_request *request)
+{
+    hlo_builder *builder = self->builder;
+    const hlo_list along = request->request.attributes.dimensions;
+    unify_all(self, request->operands, -1);
+    const size_list sizes = request->operands.items->sizes;
+    hlo_instruction *is_live = build_is_live(self, sizes, along);
+    if (!is_live)
+        return build_at_bounds(self, request, sizes);
+    bounded_list arrays = one_result(
+        self, (bounded){hlo_convert(builder, hlo_unary(builder, HLO_NOT, is_live), HLO_U8), sizes});
+    FOR_EACH (x, &request->operands)
+        PUSH(self->memory, &arrays, (bounded){masked(self, *x, along, NULL), sizes});
+    hlo_computation *comparator = build_dead_last(self, request->request.called.items[0]);
+    request->operands = arrays;
+    request->request.called = (hlo_computations){&comparator, 1};
+    const bounded_list results = build_at_bounds(self, request, sizes);
+    return (bounded_list){results.items + 1, results.count - 1};
+}
+
+/* Ties go to the lower index, and so to a live element. Floats are in their total order, which ends
+ * in NaNs; a narrow one is widened, since kernels need not keep the bits of its NaNs. */
+bounded_list bounded_top_k(const padder *self, bounded_request *request)
+{
+    hlo_builder *builder = self->builder;
+    bounded *x = request->operands.items;
+    const int last = x->sizes.count - 1;
+    const hlo_type given = hlo_type_of(x->array);
+    const bool largest = request->request.attributes.largest;
+    formula k = request->given.sizes.items[0];
+    require_at_most(self, k, x->sizes.items[last]);
+    if (size_varies(x->sizes.items[last])) {
+        x->array = widened(builder, x->array);
+        const hlo_type type = hlo_type_of(x->array);
+        uint64_t worst = UINT64_MAX >> (64 - hlo_type_bits(type) + !largest);
+        if (!hlo_is_float(type))
+            hlo_identity_bits(largest ? HLO_MAXIMUM : HLO_MINIMUM, type, &worst);
+        x->array = masked(self, *x, HLO_LIST(last), hlo_scalar_bits(builder, type, worst));
+    }
+    formula most =
+        size_minimum(self->formulas, k, size_constant(self->formulas, hlo_size(x->array, last)));
+    request->given.sizes = (size_list){&most, 1, 1};
+    const bounded_list results =
+        build_at_bounds(self, request, size_list_with(self->formulas, x->sizes, last, k));
+    results.items->array = hlo_convert(builder, results.items->array, given);
+    return results;
+}
+
+/* Transforms and solves */
+
+bounded_list bounded_fft(const padder *self, bounded_request *request)
+{
+    const size_list sizes = request->operands.items->sizes;
+    const int batch_rank = sizes.count - request->request.attributes.fft_length.count;
+    if (size_list_varies((size_list){sizes.items + batch_rank, sizes.count - batch_rank}))
+        return cannot_vary(self, "the length of a transform");
+    const bounded_list results = build_at_bounds(self, request, (size_list){0});
+    results.items->sizes = size_list_of(self->formulas, hlo_sizes(results.items->array));
+    for (int i = 0; i < batch_rank && i < results.items->sizes.count; i++)
+        results.items->sizes.items[i] = sizes.items[i];
+    return results;
+}
+
+/* A matrix is bordered with the identity, and a right-hand side with zeros. */
+bounded_list bounded_triangular(const padder *self, bounded_request *request)
+{
+    hlo_builder *builder = self->builder;
+    bounded *a = request->operands.items, *b = &LAST(&request->operands);
+    const int rows = a->sizes.count - 2, columns = rows + 1;
+    for (int i = 0; i < rows; i++)
+        unify(self, a, i, b, i);
+    const int shared = request->request.attributes.left_side ? rows : columns;
+    unify(self, a, rows, b, shared);
+    unify(self, a, columns, b, shared);
+    unify(self, a, rows, b, shared);
+    hlo_instruction *row = hlo_iota(builder, HLO_S32, hlo_sizes(a->array), rows);
+    hlo_instruction *column = hlo_iota(builder, HLO_S32, hlo_sizes(a->array), columns);
+    hlo_instruction *identity =
+        hlo_convert(builder, hlo_compare(builder, HLO_EQ, row, column), hlo_type_of(a->array));
+    a->array = masked(self, *a, all_dimensions(self, a->sizes), identity);
+    if (b != a)
+        b->array = masked(self, *b, all_dimensions(self, b->sizes), NULL);
+    return build_at_bounds(self, request, b->sizes);
+}

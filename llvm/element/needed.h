@@ -1,0 +1,25 @@
+/* Where sizes are chosen at run time, most of an array may be of no use to a run. A kernel asks
+ * here whether a piece of its work can be skipped. It need never ask: doing all of it is right too.
+ */
+#pragma once
+
+#include "llvm/element/element.h"
+
+/* Variables that are never emitted, and stand for all their values at once. */
+typedef VECTOR(const index_expression *) index_spans;
+
+/* Adds one, and returns an expression for the `count` values from `first` on. */
+const index_expression *add_span(element_emitter *emitter, index_spans *spans,
+                                 const index_expression *first, int64_t count);
+
+/* A condition that fails only if no element of `array` at a point is needed, for any values of the
+ * spans' variables in it. It is the constant 1 where sizes are static. For a scatter or a
+ * dynamic-update-slice, the point is one of its updates. */
+const index_expression *element_may_need(element_emitter *emitter, const hlo_instruction *array,
+                                         const index_point *point, index_spans spans);
+
+/* Has each of them elements that may not be needed? If not, a kernel need not ask. */
+bool has_needed_limits(hlo_instructions arrays);
+
+const index_expression *element_either(element_emitter *emitter, const index_expression *a,
+                                       const index_expression *b);
