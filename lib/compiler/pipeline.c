@@ -68,6 +68,7 @@ const pass_entry pipeline_passes[] = {
     {"shape",     "recasts what would make a poor kernel as it stands",   shape_for_kernels, .follows_weights = true},
     {"rounding",  "settles which roundings are skipped",                  settle_rounding},
     {"needed",    "marks the elements that the sizes of a run leave live", mark_needed_elements},
+    {"pairwise",  "lets sums over pairs compute their terms again",       fuse_pairwise_sums},
     {"seed",      "puts every instruction in a fusion",                   seed_fusions},
     {"fuse",      "fuses producers into their consumers",                 fuse_instructions},
     {"merge",     "merges fusions into their users where fewer bytes move", merge_fusions},

@@ -14,6 +14,9 @@ pass_function find_attention;
  * and concatenations that have too many parts. */
 pass_function shape_for_kernels;
 
+/* Makes each sum over all pairs of some points a fusion that computes its own terms. */
+pass_function fuse_pairwise_sums;
+
 /* Puts every instruction that computes into a fusion, so that the later passes and the planner meet
  * nothing else. An elementwise instruction joins its users at once if they are all elementwise and
  * in one fusion, which is always a gain and leaves the queue far fewer choices to weigh. */

@@ -21,12 +21,14 @@ libcompiler_a_SOURCES += \
 	lib/fusion/merger.c \
 	lib/fusion/multi_output.c \
 	lib/fusion/queue.h \
+	lib/fusion/pairwise.c \
 	lib/fusion/queue_post_order.c \
 	lib/fusion/queue_priority.c \
 	lib/fusion/rules.c \
 	lib/fusion/seed.c \
 	lib/fusion/shaping.c \
 	lib/fusion/shaping/moments.c \
+	lib/fusion/shaping/pieces.c \
 	lib/fusion/shaping/prologue.c \
 	lib/fusion/shaping/quotients.c \
 	lib/fusion/shaping/rules.h \

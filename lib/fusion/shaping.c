@@ -73,6 +73,7 @@ bool shape_for_kernels(pass_context *pass)
                                               [HLO_SCATTER] = shape_scatter}};
     static const hlo_rewriter strips = {.on = {[HLO_REDUCE] = reduce_by_strips}};
     static const hlo_rewriter afterwards = {.on = {[HLO_REDUCE] = mark_prologue}};
+    static const hlo_rewriter pieces = {.on = {[HLO_REDUCE] = reduce_in_pieces}};
     static const hlo_rewriter quotients = {
         .on = {[HLO_DIVIDE] = shape_quotient, [HLO_FUSION] = shape_fused_quotients}};
     shaping shaper = {
@@ -81,6 +82,7 @@ bool shape_for_kernels(pass_context *pass)
     const hlo_computations computations = launching_computations(pass->scratch, pass->module);
     FOR_EACH (computation, &computations)
         TRY(hlo_rewrite(*computation, &strips, &shaper, &pass->changed, pass->error) &&
+            hlo_rewrite(*computation, &pieces, &shaper, &pass->changed, pass->error) &&
             hlo_rewrite(*computation, &afterwards, &shaper, &pass->changed, pass->error) &&
             hlo_rewrite(*computation, &quotients, &shaper, &pass->changed, pass->error));
     return true;

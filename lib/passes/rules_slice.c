@@ -1,5 +1,6 @@
 /* Rules for operations that take arrays apart and join them. */
 #include "base/integer.h"
+#include "hlo/query.h"
 #include "passes/rules.h"
 
 /* The elements that a slice takes along each dimension. */
@@ -83,6 +84,22 @@ static hlo_instruction *slice_one_part(hlo_builder *builder, hlo_instruction *sl
         taken.starts[dimension] -= hlo_size(*part++, dimension);
     return limit_of(&taken, dimension) <= hlo_size(*part, dimension) ? take(builder, *part, &taken)
                                                                      : NULL;
+}
+
+/* After `x.at[..., k].set(...)`, the other components are still those of x. */
+static hlo_instruction *slice_beside_scatter(hlo_builder *builder, hlo_instruction *slice)
+{
+    const hlo_instruction *scatter = hlo_operand(slice, 0);
+    if (scatter->opcode != HLO_SCATTER)
+        return NULL;
+    const hlo_indexing *indexing = &scatter->attributes->indexing;
+    const double index = hlo_splat_value(hlo_operand(scatter, 1));
+    const region taken = region_of(slice);
+    FOR_EACH (dimension, &indexing->start_index_map)
+        if (hlo_list_find(indexing->collapsed, *dimension) >= 0 &&
+            (index < (double)taken.starts[*dimension] || index >= (double)limit_of(&taken, *dimension)))
+            return take(builder, hlo_operand(scatter, 0), &taken);
+    return NULL;
 }
 
 static hlo_instruction *slice_inside_padding(hlo_builder *builder, hlo_instruction *slice)
@@ -182,6 +199,7 @@ const simplification slice_rules[] = {
     {HLO_SLICE,                "slice(broadcast(x)) => broadcast(slice(x))", slice_broadcast},
     {HLO_SLICE,                "slice(concatenate(x, y)) => slice(y)",  slice_one_part},
     {HLO_SLICE,                "slice(pad(x)) => slice(x)",             slice_inside_padding},
+    {HLO_SLICE,                "slice(scatter(x, elsewhere)) => slice(x)", slice_beside_scatter},
     {HLO_DYNAMIC_SLICE,        "dynamic-slice(x, c) => slice(x)",       constant_starts},
     {HLO_DYNAMIC_UPDATE_SLICE, "update(x, all of y) => y",              whole_update},
     {HLO_PAD,                  "pad(x, -1) => slice(x)",                pad_with_nothing},

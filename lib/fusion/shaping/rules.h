@@ -12,7 +12,7 @@ typedef struct {
 } shaping;
 
 hlo_rule merge_moments; /* on a reduce */
-hlo_rule reduce_by_strips, mark_prologue;
+hlo_rule reduce_by_strips, reduce_in_pieces, mark_prologue;
 hlo_rule shape_quotient, shape_fused_quotients;
 hlo_rule shape_scatter;
 hlo_rule shape_dot; /* in fusion/matrix/ */

@@ -1,0 +1,217 @@
+/* Sums over all pairs of some points: forces, and the gradients of kernels and of distances. Their
+ * terms are a square array that is made from a few vectors, and a gradient sums it along both of its
+ * sides. Ordinary fusion would store it, since it is costly and has two users. Here each direction
+ * becomes one fusion that computes the terms again, so that memory stays linear in the points.
+ *
+ * Terms that are short vectors are summed a component at a time, in one kernel. A thread then has
+ * all the components of its pair, and finds their distance once:
+ *
+ *     reduce(t[i, j, 3])  =>  concatenate(reduce(t[i, j, 0]), reduce(t[i, j, 1]), ...)
+ *
+ * Roundings are settled by now, so the copies of a term agree. */
+#include "fusion/fusion.h"
+#include "hlo/builder.h"
+#include "hlo/query.h"
+#include "hlo/visitor.h"
+
+enum {
+    LEAST_TERMS = 1 << 22, /* fewer are stored in L2 */
+    LEAST_GROWTH = 64,     /* from the arrays that the terms are made of */
+    MOST_COMPONENTS = 4,
+    MOST_COPIES = 4,
+};
+
+/* Sums that do not depend on one another, over the same dimensions of equal shapes. */
+typedef struct {
+    hlo_instructions sums;
+    hlo_instructions terms; /* the pairwise arrays that they are made from */
+    int level;
+} direction;
+
+typedef struct {
+    bool is_pairwise; /* it is large, and a few instructions make any element from small arrays */
+    bool is_costly;   /* those instructions are */
+    bool is_stored;   /* something other than a sum needs it */
+    int level;        /* how many pairwise sums come before it, in a chain */
+
+    /* Of the directions that it is a term of. */
+    int copies;
+    const direction *latest;
+    bool is_crossed; /* they reduce different dimensions */
+} array_facts;
+
+typedef struct {
+    pass_context *pass;
+    array_facts *of; /* by instruction id */
+    VECTOR(direction *) directions;
+} finder;
+
+static bool is_short_reduction(const hlo_instruction *x)
+{
+    return (x->opcode == HLO_REDUCE || x->opcode == HLO_DOT) && index_depth(x) <= SHORT_DEPTH;
+}
+
+static bool is_pairwise_sum(const finder *finding, const hlo_instruction *x)
+{
+    return x->opcode == HLO_REDUCE && !hlo_is_tuple(x->shape) && !is_short_reduction(x) &&
+           finding->of[hlo_operand(x, 0)->id].is_pairwise;
+}
+
+static void find_facts(const finder *finding, const hlo_instruction *x)
+{
+    array_facts *own = &finding->of[x->id];
+    own->is_costly = hlo_opcode_is(x->opcode, HLO_COSTLY) || is_short_reduction(x);
+    own->is_pairwise = !hlo_is_tuple(x->shape) && hlo_element_count(x->shape) >= LEAST_TERMS &&
+                       (hlo_opcode_is(x->opcode, HLO_ELEMENTWISE | HLO_MOVES) ||
+                        x->opcode == HLO_IOTA || is_short_reduction(x));
+    FOR_EACH (operand, &x->operands) {
+        const array_facts *other = &finding->of[(*operand)->id];
+        const int level = other->level + is_pairwise_sum(finding, *operand);
+        own->level = level > own->level ? level : own->level;
+        own->is_costly |= other->is_pairwise && other->is_costly;
+        if (own->is_pairwise && !other->is_pairwise)
+            own->is_pairwise = hlo_element_count((*operand)->shape) <= hlo_element_count(x->shape) / LEAST_GROWTH;
+    }
+}
+
+static bool is_stored(const finder *finding, const hlo_instruction *x)
+{
+    FOR_EACH (user, &x->users)
+        if (finding->of[(*user)->id].is_pairwise ? finding->of[(*user)->id].is_stored
+                                                 : !is_pairwise_sum(finding, *user))
+            return true;
+    return hlo_is_root(x);
+}
+
+static bool reduce_alike(const hlo_instruction *a, const hlo_instruction *b)
+{
+    return hlo_list_equal(a->attributes->dimensions, b->attributes->dimensions);
+}
+
+static void add_sum(finder *finding, hlo_instruction *sum)
+{
+    arena *memory = finding->pass->scratch;
+    const int level = finding->of[sum->id].level;
+    FOR_EACH (each, &finding->directions) {
+        const hlo_instruction *other = (*each)->sums.items[0];
+        if ((*each)->level == level && reduce_alike(sum, other) &&
+            hlo_list_equal(hlo_sizes(hlo_operand(sum, 0)), hlo_sizes(hlo_operand(other, 0)))) {
+            PUSH(memory, &(*each)->sums, sum);
+            return;
+        }
+    }
+    direction *added = NEW(memory, direction);
+    added->level = level;
+    PUSH(memory, &added->sums, sum);
+    PUSH(memory, &finding->directions, added);
+}
+
+static void add_terms_of(const finder *finding, direction *way, const hlo_instruction *user)
+{
+    FOR_EACH (operand, &user->operands) {
+        array_facts *own = &finding->of[(*operand)->id];
+        if (!own->is_pairwise || own->latest == way)
+            continue;
+        own->is_crossed |= own->latest && !reduce_alike(own->latest->sums.items[0], way->sums.items[0]);
+        own->latest = way;
+        own->copies++;
+        PUSH(finding->pass->scratch, &way->terms, *operand);
+    }
+}
+
+/* 1 unless the terms are short vectors, which the sum keeps. */
+static int64_t component_count(const hlo_instruction *sum)
+{
+    const hlo_list sizes = hlo_sizes(hlo_operand(sum, 0));
+    const bool is_kept = hlo_list_find(sum->attributes->dimensions, sizes.count - 1) < 0;
+    return is_kept && LAST(&sizes) <= MOST_COMPONENTS ? LAST(&sizes) : 1;
+}
+
+static bool gains_by_recomputing(const finder *finding, const direction *way)
+{
+    bool gains = false;
+    FOR_EACH (term, &way->terms) {
+        const array_facts *own = &finding->of[(*term)->id];
+        if (!own->is_costly)
+            continue;
+        REQUIRE(!own->is_stored && own->copies <= MOST_COPIES);
+        gains |= own->is_crossed || component_count(way->sums.items[0]) > 1;
+    }
+    return gains;
+}
+
+/* Adds a sum to a merge, or its components in its place. */
+static void split_components(pass_context *pass, hlo_instruction *sum, merge *merging)
+{
+    const int64_t count = component_count(sum);
+    hlo_builder builder = hlo_builder_at(sum, pass->error);
+    hlo_instruction *terms = hlo_operand(sum, 0);
+    hlo_instructions components = {0};
+    for (int64_t i = 0; i < count; i++) {
+        hlo_instruction *component = sum;
+        if (count > 1) {
+            hlo_instruction *slice = hlo_slice_along(&builder, terms, hlo_rank(terms) - 1, i, i + 1);
+            PUSH(pass->scratch, &merging->members, slice);
+            component = hlo_build(&builder, &(hlo_request){HLO_REDUCE, HLO_OPERANDS(slice, hlo_operand(sum, 1)),
+                                                           sum->called, .attributes = *sum->attributes});
+        }
+        PUSH(pass->scratch, &components, component);
+        PUSH(pass->scratch, &merging->members, component);
+        PUSH(pass->scratch, &merging->results, component);
+    }
+    if (count > 1) {
+        hlo_replace_uses(sum, hlo_concatenate(&builder, components, hlo_rank(sum) - 1));
+        hlo_remove_if_dead(sum);
+    }
+}
+
+/* Earlier fusions may have taken the place of the terms' operands, but not of the terms. */
+static void fuse_direction(pass_context *pass, const direction *way)
+{
+    merge merging = {0};
+    FOR_EACH (sum, &way->sums)
+        split_components(pass, *sum, &merging);
+    FOR_EACH (term, &way->terms)
+        PUSH(pass->scratch, &merging.members, *term);
+    pass->changed = true;
+
+    hlo_module *trial = hlo_module_create("trial");
+    const hlo_computation *draft = merge_draft(trial->memory, &merging, trial);
+    const fusion_analysis analysis = analyze_fusion(trial->memory, draft, &pass->scope);
+    if (!analysis.refusal && !why_too_large(draft, &analysis, &pass->scope) &&
+        !why_too_many_buffers(trial->memory, &merging))
+        merge_commit(&merging, analysis.kind);
+    hlo_module_destroy(trial);
+}
+
+static void fuse_in(pass_context *pass, const hlo_computation *computation)
+{
+    const hlo_instructions order = hlo_post_order(pass->scratch, computation);
+    finder finding = {.pass = pass, .of = NEW_ARRAY(pass->scratch, array_facts, computation->id_limit)};
+    FOR_EACH (each, &order) {
+        find_facts(&finding, *each);
+        if (is_pairwise_sum(&finding, *each))
+            add_sum(&finding, *each);
+    }
+    for (int i = order.count - 1; i >= 0 && finding.directions.count; i--)
+        finding.of[order.items[i]->id].is_stored = is_stored(&finding, order.items[i]);
+    FOR_EACH (each, &finding.directions) {
+        FOR_EACH (sum, &(*each)->sums)
+            add_terms_of(&finding, *each, *sum);
+        for (int i = 0; i < (*each)->terms.count; i++)
+            add_terms_of(&finding, *each, (*each)->terms.items[i]);
+    }
+    FOR_EACH (each, &finding.directions)
+        if (gains_by_recomputing(&finding, *each))
+            fuse_direction(pass, *each);
+}
+
+bool fuse_pairwise_sums(pass_context *pass)
+{
+    if (pass->options->fusion == FUSION_OFF)
+        return true;
+    const hlo_computations computations = launching_computations(pass->scratch, pass->module);
+    FOR_EACH (computation, &computations)
+        fuse_in(pass, *computation);
+    return !pass->error->failed;
+}
