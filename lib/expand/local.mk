@@ -13,6 +13,7 @@ libcompiler_a_SOURCES += \
 	lib/expand/algebra/matrix.c \
 	lib/expand/algebra/matrix.h \
 	lib/expand/algebra/qr.c \
+	lib/expand/algebra/quadrants.c \
 	lib/expand/algebra/rotations.c \
 	lib/expand/algebra/rotations.h \
 	lib/expand/algebra/routines.h \

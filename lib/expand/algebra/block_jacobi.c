@@ -55,19 +55,17 @@ static hlo_instruction *with_diagonal_squares(hlo_builder *builder, hlo_instruct
     return hlo_reshape(builder, choose(builder, is_on, squares, split), hlo_sizes(a));
 }
 
-/* Turns the squares, in rounds in which column i meets column i xor r: within each of the two
- * blocks, or else across them. Their `vectors` become J - I, where the small turns of the last
- * sweeps keep their digits. Returns the columns that had a material turn. */
-static hlo_instruction *turn_squares(hlo_builder *builder, iterate *squares, double noise,
-                                     bool is_across)
+/* Turns the squares within each of their two blocks, in rounds in which column i meets column i xor
+ * r. Their `vectors` become J - I, where the small turns of the last sweeps keep their digits. */
+static hlo_instruction *turn_within_halves(hlo_builder *builder, iterate *squares, double noise)
 {
     const int64_t half = hlo_size(squares->a, ROWS) / 2;
     squares->vectors = hlo_splat_like(builder, squares->a, 0);
-    hlo_instruction *is_material = hlo_splat(builder, HLO_PRED, hlo_sizes(squares->diagonal), 0);
-    hlo_loop rounds = begin_loop(builder, "rotate", is_across ? half : half - 1);
+    hlo_instruction *excess = no_excess(builder, squares->a, 2 * half);
+    hlo_loop rounds = begin_loop(builder, "rotate", half - 1);
     carry_iterate(&rounds, squares);
-    carry(&rounds, &is_material);
-    hlo_instruction *r = plus(builder, rounds.counter, is_across ? (double)half : 1);
+    carry(&rounds, &excess);
+    hlo_instruction *r = plus(builder, rounds.counter, 1);
     hlo_instruction *partner = combine(builder, HLO_XOR, column_numbers(builder, squares->a), r);
     const rotations turn = two_sided_round(builder, squares, partner, noise);
 
@@ -75,9 +73,9 @@ static hlo_instruction *turn_squares(hlo_builder *builder, iterate *squares, dou
     hlo_instruction *own = choose_number(builder, where_row(builder, e, HLO_EQ), turn.versine, 0);
     own = choose(builder, where(builder, e, ROWS, HLO_EQ, partner), turn.sine, own);
     squares->vectors = subtract(builder, rotate_columns(builder, e, &turn), own);
-    is_material = either(builder, is_material, turn.is_material);
+    excess = combine(builder, HLO_MAXIMUM, excess, turn.excess);
     end_loop(&rounds);
-    return is_material;
+    return combine(builder, HLO_MAXIMUM, take_columns(builder, excess, 0, half), take_columns(builder, excess, half, 2 * half));
 }
 
 /* J^H a, given J - I. */
@@ -105,7 +103,7 @@ static hlo_instruction *meet(hlo_builder *builder, iterate *state, int64_t width
         squares.diagonal = real_part(builder, diagonal(builder, gram, width));
     }
     const double noise = noise_of(state->diagonal ? 0 : hlo_size(state->a, COLUMNS));
-    hlo_instruction *is_material = turn_squares(builder, &squares, noise, is_across);
+    hlo_instruction *excess = (is_across ? turn_across_halves : turn_within_halves)(builder, &squares, noise);
 
     state->vectors = turn_rows(builder, state->vectors, squares.vectors);
     state->a = turn_rows(builder, state->a, squares.vectors);
@@ -114,23 +112,23 @@ static hlo_instruction *meet(hlo_builder *builder, iterate *state, int64_t width
         state->a = with_diagonal_squares(builder, state->a, squares.a);
         state->diagonal = hlo_reshape(builder, squares.diagonal, hlo_sizes(state->diagonal));
     }
-    return hlo_reshape(builder, is_material, HLO_LIST(batch, 1, n));
+    return hlo_reshape(builder, excess, HLO_LIST(batch, 1, n / 2));
 }
 
 hlo_instruction *sweep_by_blocks(hlo_builder *builder, iterate *state)
 {
     const int64_t width = panel_width(state->a), blocks = 2 * hlo_size(state->a, ROWS) / width;
-    hlo_instruction *is_material = meet(builder, state, width, false);
+    hlo_instruction *excess = meet(builder, state, width, false);
     hlo_loop meetings = begin_loop(builder, "meet", blocks - 1);
     carry_iterate(&meetings, state);
-    carry(&meetings, &is_material);
+    carry(&meetings, &excess);
     state->vectors = next_pairing(builder, state->vectors, ROWS, width);
     state->a = next_pairing(builder, state->a, ROWS, width);
     if (state->diagonal) {
         state->a = next_pairing(builder, state->a, COLUMNS, width);
         state->diagonal = next_pairing(builder, state->diagonal, COLUMNS, width);
     }
-    is_material = either(builder, is_material, meet(builder, state, width, true));
+    excess = combine(builder, HLO_MAXIMUM, excess, meet(builder, state, width, true));
     end_loop(&meetings);
-    return reduce_along(builder, HLO_OR, is_material, COLUMNS);
+    return excess;
 }

@@ -18,20 +18,20 @@ enum {
 /* In round r, column i is paired with column (r - i) mod n. After n rounds every pair has met. */
 static hlo_instruction *sweep_by_columns(hlo_builder *builder, iterate *state)
 {
-    const int64_t batch = hlo_size(state->a, BATCH), n = hlo_size(state->a, COLUMNS);
-    hlo_instruction *is_material = hlo_splat(builder, HLO_PRED, HLO_LIST(batch, 1, n), 0);
+    const int64_t n = hlo_size(state->a, COLUMNS);
+    hlo_instruction *excess = no_excess(builder, state->a, n);
     hlo_loop rounds = begin_loop(builder, "rotate", n);
     carry_iterate(&rounds, state);
-    carry(&rounds, &is_material);
+    carry(&rounds, &excess);
     hlo_instruction *partner = subtract(builder, rounds.counter, column_numbers(builder, state->a));
     hlo_instruction *wrapped = plus(builder, partner, (double)n);
     partner = choose(builder, holds_number(builder, partner, HLO_LT, 0), wrapped, partner);
     const rotations turn = state->diagonal ? two_sided_round(builder, state, partner, noise_of(0))
                                            : one_sided_round(builder, state, partner);
     state->vectors = rotate_columns(builder, state->vectors, &turn);
-    is_material = either(builder, is_material, turn.is_material);
+    excess = combine(builder, HLO_MAXIMUM, excess, turn.excess);
     end_loop(&rounds);
-    return reduce_along(builder, HLO_OR, is_material, COLUMNS);
+    return excess;
 }
 
 typedef hlo_instruction *sweep_function(hlo_builder *builder, iterate *state);
@@ -43,7 +43,8 @@ static hlo_instruction *repeat_sweeps(hlo_builder *builder, iterate *state, swee
         identity_matrix(builder, hlo_type_of(state->a), HLO_LIST(hlo_size(state->a, BATCH), n, n));
     hlo_loop sweeps = begin_loop(builder, "sweep", MOST_SWEEPS);
     carry_iterate(&sweeps, state);
-    return end_loop_where(&sweeps, sweep(builder, state));
+    hlo_instruction *is_material = holds_number(builder, sweep(builder, state), HLO_GT, 0);
+    return end_loop_where(&sweeps, reduce_along(builder, HLO_OR, is_material, COLUMNS));
 }
 
 /* Sweeps the matrices until they settle, and says which did not. The zeros that fill the last

@@ -15,54 +15,60 @@ double noise_of(int64_t terms)
     return 4 + sqrt((double)terms);
 }
 
-/* The turns that make each [[d(i), g(i)], [conj g(i), d(partner)]] diagonal. A g that is lost in
- * the rounding of its own two d's is taken as zero, and one within `noise` times that is not
- * material. So small columns turn as large ones do, down to a d of roundoff^4. That floor ends the
- * pursuit of a column that should be zero. No d or g is squared, which would halve their range. */
+/* Roughly, for a test. */
+static hlo_instruction *root_of_size(hlo_builder *builder, hlo_instruction *d)
+{
+    const double floor = pow(roundoff(hlo_type_of(d)), 4);
+    d = combine_number(builder, HLO_MAXIMUM, magnitude(builder, d), floor);
+    return multiply(builder, d, hlo_unary(builder, HLO_RSQRT, d));
+}
+
+/* A g that is lost in the rounding of its own two d's is taken as zero, and one within `noise` times
+ * that is not material. So small columns turn as large ones do, down to a d of roundoff^4. That floor
+ * ends the pursuit of a column that should be zero. No d or g is squared, which would halve their
+ * range. */
+rotations find_turns(hlo_builder *builder, column_pairs pairs, double noise)
+{
+    rotations turn = {0};
+    hlo_instruction *size = magnitude(builder, pairs.g), *lost = root_of_size(builder, pairs.d);
+    lost = multiply(builder, lost, root_of_size(builder, pairs.other));
+    lost = times(builder, lost, roundoff(hlo_type_of(lost)));
+    turn.excess = subtract(builder, size, times(builder, lost, noise));
+
+    /* The smaller root, for an angle of 45 degrees at most: conj g / (h +- sqrt(h^2 + |g|^2)). */
+    hlo_instruction *h = times(builder, subtract(builder, pairs.other, pairs.d), 0.5);
+    hlo_instruction *radius = hypotenuse(builder, h, size);
+    hlo_instruction *is_tied = holds_number(builder, h, HLO_EQ, 0);
+    hlo_instruction *is_lower = choose(builder, is_tied, pairs.is_first, holds_number(builder, h, HLO_GT, 0));
+    hlo_instruction *divisor = add(builder, h, choose(builder, is_lower, radius, negated(builder, radius)));
+    hlo_instruction *tangent = divide(builder, conjugate(builder, pairs.g), divisor);
+    tangent = choose_number(builder, holds(builder, size, HLO_GT, lost), tangent, 0);
+
+    hlo_instruction *cosine;
+    root_and_inverse(builder, plus(builder, squared_magnitude(builder, tangent), 1), &cosine);
+    turn.sine = multiply(builder, tangent, cosine);
+    turn.versine = divide(builder, squared_magnitude(builder, turn.sine), plus(builder, cosine, 1));
+    turn.shift = real_part(builder, multiply(builder, tangent, pairs.g));
+    return turn;
+}
+
+/* The two columns of a pair must agree exactly, so both take the first one's g. */
 static rotations find_rotations(hlo_builder *builder, hlo_instruction *partner, hlo_instruction *d,
                                 hlo_instruction *g, double noise)
 {
-    const double unit = roundoff(hlo_type_of(d));
-    rotations turn = {partner};
     hlo_instruction *i = column_numbers(builder, d);
-    hlo_instruction *other = gather_along(builder, d, partner, COLUMNS);
-
-    /* The two columns of a pair must agree exactly, so both take the first one's g. */
-    hlo_instruction *is_first = holds(builder, i, HLO_LT, partner);
-    g = choose(builder, is_first, g,
-               conjugate(builder, gather_along(builder, g, partner, COLUMNS)));
-    g = choose_number(builder, holds(builder, i, HLO_NE, partner), g, 0);
-    hlo_instruction *size = hlo_unary(builder, HLO_ABS, g), *roots[] = {d, other};
-    for (int side = 0; side < 2; side++) {
-        hlo_instruction *magnitude = hlo_unary(builder, HLO_ABS, roots[side]);
-        roots[side] = hlo_unary(builder, HLO_SQRT,
-                                combine_number(builder, HLO_MAXIMUM, magnitude, pow(unit, 4)));
-    }
-    hlo_instruction *lost =
-        combine_number(builder, HLO_MULTIPLY, multiply(builder, roots[0], roots[1]), unit);
-    turn.is_material =
-        holds(builder, size, HLO_GT, combine_number(builder, HLO_MULTIPLY, lost, noise));
-
-    /* The smaller root, for an angle of 45 degrees at most: conj g / (h +- sqrt(h^2 + |g|^2)). */
-    hlo_instruction *h = combine_number(builder, HLO_MULTIPLY, subtract(builder, other, d), 0.5);
-    hlo_instruction *radius =
-        hlo_unary(builder, HLO_ABS, hlo_binary(builder, HLO_COMPLEX, h, size));
-    hlo_instruction *is_tied = holds_number(builder, h, HLO_EQ, 0);
-    hlo_instruction *is_lower =
-        choose(builder, is_tied, is_first, holds_number(builder, h, HLO_GT, 0));
-    radius = choose(builder, is_lower, radius, hlo_unary(builder, HLO_NEGATE, radius));
-    hlo_instruction *divisor = add(builder, h, radius);
-    hlo_instruction *tangent = divide(builder, conjugate(builder, g), divisor);
-    tangent = choose_number(builder, holds(builder, size, HLO_GT, lost), tangent, 0);
-
-    hlo_instruction *secant =
-        hlo_unary(builder, HLO_SQRT,
-                  combine_number(builder, HLO_ADD, squared_magnitude(builder, tangent), 1));
-    turn.sine = divide(builder, tangent, secant);
-    hlo_instruction *versine = multiply(builder, squared_magnitude(builder, turn.sine), secant);
-    turn.versine = divide(builder, versine, combine_number(builder, HLO_ADD, secant, 1));
-    turn.shift = real_part(builder, multiply(builder, tangent, g));
+    column_pairs pairs = {.d = d, .other = gather_along(builder, d, partner, COLUMNS)};
+    pairs.is_first = holds(builder, i, HLO_LT, partner);
+    g = choose(builder, pairs.is_first, g, conjugate(builder, gather_along(builder, g, partner, COLUMNS)));
+    pairs.g = choose_number(builder, holds(builder, i, HLO_NE, partner), g, 0);
+    rotations turn = find_turns(builder, pairs, noise);
+    turn.partner = partner;
     return turn;
+}
+
+hlo_instruction *no_excess(hlo_builder *builder, const hlo_instruction *a, int64_t columns)
+{
+    return hlo_splat(builder, hlo_real_type(hlo_type_of(a)), HLO_LIST(hlo_size(a, BATCH), 1, columns), -1);
 }
 
 hlo_instruction *rotate_columns(hlo_builder *builder, hlo_instruction *a, const rotations *turn)

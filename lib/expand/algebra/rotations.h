@@ -9,8 +9,19 @@ typedef struct {
     hlo_instruction *partner, *sine;
     hlo_instruction *versine;     /* 1 - cosine, which keeps the digits of a small turn */
     hlo_instruction *shift;       /* what leaves element (i, i) */
-    hlo_instruction *is_material; /* the turn was more than rounding errors would cause */
+    hlo_instruction *excess; /* positive if the turn is material: more than rounding would cause */
 } rotations;
+
+/* The squares [[d, g], [conj g, other]], as rows. Of two equal d's, the first becomes the lesser. */
+typedef struct {
+    hlo_instruction *d, *other, *g, *is_first;
+} column_pairs;
+
+/* The turns that make those diagonal. They name no partner. */
+rotations find_turns(hlo_builder *builder, column_pairs pairs, double noise);
+
+/* A row for each matrix, in which to gather the greatest excess of each column. */
+hlo_instruction *no_excess(hlo_builder *builder, const hlo_instruction *a, int64_t columns);
 
 /* What the rounds work on. The diagonal is NULL in a one-sided method, and the vectors are the
  * turns' product. */
@@ -34,7 +45,11 @@ rotations one_sided_round(hlo_builder *builder, iterate *state, hlo_instruction 
 
 hlo_instruction *rotate_columns(hlo_builder *builder, hlo_instruction *a, const rotations *turn);
 
-/* block_jacobi.c. Lets every pair meet once, and says of each matrix whether a turn was material.
+/* quadrants.c. Turns each column of the squares' first half with each of the second. Their `vectors`
+ * become J - I. Returns the excess of each column in the first half. */
+hlo_instruction *turn_across_halves(hlo_builder *builder, iterate *squares, double noise);
+
+/* block_jacobi.c. Lets every pair meet once, and returns a row of excesses for each matrix.
  * The vectors, and a one-sided method's `a`, are held as their adjoints. The rows are a multiple of
  * the panel's width, and at least twice that. */
 hlo_instruction *sweep_by_blocks(hlo_builder *builder, iterate *state);
