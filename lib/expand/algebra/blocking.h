@@ -30,8 +30,14 @@ strip strip_at(const hlo_instruction *a, int64_t count, int64_t start);
          (each) = strip_at(a, count, (each).start + (each).width))
 
 /* Within a panel, a trip of the loop takes a *group* of rows, written out. It then passes over the
- * panel and waits at a barrier once for them all. */
-enum { GROUP_ROWS = 4 };
+ * panel and waits at a barrier once for them all. The rows that are left are a last group, and
+ * so is all of a small matrix. */
+enum { GROUP_ROWS = 4, MOST_GROUP_ROWS = 7 };
+
+static inline int64_t rows_in_groups(int64_t rows)
+{
+    return rows <= MOST_GROUP_ROWS ? 0 : rows - rows % GROUP_ROWS;
+}
 
 /* Rows, one under another. They are selected rather than concatenated, since a warp would otherwise
  * compute each in a branch of its own, with all the rows that it depends on. */

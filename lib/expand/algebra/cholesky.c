@@ -16,7 +16,7 @@ static hlo_instruction *eliminate_group(hlo_builder *builder, hlo_instruction **
 {
     hlo_instruction *rows = slices_at(builder, *a, ROWS, j, count);
     hlo_instruction *square = slices_at(builder, rows, COLUMNS, j, count);
-    hlo_instruction *u[GROUP_ROWS], *own[GROUP_ROWS][GROUP_ROWS];
+    hlo_instruction *u[MOST_GROUP_ROWS], *own[MOST_GROUP_ROWS][MOST_GROUP_ROWS];
     for (int i = 0; i < count; i++) {
         u[i] = take_rows(builder, rows, i, i + 1);
         for (int c = i; c < count; c++)
@@ -43,7 +43,7 @@ static hlo_instruction *eliminate_group(hlo_builder *builder, hlo_instruction **
  * they need no mask. */
 static hlo_instruction *eliminate_rows(hlo_builder *builder, hlo_instruction *a)
 {
-    const int64_t k = hlo_size(a, ROWS), grouped = k - k % GROUP_ROWS;
+    const int64_t k = hlo_size(a, ROWS), grouped = rows_in_groups(k);
     hlo_instruction *u = take_rows(builder, hlo_splat_like(builder, a, 0), 0, grouped);
     if (grouped) {
         hlo_loop groups = begin_loop(builder, "cholesky", grouped / GROUP_ROWS);

@@ -13,20 +13,22 @@ static hlo_instruction *current_row(hlo_builder *builder, const hlo_loop *loop, 
 }
 
 /* Gives `count` rows of x from row j on, and takes them out of `*b`. Each is x = b[j, :] / a[j, j],
- * and a[:, j] x leaves the other rows. `t` is the transpose of a, where a column lies together. */
-static hlo_instruction *substitute_group(hlo_builder *builder, hlo_instruction *t,
+ * and a[:, j] x leaves the other rows. `t` is the transpose of a, where a column lies together.
+ * As in BLAS, the diagonal's reciprocals are found first, which takes them out of the chain. */
+static hlo_instruction *substitute_group(hlo_builder *builder, hlo_instruction *t, hlo_instruction *inverses,
                                          hlo_instruction **b, hlo_instruction *j, int count,
                                          triangle_form form)
 {
     hlo_instruction *columns = transposed(builder, slices_at(builder, t, ROWS, j, count));
     hlo_instruction *square = slices_at(builder, columns, ROWS, j, count);
-    hlo_instruction *rows = slices_at(builder, *b, ROWS, j, count), *x[GROUP_ROWS];
+    hlo_instruction *rows = slices_at(builder, *b, ROWS, j, count), *x[MOST_GROUP_ROWS];
+    inverses = slices_at(builder, inverses, COLUMNS, j, count);
     for (int i = 0; i < count; i++)
         x[i] = take_rows(builder, rows, i, i + 1);
     const int step = form.is_upper ? -1 : 1;
     for (int i = form.is_upper ? count - 1 : 0; i >= 0 && i < count; i += step) {
         if (!form.has_unit_diagonal)
-            x[i] = divide(builder, x[i], element_of(builder, square, i, i));
+            x[i] = multiply(builder, x[i], element_of(builder, inverses, 0, i));
         for (int later = i + step; later >= 0 && later < count; later += step)
             x[later] =
                 less_multiple(builder, x[later], element_of(builder, square, later, i), x[i]);
@@ -40,24 +42,26 @@ static hlo_instruction *substitute_group(hlo_builder *builder, hlo_instruction *
 static hlo_instruction *solve_panel(hlo_builder *builder, hlo_instruction *a, hlo_instruction *b,
                                     triangle_form form)
 {
-    const int64_t k = hlo_size(a, ROWS), rest = k % GROUP_ROWS, grouped = k - rest;
+    const int64_t k = hlo_size(a, ROWS), grouped = rows_in_groups(k), rest = k - grouped;
     hlo_instruction *t = transposed(builder, a);
+    hlo_instruction *inverses = reciprocal(builder, diagonal(builder, a, k));
     hlo_instruction *x = take_rows(builder, hlo_splat_like(builder, b, 0), 0, grouped);
     if (grouped) {
         hlo_loop groups = begin_loop(builder, "substitute", grouped / GROUP_ROWS);
         carry(&groups, &t);
+        carry(&groups, &inverses);
         carry(&groups, &b);
         carry(&groups, &x);
         hlo_instruction *place = current_row(builder, &groups, GROUP_ROWS, form);
         hlo_instruction *j = plus(builder, place, (double)(form.is_upper ? rest : 0));
         x = update_at(builder, x, ROWS, place,
-                      substitute_group(builder, t, &b, j, GROUP_ROWS, form));
+                      substitute_group(builder, t, inverses, &b, j, GROUP_ROWS, form));
         end_loop(&groups);
     }
     if (rest == 0)
         return x;
     hlo_instruction *j = hlo_scalar(builder, HLO_S32, (double)(form.is_upper ? 0 : grouped));
-    hlo_instruction *last = substitute_group(builder, t, &b, j, (int)rest, form);
+    hlo_instruction *last = substitute_group(builder, t, inverses, &b, j, (int)rest, form);
     return form.is_upper ? joined(builder, last, x, ROWS) : joined(builder, x, last, ROWS);
 }
 

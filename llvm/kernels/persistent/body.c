@@ -143,6 +143,15 @@ typedef struct {
     block_barrier barrier;
 } inner_slot;
 
+/* On one multiprocessor, each trip of a short sum would wait for its own loads. */
+static bool has_short_loops(const plan_step *step)
+{
+    enum { MOST_STEPS = 32, MOST_CODE_SIZE = 256 };
+    const fusion_analysis *analysis = inner_analysis(step);
+    return !spans_blocks(step->device.scope) && analysis->serial_depth > 0 &&
+           analysis->serial_depth <= MOST_STEPS && analysis->code_size <= MOST_CODE_SIZE;
+}
+
 static void emit_inner_block(const kernel_emitter *self, const plan_step *step,
                              const inner_slot *own, ir_value block)
 {
@@ -156,7 +165,7 @@ static void emit_inner_block(const kernel_emitter *self, const plan_step *step,
     part_view view = view_of(self, at.emitter);
     at.emitter->relocate = self->kernel->cuts.count ? relocate : NULL;
     at.emitter->relocation = &view;
-    at.emitter->unrolls_loops = step->device.scope == SCOPE_THREAD;
+    at.emitter->unrolls_loops = step->device.scope == SCOPE_THREAD || has_short_loops(step);
     emit_body(&at);
     arena_destroy(memory);
 }
