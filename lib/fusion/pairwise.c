@@ -1,7 +1,8 @@
 /* Sums over all pairs of some points: forces, and the gradients of kernels and of distances. Their
- * terms are a square array that is made from a few vectors, and a gradient sums it along both of its
- * sides. Ordinary fusion would store it, since it is costly and has two users. Here each direction
- * becomes one fusion that computes the terms again, so that memory stays linear in the points.
+ * terms are a square array that is made from a few vectors, and a gradient sums it along both of
+ * its sides. Ordinary fusion would store it, since it is costly and has two users. Here each
+ * direction becomes one fusion that computes the terms again, so that memory stays linear in the
+ * points.
  *
  * Terms that are short vectors are summed a component at a time, in one kernel. A thread then has
  * all the components of its pair, and finds their distance once:
@@ -70,7 +71,8 @@ static void find_facts(const finder *finding, const hlo_instruction *x)
         own->level = level > own->level ? level : own->level;
         own->is_costly |= other->is_pairwise && other->is_costly;
         if (own->is_pairwise && !other->is_pairwise)
-            own->is_pairwise = hlo_element_count((*operand)->shape) <= hlo_element_count(x->shape) / LEAST_GROWTH;
+            own->is_pairwise =
+                hlo_element_count((*operand)->shape) <= hlo_element_count(x->shape) / LEAST_GROWTH;
     }
 }
 
@@ -112,7 +114,8 @@ static void add_terms_of(const finder *finding, direction *way, const hlo_instru
         array_facts *own = &finding->of[(*operand)->id];
         if (!own->is_pairwise || own->latest == way)
             continue;
-        own->is_crossed |= own->latest && !reduce_alike(own->latest->sums.items[0], way->sums.items[0]);
+        own->is_crossed |=
+            own->latest && !reduce_alike(own->latest->sums.items[0], way->sums.items[0]);
         own->latest = way;
         own->copies++;
         PUSH(finding->pass->scratch, &way->terms, *operand);
@@ -150,10 +153,12 @@ static void split_components(pass_context *pass, hlo_instruction *sum, merge *me
     for (int64_t i = 0; i < count; i++) {
         hlo_instruction *component = sum;
         if (count > 1) {
-            hlo_instruction *slice = hlo_slice_along(&builder, terms, hlo_rank(terms) - 1, i, i + 1);
+            hlo_instruction *slice =
+                hlo_slice_along(&builder, terms, hlo_rank(terms) - 1, i, i + 1);
             PUSH(pass->scratch, &merging->members, slice);
-            component = hlo_build(&builder, &(hlo_request){HLO_REDUCE, HLO_OPERANDS(slice, hlo_operand(sum, 1)),
-                                                           sum->called, .attributes = *sum->attributes});
+            component = hlo_build(
+                &builder, &(hlo_request){HLO_REDUCE, HLO_OPERANDS(slice, hlo_operand(sum, 1)),
+                                         sum->called, .attributes = *sum->attributes});
         }
         PUSH(pass->scratch, &components, component);
         PUSH(pass->scratch, &merging->members, component);
@@ -187,7 +192,8 @@ static void fuse_direction(pass_context *pass, const direction *way)
 static void fuse_in(pass_context *pass, const hlo_computation *computation)
 {
     const hlo_instructions order = hlo_post_order(pass->scratch, computation);
-    finder finding = {.pass = pass, .of = NEW_ARRAY(pass->scratch, array_facts, computation->id_limit)};
+    finder finding = {.pass = pass,
+                      .of = NEW_ARRAY(pass->scratch, array_facts, computation->id_limit)};
     FOR_EACH (each, &order) {
         find_facts(&finding, *each);
         if (is_pairwise_sum(&finding, *each))

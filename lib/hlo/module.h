@@ -99,6 +99,9 @@ struct hlo_module {
      * then of the formula that it numbers. */
     size_table *sizes;
     VECTOR(const struct size_formula *) run_sizes;
+
+    /* It is compiled for a prediction, on noise that no iteration may ever settle. */
+    bool has_made_up_data;
 };
 
 hlo_module *hlo_module_create(const char *name);

@@ -97,7 +97,8 @@ static hlo_instruction *slice_beside_scatter(hlo_builder *builder, hlo_instructi
     const region taken = region_of(slice);
     FOR_EACH (dimension, &indexing->start_index_map)
         if (hlo_list_find(indexing->collapsed, *dimension) >= 0 &&
-            (index < (double)taken.starts[*dimension] || index >= (double)limit_of(&taken, *dimension)))
+            (index < (double)taken.starts[*dimension] ||
+             index >= (double)limit_of(&taken, *dimension)))
             return take(builder, hlo_operand(scatter, 0), &taken);
     return NULL;
 }

@@ -172,6 +172,7 @@ bool limit_unknown_control(hlo_module *module, const bool *is_given, const obser
         FOR_EACH (is_unknown, &arguments[i])
             *is_unknown |= !*is_given++;
     }
+    module->has_made_up_data = true;
     findings found = {.steered = {.memory = memory}};
     follow(&found, memory, module->entry, arguments);
     if (found.loops)

@@ -9,6 +9,7 @@ tests_loops_run_SOURCES = $(TEST_MAIN) $(TEST_HLO) $(TEST_EXECUTE) \
 	tests/loops/placement.c \
 	tests/loops/rounding.c \
 	tests/loops/scans.c \
+	tests/loops/scopes.c \
 	tests/loops/stacked_update.c \
 	tests/loops/weights.c
 tests_loops_run_LDADD = $(TOOL_LIBS) $(CHECK_LIBS)

@@ -70,7 +70,19 @@ static const rewrite_case shapes[] = {
 };
 TEST_REWRITES(shapes_and_constants_become_canonical, "clean-up", shapes)
 
+#define SET_COLUMN_1(columns)                                                               \
+    "keep { a = f32[] parameter(0)  ROOT b = f32[] parameter(1) }  ENTRY e { x = f32[5,3] " \
+    "parameter(0)"                                                                          \
+    "  y = f32[5] parameter(1)  i = s32[1] constant({1})  s = f32[5,3] scatter(x, i, y), "  \
+    "update_window_dims={0}, "                                                              \
+    "inserted_window_dims={1}, scatter_dims_to_operand_dims={1}, index_vector_dim=0, "      \
+    "to_apply=keep"                                                                         \
+    "  ROOT r = f32[5,1] slice(s), slice={[0:5], [" columns "]} }"
+
 static const rewrite_case slices[] = {
+    {SET_COLUMN_1("0:1"), "slice(x)"},
+    {SET_COLUMN_1("2:3"), "slice(x)"},
+    {SET_COLUMN_1("1:2"), "slice(scatter(x, broadcast(1), y))"},
     {XY("f32[9]") "a = f32[4] slice(x), slice={[1:9:2]}  ROOT r = f32[2] slice(a), slice={[1:4:2]}",
      "slice(x)"},
     {XY("f32[3]") "a = f32[6] concatenate(x, y), dimensions={0}"

@@ -75,7 +75,8 @@ static hlo_instruction *turn_within_halves(hlo_builder *builder, iterate *square
     squares->vectors = subtract(builder, rotate_columns(builder, e, &turn), own);
     excess = combine(builder, HLO_MAXIMUM, excess, turn.excess);
     end_loop(&rounds);
-    return combine(builder, HLO_MAXIMUM, take_columns(builder, excess, 0, half), take_columns(builder, excess, half, 2 * half));
+    return combine(builder, HLO_MAXIMUM, take_columns(builder, excess, 0, half),
+                   take_columns(builder, excess, half, 2 * half));
 }
 
 /* J^H a, given J - I. */
@@ -103,7 +104,8 @@ static hlo_instruction *meet(hlo_builder *builder, iterate *state, int64_t width
         squares.diagonal = real_part(builder, diagonal(builder, gram, width));
     }
     const double noise = noise_of(state->diagonal ? 0 : hlo_size(state->a, COLUMNS));
-    hlo_instruction *excess = (is_across ? turn_across_halves : turn_within_halves)(builder, &squares, noise);
+    hlo_instruction *excess =
+        (is_across ? turn_across_halves : turn_within_halves)(builder, &squares, noise);
 
     state->vectors = turn_rows(builder, state->vectors, squares.vectors);
     state->a = turn_rows(builder, state->a, squares.vectors);

@@ -1,9 +1,9 @@
 /* The rounds in which two blocks of columns meet, where block Jacobi spends most of its time.
  *
- * Column i of the first half always turns with column i of the second, and the second half moves one
- * place round between rounds, as in Brent and Luk's array. A square is kept as its four quadrants.
- * The elements at one place in those turn only among themselves, so a thread loads each once, and
- * needs no table of partners. */
+ * Column i of the first half always turns with column i of the second, and the second half moves
+ * one place round between rounds, as in Brent and Luk's array. A square is kept as its four
+ * quadrants. The elements at one place in those turn only among themselves, so a thread loads each
+ * once, and needs no table of partners. */
 #include "expand/algebra/rotations.h"
 
 typedef struct {
@@ -60,7 +60,8 @@ static void turn_pair(hlo_builder *builder, hlo_instruction **first, hlo_instruc
 /* a = J^H a J, whose diagonal is kept apart, and where each pair's own element becomes zero. */
 static void turn_square(hlo_builder *builder, quadrants *a, const rotations *turn)
 {
-    hlo_instruction *sine = adjoint(builder, turn->sine), *versine = transposed(builder, turn->versine);
+    hlo_instruction *sine = adjoint(builder, turn->sine),
+                    *versine = transposed(builder, turn->versine);
     for (int i = 0; i < 2; i++)
         turn_pair(builder, &a->at[i][0], &a->at[i][1], turn->sine, turn->versine);
     for (int i = 0; i < 2; i++)
@@ -78,14 +79,16 @@ static void turn_change(hlo_builder *builder, quadrants *e, const rotations *tur
     for (int i = 0; i < 2; i++) {
         turn_pair(builder, &e->at[i][0], &e->at[i][1], turn->sine, turn->versine);
         for (int j = 0; j < 2; j++)
-            e->at[i][j] = subtract(builder, e->at[i][j], choose_number(builder, is_on, own[i][j], 0));
+            e->at[i][j] =
+                subtract(builder, e->at[i][j], choose_number(builder, is_on, own[i][j], 0));
     }
 }
 
 hlo_instruction *turn_across_halves(hlo_builder *builder, iterate *squares, double noise)
 {
     const int64_t half = hlo_size(squares->a, ROWS) / 2;
-    quadrants a = split(builder, squares->a), e = split(builder, hlo_splat_like(builder, squares->a, 0));
+    quadrants a = split(builder, squares->a),
+              e = split(builder, hlo_splat_like(builder, squares->a, 0));
     hlo_instruction *first = half_of(builder, squares->diagonal, COLUMNS, 0);
     hlo_instruction *second = half_of(builder, squares->diagonal, COLUMNS, 1);
     hlo_instruction *excess = no_excess(builder, squares->a, half);

@@ -23,10 +23,10 @@ static hlo_instruction *root_of_size(hlo_builder *builder, hlo_instruction *d)
     return multiply(builder, d, hlo_unary(builder, HLO_RSQRT, d));
 }
 
-/* A g that is lost in the rounding of its own two d's is taken as zero, and one within `noise` times
- * that is not material. So small columns turn as large ones do, down to a d of roundoff^4. That floor
- * ends the pursuit of a column that should be zero. No d or g is squared, which would halve their
- * range. */
+/* A g that is lost in the rounding of its own two d's is taken as zero, and one within `noise`
+ * times that is not material. So small columns turn as large ones do, down to a d of roundoff^4.
+ * That floor ends the pursuit of a column that should be zero. No d or g is squared, which would
+ * halve their range. */
 rotations find_turns(hlo_builder *builder, column_pairs pairs, double noise)
 {
     rotations turn = {0};
@@ -39,8 +39,10 @@ rotations find_turns(hlo_builder *builder, column_pairs pairs, double noise)
     hlo_instruction *h = times(builder, subtract(builder, pairs.other, pairs.d), 0.5);
     hlo_instruction *radius = hypotenuse(builder, h, size);
     hlo_instruction *is_tied = holds_number(builder, h, HLO_EQ, 0);
-    hlo_instruction *is_lower = choose(builder, is_tied, pairs.is_first, holds_number(builder, h, HLO_GT, 0));
-    hlo_instruction *divisor = add(builder, h, choose(builder, is_lower, radius, negated(builder, radius)));
+    hlo_instruction *is_lower =
+        choose(builder, is_tied, pairs.is_first, holds_number(builder, h, HLO_GT, 0));
+    hlo_instruction *divisor =
+        add(builder, h, choose(builder, is_lower, radius, negated(builder, radius)));
     hlo_instruction *tangent = divide(builder, conjugate(builder, pairs.g), divisor);
     tangent = choose_number(builder, holds(builder, size, HLO_GT, lost), tangent, 0);
 
@@ -59,7 +61,8 @@ static rotations find_rotations(hlo_builder *builder, hlo_instruction *partner, 
     hlo_instruction *i = column_numbers(builder, d);
     column_pairs pairs = {.d = d, .other = gather_along(builder, d, partner, COLUMNS)};
     pairs.is_first = holds(builder, i, HLO_LT, partner);
-    g = choose(builder, pairs.is_first, g, conjugate(builder, gather_along(builder, g, partner, COLUMNS)));
+    g = choose(builder, pairs.is_first, g,
+               conjugate(builder, gather_along(builder, g, partner, COLUMNS)));
     pairs.g = choose_number(builder, holds(builder, i, HLO_NE, partner), g, 0);
     rotations turn = find_turns(builder, pairs, noise);
     turn.partner = partner;
@@ -68,7 +71,8 @@ static rotations find_rotations(hlo_builder *builder, hlo_instruction *partner, 
 
 hlo_instruction *no_excess(hlo_builder *builder, const hlo_instruction *a, int64_t columns)
 {
-    return hlo_splat(builder, hlo_real_type(hlo_type_of(a)), HLO_LIST(hlo_size(a, BATCH), 1, columns), -1);
+    return hlo_splat(builder, hlo_real_type(hlo_type_of(a)),
+                     HLO_LIST(hlo_size(a, BATCH), 1, columns), -1);
 }
 
 hlo_instruction *rotate_columns(hlo_builder *builder, hlo_instruction *a, const rotations *turn)

@@ -7,12 +7,13 @@
 /* Rows with an item for each column i. It becomes cosine * column i - sine * column partner. */
 typedef struct {
     hlo_instruction *partner, *sine;
-    hlo_instruction *versine;     /* 1 - cosine, which keeps the digits of a small turn */
-    hlo_instruction *shift;       /* what leaves element (i, i) */
-    hlo_instruction *excess; /* positive if the turn is material: more than rounding would cause */
+    hlo_instruction *versine; /* 1 - cosine, which keeps the digits of a small turn */
+    hlo_instruction *shift;   /* what leaves element (i, i) */
+    hlo_instruction *excess;  /* positive if the turn is material: more than rounding would cause */
 } rotations;
 
-/* The squares [[d, g], [conj g, other]], as rows. Of two equal d's, the first becomes the lesser. */
+/* The squares [[d, g], [conj g, other]], as rows. Of two equal d's, the first becomes the lesser.
+ */
 typedef struct {
     hlo_instruction *d, *other, *g, *is_first;
 } column_pairs;
@@ -45,8 +46,8 @@ rotations one_sided_round(hlo_builder *builder, iterate *state, hlo_instruction 
 
 hlo_instruction *rotate_columns(hlo_builder *builder, hlo_instruction *a, const rotations *turn);
 
-/* quadrants.c. Turns each column of the squares' first half with each of the second. Their `vectors`
- * become J - I. Returns the excess of each column in the first half. */
+/* quadrants.c. Turns each column of the squares' first half with each of the second. Their
+ * `vectors` become J - I. Returns the excess of each column in the first half. */
 hlo_instruction *turn_across_halves(hlo_builder *builder, iterate *squares, double noise);
 
 /* block_jacobi.c. Lets every pair meet once, and returns a row of excesses for each matrix.

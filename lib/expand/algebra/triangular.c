@@ -15,9 +15,9 @@ static hlo_instruction *current_row(hlo_builder *builder, const hlo_loop *loop, 
 /* Gives `count` rows of x from row j on, and takes them out of `*b`. Each is x = b[j, :] / a[j, j],
  * and a[:, j] x leaves the other rows. `t` is the transpose of a, where a column lies together.
  * As in BLAS, the diagonal's reciprocals are found first, which takes them out of the chain. */
-static hlo_instruction *substitute_group(hlo_builder *builder, hlo_instruction *t, hlo_instruction *inverses,
-                                         hlo_instruction **b, hlo_instruction *j, int count,
-                                         triangle_form form)
+static hlo_instruction *substitute_group(hlo_builder *builder, hlo_instruction *t,
+                                         hlo_instruction *inverses, hlo_instruction **b,
+                                         hlo_instruction *j, int count, triangle_form form)
 {
     hlo_instruction *columns = transposed(builder, slices_at(builder, t, ROWS, j, count));
     hlo_instruction *square = slices_at(builder, columns, ROWS, j, count);

@@ -62,6 +62,7 @@ hlo_instruction *reduce_in_pieces(void *context, hlo_builder *builder, hlo_instr
                                           hlo_list_join(memory, sizes, HLO_LIST(depth / pieces)));
     hlo_instructions arrays = {0};
     for (int i = 0; i < hlo_result_count(reduce); i++)
-        PUSH(memory, &arrays, hlo_is_tuple(totals->shape) ? hlo_element(builder, totals, i) : totals);
+        PUSH(memory, &arrays,
+             hlo_is_tuple(totals->shape) ? hlo_element(builder, totals, i) : totals);
     return reduce_last(builder, reduce, arrays.items, sizes);
 }

@@ -41,6 +41,7 @@ static bool tie_call(const spreader *self, const hlo_instruction *call, int *tie
 
 static bool suits_a_part(const spreader *self, const hlo_instruction *instruction, const int *ties)
 {
+    REQUIRE(instruction->attributes->mark != HLO_MARK_READS_DENSE);
     const bool is_product =
         instruction->opcode == HLO_DOT || instruction->opcode == HLO_CONVOLUTION;
     for (int i = 0; i < instruction->operands.count; i++) {

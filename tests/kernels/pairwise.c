@@ -1,0 +1,57 @@
+/* Sums over all pairs of some points, whose terms are never stored. */
+#include "tests/support/execute.h"
+#include "tests/support/hlo.h"
+
+/* With d = x[i] - y[j], the terms d / (1 + |d|^2) are summed over j, and over i. */
+static const char *forces(int m, int n)
+{
+    arena *memory = test_memory();
+    return test_fill(
+        memory,
+        "sum { x = f32[] parameter(0)  y = f32[] parameter(1)  z = f32[] add(x, y) }\n"
+        "ENTRY e { x = f32[$M,2] parameter(0)  y = f32[$N,2] parameter(1)  zero = f32[] constant(0)"
+        "  one = f32[] constant(1)  ones = f32[$M,$N] broadcast(one), dimensions={}"
+        "  a = f32[$M,$N,2] broadcast(x), dimensions={0,2}  b = f32[$M,$N,2] broadcast(y), "
+        "dimensions={1,2}"
+        "  d = f32[$M,$N,2] subtract(a, b)  squares = f32[$M,$N,2] multiply(d, d)"
+        "  r = f32[$M,$N] reduce(squares, zero), dimensions={2}, to_apply=sum"
+        "  soft = f32[$M,$N] add(r, ones)  w = f32[$M,$N] divide(ones, soft)"
+        "  wide = f32[$M,$N,2] broadcast(w), dimensions={0,1}  t = f32[$M,$N,2] multiply(d, wide)"
+        "  on_x = f32[$M,2] reduce(t, zero), dimensions={1}, to_apply=sum"
+        "  on_y = f32[$N,2] reduce(t, zero), dimensions={0}, to_apply=sum"
+        "  ROOT both = (f32[$M,2], f32[$N,2]) tuple(on_x, on_y) }",
+        "MN", arena_format(memory, "%d", m), arena_format(memory, "%d", n));
+}
+
+TEST(thirty_thousand_points_need_no_square_array)
+{
+    execution run = compile_for_test(forces(30000, 30000), (execute_options){0});
+    ck_assert_int_lt(run.program->workspace_bytes, 32 << 20);
+    execution_release(&run);
+}
+
+static double force_on(const hlo_literal *own, int64_t i, const hlo_literal *others, int component)
+{
+    double sum = 0;
+    for (int64_t j = 0; j < others->shape->sizes.items[0]; j++) {
+        double d[2];
+        for (int k = 0; k < 2; k++)
+            d[k] = hlo_literal_real(own, 2 * i + k) - hlo_literal_real(others, 2 * j + k);
+        sum += d[component] / (1 + d[0] * d[0] + d[1] * d[1]);
+    }
+    return sum;
+}
+
+/* The reference evaluator would store the terms, so some sums are worked out here. */
+TEST(both_directions_are_right)
+{
+    execution run = EXECUTE(forces(2100, 2001));
+    ck_assert_int_lt(run.program->workspace_bytes, 2100 * 2001 * 4 / 2);
+    for (int side = 0; side < 2; side++)
+        for (int i = 0; i < 2 * 2001; i += 125)
+            ck_assert_double_eq_tol(hlo_literal_real(run.results[side], i),
+                                    (side ? -1 : 1) *
+                                        force_on(run.inputs[side], i / 2, run.inputs[!side], i % 2),
+                                    1e-3);
+    execution_release(&run);
+}

@@ -1,0 +1,122 @@
+/* Warps and clusters as scopes, sums that ride on a barrier, and the work around a loop. */
+#include "tests/loops/examples.h"
+
+static const char *recurrence(int rows, int depth)
+{
+    arena *memory = test_memory();
+    const char *h = arena_format(memory, "f32[%d,%d]", rows, depth);
+    return scan_text((scan_example){
+        10, h, "f32[]", "f32[]", arena_format(memory, "f32[%d,%d]", depth, depth),
+        test_fill(
+            memory,
+            "z = $H dot(h, w), lhs_contracting_dims={1}, rhs_contracting_dims={0}, "
+            "operand_precision={highest,highest}  next_h = $H tanh(z)  next_ys = f32[] add(ys, xs)",
+            "H", h)});
+}
+
+static bool keeps_in_registers(const plan_steps *steps)
+{
+    FOR_EACH (step, steps) {
+        if ((*step)->device.keeps_in_registers)
+            return true;
+        FOR_EACH (body, &(*step)->bodies)
+            if (keeps_in_registers(body))
+                return true;
+    }
+    return false;
+}
+
+static const struct {
+    int rows, depth;
+    loop_placement loops;
+    scope_level scope;
+    int cluster;
+} recurrences[] = {
+    {3, 20, LOOPS_IN_WARPS, SCOPE_WARP},           {200, 7, LOOPS_IN_WARPS, SCOPE_WARP},
+    {1, 136, LOOPS_IN_CLUSTERS, SCOPE_CLUSTER, 8}, {3, 100, LOOPS_IN_CLUSTERS, SCOPE_CLUSTER, 8},
+    {40, 33, LOOPS_IN_CLUSTERS, SCOPE_CLUSTER, 2},
+};
+
+TEST_EACH(each_part_has_a_warp_or_a_cluster, recurrences)
+{
+    const __typeof__(recurrences[0]) given = recurrences[_i];
+    execution run = EXECUTE(recurrence(given.rows, given.depth), "sm_90", .loops = given.loops,
+                            .low = -0.2, .high = 0.2);
+    assert_matches_reference(&run, 1e-5);
+    ck_assert_int_eq(persistent_of(&run)->scope, given.scope);
+    ck_assert_int_eq(persistent_of(&run)->cluster, given.cluster);
+    ck_assert_int_eq(persistent_of(&run)->part_count, given.rows);
+    execution_release(&run);
+}
+
+TEST(weights_too_large_for_a_block_lie_in_the_registers_of_a_cluster)
+{
+    execution run = EXECUTE(recurrence(1, 384), "sm_90a", .low = -0.1, .high = 0.1);
+    assert_matches_reference(&run, 1e-5);
+    ck_assert_int_eq(persistent_of(&run)->scope, SCOPE_CLUSTER);
+    ck_assert(keeps_in_registers(&persistent_of(&run)->steps));
+    execution_release(&run);
+}
+
+TEST(a_gpu_with_no_clusters_is_given_none)
+{
+    execution run = compile_for_test(recurrence(1, 384),
+                                     (execute_options){"sm_80", .loops = LOOPS_IN_CLUSTERS});
+    ck_assert_ptr_null(persistent_of(&run));
+    execution_release(&run);
+}
+
+/* A sum that met through device memory would have counters, beside those of the grid's barrier. */
+TEST_LOOP(a_long_sum_rides_on_the_barrier, 2)
+{
+    const char *hlo = scan_text((scan_example){
+        9, "f32[216,200]", "f32[]", "f32[]", "f32[]",
+        "nought = f32[] constant(0)  total = f32[] reduce(h, nought), dimensions={0,1}, "
+        "to_apply=sum"
+        "  step = f32[] sign(total)  wide = f32[216,200] broadcast(step), dimensions={}"
+        "  next_h = f32[216,200] subtract(h, wide)  next_ys = f32[] add(ys, total)"});
+    execution run = EXECUTE(hlo, "sm_90", .loops = _i ? LOOPS_IN_CLUSTERS : LOOPS_IN_GRID,
+                            .whole_numbers = true);
+    assert_matches_reference(&run, 0);
+    ck_assert_int_le(persistent_of(&run)->counter_bytes, _i ? 0 : 128);
+    execution_release(&run);
+}
+
+/* x = L^-1 b, where L is the Cholesky factor of p + p^T with a heavy diagonal. `ending` defines the
+ * root. */
+static const char *batched_solve(int n, const char *ending)
+{
+    arena *memory = test_memory();
+    return test_fill(
+        memory,
+        "sum { x = f32[] parameter(0)  y = f32[] parameter(1)  z = f32[] add(x, y) }\n"
+        "ENTRY e { p = f32[$A] parameter(0)  b = f32[$B] parameter(1)  nought = f32[] constant(0)"
+        "  t = f32[$A] transpose(p), dimensions={0,2,1}  s = f32[$A] add(p, t)"
+        "  i = s32[$A] iota(), iota_dimension=1  j = s32[$A] iota(), iota_dimension=2"
+        "  on = pred[$A] compare(i, j), direction=EQ  c = f32[] constant(128)"
+        "  heavy = f32[$A] broadcast(c), dimensions={}  a = f32[$A] select(on, heavy, s)"
+        "  l = f32[$A] cholesky(a), lower=true  $E }",
+        "ABE", arena_format(memory, "300,%d,%d", n, n), arena_format(memory, "300,%d,1", n),
+        test_fill(memory, ending, "B", arena_format(memory, "300,%d,1", n)));
+}
+
+TEST_LOOP(a_batch_of_small_solves_is_one_launch, 2)
+{
+    execution run = EXECUTE(batched_solve(
+        _i ? 14 : 8, "ROOT x = f32[$B] triangular-solve(l, b), left_side=true, lower=true"));
+    assert_matches_reference(&run, 1e-6);
+    ck_assert_int_eq(run.program->steps.count, 1);
+    execution_release(&run);
+}
+
+/* The second solve needs a sum over the batch, of what the first makes. */
+TEST(work_that_waits_for_the_whole_batch_is_left_outside)
+{
+    ASSERT_MATCHES_REFERENCE(
+        batched_solve(12,
+                      "x = f32[$B] triangular-solve(l, b), left_side=true, lower=true"
+                      "  total = f32[] reduce(x, nought), dimensions={0,1,2}, to_apply=sum"
+                      "  wide = f32[$B] broadcast(total), dimensions={}  y = f32[$B] add(x, wide)"
+                      "  ROOT z = f32[$B] triangular-solve(l, y), left_side=true, lower=true"),
+        1e-5);
+}
