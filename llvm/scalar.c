@@ -7,6 +7,7 @@
 #include "llvm/encoding.h"
 #include "llvm/formula.h"
 #include "llvm/math_library.h"
+#include "llvm/tensor.h"
 
 #include <math.h>
 #include <string.h>
@@ -288,6 +289,21 @@ static ir_value compare(ir_builder *ir, const hlo_attributes *attributes, ir_val
     return ir_compare(ir, attributes->direction, x, y);
 }
 
+/* ptxas leaves (x & mask) | bits as two instructions where both are constants. */
+static ir_value set_bits(ir_builder *ir, ir_value x, ir_value bits)
+{
+    const bool is_masked = hlo_type_bits(x.type) == 32 && LLVMIsAConstantInt(bits.llvm) &&
+                           LLVMIsAInstruction(x.llvm) &&
+                           LLVMGetInstructionOpcode(x.llvm) == LLVMAnd &&
+                           LLVMIsAConstantInt(LLVMGetOperand(x.llvm, 1));
+    if (!is_masked)
+        return ir_or(ir, x, bits);
+    const uint32_t set = (uint32_t)LLVMConstIntGetZExtValue(bits.llvm),
+                   mask = (uint32_t)LLVMConstIntGetZExtValue(LLVMGetOperand(x.llvm, 1));
+    const ir_value word = {LLVMGetOperand(x.llvm, 0), HLO_U32};
+    return (ir_value){tensor_mask_and_flip(ir, word, mask & ~set, set).llvm, x.type};
+}
+
 ir_value scalar_apply(ir_builder *ir, const hlo_instruction *instruction, const ir_value *operands)
 {
     const ir_value x = operands[0], y = operands[instruction->operands.count > 1];
@@ -301,7 +317,7 @@ ir_value scalar_apply(ir_builder *ir, const hlo_instruction *instruction, const 
     case HLO_MAXIMUM: return ir_maximum(ir, x, y);
     case HLO_CLAMP: return ir_minimum(ir, ir_maximum(ir, x, y), operands[2]);
     case HLO_AND: return ir_and(ir, x, y);
-    case HLO_OR: return ir_or(ir, x, y);
+    case HLO_OR: return set_bits(ir, x, y);
     case HLO_XOR: return ir_xor(ir, x, y);
     case HLO_NOT: return ir_not(ir, x);
     case HLO_COMPARE: return compare(ir, instruction->attributes, x, y);

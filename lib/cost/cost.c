@@ -191,6 +191,17 @@ static double chain_seconds(const kernel_work *work, const kernel_scope *scope)
     return (1 - hits) * work->loads * machine->load_seconds + cycles * machine->cycle_seconds;
 }
 
+/* The blocks that start together have nothing to hide their openings behind. */
+static double opening_seconds(const kernel_work *work, double together, const gpu_machine *machine)
+{
+    const double cycles = work->opening.loads * cached_load_cycles +
+                          work->opening.exchanges * exchange_cycles +
+                          2 * work->opening.operations / work->threads;
+    const double seconds = overlapped(cycles * machine->cycle_seconds,
+                                      together * issue_seconds(work->opening.operations, machine));
+    return fmax(seconds - work->opening.is_beside_loads * machine->load_seconds, 0);
+}
+
 static kernel_cost cost_on_device(const kernel_work *work, const kernel_scope *scope)
 {
     const gpu_machine *machine = scope->target->machine;
@@ -198,7 +209,8 @@ static kernel_cost cost_on_device(const kernel_work *work, const kernel_scope *s
     const double turns = ceil(blocks / scope->multiprocessors);
     const double together = fmin(turns, resident_blocks(work, scope)), waves = turns / together;
 
-    const double issue = overlapped(issue_seconds(work->operations, machine),
+    const double later_openings = work->opening.operations * blocks * (1 - 1 / waves);
+    const double issue = overlapped(issue_seconds(work->operations + later_openings, machine),
                                     cycle * work->lookups / lookups_per_cycle) /
                          blocks;
     double computing = overlapped(waves * chain_seconds(work, scope), turns * issue);
@@ -219,8 +231,8 @@ static kernel_cost cost_on_device(const kernel_work *work, const kernel_scope *s
     return (kernel_cost){
         .gap = scope->level == SCOPE_LAUNCH ? machine->launch_seconds
                                             : start_seconds(scope->level, scope->target),
-        .running =
-            with_share_unhidden(computing, memory, nearness * unhidden_share) + waves * meeting,
+        .running = with_share_unhidden(computing, memory, nearness * unhidden_share) +
+                   waves * meeting + opening_seconds(work, together, machine),
         .busy = fmax(memory, blocks / scope->multiprocessors * issue)};
 }
 

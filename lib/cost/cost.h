@@ -48,6 +48,12 @@ typedef struct {
     double handshakes;   /* meetings of blocks, through device memory */
     double handed_bytes; /* that one block writes and reads for those */
 
+    /* What each block does before the rest, on data in L2. */
+    struct {
+        double operations, loads, exchanges;
+        bool is_beside_loads; /* the first of the rest are in flight meanwhile */
+    } opening;
+
     main_loop_work main_loop;
 } kernel_work;
 

@@ -8,6 +8,9 @@
 
 #include "expand/sort_keys.h"
 #include "hlo/lines.h"
+#include "hlo/range.h"
+
+#include <math.h>
 
 enum {
     /* More than this of arrays that the comparator does not read would be a burden in every pass.
@@ -186,18 +189,41 @@ static void sort_along(hlo_builder *builder, sorting *sort, int64_t axis)
 
 /* XLA's sort */
 
-/* How far into the axis anything reads an array, from its start or from its end. */
-static int64_t length_read(const hlo_instruction *x, int64_t axis, bool from_end)
+/* How far into the axis a gather or dynamic-slice of x reads, from its start or from its end. */
+static int64_t length_indexed(const hlo_instruction *user, const hlo_instruction *x, int64_t axis,
+                              bool from_end)
 {
+    const double length = (double)hlo_size(x, axis);
+    const double taken = (double)user->attributes->slice_sizes.items[axis];
+    const bool is_gather = user->opcode == HLO_GATHER;
+    for (int i = 1; i < user->operands.count; i++)
+        if (hlo_operand(user, i) == x)
+            return hlo_size(x, axis);
+    if (is_gather && hlo_list_find(user->attributes->indexing.start_index_map, axis) < 0)
+        return hlo_size(x, axis);
+    const hlo_range start = hlo_integer_range(hlo_operand(user, is_gather ? 1 : 1 + (int)axis));
+    return (int64_t)fmin(fmax(from_end ? length - start.low : start.high + taken, taken), length);
+}
+
+/* The same for all that reads an array, directly or after some elementwise steps. */
+static int64_t length_read(const hlo_instruction *x, int64_t axis, bool from_end, int steps)
+{
+    enum { MOST_STEPS = 4 };
     const int64_t length = hlo_size(x, axis);
-    int64_t read = hlo_is_root(x) ? length : 0;
-    FOR_EACH (user, &x->users) {
-        const hlo_attributes *attributes = (*user)->attributes;
-        if ((*user)->opcode == HLO_SLICE)
+    int64_t read = hlo_is_root(x) || steps > MOST_STEPS ? length : 0;
+    for (int i = 0; i < x->users.count && read < length; i++) {
+        const hlo_instruction *user = x->users.items[i];
+        const hlo_attributes *attributes = user->attributes;
+        if (user->opcode == HLO_SLICE)
             read = maximum(read, from_end ? length - attributes->starts.items[axis]
                                           : attributes->limits.items[axis]);
-        else if (reverses_axis(*user, axis) && x->opcode != HLO_REVERSE)
-            read = maximum(read, length_read(*user, axis, !from_end));
+        else if (user->opcode == HLO_GATHER || user->opcode == HLO_DYNAMIC_SLICE)
+            read = maximum(read, length_indexed(user, x, axis, from_end));
+        else if (reverses_axis(user, axis))
+            read = maximum(read, length_read(user, axis, !from_end, steps + 1));
+        else if (hlo_opcode_is(user->opcode, HLO_ELEMENTWISE) &&
+                 hlo_list_equal(hlo_sizes(user), hlo_sizes(x)))
+            read = maximum(read, length_read(user, axis, from_end, steps + 1));
         else
             read = length;
     }
@@ -210,13 +236,13 @@ static int64_t result_length_read(const hlo_instruction *sort, int position, boo
     const int64_t axis = sort->attributes->dimensions.items[0];
     const int64_t length = hlo_size(hlo_operand(sort, 0), axis);
     if (!hlo_is_tuple(sort->shape))
-        return length_read(sort, axis, from_end);
+        return length_read(sort, axis, from_end, 0);
     int64_t read = hlo_is_root(sort) ? length : 0;
     FOR_EACH (user, &sort->users) {
         if ((*user)->opcode != HLO_GET_TUPLE_ELEMENT)
             return length;
         if ((*user)->attributes->number == position)
-            read = maximum(read, length_read(*user, axis, from_end));
+            read = maximum(read, length_read(*user, axis, from_end, 0));
     }
     return read;
 }

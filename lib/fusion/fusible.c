@@ -23,11 +23,17 @@ typedef struct {
     double seconds, operations;
     int64_t bytes;
     bool has_reduction, is_costly, only_moves, is_sparse_update;
+    bool can_be_prologue, has_prologue;
 } trial;
 
 fusion_judge fusion_judge_create(arena *memory, const kernel_scope *scope)
 {
     return (fusion_judge){memory, scope, {.memory = memory}, {.memory = memory}};
+}
+
+static double unseen_seconds(const fusion_judge *judge)
+{
+    return unseen_share * start_seconds(judge->scope->level, judge->scope->target);
 }
 
 static trial summarize(const fusion_judge *judge, const hlo_computation *computation,
@@ -38,16 +44,17 @@ static trial summarize(const fusion_judge *judge, const hlo_computation *computa
         return (trial){.refusal = analysis.refusal};
     trial summary = {why_too_large(computation, &analysis, judge->scope),
                      analysis.kind,
-                     analysis.seconds +
-                         unseen_share * start_seconds(judge->scope->level, judge->scope->target),
+                     analysis.seconds + unseen_seconds(judge),
                      analysis.operations,
                      analysis.work.bytes,
                      .only_moves = true};
     HLO_FOR_EACH_INSTRUCTION (instruction, computation) {
         const hlo_opcode opcode = instruction->opcode;
         summary.has_reduction |=
-            (index_is_reduction(instruction) && !is_prologue_reduce(instruction)) ||
+            (index_is_reduction(instruction) && !may_be_prologue(instruction)) ||
             hlo_opcode_is(opcode, HLO_ON_LINES);
+        summary.can_be_prologue |= may_be_prologue(instruction);
+        summary.has_prologue |= is_prologue_reduce(instruction);
         summary.is_costly |=
             hlo_opcode_is(opcode, HLO_COSTLY) && hlo_list_product(index_sizes(instruction)) > 1;
         summary.only_moves &= opcode == HLO_CONVERT || estimate_operations(instruction) == 0;
@@ -196,8 +203,15 @@ static fusion_verdict judge_into(fusion_judge *judge, hlo_instruction *producer,
         fused = try_out(judge, INTO_CONSUMER, producer, *consumer);
         if (fused->refusal)
             return no(fused->refusal);
+        if (consumers.count > 1 && alone(judge, producer)->can_be_prologue && !fused->has_prologue)
+            return no("copies of a reduction could round differently");
         credit(&books, alone(judge, *consumer));
         debit(&books, fused);
+
+        /* Every block would wait for the prologue, so this gets no benefit of the doubt. */
+        if (alone(judge, producer)->can_be_prologue && fused->has_prologue)
+            books.seconds_saved -=
+                benefit_of_doubt * fused->seconds + unseen_seconds(judge) / consumers.count;
     }
     if (!fused)
         return no("it has no consumer");

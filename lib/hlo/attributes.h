@@ -24,8 +24,8 @@ typedef enum { HLO_UNIFORM, HLO_NORMAL } hlo_distribution;
 #define HLO_MARKS(X) /* id, name */                                                                 \
     X(UNMARKED, "none")                                                                             \
                                                                                                     \
-    /* A small reduce that each block of a kernel takes by itself, before all else. Its steps then  \
-     * have the same order in every kernel, so it may be duplicated. */                             \
+    /* A small reduce that each block of a product's kernel can take by itself, before all else.    \
+     * Its steps then have the same order in every such kernel, so it may be copied into several. */\
     X(MARK_PROLOGUE, "prologue")                                                                    \
                                                                                                     \
     /* A while whose body is one trip of the program's loop and then, if that goes on, another. */  \

@@ -25,6 +25,7 @@ libcompiler_a_SOURCES += \
 	lib/hlo/print_values.c lib/hlo/print_values.h \
 	lib/hlo/printer.c lib/hlo/printer.h \
 	lib/hlo/query.c lib/hlo/query.h \
+	lib/hlo/range.c lib/hlo/range.h \
 	lib/hlo/shape.c lib/hlo/shape.h \
 	lib/hlo/shape_tree.c lib/hlo/shape_tree.h \
 	lib/hlo/sharding.c lib/hlo/sharding.h \

@@ -10,9 +10,19 @@ hlo_instructions fusion_outputs(const hlo_computation *computation)
     return (hlo_instructions){.items = (hlo_instruction **)&computation->root, .count = 1};
 }
 
-bool is_prologue_reduce(const hlo_instruction *instruction)
+bool may_be_prologue(const hlo_instruction *instruction)
 {
     return instruction->opcode == HLO_REDUCE && instruction->attributes->mark == HLO_MARK_PROLOGUE;
+}
+
+bool is_prologue_reduce(const hlo_instruction *instruction)
+{
+    REQUIRE(may_be_prologue(instruction));
+    HLO_FOR_EACH_INSTRUCTION (other, instruction->parent)
+        if (index_is_reduction(other) && !may_be_prologue(other) &&
+            index_depth(other) > SHORT_DEPTH)
+            return true;
+    return false;
 }
 
 int steps_per_trip(const hlo_instruction *reduction)

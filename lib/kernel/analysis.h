@@ -14,7 +14,9 @@
  * so that neighbouring results share what they read. */
 int steps_per_trip(const hlo_instruction *reduction);
 
-/* Is this a reduce that each block takes by itself? See prologue.h. */
+/* Is this a reduce that is marked for each block to take by itself (prologue.h); and is it fused
+ * with a long reduction that is not, so that they do? */
+bool may_be_prologue(const hlo_instruction *instruction);
 bool is_prologue_reduce(const hlo_instruction *instruction);
 
 /* A thread repeats the code of one element for each that it holds, up to this much in all. */

@@ -23,6 +23,8 @@ void lay_out(arena *memory, const fusion_analysis *problem, const kernel_config 
     layouts[problem->kind](memory, kernel, tiling);
     kernel->work.blocks = maximum(kernel->work.blocks, kernel->blocks);
     kernel->work.threads = kernel->threads;
+    if (problem->serial_depth > 1) /* each trip of a thread's own loop waits, in any kind */
+        kernel->work.loads = fmax(kernel->work.loads, problem->traced.loads);
     if (problem->prologue.reduces.count) {
         tiling->prologue_offset = (int)round_up(kernel->shared_bytes, WIDEST_ACCESS_BYTES);
         kernel->shared_bytes = tiling->prologue_offset + problem->prologue.shared_bytes;

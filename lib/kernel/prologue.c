@@ -41,19 +41,18 @@ int64_t prologue_offset(hlo_instructions reduces, const hlo_instruction *reduce,
     return offset;
 }
 
-/* Only the first block on a multiprocessor waits for L2, and only for the first of the reduces. */
 void count_prologue(const kernel_prologue *prologue, kernel_work *work)
 {
-    const double blocks = (double)work->blocks, cached_load = 1.0 / 3;
-    work->operations += blocks * prologue->operations;
+    const double blocks = (double)work->blocks;
+    work->opening.operations = prologue->operations;
     work->lookups += blocks * prologue->lookups;
     FOR_EACH (reduce, &prologue->reduces) {
         const prologue_tiling tiling = tile_prologue(*reduce);
         const int64_t segments = tiling.results * tiling.segments;
         const int64_t each_warp = ceiling_divide(segments, maximum(work->threads / WARP_SIZE, 1));
-        work->operations += blocks * (double)(segments * WARP_SIZE * 2 * SHUFFLES);
-        work->exchanges += (double)(each_warp * SHUFFLES + 2);
-        work->loads +=
-            cached_load * (double)(each_warp * ceiling_divide(tiling.turns, tiling.runs_at_once));
+        work->opening.operations += (double)(segments * WARP_SIZE * 2 * SHUFFLES);
+        work->opening.exchanges += (double)(each_warp * SHUFFLES + 2);
+        work->opening.loads +=
+            (double)(each_warp * ceiling_divide(tiling.turns, tiling.runs_at_once));
     }
 }

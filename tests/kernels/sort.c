@@ -250,3 +250,23 @@ TEST(sorted_indices_are_not_sorted_again)
     ck_assert_int_le(run.total.launches, 3);
     execution_release(&run);
 }
+
+/* A sampler's threshold: the kth of -sort(-x), for a k of each row that is known to be small. */
+TEST_LOOP(a_sort_that_is_read_at_small_indices_is_a_selection, 2)
+{
+    execution run = EXECUTE(
+        TEXT("less { a = f32[] parameter(0)  b = f32[] parameter(1)"
+             "  ROOT c = pred[] compare(a, b), direction=LT }"
+             "ENTRY e { x = f32[2,20000] parameter(0)  k = s32[2,1] parameter(1)"
+             "  n = f32[2,20000] negate(x)  s = f32[2,20000] sort(n), dimensions={1}, to_apply=less"
+             "  d = f32[2,20000] negate(s)  low = s32[] constant(%d)  high = s32[] constant(%d)"
+             "  i = s32[2,1] clamp(low, k, high)"
+             "  ROOT t = f32[2] gather(d, i), offset_dims={}, collapsed_slice_dims={1},"
+             " start_index_map={1}, operand_batching_dims={0}, start_indices_batching_dims={0},"
+             " index_vector_dim=1, slice_sizes={1,1} }",
+             _i ? 19990 : 0, _i ? 30000 : 9),
+        .low = -30000, .high = 30000);
+    assert_matches_reference(&run, 0);
+    ck_assert_int_lt(run.total.bytes_moved, 1.2 * 2 * 20000 * sizeof(float));
+    execution_release(&run);
+}

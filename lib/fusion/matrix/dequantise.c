@@ -1,8 +1,7 @@
 #include "fusion/matrix/dequantise.h"
 
 #include "hlo/query.h"
-
-#include <math.h>
+#include "hlo/range.h"
 
 /* Every float type of 16 bits or more holds the integers up to the first of these. The second is
  * 2^23 as an f32, whose last bit stands for 1. */
@@ -10,29 +9,10 @@ enum { GREATEST_SMALL = 256, TWO_TO_23 = 0x4b000000, DEEPEST = 10 };
 
 /* Integers */
 
-/* What an integer cannot exceed, if it is never negative; otherwise infinity. */
-static double upper_bound(const hlo_instruction *x, int depth)
-{
-    const hlo_type type = hlo_type_of(x);
-    if (!hlo_is_integer(type) || depth == DEEPEST)
-        return INFINITY;
-    if (hlo_splat_value(x) >= 0)
-        return hlo_splat_value(x);
-    double bound = INFINITY;
-    if (hlo_is_free_move(x) || x->opcode == HLO_CONVERT || x->opcode == HLO_GATHER)
-        bound = upper_bound(hlo_operand(x, 0), depth + 1);
-    if (x->opcode == HLO_AND || x->opcode == HLO_ADD) {
-        const double left = upper_bound(hlo_operand(x, 0), depth + 1),
-                     right = upper_bound(hlo_operand(x, 1), depth + 1);
-        bound = x->opcode == HLO_AND ? fmin(left, right) : left + right;
-    }
-    const double limit = ldexp(1, hlo_type_bits(type) - hlo_is_signed(type));
-    return bound < limit ? bound : hlo_is_signed(type) ? INFINITY : limit - 1;
-}
-
 static bool is_small(const hlo_instruction *x)
 {
-    return upper_bound(x, 0) <= GREATEST_SMALL;
+    const hlo_range range = hlo_integer_range(x);
+    return range.low >= 0 && range.high <= GREATEST_SMALL;
 }
 
 /* A weight less its zero point, in a type where that cannot wrap. */

@@ -8,9 +8,8 @@
 
 #include <math.h>
 
-/* A reduction can share its kernel with more of its neighbours, so a GEMM has to be clearly faster,
- * and by more than a launch.
- */
+/* With one vector, a reduction can share its kernel and its launch with more of its neighbours. A
+ * GEMM then has to be clearly faster, and by more than a launch. */
 static const double clear_gain = 0.9;
 
 enum { MOST_PRODUCERS = 24 };
@@ -40,7 +39,7 @@ static double price(hlo_computation *draft, const kernel_scope *scope)
     return problem.refusal ? INFINITY : problem.seconds;
 }
 
-static bool reduce_wins(hlo_computation *draft, const kernel_scope *scope)
+static bool reduce_wins(hlo_computation *draft, bool has_one_vector, const kernel_scope *scope)
 {
     const double as_gemm = price(draft, scope);
     hlo_instruction *dot = draft->root;
@@ -49,7 +48,10 @@ static bool reduce_wins(hlo_computation *draft, const kernel_scope *scope)
     REQUIRE(reduce);
     hlo_replace_uses(dot, reduce);
     hlo_remove_if_dead(dot);
-    return clear_gain * price(draft, scope) < as_gemm + start_seconds(scope->level, scope->target);
+    const double as_reduce = price(draft, scope);
+    return has_one_vector
+               ? clear_gain * as_reduce < as_gemm + start_seconds(scope->level, scope->target)
+               : as_reduce < as_gemm;
 }
 
 bool is_cheaper_as_reduce(shaping *shaper, hlo_instruction *dot)
@@ -57,7 +59,8 @@ bool is_cheaper_as_reduce(shaping *shaper, hlo_instruction *dot)
     index_matrix matrix;
     if (!may_be_gemm(shaper->memory, dot, shaper->scope, &matrix))
         return true;
-    REQUIRE(minimum(matrix.row_count, matrix.column_count) < FRAGMENT_COLUMNS);
+    const int64_t vectors = minimum(matrix.row_count, matrix.column_count);
+    REQUIRE(vectors < FRAGMENT_COLUMNS);
     hlo_module *trial = hlo_module_create("trial");
     merge merging = {.members = {0}, .results = {&dot, 1}};
     PUSH(trial->memory, &merging.members, dot);
@@ -66,7 +69,8 @@ bool is_cheaper_as_reduce(shaping *shaper, hlo_instruction *dot)
     const merge_key key = structure_key(trial->memory, draft);
     void **verdict = map_slot(&shaper->thin_dots, key.items, (size_t)key.count * sizeof *key.items);
     if (!*verdict)
-        *verdict = COPY_ARRAY(shaper->memory, &(bool){reduce_wins(draft, shaper->scope)}, 1);
+        *verdict =
+            COPY_ARRAY(shaper->memory, &(bool){reduce_wins(draft, vectors == 1, shaper->scope)}, 1);
     hlo_module_destroy(trial);
     return *(const bool *)*verdict;
 }

@@ -36,7 +36,7 @@ static bool one_block_beats_a_launch(hlo_instruction *reduce, int64_t terms,
     const kernel_prologue alone = {
         .reduces = {&reduce, 1},
         .operations = (double)terms * (estimate_operations(reduce) + OPERATIONS_FOR_A_TERM)};
-    kernel_work work = {.blocks = 1, .threads = USUAL_THREADS, .at_once = WARP_SIZE};
+    kernel_work work = {.blocks = 1, .threads = USUAL_THREADS};
     count_prologue(&alone, &work);
     return cost_in_parts(&work, scope).running < start_seconds(scope->level, scope->target);
 }
@@ -45,9 +45,9 @@ hlo_instruction *mark_prologue(void *context, UNUSED hlo_builder *builder, hlo_i
 {
     const kernel_scope *scope = ((const shaping *)context)->scope;
     const int64_t terms = hlo_element_count(hlo_operand(reduce, 0)->shape);
-    if (scope_is_nested(scope) || is_prologue_reduce(reduce) ||
-        index_depth(reduce) <= SHORT_DEPTH || row_adjacent_count(reduce) > 1 ||
-        !one_block_beats_a_launch(reduce, terms, scope) || !feeds_product(reduce, terms, &(int){0}))
+    if (scope_is_nested(scope) || may_be_prologue(reduce) || index_depth(reduce) <= SHORT_DEPTH ||
+        row_adjacent_count(reduce) > 1 || !one_block_beats_a_launch(reduce, terms, scope) ||
+        !feeds_product(reduce, terms, &(int){0}))
         return NULL;
     editable_attributes(reduce)->mark = HLO_MARK_PROLOGUE;
     return reduce;

@@ -49,10 +49,7 @@ kernel_config flat_config(const fusion_analysis *problem, int widest_vector)
     while (vector > 1 && problem->elements / vector < threads_wanted)
         vector /= 2;
     return (kernel_config){.vector = vector,
-                           .threads =
-                               problem->prologue.reduces.count
-                                   ? BLOCK_THREADS
-                                   : block_for(flat_threads(problem, vector), &problem->scope)};
+                           .threads = block_for(flat_threads(problem, vector), &problem->scope)};
 }
 
 void lay_out_flat(plan_kernel *kernel, const plan_tiling *tiling)

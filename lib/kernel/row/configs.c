@@ -16,7 +16,7 @@ enum {
     MAX_ELEMENTS = 32,
     MAX_PACKED_ELEMENTS = 64,
     TALLEST_ROWS = 4,
-    BYTES_IN_FLIGHT = 128, /* for each thread that has several rows */
+    BYTES_IN_FLIGHT = 64, /* for each thread that has several rows */
 
     LINE_LANES = 8,        /* whose widest accesses cover a cache line */
     SECTOR_LANES = 2,      /* and a sector */
@@ -347,6 +347,42 @@ static void offer_lanes(const fusion_analysis *problem, int height, int64_t lane
                  list);
 }
 
+/* Blocks that split their rows must meet at the end, when nothing is left to hide that. The other
+ * way to fill the device is with blocks that are narrow, down to a sector, and deep. The cheaper of
+ * the two becomes the guess. */
+static void offer_deep_blocks(const fusion_analysis *problem, int height, int64_t lanes,
+                              config_list *list)
+{
+    const row_findings *found = problem->findings;
+    if (list->configs.items[0].splits == 1 || scope_is_nested(&problem->scope) ||
+        streams_packed_weights(problem) || lanes < LINE_LANES)
+        return;
+    const int64_t threads_across = found->rows / found->stack / height;
+    const int multiprocessors = problem->scope.multiprocessors;
+    while (lanes > 2 * SECTOR_LANES && 3 * threads_across < 2 * lanes * multiprocessors)
+        lanes /= 2;
+    if (3 * threads_across < lanes * multiprocessors)
+        lanes /= 2;
+    const int64_t block =
+        block_that_fits(problem, MAX_ROW_THREADS, problem->heroes, (int64_t)height * found->stack);
+    const int64_t team = block / lanes, steps = maximum(1, 2 * most_elements(problem) / height);
+    const int64_t each = minimum(steps, ceiling_divide(found->length, team));
+    const int64_t width =
+        common_divisor(next_power_of_two(minimum(problem->vector, each) + 1) / 2, found->length);
+    kernel_config both[] = {list->configs.items[0],
+                            {.rows = height,
+                             .threads = (int)block,
+                             .team = (int)team,
+                             .stride = (int)lanes,
+                             .vector = (int)width,
+                             .unroll = (int)(each / width),
+                             .splits = 1}};
+    const int best = cheapest_config(
+        problem, &(config_list){list->memory, .configs = {both, COUNT_OF(both)}}, &(double){0});
+    list->configs.items[0] = both[best];
+    offer_config(list, both[!best]);
+}
+
 void list_column_configs(const fusion_analysis *problem, config_list *list)
 {
     if (offer_local_teams(problem, list))
@@ -373,6 +409,7 @@ void list_column_configs(const fusion_analysis *problem, config_list *list)
            2 * ceiling_divide(threads_across, lanes) <= multiprocessors)
         lanes /= 2;
     offer_lanes(problem, height, lanes, takes_run, list);
+    offer_deep_blocks(problem, height, most_lanes, list);
     for (lanes = most_lanes;
          list->wants_all && !scope_is_nested(&problem->scope) && lanes >= LINE_LANES / 2;
          lanes /= 2)

@@ -118,6 +118,7 @@ static void count_sweeps(plan_kernel *kernel, const fusion_analysis *problem, co
                             (double)problem->elements -
                         problem->traced.operations;
     work->lookups -= shared * found->common_lookups;
+    work->opening.is_beside_loads = scope_has(&problem->scope, FEATURE_DEPENDENT_LAUNCH);
     work->loads = (double)row->passes *
                   (fmax(work->loads, 1) - 1 + trips * sweeps + (row_rest_elements(row) > 0));
 }
