@@ -35,7 +35,7 @@ static const double unhidden_share = 0.12, mma_unhidden_share = 0.36, serial_unh
 
 /* Epilogue warps are fewer than those that multiply, which still have to stage their tile.
  * The main loop has less shared memory. */
-static const double epilogue_warps_slowdown = 1.8, epilogue_unhidden_share = 0.2,
+static const double epilogue_warps_slowdown = 2.3, epilogue_unhidden_share = 0.2,
                     epilogue_crowding = 0.03;
 
 /* Memory is slower by this much with as many writes as reads. Some scattered sectors are in L1. */

@@ -20,6 +20,8 @@ int estimate_operations(const hlo_instruction *instruction)
             operations += estimate_operations(each);
         return operations;
     }
+    if (instruction->opcode == HLO_TANH && hlo_type_of(instruction) == HLO_BF16)
+        return 4; /* one instruction, of a slow pipe */
     const int operations = hlo_opcode_is(instruction->opcode, HLO_COSTLY) ? 12 : 1;
     return hlo_type_bits(hlo_type_of(instruction)) == 64 ? 3 * operations : operations;
 }

@@ -1,10 +1,12 @@
-/* Ragged dots, as one batched dot. The ragged dimension has m rows in g groups. Each group is cut
- * into tiles of m / g rows, rounded up, so 2 g tiles always suffice: the work is at most twice that
- * of the plain dot, however the rows are shared out. With no more rows than groups, as in a
- * decoding step, each row is a tile, and only the matrices that are chosen are read. */
+/* Ragged dots, as one batched dot. The ragged dimension has m rows in g groups, and each group is
+ * cut into tiles of one size. There are as many tiles as the worst sharing of the rows needs. Those
+ * that are left over are not chosen by a select, from which the GEMM knows to skip them. With no
+ * more rows than groups, as in a decoding step, each row is a tile. Either way, only the matrices
+ * of groups that have rows are read. */
 #include "expand/rules.h"
 
 #include "base/integer.h"
+#include "passes/support.h"
 
 typedef struct {
     int64_t batch, rows, groups, tile_rows, count;
@@ -30,13 +32,25 @@ static hlo_instruction *one_later(hlo_builder *builder, hlo_instruction *ends)
     return hlo_pad_along(builder, ends, hlo_scalar(builder, hlo_type_of(ends), 0), 1, 1, -1);
 }
 
+/* Where each group has a matrix, a tile is as tall as a GEMM's, or as a cluster's if groups are
+ * long. If they are short, it holds nearly any, so that few matrices are read twice. */
+static int64_t rows_for_matrix(int64_t rows, int64_t groups)
+{
+    enum { GEMM_ROWS = 128, LONG_GROUP = 384 };
+    const int64_t mean = ceiling_divide(rows, groups);
+    if (mean >= LONG_GROUP)
+        return 2L * GEMM_ROWS;
+    return mean == 1 ? 1 : minimum(minimum(next_power_of_two(2 * mean), GEMM_ROWS), rows);
+}
+
 /* `sizes` is [groups], or has a row of that for each of `batch`. Groups stop at the last row. An
  * empty group has `fewest` tiles, 0 or 1. */
 static tiling make_tiling(hlo_builder *builder, hlo_instruction *sizes, int64_t batch, int64_t rows,
                           int fewest)
 {
     const int64_t groups = hlo_size(sizes, hlo_rank(sizes) - 1);
-    tiling tiles = {batch, rows, groups, ceiling_divide(rows, groups)};
+    tiling tiles = {batch, rows, groups,
+                    fewest ? ceiling_divide(rows, groups) : rows_for_matrix(rows, groups)};
     tiles.count = fewest ? 2 * groups : (rows + groups * (tiles.tile_rows - 1)) / tiles.tile_rows;
     tiles.are_rows = !fewest && tiles.tile_rows == 1;
     sizes = hlo_convert(builder, around_axis(builder, sizes, hlo_rank(sizes) - 1), HLO_S64);
@@ -45,7 +59,8 @@ static tiling make_tiling(hlo_builder *builder, hlo_instruction *sizes, int64_t 
     sizes = combine_number(builder, HLO_MINIMUM, sizes, rows);
     tiles.ends =
         combine_number(builder, HLO_MINIMUM, accumulate_along(builder, HLO_ADD, sizes, 1), rows);
-    tiles.ends = hlo_convert(builder, tiles.ends, index_type(4 * (rows + groups)));
+    tiles.ends =
+        hlo_convert(builder, tiles.ends, index_type(2 * (rows + groups * tiles.tile_rows)));
     if (tiles.are_rows) {
         tiles.tile_group = find_groups(builder, &tiles, tiles.ends, rows);
         return tiles;
@@ -70,8 +85,6 @@ static hlo_instruction *into_tiles(hlo_builder *builder, const tiling *tiles, hl
                                    int64_t width)
 {
     x = hlo_reshape(builder, x, HLO_LIST(tiles->batch, tiles->rows, width));
-    if (tiles->are_rows)
-        return x;
     const int64_t count = tiles->count;
     const hlo_list by_slot = HLO_LIST(tiles->batch, count * tiles->tile_rows, 1);
     hlo_instruction *row = hlo_iota(builder, hlo_type_of(tiles->ends), by_slot, 1);
@@ -84,16 +97,54 @@ static hlo_instruction *into_tiles(hlo_builder *builder, const tiling *tiles, hl
     return choose_number(builder, hlo_reshape(builder, is_in_group, by_slot), x, 0);
 }
 
-/* The reverse, with zeros past the last group. */
-static hlo_instruction *out_of_tiles(hlo_builder *builder, const tiling *tiles, hlo_instruction *x,
-                                     int64_t width)
+/* The same as [batch, tiles, rows of a tile, width], with no zeros, so that TMA can load it as it
+ * lies. A tile runs on into the next group, and one that would pass the last row starts sooner. */
+static hlo_instruction *as_slices(hlo_builder *builder, const tiling *tiles, hlo_instruction *x,
+                                  int64_t width)
+{
+    x = hlo_reshape(builder, x, HLO_LIST(tiles->batch, tiles->rows, width));
+    if (tiles->are_rows)
+        return x;
+    hlo_instruction *tile =
+        positions_along(builder, tiles->tile_group, 1, hlo_type_of(tiles->ends));
+    tile = combine_number(builder, HLO_MULTIPLY, tile, tiles->tile_rows);
+    hlo_instruction *start =
+        add(builder, tile, gather_along(builder, tiles->offsets, tiles->tile_group, 1));
+    const hlo_indexing indexing = {.window = HLO_LIST(2, 3),
+                                   .start_index_map = HLO_LIST(1),
+                                   .operand_batching = HLO_LIST(0),
+                                   .indices_batching = HLO_LIST(0),
+                                   .index_vector_dimension = 2};
+    return hlo_build(
+        builder,
+        &(hlo_request){HLO_GATHER, HLO_OPERANDS(x, start),
+                       .attributes = {.indexing = indexing,
+                                      .slice_sizes = HLO_LIST(1, tiles->tile_rows, width)}});
+}
+
+/* The reverse of that, with zeros past the last group. */
+static hlo_instruction *out_of_slices(hlo_builder *builder, const tiling *tiles, hlo_instruction *x,
+                                      int64_t width)
 {
     hlo_instruction *group = find_groups(builder, tiles, tiles->ends, tiles->rows);
+    if (!tiles->are_rows) {
+        hlo_instruction *is_used = holds_number(builder, tiles->tile_group, HLO_LT, tiles->groups);
+        is_used = hlo_reshape(builder, is_used, HLO_LIST(tiles->batch, tiles->count, 1, 1));
+        x = choose_number(builder, is_used, x, 0);
+        if (x->opcode == HLO_SELECT)
+            editable_attributes(x)->mark = HLO_MARK_ENDS_EPILOGUE;
+    }
     x = hlo_reshape(builder, x, HLO_LIST(tiles->batch, tiles->count * tiles->tile_rows, width));
     if (!tiles->are_rows) {
         hlo_instruction *row = positions_along(builder, group, 1, hlo_type_of(group));
-        hlo_instruction *offset = gather_along(builder, tiles->offsets, group, 1);
-        x = gather_along(builder, x, subtract(builder, row, offset), 1);
+        hlo_instruction *slot =
+            subtract(builder, row, gather_along(builder, tiles->offsets, group, 1));
+        hlo_instruction *start =
+            subtract(builder, row, combine_number(builder, HLO_REMAINDER, slot, tiles->tile_rows));
+        hlo_instruction *sooner =
+            combine_number(builder, HLO_SUBTRACT, start, tiles->rows - tiles->tile_rows);
+        x = gather_along(builder, x,
+                         add(builder, slot, combine_number(builder, HLO_MAXIMUM, sooner, 0)), 1);
     }
     return choose_number(builder, holds_number(builder, group, HLO_LT, tiles->groups), x, 0);
 }
@@ -165,9 +216,9 @@ static hlo_instruction *ragged_rows(hlo_builder *builder, const hlo_instruction 
     const tiling tiles = make_tiling(builder, hlo_operand(dot, 2), b * x, m, 0);
     const int64_t g = tiles.groups;
 
-    left = into_tiles(builder, &tiles,
-                      arranged(builder, left, given->batch[0], left_free, given->contracting[0]),
-                      y * k);
+    left = as_slices(builder, &tiles,
+                     arranged(builder, left, given->batch[0], left_free, given->contracting[0]),
+                     y * k);
     left = hlo_reshape(builder, left, HLO_LIST(b * x, tiles.count, tiles.tile_rows * y, k));
     right = arranged(builder, right,
                      hlo_list_join(hlo_builder_memory(builder), given->batch[1], given->groups),
@@ -177,8 +228,8 @@ static hlo_instruction *ragged_rows(hlo_builder *builder, const hlo_instruction 
         gather_along(builder, right,
                      hlo_reshape(builder, tiles.tile_group, HLO_LIST(b, x * tiles.count, 1, 1)), 1);
     right = hlo_reshape(builder, right, HLO_LIST(b * x, tiles.count, k, n));
-    return out_of_tiles(builder, &tiles,
-                        tile_products(builder, dot, hlo_type_of(dot), left, 3, right), y * n);
+    return out_of_slices(builder, &tiles,
+                         tile_products(builder, dot, hlo_type_of(dot), left, 3, right), y * n);
 }
 
 /* [b, x, m, y, f] times [b, x, m, y, n] is [g, b, f, n], where each group of m has its own sum. */

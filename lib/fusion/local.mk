@@ -15,6 +15,7 @@ libcompiler_a_SOURCES += \
 	lib/fusion/instruction_fusion.c \
 	lib/fusion/matrix/dequantise.c lib/fusion/matrix/dequantise.h \
 	lib/fusion/matrix/precision.c \
+	lib/fusion/matrix/reduces.c \
 	lib/fusion/matrix/shaping.c \
 	lib/fusion/matrix/thin.c lib/fusion/matrix/thin.h \
 	lib/fusion/merge.c lib/fusion/merge.h \

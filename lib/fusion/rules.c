@@ -251,8 +251,16 @@ static const char *either(const char *first, const char *second)
     return first ? first : second;
 }
 
+static bool ends_epilogue(const hlo_instruction *instruction)
+{
+    return instruction->attributes->mark == HLO_MARK_ENDS_EPILOGUE;
+}
+
 static const char *why_not_feeding(const hlo_instruction *producer, const hlo_instruction *consumer)
 {
+    if (find_in(producer, ends_epilogue))
+        return "it belongs in a product's epilogue";
+
     /* What makes whole lines can still take elementwise work after it. */
     if (is_scatter(producer) || why_not_loop_fusible(consumer))
         if (why_not_loop_fusible(producer))

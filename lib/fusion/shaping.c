@@ -72,6 +72,7 @@ bool shape_for_kernels(pass_context *pass)
                                               [HLO_REDUCE] = merge_moments,
                                               [HLO_SCATTER] = shape_scatter}};
     static const hlo_rewriter strips = {.on = {[HLO_REDUCE] = reduce_by_strips}};
+    static const hlo_rewriter cuts = {.on = {[HLO_REDUCE] = cut_reduce_of_product}};
     static const hlo_rewriter afterwards = {.on = {[HLO_REDUCE] = mark_prologue}};
     static const hlo_rewriter pieces = {.on = {[HLO_REDUCE] = reduce_in_pieces}};
     static const hlo_rewriter quotients = {
@@ -84,6 +85,7 @@ bool shape_for_kernels(pass_context *pass)
         TRY(hlo_rewrite(*computation, &strips, &shaper, &pass->changed, pass->error) &&
             hlo_rewrite(*computation, &pieces, &shaper, &pass->changed, pass->error) &&
             hlo_rewrite(*computation, &afterwards, &shaper, &pass->changed, pass->error) &&
+            hlo_rewrite(*computation, &cuts, &shaper, &pass->changed, pass->error) &&
             hlo_rewrite(*computation, &quotients, &shaper, &pass->changed, pass->error));
     return true;
 }

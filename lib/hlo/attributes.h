@@ -28,6 +28,9 @@ typedef enum { HLO_UNIFORM, HLO_NORMAL } hlo_distribution;
      * Its steps then have the same order in every such kernel, so it may be copied into several. */\
     X(MARK_PROLOGUE, "prologue")                                                                    \
                                                                                                     \
+    /* It belongs in the epilogue of the product before it, and so is not fused into its users. */  \
+    X(MARK_ENDS_EPILOGUE, "ends_epilogue")                                                          \
+                                                                                                    \
     /* A while whose body is one trip of the program's loop and then, if that goes on, another. */  \
     X(MARK_DOUBLE_BUFFERED, "double_buffered")                                                      \
                                                                                                     \

@@ -28,6 +28,7 @@ libcompiler_a_SOURCES += \
 	lib/kernel/matrix/outputs.c lib/kernel/matrix/outputs.h \
 	lib/kernel/matrix/pipeline.c lib/kernel/matrix/pipeline.h \
 	lib/kernel/matrix/raw.c lib/kernel/matrix/raw.h \
+	lib/kernel/matrix/runs.c lib/kernel/matrix/runs.h \
 	lib/kernel/matrix/work.c lib/kernel/matrix/work.h \
 	lib/kernel/prologue.c lib/kernel/prologue.h \
 	lib/kernel/radix/layout.c lib/kernel/radix/layout.h \

@@ -3,8 +3,10 @@
  * What replaces an operation is complex(re, im), which its users then look through, and which is
  * dead at the end. The entry, loops and conditionals must pass parts already. */
 #include "hlo/notation.h"
+#include "hlo/query.h"
 #include "hlo/tuple.h"
 #include "hlo/visitor.h"
+#include "index/map.h"
 #include "passes/complex_formulas.h"
 #include "passes/passes.h"
 #include "passes/support.h"
@@ -98,6 +100,72 @@ static hlo_instruction *bilinear(hlo_builder *builder, const hlo_instruction *pr
     parts[REAL_PART] = hlo_subtract(builder, terms[0][0], terms[1][1]);
     parts[IMAGINARY_PART] = hlo_add(builder, terms[0][1], terms[1][0]);
     return is_complex(product) ? join(builder, parts) : parts[REAL_PART];
+}
+
+/* Two arrays as one, along a new dimension that follows `after`. */
+static hlo_instruction *stacked(arena *memory, hlo_builder *builder, hlo_instruction *first,
+                                hlo_instruction *second, int64_t after)
+{
+    const hlo_list old = hlo_sizes(first), before = {old.items, (int)after + 1},
+                   rest = {old.items + before.count, old.count - before.count};
+    const hlo_list sizes = hlo_list_join(memory, hlo_list_join(memory, before, HLO_LIST(1)), rest);
+    first = hlo_reshape(builder, first, sizes);
+    return hlo_concatenate(builder, HLO_OPERANDS(first, hlo_reshape(builder, second, sizes)),
+                           after + 1);
+}
+
+static hlo_list renumbered(arena *memory, hlo_list dimensions, int64_t after)
+{
+    for (int i = 0; i < dimensions.count; i++)
+        if (dimensions.items[i] > after)
+            dimensions = hlo_list_with(memory, dimensions, i, dimensions.items[i] + 1);
+    return dimensions;
+}
+
+/* Each element of the right operand has to be used many times, since that is copied at twice its
+ * size. */
+static bool suits_one_real_dot(arena *memory, const hlo_instruction *dot)
+{
+    enum { FEWEST_LINES = 256, LEAST_DEPTH = 64 };
+    index_matrix matrix;
+    return is_complex(hlo_operand(dot, 0)) && is_complex(hlo_operand(dot, 1)) && is_complex(dot) &&
+           dot->attributes->contracting[0].count == 1 && index_depth(dot) >= LEAST_DEPTH &&
+           hlo_rank(dot) + 2 < HLO_MAX_RANK && index_as_matrix(memory, dot, &matrix) &&
+           matrix.row_count >= FEWEST_LINES && matrix.column_count >= FEWEST_LINES;
+}
+
+/* (a + bi)(c + di) => [a b] [[c d] [-d c]], whose left operand and result lie as complex arrays do.
+ */
+static hlo_instruction *as_one_real_dot(arena *memory, hlo_builder *builder,
+                                        const hlo_instruction *dot)
+{
+    hlo_instruction *parts[2][2];
+    for (int i = 0; i < 4; i++)
+        parts[i / 2][i % 2] = part_of(builder, hlo_operand(dot, i / 2), (which_part)(i % 2));
+    hlo_attributes real = *dot->attributes;
+    const hlo_list free = hlo_dot_free_dimensions(memory, dot, 1);
+    const int64_t column = LAST(&free);
+    real.batch[1] = renumbered(memory, real.batch[1], column);
+    real.contracting[1] = renumbered(memory, real.contracting[1], column);
+
+    hlo_instruction *c = parts[1][REAL_PART], *d = parts[1][IMAGINARY_PART];
+    parts[1][0] = stacked(memory, builder, c, d, column);
+    parts[1][1] = stacked(memory, builder, hlo_unary(builder, HLO_NEGATE, d), c, column);
+    hlo_instruction *sides[2];
+    for (int side = 0; side < 2; side++) {
+        const int64_t depth = real.contracting[side].items[0];
+        sides[side] = stacked(memory, builder, parts[side][0], parts[side][1], depth);
+        real.batch[side] = renumbered(memory, real.batch[side], depth);
+        real.contracting[side] = hlo_list_range(memory, depth, depth + 2);
+    }
+    const hlo_shape *shape = hlo_shape_with_type(hlo_builder_memory(builder), dot->shape,
+                                                 hlo_real_type(hlo_type_of(dot)));
+    hlo_instruction *both =
+        hlo_build(builder, &(hlo_request){HLO_DOT, {sides, 2}, .shape = shape, .attributes = real});
+    for (int i = 0; i < 2; i++)
+        sides[i] = hlo_reshape(builder, hlo_slice_along(builder, both, hlo_rank(dot), i, i + 1),
+                               hlo_sizes(dot));
+    return join(builder, sides);
 }
 
 static hlo_instructions split_all(arena *memory, hlo_builder *builder, hlo_instructions values)
@@ -205,6 +273,8 @@ static hlo_instruction *split(void *context, hlo_builder *builder, hlo_instructi
     case HLO_NEGATE:
     case HLO_SELECT: return each_part(memory, builder, x);
     case HLO_DOT:
+        return suits_one_real_dot(memory, x) ? as_one_real_dot(memory, builder, x)
+                                             : bilinear(builder, x);
     case HLO_CONVOLUTION: return bilinear(builder, x);
     case HLO_ACCUMULATE:
     case HLO_REDUCE:

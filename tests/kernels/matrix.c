@@ -143,6 +143,47 @@ TEST_EACH(epilogue_warps_write_every_tile_once, handed)
     assert_exact_in(EXECUTE_EXACTLY(hlo, .architecture = "sm_90a", .config = handed[_i].config), 1);
 }
 
+/* One group is empty, one has three tiles, the last starts its tile early, and rows are left over.
+ */
+TEST_EACH(a_ragged_dot_multiplies_only_the_tiles_that_it_uses, architectures)
+{
+    const char *hlo =
+        "ENTRY e { x = bf16[512,64] parameter(0)  w = bf16[6,64,256] parameter(1)"
+        "  sizes = s32[6] parameter(2)  ROOT p = bf16[512,256] ragged-dot(x, w, sizes)"
+        ", lhs_contracting_dims={1}, rhs_contracting_dims={1}, lhs_ragged_dims={0}, "
+        "rhs_group_dims={0} }";
+    static const int sizes[2][6] = {{100, 0, 300, 1, 50, 40}, {0, 0, 100, 0, 0, 0}};
+    uint64_t traffic[2];
+    for (int i = 0; i < 2; i++) {
+        hlo_literal *given =
+            hlo_literal_create(test_memory(), hlo_array_shape(test_memory(), HLO_S32, HLO_LIST(6)));
+        memcpy(given->data, sizes[i], sizeof sizes[i]);
+        execution run = EXECUTE_EXACTLY(hlo, .architecture = architectures[_i],
+                                        .inputs = (const hlo_literal *[]){NULL, NULL, given});
+        assert_matches_reference(&run, 0);
+        traffic[i] = run.total.bytes_requested;
+        execution_release(&run);
+    }
+    ck_assert_uint_lt(traffic[1], traffic[0] * 3 / 4);
+}
+
+static const char *const complex_dots[][3] = {
+    {"256,64", "64,260", DOT},
+    {"64,256", "260,64", ", lhs_contracting_dims={0}, rhs_contracting_dims={1}"}};
+
+TEST_EACH(a_large_complex_product_is_one_real_one, complex_dots)
+{
+    execution run = EXECUTE_EXACTLY(
+        test_fill(test_memory(),
+                  "ENTRY e { x = c64[$X] parameter(0)  y = c64[$Y] parameter(1)"
+                  "  ROOT p = c64[256,260] dot(x, y)$D }",
+                  "XYD", complex_dots[_i][0], complex_dots[_i][1], complex_dots[_i][2]),
+        .architecture = "sm_90a");
+    assert_matches_reference(&run, 0);
+    ck_assert_int_le(run.total.launches, 3);
+    execution_release(&run);
+}
+
 TEST_EACH(siblings_and_what_follows_them_are_one_launch, architectures)
 {
     assert_exact_in(

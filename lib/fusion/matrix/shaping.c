@@ -7,6 +7,8 @@
 #include "kernel/attention/match.h"
 #include "passes/support.h"
 
+#include <math.h>
+
 /* Layouts */
 
 /* A copy can pay only if each element is used this often, in an operand of this size. */
@@ -70,6 +72,28 @@ static hlo_instruction *offer_copies(hlo_builder *builder, hlo_instruction *dot,
     return changed ? hlo_build(builder, &request) : NULL;
 }
 
+/* (x * c) y => (x y) * c, as in the distances |x|^2 - 2 x y + |y|^2, so that x can be copied as it
+ * lies. A power of two that is at least 1 changes only what would have overflowed, or is subnormal.
+ */
+static hlo_instruction *scale_afterwards(hlo_builder *builder, const hlo_instruction *dot)
+{
+    for (int i = 0; i < 4 && hlo_type_of(dot) == HLO_F32 && !hlo_is_exact(dot); i++) {
+        const hlo_instruction *scaled = hlo_operand(dot, i / 2);
+        if (scaled->opcode != HLO_MULTIPLY || hlo_type_of(scaled) != HLO_F32 ||
+            scaled->users.count > 1)
+            continue;
+        int exponent;
+        const double factor = hlo_splat_value(hlo_operand(scaled, i % 2));
+        if (fabs(frexp(factor, &exponent)) != 0.5 || exponent < 1 || exponent > 8)
+            continue;
+        hlo_instruction *operands[] = {hlo_operand(dot, 0), hlo_operand(dot, 1)};
+        operands[i / 2] = hlo_operand(scaled, !(i % 2));
+        hlo_instruction *plain = hlo_build_like(builder, dot, (hlo_instructions){operands, 2});
+        return hlo_multiply(builder, plain, hlo_splat_like(builder, plain, factor));
+    }
+    return NULL;
+}
+
 hlo_instruction *shape_dot(void *context, hlo_builder *builder, hlo_instruction *dot)
 {
     if (is_attention_dot(dot) || index_depth(dot) <= SHORT_DEPTH)
@@ -79,5 +103,6 @@ hlo_instruction *shape_dot(void *context, hlo_builder *builder, hlo_instruction 
         return dot_as_reduce(builder, dot);
     index_matrix matrix;
     index_as_matrix(shaper->memory, dot, &matrix);
-    return offer_copies(builder, dot, &matrix, shaper->scope);
+    hlo_instruction *with_copies = offer_copies(builder, dot, &matrix, shaper->scope);
+    return with_copies ? with_copies : scale_afterwards(builder, dot);
 }

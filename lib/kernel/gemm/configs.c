@@ -261,6 +261,17 @@ static void offer_splits(const draft *self, config_list *list)
     offer_config(list, config);
 }
 
+/* A run must lie within one piece of the epilogue, whose rows must be in order. */
+static bool holds_runs(const draft *self)
+{
+    const matrix_outputs *outputs = &self->found->outputs;
+    const int width = piece_width(outputs, self->engine.accumulator,
+                                  self->config.columns / self->config.warps_across, false);
+    FOR_EACH (run, &outputs->runs)
+        REQUIRE(run->is_of_rows ? !self->config.raw_rows : width % index_depth(run->reduce) == 0);
+    return true;
+}
+
 static void offer_clusters(draft self, config_list *list)
 {
     self.config.stages = choose_stages(&self);
@@ -313,7 +324,8 @@ static void offer_form(const fusion_analysis *problem, const tile_form *form, bo
                                   .splits = 1,
                                   .raw_rows = raw_rows};
     if ((form->use == FOR_F64 && size != 8) || (raw_rows && !suits_raw_rows(&self)) ||
-        !fits_registers(&self) || (unit_is_asynchronous(form->unit) && !suits_producer(&self)))
+        !holds_runs(&self) || !fits_registers(&self) ||
+        (unit_is_asynchronous(form->unit) && !suits_producer(&self)))
         return;
     offer_clusters(self, list);
     offer_specialised(self, list);
@@ -322,17 +334,32 @@ static void offer_form(const fusion_analysis *problem, const tile_form *form, bo
         offer_clusters(self, list);
 }
 
-/* The smallest forms fit any product, so there is always one. The best guess is the cheapest. */
-void list_gemm_configs(const fusion_analysis *problem, config_list *list)
+static config_list all_configs(arena *memory, const fusion_analysis *problem)
 {
     const gemm_findings *found = problem->findings;
-    config_list all = {.memory = list->memory};
+    config_list all = {.memory = memory};
     for (const tile_form *form = tile_forms; form < tile_forms + COUNT_OF(tile_forms); form++) {
         if (form->use != FOR_RAW_ROWS)
             offer_form(problem, form, false, &all);
         if (found->raw_rows)
             offer_form(problem, form, true, &all);
     }
+    return all;
+}
+
+bool has_gemm_config(const fusion_analysis *problem)
+{
+    const gemm_findings *found = problem->findings;
+    arena *scratch = arena_create();
+    const bool has_one = !found->outputs.runs.count || all_configs(scratch, problem).configs.count;
+    arena_destroy(scratch);
+    return has_one;
+}
+
+/* The best guess is the cheapest. */
+void list_gemm_configs(const fusion_analysis *problem, config_list *list)
+{
+    config_list all = all_configs(list->memory, problem);
     offer_config(list, all.configs.items[cheapest_config(problem, &all, &(double){0})]);
     for (int i = 0; list->wants_all && i < all.configs.count; i++)
         offer_config(list, all.configs.items[i]);

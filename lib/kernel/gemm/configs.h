@@ -26,5 +26,8 @@ int gemm_computed_elements(const fusion_analysis *problem, const kernel_config *
 int gemm_staged_bytes(const gemm_findings *found, const kernel_config *config,
                       const matrix_engine *engine);
 
+/* There is always one, unless the epilogue has reduces. */
+bool has_gemm_config(const fusion_analysis *problem);
+
 /* Reads a size such as "128x256". If there is no such tile, lists those that there are. */
 bool find_tile_size(const char *name, tile_size *size, text *known);

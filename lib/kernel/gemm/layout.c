@@ -178,6 +178,12 @@ static void count_work(plan_kernel *kernel, const fusion_analysis *problem, cons
         work->handed_bytes /= whole + split;
     }
     work->loads = gemm->pipeline.has_producer ? 1 / (whole + split) : 1;
+    if (found->outputs.reads_residual) {
+        const int columns = config->columns / config->warps_across;
+        const int pieces = config->rows / config->warps_down / FRAGMENT_ROWS * columns /
+                           piece_width(&found->outputs, gemm->engine.accumulator, columns, false);
+        work->loads += pieces;
+    }
     work->registers = gemm->pipeline.has_producer
                           ? 168
                           : OTHER_REGISTERS +
@@ -194,6 +200,7 @@ void lay_out_gemm(arena *memory, plan_kernel *kernel, plan_tiling *tiling)
     find_gemm_engine(problem, config->unit, &gemm->engine);
     lay_out_pipeline(memory, kernel, problem, gemm);
     gemm->group_rows = RASTERISED_ROWS / (config->rows * config->cluster);
+    gemm->stacked_batches = found->gathers_columns ? found->operands->shape.batch_count : 1;
     tiling->overhangs = found->operands[0].lines % ((int64_t)config->rows * config->cluster) ||
                         found->operands[1].lines % config->columns;
 

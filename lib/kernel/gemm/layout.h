@@ -16,6 +16,7 @@ typedef struct gemm_tiling {
     /* The rasterisation: tiles are taken column by column, in groups of this many rows of clusters.
      */
     int group_rows;
+    int64_t stacked_batches; /* that count as one matrix for this, since they may share columns */
 
     int64_t whole_tiles, split_tiles;
     int64_t turns;

@@ -4,13 +4,18 @@
 #include "hlo/builder.h"
 #include "hlo/query.h"
 #include "kernel/choose.h"
+#include "kernel/gemm/configs.h"
+#include "kernel/matrix/runs.h"
 #include "kernel/matrix/work.h"
+
+#include <string.h>
 
 typedef const index_expression *expression;
 
 typedef struct {
     gemm_findings findings;
     expression batch, lines[2];
+    const index_point *made; /* of the products */
 } gemm_trace;
 
 /* Siblings */
@@ -42,16 +47,20 @@ static hlo_instructions with_siblings(const kind_search *search, hlo_instruction
 
 /* Arrangements */
 
-static bool arrange(const kind_search *search, gemm_findings *findings, bool is_swapped)
+static bool arrange(const kind_search *search, const trace *tracing, gemm_findings *findings,
+                    bool is_swapped)
 {
     const hlo_instructions products = findings->outputs.products;
     findings->outputs.is_swapped = is_swapped;
-    REQUIRE(orient_outputs(search, &findings->outputs));
+    REQUIRE(orient_outputs(search, &findings->outputs) &&
+            orient_runs(search->context, &findings->outputs));
     for (int i = 0; i <= products.count; i++)
         findings->operands[i] = describe_operand(search->context, search->order,
                                                  products.items[i ? i - 1 : 0], is_swapped == !i);
     findings->raw_rows = find_raw_operand(search->context, search->order, findings->operands);
-    return true;
+    fusion_analysis bare = tracing->result;
+    bare.findings = findings;
+    return has_gemm_config(&bare);
 }
 
 /* The time of the products alone, which is all that is known before the trace. */
@@ -71,8 +80,9 @@ static bool choose_arrangement(const kind_search *search, const trace *tracing,
 {
     const hlo_instructions products = findings->outputs.products;
     if (products.count > 1)
-        return arrange(search, findings, shared_side(products.items[0], products.items[1]) == 1);
-    REQUIRE(arrange(search, findings, false));
+        return arrange(search, tracing, findings,
+                       shared_side(products.items[0], products.items[1]) == 1);
+    REQUIRE(arrange(search, tracing, findings, false));
     matrix_engine engine;
     const bool hinders_wgmma =
         find_tensor_engine(products.items[0], UNIT_WGMMA, search->scope, &engine) &&
@@ -81,10 +91,55 @@ static bool choose_arrangement(const kind_search *search, const trace *tracing,
         !find_raw_operand(search->context, search->order, &findings->operands[1]))
         return true;
     gemm_findings swapped = *findings;
-    REQUIRE(arrange(search, &swapped, true));
-    if (price_arrangement(tracing, &swapped) < price_arrangement(tracing, findings))
+    if (arrange(search, tracing, &swapped, true) &&
+        price_arrangement(tracing, &swapped) < price_arrangement(tracing, findings))
         *findings = swapped;
     return true;
+}
+
+/* Batches */
+
+static bool picks_by_index(expression x)
+{
+    FOR_EACH (term, &x->terms)
+        if (picks_by_index(term->atom))
+            return true;
+    return x->kind == INDEX_ELEMENT || (x->operand && picks_by_index(x->operand));
+}
+
+static const hlo_instruction *guard_of(index_context *context, const gemm_trace *own,
+                                       const hlo_instruction *x)
+{
+    const matrix_outputs *outputs = &own->findings.outputs;
+    const hlo_instruction *user = NULL;
+    for (; x->users.count == 1 && !hlo_is_root(x); x = user) {
+        user = x->users.items[0];
+        if (user->opcode != HLO_RESHAPE)
+            break;
+    }
+    if (!user || user->opcode != HLO_SELECT || hlo_operand(user, 1) != x ||
+        hlo_operand(user, 2) == x || outputs->is_product_made[hlo_operand(user, 0)->id])
+        return NULL;
+    const index_point *point = output_point(context, outputs, user, own->made);
+    for (int i = 0; i < 2; i++)
+        if (!point || moves_with_variable(context, hlo_operand(user, 0), point, own->lines[i]))
+            return NULL;
+    return user;
+}
+
+static void describe_batch(index_context *context, gemm_trace *own)
+{
+    gemm_findings *findings = &own->findings;
+    const hlo_instructions products = findings->outputs.products;
+    const matrix_operand *columns = findings->raw_rows ? NULL : &findings->operands[1];
+    findings->gathers_columns =
+        columns && columns->parameter &&
+        picks_by_index(operand_source_at(context, columns, any_place_in(context, columns)).offset);
+    const hlo_instruction *guards[MAX_SIBLING_PRODUCTS] = {0};
+    for (int i = 0; i < products.count; i++)
+        if (!(guards[i] = guard_of(context, own, products.items[i])))
+            return;
+    memcpy(findings->guards, guards, sizeof guards);
 }
 
 /* The trace */
@@ -102,11 +157,9 @@ static bool take_product(trace *tracing, hlo_instruction *instruction)
     const gemm_trace *own = tracing->kind_state;
     const matrix_outputs *outputs = &own->findings.outputs;
     if (!has_instruction(outputs->products, instruction))
-        return false;
+        return take_run(tracing, outputs, instruction, own->made, own->lines[1]);
     const demands *wanted = &tracing->wanted[instruction->id];
-    if (wanted->count != 1 ||
-        wanted->items[0].point !=
-            product_point(tracing->context, outputs, own->batch, own->lines[0], own->lines[1]))
+    if (wanted->count != 1 || wanted->items[0].point != own->made)
         trace_refuse(tracing, "a product is read at other places than it is made");
     for (int i = 0; i <= outputs->products.count; i++)
         if (own->findings.operands[i].product == instruction)
@@ -121,14 +174,21 @@ static bool trace_matrix(const kind_search *search, trace *tracing, gemm_trace *
     findings->outputs = begin_outputs(search, tracing->result.heroes, tracing->result.heroes);
     for (int i = 0; i < search->outputs.count; i++)
         PUSH(context->memory, &findings->outputs.positions, i);
-    if (!choose_arrangement(search, tracing, findings))
+    if (!separate_runs(search, &findings->outputs) ||
+        !choose_arrangement(search, tracing, findings))
         return trace_refuse(tracing, "an output has not one element for each of the product's");
 
     own->batch = index_variable(context, findings->outputs.shape.batch_count);
     for (int i = 0; i < 2; i++)
         own->lines[i] = index_variable(context, findings->operands[i].lines);
+    own->made =
+        product_point(context, &findings->outputs, own->batch, own->lines[0], own->lines[1]);
+    describe_batch(context, own);
+    trace_run_outputs(tracing, &findings->outputs, own->made);
     tracing->own_offset =
         trace_matrix_outputs(tracing, &findings->outputs, own->batch, own->lines[0], own->lines[1]);
+    if (findings->outputs.runs.count)
+        tracing->own_offset = NULL; /* so nothing is in place, and the order of stores is free */
     REQUIRE(trace_back(tracing, 0, search->order.count));
     findings->computing[0] = tracing->accounts[FOR_ROWS];
     findings->computing[1] = tracing->accounts[FOR_COLUMNS];

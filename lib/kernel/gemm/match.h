@@ -10,6 +10,12 @@ typedef struct {
     matrix_operand operands[1 + MAX_SIBLING_PRODUCTS]; /* the rows, then each product's columns */
     const raw_operand *raw_rows;                       /* or NULL if they have no such form */
     matrix_outputs outputs;
+
+    /* If each product is only ever chosen by a select that takes or leaves whole matrices of the
+     * batch: those selects. Otherwise NULL. */
+    const hlo_instruction *guards[MAX_SIBLING_PRODUCTS];
+    bool gathers_columns; /* the batch's matrices are picked by indices, and so may be the same */
+
     element_work computing[2]; /* for all the rows, and for all the columns, once */
 } gemm_findings;
 

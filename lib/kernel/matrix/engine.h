@@ -13,8 +13,9 @@ enum { TENSOR_MEMORY_LANES = 128, TENSOR_MEMORY_COLUMNS = 512, TENSOR_MEMORY_COL
 /* A product and its sibling: one with the same shape, and one operand in common. */
 enum { MAX_SIBLING_PRODUCTS = 2 };
 
-/* What a warp of the epilogue passes through shared memory at a time, at most. */
-enum { STAGING_BYTES = 4096 };
+/* What a warp of the epilogue passes through shared memory at a time, at most: its bytes, and its
+ * columns. */
+enum { STAGING_BYTES = 4096, WIDEST_PIECE = 128 };
 
 typedef struct {
     matrix_unit unit;

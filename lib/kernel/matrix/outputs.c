@@ -1,6 +1,7 @@
 #include "kernel/matrix/outputs.h"
 
 #include "base/integer.h"
+#include "kernel/matrix/engine.h"
 
 typedef const index_expression *expression;
 
@@ -23,16 +24,22 @@ matrix_outputs begin_outputs(const kind_search *search, hlo_instructions product
                               .is_product_made = NEW_ARRAY(memory, bool, id_limit)};
     index_as_matrix(memory, products.items[0], &outputs.shape);
     bool *follows_hero = NEW_ARRAY(memory, bool, id_limit);
+    bool *has_residual = NEW_ARRAY(memory, bool, id_limit);
+    const int64_t elements = hlo_element_count(products.items[0]->shape);
     FOR_EACH (each, &search->order) {
         const int id = (*each)->id;
+        has_residual[id] =
+            (*each)->opcode == HLO_PARAMETER && hlo_element_count((*each)->shape) >= elements;
         follows_hero[id] = has_instruction(heroes, *each);
         outputs.is_product_made[id] = has_instruction(products, *each);
         if (follows_hero[id])
             continue;
         FOR_EACH (operand, &(*each)->operands) {
             follows_hero[id] |= follows_hero[(*operand)->id];
+            has_residual[id] |= has_residual[(*operand)->id];
             outputs.is_product_made[id] |= outputs.is_product_made[(*operand)->id];
         }
+        outputs.reads_residual |= follows_hero[id] && has_residual[id];
         if (follows_hero[id])
             PUSH(memory, &outputs.between, *each);
     }
@@ -43,6 +50,15 @@ hlo_type staged_type(const matrix_outputs *outputs, hlo_type accumulator)
 {
     const hlo_type type = hlo_type_of(outputs->products.items[0]);
     return accumulator == HLO_F32 && (type == HLO_F16 || type == HLO_BF16) ? type : accumulator;
+}
+
+int piece_width(const matrix_outputs *outputs, hlo_type accumulator, int warp_columns,
+                bool is_whole)
+{
+    const int column_bytes =
+        FRAGMENT_ROWS * hlo_type_bytes(staged_type(outputs, accumulator)) * outputs->products.count;
+    return (int)common_divisor(
+        minimum(STAGING_BYTES / column_bytes, WIDEST_PIECE / (is_whole ? 1 : 2)), warp_columns);
 }
 
 const index_point *product_point(index_context *context, const matrix_outputs *outputs,
@@ -114,7 +130,7 @@ index_points points_read(index_context *context, const matrix_outputs *outputs,
 
 /* Direction and vector */
 
-static int64_t line_count(const matrix_outputs *outputs, bool of_rows)
+int64_t output_line_count(const matrix_outputs *outputs, bool of_rows)
 {
     return of_rows != outputs->is_swapped ? outputs->shape.row_count : outputs->shape.column_count;
 }
@@ -122,9 +138,9 @@ static int64_t line_count(const matrix_outputs *outputs, bool of_rows)
 static bool has_vectors(index_context *context, const matrix_outputs *outputs,
                         const hlo_instruction *output, bool along_rows, int width)
 {
-    const int64_t count = line_count(outputs, along_rows);
+    const int64_t count = output_line_count(outputs, along_rows);
     expression batch = index_variable(context, outputs->shape.batch_count);
-    expression across = index_variable(context, line_count(outputs, !along_rows));
+    expression across = index_variable(context, output_line_count(outputs, !along_rows));
     expression vector = index_variable(context, count / width), offsets[2];
     for (int i = 0; i < 2; i++) {
         expression along = index_affine(context, width, vector, i * (width - 1));
@@ -141,8 +157,8 @@ bool orient_outputs(const kind_search *search, matrix_outputs *outputs)
 {
     index_context *context = search->context;
     expression batch = index_variable(context, outputs->shape.batch_count);
-    expression row = index_variable(context, line_count(outputs, true));
-    expression column = index_variable(context, line_count(outputs, false));
+    expression row = index_variable(context, output_line_count(outputs, true));
+    expression column = index_variable(context, output_line_count(outputs, false));
     const index_point *made = product_point(context, outputs, batch, row, column);
     int narrowest = WIDEST_ACCESS_BYTES;
     FOR_EACH (position, &outputs->positions) {
@@ -150,7 +166,8 @@ bool orient_outputs(const kind_search *search, matrix_outputs *outputs)
         REQUIRE(output_point(context, outputs, output, made));
         narrowest = (int)minimum(narrowest, hlo_type_bytes(hlo_type_of(output)));
     }
-    REQUIRE(outputs->positions.count);
+    if (outputs->positions.count == 0)
+        return outputs->runs.count > 0;
 
     const hlo_instruction *first = search->outputs.items[outputs->positions.items[0]];
     expression offset =

@@ -5,16 +5,25 @@
 
 #include "kernel/trace.h"
 
+/* A reduce of the products' elements: see runs.h. */
+typedef struct {
+    const hlo_instruction *reduce;
+    VECTOR(int) positions;
+    bool is_of_rows; /* of the kernel, and not of its columns */
+} reduced_run;
+
 typedef struct {
     hlo_instructions products;
     index_matrix shape;
     bool is_swapped; /* the kernel's rows are the product's columns */
 
     VECTOR(int) positions;    /* among the fusion's outputs */
+    VECTOR(reduced_run) runs; /* which have the other positions */
     hlo_instructions between; /* whatever comes after a hero, producers first */
     bool *is_product_made;    /* by instruction id: is it made from `products`? */
 
-    bool is_row_minor; /* are neighbouring rows of the kernel adjacent in the first output? */
+    bool reads_residual; /* do the outputs need another array that is as large as the products? */
+    bool is_row_minor;   /* are neighbouring rows of the kernel adjacent in the first output? */
     int vector; /* how many elements are always adjacent and aligned, that way or the other */
 } matrix_outputs;
 
@@ -29,6 +38,13 @@ bool orient_outputs(const kind_search *search, matrix_outputs *outputs);
 /* The type in which sums pass through shared memory. A 16-bit result is rounded on its way in,
  * which halves the traffic. */
 hlo_type staged_type(const matrix_outputs *outputs, hlo_type accumulator);
+
+/* How many columns of its tile a warp passes through shared memory at once. They may be more where
+ * the whole tile is staged, for more loads in flight. */
+int piece_width(const matrix_outputs *outputs, hlo_type accumulator, int warp_columns,
+                bool is_whole);
+
+int64_t output_line_count(const matrix_outputs *outputs, bool of_rows); /* of the kernel */
 
 const index_point *product_point(index_context *context, const matrix_outputs *outputs,
                                  const index_expression *batch, const index_expression *row,

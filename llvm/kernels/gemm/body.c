@@ -17,6 +17,7 @@
 #include "llvm/kernels/lines.h"
 #include "llvm/kernels/matrix/epilogue.h"
 #include "llvm/kernels/matrix/raw.h"
+#include "llvm/sync.h"
 #include "llvm/tensor.h"
 
 typedef const index_expression *expression;
@@ -38,7 +39,8 @@ static epilogue locate(const gemm_kernel *kernel, expression number)
     ir_builder *ir = emitter->ir;
     const kernel_config *tile = &kernel->emitter->kernel->config;
     const matrix_operand *operands = kernel->findings->operands;
-    const int64_t down = ceiling_divide(operands[0].lines, (int64_t)tile->rows * tile->cluster);
+    const int64_t each = ceiling_divide(operands[0].lines, (int64_t)tile->rows * tile->cluster);
+    const int64_t down = each * kernel->tiling->stacked_batches;
     const int64_t across = ceiling_divide(operands[1].lines, tile->columns);
     const int64_t group = minimum(kernel->tiling->group_rows, down);
 
@@ -57,7 +59,10 @@ static epilogue locate(const gemm_kernel *kernel, expression number)
     expression column = element_variable(emitter, ir_divide(ir, in_group, height), across);
 
     epilogue work = {&kernel->findings->outputs,
-                     .batch = index_divide(indices, number, down * across)};
+                     .batch =
+                         index_combine(indices, 1, index_divide(indices, number, down * across),
+                                       index_divide(indices, row, each))};
+    row = index_modulo(indices, row, each);
     work.row = index_affine(indices, tile->rows,
                             index_combine(indices, tile->cluster, row, kernel->pipeline->rank), 0);
     work.column = index_affine(indices, tile->columns, column, 0);
@@ -95,6 +100,30 @@ static gemm_turn describe_turn(const gemm_kernel *kernel, expression turn)
     return described;
 }
 
+/* A block of a persistent stage may have to fill panels that it keeps, whatever is chosen. */
+static bool may_skip_steps(const gemm_kernel *kernel)
+{
+    return kernel->findings->guards[0] && !kernel->pipeline->at->kept &&
+           (kernel->tiling->engine.unit == UNIT_WGMMA || !kernel->pipeline->planned->has_producer);
+}
+
+/* Does any guard choose this matrix of the batch? */
+static ir_value is_chosen(const gemm_kernel *kernel, expression batch)
+{
+    element_emitter *emitter = kernel->emitter;
+    index_context *indices = emitter->indices;
+    const matrix_outputs *outputs = &kernel->findings->outputs;
+    const index_point *first = product_point(indices, outputs, batch, indices->zero, indices->zero);
+    ir_value any = ir_integer(emitter->ir, HLO_PRED, false);
+    for (int i = 0; i < kernel->product_count; i++) {
+        const hlo_instruction *guard = kernel->findings->guards[i];
+        const index_point *point = output_point(indices, outputs, guard, first);
+        any = ir_or(emitter->ir, any,
+                    *element_emit(emitter, hlo_operand(guard, 0), (tile_layout){&point, 1}));
+    }
+    return is(emitter->ir, sync_ballot(emitter->ir, any), HLO_NE, 0);
+}
+
 static main_loop main_loop_for(const gemm_kernel *kernel, const gemm_turn *turn,
                                const epilogue *work)
 {
@@ -113,6 +142,8 @@ static main_loop main_loop_for(const gemm_kernel *kernel, const gemm_turn *turn,
         *ends[i] = element_choose(emitter, turn->is_split, ir_resize(emitter->ir, end, HLO_U32),
                                   ir_integer(emitter->ir, HLO_U32, i * loop.step_count));
     }
+    if (may_skip_steps(kernel))
+        loop.limit = ir_select(emitter->ir, is_chosen(kernel, work->batch), loop.limit, loop.first);
     for (int i = 0; i <= kernel->product_count; i++)
         loop.origins[i] =
             (operand_place){work->batch, i ? work->column : work->row, index_constant(indices, 0)};
@@ -146,6 +177,22 @@ static void add_tile(const warp_tile *to, const warp_tile *added)
     carried_set(to->emitter, to->sums, sums);
 }
 
+/* Copies for a later step go between the parts of this one. All at its end, they would fill the
+ * shared-memory port while the tensor cores are idle. */
+static void multiply_step(const gemm_kernel *kernel, pipeline_step *step, const warp_tile *tiles,
+                          panel left, const panel *rights, bool adds)
+{
+    if (tiles->engine->unit != UNIT_MMA) {
+        multiply_panels(tiles, kernel->product_count, left, rights, adds);
+        return;
+    }
+    const int parts = warp_part_count(tiles, left);
+    for (int part = 0; part < parts; part++) {
+        multiply_warp_part(tiles, kernel->product_count, left, rights, part, adds);
+        pipeline_start_copies(kernel->pipeline, step, part + 1, (int)maximum(parts - 1, 2));
+    }
+}
+
 /* The sums start as zeros. The first wgmma could overwrite them instead, but ptxas would then keep
  * the last tile's through its epilogue, and spill. */
 static warp_tile *multiply(const gemm_kernel *kernel, const main_loop *loop, const epilogue *work)
@@ -176,7 +223,7 @@ static warp_tile *multiply(const gemm_kernel *kernel, const main_loop *loop, con
         if (config->raw_rows)
             multiply_raw_rows(&raw, &step, left, rights);
         else
-            multiply_panels(tiles, count, left, rights, tiles == totals);
+            multiply_step(kernel, &step, tiles, left, rights, tiles == totals);
         if (loop->overlaps_steps)
             tensor_await_products(kernel->emitter->ir, 1);
         else
@@ -186,7 +233,12 @@ static warp_tile *multiply(const gemm_kernel *kernel, const main_loop *loop, con
     }
     if (loop->overlaps_steps) {
         await_tiles(totals, count);
-        pipeline_release_last(kernel->pipeline);
+        const ir_value has_steps =
+            ir_compare(kernel->emitter->ir, HLO_LT, loop->first, loop->limit);
+        ELEMENT_IF (kernel->emitter, may_skip_steps(kernel)
+                                         ? as_condition(kernel->emitter, has_steps)
+                                         : kernel->emitter->indices->one)
+            pipeline_release_last(kernel->pipeline);
     }
     return totals;
 }

@@ -1,13 +1,15 @@
 #include "llvm/kernels/matrix/epilogue.h"
 
 #include "base/integer.h"
+#include "hlo/query.h"
 #include "llvm/encoding.h"
 #include "llvm/formula.h"
+#include "llvm/kernels/matrix/runs.h"
 #include "llvm/tensor.h"
 
 typedef const index_expression *expression;
 
-enum { WIDEST_PIECE = 128, MOST_VECTORS_AT_ONCE = 8, CODE_AT_ONCE = 1024 };
+enum { MOST_VECTORS_AT_ONCE = 8, CODE_AT_ONCE = 512, CODE_AT_ONCE_WITH_LOADS = 1536 };
 
 typedef struct {
     const pipeline *pipeline;
@@ -29,7 +31,6 @@ typedef struct {
     VECTOR(ir_value) values[MAX_SIBLING_PRODUCTS];
 } batch_of_sums;
 
-/* Where the whole tile is staged, pieces may be wider, for more loads in flight. */
 static writer plan_staging(const pipeline *self, const epilogue *work, bool is_whole)
 {
     const matrix_outputs *outputs = work->outputs;
@@ -40,8 +41,7 @@ static writer plan_staging(const pipeline *self, const epilogue *work, bool is_w
     const hlo_type type = staged_type(outputs, tile->engine->accumulator);
     const int size = hlo_type_bytes(type), columns = tile->across * FRAGMENT_COLUMNS;
     const int column_bytes = FRAGMENT_ROWS * size * writing.product_count;
-    writing.width = (int)common_divisor(
-        minimum(STAGING_BYTES / column_bytes, WIDEST_PIECE / (is_whole ? 1 : 2)), columns);
+    writing.width = piece_width(outputs, tile->engine->accumulator, columns, is_whole);
     writing.across = columns / writing.width;
     writing.piece_bytes = writing.width * column_bytes;
     writing.vector = (int)minimum(outputs->vector, FRAGMENT_ROWS * writing.width / WARP_SIZE);
@@ -216,42 +216,81 @@ void define_hero(element_emitter *emitter, const matrix_outputs *outputs,
         element_define(emitter, hero, points, repeated.items);
 }
 
+/* The elements of an output, or of a reduce's operand, that are made from a batch. */
+static const ir_value *emit_from_batch(const writer *writing, const batch_of_sums *taken,
+                                       const hlo_instruction *array, tile_layout layout,
+                                       expression down)
+{
+    element_emitter *emitter = writing->emitter;
+    const epilogue *work = writing->work;
+    ir_value *values = NEW_ARRAY(emitter->memory, ir_value, layout.count);
+    for (int product = 0; product < writing->product_count; product++) {
+        const hlo_instruction *hero = work->outputs->products.items[product];
+        for (int i = 0; i < layout.count; i++) {
+            const ir_value sum = taken->values[product].items[i];
+            values[i] =
+                sum.type == hlo_type_of(hero) ? sum : reduction_finish(emitter->ir, hero, sum);
+        }
+        define_hero(emitter, work->outputs, array, layout, hero, values);
+    }
+    for (const row_values *from = work->rows; from < work->rows + work->row_count; from++) {
+        for (int i = 0; i < layout.count; i++)
+            values[i] = value_of_row(writing, from, down, taken->rows.items[i]);
+        define_hero(emitter, work->outputs, array, layout, from->reduce, values);
+    }
+    return element_emit(emitter, array, layout);
+}
+
+static void reduce_runs(const writer *writing, const batch_of_sums *taken, expression down,
+                        run_batch batch, const carried_values *carried)
+{
+    element_emitter *emitter = writing->emitter;
+    batch.made = taken->made;
+    batch.conditions = taken->conditions.items;
+    FOR_EACH (run, &batch.outputs->runs) {
+        tile_layout layout = {0};
+        FOR_EACH (point, &taken->made)
+            PUSH(emitter->memory, &layout,
+                 run_term_point(emitter->indices, batch.outputs, run, *point));
+        const int count = hlo_result_count(run->reduce);
+        const ir_value **terms = NEW_ARRAY(emitter->memory, const ir_value *, count);
+        for (int i = 0; i < count; i++)
+            terms[i] = emit_from_batch(writing, taken, hlo_operand(run->reduce, i), layout, down);
+        reduce_batch(&batch, run, *carried++, terms);
+    }
+}
+
 /* All outputs are made before any is stored, since one may take the place of an operand. */
 static void write_batch(const writer *writing, const batch_of_sums *taken, expression down)
 {
     element_emitter *emitter = writing->emitter;
-    const epilogue *work = writing->work;
-    const matrix_outputs *outputs = work->outputs;
+    const matrix_outputs *outputs = writing->work->outputs;
     const hlo_instructions all = emitter->kernel->tiling->analysis.outputs;
-    const int count = taken->made.count;
     tile_layout *layouts = NEW_ARRAY(emitter->memory, tile_layout, all.count);
     const ir_value **results = NEW_ARRAY(emitter->memory, const ir_value *, all.count);
-    ir_value *values = NEW_ARRAY(emitter->memory, ir_value, count);
     FOR_EACH (position, &outputs->positions) {
         const hlo_instruction *output = all.items[*position];
         tile_layout *layout = &layouts[*position];
         FOR_EACH (point, &taken->made)
             PUSH(emitter->memory, layout, output_point(emitter->indices, outputs, output, *point));
-        for (int product = 0; product < writing->product_count; product++) {
-            const hlo_instruction *hero = outputs->products.items[product];
-            for (int i = 0; i < count; i++)
-                values[i] =
-                    taken->values[product].items[i].type == hlo_type_of(hero)
-                        ? taken->values[product].items[i]
-                        : reduction_finish(emitter->ir, hero, taken->values[product].items[i]);
-            define_hero(emitter, outputs, output, *layout, hero, values);
-        }
-        for (const row_values *from = work->rows; from < work->rows + work->row_count; from++) {
-            for (int i = 0; i < count; i++)
-                values[i] = value_of_row(writing, from, down, taken->rows.items[i]);
-            define_hero(emitter, outputs, output, *layout, from->reduce, values);
-        }
-        results[*position] = element_emit(emitter, output, *layout);
+        results[*position] = emit_from_batch(writing, taken, output, *layout, down);
     }
     FOR_EACH (position, &outputs->positions)
         element_store(emitter, writing->pipeline->at->outputs[*position],
                       all.items[*position]->shape, layouts[*position], taken->conditions.items,
                       results[*position]);
+}
+
+/* A batch is straight code. It is worth more of that to have a residual's loads in flight together.
+ */
+static int vectors_at_once(const writer *writing, int vectors)
+{
+    const matrix_outputs *outputs = writing->work->outputs;
+    const int most_code = outputs->reads_residual ? CODE_AT_ONCE_WITH_LOADS : CODE_AT_ONCE;
+    int at_once = (int)minimum(vectors, MOST_VECTORS_AT_ONCE);
+    while (at_once > 1 && at_once * writing->vector * outputs->between.count > most_code)
+        at_once /= 2;
+    return at_once;
 }
 
 static void write_piece(const writer *writing, expression piece)
@@ -265,11 +304,17 @@ static void write_piece(const writer *writing, expression piece)
         index_combine(indices, writing->width, index_modulo(indices, piece, writing->across),
                       index_combine(indices, 1, writing->work->column, tile->column));
     const int vectors = FRAGMENT_ROWS * writing->width / WARP_SIZE / writing->vector;
-    int at_once = (int)minimum(vectors, MOST_VECTORS_AT_ONCE);
-    while (at_once > 1 &&
-           at_once * writing->vector * writing->work->outputs->between.count > CODE_AT_ONCE / 2)
-        at_once /= 2;
-    ELEMENT_FOR (emitter, loop, vectors / at_once) {
+    const int at_once = vectors_at_once(writing, vectors);
+    run_batch batch = {.at = writing->pipeline->at,
+                       .outputs = writing->work->outputs,
+                       .lane = writing->pipeline->lane,
+                       .vector = writing->vector,
+                       .lanes_across = writing->width / writing->vector,
+                       .count = vectors / at_once};
+    VECTOR(carried_values) carried = {0};
+    FOR_EACH (run, &batch.outputs->runs)
+        PUSH(emitter->memory, &carried, begin_run(emitter, run, writing->vector));
+    ELEMENT_FOR (emitter, loop, batch.count) {
         batch_of_sums taken = {0};
         for (int i = 0; i < at_once; i++)
             take_vector(writing,
@@ -277,6 +322,9 @@ static void write_piece(const writer *writing, expression piece)
                                       index_affine(indices, at_once, loop.trip, i),
                                       writing->pipeline->lane),
                         starts, &taken);
+        batch.number = loop.trip;
+        if (taken.made.count)
+            reduce_runs(writing, &taken, down, batch, carried.items);
         write_batch(writing, &taken, down);
     }
 }

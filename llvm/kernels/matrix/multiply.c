@@ -269,24 +269,21 @@ static ir_value load_double(const warp_tile *tile, panel from, expression first,
     return value;
 }
 
-/* Two slices at a time. */
-static void multiply_doubles(const warp_tile *tile, panel left, panel right)
+/* Two slices. */
+static void multiply_doubles(const warp_tile *tile, panel left, panel right, int slice)
 {
     ir_value *sums = carried_get(tile->emitter, tile->sums);
     ir_value *rows = NEW_ARRAY(tile->emitter->memory, ir_value, tile->down * LEFT_WORDS);
-    for (int slice = 0; slice < left.planned->depth / slice_depth(tile); slice += 2) {
-        for (int i = 0; i < tile->down * LEFT_WORDS; i++)
-            rows[i] = load_double(tile, left, tile->row,
-                                  i / LEFT_WORDS * tile->row_step + i % 2 * 8, slice + i / 2 % 2);
-        for (int j = 0; j < tile->across; j++) {
-            ir_value columns[2];
-            for (int i = 0; i < 2; i++)
-                columns[i] =
-                    load_double(tile, right, tile->column, j * FRAGMENT_COLUMNS, slice + i);
-            for (ptrdiff_t i = 0; i < tile->down; i++)
-                tensor_multiply_doubles(tile->emitter->ir, &rows[i * LEFT_WORDS], columns,
-                                        &sums[(i * tile->across + j) * FRAGMENT_ELEMENTS]);
-        }
+    for (int i = 0; i < tile->down * LEFT_WORDS; i++)
+        rows[i] = load_double(tile, left, tile->row, i / LEFT_WORDS * tile->row_step + i % 2 * 8,
+                              slice + i / 2 % 2);
+    for (int j = 0; j < tile->across; j++) {
+        ir_value columns[2];
+        for (int i = 0; i < 2; i++)
+            columns[i] = load_double(tile, right, tile->column, j * FRAGMENT_COLUMNS, slice + i);
+        for (ptrdiff_t i = 0; i < tile->down; i++)
+            tensor_multiply_doubles(tile->emitter->ir, &rows[i * LEFT_WORDS], columns,
+                                    &sums[(i * tile->across + j) * FRAGMENT_ELEMENTS]);
     }
     carried_set(tile->emitter, tile->sums, sums);
 }
@@ -312,6 +309,25 @@ static void multiply_by_warp(const warp_tile *tile, const ir_value *left, bool t
     carried_set(tile->emitter, tile->sums, sums);
 }
 
+int warp_part_count(const warp_tile *tile, panel left)
+{
+    return left.planned->depth / slice_depth(tile) / (tile->engine->accumulator == HLO_F64 ? 2 : 1);
+}
+
+void multiply_warp_part(const warp_tile *tiles, int count, panel left, const panel *rights,
+                        int part, bool adds)
+{
+    if (tiles->engine->accumulator == HLO_F64) {
+        for (int i = 0; i < count; i++)
+            multiply_doubles(&tiles[i], left, rights[i], 2 * part);
+        return;
+    }
+    ir_value *words = NEW_ARRAY(tiles->emitter->memory, ir_value, tiles->down * LEFT_WORDS);
+    load_left(tiles, left, part, words);
+    for (int i = 0; i < count; i++)
+        multiply_by_warp(&tiles[i], words, false, rights[i], part, adds || part > 0);
+}
+
 /* Groups */
 
 static group_operand describe(const warp_tile *tile, panel from, expression line, int offset,
@@ -332,6 +348,19 @@ static group_operand describe(const warp_tile *tile, panel from, expression line
         !planned->is_depth_minor};
 }
 
+/* Two siblings' panels may lie as one of twice the lines would. One wgmma then takes both, and
+ * reads the rows once. */
+static bool lie_as_one(const warp_tile *tiles, int count, const panel *rights)
+{
+    enum { WIDEST_WGMMA = 256 };
+    REQUIRE(count == 2 && tiles->down == 1 && rights[0].base == rights[1].base);
+    const panel_plan *first = rights[0].planned, *second = rights[1].planned;
+    return 2 * first->lines <= WIDEST_WGMMA && first->is_depth_minor == second->is_depth_minor &&
+           first->span == second->span && (!first->is_depth_minor || first->span == first->depth) &&
+           second->offset - first->offset ==
+               first->lines * first->depth * hlo_type_bytes(first->type);
+}
+
 /* The rows come from `words` if there are any, and otherwise from `left`. */
 static void multiply_by_group(const warp_tile *tiles, int count, ir_value *words, panel left,
                               const panel *rights, bool adds)
@@ -347,20 +376,21 @@ static void multiply_by_group(const warp_tile *tiles, int count, ir_value *words
         memcpy(&sums[i * per_tile], carried_get(emitter, tiles[i].sums),
                (size_t)per_tile * sizeof *sums);
 
+    const int together = lie_as_one(tiles, count, rights) ? 2 : 1;
     group_products products = {0};
     for (int slice = 0; slice < slices; slice++) {
         for (int down = 0; down < tiles->down; down++) {
             const group_operand rows =
                 words ? (group_operand){&words[(slice * tiles->down + down) * LEFT_WORDS]}
                       : describe(tiles, left, first_row, down * tiles->row_step, slice);
-            for (int i = 0; i < count; i++)
+            for (int i = 0; i < count; i += together)
                 PUSH(emitter->memory, &products,
                      (group_product){rows, describe(tiles, rights[i], tiles->column, 0, slice),
                                      i * per_tile + down * each, adds || slice > 0});
         }
     }
-    tensor_multiply_group(emitter->ir, tiles->engine, tiles->across * FRAGMENT_COLUMNS, products,
-                          sums, count * per_tile);
+    tensor_multiply_group(emitter->ir, tiles->engine, together * tiles->across * FRAGMENT_COLUMNS,
+                          products, sums, count * per_tile);
     for (int i = 0; i < count; i++)
         carried_set(emitter, tiles[i].sums, &sums[i * per_tile]);
 }
@@ -391,9 +421,9 @@ void multiply_panels(const warp_tile *tiles, int count, panel left, const panel 
         multiply_by_lanes(tiles, count, left, rights);
         return;
     }
-    if (tiles->engine->accumulator == HLO_F64) {
-        for (int i = 0; i < count; i++)
-            multiply_doubles(&tiles[i], left, rights[i]);
+    if (tiles->engine->unit == UNIT_MMA) {
+        for (int part = 0; part < warp_part_count(tiles, left); part++)
+            multiply_warp_part(tiles, count, left, rights, part, adds);
         return;
     }
     ir_value *words = NULL;
@@ -401,15 +431,10 @@ void multiply_panels(const warp_tile *tiles, int count, panel left, const panel 
         const int slices = left.planned->depth / slice_depth(tiles),
                   each = tiles->down * LEFT_WORDS;
         words = NEW_ARRAY(tiles->emitter->memory, ir_value, slices * each);
-        for (int slice = 0; slice < slices; slice++) {
-            load_left(tiles, left, slice, &words[slice * each]);
-            for (int i = 0; tiles->engine->unit == UNIT_MMA && i < count; i++)
-                multiply_by_warp(&tiles[i], &words[slice * each], false, rights[i], slice,
-                                 adds || slice > 0);
-        }
+        for (ptrdiff_t slice = 0; slice < slices; slice++)
+            load_left(tiles, left, (int)slice, &words[slice * each]);
     }
-    if (tiles->engine->unit == UNIT_WGMMA)
-        multiply_by_group(tiles, count, words, left, rights, adds);
+    multiply_by_group(tiles, count, words, left, rights, adds);
 }
 
 void multiply_words(const warp_tile *tiles, int count, ir_value *left, int first_slice, int slices,

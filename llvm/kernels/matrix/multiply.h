@@ -45,6 +45,11 @@ void multiply_words(const warp_tile *tiles, int count, ir_value *left, int first
 /* tiles[i] += left * rights[i], or = unless it `adds`. wgmma is only started: see `await_tiles`. */
 void multiply_panels(const warp_tile *tiles, int count, panel left, const panel *rights, bool adds);
 
+/* The same on mma.sync, for one of the parts of the depth in turn. */
+int warp_part_count(const warp_tile *tile, panel left);
+void multiply_warp_part(const warp_tile *tiles, int count, panel left, const panel *rights,
+                        int part, bool adds);
+
 /* tile += left * right, where `left` is in the layout of the sums of a tile of the same rows. It is
  * first packed into words, so that its registers are free for more. */
 typedef VECTOR(ir_value) packed_values;

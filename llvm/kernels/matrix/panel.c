@@ -150,8 +150,15 @@ static patch_form copied_form(const panel_plan *planned)
 
 void panel_copy(element_emitter *emitter, const panel_job *job, expression is_wanted)
 {
+    panel_copy_some(emitter, job, is_wanted, 0, 1);
+}
+
+void panel_copy_some(element_emitter *emitter, const panel_job *job, expression is_wanted,
+                     double from, double to)
+{
     const patch_form form = copied_form(job->target.planned);
-    for (int turn = 0; turn < patches_each(job, form); turn++) {
+    const int turns = patches_each(job, form);
+    for (int turn = (int)(from * turns); turn < (int)(to * turns); turn++) {
         const patch at = patch_of(emitter->indices, job, form, turn);
         ELEMENT_IF (emitter, at.exists)
             copy_patch(emitter, job, form, at, is_wanted);

@@ -30,6 +30,10 @@ typedef struct {
 /* Starts cp.async. Where `is_wanted` fails it reads nothing. */
 void panel_copy(element_emitter *emitter, const panel_job *job, const index_expression *is_wanted);
 
+/* The same for the thread's copies from one share of them up to another. */
+void panel_copy_some(element_emitter *emitter, const panel_job *job,
+                     const index_expression *is_wanted, double from, double to);
+
 /* Rounds to tf32 what the thread has copied itself, once that has arrived. It needs no origin. */
 void panel_round_copies(element_emitter *emitter, const panel_job *job);
 

@@ -78,13 +78,27 @@ static bool copies_late(const pipeline_plan *planned)
     return planned->stages > 2;
 }
 
+static void copy_up_to(const pipeline *self, const pipeline_step *step, double share)
+{
+    for (int i = 0; i < self->planned->panel_count; i++)
+        if (is_filled_by(&self->planned->panels[i], LOAD_CP_ASYNC))
+            panel_copy_some(self->at->emitter, &step->jobs[i], step->is_wanted, step->started,
+                            share);
+}
+
+void pipeline_start_copies(const pipeline *self, pipeline_step *step, int parts, int of)
+{
+    if (self->planned->has_producer || !copies_late(self->planned) || parts > of)
+        return;
+    copy_up_to(self, step, (double)parts / of);
+    step->started = (double)parts / of;
+}
+
 static void start_copies(const pipeline *self, const pipeline_step *step)
 {
     if (!has_fill(self->planned, LOAD_CP_ASYNC))
         return;
-    for (int i = 0; i < self->planned->panel_count; i++)
-        if (is_filled_by(&self->planned->panels[i], LOAD_CP_ASYNC))
-            panel_copy(self->at->emitter, &step->jobs[i], step->is_wanted);
+    copy_up_to(self, step, 1);
     tensor_commit_copies(self->at->emitter->ir);
 }
 

@@ -56,10 +56,14 @@ typedef struct {
     const index_expression *is_wanted; /* this and the rest are of the step being filled */
     panel_job jobs[MAX_PIPELINE_PANELS];
     ir_value *computed[MAX_PIPELINE_PANELS];
+    double started; /* the share of its copies */
 } pipeline_step;
 
 pipeline_step pipeline_begin(pipeline *self, const main_loop *sweep);
 void pipeline_end(pipeline *self, pipeline_step *step);
+
+/* Where the warps that multiply also copy, they may start so many parts before the step ends. */
+void pipeline_start_copies(const pipeline *self, pipeline_step *step, int parts, int of);
 
 #define PIPELINE_FOR(self, step, sweep)                                         \
     for (pipeline_step step = pipeline_begin(self, sweep); (step).loop.is_open; \
