@@ -108,7 +108,7 @@ static const struct {
 } warp_units[] = {
     {"sm_80", "f64[70,50]", "f64[50,42]", "f64[70,42]", DOT},
     {"sm_90a", "f64[70,50]", "f64[42,50]", "f64[70,42]", DOT_TRANSPOSED},
-    {"sm_89", "f8e4m3fn[70,160]", "f8e5m2[42,160]", "f32[70,42]", DOT_TRANSPOSED},
+    {"sm_89", "f8e4m3fn[70,160]", "f8e4m3fn[42,160]", "f32[70,42]", DOT_TRANSPOSED},
 };
 
 TEST_EACH(mma_takes_f64_and_f8, warp_units)

@@ -103,10 +103,12 @@ static void check(drawing *draw, const char *architecture)
                                       {256, 64}, {128, 64},  {64, 128},  {64, 64},   {128, 32},
                                       {32, 128}, {64, 16},   {16, 128},  {16, 64},   {32, 32}};
     const tile_size tile = tiles[below(draw, COUNT_OF(tiles))];
+    const unsigned number = (unsigned)(below(draw, 2) * below(draw, 60));
     if (getenv("MATRIX_SWEEP_START"))
-        printf("%s %dx%d\n%s\n", architecture, tile.rows, tile.columns, draw->hlo.characters);
+        printf("%s %dx%d %u\n%s\n", architecture, tile.rows, tile.columns, number,
+               draw->hlo.characters);
     ASSERT_MATCHES_REFERENCE(draw->hlo.characters, 0, .architecture = architecture, .tile = tile,
-                             .low = -3, .high = 3, .whole_numbers = true);
+                             .config_number = number, .low = -3, .high = 3, .whole_numbers = true);
     arena_destroy(draw->memory);
 }
 
@@ -135,6 +137,58 @@ TEST_LOOP(dots_agree_with_the_reference, 30)
                 positions(&draw, "lk", right), types->attributes);
     finish(&draw, types->result, "bmn", sizes);
     check(&draw, architectures[_i % COUNT_OF(architectures)]);
+}
+
+/* The weights `y`, from codes and a scale for each group of the depth. */
+static void dequantise(drawing *draw, const char *type, const char *order, const int *sizes)
+{
+    static const char *const codes[] = {"s4", "s4", "u4", "s8", "u8", "f8e5m2"};
+    const char *shape = shape_of(draw, type, order, sizes);
+    const char *kept = strchr(order, 'g') < strchr(order, 'n') ? "gn" : "ng";
+    text_format(&draw->hlo,
+                "q = %s parameter(1)\nc = %s convert(q)\nf = %s parameter(2)\n"
+                "s = %s broadcast(f), dimensions={%s}\ny = %s multiply(c, s)\n",
+                shape_of(draw, codes[below(draw, COUNT_OF(codes))], order, sizes), shape,
+                shape_of(draw, type, kept, sizes), shape, positions(draw, kept, order), shape);
+}
+
+/* From the product `p`: nothing, the sums of runs of its columns, or of its rows, or both. */
+static void reduce_runs(drawing *draw, const int *sizes, int form)
+{
+    const int m = sizes['m'], n = sizes['n'], run = PICK(draw, 16, 32);
+    text_format(&draw->hlo,
+                "z = f32[] constant(0)\nu = f32[%d,%d,%d] reshape(p)\n"
+                "across = f32[%d,%d] reduce(u, z), dimensions={2}, to_apply=sum\n",
+                m, n / run, run, m, n / run);
+    if (form > 1)
+        text_format(&draw->hlo,
+                    "v = f32[%d,16,%d] reshape(p)\n"
+                    "down = f32[%d,%d] reduce(v, z), dimensions={1}, to_apply=sum\n",
+                    m / 16, n, m / 16, n);
+    static const char *const results[] = {"p", "across", "p, down", "across, down"};
+    text_format(&draw->hlo, "ROOT t = tuple(%s)\n}", results[form]);
+}
+
+TEST_LOOP(quantised_and_reduced_dots_agree_with_the_reference, 8)
+{
+    drawing draw = begin(2000000 + _i);
+    const char *type = below(&draw, 2) ? "bf16" : "f16", *order = below(&draw, 2) ? "gkn" : "ngk";
+    int sizes[128] = {0};
+    sizes['m'] = PICK(&draw, 1, 5, 16, 48, 144);
+    sizes['n'] = PICK(&draw, 64, 96, 256, 288);
+    sizes['g'] = PICK(&draw, 1, 3, 10);
+    sizes['k'] = PICK(&draw, 8, 16, 48, 128);
+    text_format(&draw.hlo, "x = %s parameter(0)\n", shape_of(&draw, type, "mgk", sizes));
+    dequantise(&draw, type, order, sizes);
+    text_format(&draw.hlo,
+                "p = %s dot(x, y), lhs_contracting_dims={1,2}, rhs_contracting_dims={%s}\n",
+                shape_of(&draw, "f32", "mn", sizes), positions(&draw, "gk", order));
+    reduce_runs(&draw, sizes, below(&draw, 2) ? 0 : below(&draw, sizes['m'] % 16 ? 2 : 4));
+    draw.hlo.characters = arena_format(
+        draw.memory, "%s\n%s",
+        "sum { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = f32[] add(a, b) }",
+        draw.hlo.characters);
+    check(&draw, architectures[_i % 2]);
 }
 
 TEST_LOOP(convolutions_agree_with_the_reference, 10)
