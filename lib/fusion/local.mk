@@ -14,6 +14,7 @@ libcompiler_a_SOURCES += \
 	lib/fusion/fusion.h \
 	lib/fusion/instruction_fusion.c \
 	lib/fusion/matrix/dequantise.c lib/fusion/matrix/dequantise.h \
+	lib/fusion/matrix/fields.c \
 	lib/fusion/matrix/precision.c \
 	lib/fusion/matrix/reduces.c \
 	lib/fusion/matrix/shaping.c \

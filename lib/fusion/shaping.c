@@ -71,6 +71,7 @@ bool shape_for_kernels(pass_context *pass)
                                               [HLO_CONCATENATE] = shape_concatenate,
                                               [HLO_REDUCE] = merge_moments,
                                               [HLO_SCATTER] = shape_scatter}};
+    static const hlo_rewriter packed = {.on = {[HLO_DOT] = respell_packed_weights}};
     static const hlo_rewriter strips = {.on = {[HLO_REDUCE] = reduce_by_strips}};
     static const hlo_rewriter cuts = {.on = {[HLO_REDUCE] = cut_reduce_of_product}};
     static const hlo_rewriter afterwards = {.on = {[HLO_REDUCE] = mark_prologue}};
@@ -79,6 +80,7 @@ bool shape_for_kernels(pass_context *pass)
         .on = {[HLO_DIVIDE] = shape_quotient, [HLO_FUSION] = shape_fused_quotients}};
     shaping shaper = {
         .memory = pass->scratch, .scope = &pass->scope, .thin_dots = {.memory = pass->scratch}};
+    TRY(hlo_rewrite(pass->module->entry, &packed, &shaper, &pass->changed, pass->error));
     TRY(hlo_rewrite_module(pass->module, &rules, &shaper, &pass->changed, pass->error));
     const hlo_computations computations = launching_computations(pass->scratch, pass->module);
     FOR_EACH (computation, &computations)

@@ -103,6 +103,5 @@ void frame_await(const kernel_frame *at)
 
 void frame_await_again(const kernel_frame *at)
 {
-    ir_builder *ir = at->emitter->ir;
-    ir_call(ir, "llvm.nvvm.griddepcontrol.wait", LLVMVoidTypeInContext(ir->context), NULL, 0);
+    at->wait->emit(at, at->wait->context);
 }

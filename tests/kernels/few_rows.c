@@ -96,3 +96,40 @@ TEST(packed_weights_are_unpacked_without_the_converter)
     ck_assert_ptr_null(strstr(run.ptx, "cvt.rn.f32.s32"));
     execution_release(&run);
 }
+
+static const struct {
+    const char *rows, *shifts, *config;
+} packings[] = {
+    {"16", "0, 16, 4, 20, 8, 24, 12, 28", "gemm*raw*"},
+    {"16", "0, 4, 8, 12, 16, 20, 24, 28", "gemm*raw*"},
+    {"1", "0, 8, 16, 24, 4, 12, 20, 28", NULL},
+    {"16", "28, 4, 8, 12, 16, 20, 24, 0", NULL},
+};
+
+TEST_EACH(weights_that_are_packed_in_words_reach_the_tensor_cores_packed, packings)
+{
+    arena *memory = arena_create();
+    const char *hlo = test_fill(
+        memory,
+        "ENTRY e { x = bf16[$M,256] parameter(0)  p = s32[256,16] parameter(1)"
+        "  z = s32[2,128] parameter(2)  s = bf16[2,128] parameter(3)"
+        "  shifts = s32[8] constant({$S})  mask = s32[] constant(15)"
+        "  a = s32[256,16,8] broadcast(p), dimensions={0,1}"
+        "  b = s32[256,16,8] broadcast(shifts), dimensions={2}"
+        "  c = s32[256,16,8] shift-right-arithmetic(a, b)"
+        "  m = s32[256,16,8] broadcast(mask), dimensions={}  d = s32[256,16,8] and(c, m)"
+        "  e = s32[2,128,128] reshape(d)  n = s32[2,128] broadcast(mask), dimensions={}"
+        "  y = s32[2,128] and(z, n)  zs = s32[2,128,128] broadcast(y), dimensions={0,2}"
+        "  f = s32[2,128,128] subtract(e, zs)  g = bf16[2,128,128] convert(f)"
+        "  ss = bf16[2,128,128] broadcast(s), dimensions={0,2}  h = bf16[2,128,128] multiply(g, ss)"
+        "  w = bf16[256,128] reshape(h)"
+        "  ROOT r = f32[$M,128] dot(x, w), lhs_contracting_dims={1}, rhs_contracting_dims={0} }",
+        "MS", packings[_i].rows, packings[_i].shifts);
+    hlo_literal *words =
+        hlo_literal_create(memory, hlo_array_shape(memory, HLO_S32, HLO_LIST(256, 16)));
+    for (uint32_t i = 0; i < 256 * 16; i++)
+        hlo_literal_set_bits(words, i, (uint32_t)(i * 2654435761u));
+    ASSERT_MATCHES_REFERENCE(hlo, 0, "sm_90a", .config = packings[_i].config, .whole_numbers = true,
+                             .inputs = (const hlo_literal *[]){NULL, words, NULL, NULL});
+    arena_destroy(memory);
+}

@@ -12,7 +12,7 @@
  * GEMM then has to be clearly faster, and by more than a launch. */
 static const double clear_gain = 0.9;
 
-enum { MOST_PRODUCERS = 24 };
+enum { MOST_PRODUCERS = 48 };
 
 static int larger_side(const hlo_instruction *dot)
 {
