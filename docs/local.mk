@@ -6,6 +6,7 @@ nobase_dist_doc_DATA += \
 	docs/commands.md \
 	docs/comparison.md \
 	docs/compile-time.md \
+	docs/decoding.md \
 	docs/figures.md \
 	docs/fusion.md \
 	docs/gpu-kit.md \
