@@ -1,5 +1,6 @@
 #include "llvm/tcgen05.h"
 
+#include "base/text.h"
 #include "llvm/assembly.h"
 #include "llvm/formula.h"
 
@@ -31,20 +32,12 @@ void tcgen05_fence_after_barrier(ir_builder *ir)
     issue_alone(ir, "tcgen05.fence::after_thread_sync;");
 }
 
-ir_value tcgen05_elect(ir_builder *ir)
-{
-    ir_value is_elected = {.type = HLO_PRED};
-    assemble(ir, "elect.sync _|$0, 0xffffffff;", (assembly_results){&is_elected, 1, false}, NULL,
-             0);
-    return is_elected;
-}
-
 /* Loads and stores */
 
 static const char *shape_name(arena *memory, tcgen05_shape shape, int count)
 {
-    return shape == BY_LANES ? arena_format(memory, "32x32b.x%d", count)
-                             : arena_format(memory, "16x256b.x%d", count / 4);
+    return shape == AS_OPERAND ? arena_format(memory, "16x128b.x%d", count / 2)
+                               : arena_format(memory, "16x256b.x%d", count / 4);
 }
 
 void tcgen05_load(ir_builder *ir, tcgen05_shape shape, ir_value address, ir_value *values,
@@ -121,22 +114,47 @@ static uint32_t describe_product(const tcgen05_product *product)
            (uint32_t)product->blocks * TENSOR_MEMORY_LANES / 16 << 24;
 }
 
+#define ELECT "{\n\t.reg .pred elected;\n\telect.sync _|elected, 0xffffffff;\n\t"
+
+/* Only the lower half of a descriptor moves. */
+static void append_operand(text *code, const char *name, int input, ir_value first, int offset)
+{
+    if (first.type == HLO_U32)
+        text_format(code, "add.u32 %s, $%d, %d;\n\t", name, input, offset);
+    else
+        text_format(
+            code,
+            "mov.b64 {low, high}, $%d;\n\tadd.u32 low, low, %d;\n\tmov.b64 %s, {low, high};\n\t",
+            input, offset >> 4, name);
+}
+
+/* All slices are one statement, so that LLVM keeps no descriptor of theirs in a register. */
 void tcgen05_multiply(ir_builder *ir, const tcgen05_product *product)
 {
-    ISSUE(ir,
-          arena_format(ir->memory, "tcgen05.mma.cta_group::%d.kind::%s [$0], %s, $2, $3, $4;",
-                       product->blocks, kind_name_of(product->engine),
-                       product->left.type == HLO_U32 ? "[$1]" : "$1"),
-          product->sums, product->left, product->right,
+    const bool is_held = product->left.type == HLO_U32;
+    text code = {.memory = ir->memory};
+    text_format(&code, ELECT ".reg .b32 low, high;\n\t.reg .b%d left;\n\t.reg .b64 right;\n\t",
+                is_held ? 32 : 64);
+    FOR_EACH (slice, &product->slices) {
+        append_operand(&code, "left", 1, product->left, slice->offsets[0]);
+        append_operand(&code, "right", 2, product->right, slice->offsets[1]);
+        text_format(&code,
+                    "@elected tcgen05.mma.cta_group::%d.kind::%s [$0], %s, right, $3, %s;\n\t",
+                    product->blocks, kind_name_of(product->engine), is_held ? "[left]" : "left",
+                    slice == product->slices.items ? "$4" : "1");
+    }
+    text_append(&code, "}");
+    ISSUE(ir, text_string(&code), product->sums, product->left, product->right,
           ir_constant(ir, HLO_U32, describe_product(product)), product->adds);
 }
 
 void tcgen05_commit(ir_builder *ir, int blocks, LLVMValueRef barrier)
 {
     ISSUE(ir,
-          blocks == 1
-              ? "tcgen05.commit.cta_group::1.mbarrier::arrive::one.shared::cluster.b64 [$0];"
-              : "tcgen05.commit.cta_group::2.mbarrier::arrive::one.shared::cluster.multicast::"
-                "cluster.b64 [$0], $1;",
+          arena_format(
+              ir->memory,
+              ELECT
+              "@elected tcgen05.commit.cta_group::%d.mbarrier::arrive::one.shared::cluster%s;\n\t}",
+              blocks, blocks == 1 ? ".b64 [$0]" : ".multicast::cluster.b64 [$0], $1"),
           in_shared(ir, barrier), ir_integer(ir, HLO_U16, 3));
 }

@@ -14,12 +14,8 @@ void tcgen05_free(ir_builder *ir, int blocks, ir_value address, int columns);
 void tcgen05_fence_before_barrier(ir_builder *ir);
 void tcgen05_fence_after_barrier(ir_builder *ir);
 
-/* A pred that holds in one lane of the warp, always the same. All 32 must take part. */
-ir_value tcgen05_elect(ir_builder *ir);
-
-/* Each thread has a lane of its own; or else the warp has the fragments of mma.sync for 16 lanes.
- */
-typedef enum { BY_LANES, AS_FRAGMENTS } tcgen05_shape;
+/* A warp has 16 lanes as mma.sync has its fragments: those of the sums, or of the left operand. */
+typedef enum { AS_SUMS, AS_OPERAND } tcgen05_shape;
 
 /* `count` is a power of two. The values have a type of 32 bits, which a load is told by them. They
  * may be used only after `tcgen05_await_loads` has been given them. */
@@ -35,7 +31,12 @@ void tcgen05_await_stores(ir_builder *ir);
 ir_value tcgen05_descriptor(ir_builder *ir, LLVMValueRef start, int span_bytes, int strip_bytes,
                             bool swizzles_pairs);
 
-/* sums (+)= left * right, on 128 rows in each block and 32 bytes of depth. */
+/* A step along the depth, from one instruction to the next. */
+typedef struct {
+    int offsets[2]; /* of each operand from its first: bytes, or columns of tensor memory */
+} tcgen05_slice;
+
+/* sums (+)= left * right, on 128 rows in each block, with 32 bytes of depth in each slice. */
 typedef struct {
     const matrix_engine *engine;
     int blocks, columns;
@@ -43,9 +44,10 @@ typedef struct {
     ir_value left, right; /* descriptors; or the left is an address in tensor memory */
     bool is_transposed[2];
     ir_value adds; /* a pred */
+    VECTOR(tcgen05_slice) slices;
 } tcgen05_product;
 
-/* These two are for one thread. The barrier has an arrival, in each block of a pair, once all the
- * thread's products so far have ended. */
+/* A whole warp comes to these two, and always the same lane issues them. The barrier has an
+ * arrival, in each block of a pair, once all of that lane's products so far have ended. */
 void tcgen05_multiply(ir_builder *ir, const tcgen05_product *product);
 void tcgen05_commit(ir_builder *ir, int blocks, LLVMValueRef barrier);

@@ -1,9 +1,11 @@
 libbackend_a_SOURCES += \
 	llvm/kernels/attention/body.c \
 	llvm/kernels/attention/fragments.h \
+	llvm/kernels/attention/issuer.c \
 	llvm/kernels/attention/main_loop.c \
 	llvm/kernels/attention/mask.c llvm/kernels/attention/mask.h \
 	llvm/kernels/attention/outputs.c \
+	llvm/kernels/attention/paired.c llvm/kernels/attention/paired.h \
 	llvm/kernels/attention/softmax.c llvm/kernels/attention/softmax.h \
 	llvm/kernels/attention/split_kv.c \
 	llvm/kernels/attention/staged.c llvm/kernels/attention/staged.h \

@@ -324,6 +324,15 @@ static const example configured[] = {
     {"f16", 1, 70, 90, 16, CAPPED, FORWARD, "sm_90a", 1, .low = -4, .high = 4, .tolerance = 6e-3},
     {"bf16", 1, 40, 70, 576, PLAIN, LATENT, "sm_90a", 1},
     {"bf16", 1, 20, 40, 576, PLAIN, LATENT, "sm_80", 1},
+
+    /* Raised scores make the maximum outrun its slack. sm_110a has twenty multiprocessors. */
+    {"bf16", 1, 270, 300, 32, CAUSAL, FORWARD, "sm_100a", 1, .config = "*tcgen05 tile=256x*"},
+    {"f16", 1, 130, 300, 16, SELECTED_THEN_RAISED, FORWARD, "sm_100a", 3,
+     .config = "*tcgen05 tile=256x*"},
+    {"f16", 1, 40, 300, 16, SELECTED_THEN_RAISED, FORWARD, "sm_100a", 3, .config = "*tcgen05*"},
+    {"bf16", 22, 40, 144, 16, LATE("-1e9"), FORWARD, "sm_110a", 1, .config = "*tcgen05*"},
+    {"bf16", 2, 72, 72, 16, LOADED_BIAS, BIAS_BACKWARD, "sm_103a", 5, .config = "*tcgen05*"},
+    {"f16", 1, 136, 136, 16, CAUSAL, BOTH, "sm_120a", 4, .config = "*load=tma*"},
 };
 
 TEST_EACH(each_configuration_agrees_with_the_reference, configured)

@@ -10,13 +10,20 @@ enum {
     CONSUMER_REGISTERS = 192,
     THIRD_REGISTERS = 112,
     MMA_REGISTERS = 176,
-    GRADIENT_REGISTERS = 160
+    GRADIENT_REGISTERS = 160,
+    HELD_REGISTERS = 128 /* for what is loaded from tensor memory at once */
 };
 
 enum { FEWEST_COLUMNS = 16, FEWEST_STEPS_IN_SPLIT = 4, MOST_SPLITS = 32, GROUP_ROWS = 64 };
 
 int attention_tile_registers(const attention_findings *found, const kernel_config *config)
 {
+    if (config->unit ==
+        UNIT_TCGEN05) /* the products are in registers only when the scores are not */
+        return (int)maximum(held_score_columns(found, config),
+                            held_features(found, found->products.count)) *
+               config->rows / (WARP_SIZE * config->warps_down);
+
     /* Without a lookahead, wgmma's weights take the place of its scores. */
     const int weights = config->unit == UNIT_MMA || config->lookahead ? found->products.count : 0;
     int registers = config->columns * (2 * found->scores.count + weights) / 4;
@@ -31,7 +38,7 @@ typedef struct {
     config_list *list;
     int computed; /* elements of a column that pass through registers on their way in */
     int warps_across;
-    bool suits_wgmma, has_narrow_copies, has_gathers, shares_panels;
+    bool suits_producer, has_narrow_copies, has_gathers, shares_panels;
 } config_search;
 
 static void note_stream(config_search *search, const matrix_operand *operand, int64_t features,
@@ -41,15 +48,15 @@ static void note_stream(config_search *search, const matrix_operand *operand, in
     search->computed += is_copied ? 0 : padded_features(features);
     search->has_narrow_copies |= is_copied && operand->run_bytes < WIDEST_ACCESS_BYTES;
     search->has_gathers |= !has_tensor_map(operand);
-    search->suits_wgmma &= is_copied && hlo_type_bytes(engine->types[1]) == 2 &&
-                           operand->run_bytes == WIDEST_ACCESS_BYTES;
+    search->suits_producer &= is_copied && hlo_type_bytes(engine->types[1]) == 2 &&
+                              operand->run_bytes == WIDEST_ACCESS_BYTES;
 }
 
 static config_search begin_search(const attention_findings *found, const kernel_scope *scope,
                                   config_list *list)
 {
     config_search search = {found, scope, list, .warps_across = 1,
-                            .suits_wgmma = scope_has(scope, FEATURE_WGMMA)};
+                            .suits_producer = scope_has(scope, FEATURE_TMA)};
     for (int i = 0; i < found->scores.count; i++)
         note_stream(&search, &found->keys[i], found->keys[i].depth, &found->score_engines[i]);
     for (int i = 0; i < found->products.count; i++) {
@@ -77,7 +84,7 @@ static bool is_done(const config_search *search)
 static void offer_splits(const config_search *search, kernel_config config)
 {
     const int warps = config.warps_down * config.warps_across;
-    const int64_t resident = config.unit == UNIT_WGMMA ? 1 : maximum(WARPGROUP_WARPS / warps, 1);
+    const int64_t resident = config_has_producer(&config) ? 1 : maximum(WARPGROUP_WARPS / warps, 1);
     const int64_t filling =
         resident * search->scope->multiprocessors / tile_count(search->found, config.rows);
     const int64_t steps = ceiling_divide(search->found->column_count, config.columns);
@@ -98,6 +105,9 @@ static int computed_per_thread(const config_search *search, const kernel_config 
 static bool fits_registers(const config_search *search, const kernel_config *config)
 {
     enum { FOR_COPYING_PRODUCER = 16, FOR_LOOKAHEAD = 16 };
+    if (config->unit == UNIT_TCGEN05)
+        return held_columns(search->found, config) <= TENSOR_MEMORY_COLUMNS &&
+               attention_tile_registers(search->found, config) <= HELD_REGISTERS;
     int room = search->found->maximum ? MMA_REGISTERS : GRADIENT_REGISTERS;
     if (config->unit == UNIT_WGMMA && config->rows == 3 * GROUP_ROWS)
         room = search->has_gathers ? 0 : THIRD_REGISTERS;
@@ -124,13 +134,15 @@ static memory_fit fit_of(const config_search *search, const kernel_config *confi
 /* Gives it the stages that fit, if that is enough. A persistent kernel is worth one of them. */
 static bool find_stages(const config_search *search, kernel_config *config)
 {
-    const bool is_held_longer = config->lookahead && search->shares_panels;
+    const bool looks_ahead =
+        config->lookahead || (config->unit == UNIT_TCGEN05 && config->rows == TENSOR_MEMORY_LANES);
+    const bool is_held_longer = looks_ahead && search->shares_panels;
     const int fewest = 2 + is_held_longer;
-    const int most = search->computed                                      ? 2
-                     : config->unit == UNIT_WGMMA && config->columns <= 64 ? 4
-                                                                           : 3;
+    const int most = search->computed                                       ? 2
+                     : config_has_producer(config) && config->columns <= 64 ? 4
+                                                                            : 3;
     config->splits = 1;
-    for (memory_fit wanted = config->unit == UNIT_WGMMA ? FITS_PERSISTENTLY : FITS; wanted >= FITS;
+    for (memory_fit wanted = config_has_producer(config) ? FITS_PERSISTENTLY : FITS; wanted >= FITS;
          wanted--)
         for (config->stages = most; config->stages >= fewest; config->stages--)
             if (fit_of(search, config) >= wanted)
@@ -160,7 +172,7 @@ static void offer_block(const config_search *search, kernel_config config, int f
     const attention_findings *found = search->found;
     config.warps_across = search->warps_across;
     for (; most >= fewest && !is_done(search); most /= 2) {
-        config.columns = config.unit == UNIT_WGMMA
+        config.columns = unit_is_asynchronous(config.unit)
                              ? even_columns(found, most)
                              : (int)clamp(next_power_of_two(found->column_count), fewest, most);
         if (fits_registers(search, &config) && find_stages(search, &config)) {
@@ -189,6 +201,35 @@ static void offer_warpgroups(const config_search *search, int groups)
     config.lookahead = 0;
     if (groups < 3 && search->list->configs.count == count)
         offer_block(search, config, FEWEST_COLUMNS, 32);
+}
+
+/* Two halves share their keys, and are worth it where their tiles still fill the device. */
+static void offer_issued(const config_search *search)
+{
+    const attention_findings *found = search->found;
+    const bool has_halves = found->row_count > TENSOR_MEMORY_LANES;
+    const bool prefers_halves = has_halves && 4 * tile_count(found, 2 * TENSOR_MEMORY_LANES) >=
+                                                  INT64_C(3) * search->scope->multiprocessors;
+    for (int i = 0; i <= has_halves && search->warps_across == 1; i++)
+        offer_block(search,
+                    (kernel_config){.unit = UNIT_TCGEN05,
+                                    .rows = TENSOR_MEMORY_LANES << (prefers_halves != i),
+                                    .warps_down = 2 * WARPGROUP_WARPS},
+                    32, 128);
+}
+
+/* mma.sync with a producer, where TMA is the best that there is. */
+static void offer_specialised(const config_search *search, bool prefers_tall)
+{
+    for (int i = 0; i < 2 && search->warps_across == 1; i++) {
+        const int warps = WARPGROUP_WARPS << (prefers_tall != i);
+        offer_block(search,
+                    (kernel_config){.unit = UNIT_MMA,
+                                    .rows = warps * FRAGMENT_ROWS,
+                                    .warps_down = warps,
+                                    .specialised = 1},
+                    32, 64);
+    }
 }
 
 /* A warp with two fragments of rows reads the keys half as often. One with few rows is a block to
@@ -225,7 +266,13 @@ static void offer_all(const attention_findings *found, const kernel_scope *scope
     const config_search search = begin_search(found, scope, list);
     const bool prefers_tall =
         found->row_count > 64 && 4 * tile_count(found, 128) >= INT64_C(3) * scope->multiprocessors;
-    if (search.suits_wgmma && found->row_count > 32) {
+    const matrix_unit unit =
+        search.suits_producer && found->row_count > 32 ? best_unit_of(scope->features) : UNIT_NONE;
+    if (unit == UNIT_TCGEN05)
+        offer_issued(&search);
+    if (unit == UNIT_MMA && !search.has_gathers)
+        offer_specialised(&search, prefers_tall);
+    if (unit == UNIT_WGMMA) {
         offer_warpgroups(&search, prefers_tall ? 2 : 1);
         offer_warpgroups(&search, prefers_tall ? 1 : 2);
         if (found->row_count > 2 * GROUP_ROWS)

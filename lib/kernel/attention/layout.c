@@ -85,12 +85,43 @@ static void count_work(plan_kernel *kernel, const attention_findings *found,
     work->registers = (int)minimum(OTHER_REGISTERS + attention_tile_registers(found, config), 255);
 }
 
+/* Are the weights the exponential itself, in whatever type? */
+static bool has_plain_weights(const attention_findings *found)
+{
+    FOR_EACH (product, &found->products) {
+        const hlo_instruction *weights = hlo_operand(*product, 0);
+        while (weights->opcode == HLO_CONVERT)
+            weights = hlo_operand(weights, 0);
+        REQUIRE(weights == found->exponential);
+    }
+    return true;
+}
+
+/* With slack, weights may be up to 2^8 times too large, for which f16 has room only if they are
+ * plain. The polynomial's error is lost in their rounding to bf16, but would show in a sum that is
+ * stored. */
+static void plan_softmax(const attention_findings *found, attention_tiling *attention)
+{
+    if (!found->maximum || found->products.count == 0)
+        return;
+    bool has_f16 = false;
+    FOR_EACH (each, &found->swept)
+        has_f16 |= hlo_type_of(*each) == HLO_F16;
+    if (!has_f16 || has_plain_weights(found))
+        attention->slack = 8 * M_LN2;
+    if (found->product_engines->types[0] == HLO_BF16 && has_plain_weights(found) &&
+        found->row_outputs.positions.count == 0)
+        attention->polynomial_eighths = 3;
+}
+
 void lay_out_attention(arena *memory, plan_kernel *kernel, plan_tiling *tiling)
 {
     const attention_findings *found = tiling->analysis.findings;
     const kernel_scope *scope = &tiling->analysis.scope;
     attention_tiling *attention = tiling->attention = NEW(memory, attention_tiling);
     plan_attention_memory(memory, kernel, found, scope, attention);
+    if (kernel->config.unit == UNIT_TCGEN05)
+        plan_softmax(found, attention);
     kernel->work.main_loop.steps = schedule_tiles(kernel, found, scope, attention);
     if (kernel->config.splits > 1)
         plan_split_kv(kernel, found, attention);

@@ -43,6 +43,10 @@ typedef struct attention_tiling {
      * products, then its maximum and its other reductions. */
     int partial_words;
     int ticket_offset; /* of a u32 in shared memory */
+
+    /* How far a row's maximum may rise before the totals are scaled to it. */
+    double slack;
+    int polynomial_eighths; /* of the exponentials, which do not go to the special function unit */
 } attention_tiling;
 
 /* What a panel holds of some features: whole pairs of fragments. */
@@ -56,6 +60,29 @@ static inline int warp_features(const matrix_operand *values, const kernel_confi
 {
     return config->warps_across == 1 ? padded_features(values->lines)
                                      : (int)(values->lines + 127) / 128 * 64;
+}
+
+/* On tcgen05, tensor memory has slots for a step's scores, and then the products of each 128 rows.
+ */
+enum { SCORE_SLOTS = 2 };
+
+static inline int held_score_columns(const attention_findings *found, const kernel_config *config)
+{
+    return found->scores.count * config->columns;
+}
+
+static inline int held_features(const attention_findings *found, int products)
+{
+    int features = 0;
+    for (int i = 0; i < products; i++)
+        features += padded_features(found->values[i].lines);
+    return features;
+}
+
+static inline int held_columns(const attention_findings *found, const kernel_config *config)
+{
+    return SCORE_SLOTS * held_score_columns(found, config) +
+           config->rows / TENSOR_MEMORY_LANES * held_features(found, found->products.count);
 }
 
 /* Fills in the engines and all of shared memory, and the kernel's threads (memory.c). */

@@ -136,7 +136,7 @@ void plan_attention_memory(arena *memory, plan_kernel *kernel, const attention_f
     for (int i = 0; i < ATTENTION_PIPELINES; i++)
         attention->pipelines[i] = (pipeline_plan){.stages = config->stages,
                                                   .warps = warps,
-                                                  .has_producer = config->unit == UNIT_WGMMA,
+                                                  .has_producer = config_has_producer(config),
                                                   .cluster = 1};
     add_streams(memory, kernel, found, scope, attention);
     add_own_rows(memory, kernel, found, scope, attention);
@@ -162,4 +162,8 @@ void plan_attention_memory(arena *memory, plan_kernel *kernel, const attention_f
     }
     attention->ticket_offset = attention->staged.offset + warps * attention->staged.stride;
     link_pipelines(kernel, attention, attention->ticket_offset + BARRIER_BYTES);
+    if (config->unit == UNIT_TCGEN05)
+        add_tensor_memory(kernel, attention->pipelines,
+                          (tensor_memory_plan){held_columns(found, config), SCORE_SLOTS,
+                                               warps * TENSOR_MEMORY_LANES / config->rows});
 }

@@ -77,7 +77,7 @@ void add_tensor_memory(plan_kernel *kernel, pipeline_plan *pipeline, tensor_memo
     enum { FEWEST_COLUMNS = 32 };
     planned.columns = (int)next_power_of_two(maximum(planned.columns, FEWEST_COLUMNS));
     planned.offset = kernel->shared_bytes;
-    kernel->shared_bytes += (1 + 2 * planned.slots) * BARRIER_BYTES;
+    kernel->shared_bytes += (1 + SLOT_BARRIERS * planned.slots) * BARRIER_BYTES;
     bool has_copies = false;
     for (; pipeline; pipeline = (pipeline_plan *)pipeline->next) {
         pipeline->tensor_memory = planned;

@@ -57,6 +57,8 @@ typedef struct {
     int offset;         /* of its barriers in shared memory */
 } tensor_memory_plan;
 
+enum { SLOT_BARRIERS = 3 };
+
 typedef struct pipeline_plan {
     panel_plan panels[MAX_PIPELINE_PANELS];
     int panel_count, stages, stage_bytes;

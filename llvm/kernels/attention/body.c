@@ -9,6 +9,7 @@
  *         with split-KV, merge the totals of the tile's blocks                  split_kv.c
  *         emit the outputs from the maximum, the reductions and the products    outputs.c
  *
+ * On tcgen05, issuer.c takes the place of main_loop.c.
  * A warp has whole rows of the scores, so it needs nothing of the others but the panels. */
 #include "llvm/kernels/attention/fragments.h"
 
@@ -53,6 +54,10 @@ static void create_fragments(fragment_sweep *sweep)
         sweep->products[i].column = index_affine(
             indices, features, index_divide(indices, tile->role->warp, config->warps_down), 0);
     }
+    for (int i = 0; config->unit == UNIT_TCGEN05 && i < tile->found->scores.count; i++)
+        place_in_tensor_memory(tile, &sweep->scores[i]);
+    for (int i = 0; config->unit == UNIT_TCGEN05 && i < tile->found->products.count; i++)
+        place_in_tensor_memory(tile, &sweep->products[i]);
 }
 
 static void describe_places(attention_tile *tile, const warp_tile *scores)
@@ -73,13 +78,13 @@ static void sweep_tile(void *context, attention_tile *tile, step_range steps)
 {
     fragment_sweep *sweep = context;
     if (tile->role->is_producer) {
-        load_steps(sweep, steps);
+        (tile->role->is_issuer ? issue_steps : load_steps)(sweep, steps);
         return;
     }
     create_fragments(sweep);
     describe_places(tile, sweep->scores);
     begin_softmax(tile);
-    multiply_steps(sweep, steps);
+    (tile->config->unit == UNIT_TCGEN05 ? weigh_held_steps : multiply_steps)(sweep, steps);
 }
 
 static void finish_tile(void *context, attention_tile *tile)

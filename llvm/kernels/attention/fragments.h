@@ -29,6 +29,15 @@ void end_turns(const fragment_sweep *sweep);
 void load_steps(fragment_sweep *sweep, step_range steps);
 void multiply_steps(fragment_sweep *sweep, step_range steps);
 
+/* Where the producer does not load the tile's own rows, the others do (main_loop.c). */
+void fill_own_rows(fragment_sweep *sweep);
+
+/* On tcgen05: the rows that a warp then has, the issuer's part, and that of the warps which make
+ * the weights. They end with the products in their fragments (issuer.c). */
+void place_in_tensor_memory(const attention_tile *tile, warp_tile *fragments);
+void issue_steps(fragment_sweep *sweep, step_range steps);
+void weigh_held_steps(fragment_sweep *sweep, step_range steps);
+
 /* The first leaves the block's totals in the scratch, and returns the condition that it is the last
  * of its tile to do so. That block then merges all of them in order (split_kv.c). */
 const index_expression *hand_in_split(const fragment_sweep *sweep);

@@ -74,7 +74,7 @@ void load_steps(fragment_sweep *sweep, step_range steps)
 
 /* The parts of a step */
 
-static void fill_own(fragment_sweep *sweep)
+void fill_own_rows(fragment_sweep *sweep)
 {
     const attention_tile *tile = sweep->tile;
     pipeline *role = &sweep->pipelines[KEY_PIPELINE];
@@ -146,7 +146,7 @@ static void take_steps_together(fragment_sweep *sweep, step_range steps)
     const main_loop loop = loop_over(tile, steps);
     const staging staged =
         begin_staging(tile, element_variable(tile->emitter, steps.first, loop.step_count + 1));
-    fill_own(sweep);
+    fill_own_rows(sweep);
     PIPELINE_FOR(role, step, &loop)
     {
         start_scores(sweep, role->at->shared, step.base);
@@ -232,7 +232,8 @@ static void pin_all(ir_builder *ir, ir_value *values, int count)
 static void await_scores(const consumer *self, int pending)
 {
     const attention_tile *tile = self->sweep->tile;
-    tensor_await_products(tile->emitter->ir, pending);
+    if (tile->config->unit == UNIT_WGMMA)
+        tensor_await_products(tile->emitter->ir, pending);
     for (int i = 0; i < tile->found->scores.count; i++) {
         ir_value *sums = carried_get(tile->emitter, self->sweep->scores[i].sums);
         tensor_pin(tile->emitter->ir, sums, self->sweep->scores[i].sums.count);
@@ -361,7 +362,7 @@ static void take_steps_as_consumer(fragment_sweep *sweep, step_range steps)
         pipeline_take(own);
         self.own = pipeline_stage(own, 1);
     } else {
-        fill_own(sweep);
+        fill_own_rows(sweep);
     }
     ir_branch has_steps = ir_begin_if(ir, ir_compare(ir, HLO_LT, steps.first, steps.limit));
     element_begin_scope(tile->emitter);

@@ -3,6 +3,7 @@
 #include "hlo/query.h"
 #include "llvm/formula.h"
 #include "llvm/kernels/attention/mask.h"
+#include "llvm/kernels/attention/paired.h"
 #include "llvm/kernels/attention/staged.h"
 #include "llvm/kernels/lines.h"
 #include "llvm/sync.h"
@@ -24,6 +25,13 @@ typedef struct {
 static int row_of(const step_scores *scores, int i)
 {
     return scores->tile->places.items[scores->numbers.items[i]].row;
+}
+
+/* Can each even one be taken together with the next? */
+static bool are_in_pairs(const step_scores *scores)
+{
+    return scores->tile->config->unit == UNIT_TCGEN05 &&
+           scores->points.count == scores->tile->places.count;
 }
 
 /* Arithmetic */
@@ -88,6 +96,11 @@ static ir_value fold_row(const step_scores *scores, hlo_opcode reducer, const ir
             continue;
         ir_value *chain = &chains[turn++ % CHAINS];
         const ir_value term = as_f32(ir, values[i]);
+        if (reducer == HLO_ADD && chain->llvm && are_in_pairs(scores)) {
+            add_pairs(ir, chain, &values[i++]);
+            turn++;
+            continue;
+        }
         *chain = chain->llvm ? reduce_pair(ir, reducer, *chain, term) : term;
     }
     for (int apart = 1; apart < CHAINS; apart *= 2)
@@ -306,6 +319,26 @@ static scaled_scores find_scale(const attention_findings *found)
     return scaled;
 }
 
+/* A row's first scores never take the polynomial, which loses a NaN. So they are made NaN where the
+ * maximum is, or is infinite. */
+static void exponentiate_in_pairs(const step_scores *scores, carried_values bases, ir_value slope,
+                                  ir_value *offsets, const ir_value *greatest, ir_value *weights)
+{
+    enum { FRAGMENT_SCORES = 4 };
+    const attention_tile *tile = scores->tile;
+    ir_builder *ir = tile->emitter->ir;
+    const int share = tile->tiling->polynomial_eighths;
+    for (int row = 0; share && row < tile->row_count; row++)
+        offsets[row] = times_plus(ir, finite_or_zero(ir, greatest[row]), 0, offsets[row]);
+    for (int i = 0; i < bases.count; i += 2) {
+        const int fragment = i / FRAGMENT_SCORES % (tile->config->columns / FRAGMENT_COLUMNS);
+        for (int j = i; j < i + 2; j++)
+            weights[j] = as_f32(ir, ir_get(ir, bases.variables[j]));
+        exponentiate_pair(ir, &weights[i], slope, offsets[row_of(scores, i)],
+                          fragment * share % 8 >= 8 - share);
+    }
+}
+
 /* exp(y * scale - m) as exp2(fma(y, scale * log2(e), -m * log2(e))), which is one instruction
  * before the exponential. Rounding the last term moves a row's weights together, by 2^-24 of it, so
  * a warp with a larger maximum than MODERATE subtracts first. */
@@ -336,9 +369,38 @@ static void exponentiate(const step_scores *scores, carried_values bases, ir_val
     for (int row = 0; row < tile->row_count; row++)
         offsets[row] =
             ir_select(ir, subtracts_first, like(ir, scale, 0), times(ir, greatest[row], -M_LOG2E));
+    if (are_in_pairs(scores)) {
+        exponentiate_in_pairs(scores, bases, slope, offsets, greatest, weights);
+        return;
+    }
     for (int i = 0; i < bases.count; i++)
         weights[i] = fast_exp2(ir, ir_multiply_add(ir, as_f32(ir, ir_get(ir, bases.variables[i])),
                                                    slope, offsets[row_of(scores, i)]));
+}
+
+/* The reference follows a maximum that has left it behind by more than the slack. It replaces the
+ * maximum in `greatest`, and what it was is returned. */
+static const ir_value *move_reference(const attention_tile *tile, ir_value *greatest)
+{
+    ir_builder *ir = tile->emitter->ir;
+    const ir_value *before = carried_get(tile->emitter, tile->reference);
+    for (int row = 0; row < tile->row_count; row++) {
+        const ir_value stays =
+            ir_compare(ir, HLO_LE, greatest[row], plus(ir, before[row], tile->tiling->slack));
+        greatest[row] = ir_select(ir, stays, before[row], greatest[row]);
+    }
+    carried_set(tile->emitter, tile->reference, greatest);
+    return before;
+}
+
+/* On tcgen05, one of exactly 1 saves a trip to tensor memory. */
+static ir_value correction(const attention_tile *tile, ir_value before, ir_value after)
+{
+    ir_builder *ir = tile->emitter->ir;
+    const ir_value weight = softmax_weight(ir, before, after);
+    if (tile->config->unit != UNIT_TCGEN05)
+        return weight;
+    return ir_select(ir, ir_compare(ir, HLO_EQ, before, after), like(ir, weight, 1), weight);
 }
 
 /* Raises the maximum, and gives the emitter the exponential. */
@@ -362,14 +424,18 @@ static void run_softmax(const step_scores *scores, ir_value *corrections)
     for (int row = 0; row < tile->row_count; row++)
         greatest[row] = ir_maximum(ir, before[row], ir_multiply(ir, greatest[row], scale));
     carried_set(emitter, tile->maximum, greatest);
+    if (tile->tiling->slack > 0)
+        before = move_reference(tile, greatest);
+    for (int row = 0; row < tile->row_count; row++)
+        if (tile->row_exists[row]->high)
+            corrections[row] = correction(tile, before[row], greatest[row]);
+    if (tile->correct_early)
+        tile->correct_early(tile->context, corrections);
 
     exponentiate(scores, wanted.values, scale, greatest, values);
     for (int i = 0; i < scores->points.count; i++)
         values[i] = ir_reinterpret(ir, values[i], hlo_type_of(found->exponential));
     element_define(emitter, found->exponential, scores->points, values);
-    for (int row = 0; row < tile->row_count; row++)
-        if (tile->row_exists[row]->high)
-            corrections[row] = softmax_weight(ir, before[row], greatest[row]);
 }
 
 /* Sinks */
@@ -518,6 +584,24 @@ void begin_softmax(attention_tile *tile)
         const ir_value *least =
             element_emit(emitter, found->least_maximum, (tile_layout){&point, 1});
         ir_set(emitter->ir, tile->maximum.variables[row], as_f32(emitter->ir, *least));
+    }
+    tile->reference = carry_values(emitter, carried_get(emitter, tile->maximum), tile->row_count);
+}
+
+void catch_up_with_maximum(const attention_tile *tile, ir_value corrections[MAX_THREAD_ROWS])
+{
+    ir_builder *ir = tile->emitter->ir;
+    for (int row = 0; row < tile->row_count; row++) {
+        corrections[row] = (ir_value){0};
+        if (tile->tiling->slack == 0)
+            continue;
+        const ir_value reference = ir_get(ir, tile->reference.variables[row]);
+        corrections[row] = correction(tile, reference, ir_get(ir, tile->maximum.variables[row]));
+        for (int i = 0; i < tile->found->reductions.count; i++) {
+            const ir_variable total = tile->reductions[i].variables[row];
+            if (is_scaled_sink(tile->found, tile->found->reductions.items[i]))
+                ir_set(ir, total, ir_multiply(ir, ir_get(ir, total), corrections[row]));
+        }
     }
 }
 

@@ -19,6 +19,11 @@ typedef struct {
 step_weights weigh_step(const attention_tile *tile, const index_expression *step,
                         ir_value *const *scores);
 
+/* Where the tiling gives it slack, the weights are relative to a reference that lags behind the
+ * maximum. After the last step this makes the reductions relative to the maximum, and gives the
+ * corrections that do so for the products. */
+void catch_up_with_maximum(const attention_tile *tile, ir_value corrections[MAX_THREAD_ROWS]);
+
 /* Combines each row's reductions among the lanes that share it. */
 void end_softmax(const attention_tile *tile);
 

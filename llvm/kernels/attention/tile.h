@@ -30,12 +30,15 @@ typedef struct {
     VECTOR(score_place) places;
     const index_expression *warp_row; /* its first, within the tile */
     int run_step;                     /* from one of its runs to the next */
+    /* If set, it is given each step's corrections before the exponentials are emitted. */
+    void (*correct_early)(const void *context, const ir_value *corrections);
+    const void *context;
 
     /* From the online softmax (softmax.h). A row that does not exist is moved inside. There is an
      * f32 for each row in the rest. Reductions are of the thread's own columns until the sweep
      * ends. */
     const index_expression *rows[MAX_THREAD_ROWS], *row_exists[MAX_THREAD_ROWS];
-    carried_values maximum, reductions[MAX_SWEPT_REDUCTIONS];
+    carried_values maximum, reference, reductions[MAX_SWEPT_REDUCTIONS];
 } attention_tile;
 
 static inline const index_point *

@@ -212,8 +212,7 @@ static void release_stage(const pipeline *self, ir_value count)
     element_emitter *emitter = self->at->emitter;
     LLVMValueRef barrier = barrier_of(self, EMPTY, count);
     if (self->is_issuer) {
-        IR_IF (emitter->ir, tcgen05_elect(emitter->ir))
-            tcgen05_commit(emitter->ir, self->planned->cluster, barrier);
+        tcgen05_commit(emitter->ir, self->planned->cluster, barrier);
         return;
     }
     tensor_warp_barrier(emitter->ir);
@@ -457,7 +456,8 @@ static void run_producer(pipeline *self, void (*emit)(pipeline *self, void *cont
     self->is_producer = true;
     self->threads = PRODUCER_THREADS;
     self->thread = index_modulo(indices, self->at->thread, PRODUCER_THREADS);
-    share_registers(self);
+    if (!has_issuer(self->planned))
+        share_registers(self);
     ELEMENT_IF (emitter, index_below(indices, self->thread, active_producers(self->planned)))
         emit(self, context);
     for (int lag = copy_lag(self->planned) - 1; lag >= 0; lag--)
@@ -481,20 +481,25 @@ static void run_producer_and_issuer(pipeline *self, ir_value warp,
     issuer.is_issuer = issuer.is_producer = true;
     issuer.thread = issuer.lane;
     issuer.threads = WARP_SIZE;
-    ir_branch groups = ir_begin_if(ir, has_own_group ? is(ir, warp, HLO_LT, number)
-                                                     : ir_integer(ir, HLO_PRED, true));
+    self->is_producer = true;
+    if (!has_own_group)
+        share_registers(self);
+    ir_branch roles = ir_begin_if(ir, is(ir, warp, HLO_GE, number));
     element_begin_scope(emitter);
-    run_producer(self, emit, context);
-    element_end_scope(emitter);
-    if (has_own_group) {
-        ir_else(ir, &groups);
+    if (has_own_group)
         share_registers(&issuer);
-    }
     expression is_issuer = as_condition(emitter, is(ir, warp, HLO_EQ, number));
     ELEMENT_IF (emitter, index_both(emitter->indices, is_issuer,
                                     index_below(emitter->indices, self->rank, 1)))
         emit(&issuer, context);
-    ir_end_if(ir, &groups);
+    element_end_scope(emitter);
+    ir_else(ir, &roles);
+    element_begin_scope(emitter);
+    if (has_own_group)
+        share_registers(self);
+    run_producer(self, emit, context);
+    element_end_scope(emitter);
+    ir_end_if(ir, &roles);
 }
 
 static void run_multipliers(pipeline *self, ir_value warp,

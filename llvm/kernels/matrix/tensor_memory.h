@@ -19,11 +19,23 @@ void tensor_memory_allocate(const pipeline *self, ir_value warp);
 ir_value tensor_memory_start(const pipeline *self);
 void tensor_memory_free(const pipeline *self, ir_value warp);
 
-/* A slot and a count of its earlier uses are u32. */
-void slot_publish(const pipeline *issuer, ir_value slot);
-void slot_await_result(const pipeline *reader, ir_value slot, ir_value uses);
-void slot_return(const pipeline *reader, ir_value slot);
-void slot_await_returns(const pipeline *issuer, ir_value slot, ir_value uses);
+/* Both are u32. */
+typedef struct {
+    ir_value slot, earlier_uses;
+} slot_use;
+
+/* Results go round the slots. This gives the thread's next, and moves it on by `count`. */
+slot_use slot_next(const pipeline *self, int count);
+
+void slot_publish(const pipeline *issuer, slot_use use);
+void slot_await_result(const pipeline *reader, slot_use use);
+
+/* A kernel may return each use in two parts, so that the issuer can start on the first. The issuer
+ * waits for a part of the use before its own. */
+typedef enum { FIRST_PART, WHOLE_SLOT } slot_part;
+
+void slot_return(const pipeline *reader, slot_use use, slot_part part);
+void slot_await_return(const pipeline *issuer, slot_use use, slot_part part);
 
 /* Columns of tensor memory (+)= left * right. The left operand is a panel's rows from `left_row`
  * on, or if it has no plan, lies in tensor memory. */
@@ -33,17 +45,17 @@ typedef struct {
     ir_value left_column;
     panel left, right;
     int left_row;
-    ir_value adds; /* a pred */
+    int first_depth, depth_limit; /* both 0 for the whole depth */
+    ir_value adds;                /* a pred */
 } held_product;
 
 void issue_product(const pipeline *issuer, const held_product *product);
 
-/* The address of a column, in the lane that holds one of the block's rows. */
-ir_value held_address(const pipeline *reader, const index_expression *row, ir_value column);
-
-/* Any number of columns, a thread's lane of each. Neither waits. */
-void load_lane(const pipeline *reader, ir_value address, ir_value *values, int count);
-void store_lane(const pipeline *reader, ir_value address, const ir_value *values, int count);
-
-/* Sets a warp's sums from the columns that start at one. Its rows must be in its own quarter. */
+/* These move a warp's sums from or to the columns that start at one. Its rows must be in its own
+ * quarter of the lanes. Stores are not waited for. */
 void load_held_tile(const pipeline *reader, const warp_tile *tile, ir_value column);
+void store_held_tile(const pipeline *reader, const warp_tile *tile, ir_value column);
+
+/* Likewise stores some depths of the left operand of a product whose sums the tile is. */
+void store_held_operand(const pipeline *reader, const warp_tile *tile, packed_values left,
+                        ir_value column, int first_depth, int depth_limit);
