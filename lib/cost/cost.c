@@ -33,6 +33,10 @@ static const double loads_per_handshake = 2.4;
  * its own mma; and where they and the products wait for each other. */
 static const double unhidden_share = 0.12, mma_unhidden_share = 0.36, serial_unhidden_share = 0.55;
 
+/* A block's few warps compute an operand after its loads arrive, and cannot fill the issue slots.
+ */
+static const double computing_slowdown = 2;
+
 /* Epilogue warps are fewer than those that multiply, which still have to stage their tile.
  * The main loop has less shared memory. */
 static const double epilogue_warps_slowdown = 2.3, epilogue_unhidden_share = 0.2,
@@ -146,10 +150,11 @@ static double step_seconds(const main_loop_work *loop, double together, const gp
                                            : mma_unhidden_share;
     const double busy = fmax(with_share_unhidden(products, issue, share),
                              machine->cycle_seconds * loop->loaded_bytes / link_bytes_per_cycle);
-    const double alone =
-        fmax(machine->load_seconds / (loop->stages - 1),
-             is_asynchronous ? 0 : products + issue + step_cycles * machine->cycle_seconds);
-    return fmax(busy, alone / together);
+    const double computing = issue_seconds(loop->computing, machine);
+    const double alone = fmax(
+        machine->load_seconds / (loop->stages - 1),
+        is_asynchronous ? 0 : products + issue - computing + step_cycles * machine->cycle_seconds);
+    return fmax(busy, (alone + computing_slowdown * computing) / together);
 }
 
 /* What shows of an epilogue that has warps of its own, beside a main loop. */

@@ -19,6 +19,7 @@ typedef struct {
     double loaded_bytes; /* from L2 */
     double shared_bytes; /* to and from shared memory */
     double operations;   /* lane instructions, beside the products */
+    double computing;    /* of those, what makes an operand from loads of the same step */
     double lookups;
     bool is_serial;          /* a warp's operations and its products wait for each other */
     bool has_epilogue_warps; /* what follows the loop runs beside that of the block's next turn */

@@ -43,5 +43,5 @@ static hlo_instruction *drop(UNUSED void *context, UNUSED hlo_builder *builder,
 bool remove_barriers(pass_context *pass)
 {
     static const hlo_rewriter rewriter = {.on[HLO_OPT_BARRIER] = drop};
-    return hlo_rewrite(pass->module->entry, &rewriter, NULL, &pass->changed, pass->error);
+    return hlo_rewrite_module(pass->module, &rewriter, NULL, &pass->changed, pass->error);
 }

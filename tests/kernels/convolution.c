@@ -244,6 +244,20 @@ TEST_LOOP(each_tile_of_a_stencil_agrees_with_the_reference, 16)
     arena_destroy(draw.memory);
 }
 
+TEST(a_tile_of_a_pooling_shares_its_reads)
+{
+    execution run = EXECUTE(
+        "most { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = f32[] maximum(a, b) }"
+        "ENTRY e { x = f32[2,32,32,64] parameter(0)  z = f32[] constant(-inf)"
+        "  ROOT w = f32[2,32,32,64] reduce-window(x, z), window={size=1x3x3x1 pad=0_0x1_1x1_1x0_0},"
+        "  to_apply=most }",
+        .architecture = "sm_87", .config = "stencil *vector=4");
+    assert_matches_reference(&run, 0);
+    ck_assert_int_eq(run.total.bytes_requested, 16 * run.total.accesses);
+    ck_assert_int_le(run.total.bytes_requested, 3 * run.total.bytes_moved);
+    execution_release(&run);
+}
+
 /* The residual is updated in place, so tiles that overlap must not both write it. */
 TEST_LOOP(a_pooling_skips_its_padding, 6)
 {
@@ -300,6 +314,33 @@ TEST_LOOP(im2col_agrees_with_the_reference, 12)
         if (strstr(check(&draw, draw_wide(&draw), options), ".im2col"))
             break;
     }
+    arena_destroy(draw.memory);
+}
+
+/* The tensor map's pixels overlap, or have fewer channels than its box, or both. */
+static const struct {
+    const char *type;
+    int form, features, taps, stride;
+} padded_by_tma[] = {{"bf16", FORM_OVERLAPPING_LINES, 3, 7, 2},
+                     {"f16", FORM_OVERLAPPING_LINES, 1, 5, 1},
+                     {"f16", FORM_WHOLE_ROWS, 24, 3, 1}};
+
+TEST_EACH(tma_supplies_the_zeros_after_the_last_channel, padded_by_tma)
+{
+    drawing draw = begin(4000000 + _i);
+    sketch drawn = {.type = padded_by_tma[_i].type, .rank = 2, .groups = 1};
+    label(draw.memory, &drawn, layouts[1]);
+    size_features(&drawn, 2, padded_by_tma[_i].features, 64);
+    for (int i = 0; i < drawn.rank; i++) {
+        drawn.sizes[0]['0' + i] = 21 + 2 * i;
+        drawn.sizes[1]['0' + i] = padded_by_tma[_i].taps;
+        drawn.axes[i].stride = padded_by_tma[_i].stride;
+        drawn.axes[i].low = drawn.axes[i].high = padded_by_tma[_i].taps / 2;
+        drawn.axes[i].base_dilation = drawn.axes[i].dilation = 1;
+    }
+    const execute_options options = {
+        .architecture = "sm_90a", .forms = 1U << padded_by_tma[_i].form, .tile = {128, 64}};
+    ck_assert_ptr_nonnull(strstr(check(&draw, spell(draw.memory, &drawn), options), ".im2col"));
     arena_destroy(draw.memory);
 }
 

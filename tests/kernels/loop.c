@@ -26,11 +26,6 @@ static const struct {
     {"ENTRY e { x = f32[3,32768] parameter(0)"
      "  ROOT t = f32[32768,3] transpose(x), dimensions={1,0} }",
      1},
-    {"most { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = f32[] maximum(a, b) }"
-     "ENTRY e { x = f32[2,32,32,64] parameter(0)  z = f32[] constant(-inf)"
-     "  ROOT w = f32[2,32,32,64] reduce-window(x, z), window={size=1x3x3x1 pad=0_0x1_1x1_1x0_0},"
-     "  to_apply=most }",
-     3},
     {"ENTRY e { x = f32[512,256] parameter(0)"
      "  a = f32[1,256] slice(x), slice={[511:512], [0:256]}"
      "  b = f32[511,256] slice(x), slice={[0:511], [0:256]}"

@@ -171,7 +171,7 @@ static bool suits_producer(const draft *self)
         const hlo_type type = self->engine.types[i > 0];
         const int lines = i ? self->config.columns : self->config.rows;
         REQUIRE(operand->packing || is_copied_as(operand, type, &self->problem->scope));
-        REQUIRE(operand->run_bytes == WIDEST_ACCESS_BYTES);
+        REQUIRE(operand->run_bytes == WIDEST_ACCESS_BYTES || has_tensor_map(operand));
         REQUIRE(operand->is_depth_minor || hlo_type_bytes(type) == 2 || turns_tf32(self, i));
         REQUIRE(has_tensor_map(operand) || lines <= 128);
     }
@@ -192,7 +192,8 @@ static bool fits_registers(const draft *self)
                          hlo_type_bytes(self->engine.accumulator) / 4;
     bool has_narrow_copies = false;
     for (int i = self->config.raw_rows; i <= self->found->outputs.products.count; i++)
-        has_narrow_copies |= self->found->operands[i].run_bytes < WIDEST_ACCESS_BYTES;
+        has_narrow_copies |= !config_has_producer(&self->config) &&
+                             self->found->operands[i].run_bytes < WIDEST_ACCESS_BYTES;
     if (self->engine.unit == UNIT_FMA)
         return accumulators <= WITH_MUCH_ELSE && computed <= COMPUTED_BESIDE_FMA;
     if (computed || has_narrow_copies)

@@ -141,6 +141,10 @@ static void count_work(plan_kernel *kernel, const fusion_analysis *problem, cons
     const int products = found->outputs.products.count;
     kernel_work *work = &kernel->work;
     main_loop_work *loop = &work->main_loop;
+
+    /* The pipeline computes one step more than it uses, and holds all the loads of a step. */
+    const double again = 1 + 1.0 / (double)gemm->steps;
+    double loaded_words = 1;
     for (int i = 0; i <= products; i++) {
         const matrix_operand *operand = &found->operands[i];
         const double elements = (double)(operand->shape.batch_count * operand->lines) *
@@ -148,9 +152,11 @@ static void count_work(plan_kernel *kernel, const fusion_analysis *problem, cons
         const element_work all = found->computing[i > 0];
         if (!may_keep(kernel, problem, gemm, i))
             count_panel(&gemm->pipeline.panels[i],
-                        (element_work){all.operations / elements, all.scattered_accesses / elements,
-                                       all.lookups / elements},
+                        (element_work){again * all.operations / elements,
+                                       all.scattered_accesses / elements, all.lookups / elements},
                         loop);
+        loaded_words =
+            fmax(loaded_words, fmin(all.lookups * WARP_SIZE, all.operations / 8) / elements);
     }
     const double left_share = config->raw_rows ? raw_code_bits(found->raw_rows) / 16.0 : 1;
     count_product(
@@ -184,11 +190,12 @@ static void count_work(plan_kernel *kernel, const fusion_analysis *problem, cons
                            piece_width(&found->outputs, gemm->engine.accumulator, columns, false);
         work->loads += pieces;
     }
-    work->registers = gemm->pipeline.has_producer
-                          ? 168
-                          : OTHER_REGISTERS +
-                                gemm_accumulator_registers(found, config, &gemm->engine) * 3 / 2 +
-                                gemm_computed_elements(problem, config, &gemm->engine);
+    work->registers =
+        gemm->pipeline.has_producer
+            ? 168
+            : OTHER_REGISTERS + gemm_accumulator_registers(found, config, &gemm->engine) * 3 / 2 +
+                  (int)fmin(loaded_words * gemm_computed_elements(problem, config, &gemm->engine),
+                            MOST_THREAD_REGISTERS);
 }
 
 void lay_out_gemm(arena *memory, plan_kernel *kernel, plan_tiling *tiling)

@@ -13,7 +13,7 @@ enum {
     BLOCK_THREADS = 256,
     SCHEDULERS = 4, /* of a multiprocessor */
     LONG_CODE_SIZE = 256,
-    TALLEST_TILE = 7,
+    TALLEST_TILE = 9,
     USUAL_HEIGHT = 4,
     MAX_TILE_ELEMENTS = 48,
     MAX_LOADED_ELEMENTS = 160, /* in one stretch of straight code, for want of registers */
@@ -87,6 +87,7 @@ typedef struct {
     needs *of; /* by instruction id */
     map seen;
     double traffic; /* bytes of the sectors that accesses touch, for each thread */
+    double lookups;
     int64_t code_size, loaded_elements;
 } tile_walk;
 
@@ -114,6 +115,8 @@ static void count_accesses(tile_walk *walk, const hlo_instruction *array)
     FOR_EACH (access, &accesses) {
         const int64_t gap = llabs(index_stride(access->offset, walk->thread)) * bytes;
         walk->traffic += own->repeats * (double)clamp(gap, sizeof(uint32_t), SECTOR_BYTES);
+        walk->lookups += own->repeats * (double)clamp(gap, sizeof(uint32_t), CACHE_LINE_BYTES) /
+                         CACHE_LINE_BYTES;
     }
 }
 
@@ -138,7 +141,7 @@ static void follow(tile_walk *walk, const hlo_instruction *instruction)
 
 /* What a thread does for each element of its tile. */
 typedef struct {
-    double traffic;
+    double traffic, lookups;
     int64_t loaded_elements; /* by the whole tile */
     bool fits;
 } tile_weight;
@@ -171,6 +174,7 @@ static tile_weight weigh(const fusion_analysis *problem, int vector, loop_tiling
     }
     arena_destroy(scratch);
     return (tile_weight){.traffic = walk.traffic / tile,
+                         .lookups = walk.lookups / tile,
                          .loaded_elements = walk.loaded_elements,
                          .fits = walk.code_size <= MAX_UNROLLED_CODE_SIZE &&
                                  walk.loaded_elements <= MAX_LOADED_ELEMENTS};
@@ -188,17 +192,29 @@ static bool may_share_loads(const fusion_analysis *problem, int vector)
     return false;
 }
 
+/* A tile that takes the whole of a short dimension, such as a filter's taps, is worth a narrower
+ * vector. */
+static int narrowed_for(const fusion_analysis *problem, int vector, int64_t height)
+{
+    while (vector > 2 && (height * vector > MAX_TILE_ELEMENTS ||
+                          problem->elements / (height * vector) < threads_to_fill(&problem->scope)))
+        vector /= 2;
+    return vector;
+}
+
 /* Offers a register tile along each dimension, and makes the one with the least traffic the first
  * of the list. One that is finer than a vector gives a run of vectors. */
-static void offer_register_tiles(const fusion_analysis *problem, int vector, config_list *list)
+static void offer_register_tiles(const fusion_analysis *problem, int widest, config_list *list)
 {
     const hlo_list sizes = hlo_sizes(problem->outputs.items[0]);
-    double least = (1 - least_saving) * weigh(problem, vector, (loop_tiling){1, vector}).traffic;
+    double least = (1 - least_saving) * weigh(problem, widest, (loop_tiling){1, widest}).traffic;
     int64_t stride = 1;
     for (int i = sizes.count - 1; i >= 0 && stride <= INT32_MAX; stride *= sizes.items[i--]) {
-        const int64_t size = sizes.items[i];
+        const int64_t pair = i ? sizes.items[i] * sizes.items[i - 1] : INT64_MAX;
+        const int64_t size = pair <= TALLEST_TILE ? pair : sizes.items[i];
         for (int64_t height = size <= TALLEST_TILE ? size : common_divisor(size, USUAL_HEIGHT);
              height > 1; height = height % 2 ? 1 : height / 2) {
+            const int vector = narrowed_for(problem, widest, height == size ? height : 1);
             const loop_tiling shape = {(int)height, stride == 1 ? vector : stride};
             const int64_t threads = problem->elements / (height * vector);
             if (shape.stride % vector || problem->elements % (height * shape.stride) ||
@@ -235,12 +251,26 @@ void list_loop_configs(const fusion_analysis *problem, config_list *list)
                                                                 &problem->scope)});
 }
 
+/* The trace takes neighbouring lanes to have neighbouring elements. With a vector each, lanes that
+ * read with a stride are that much further apart, and share fewer cache lines. */
+static void count_strided_lookups(const fusion_analysis *problem, int vector, kernel_work *work)
+{
+    if (vector == 1 || problem->elements % vector || problem->serial_depth > 1 ||
+        problem->elements < threads_to_fill(&problem->scope) || scope_is_nested(&problem->scope) ||
+        work->lookups * CACHE_LINE_BYTES < 3 * (double)work->bytes)
+        return;
+    const tile_weight weight = weigh(problem, vector, (loop_tiling){1, vector});
+    work->lookups = fmax(work->lookups, weight.lookups * (double)problem->elements);
+}
+
 void lay_out_loop(arena *memory, plan_kernel *kernel, plan_tiling *tiling)
 {
     const kernel_config *config = &kernel->config;
     lay_out_flat(kernel, tiling);
-    if (config->rows == 0)
+    if (config->rows == 0) {
+        count_strided_lookups(&tiling->analysis, config->vector, &kernel->work);
         return;
+    }
     const int tile = config->rows * config->vector;
     tiling->loop = COPY_ARRAY(memory, (&(loop_tiling){config->rows, config->stride}), 1);
     kernel->blocks = ceiling_divide(tiling->analysis.elements / tile, kernel->threads);
@@ -248,12 +278,11 @@ void lay_out_loop(arena *memory, plan_kernel *kernel, plan_tiling *tiling)
     kernel->work.idle_threads = kernel->blocks * kernel->threads - tiling->analysis.elements / tile;
 
     /* The elements of a tile share their loads, and their indices. */
-    const double loaded =
-        (double)weigh(&tiling->analysis, config->vector, *tiling->loop).loaded_elements;
-    const double loaded_alone =
-        (double)weigh(&tiling->analysis, 1, (loop_tiling){1, 1}).loaded_elements;
-    const double share = loaded / (tile * fmax(loaded_alone, 1));
-    kernel->work.lookups *= share;
-    kernel->work.scattered_accesses *= share;
+    const tile_weight own = weigh(&tiling->analysis, config->vector, *tiling->loop);
+    const tile_weight alone = weigh(&tiling->analysis, 1, (loop_tiling){1, 1});
+    const double share =
+        (double)own.loaded_elements / (tile * fmax((double)alone.loaded_elements, 1));
+    kernel->work.lookups = own.lookups * (double)tiling->analysis.elements;
+    kernel->work.scattered_accesses *= fmin(share, own.traffic / alone.traffic);
     kernel->work.operations *= (1 + 2 * share) / 3;
 }

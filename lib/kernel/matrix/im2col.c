@@ -53,11 +53,23 @@ static bool is_in_order(const matrix_operand *operand)
     return true;
 }
 
+/* Zeros after the last channel need not be in memory, since TMA fills in what lies outside. */
+static int64_t stored_channels(const hlo_instruction *input, int64_t dimension)
+{
+    const hlo_attributes *pad = input->attributes;
+    return hlo_size(input, dimension) -
+           (input->opcode == HLO_PAD ? maximum(pad->padding_high.items[dimension], 0) : 0);
+}
+
 /* The input may be any part of the parameter whose dimensions have fixed strides. */
 static bool find_strides(index_context *context, const matrix_operand *operand, im2col_view *view)
 {
     const hlo_instruction *input = hlo_operand(operand->product, 0);
-    const index_point *point = index_any_point(context, hlo_sizes(input));
+    view->stored_channels = stored_channels(input, view->dimensions[0]);
+    REQUIRE(view->stored_channels > 1);
+    const index_point *point =
+        index_any_point(context, hlo_list_with(context->memory, hlo_sizes(input),
+                                               view->dimensions[0], view->stored_channels));
     const operand_source source =
         source_of_read(context, operand, (index_read){input, point, context->one});
     const int unit = WIDEST_ACCESS_BYTES / hlo_type_bytes(operand_type(operand));

@@ -20,10 +20,11 @@ struct im2col_view {
     /* For the spatial axes: how far base pixels are apart, how far the first is from the image's
      * first pixel, and how far the last is from the image's last. */
     int64_t steps[MAX_TMA_RANK - 2], lower[MAX_TMA_RANK - 2], upper[MAX_TMA_RANK - 2];
-    int64_t channels; /* that follow one another in the operand, under one offset */
+    int64_t stored_channels; /* of all groups, less any padding at their end */
+    int64_t channels;        /* that follow one another in the operand, under one offset */
 };
 
-/* NULL if TMA cannot read the operand so. It must be a parameter, in runs of 16 bytes. */
+/* NULL if TMA cannot read the operand so. It must be a parameter that is only moved. */
 const im2col_view *find_im2col_view(index_context *context, const matrix_operand *operand);
 
 /* Where a copy starts that begins at a place inside the operand. */

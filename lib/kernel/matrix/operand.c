@@ -178,7 +178,8 @@ static void find_tensor_map(index_context *context, matrix_operand *operand, ope
 {
     if (hlo_shape_bytes(operand->parameter->shape) >= INT64_C(1) << 40)
         return;
-    operand->is_strided = find_strides(context, operand, place, operand->depth);
+    const bool is_aligned = operand->run_bytes == WIDEST_ACCESS_BYTES;
+    operand->is_strided = is_aligned && find_strides(context, operand, place, operand->depth);
     const hlo_instruction *product = operand->product;
     if (operand->is_strided || product->opcode != HLO_CONVOLUTION)
         return;
@@ -186,7 +187,7 @@ static void find_tensor_map(index_context *context, matrix_operand *operand, ope
         hlo_size(hlo_operand(product, 1), product->attributes->labels[1].feature);
     if (operand->side == 0)
         operand->im2col = find_im2col_view(context, operand);
-    else if (suits_tma(operand, features))
+    else if (is_aligned && suits_tma(operand, features))
         operand->is_strided = find_strides(context, operand, place, features);
 }
 
@@ -254,7 +255,7 @@ operand_place any_place_in(index_context *context, const matrix_operand *operand
 static void describe_copies(index_context *context, matrix_operand *operand, operand_place place)
 {
     operand->run_bytes = longest_run_bytes(context, operand, place);
-    if (operand->run_bytes == WIDEST_ACCESS_BYTES)
+    if (operand->run_bytes)
         find_tensor_map(context, operand, place);
 }
 

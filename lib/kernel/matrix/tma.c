@@ -33,10 +33,11 @@ static void describe_im2col(const matrix_operand *operand, plan_tensor_map *desc
     described->is_im2col = true;
     described->offset = view->start * described->element_bytes;
     described->rank = view->rank;
-    for (int axis = 0; axis < view->rank; axis++)
+    described->sizes[0] = view->stored_channels;
+    for (int axis = 1; axis < view->rank; axis++) {
         described->sizes[axis] = hlo_size(hlo_operand(operand->product, 0), view->dimensions[axis]);
-    for (int axis = 1; axis < view->rank; axis++)
         described->strides[axis - 1] = view->strides[axis] * described->element_bytes;
+    }
     for (int i = 0; i < view->rank - 2; i++) {
         described->steps[i] = view->steps[i];
         described->lower[i] = view->lower[i];

@@ -32,8 +32,13 @@ void count_panel(const panel_plan *panel, element_work each, main_loop_work *loo
             bytes / operand->run_bytes *
             (operand->is_strided ? STRIDED_COPY_OPERATIONS : GATHERED_COPY_OPERATIONS);
     if (panel->fill == LOAD_COMPUTED) {
-        loop->operations += elements * (each.operations + PACKING_OPERATIONS);
-        loop->lookups += elements * each.lookups;
+        /* The trace takes neighbours to share a load and an index, as they do not if what is only
+         * moved has no runs. */
+        const double apart = operand->parameter && !operand->run_bytes ? TYPICAL_VECTOR : 1;
+        const double operations = elements * (apart * each.operations + PACKING_OPERATIONS);
+        loop->operations += operations;
+        loop->computing += operations;
+        loop->lookups += elements * apart * each.lookups;
         loop->loaded_bytes += elements * each.scattered_accesses * SECTOR_BYTES / 2;
     }
 }

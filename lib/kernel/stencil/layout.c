@@ -191,7 +191,10 @@ static void count_work(plan_kernel *kernel, const fusion_analysis *problem, doub
                            reach(found->across, columns, found->across.taps) / (double)columns *
                            (double)problem->elements * input_bytes(problem);
     work->reread_bytes += fmax(0, fetched - (double)hlo_shape_bytes(hlo_operand(hero, 0)->shape));
-    work->loads = fmax(work->loads, 1 + trip.trips / 2); /* the later ones mostly hit */
+
+    /* After the first wave, half of the trips find their lines in a cache. */
+    const double first = fmin(1, (double)threads_to_fill(&problem->scope) / threads);
+    work->loads = fmax(work->loads, 1 + trip.trips * (1 + first) / 2);
     work->at_once = tile;
     work->registers = count_registers(problem, config);
 }

@@ -8,6 +8,9 @@
 /* No form is tried on more features than this, which fill a tile as they are. */
 enum { FEW_FEATURES = 16 };
 
+/* TMA takes a pixel in pieces of this size at the least. */
+enum { TMA_ROW_BYTES = 64 };
+
 static bool has_groups(const hlo_instruction *convolution)
 {
     const hlo_attributes *attributes = convolution->attributes;
@@ -58,6 +61,24 @@ hlo_instruction *taps_as_features(hlo_builder *builder, const hlo_instruction *o
     return as_result(builder, original, move_dimension(builder, terms, 0, rank + 1));
 }
 
+static int64_t elements_in_row(const hlo_instruction *x)
+{
+    return TMA_ROW_BYTES / hlo_type_bytes(hlo_type_of(x));
+}
+
+/* The input has a line of the window in each pixel already. Both operands get as many features. */
+static hlo_instruction *convolve_lines(hlo_builder *builder, convolution_parts parts,
+                                       int64_t features)
+{
+    const int last = parts.rank - 1;
+    parts.input = pad_to(builder, parts.input, last + 2, features);
+    hlo_instruction *kernel = join_dimensions(builder, parts.kernel, last, 2);
+    parts.kernel = split_dimension(builder, pad_to(builder, kernel, last, features), last,
+                                   HLO_LIST(1, features));
+    parts.axes[last] = (window_axis){.taps = 1, .stride = 1, .base_dilation = 1, .dilation = 1};
+    return as_result(builder, parts.original, convolve(builder, &parts));
+}
+
 /* Few input features, as an image has. The pixels under one line of the window are copied side by
  * side, as the features of one pixel. That makes far fewer zeros than padding each pixel does. */
 hlo_instruction *line_as_features(hlo_builder *builder, const hlo_instruction *original)
@@ -73,25 +94,50 @@ hlo_instruction *line_as_features(hlo_builder *builder, const hlo_instruction *o
     const int64_t features = round_up(axis.taps * inputs_of_group(original), unit);
     hlo_instruction *input = pad_for_window(builder, parts.input, last + 1, axis);
     input = sliding_windows(builder, input, last + 1, axis, places_along(original, last));
-    parts.input = pad_to(builder, join_dimensions(builder, input, last + 2, 2), last + 2, features);
-    hlo_instruction *kernel = join_dimensions(builder, parts.kernel, last, 2);
-    parts.kernel = split_dimension(builder, pad_to(builder, kernel, last, features), last,
-                                   HLO_LIST(1, features));
-    parts.axes[last] = (window_axis){.taps = 1, .stride = 1, .base_dilation = 1, .dilation = 1};
-    return as_result(builder, original, convolve(builder, &parts));
+    parts.input = join_dimensions(builder, input, last + 2, 2);
+    return convolve_lines(builder, parts, features);
 }
 
-/* Pads an operand's minor dimension to whole copies. If that is summed over, the other operand gets
+/* The same with no copy of each line. The image is stored once, padded so that every window starts
+ * on 16 bytes. A line is then a run of memory, which overlaps the next. */
+hlo_instruction *overlapping_lines(hlo_builder *builder, const hlo_instruction *original)
+{
+    const int last = hlo_rank(original) - 3;
+    const int64_t unit = elements_in_copy(hlo_operand(original, 0));
+    if (has_groups(original) || last < 0 || inputs_of_group(original) >= unit)
+        return NULL;
+    window_axis axis = axis_of(original, last);
+    if (axis.taps == 1 || axis.dilation > 1)
+        return NULL;
+
+    convolution_parts parts = take_apart(builder, original);
+    const int64_t features =
+        round_up(inputs_of_group(original), unit / common_divisor(unit, axis.stride));
+    const int64_t width =
+        (hlo_size(parts.input, last + 1) - 1) * axis.base_dilation + 1 + axis.low + axis.high;
+    axis.high += round_up(width, unit / common_divisor(unit, features)) - width;
+    hlo_instruction *image = pad_to(builder, parts.input, last + 2, features);
+    image = pad_for_window(builder, image, last + 1, axis);
+    image = hlo_unary(builder, HLO_OPT_BARRIER, image);
+    const window_axis run = {
+        .taps = axis.taps * features, .stride = axis.stride * features, .dilation = 1};
+    parts.input = sliding_windows(builder, join_dimensions(builder, image, last + 1, 2), last + 1,
+                                  run, places_along(original, last));
+    parts.kernel = pad_to(builder, parts.kernel, last + 1, features);
+    return convolve_lines(builder, parts, round_up(run.taps, elements_in_row(image)));
+}
+
+/* Pads an operand's minor dimension to whole units. If that is summed over, the other operand gets
  * the same zeros. If not, the results that they make are cut off; but where the dimension is long
  * enough to be a tile's columns, the zeros themselves are, and only align its rows. */
 static hlo_instruction *with_padded_operand(hlo_builder *builder, const hlo_instruction *original,
-                                            int side)
+                                            int side, int64_t unit)
 {
     const hlo_convolution_labels *labels = original->attributes->labels;
     hlo_instruction *operands[] = {hlo_operand(original, 0), hlo_operand(original, 1)};
     const int minor = hlo_rank(original) - 1;
     const int64_t size = hlo_size(operands[side], minor);
-    const int64_t padded = round_up(size, elements_in_copy(operands[side]));
+    const int64_t padded = round_up(size, unit);
     if (has_groups(original) || padded == size || hlo_list_find(labels[side].spatial, minor) >= 0)
         return NULL;
 
@@ -108,10 +154,45 @@ static hlo_instruction *with_padded_operand(hlo_builder *builder, const hlo_inst
 
 hlo_instruction *with_padded_input(hlo_builder *builder, const hlo_instruction *original)
 {
-    return with_padded_operand(builder, original, 0);
+    return with_padded_operand(builder, original, 0, elements_in_copy(hlo_operand(original, 0)));
+}
+
+/* Whole copies that are not whole rows for TMA, which supplies these zeros by itself. */
+hlo_instruction *with_whole_rows(hlo_builder *builder, const hlo_instruction *original)
+{
+    const hlo_instruction *input = hlo_operand(original, 0);
+    const int64_t size = hlo_size(input, hlo_rank(input) - 1);
+    return size % elements_in_copy(input) ||
+                   hlo_list_product(original->attributes->window.sizes) == 1
+               ? NULL
+               : with_padded_operand(builder, original, 0, elements_in_row(input));
 }
 
 hlo_instruction *with_padded_kernel(hlo_builder *builder, const hlo_instruction *original)
 {
-    return with_padded_operand(builder, original, 1);
+    return with_padded_operand(builder, original, 1, elements_in_copy(hlo_operand(original, 1)));
+}
+
+/* Tensor cores transpose only 16-bit operands as they read them. Any other kernel may be worth a
+ * copy in which each output feature's weights lie together, in the order of the steps. */
+hlo_instruction *with_kernel_depth_last(hlo_builder *builder, const hlo_instruction *original)
+{
+    arena *memory = hlo_builder_memory(builder);
+    hlo_instruction *kernel = hlo_operand(original, 1);
+    hlo_request request = {HLO_CONVOLUTION, .shape = original->shape,
+                           .attributes = *original->attributes};
+    hlo_convolution_labels *labels = &request.attributes.labels[1];
+    const int rank = hlo_rank(kernel), bytes = hlo_type_bytes(hlo_type_of(kernel));
+    if ((bytes != 1 && bytes != 4) || labels->batch != rank - 1 ||
+        outputs_of_group(original) <= FEW_FEATURES)
+        return NULL;
+
+    const hlo_list steps = index_has_features_first(original)
+                               ? hlo_list_join(memory, HLO_LIST(labels->feature), labels->spatial)
+                               : hlo_list_join(memory, labels->spatial, HLO_LIST(labels->feature));
+    const hlo_list order = hlo_list_join(memory, HLO_LIST(labels->batch), steps);
+    relabel(memory, labels, order);
+    request.operands =
+        HLO_OPERANDS(hlo_operand(original, 0), hlo_transpose(builder, kernel, order));
+    return hlo_build(builder, &request);
 }

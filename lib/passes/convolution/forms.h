@@ -14,12 +14,15 @@
     X(PHASES_AS_FEATURES, phases_as_features)                                                        \
     X(WHOLE_PHASES,       with_whole_phases)                                                         \
     X(TAPS_AS_FEATURES,   taps_as_features)                                                          \
+    X(OVERLAPPING_LINES,  overlapping_lines)                                                         \
     X(LINE_AS_FEATURES,   line_as_features)                                                          \
     X(DEPTHWISE,          as_depthwise)                                                              \
     X(STRIPS,             by_strips)                                                                 \
     X(REDUCE,             as_reduce)                                                                 \
     X(MERGED_GROUPS,      with_merged_groups)                                                        \
     X(PADDED_INPUT,       with_padded_input)                                                         \
+    X(WHOLE_ROWS,         with_whole_rows)                                                           \
+    X(DEPTH_LAST,         with_kernel_depth_last)                                                    \
     X(PADDED_KERNEL,      with_padded_kernel)
 
 enum {

@@ -38,49 +38,79 @@ hlo_instruction *as_depthwise(hlo_builder *builder, const hlo_instruction *origi
 /* The gradient of a kernel. It has few results, and its window is as large as its images. Its
  * "batch" is the input features of the convolution that it is the gradient of. */
 
-/* Enough strips that their features fill a device, if the lines can be shared out evenly. */
-static int64_t strip_count(int64_t lines, int64_t features)
+/* As many strips as fill a device with their features, while their sums stay few beside the images.
+ */
+static int64_t most_strips(const hlo_instruction *gradient)
 {
-    enum { AMPLE_FEATURES = 1 << 18 };
-    int64_t strips = clamp(AMPLE_FEATURES / features, 1, lines);
-    while (lines % strips)
-        strips--;
-    return strips;
+    enum { AMPLE_FEATURES = 1 << 18, LEAST_TERMS_FOR_EACH_SUM = 4 };
+    const int64_t groups = gradient->attributes->batch_group_count;
+    const int64_t sums = hlo_element_count(gradient->shape) / groups;
+    return minimum(AMPLE_FEATURES / (inputs_of_group(gradient) * groups),
+                   hlo_list_product(gradient->attributes->window.sizes) /
+                       (LEAST_TERMS_FOR_EACH_SUM * sums));
+}
+
+/* Both operands are [spatial..., strip, feature], and get that many times the strips. */
+static void cut_into_strips(hlo_builder *builder, convolution_parts *parts, int number,
+                            int64_t strips)
+{
+    const window_axis axis = parts->axes[number];
+    const int64_t lines = axis.taps / strips;
+    const window_axis strip = {.taps = (lines - 1) * axis.dilation +
+                                       (places_along(parts->original, number) - 1) * axis.stride +
+                                       1,
+                               .stride = lines * axis.dilation,
+                               .dilation = 1};
+    hlo_instruction *operands[] = {
+        pad_for_window(builder, parts->input, number, axis),
+        split_dimension(builder, parts->kernel, number, HLO_LIST(strips, lines))};
+    operands[0] = sliding_windows(builder, operands[0], number, strip, strips);
+    for (int i = 0; i < 2; i++) {
+        operands[i] = move_dimension(builder, operands[i], number, parts->rank + 1);
+        operands[i] = join_dimensions(builder, operands[i], parts->rank, 2);
+    }
+    parts->input = operands[0];
+    parts->kernel = operands[1];
+    parts->axes[number] = (window_axis){
+        .taps = lines, .stride = axis.stride, .base_dilation = 1, .dilation = axis.dilation};
 }
 
 /* Each strip of each image has a gradient of its own, and those are the results of one depthwise
  * convolution, whose features are [image, strip, feature]. A thread then slides along its strip
- * with the whole window's sums in registers. A small reduce adds the strips up. */
+ * with the whole window's sums in registers. A small reduce adds the strips up. Lines are cut
+ * first, since each is read again for each row of the window, and a short one is then still cached.
+ */
 hlo_instruction *by_strips(hlo_builder *builder, const hlo_instruction *original)
 {
+    enum { SHORTEST_LINE = 7 };
     const hlo_attributes *attributes = original->attributes;
-    const int64_t groups = attributes->batch_group_count, images = inputs_of_group(original);
+    const int64_t groups = attributes->batch_group_count;
     const int rank = hlo_rank(original) - 2;
     if (groups == 1 || rank == 0 || outputs_of_group(original) > 1 ||
         hlo_size(original, attributes->labels[2].batch) > 1)
         return NULL;
 
     convolution_parts parts = take_apart(builder, original);
-    const window_axis axis = parts.axes[0];
-    const int64_t strips = strip_count(axis.taps, images * groups), lines = axis.taps / strips;
-    const window_axis strip = {.taps = (lines - 1) * axis.dilation +
-                                       (places_along(original, 0) - 1) * axis.stride + 1,
-                               .stride = lines * axis.dilation,
-                               .dilation = 1};
-    hlo_instruction *input = move_dimension(builder, parts.input, 0, rank + 1);
-    input = sliding_windows(builder, pad_for_window(builder, input, 0, axis), 0, strip, strips);
-    input = join_dimensions(builder, move_dimension(builder, input, 0, rank + 1), rank, 3);
-    parts.input = split_dimension(builder, input, 0, HLO_LIST(1, strip.taps));
-    hlo_instruction *kernel = split_dimension(builder, parts.kernel, 0, HLO_LIST(strips, lines));
-    kernel = join_dimensions(builder, move_dimension(builder, kernel, 0, rank + 1), rank, 3);
-    parts.groups = images * strips * groups;
-    parts.kernel = split_dimension(builder, kernel, rank, HLO_LIST(1, parts.groups));
-    parts.axes[0] = (window_axis){
-        .taps = lines, .stride = axis.stride, .base_dilation = 1, .dilation = axis.dilation};
+    parts.input = move_dimension(builder, parts.input, 0, rank + 1);
+    int64_t most = maximum(most_strips(original), 1);
+    for (int i = rank - 1; i >= 0; i--) {
+        int64_t strips = clamp(parts.axes[i].taps / (i ? SHORTEST_LINE : 1), 1, most);
+        while (parts.axes[i].taps % strips)
+            strips--;
+        if (strips > 1)
+            cut_into_strips(builder, &parts, i, strips);
+        most /= strips;
+    }
+    const int64_t all_strips = hlo_size(parts.input, rank);
+    parts.groups = all_strips * groups;
     parts.type = hlo_accumulator_type(original);
+    parts.input = join_dimensions(builder, parts.input, rank, 2);
+    parts.input = split_dimension(builder, parts.input, 0, HLO_LIST(1, hlo_size(parts.input, 0)));
+    parts.kernel = join_dimensions(builder, parts.kernel, rank, 2);
+    parts.kernel = split_dimension(builder, parts.kernel, rank, HLO_LIST(1, parts.groups));
 
-    hlo_instruction *each = split_dimension(builder, convolve(builder, &parts), rank + 1,
-                                            HLO_LIST(images * strips, groups));
+    hlo_instruction *each =
+        split_dimension(builder, convolve(builder, &parts), rank + 1, HLO_LIST(all_strips, groups));
     return as_result(builder, original, hlo_reduce(builder, HLO_ADD, each, HLO_LIST(rank + 1)));
 }
 

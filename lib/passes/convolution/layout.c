@@ -134,13 +134,6 @@ static hlo_list best_order(arena *memory, const hlo_instruction *convolution, in
                       : with_last(memory, labels, labels->batch);
 }
 
-static void relabel(arena *memory, hlo_convolution_labels *labels, hlo_list order)
-{
-    const hlo_list places = hlo_list_inverse(memory, order);
-    *labels = (hlo_convolution_labels){places.items[labels->batch], places.items[labels->feature],
-                                       hlo_list_pick(memory, places, labels->spatial)};
-}
-
 /* One that makes no tiles is as good in any order, and turns only if an operand has. What follows
  * the gradient of a kernel keeps its order. */
 static hlo_instruction *turn_convolution(void *context, hlo_builder *builder,

@@ -43,6 +43,13 @@ hlo_instruction *unreversed_kernel(hlo_builder *builder, const hlo_instruction *
     return hlo_reverse(builder, hlo_operand(convolution, 1), reversed);
 }
 
+void relabel(arena *memory, hlo_convolution_labels *labels, hlo_list order)
+{
+    const hlo_list places = hlo_list_inverse(memory, order);
+    *labels = (hlo_convolution_labels){places.items[labels->batch], places.items[labels->feature],
+                                       hlo_list_pick(memory, places, labels->spatial)};
+}
+
 static hlo_list image_order(arena *memory, const hlo_convolution_labels *labels)
 {
     return hlo_list_join(memory, hlo_list_join(memory, HLO_LIST(labels->batch), labels->spatial),

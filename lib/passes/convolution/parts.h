@@ -43,6 +43,9 @@ int64_t outputs_of_group(const hlo_instruction *convolution);
 /* The kernel, with the window's reversals applied. */
 hlo_instruction *unreversed_kernel(hlo_builder *builder, const hlo_instruction *convolution);
 
+/* The labels of an array after a transpose. */
+void relabel(arena *memory, hlo_convolution_labels *labels, hlo_list order);
+
 /* Batch groups are left for the caller to see to. */
 convolution_parts take_apart(hlo_builder *builder, const hlo_instruction *convolution);
 
