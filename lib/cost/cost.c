@@ -37,6 +37,9 @@ static const double unhidden_share = 0.12, mma_unhidden_share = 0.36, serial_unh
  */
 static const double computing_slowdown = 2;
 
+/* An mma of f64 is so long that it hides all else, but for the gap at each step's barrier. */
+static const double f64_gap_share = 0.22;
+
 /* Epilogue warps are fewer than those that multiply, which still have to stage their tile.
  * The main loop has less shared memory. */
 static const double epilogue_warps_slowdown = 2.3, epilogue_unhidden_share = 0.2,
@@ -134,8 +137,9 @@ static double product_seconds(const main_loop_work *loop, const gpu_machine *mac
     const double multiplying = loop->multiply_adds * machine->multiprocessors / rate;
     const double feeding = machine->cycle_seconds * (loop->shared_bytes / shared_bytes_per_cycle +
                                                      loop->lookups / lookups_per_cycle);
-    return unit_is_asynchronous(loop->unit) ? fmax(multiplying, feeding)
-                                            : overlapped(multiplying, feeding);
+    return unit_is_asynchronous(loop->unit) || (is_f64 && loop->unit == UNIT_MMA)
+               ? fmax(multiplying, feeding)
+               : overlapped(multiplying, feeding);
 }
 
 /* A step keeps the multiprocessor busy for some time, and takes longer than that unless the other
@@ -145,10 +149,12 @@ static double step_seconds(const main_loop_work *loop, double together, const gp
     const bool is_asynchronous = unit_is_asynchronous(loop->unit);
     const double products = product_seconds(loop, machine),
                  issue = issue_seconds(loop->operations, machine);
-    const double share = loop->is_serial   ? serial_unhidden_share
-                         : is_asynchronous ? 0
-                                           : mma_unhidden_share;
-    const double busy = fmax(with_share_unhidden(products, issue, share),
+    const bool is_f64_mma = loop->unit == UNIT_MMA && loop->element_bytes == 8;
+    const double share = loop->is_serial                 ? serial_unhidden_share
+                         : is_asynchronous || is_f64_mma ? 0
+                                                         : mma_unhidden_share;
+    const double busy = fmax(with_share_unhidden(products, issue, share) *
+                                 (1 + is_f64_mma * f64_gap_share / together),
                              machine->cycle_seconds * loop->loaded_bytes / link_bytes_per_cycle);
     const double computing = issue_seconds(loop->computing, machine);
     const double alone = fmax(

@@ -10,7 +10,7 @@
 typedef struct {
     matrix_unit unit;
     int rows, columns, depth_bytes, warps_down, warps_across;
-    enum { FOR_ANY, FOR_RAW_ROWS, FOR_F64 } use;
+    bool needs_raw_rows;
 } tile_form;
 
 /* clang-format off */
@@ -34,13 +34,11 @@ static const tile_form tile_forms[] = {
     {UNIT_MMA,   16,  64, 256, 1, 4}, {UNIT_MMA,   32,  32, 128, 2, 2},
     {UNIT_MMA,   32,  32,  64, 2, 2},
 
-    {UNIT_MMA,  128, 128, 256, 2, 4, FOR_F64}, {UNIT_MMA, 128, 128, 128, 2, 4, FOR_F64},
-
     /* Few columns, and steps deep enough that the codes of one are several kilobytes. */
-    {UNIT_WGMMA, 128, 128, 256, 8, 1, FOR_RAW_ROWS}, {UNIT_WGMMA, 128, 64, 256, 8, 1, FOR_RAW_ROWS},
-    {UNIT_WGMMA, 128,  32, 512, 8, 1, FOR_RAW_ROWS}, {UNIT_WGMMA, 128, 16, 512, 8, 1, FOR_RAW_ROWS},
-    {UNIT_MMA,   128, 128, 128, 4, 1, FOR_RAW_ROWS}, {UNIT_MMA,   128, 64, 128, 4, 1, FOR_RAW_ROWS},
-    {UNIT_MMA,   128,  32, 256, 4, 1, FOR_RAW_ROWS}, {UNIT_MMA,   128, 16, 256, 4, 1, FOR_RAW_ROWS},
+    {UNIT_WGMMA, 128, 128, 256, 8, 1, true}, {UNIT_WGMMA, 128, 64, 256, 8, 1, true},
+    {UNIT_WGMMA, 128,  32, 512, 8, 1, true}, {UNIT_WGMMA, 128, 16, 512, 8, 1, true},
+    {UNIT_MMA,   128, 128, 128, 4, 1, true}, {UNIT_MMA,   128, 64, 128, 4, 1, true},
+    {UNIT_MMA,   128,  32, 256, 4, 1, true}, {UNIT_MMA,   128, 16, 256, 4, 1, true},
 
     {UNIT_FMA, 128, 128,  64, 2, 4}, {UNIT_FMA, 128,  64,  64, 4, 2},
     {UNIT_FMA,  64,  64,  64, 2, 2}, {UNIT_FMA,  64,  64,  64, 2, 4},
@@ -183,6 +181,7 @@ static bool fits_registers(const draft *self)
 {
     enum {
         MOST_ACCUMULATORS = 128,
+        MOST_WITH_SPLIT_OPERANDS = 64,
         WITH_MUCH_ELSE = 64,
         MOST_WITH_COMPUTED = 144,
         COMPUTED_BESIDE_FMA = 16
@@ -194,6 +193,8 @@ static bool fits_registers(const draft *self)
     for (int i = self->config.raw_rows; i <= self->found->outputs.products.count; i++)
         has_narrow_copies |= !config_has_producer(&self->config) &&
                              self->found->operands[i].run_bytes < WIDEST_ACCESS_BYTES;
+    if (self->engine.is_3xtf32 && accumulators > MOST_WITH_SPLIT_OPERANDS)
+        return false;
     if (self->engine.unit == UNIT_FMA)
         return accumulators <= WITH_MUCH_ELSE && computed <= COMPUTED_BESIDE_FMA;
     if (computed || has_narrow_copies)
@@ -324,8 +325,7 @@ static void offer_form(const fusion_analysis *problem, const tile_form *form, bo
                                   .cluster = 1,
                                   .splits = 1,
                                   .raw_rows = raw_rows};
-    if ((form->use == FOR_F64 && size != 8) || (raw_rows && !suits_raw_rows(&self)) ||
-        !holds_runs(&self) || !fits_registers(&self) ||
+    if ((raw_rows && !suits_raw_rows(&self)) || !holds_runs(&self) || !fits_registers(&self) ||
         (unit_is_asynchronous(form->unit) && !suits_producer(&self)))
         return;
     offer_clusters(self, list);
@@ -340,7 +340,7 @@ static config_list all_configs(arena *memory, const fusion_analysis *problem)
     const gemm_findings *found = problem->findings;
     config_list all = {.memory = memory};
     for (const tile_form *form = tile_forms; form < tile_forms + COUNT_OF(tile_forms); form++) {
-        if (form->use != FOR_RAW_ROWS)
+        if (!form->needs_raw_rows)
             offer_form(problem, form, false, &all);
         if (found->raw_rows)
             offer_form(problem, form, true, &all);

@@ -206,24 +206,23 @@ static warp_tile *multiply(const gemm_kernel *kernel, const main_loop *loop, con
     }
     const warp_tile *tiles =
         has_short_sums(totals->engine) ? create_tiles(kernel, kernel->pipeline) : totals;
-    raw_rows raw = {.tiles = tiles,
-                    .tile_count = count,
-                    .raw = kernel->findings->raw_rows,
-                    .operand = kernel->findings->operands,
-                    .origin = {work->batch, work->row},
-                    .depth = config->depth};
-    if (config->raw_rows)
-        begin_raw_rows(&raw, loop);
+    if (config->raw_rows) {
+        const raw_rows rows = {.tiles = totals,
+                               .tile_count = count,
+                               .raw = kernel->findings->raw_rows,
+                               .operand = kernel->findings->operands,
+                               .origin = {work->batch, work->row},
+                               .depth = config->depth};
+        multiply_raw_rows(rows, kernel->pipeline, loop);
+        return totals;
+    }
     PIPELINE_FOR(kernel->pipeline, step, loop)
     {
         panel rights[MAX_SIBLING_PRODUCTS];
         for (int i = 0; i < count; i++)
             rights[i] = pipeline_panel(kernel->pipeline, &step, 1 + i);
         const panel left = pipeline_panel(kernel->pipeline, &step, 0);
-        if (config->raw_rows)
-            multiply_raw_rows(&raw, &step, left, rights);
-        else
-            multiply_step(kernel, &step, tiles, left, rights, tiles == totals);
+        multiply_step(kernel, &step, tiles, left, rights, tiles == totals);
         if (loop->overlaps_steps)
             tensor_await_products(kernel->emitter->ir, 1);
         else

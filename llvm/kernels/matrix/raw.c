@@ -6,7 +6,9 @@
  * see `warp_tile_line`. */
 #include "llvm/kernels/matrix/raw.h"
 
+#include "base/integer.h"
 #include "hlo/number.h"
+#include "index/access.h"
 #include "llvm/encoding.h"
 #include "llvm/formula.h"
 #include "llvm/kernels/lines.h"
@@ -79,39 +81,65 @@ static index_reads sides_of_step(const raw_rows *rows, expression step)
     return sides;
 }
 
-/* Each parameter is asked for all its elements at once, so that they share accesses. */
-static ir_value *load_sides(const raw_rows *rows, const main_loop *loop, ir_value step, int *count)
+typedef VECTOR(ir_value) side_words;
+
+/* Loads every `stride`th of the sides, which are of one parameter. They stay in the words that they
+ * came in, since any instruction that unpacked them would wait for the load. */
+static void load_side(element_emitter *emitter, index_reads sides, int first, int stride,
+                      side_words *words, side_place *places)
+{
+    const hlo_instruction *parameter = sides.items[first].array;
+    const int count = sides.count / stride, size = hlo_type_bytes(hlo_type_of(parameter));
+    index_touch *touches = NEW_ARRAY(emitter->memory, index_touch, count);
+    for (int i = 0; i < count; i++)
+        touches[i] =
+            (index_touch){index_linearize(emitter->indices, sides.items[first + i * stride].point,
+                                          hlo_sizes(parameter)),
+                          emitter->indices->one};
+    const index_accesses accesses =
+        index_group_accesses(emitter->indices, parameter->shape, touches, count, false);
+    const int64_t number = parameter->attributes->number;
+    for (int at = 0; at < accesses.count; at++) {
+        const index_access *access = &accesses.items[at];
+        const int each = (int)minimum(access->width, maximum(4 / size, 1));
+        for (int i = 0; i < count; i++)
+            if (touches[i].access == at)
+                places[first + i * stride] =
+                    (side_place){words->count + touches[i].lane / each, touches[i].lane % each};
+        ir_value loaded[WIDEST_ACCESS_BYTES];
+        gpu_load(emitter->ir,
+                 element_address(emitter, emitter->operands[number], hlo_type_of(parameter),
+                                 access->offset),
+                 hlo_integer_type(HLO_UNSIGNED, 8 * size * each), access->width / each, false,
+                 loaded);
+        for (int i = 0; i < access->width / each; i++)
+            PUSH(emitter->memory, words, loaded[i]);
+    }
+}
+
+/* The places are the same in every round, since nothing is known of its number. */
+static side_words load_sides(const raw_rows *rows, const main_loop *loop, ir_value step,
+                             const side_place **places)
 {
     element_emitter *emitter = rows->tiles->emitter;
-    step = ir_add(emitter->ir, step,
-                  element_index(emitter, index_modulo(emitter->indices, rows->tiles->lane,
-                                                      round_steps(rows))));
+    expression own = index_modulo(emitter->indices, rows->tiles->lane, round_steps(rows));
+    step = ir_add(emitter->ir, step, element_index(emitter, own));
     step = ir_minimum(emitter->ir, step, u32(emitter->ir, loop->step_count - 1));
     const index_reads sides =
         sides_of_step(rows, element_variable(emitter, step, loop->step_count));
-    const int each = rows->raw->sides.count;
-    ir_value *values = NEW_ARRAY(emitter->memory, ir_value, sides.count);
-    for (int first = 0; first < each; first++) {
-        tile_layout layout = {0};
-        for (int i = first; i < sides.count; i += each)
-            PUSH(emitter->memory, &layout, sides.items[i].point);
-        const ir_value *loaded = element_emit(emitter, sides.items[first].array, layout);
-        for (int i = 0; i < layout.count; i++)
-            values[first + i * each] = loaded[i];
-    }
-    *count = sides.count;
-    return values;
+    side_place *found = NEW_ARRAY(emitter->memory, side_place, sides.count);
+    side_words words = {0};
+    for (int i = 0; i < rows->raw->sides.count; i++)
+        load_side(emitter, sides, i, rows->raw->sides.count, &words, found);
+    *places = found;
+    return words;
 }
 
-void begin_raw_rows(raw_rows *rows, const main_loop *loop)
+static void load_first_sides(raw_rows *rows, const main_loop *loop)
 {
-    for (int ahead = 0; ahead < 2; ahead++) {
-        int count;
-        const ir_value step =
-            plus(rows->tiles->emitter->ir, loop->first, ahead * round_steps(rows));
-        const ir_value *values = load_sides(rows, loop, step, &count);
-        rows->sides[ahead] = carry_values(rows->tiles->emitter, values, count);
-    }
+    const side_words words = load_sides(rows, loop, loop->first, &rows->places);
+    for (int i = 0; i < 2; i++)
+        rows->sides[i] = carry_values(rows->tiles->emitter, words.items, words.count);
 }
 
 static ir_value place_in_round(const raw_rows *rows, const pipeline_step *step)
@@ -129,26 +157,29 @@ static void define_sides(const raw_rows *rows, const pipeline_step *step)
     const ir_value owner = ir_or(ir, masked(ir, element_index(emitter, rows->tiles->lane), ~3U),
                                  place_in_round(rows, step));
     ir_value *present = carried_get(emitter, rows->sides[0]);
-    for (int i = 0; i < sides.count; i++) {
-        if (element_recall(emitter, sides.items[i].array, sides.items[i].point))
-            continue;
+    for (int i = 0; i < rows->sides->count; i++) {
+        present[i] = encoding_of(ir, present[i]);
         if (round_steps(rows) > 1)
-            present[i] = encoding_value(ir, present[i].type,
-                                        gpu_shuffle_from(ir, encoding_of(ir, present[i]), owner));
-        element_remember(emitter, sides.items[i].array, sides.items[i].point, &present[i]);
+            present[i] = gpu_shuffle_from(ir, present[i], owner);
+    }
+    for (int i = 0; i < sides.count; i++) {
+        const index_read *side = &sides.items[i];
+        if (element_recall(emitter, side->array, side->point))
+            continue;
+        const side_place at = rows->places[i];
+        ir_value *values = NEW_ARRAY(emitter->memory, ir_value, at.position + 1);
+        encoding_unpack(ir, present[at.word], hlo_type_of(side->array), at.position + 1, values);
+        element_remember(emitter, side->array, side->point, &values[at.position]);
     }
 }
 
-static void advance_sides(const raw_rows *rows, const pipeline_step *step)
+static void start_round(const raw_rows *rows, const main_loop *loop, ir_value step)
 {
     element_emitter *emitter = rows->tiles->emitter;
-    const int steps = round_steps(rows);
-    const ir_value ends_round = is(emitter->ir, place_in_round(rows, step), HLO_EQ, steps - 1);
-    ELEMENT_IF (emitter, as_condition(emitter, ends_round)) {
-        carried_set(emitter, rows->sides[0], carried_get(emitter, rows->sides[1]));
-        const ir_value after_next = plus(emitter->ir, step->loop.counter, 1 + steps);
-        carried_set(emitter, rows->sides[1], load_sides(rows, step->sweep, after_next, &(int){0}));
-    }
+    carried_set(emitter, rows->sides[0], carried_get(emitter, rows->sides[1]));
+    const ir_value next = plus(emitter->ir, step, round_steps(rows));
+    carried_set(emitter, rows->sides[1],
+                load_sides(rows, loop, next, &(const side_place *){0}).items);
 }
 
 /* Codes. Each loader gives a fragment's words for a chunk, with anything above their codes. */
@@ -321,8 +352,8 @@ static ir_value make_word(const raw_rows *rows, expression step, word_place at, 
 }
 
 /* mma.sync takes each chunk as it is made, so that few words are live. */
-void multiply_raw_rows(const raw_rows *rows, const pipeline_step *step, panel codes,
-                       const panel *rights)
+static void multiply_step(const raw_rows *rows, const pipeline_step *step, panel codes,
+                          const panel *rights)
 {
     const warp_tile *tile = rows->tiles;
     const int slices = rows->depth / RAW_SLICE_DEPTH, each = tile->down * LEFT_WORDS;
@@ -344,5 +375,46 @@ void multiply_raw_rows(const raw_rows *rows, const pipeline_step *step, panel co
             multiply_words(tile, rows->tile_count, &words[(ptrdiff_t)start * each], start, at_once,
                            rights);
     }
-    advance_sides(rows, step);
+}
+
+static void take_steps(const raw_rows *rows, pipeline *self, const main_loop *loop,
+                       bool starts_rounds)
+{
+    element_emitter *emitter = rows->tiles->emitter;
+    PIPELINE_FOR(self, step, loop)
+    {
+        if (starts_rounds)
+            ELEMENT_IF (emitter, as_condition(emitter, is(emitter->ir, place_in_round(rows, &step),
+                                                          HLO_EQ, 0)))
+                start_round(rows, loop, step.loop.counter);
+        panel rights[MAX_SIBLING_PRODUCTS];
+        for (int i = 0; i < rows->tile_count; i++)
+            rights[i] = pipeline_panel(self, &step, 1 + i);
+        multiply_step(rows, &step, pipeline_panel(self, &step, 0), rights);
+        await_tiles(rows->tiles, rows->tile_count);
+    }
+}
+
+/* With a producer, each round can be a loop of its own. That is better than a branch, which ptxas
+ * turns into predicates: an instruction waits for its operands' loads even if its predicate fails.
+ */
+void multiply_raw_rows(raw_rows rows, pipeline *self, const main_loop *loop)
+{
+    element_emitter *emitter = rows.tiles->emitter;
+    ir_builder *ir = emitter->ir;
+    load_first_sides(&rows, loop);
+    if (!self->planned->has_producer || rows.sides->count == 0) {
+        take_steps(&rows, self, loop, rows.sides->count);
+        return;
+    }
+    IR_FOR (ir, round, loop->first, loop->limit, u32(ir, round_steps(&rows))) {
+        round.unroll = 1;
+        element_begin_scope(emitter);
+        main_loop part = *loop;
+        part.first = round.counter;
+        part.limit = ir_minimum(ir, ir_add(ir, round.counter, round.step), loop->limit);
+        start_round(&rows, loop, round.counter);
+        take_steps(&rows, self, &part, false);
+        element_end_scope(emitter);
+    }
 }

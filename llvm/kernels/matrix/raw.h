@@ -4,19 +4,23 @@
 #include "kernel/matrix/raw.h"
 #include "llvm/kernels/matrix/multiply.h"
 
+/* Where a side is among the words that are loaded. */
+typedef struct {
+    int word, position;
+} side_place;
+
 typedef struct {
     const warp_tile *tiles;
     int tile_count;
     const raw_operand *raw;
     const matrix_operand *operand;
     operand_place origin;
-    int depth;               /* of a step */
-    carried_values sides[2]; /* for the present round of steps, and for the next */
+    int depth; /* of a step */
+
+    /* The rest is raw.c's own. */
+    const side_place *places;
+    carried_values sides[2]; /* those words, for the present round of steps, and for the next */
 } raw_rows;
 
-/* Before the main loop. */
-void begin_raw_rows(raw_rows *rows, const main_loop *loop);
-
-/* As `multiply_panels`, and it always adds. */
-void multiply_raw_rows(const raw_rows *rows, const pipeline_step *step, panel codes,
-                       const panel *rights);
+/* A whole main loop: tiles[i] += rows * the pipeline's panel 1 + i, where panel 0 has the codes. */
+void multiply_raw_rows(raw_rows rows, pipeline *self, const main_loop *loop);
