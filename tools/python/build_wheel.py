@@ -24,7 +24,8 @@ def install(source: Path, work: Path) -> Path:
     environment = {"CFLAGS": "-O2", "MAKEFLAGS": f"-j{len(os.sched_getaffinity(0))}", **os.environ}
     for command in (
         [str(source / "configure"), f"--prefix={PREFIX}", "--disable-static-llvm"],
-        ["make", "all", "hlo2ptx-combined"],
+        ["make"],  # by itself, since it starts a second make that would race the next target's
+        ["make", "hlo2ptx-combined"],
         ["make", "install-strip", f"DESTDIR={work / 'stage'}"],
     ):
         subprocess.run(command, cwd=work, env=environment, check=True)
