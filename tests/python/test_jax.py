@@ -93,6 +93,36 @@ def test_symbols_and_platforms():
         hlo2ptx.compile(exported)
 
 
+def test_a_range_makes_a_size_vary(flax_model):
+    model, params = flax_model
+
+    def f(params, x, mask):
+        return model(params, x) * mask["rows"][:, None], x.mean(0), jax.numpy.tile(x, (2, 1))
+
+    def args(rows):
+        return np.resize(X, (rows, 16)), {"rows": np.arange(rows) % 2}
+
+    shape = {"x": (range(1, 10), 16), "mask.rows": "1..9"}
+    program = hlo2ptx.compile(f, params, *args(4), shape=shape, weight_parameters="params*")
+    for rows in (1, 9, 5):
+        for made, wanted in zip(program(*args(rows)), f(params, *args(rows)), strict=True):
+            np.testing.assert_allclose(made, wanted, atol=1e-5, strict=True)
+    with pytest.raises(hlo2ptx.Error, match="x_size0 is 10, and must be from 1 to 9"):
+        program(*args(10))
+    with pytest.raises(hlo2ptx.Error, match=r"is s32\[2\], but was given int64\[3\]"):
+        program(args(2)[0], args(3)[1])
+    assert "f32[9,32]" in repr(program.explain())
+    assert len(hlo2ptx.check(f, params, *args(3), shape=shape)) == 3
+
+
+def test_a_symbol_takes_a_range_and_the_examples_give_the_rest():
+    b, n = export.symbolic_shape("b, n")
+    specs = jax.ShapeDtypeStruct((b, n), "f4"), jax.ShapeDtypeStruct((2 * b + n,), "f4")
+    exported = export.export(jax.jit(lambda x, y: x.sum(1) + y.sum()), platforms=["cuda"])(*specs)
+    program = hlo2ptx.compile(exported, X, np.ones(24, "f4"), shape={"b": range(2, 9)})
+    np.testing.assert_allclose(program(X[:3], np.ones(22, "f4")), X[:3].sum(1) + 22, atol=1e-5)
+
+
 def test_several_ranks():
     mesh = jax.sharding.Mesh(jax.devices(), ("rows",))
     P = jax.sharding.PartitionSpec

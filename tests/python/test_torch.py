@@ -65,6 +65,20 @@ def test_doubles_stay_doubles_and_a_module_needs_no_weights():
     torch.testing.assert_close(hlo2ptx.compile(nn.Tanh(), x)(x), x.tanh())
 
 
+class Centred(Network):
+    def forward(self, x):
+        return self.layers(x - x.sum(0) / x.size(0))
+
+
+def test_a_batch_may_vary():
+    model, shape = Centred().eval(), {"x": (range(1, 5), 2, 6, 6)}
+    program = hlo2ptx.compile(model, torch.randn(1, 2, 6, 6), shape=shape, external_weights=True)
+    for x in (torch.randn(1, 2, 6, 6), torch.randn(3, 2, 6, 6)):
+        torch.testing.assert_close(program(x), model(x).detach())
+    program.save("model")
+    assert b"layers.4.weight" in Path("model.safetensors").read_bytes()
+
+
 def test_training_mode_is_warned_of():
     with pytest.warns(UserWarning, match="training mode") as caught:
         hlo2ptx.compile(Network(), torch.randn(2, 2, 6, 6))

@@ -60,12 +60,28 @@ def listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
+def pairs_of(option: Any) -> dict[str, Any]:
+    """An option of pairs, whether it was given as a mapping or as "KEY=VALUE"."""
+    if isinstance(option, Mapping):
+        return dict(option)
+    return {key: value for key, _, value in (each.rpartition("=") for each in listed(option))}
+
+
+def spell_value(value: Any) -> str:
+    """`(range(1, 65), 128)` is "1..64,128"."""
+    if not isinstance(value, range):
+        return ",".join(map(spell_value, value)) if isinstance(value, list | tuple) else str(value)
+    if not value or value.step != 1:
+        raise Error(f"a range of sizes must have a size in it, and a step of 1; {value} does not")
+    return f"{value[0]}..{value[-1]}"
+
+
 def words_of(options: Options) -> Iterator[str]:
     """Keywords as a command line. `shape={"x": (8, 128)}` is `--shape=x=8,128`."""
     for keyword, given in options.items():
         option = "--" + keyword.replace("_", "-")
         if isinstance(given, Mapping):
-            given = [f"{key}={','.join(map(str, listed(each)))}" for key, each in given.items()]
+            given = [f"{key}={spell_value(each)}" for key, each in given.items()]
         for value in listed(given):
             if value is not False:
                 yield option if value is True else f"{option}={value}"

@@ -1,8 +1,9 @@
 """JAX functions and exports."""
 
 import contextlib
+import functools
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,9 @@ import jax
 import numpy as np
 from jax import export
 
-from hlo2ptx import _callbacks
+from hlo2ptx import _callbacks, _shapes
 from hlo2ptx._arrays import Array, dtype_of
-from hlo2ptx._commands import Error, Options, listed
+from hlo2ptx._commands import Error, Options, pairs_of
 from hlo2ptx._frameworks import to_numpy
 from hlo2ptx._model import Model
 
@@ -32,13 +33,6 @@ def deep_locations() -> Iterator[None]:
         jax.config.update("jax_traceback_in_locations_limit", before)
 
 
-def pairs_of(option: Any) -> dict[str, Any]:
-    """An option of pairs, whether it was given as a mapping or as "KEY=VALUE"."""
-    if isinstance(option, Mapping):
-        return dict(option)
-    return {key: value for key, _, value in (each.rpartition("=") for each in listed(option))}
-
-
 def export_for_cuda(function: Any, examples: tuple[Any, ...], options: Options) -> export.Exported:
     targets = [*pairs_of(options.get("custom_call")), _callbacks.TARGET]
     trusted = [export.DisabledSafetyCheck.custom_call(target) for target in targets]
@@ -47,18 +41,6 @@ def export_for_cuda(function: Any, examples: tuple[Any, ...], options: Options) 
         overrides = {"_override_lowering_rules": rules} if rules else {}
         exporter = export.export(function, platforms=["cuda"], disabled_checks=trusted, **overrides)
         return exporter(*examples)
-
-
-def size_of(formula: str, symbols: Mapping[str, Any]) -> Any:
-    """A symbolic size's value, or None if a symbol in it has none. JAX printed the formula."""
-    if formula in symbols:
-        return symbols[formula]
-    names = {"floordiv": int.__floordiv__, "mod": int.__mod__, "max": max, "min": min}
-    names |= {name: int(size) for name, size in symbols.items() if str(size).isdigit()}  # type: ignore[misc]
-    try:
-        return eval(formula.replace("^", "**"), {"__builtins__": {}}, names)
-    except NameError:
-        return None
 
 
 def describe(equation: Any) -> str:
@@ -73,45 +55,47 @@ class JaxModel(Model):
     def __init__(
         self, source: Any, examples: tuple[Any, ...], options: Options, folder: Path
     ) -> None:
+        super().__init__(folder / "module.mlirbc", examples, dict(options))
+        self._traced_args = examples
+        statics = getattr(getattr(source, "_jit_info", None), "static_argnums", ())
+        self._statics = {position % len(examples) for position in statics if examples}
+        self._example_leaves = jax.tree.leaves(self._without_statics(examples))
         if isinstance(source, export.Exported):
             self._exported = source
             can_run = export.default_export_platform() in source.platforms
             self._function = jax.jit(source.call) if can_run else None
         else:
-            self._function = source if hasattr(source, "trace") else jax.jit(source)
-            self._exported = export_for_cuda(self._function, examples, options)
-        super().__init__(folder / "module.mlirbc", examples, dict(options))
+            self._function = function = source if hasattr(source, "trace") else jax.jit(source)
+            self._traced_args = self._with_ranges(function)
+            self._exported = export_for_cuda(function, self._traced_args, options)
         self.module.write_bytes(self._exported.mlir_module_serialized)
 
         self._kept = self._exported.module_kept_var_idx
-        self._traced_args = examples
-        statics = getattr(getattr(self._function, "_jit_info", None), "static_argnums", ())
-        self._statics = {position % len(examples) for position in statics if examples}
-        self._example_leaves = jax.tree.leaves(self._without_statics(examples))
         if len(self._example_leaves) != len(self._exported.in_avals):
             self._example_leaves = [None] * len(self._exported.in_avals)
-        self.options["shape"] = self._settle_shapes()
+        avals = [self._exported.in_avals[index] for index in self._kept]
+        self.options["shape"] = _shapes.settle_shapes(
+            avals, self.example_values(), options.get("shape")
+        )
         platforms = self._exported.platforms
         if len(platforms) > 1 and "cuda" in platforms:
             self.options.setdefault("platform_index", platforms.index("cuda"))
 
-    def _settle_shapes(self) -> dict[str, Any]:
-        """Bytecode has no symbols, so sizes that follow from them are given by parameter."""
-        given = pairs_of(self.options.get("shape"))
-        formulas = [[str(size) for size in self._exported.in_avals[i].shape] for i in self._kept]
-        symbolic = {size for each in formulas for size in each if not size.isdigit()}
-        names = {word for size in symbolic for word in compile(size, "", "eval").co_names}
-        symbols = {name: given.pop(name) for name in names if name in given}
-        for each, example in zip(formulas, self.example_values(), strict=True):
-            for formula, size in zip(each, getattr(example, "shape", ()), strict=False):
-                if formula in symbolic and isinstance(size, int):
-                    symbols.setdefault(formula, size)
-        shapes = {
-            f"arg{number}": [size_of(formula, symbols) for formula in each]
-            for number, each in enumerate(formulas)
-            if symbolic.intersection(each)
-        }
-        return {name: sizes for name, sizes in shapes.items() if None not in sizes} | given
+    def _with_ranges(self, function: Any) -> tuple[Any, ...]:
+        """The examples, made symbolic where `shape` gives ranges, unless they have symbols."""
+        option, leaves = self.options.get("shape"), self._example_leaves
+        has_ranges = any(map(_shapes.has_range, _shapes.sizes_in(option).values()))
+        if not has_ranges or any(map(_shapes.is_symbolic, leaves)):
+            return self.examples
+        stand_in = functools.wraps(function, updated=())(lambda *_: None)
+        traced = jax.jit(stand_in, static_argnums=tuple(self._statics)).trace(*self.examples)
+        names = traced.jaxpr.jaxpr.debug_info.arg_names
+        symbolic, self._ranges = _shapes.with_symbols(leaves, names, option)
+        opened = iter(symbolic)
+        return tuple(
+            each if position in self._statics else jax.tree.map(lambda _: next(opened), each)
+            for position, each in enumerate(self.examples)
+        )
 
     def example_values(self) -> Sequence[Any]:
         return [self._example_leaves[index] for index in self._kept]

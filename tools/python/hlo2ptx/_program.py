@@ -20,7 +20,7 @@ from hlo2ptx import _commands, _frameworks, _reports
 from hlo2ptx._arrays import Array, is_our_weights_file, write_weights
 from hlo2ptx._commands import Error, Options, listed
 from hlo2ptx._model import model_of
-from hlo2ptx._runtime import Instance, Tables
+from hlo2ptx._runtime import Instance, Signature, Tables
 from hlo2ptx._table import Table
 
 # The options that hlo2ptx-run lacks or is not to see, and those that name a file.
@@ -39,7 +39,7 @@ def compile(source: Any, /, *args: Any, device: str | None = None, **options: An
             else the simulator.
         **options: Those of the command `hlo2ptx`, with underscores for dashes:
             `precision="exact"`, `deterministic=True`, `arch=["sm_80", "sm_89"]`,
-            `shape={"batch": 8}`, `weights="model.safetensors"`.
+            `shape={"x": (range(1, 65), 128)}`, `weights="model.safetensors"`.
 
     Raises:
         Error: If it cannot be compiled.
@@ -222,8 +222,11 @@ class Program:
                 raise Error(f"{each.name} needs an array with values, not {value}")
         return [_frameworks.bare(value) for value in values]
 
+    def _signature(self, values: Sequence[Any]) -> Signature:
+        return self._tables.signature_for([np.shape(value) for value in values])
+
     def _on_host(self, values: Sequence[Any]) -> list[Array]:
-        pairs = zip(self._tables.parameters, values, strict=True)
+        pairs = zip(self._signature(values).parameters, values, strict=True)
         return [wanted.convert(_frameworks.to_numpy(value)) for wanted, value in pairs]
 
     def _run(self, values: Sequence[Any]) -> list[Any]:
@@ -236,35 +239,36 @@ class Program:
                 if results is not None:
                     return results
                 break
-        tables = self._tables
-        pairs = zip(tables.parameters, self._on_host(values), strict=True)
+        run = self._signature(values)
+        pairs = zip(run.parameters, self._on_host(values), strict=True)
         inputs = [wanted.pack(array) for wanted, array in pairs]
-        outputs = [np.empty(each.bytes, np.uint8) for each in tables.results]
-        self._instance(0).run_on_host([data.ctypes.data for data in inputs + outputs])
-        return [each.unpack(data) for each, data in zip(tables.results, outputs, strict=True)]
+        outputs = [np.empty(each.bytes, np.uint8) for each in run.results]
+        self._instance(0).run_on_host([data.ctypes.data for data in inputs + outputs], run.sizes)
+        return [each.unpack(data) for each, data in zip(run.results, outputs, strict=True)]
 
     def _run_on_device(self, values: Sequence[Any], first: Any, ordinal: int) -> list[Any] | None:
         """Gives None if the arrays have to go by way of the host."""
         instance = self._instance(0 if self._device == "sim" else ordinal)
         if instance.is_simulated and hasattr(first, "__array__"):
             return None
-        results = [_frameworks.empty_beside(first, each) for each in self._tables.results]
+        run = self._signature(values)
+        results = [_frameworks.empty_beside(first, each) for each in run.results]
         if any(each is None for each in results):
             return None
-        pairs = zip(results, self._tables.results, strict=True)
+        pairs = zip(results, run.results, strict=True)
         outputs = [_frameworks.borrow(array, wanted) for array, wanted in pairs]
         if None in outputs:
             return None
         with contextlib.ExitStack() as copies:
             inputs = []
-            for value, wanted in zip(values, self._tables.parameters, strict=True):
+            for value, wanted in zip(values, run.parameters, strict=True):
                 memory = _frameworks.gpu_of(value) == ordinal and _frameworks.borrow(value, wanted)
                 if not memory:
                     data = wanted.pack(wanted.convert(_frameworks.to_numpy(value)))
                     address = copies.enter_context(instance.uploaded(data.ctypes.data, data.size))
                     memory = _frameworks.Borrowed(address, None)
                 inputs.append(memory)
-            instance.run_on_device([each.address for each in inputs + outputs if each])
+            instance.run_on_device([each.address for each in inputs + outputs if each], run.sizes)
         return results
 
     def _scratch(self) -> contextlib.AbstractContextManager[Path]:

@@ -20,8 +20,9 @@ def kernel_table(report: Mapping[str, Any], bars: str) -> Table:
 
 
 def explanation_table(report: Mapping[str, Any], explanation: str) -> Table:
-    """The kernels of the last architecture, each with the lines that --explain has under it."""
-    last = [report, *report.get("others", ())][-1]
+    """The kernels of the last architecture and the widest tier, with their lines of --explain."""
+    last = [each for each in (report, *report.get("others", ())) if "." not in each["entry"]][-1]
+    explanation = explanation.partition("\nThe tier ")[0]
     rows: list[Row] = []
     for line in re.split(r"^For sm_.*\n", explanation, flags=re.MULTILINE)[-1].splitlines():
         if launch := re.match(r" *(#[\d.]+) (\w+): (\d+) x (\d+) threads, (\d+) bytes", line):

@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Iterator, Sequence
 from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
+from typing import NamedTuple
 
 from hlo2ptx._arrays import ArrayType
 from hlo2ptx._commands import PREFIX, Error, warn
@@ -64,12 +65,26 @@ class ArrayRow(ctypes.Structure):
     ]
 
 
+class SizeRow(ctypes.Structure):
+    _fields_ = [
+        ("name", c_char_p),
+        ("array", c_int64),
+        ("axis", c_int64),
+        ("least", c_int64),
+        ("greatest", c_int64),
+    ]
+
+
 class EntryRow(ctypes.Structure):
     _fields_ = [
         ("name", c_char_p),
         ("parameter_count", c_int64),
         ("result_count", c_int64),
         ("arrays", POINTER(POINTER(ArrayRow))),
+        ("variant_count", c_int64),
+        ("variants", c_void_p),
+        ("size_count", c_int64),
+        ("sizes", POINTER(SizeRow)),
     ]
 
 
@@ -95,6 +110,7 @@ def library() -> ctypes.CDLL:
     loaded.hlo2ptx_last_error.restype = c_char_p
     loaded.hlo2ptx_device_name.restype = c_char_p
     loaded.hlo2ptx_architecture.restype = c_char_p
+    loaded.hlo2ptx_array_size.restype = loaded.hlo2ptx_array_bytes.restype = c_int64
     return loaded
 
 
@@ -113,8 +129,16 @@ def type_of(row: ArrayRow) -> ArrayType:
     )
 
 
+class Signature(NamedTuple):
+    """The arrays of one run, and its value for each size that is chosen at run time."""
+
+    parameters: list[ArrayType]
+    results: list[ArrayType]
+    sizes: list[int]
+
+
 class Tables:
-    """A compiled program of one entry, before it is on any device."""
+    """A compiled program of one entry, on no device yet. Its arrays are at their greatest."""
 
     def __init__(self, path: Path, name: str) -> None:
         self._object = LoadedObject(path)
@@ -123,6 +147,30 @@ class Tables:
         count = self.entry.parameter_count
         arrays = [type_of(row[0]) for row in self.entry.arrays[: count + self.entry.result_count]]
         self.parameters, self.results = arrays[:count], arrays[count:]
+
+    def signature_for(self, shapes: Sequence[Sequence[int]]) -> Signature:
+        """Of a run whose inputs have these shapes. The caller is to see that they all fit."""
+        sizes = [
+            shapes[each.array][each.axis] if each.axis < len(shapes[each.array]) else each.greatest
+            for each in self.entry.sizes[: self.entry.size_count]
+        ]
+        if not sizes:
+            return Signature(self.parameters, self.results, sizes)
+        arrays = [self._at(sizes, *each) for each in enumerate(self.parameters + self.results)]
+        return Signature(arrays[: len(shapes)], arrays[len(shapes) :], sizes)
+
+    def _at(self, sizes: Sequence[int], position: int, greatest: ArrayType) -> ArrayType:
+        array = byref(self.entry), (c_int64 * len(sizes))(*sizes), c_int64(position)
+        length = library().hlo2ptx_array_bytes(*array)
+        require(length < 0)
+        axes = map(c_int64, range(len(greatest.shape)))
+        shape = tuple(library().hlo2ptx_array_size(*array, axis) for axis in axes)
+        return greatest._replace(shape=shape, bytes=length)
+
+
+def arguments_of(addresses: Sequence[int], sizes: Sequence[int]) -> ctypes.Array[c_void_p]:
+    """As NAME_args has them: a word for each array, and then for each size."""
+    return (c_void_p * (len(addresses) + len(sizes)))(*addresses, *sizes)
 
 
 def unload(handle: c_void_p, *needed_until_then: object) -> None:
@@ -158,13 +206,13 @@ class Instance:
             f"{architecture} code on {'the simulator' if self.is_simulated else 'the GPU'}, {name}"
         )
 
-    def run_on_host(self, addresses: Sequence[int]) -> None:
-        arrays = (c_void_p * len(addresses))(*addresses)
+    def run_on_host(self, addresses: Sequence[int], sizes: Sequence[int]) -> None:
+        arrays = arguments_of(addresses, sizes)
         self._require(library().hlo2ptx_run_host(byref(self._tables.entry), self._handle, arrays))
 
-    def run_on_device(self, addresses: Sequence[int]) -> None:
+    def run_on_device(self, addresses: Sequence[int], sizes: Sequence[int]) -> None:
         """Runs on the default stream, and waits."""
-        arrays = (c_void_p * len(addresses))(*addresses)
+        arrays = arguments_of(addresses, sizes)
         self._require(library().hlo2ptx_run(byref(self._tables.entry), self._handle, arrays, None))
         self._require(library().hlo2ptx_synchronize(self._handle, None))
 

@@ -15,10 +15,12 @@ from hlo2ptx._frameworks import dtype_name, to_numpy, to_tensor
 try:
     import jax
     import torchax
+    import torchax.export
 except ImportError as missing:
     raise Error("a PyTorch module needs torchax and JAX: pip install 'hlo2ptx[torch]'") from missing
 
 from hlo2ptx._jax import JaxModel
+from hlo2ptx._shapes import is_symbolic
 
 # The name of the argument that holds the parameters and buffers. No argument of `forward` is
 # likely to have it, and a tensor's name may leave it out.
@@ -59,6 +61,8 @@ class TorchModel(JaxModel):
         self._module, self._inputs = module, examples
         leaves, self._input_tree = jax.tree.flatten(examples)
         self._constants = {i: leaf for i, leaf in enumerate(leaves) if not is_array(leaf)}
+        if any(map(is_symbolic, leaves)):
+            raise Error("a module's examples are tensors; give the sizes that vary with shape=")
 
         # JAX would otherwise compute a module of doubles in floats.
         tensors = [*module.parameters(), *module.buffers(), *filter(is_array, leaves)]
@@ -78,7 +82,9 @@ class TorchModel(JaxModel):
     def _as_function(self) -> Any:
         def function(state: Any, *args: Any) -> Any:
             leaves = [self._constants.get(i, leaf) for i, leaf in enumerate(jax.tree.leaves(args))]
-            made = self._forward(state, self._input_tree.unflatten(leaves), {})
+            given = self._input_tree.unflatten(leaves)
+            varies = any(map(is_symbolic, leaves))
+            made = self._forward_by_export(state, given) if varies else self._forward(state, given)
 
             # JAX knows none of the classes that PyTorch's libraries return.
             found, self._output_tree = pytree.tree_flatten_with_path(made)
@@ -89,6 +95,37 @@ class TorchModel(JaxModel):
         function.__name__ = type(self._module).__name__
         function.__signature__ = signature_of(self._module)  # type: ignore[attr-defined]
         return function
+
+    def _forward_by_export(self, state: Any, args: tuple[Any, ...]) -> Any:
+        """torchax alone would tell the module that each symbolic size is 1, as in x.size(0)."""
+        dims = {
+            name: torch.export.Dim(name, min=each[0], max=each[-1])
+            for name, each in self._ranges.items()
+        }
+        varying = torch.export.ShapesCollection()
+
+        def example_of(given: Any, leaf: Any) -> Any:
+            """At the greatest sizes, since PyTorch takes a size of 1 for fixed; with no values."""
+            if not is_symbolic(leaf):
+                return to_tensor(given)
+            own = [dims.get(str(size), torch.export.Dim.STATIC) for size in leaf.shape]
+            sizes = [self._ranges.get(str(size), [size])[-1] for size in leaf.shape]
+            example = to_tensor(given).new_empty(sizes)
+            varying[example] = own
+            return example
+
+        examples = jax.tree.map(example_of, self._inputs, args)
+        program = torch.export.export(self._module, examples, dynamic_shapes=varying)
+        _, tensors, function = torchax.export.exported_program_to_jax(program, export_raw=True)
+
+        # The program also has the tensors that are neither parameters nor buffers.
+        own = dict([*self._module.named_parameters(), *self._module.named_buffers()])
+        weights = {id(own[name]): value for name, value in state.items() if name in own}
+        values = [
+            weights[id(each)] if id(each) in weights else jax.numpy.asarray(to_numpy(each))
+            for each in tensors
+        ]
+        return pytree.tree_unflatten(function(values, args), program.call_spec.out_spec)
 
     def flatten(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], weights: Collection[int]
