@@ -26,6 +26,7 @@ struct size_table {
     VECTOR(free_size) free;
     VECTOR(size_requirement) requirements;
     VECTOR(size_list) arrays; /* for each parameter, then each result: its sizes, if any varies */
+    int parameter_count;      /* among those; prepared weights are parameters too, later */
 };
 
 /* A run passes their values as a kernel's parameters, of which every driver takes 4096 bytes. */

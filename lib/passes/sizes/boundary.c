@@ -186,6 +186,7 @@ bool make_arrays_dense(pass_context *pass)
                      entry,
                      {entry, pass->error},
                      .is_in_place = NEW_ARRAY(pass->scratch, bool, module->sizes->arrays.count)};
+    module->sizes->parameter_count = entry->parameters.count;
     self.padding = padder_for(&self.builder, pass->scratch, "update");
     FOR_EACH (alias, &module->aliases)
         keep_in_place(&self, (int)alias->parameter, (int)alias->result_index.items[0]);
@@ -228,7 +229,7 @@ bool is_dense_array(const hlo_instruction *array)
     while (scattered_into(array))
         array = scattered_into(array);
     return array->opcode == HLO_PARAMETER &&
-           array->attributes->number < module->sizes->arrays.count &&
+           array->attributes->number < module->sizes->parameter_count &&
            size_list_varies(module->sizes->arrays.items[array->attributes->number]);
 }
 
