@@ -9,7 +9,7 @@ echo 'int main(void) { return 0; }' >empty.c
 
 made=$builddir/tests/runtime/made
 compile=(-fsanitize=thread -g -D_GNU_SOURCE -I"$srcdir/lib" -I"$srcdir/lib/include" -I"$made")
-$CC "${compile[@]}" -c "$srcdir"/lib/runtime/*.c
+$CC "${compile[@]}" -c "$srcdir"/lib/runtime/*.c "$srcdir"/lib/runtime/checkpoint/*.c
 $CC "${compile[@]}" ./*.o "$srcdir/tests/runtime/applications/threads.c" "$made/embedded.o" \
     -pthread -ldl -o threads
 $CC "${compile[@]}" ./*.o "$srcdir/tests/runtime/applications/ranks.c" "$made/sharded.o" \
