@@ -184,7 +184,9 @@ static bool trace_parameter(trace *tracing, const hlo_instruction *parameter)
         result->traced.loads =
             fmax(result->traced.loads, wanted->trips * (1 + wanted->indirections));
         evaluations += fmin(wanted->evaluations, (double)(offset->high - offset->low + 1));
-        use->is_streamed |= is_adjacent && 2 * elements >= (double)result->elements;
+        const bool is_stacked = tracing->on_broadcast && wanted->account == FOR_ROWS;
+        const double uses = is_stacked ? 1 + wanted->repeats : 1;
+        use->is_streamed |= is_adjacent && 2 * uses * elements >= (double)result->elements;
         use->is_read_apart |= offset != tracing->own_offset;
         if (tracing->on_read)
             tracing->on_read(tracing, parameter, offset, wanted);

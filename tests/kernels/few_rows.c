@@ -28,6 +28,7 @@ TEST_EACH(a_few_rows_load_each_weight_once, stacks)
     assert_matches_reference(&run, 0);
     const plan_kernel *kernel = run.program->kernels.items[0];
     const int64_t teams = kernel->blocks * kernel->threads / kernel->config.team;
+    ck_assert_int_ge(kernel->config.rows * kernel->config.vector, 4);
     ck_assert_int_lt(teams * kernel->config.rows / kernel->config.splits, 2 * 264);
     execution_release(&run);
     arena_destroy(memory);

@@ -201,24 +201,31 @@ static int64_t threads_for_row(const fusion_analysis *problem, row_runs runs)
     }
     const int64_t most =
         runs.count > runs.most * ROW_BLOCK_THREADS ? MAX_ROW_THREADS : ROW_BLOCK_THREADS;
+    if (problem->prologue.reduces.count && threads == WARP_SIZE && runs.count < 4 * threads)
+        return threads; /* a second barrier would cost more than a second warp saves */
     while (runs.teams * threads < threads_to_fill(&problem->scope) &&
            2 * threads <= minimum(runs.count, most))
         threads *= 2;
     return threads;
 }
 
-/* Cross reduces need all of a row in registers, and gain from blocks that are tall and few. */
+/* Cross reduces need all of a row in registers, and gain from blocks that are tall and few. So does
+ * the prologue of a small kernel, which each block repeats. */
 static void offer_team(const fusion_analysis *problem, row_runs runs, int64_t team, int64_t tallest,
                        config_list *list)
 {
     const row_findings *found = problem->findings;
     const bool has_cross = found->cross_reduces.count;
+    const bool shares_prologue =
+        problem->prologue.reduces.count && runs.teams * team <= threads_to_fill(&problem->scope);
     const int64_t block =
         minimum(round_up(runs.teams * team, WARP_SIZE),
-                has_cross ? block_that_fits(problem, tallest, found->cross_reduces,
-                                            ceiling_divide(runs.count, team) * runs.width)
-                          : SHORT_ROWS_BLOCK_THREADS);
-    const int64_t teams = team <= WARP_SIZE || has_cross ? maximum(block / team, 1) : 1;
+                has_cross         ? block_that_fits(problem, tallest, found->cross_reduces,
+                                                    ceiling_divide(runs.count, team) * runs.width)
+                : shares_prologue ? ROW_BLOCK_THREADS
+                                  : SHORT_ROWS_BLOCK_THREADS);
+    const int64_t teams =
+        team <= WARP_SIZE || has_cross || shares_prologue ? maximum(block / team, 1) : 1;
     if (is_in_grid(problem) && row_may_split(found))
         runs.preferred =
             minimum(runs.preferred,
@@ -365,7 +372,8 @@ static void offer_deep_blocks(const fusion_analysis *problem, int height, int64_
         lanes /= 2;
     const int64_t block =
         block_that_fits(problem, MAX_ROW_THREADS, problem->heroes, (int64_t)height * found->stack);
-    const int64_t team = block / lanes, steps = maximum(1, 2 * most_elements(problem) / height);
+    const int64_t team = block / lanes,
+                  steps = clamp(2 * most_elements(problem) / height, 1, PREFERRED_ELEMENTS);
     const int64_t each = minimum(steps, ceiling_divide(found->length, team));
     const int64_t width =
         common_divisor(next_power_of_two(minimum(problem->vector, each) + 1) / 2, found->length);
