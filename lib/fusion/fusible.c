@@ -23,7 +23,7 @@ typedef struct {
     double seconds, operations;
     int64_t bytes;
     bool has_reduction, is_costly, only_moves, is_sparse_update;
-    bool can_be_prologue, has_prologue;
+    bool can_be_prologue, has_prologue, computes_operand;
 } trial;
 
 fusion_judge fusion_judge_create(arena *memory, const kernel_scope *scope)
@@ -47,7 +47,9 @@ static trial summarize(const fusion_judge *judge, const hlo_computation *computa
                      analysis.seconds + unseen_seconds(judge),
                      analysis.operations,
                      analysis.work.bytes,
-                     .only_moves = true};
+                     .only_moves = true,
+                     .computes_operand =
+                         analysis.kind == KERNEL_GEMM && analysis.work.main_loop.computing > 0};
     HLO_FOR_EACH_INSTRUCTION (instruction, computation) {
         const hlo_opcode opcode = instruction->opcode;
         summary.has_reduction |=
@@ -156,6 +158,16 @@ static void debit(balance *books, const trial *added)
     books->operations_after += added->operations;
 }
 
+/* A product that takes in a prologue, or starts to compute an operand, keeps its loads waiting. The
+ * model's errors do not favour that, so it has to pay for itself. */
+static void withdraw_favour(const fusion_judge *judge, balance *books, const trial *before,
+                            const trial *fused, int copies)
+{
+    if (fused->has_prologue > before->has_prologue ||
+        fused->computes_operand > before->computes_operand)
+        books->seconds_saved -= benefit_of_doubt * fused->seconds + unseen_seconds(judge) / copies;
+}
+
 static fusion_verdict no(const char *reason)
 {
     return (fusion_verdict){.refusal = reason};
@@ -207,11 +219,7 @@ static fusion_verdict judge_into(fusion_judge *judge, hlo_instruction *producer,
             return no("copies of a reduction could round differently");
         credit(&books, alone(judge, *consumer));
         debit(&books, fused);
-
-        /* Every block would wait for the prologue, so this gets no benefit of the doubt. */
-        if (alone(judge, producer)->can_be_prologue && fused->has_prologue)
-            books.seconds_saved -=
-                benefit_of_doubt * fused->seconds + unseen_seconds(judge) / consumers.count;
+        withdraw_favour(judge, &books, alone(judge, *consumer), fused, consumers.count);
     }
     if (!fused)
         return no("it has no consumer");
@@ -274,5 +282,9 @@ fusion_verdict judge_together(fusion_judge *judge, hlo_instruction *a, hlo_instr
     credit(&books, alone(judge, a));
     credit(&books, alone(judge, b));
     debit(&books, fused);
+    const trial either = {
+        .has_prologue = alone(judge, a)->has_prologue || alone(judge, b)->has_prologue,
+        .computes_operand = alone(judge, a)->computes_operand || alone(judge, b)->computes_operand};
+    withdraw_favour(judge, &books, &either, fused, 1);
     return settle(&books, fused->kind);
 }

@@ -43,13 +43,13 @@ TEST(adjacent_rows_share_the_work_on_a_vector)
 }
 
 static const struct {
-    const char *rows, *type, *architecture;
-    int launches;
+    const char *rows, *depth, *type, *architecture;
+    kernel_kind kind;
 } norms[] = {
-    {"1", "f32", "sm_90", 1},
-    {"3", "f32", "sm_90", 1},
-    {"2", "f32", "sm_80", 1},
-    {"8", "bf16", "sm_90a", 1},
+    {"1", "328", "f32", "sm_90", KERNEL_COLUMN},
+    {"3", "328", "f32", "sm_90", KERNEL_COLUMN},
+    {"2", "328", "f32", "sm_80", KERNEL_COLUMN},
+    {"8", "128", "bf16", "sm_90a", KERNEL_GEMM},
 };
 
 TEST_EACH(a_layer_norm_rides_in_its_product, norms)
@@ -58,19 +58,20 @@ TEST_EACH(a_layer_norm_rides_in_its_product, norms)
     const char *hlo = test_fill(
         memory,
         SUM
-        "ENTRY e { x = f32[$M,328] parameter(0)  w = $T[328,256] parameter(1)"
+        "ENTRY e { x = f32[$M,$K] parameter(0)  w = $T[$K,256] parameter(1)"
         "  zero = f32[] constant(0)  s = f32[$M] reduce(x, zero), dimensions={1}, to_apply=sum"
         "  c = f32[] constant(0.003)  cs = f32[$M] broadcast(c), dimensions={}"
-        "  mean = f32[$M] multiply(s, cs)  ms = f32[$M,328] broadcast(mean), dimensions={0}"
-        "  d = f32[$M,328] subtract(x, ms)  squares = f32[$M,328] multiply(d, d)"
+        "  mean = f32[$M] multiply(s, cs)  ms = f32[$M,$K] broadcast(mean), dimensions={0}"
+        "  d = f32[$M,$K] subtract(x, ms)  squares = f32[$M,$K] multiply(d, d)"
         "  v = f32[$M] reduce(squares, zero), dimensions={1}, to_apply=sum  r = f32[$M] rsqrt(v)"
-        "  rs = f32[$M,328] broadcast(r), dimensions={0}  n = f32[$M,328] multiply(d, rs)"
-        "  h = $T[$M,328] convert(n)"
+        "  rs = f32[$M,$K] broadcast(r), dimensions={0}  n = f32[$M,$K] multiply(d, rs)"
+        "  h = $T[$M,$K] convert(n)"
         "  ROOT y = f32[$M,256] dot(h, w), lhs_contracting_dims={1}, rhs_contracting_dims={0} }",
-        "MT", norms[_i].rows, norms[_i].type);
+        "MKT", norms[_i].rows, norms[_i].depth, norms[_i].type);
     execution run = EXECUTE(hlo, norms[_i].architecture);
     assert_matches_reference(&run, strcmp(norms[_i].type, "f32") ? 1e-2 : 1e-5);
-    ck_assert_int_eq(run.total.launches, norms[_i].launches);
+    ck_assert_int_eq(run.total.launches, 1);
+    ck_assert_int_eq(run.program->kernels.items[0]->tiling->analysis.kind, norms[_i].kind);
     execution_release(&run);
     arena_destroy(memory);
 }
