@@ -27,6 +27,7 @@ libbackend_a_SOURCES += \
 	llvm/kernels/matrix/panel.c llvm/kernels/matrix/panel.h \
 	llvm/kernels/matrix/pipeline.c llvm/kernels/matrix/pipeline.h \
 	llvm/kernels/matrix/raw.c llvm/kernels/matrix/raw.h \
+	llvm/kernels/matrix/roles.c llvm/kernels/matrix/stages.h \
 	llvm/kernels/matrix/runs.c llvm/kernels/matrix/runs.h \
 	llvm/kernels/matrix/tensor_memory.c llvm/kernels/matrix/tensor_memory.h \
 	llvm/kernels/persistent/body.c llvm/kernels/persistent/body.h \

@@ -2,38 +2,11 @@
 
 #include "llvm/formula.h"
 #include "llvm/kernels/lines.h"
+#include "llvm/kernels/matrix/stages.h"
 #include "llvm/kernels/matrix/tensor_memory.h"
-#include "llvm/sync.h"
 #include "llvm/tensor.h"
 
-#include <assert.h>
-
 typedef const index_expression *expression;
-
-enum { PRODUCER_THREADS = WARPGROUP_WARPS * WARP_SIZE };
-
-static bool is_filled_by(const panel_plan *planned, load_path fill)
-{
-    return planned->fill == fill && !planned->is_kept;
-}
-
-static bool has_fill(const pipeline_plan *planned, load_path fill)
-{
-    for (int i = 0; i < planned->panel_count; i++)
-        if (is_filled_by(&planned->panels[i], fill))
-            return true;
-    return false;
-}
-
-static bool has_issuer(const pipeline_plan *planned)
-{
-    return planned->tensor_memory.columns > 0;
-}
-
-static bool has_any_copies(const pipeline_plan *planned)
-{
-    return planned && (has_fill(planned, LOAD_CP_ASYNC) || has_any_copies(planned->next));
-}
 
 static LLVMValueRef stage_base(const pipeline *self, ir_value count)
 {
@@ -184,8 +157,6 @@ static void begin_together(pipeline *self, pipeline_step *step)
 
 /* With a producer */
 
-typedef enum { FULL, EMPTY } stage_state;
-
 static LLVMValueRef barrier_of(const pipeline *self, stage_state state, ir_value count)
 {
     ir_builder *ir = self->at->emitter->ir;
@@ -296,7 +267,7 @@ static bool rounds_in_place(const pipeline_plan *planned)
 /* A producer that has to round its copies waits for them, and announces them this many steps after
  * it starts them. Any later, and it could be waiting for an empty stage while the others wait for
  * that announcement. */
-static int copy_lag(const pipeline_plan *planned)
+int copy_lag(const pipeline_plan *planned)
 {
     return !rounds_in_place(planned) || planned->stages < 4 ? 0 : planned->stages / 2;
 }
@@ -361,7 +332,18 @@ void pipeline_feed(pipeline *self, const main_loop *sweep)
         feed_steps(self, sweep);
 }
 
-static void initialise_stages(pipeline self)
+void finish_feeding(const pipeline *self)
+{
+    element_emitter *emitter = self->at->emitter;
+    for (int lag = copy_lag(self->planned) - 1; lag >= 0; lag--)
+        round_and_announce(self, lag);
+    if (has_any_copies(self->planned)) { /* a thread must outlast its arrivals */
+        tensor_commit_copies(emitter->ir);
+        tensor_await_copies(emitter->ir, 0);
+    }
+}
+
+void initialise_stages(pipeline self)
 {
     ir_builder *ir = self.at->emitter->ir;
     for (; self.planned; self.planned = self.planned->next) {
@@ -375,214 +357,6 @@ static void initialise_stages(pipeline self)
                                 has_issuer(planned) ? 1 : planned->warps * planned->cluster);
         }
     }
-}
-
-static LLVMValueRef staging_barrier(const pipeline *self, stage_state state)
-{
-    const pipeline_plan *planned = self->planned;
-    return bytes_on(self->at->emitter, self->at->shared,
-                    planned->barrier_offset + (2 * planned->stages + (int)state) * BARRIER_BYTES);
-}
-
-void pipeline_await_staging(const pipeline *self)
-{
-    ir_builder *ir = self->at->emitter->ir;
-    const stage_state state = self->is_epilogue_warp ? FULL : EMPTY;
-    const ir_value parity = masked(ir, plus(ir, ir_get(ir, self->handed), state == EMPTY), 1);
-    mbarrier_await(ir, staging_barrier(self, state), parity);
-}
-
-void pipeline_pass_staging(pipeline *self)
-{
-    element_emitter *emitter = self->at->emitter;
-    ir_builder *ir = emitter->ir;
-    tensor_warp_barrier(ir);
-    ELEMENT_IF (emitter, index_below(emitter->indices, self->lane, 1))
-        mbarrier_arrive(ir, staging_barrier(self, self->is_epilogue_warp ? EMPTY : FULL));
-    ir_set(ir, self->handed, plus(ir, ir_get(ir, self->handed), 1));
-}
-
-static void initialise_barriers(const pipeline *self)
-{
-    element_emitter *emitter = self->at->emitter;
-    ir_builder *ir = emitter->ir;
-    const pipeline_plan *planned = self->planned;
-    ELEMENT_IF (emitter, index_below(emitter->indices, self->at->thread, 1)) {
-        for (int i = 0; i < emitter->kernel->tensor_maps.count; i++)
-            tensor_prefetch_map(ir, self->at->tensor_maps[i]);
-        initialise_stages(*self);
-        if (planned->epilogue_warps) {
-            mbarrier_initialise(ir, staging_barrier(self, FULL), planned->warps);
-            mbarrier_initialise(ir, staging_barrier(self, EMPTY), planned->epilogue_warps);
-        }
-        mbarrier_publish(ir);
-    }
-    if (planned->cluster > 1)
-        tensor_cluster_barrier(ir);
-    else
-        frame_barrier(self->at);
-}
-
-/* The warpgroups start with equal shares of the registers, and the producer hands over what it can
- * spare. */
-static void share_registers(const pipeline *self)
-{
-    enum { OF_ALL_GROUPS = 512, GRANULE = 8, FOR_MAPS = 40, FOR_COPIES = 88 };
-    const pipeline_plan *planned = self->planned;
-    const int groups = planned->warps / WARPGROUP_WARPS;
-    const int all = self->at->emitter->kernel->threads / PRODUCER_THREADS;
-    const int for_issuer = all > groups + 1 ? FOR_MAPS : 0;
-    const int total = OF_ALL_GROUPS / all / GRANULE * GRANULE * all - for_issuer;
-    const int producer = planned->producer_registers ? planned->producer_registers
-                         : has_any_copies(planned)   ? FOR_COPIES
-                                                     : FOR_MAPS;
-    if (groups > 1)
-        tensor_set_registers(self->at->emitter->ir,
-                             self->is_issuer     ? for_issuer
-                             : self->is_producer ? producer
-                                                 : (total - producer) / groups / GRANULE * GRANULE,
-                             !self->is_producer);
-}
-
-static int active_producers(const pipeline_plan *planned)
-{
-    return !planned->has_producer ? 0 : has_any_copies(planned) ? PRODUCER_THREADS : WARP_SIZE;
-}
-
-static void run_producer(pipeline *self, void (*emit)(pipeline *self, void *context), void *context)
-{
-    element_emitter *emitter = self->at->emitter;
-    index_context *indices = emitter->indices;
-    self->is_producer = true;
-    self->threads = PRODUCER_THREADS;
-    self->thread = index_modulo(indices, self->at->thread, PRODUCER_THREADS);
-    if (!has_issuer(self->planned))
-        share_registers(self);
-    ELEMENT_IF (emitter, index_below(indices, self->thread, active_producers(self->planned)))
-        emit(self, context);
-    for (int lag = copy_lag(self->planned) - 1; lag >= 0; lag--)
-        round_and_announce(self, lag);
-    if (has_any_copies(self->planned)) { /* a thread must outlast its arrivals */
-        tensor_commit_copies(emitter->ir);
-        tensor_await_copies(emitter->ir, 0);
-    }
-}
-
-/* The issuer is the warp after the producer's. In a pair, only the first block's works. */
-static void run_producer_and_issuer(pipeline *self, ir_value warp,
-                                    void (*emit)(pipeline *self, void *context), void *context)
-{
-    element_emitter *emitter = self->at->emitter;
-    ir_builder *ir = emitter->ir;
-    const pipeline_plan *planned = self->planned;
-    const int number = planned->warps + active_producers(planned) / WARP_SIZE;
-    const bool has_own_group = number % WARPGROUP_WARPS == 0;
-    pipeline issuer = pipeline_beside(self, planned);
-    issuer.is_issuer = issuer.is_producer = true;
-    issuer.thread = issuer.lane;
-    issuer.threads = WARP_SIZE;
-    self->is_producer = true;
-    if (!has_own_group)
-        share_registers(self);
-    ir_branch roles = ir_begin_if(ir, is(ir, warp, HLO_GE, number));
-    element_begin_scope(emitter);
-    if (has_own_group)
-        share_registers(&issuer);
-    expression is_issuer = as_condition(emitter, is(ir, warp, HLO_EQ, number));
-    ELEMENT_IF (emitter, index_both(emitter->indices, is_issuer,
-                                    index_below(emitter->indices, self->rank, 1)))
-        emit(&issuer, context);
-    element_end_scope(emitter);
-    ir_else(ir, &roles);
-    element_begin_scope(emitter);
-    if (has_own_group)
-        share_registers(self);
-    run_producer(self, emit, context);
-    element_end_scope(emitter);
-    ir_end_if(ir, &roles);
-}
-
-static void run_multipliers(pipeline *self, ir_value warp,
-                            void (*emit)(pipeline *self, void *context), void *context)
-{
-    element_emitter *emitter = self->at->emitter;
-    self->is_producer = false;
-    self->threads = self->planned->warps * WARP_SIZE;
-    self->thread =
-        element_variable(emitter, element_index(emitter, self->at->thread), self->threads);
-    self->warp = element_variable(emitter, warp, self->planned->warps);
-    if (self->planned->has_producer)
-        share_registers(self);
-    emit(self, context);
-}
-
-/* They are the last of the producer's group. */
-static void run_epilogue_warps(pipeline self, ir_value warp,
-                               void (*emit)(pipeline *self, void *context), void *context)
-{
-    element_emitter *emitter = self.at->emitter;
-    const int count = self.planned->epilogue_warps,
-              first = self.planned->warps + WARPGROUP_WARPS - count;
-    ELEMENT_IF (emitter, as_condition(emitter, is(emitter->ir, warp, HLO_GE, first))) {
-        self.is_producer = false;
-        self.is_epilogue_warp = true;
-        self.warp = element_variable(emitter, plus(emitter->ir, warp, -first), count);
-        self.threads = count * WARP_SIZE;
-        self.thread = index_combine(emitter->indices, WARP_SIZE, self.warp, self.lane);
-        emit(&self, context);
-    }
-}
-
-void pipeline_run(const kernel_frame *at, const pipeline_plan *planned,
-                  void (*emit)(pipeline *self, void *context), void *context)
-{
-    element_emitter *emitter = at->emitter;
-    ir_builder *ir = emitter->ir;
-    pipeline self = {at, planned, index_modulo(emitter->indices, at->block, planned->cluster)};
-    const ir_value thread = element_index(emitter, at->thread);
-    self.lane = element_variable(emitter, masked(ir, thread, WARP_SIZE - 1), WARP_SIZE);
-    ir_value warp = ir_divide(ir, thread, like(ir, thread, WARP_SIZE));
-    gpu_use_all_registers(ir);
-    if (!planned->has_producer) {
-        frame_await(at);
-        run_multipliers(&self, warp, emit, context);
-        return;
-    }
-
-    /* After a shuffle ptxas knows that the lanes agree, and keeps descriptors in uniform registers.
-     */
-    warp = gpu_shuffle_from(ir, warp, like(ir, warp, 0));
-    self.taken = ir_local(ir, like(ir, warp, 0));
-    self.handed = ir_local(ir, like(ir, warp, 0));
-    gpu_align_shared_memory(ir, PANEL_ALIGNMENT);
-    if (has_issuer(planned))
-        tensor_memory_allocate(&self, warp);
-    initialise_barriers(&self);
-    if (has_issuer(planned))
-        self.tensor_memory = tensor_memory_start(&self);
-    frame_await(at);
-    ir_branch roles = ir_begin_if(ir, is(ir, warp, HLO_GE, planned->warps));
-    element_begin_scope(emitter);
-    if (has_issuer(planned))
-        run_producer_and_issuer(&self, warp, emit, context);
-    else
-        run_producer(&self, emit, context);
-    if (planned->epilogue_warps)
-        run_epilogue_warps(self, warp, emit, context);
-    element_end_scope(emitter);
-    ir_else(ir, &roles);
-    element_begin_scope(emitter);
-    run_multipliers(&self, warp, emit, context);
-    element_end_scope(emitter);
-    ir_end_if(ir, &roles);
-
-    /* A block must stay while another may still arrive on its barriers. */
-    if (planned->cluster > 1)
-        tensor_set_cluster(ir, planned->cluster);
-    if (has_issuer(planned))
-        tensor_memory_free(&self, warp);
-    else if (planned->cluster > 1)
-        tensor_cluster_barrier(ir);
 }
 
 /* Steps */
@@ -650,17 +424,6 @@ void pipeline_await_own(pipeline *self)
         tensor_publish_shared(ir);
         pipeline_barrier(self);
     }
-}
-
-/* After a vote ptxas knows that the lanes agree. Otherwise each shuffle that depends on the answer
- * gets a second, slow form, for lanes that have parted. */
-ir_value pipeline_any(const pipeline *self, ir_value condition)
-{
-    ir_builder *ir = self->at->emitter->ir;
-    assert(!self->planned->has_producer || copy_lag(self->planned) == 0);
-    const int threads = self->planned->warps * WARP_SIZE + active_producers(self->planned) +
-                        has_issuer(self->planned) * WARP_SIZE;
-    return is(ir, sync_ballot(ir, tensor_any_thread(ir, condition, threads)), HLO_NE, 0);
 }
 
 void pipeline_barrier(const pipeline *self)

@@ -1,0 +1,226 @@
+/* Warp specialisation: which warps of a block take which role, with how many registers, and how
+ * they meet outside the pipeline's stages. */
+#include "llvm/formula.h"
+#include "llvm/kernels/lines.h"
+#include "llvm/kernels/matrix/stages.h"
+#include "llvm/kernels/matrix/tensor_memory.h"
+#include "llvm/sync.h"
+#include "llvm/tensor.h"
+
+#include <assert.h>
+
+typedef const index_expression *expression;
+
+static LLVMValueRef staging_barrier(const pipeline *self, stage_state state)
+{
+    const pipeline_plan *planned = self->planned;
+    return bytes_on(self->at->emitter, self->at->shared,
+                    planned->barrier_offset + (2 * planned->stages + (int)state) * BARRIER_BYTES);
+}
+
+void pipeline_await_staging(const pipeline *self)
+{
+    ir_builder *ir = self->at->emitter->ir;
+    const stage_state state = self->is_epilogue_warp ? FULL : EMPTY;
+    const ir_value parity = masked(ir, plus(ir, ir_get(ir, self->handed), state == EMPTY), 1);
+    mbarrier_await(ir, staging_barrier(self, state), parity);
+}
+
+void pipeline_pass_staging(pipeline *self)
+{
+    element_emitter *emitter = self->at->emitter;
+    ir_builder *ir = emitter->ir;
+    tensor_warp_barrier(ir);
+    ELEMENT_IF (emitter, index_below(emitter->indices, self->lane, 1))
+        mbarrier_arrive(ir, staging_barrier(self, self->is_epilogue_warp ? EMPTY : FULL));
+    ir_set(ir, self->handed, plus(ir, ir_get(ir, self->handed), 1));
+}
+
+static void initialise_barriers(const pipeline *self)
+{
+    element_emitter *emitter = self->at->emitter;
+    ir_builder *ir = emitter->ir;
+    const pipeline_plan *planned = self->planned;
+    ELEMENT_IF (emitter, index_below(emitter->indices, self->at->thread, 1)) {
+        for (int i = 0; i < emitter->kernel->tensor_maps.count; i++)
+            tensor_prefetch_map(ir, self->at->tensor_maps[i]);
+        initialise_stages(*self);
+        if (planned->epilogue_warps) {
+            mbarrier_initialise(ir, staging_barrier(self, FULL), planned->warps);
+            mbarrier_initialise(ir, staging_barrier(self, EMPTY), planned->epilogue_warps);
+        }
+        mbarrier_publish(ir);
+    }
+    if (planned->cluster > 1)
+        tensor_cluster_barrier(ir);
+    else
+        frame_barrier(self->at);
+}
+
+/* The warpgroups start with equal shares of the registers, and the producer hands over what it can
+ * spare. */
+static void share_registers(const pipeline *self)
+{
+    enum { OF_ALL_GROUPS = 512, GRANULE = 8, FOR_MAPS = 40, FOR_COPIES = 88 };
+    const pipeline_plan *planned = self->planned;
+    const int groups = planned->warps / WARPGROUP_WARPS;
+    const int all = self->at->emitter->kernel->threads / PRODUCER_THREADS;
+    const int for_issuer = all > groups + 1 ? FOR_MAPS : 0;
+    const int total = OF_ALL_GROUPS / all / GRANULE * GRANULE * all - for_issuer;
+    const int producer = planned->producer_registers ? planned->producer_registers
+                         : has_any_copies(planned)   ? FOR_COPIES
+                                                     : FOR_MAPS;
+    if (groups > 1)
+        tensor_set_registers(self->at->emitter->ir,
+                             self->is_issuer     ? for_issuer
+                             : self->is_producer ? producer
+                                                 : (total - producer) / groups / GRANULE * GRANULE,
+                             !self->is_producer);
+}
+
+static int active_producers(const pipeline_plan *planned)
+{
+    return !planned->has_producer ? 0 : has_any_copies(planned) ? PRODUCER_THREADS : WARP_SIZE;
+}
+
+static void run_producer(pipeline *self, void (*emit)(pipeline *self, void *context), void *context)
+{
+    element_emitter *emitter = self->at->emitter;
+    index_context *indices = emitter->indices;
+    self->is_producer = true;
+    self->threads = PRODUCER_THREADS;
+    self->thread = index_modulo(indices, self->at->thread, PRODUCER_THREADS);
+    if (!has_issuer(self->planned))
+        share_registers(self);
+    ELEMENT_IF (emitter, index_below(indices, self->thread, active_producers(self->planned)))
+        emit(self, context);
+    finish_feeding(self);
+}
+
+/* The issuer is the warp after the producer's. In a pair, only the first block's works. */
+static void run_producer_and_issuer(pipeline *self, ir_value warp,
+                                    void (*emit)(pipeline *self, void *context), void *context)
+{
+    element_emitter *emitter = self->at->emitter;
+    ir_builder *ir = emitter->ir;
+    const pipeline_plan *planned = self->planned;
+    const int number = planned->warps + active_producers(planned) / WARP_SIZE;
+    const bool has_own_group = number % WARPGROUP_WARPS == 0;
+    pipeline issuer = pipeline_beside(self, planned);
+    issuer.is_issuer = issuer.is_producer = true;
+    issuer.thread = issuer.lane;
+    issuer.threads = WARP_SIZE;
+    self->is_producer = true;
+    if (!has_own_group)
+        share_registers(self);
+    ir_branch roles = ir_begin_if(ir, is(ir, warp, HLO_GE, number));
+    element_begin_scope(emitter);
+    if (has_own_group)
+        share_registers(&issuer);
+    expression is_issuer = as_condition(emitter, is(ir, warp, HLO_EQ, number));
+    ELEMENT_IF (emitter, index_both(emitter->indices, is_issuer,
+                                    index_below(emitter->indices, self->rank, 1)))
+        emit(&issuer, context);
+    element_end_scope(emitter);
+    ir_else(ir, &roles);
+    element_begin_scope(emitter);
+    if (has_own_group)
+        share_registers(self);
+    run_producer(self, emit, context);
+    element_end_scope(emitter);
+    ir_end_if(ir, &roles);
+}
+
+static void run_multipliers(pipeline *self, ir_value warp,
+                            void (*emit)(pipeline *self, void *context), void *context)
+{
+    element_emitter *emitter = self->at->emitter;
+    self->is_producer = false;
+    self->threads = self->planned->warps * WARP_SIZE;
+    self->thread =
+        element_variable(emitter, element_index(emitter, self->at->thread), self->threads);
+    self->warp = element_variable(emitter, warp, self->planned->warps);
+    if (self->planned->has_producer)
+        share_registers(self);
+    emit(self, context);
+}
+
+/* They are the last of the producer's group. */
+static void run_epilogue_warps(pipeline self, ir_value warp,
+                               void (*emit)(pipeline *self, void *context), void *context)
+{
+    element_emitter *emitter = self.at->emitter;
+    const int count = self.planned->epilogue_warps,
+              first = self.planned->warps + WARPGROUP_WARPS - count;
+    ELEMENT_IF (emitter, as_condition(emitter, is(emitter->ir, warp, HLO_GE, first))) {
+        self.is_producer = false;
+        self.is_epilogue_warp = true;
+        self.warp = element_variable(emitter, plus(emitter->ir, warp, -first), count);
+        self.threads = count * WARP_SIZE;
+        self.thread = index_combine(emitter->indices, WARP_SIZE, self.warp, self.lane);
+        emit(&self, context);
+    }
+}
+
+void pipeline_run(const kernel_frame *at, const pipeline_plan *planned,
+                  void (*emit)(pipeline *self, void *context), void *context)
+{
+    element_emitter *emitter = at->emitter;
+    ir_builder *ir = emitter->ir;
+    pipeline self = {at, planned, index_modulo(emitter->indices, at->block, planned->cluster)};
+    const ir_value thread = element_index(emitter, at->thread);
+    self.lane = element_variable(emitter, masked(ir, thread, WARP_SIZE - 1), WARP_SIZE);
+    ir_value warp = ir_divide(ir, thread, like(ir, thread, WARP_SIZE));
+    gpu_use_all_registers(ir);
+    if (!planned->has_producer) {
+        frame_await(at);
+        run_multipliers(&self, warp, emit, context);
+        return;
+    }
+
+    /* After a shuffle ptxas knows that the lanes agree, and keeps descriptors in uniform registers.
+     */
+    warp = gpu_shuffle_from(ir, warp, like(ir, warp, 0));
+    self.taken = ir_local(ir, like(ir, warp, 0));
+    self.handed = ir_local(ir, like(ir, warp, 0));
+    gpu_align_shared_memory(ir, PANEL_ALIGNMENT);
+    if (has_issuer(planned))
+        tensor_memory_allocate(&self, warp);
+    initialise_barriers(&self);
+    if (has_issuer(planned))
+        self.tensor_memory = tensor_memory_start(&self);
+    frame_await(at);
+    ir_branch roles = ir_begin_if(ir, is(ir, warp, HLO_GE, planned->warps));
+    element_begin_scope(emitter);
+    if (has_issuer(planned))
+        run_producer_and_issuer(&self, warp, emit, context);
+    else
+        run_producer(&self, emit, context);
+    if (planned->epilogue_warps)
+        run_epilogue_warps(self, warp, emit, context);
+    element_end_scope(emitter);
+    ir_else(ir, &roles);
+    element_begin_scope(emitter);
+    run_multipliers(&self, warp, emit, context);
+    element_end_scope(emitter);
+    ir_end_if(ir, &roles);
+
+    /* A block must stay while another may still arrive on its barriers. */
+    if (planned->cluster > 1)
+        tensor_set_cluster(ir, planned->cluster);
+    if (has_issuer(planned))
+        tensor_memory_free(&self, warp);
+    else if (planned->cluster > 1)
+        tensor_cluster_barrier(ir);
+}
+
+/* After a vote ptxas knows that the lanes agree. Otherwise each shuffle that depends on the answer
+ * gets a second, slow form, for lanes that have parted. */
+ir_value pipeline_any(const pipeline *self, ir_value condition)
+{
+    ir_builder *ir = self->at->emitter->ir;
+    assert(!self->planned->has_producer || copy_lag(self->planned) == 0);
+    const int threads = self->planned->warps * WARP_SIZE + active_producers(self->planned) +
+                        has_issuer(self->planned) * WARP_SIZE;
+    return is(ir, sync_ballot(ir, tensor_any_thread(ir, condition, threads)), HLO_NE, 0);
+}

@@ -1,0 +1,38 @@
+/* What roles.c needs of the stages that pipeline.c keeps. */
+#pragma once
+
+#include "llvm/kernels/matrix/pipeline.h"
+
+enum { PRODUCER_THREADS = WARPGROUP_WARPS * WARP_SIZE };
+
+static inline bool is_filled_by(const panel_plan *planned, load_path fill)
+{
+    return planned->fill == fill && !planned->is_kept;
+}
+
+static inline bool has_fill(const pipeline_plan *planned, load_path fill)
+{
+    for (int i = 0; i < planned->panel_count; i++)
+        if (is_filled_by(&planned->panels[i], fill))
+            return true;
+    return false;
+}
+
+static inline bool has_issuer(const pipeline_plan *planned)
+{
+    return planned->tensor_memory.columns > 0;
+}
+
+static inline bool has_any_copies(const pipeline_plan *planned)
+{
+    return planned && (has_fill(planned, LOAD_CP_ASYNC) || has_any_copies(planned->next));
+}
+
+typedef enum { FULL, EMPTY } stage_state;
+
+/* One thread initialises the barriers of all the kernel's pipelines. */
+void initialise_stages(pipeline self);
+
+/* By how many steps a producer announces its copies late; and what it does after its last sweep. */
+int copy_lag(const pipeline_plan *planned);
+void finish_feeding(const pipeline *self);
