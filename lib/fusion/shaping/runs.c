@@ -64,6 +64,42 @@ static hlo_instruction *reduce_like(hlo_builder *builder, const hlo_instruction 
     return hlo_build(builder, &request);
 }
 
+/* Does a result only count the elements, as one of a variance's moments does? */
+static bool is_count(const hlo_instruction *reduce, int number)
+{
+    const hlo_computation *reducer = reduce->called.items[0];
+    const int count = hlo_result_count(reduce);
+    REQUIRE(reducer->root->opcode == HLO_TUPLE &&
+            hlo_splat_value(hlo_operand(reduce, number)) == 1 &&
+            hlo_splat_value(hlo_operand(reduce, count + number)) == 0);
+    const hlo_instruction *step = hlo_operand(reducer->root, number);
+    return step->opcode == HLO_ADD && hlo_operand(step, 0) == reducer->parameters.items[number] &&
+           hlo_operand(step, 1) == reducer->parameters.items[count + number];
+}
+
+/* What is made of the totals, such as a deviation, is to be made once by the kernel that finishes
+ * them. A thread that spreads them has a vector that spans groups, and would do so for each
+ * element.
+ */
+static void store_before_spreading(hlo_builder *builder, hlo_instruction *value, map *seen)
+{
+    hlo_instruction *stored = NULL;
+    hlo_instructions users = value->users;
+    users.items = COPY_ARRAY(seen->memory, users.items, users.count);
+    FOR_EACH (each, &users) {
+        hlo_instruction *user = *each;
+        if (MAP_GET(seen, user))
+            continue;
+        *MAP_SLOT(seen, user) = user;
+        if (user->opcode == HLO_BROADCAST)
+            hlo_set_operand(user, 0,
+                            stored = stored ? stored : hlo_unary(builder, HLO_OPT_BARRIER, value));
+        else if (user->opcode == HLO_GET_TUPLE_ELEMENT || user->opcode == HLO_RESHAPE ||
+                 hlo_opcode_is(user->opcode, HLO_ELEMENTWISE))
+            store_before_spreading(builder, user, seen);
+    }
+}
+
 /* A narrow sum would be rounded on the way. */
 hlo_instruction *reduce_by_strips(void *context, hlo_builder *builder, hlo_instruction *reduce)
 {
@@ -77,6 +113,7 @@ hlo_instruction *reduce_by_strips(void *context, hlo_builder *builder, hlo_instr
             return NULL;
 
     arena *memory = hlo_builder_memory(builder);
+    store_before_spreading(builder, reduce, &(map){.memory = ((const shaping *)context)->memory});
     const hlo_list old = hlo_sizes(hlo_operand(reduce, 0));
     const int64_t length = strip_length(part.pixels);
     const hlo_list sizes =
@@ -88,8 +125,13 @@ hlo_instruction *reduce_by_strips(void *context, hlo_builder *builder, hlo_instr
     for (int i = 0; i < count; i++)
         PUSH(memory, &arrays, hlo_reshape(builder, hlo_operand(reduce, i), sizes));
     hlo_instruction *strips = reduce_like(builder, reduce, arrays, HLO_LIST(part.first + 1));
-    for (int i = 0; i < count; i++)
-        PUSH(memory, &totals, count > 1 ? hlo_element(builder, strips, i) : strips);
+    for (int i = 0; i < count; i++) {
+        const hlo_shape *shape = hlo_result_shape(strips, i);
+        PUSH(memory, &totals,
+             is_count(reduce, i) ? hlo_splat(builder, shape->type, shape->sizes, (double)length)
+             : hlo_is_tuple(strips->shape) ? hlo_element(builder, strips, i)
+                                           : strips);
+    }
 
     hlo_list rest = {0};
     for (int i = 0; i < old.count; i++)
