@@ -25,6 +25,7 @@ libbackend_a_SOURCES += \
 	llvm/kernels/matrix/epilogue.c llvm/kernels/matrix/epilogue.h \
 	llvm/kernels/matrix/multiply.c llvm/kernels/matrix/multiply.h \
 	llvm/kernels/matrix/panel.c llvm/kernels/matrix/panel.h \
+	llvm/kernels/matrix/steps.c llvm/kernels/matrix/steps.h \
 	llvm/kernels/matrix/pipeline.c llvm/kernels/matrix/pipeline.h \
 	llvm/kernels/matrix/raw.c llvm/kernels/matrix/raw.h \
 	llvm/kernels/matrix/roles.c llvm/kernels/matrix/stages.h \

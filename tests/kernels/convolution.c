@@ -317,6 +317,34 @@ TEST_LOOP(im2col_agrees_with_the_reference, 12)
     arena_destroy(draw.memory);
 }
 
+static const struct {
+    const char *architecture, *config;
+} phase_kernels[] = {{"sm_80", "gemm unit=mma tile=64x64x64 *stages=4"},
+                     {"sm_90a", "gemm unit=wgmma tile=128x64x64 *stages=?"},
+                     {"sm_90a", "gemm unit=wgmma *split-k=2"},
+                     {"sm_100a", "gemm unit=tcgen05 *"}};
+
+TEST_EACH(a_tile_takes_only_the_taps_of_its_phase, phase_kernels)
+{
+    drawing draw = begin(5000000 + _i);
+    sketch drawn = {.type = "bf16", .rank = 2, .groups = 1};
+    label(draw.memory, &drawn, layouts[1]);
+    size_features(&drawn, 1, 128, 64);
+    for (int i = 0; i < drawn.rank; i++) {
+        drawn.sizes[0]['0' + i] = 4 + i;
+        drawn.sizes[1]['0' + i] = 3 + 2 * i;
+        drawn.axes[i].stride = drawn.axes[i].dilation = 1;
+        drawn.axes[i].base_dilation = 2 + i;
+        drawn.axes[i].low = 1 + 2 * i;
+        drawn.axes[i].high = 2 + i;
+    }
+    check(&draw, spell(draw.memory, &drawn),
+          (execute_options){.architecture = phase_kernels[_i].architecture,
+                            .forms = 1U << FORM_COUNT,
+                            .config = phase_kernels[_i].config});
+    arena_destroy(draw.memory);
+}
+
 /* The tensor map's pixels overlap, or have fewer channels than its box, or both. */
 static const struct {
     const char *type;

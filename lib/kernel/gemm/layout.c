@@ -1,6 +1,7 @@
 #include "kernel/gemm/layout.h"
 
 #include "base/integer.h"
+#include "kernel/gemm/phases.h"
 #include "kernel/matrix/work.h"
 
 #include <math.h>
@@ -173,6 +174,9 @@ static void count_work(plan_kernel *kernel, const fusion_analysis *problem, cons
                  split = gemm->split_tiles > 0;
     loop->steps = (whole * (double)steps + split * (double)ceiling_divide(steps, config->splits)) /
                   (whole + split);
+
+    /* A block's first tile may be of the longest phase. */
+    loop->steps *= (1 + (whole + split - 1) * gemm_taken_share(problem, config)) / (whole + split);
     work->blocks = gemm->turns * config->cluster;
     count_epilogue(&found->outputs,
                    (double)(gemm->whole_tiles + gemm->split_tiles) * products * config->rows *

@@ -11,6 +11,7 @@
  * in shared memory, and those warps emit the outputs during the next turn's steps. */
 #include "base/integer.h"
 #include "kernel/gemm/layout.h"
+#include "kernel/gemm/phases.h"
 #include "llvm/formula.h"
 #include "llvm/kernels/gemm/issuer.h"
 #include "llvm/kernels/gemm/split_k.h"
@@ -124,6 +125,53 @@ static ir_value is_chosen(const gemm_kernel *kernel, expression batch)
     return is(emitter->ir, sync_ballot(emitter->ir, any), HLO_NE, 0);
 }
 
+/* The steps of a tile's own phase: see phases.h. */
+static step_digits steps_of_phase(const gemm_kernel *kernel, expression batch, int64_t tap_steps)
+{
+    index_context *indices = kernel->emitter->indices;
+    const matrix_operand *operand = kernel->findings->operands;
+    const hlo_instruction *product = operand->product;
+    const hlo_list window = product->attributes->window.sizes;
+    const index_point *point =
+        index_matrix_point(indices, product, &operand->shape, batch, indices->zero, indices->zero);
+    expression last = index_constant(indices, index_depth(product) - 1);
+    step_digits digits = {
+        tap_steps, index_step_sizes(product, NEW_ARRAY(indices->memory, int64_t, HLO_MAX_RANK))};
+    digits.sizes.count = window.count;
+    for (int i = 0; i < window.count; i++)
+        digits.is_whole[i] =
+            has_uneven_phases(product, i)
+                ? index_below(indices, index_tap_of(indices, product, i, point, last).tap,
+                              window.items[i])
+                : indices->one;
+    return digits;
+}
+
+/* Each split takes an equal part of the steps. */
+static void find_steps(const gemm_kernel *kernel, const gemm_turn *turn, expression batch,
+                       main_loop *loop)
+{
+    element_emitter *emitter = kernel->emitter;
+    ir_builder *ir = emitter->ir;
+    const kernel_config *config = &emitter->kernel->config;
+    const int64_t tap_steps = gemm_tap_steps(&emitter->kernel->tiling->analysis, config);
+    if (tap_steps)
+        loop->taken = steps_of_phase(kernel, batch, tap_steps);
+    const ir_value count =
+        tap_steps ? count_taken_steps(emitter, &loop->taken) : u32(ir, loop->step_count);
+    const hlo_type type = loop->step_count * config->splits > UINT32_MAX ? HLO_U64 : HLO_U32;
+    ir_value *ends[] = {&loop->first, &loop->limit};
+    for (int i = 0; i < 2; i++) {
+        const ir_value splits =
+            element_index(emitter, index_affine(emitter->indices, 1, turn->split, i));
+        const ir_value before =
+            ir_multiply(ir, ir_resize(ir, count, type), ir_resize(ir, splits, type));
+        const ir_value end = ir_divide(ir, before, ir_integer(ir, type, config->splits));
+        *ends[i] = element_choose(emitter, turn->is_split, ir_resize(ir, end, HLO_U32),
+                                  i ? count : u32(ir, 0));
+    }
+}
+
 static main_loop main_loop_for(const gemm_kernel *kernel, const gemm_turn *turn,
                                const epilogue *work)
 {
@@ -134,14 +182,7 @@ static main_loop main_loop_for(const gemm_kernel *kernel, const gemm_turn *turn,
     main_loop loop = {.step_count = gemm_step_count(kernel->findings, config),
                       .overlaps_steps = !has_short_sums(engine) && !config->raw_rows &&
                                         !loads_rows(engine, kernel->tiling->pipeline.panels)};
-    ir_value *ends[] = {&loop.first, &loop.limit};
-    for (int i = 0; i < 2; i++) {
-        expression before =
-            index_affine(indices, loop.step_count, turn->split, i * loop.step_count);
-        const ir_value end = element_index(emitter, index_divide(indices, before, config->splits));
-        *ends[i] = element_choose(emitter, turn->is_split, ir_resize(emitter->ir, end, HLO_U32),
-                                  ir_integer(emitter->ir, HLO_U32, i * loop.step_count));
-    }
+    find_steps(kernel, turn, work->batch, &loop);
     if (may_skip_steps(kernel))
         loop.limit = ir_select(emitter->ir, is_chosen(kernel, work->batch), loop.limit, loop.first);
     for (int i = 0; i <= kernel->product_count; i++)

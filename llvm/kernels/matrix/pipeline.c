@@ -22,6 +22,7 @@ static panel_job job_for(const pipeline *self, const main_loop *sweep, int numbe
     index_context *indices = self->at->emitter->indices;
     const panel_plan *planned = &self->planned->panels[number];
     panel_job job = {{planned, base}, sweep->origins[number], self->thread, self->threads};
+    step = find_taken_step(self->at->emitter, &sweep->taken, step);
     if (planned->steps_along_lines)
         job.origin.line = index_combine(indices, planned->lines, step, job.origin.line);
     else

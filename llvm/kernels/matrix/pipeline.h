@@ -10,6 +10,7 @@
 #pragma once
 
 #include "llvm/kernels/matrix/panel.h"
+#include "llvm/kernels/matrix/steps.h"
 
 typedef struct {
     const kernel_frame *at;
@@ -37,6 +38,7 @@ typedef struct {
     operand_place origins[MAX_PIPELINE_PANELS];
     int64_t step_count;    /* that the operands have */
     ir_value first, limit; /* the steps to take: u32 */
+    step_digits taken;     /* if those two count only some of the steps */
 
     /* wgmma may still be reading a stage when its step ends, but not when the next one does. The
      * kernel then calls `pipeline_release_last` once it has waited for it. */
