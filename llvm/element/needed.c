@@ -83,6 +83,12 @@ static bounds bounds_of(element_emitter *emitter, expression x, index_spans span
                     index_divide(indices, whole.high, x->constant)};
 }
 
+expression limited_digit(element_emitter *emitter, const int64_t *limit, const index_point *point)
+{
+    index_context *indices = emitter->indices;
+    return index_modulo(indices, index_divide(indices, point->items[limit[0]], limit[1]), limit[2]);
+}
+
 expression element_may_need(element_emitter *emitter, const hlo_instruction *array,
                             const index_point *point, index_spans spans)
 {
@@ -91,10 +97,8 @@ expression element_may_need(element_emitter *emitter, const hlo_instruction *arr
     const hlo_list limits = array->attributes->needed;
     expression all = index_constant(indices, 1);
     for (const int64_t *limit = limits.items; limit && limit < limits.items + limits.count;
-         limit += 4) {
-        expression digit = index_modulo(
-            indices, index_divide(indices, point->items[limit[0]], limit[1]), limit[2]);
-        expression least = bounds_of(emitter, digit, spans).low;
+         limit += NEEDED_LIMIT_NUMBERS) {
+        expression least = bounds_of(emitter, limited_digit(emitter, limit, point), spans).low;
         if (index_is_constant(least) && least->low <= 0)
             continue;
         const ir_value position = ir_resize(ir, element_index(emitter, least), HLO_S32);

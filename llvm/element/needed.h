@@ -12,6 +12,12 @@ typedef VECTOR(const index_expression *) index_spans;
 const index_expression *add_span(element_emitter *emitter, index_spans *spans,
                                  const index_expression *first, int64_t count);
 
+/* An instruction's limits are each a dimension, a stride, a period and the number of a size. This
+ * is what the limit compares with that size. */
+enum { NEEDED_LIMIT_NUMBERS = 4 };
+const index_expression *limited_digit(element_emitter *emitter, const int64_t *limit,
+                                      const index_point *point);
+
 /* A condition that fails only if no element of `array` at a point is needed, for any values of the
  * spans' variables in it. It is the constant 1 where sizes are static. For a scatter or a
  * dynamic-update-slice, the point is one of its updates. */

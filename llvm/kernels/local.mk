@@ -18,11 +18,13 @@ libbackend_a_SOURCES += \
 	llvm/kernels/frame.c llvm/kernels/frame.h \
 	llvm/kernels/gemm/body.c \
 	llvm/kernels/gemm/issuer.c llvm/kernels/gemm/issuer.h \
+	llvm/kernels/gemm/live_turns.c llvm/kernels/gemm/live_turns.h \
 	llvm/kernels/gemm/split_k.c llvm/kernels/gemm/split_k.h \
 	llvm/kernels/lines.c llvm/kernels/lines.h \
 	llvm/kernels/look_back.c llvm/kernels/look_back.h \
 	llvm/kernels/loop/body.c \
 	llvm/kernels/matrix/epilogue.c llvm/kernels/matrix/epilogue.h \
+	llvm/kernels/matrix/live_tiles.c llvm/kernels/matrix/live_tiles.h \
 	llvm/kernels/matrix/multiply.c llvm/kernels/matrix/multiply.h \
 	llvm/kernels/matrix/panel.c llvm/kernels/matrix/panel.h \
 	llvm/kernels/matrix/steps.c llvm/kernels/matrix/steps.h \

@@ -59,6 +59,9 @@ static const int *ties_of(const spreader *self, const hlo_instruction *instructi
     int *ties = NEW_ARRAY(self->memory, int, instruction->operands.count + 1);
     if (instruction->opcode == HLO_CALL)
         return tie_call(self, instruction, ties) ? ties : NULL;
+    if (instruction->attributes->mark == HLO_MARK_READS_DENSE ||
+        (instruction->opcode == HLO_SCATTER && instruction->parent->module->sizes))
+        return NULL; /* a part of the caller's array would be copied at its bounds */
     const bool is_tied = instruction->operands.count && !hlo_is_free_to_repeat(instruction) &&
                          !hlo_is_unfilled(instruction) && find_ties(instruction, dimension, ties) &&
                          suits_a_part(self, instruction, ties);

@@ -4,6 +4,7 @@
 
 #include "kernel/attention/layout.h"
 #include "llvm/element/reduction.h"
+#include "llvm/kernels/matrix/live_tiles.h"
 #include "llvm/kernels/matrix/pipeline.h"
 
 enum { MAX_THREAD_ROWS = 4 };
@@ -22,6 +23,7 @@ typedef struct {
 
     /* From the scheduler (tiles.h). */
     const index_expression *number, *split, *batch, *first_row;
+    const live_tiles *live; /* or NULL if every run needs them all */
 
     /* From the matrix unit. A row is shared by some adjacent lanes. Pairs of scores, from an even
      * one on, are neighbours in a row. A warp has runs of 16 rows. */

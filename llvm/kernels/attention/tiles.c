@@ -11,12 +11,77 @@ static expression as_variable(element_emitter *emitter, expression x, int64_t co
                             count);
 }
 
+/* Sizes chosen at run time. The members of the batch go down, and the rows across. */
+
+static void list_outputs(const live_tiles *tiles, const expression lines[LIVE_AXES],
+                         made_elements *made)
+{
+    element_emitter *emitter = tiles->emitter;
+    index_context *indices = emitter->indices;
+    const hlo_instructions all = emitter->kernel->tiling->analysis.outputs;
+    const attention_findings *found = emitter->kernel->tiling->analysis.findings;
+    expression batch = lines[LIVE_DOWN], row = lines[LIVE_ACROSS];
+    for (int i = 0; i < found->products.count && !found->stored.count; i++) {
+        const matrix_outputs *outputs = &found->outputs[i];
+        expression feature = add_span(emitter, &made->spans, indices->zero, found->values[i].lines);
+        const index_point *point = product_point(indices, outputs, batch, row, feature);
+        FOR_EACH (position, &outputs->positions)
+            add_made(emitter, made, all.items[*position],
+                     output_point(indices, outputs, all.items[*position], point));
+    }
+    expression offset = index_combine(indices, found->row_count, batch, row);
+    for (int i = 0; i < found->row_outputs.positions.count && !found->stored.count; i++) {
+        hlo_instruction *output = all.items[found->row_outputs.positions.items[i]];
+        add_made(emitter, made, output, index_delinearize(indices, offset, hlo_sizes(output)));
+    }
+}
+
+static const live_tiles *find_live_tiles(const attention_tile *tile)
+{
+    live_tiles *live = NEW(tile->emitter->memory, live_tiles);
+    *live = (live_tiles){
+        tile->emitter,
+        list_outputs,
+        {{1, 1}, {tile->found->batch_count, 1}, {tile->found->row_count, tile->config->rows}},
+        tile->tiling->section,
+        tile->found->rows_are_queries};
+    return count_live_tiles(live) ? live : NULL;
+}
+
+static ir_value count_tiles(const attention_tile *tile)
+{
+    return tile->live ? tile->live->count
+                      : ir_integer(tile->emitter->ir, HLO_U32, tile->tiling->tile_count);
+}
+
+/* A pred. */
+static ir_value has_work(const attention_tile *tile, ir_value number)
+{
+    ir_builder *ir = tile->emitter->ir;
+    const ir_value exists = ir_compare(ir, HLO_LT, number, count_tiles(tile));
+    if (!tile->live)
+        return exists;
+    return ir_and(
+        ir, exists,
+        element_condition(tile->emitter, tile_may_need(tile->live, number, list_outputs)));
+}
+
+/* The order of the tiles */
+
 /* Under a causal mask the last queries have the most to do, and so have the first keys. */
 static void locate(attention_tile *tile, expression number)
 {
     element_emitter *emitter = tile->emitter;
     index_context *indices = emitter->indices;
     ir_builder *ir = emitter->ir;
+    tile->number = number;
+    if (tile->live) {
+        expression firsts[LIVE_AXES];
+        locate_live_tile(tile->live, element_index(emitter, number), firsts);
+        tile->batch = firsts[LIVE_DOWN];
+        tile->first_row = firsts[LIVE_ACROSS];
+        return;
+    }
     const int64_t members = tile->found->batch_count, tiles_down = tile->tiling->tiles_down;
     const int64_t section = tile->tiling->section, period = tile->tiling->batch_period;
     expression first =
@@ -36,7 +101,6 @@ static void locate(attention_tile *tile, expression number)
                               index_divide(indices, batch, members / period));
     if (tile->found->rows_are_queries)
         rank = as_variable(emitter, index_affine(indices, -1, rank, tiles_down - 1), tiles_down);
-    tile->number = number;
     tile->batch = batch;
     tile->first_row = index_affine(indices, tile->config->rows, rank, 0);
 }
@@ -119,13 +183,19 @@ static void end_passes(const attention_tile *tile, passes both, ir_value must_re
 
 static void take_one_tile(attention_tile *tile, const tile_work *work)
 {
-    index_context *indices = tile->emitter->indices;
+    element_emitter *emitter = tile->emitter;
+    index_context *indices = emitter->indices;
     tile->split = index_modulo(indices, tile->role->at->block, tile->config->splits);
-    locate(tile, index_divide(indices, tile->role->at->block, tile->config->splits));
-    const passes both = begin_passes(tile);
-    end_passes(tile, both, sweep_tile(tile, work, ir_get(tile->emitter->ir, both.is_careful)));
-    if (!tile->role->is_producer)
-        work->finish(work->context, tile);
+    expression number = index_divide(indices, tile->role->at->block, tile->config->splits);
+    ELEMENT_IF (emitter, tile->live
+                             ? as_condition(emitter, has_work(tile, element_index(emitter, number)))
+                             : indices->one) {
+        locate(tile, number);
+        const passes both = begin_passes(tile);
+        end_passes(tile, both, sweep_tile(tile, work, ir_get(emitter->ir, both.is_careful)));
+        if (!tile->role->is_producer)
+            work->finish(work->context, tile);
+    }
 }
 
 /* `failures` has a bit for each round whose tile must be swept again. Rounds that are 32 apart
@@ -142,8 +212,7 @@ static void take_round(attention_tile *tile, const tile_work *work, ir_value rou
     const ir_value number = ir_multiply_add(ir, round, blocks, place);
     const ir_value bit = ir_shift_left(ir, like(ir, round, 1), masked(ir, round, 31));
     const ir_value is_careful = ir_get(ir, both.is_careful);
-    const ir_variable is_taken =
-        ir_local(ir, is(ir, number, HLO_LT, (double)tile->tiling->tile_count));
+    const ir_variable is_taken = ir_local(ir, has_work(tile, number));
     if (both.body)
         IR_IF (ir, ir_and(ir, is_careful, ir_get(ir, is_taken)))
             ir_set(
@@ -164,6 +233,7 @@ static void take_round(attention_tile *tile, const tile_work *work, ir_value rou
 void take_tiles(attention_tile *tile, const tile_work *work)
 {
     ir_builder *ir = tile->emitter->ir;
+    tile->live = find_live_tiles(tile);
     if (!tile->emitter->kernel->most_blocks) {
         take_one_tile(tile, work);
         return;
@@ -171,7 +241,7 @@ void take_tiles(attention_tile *tile, const tile_work *work)
     tile->split = tile->emitter->indices->zero;
     const ir_value blocks = gpu_block_count(ir), zero = like(ir, blocks, 0);
     const ir_value rounds =
-        ir_divide(ir, plus(ir, blocks, (double)tile->tiling->tile_count - 1), blocks);
+        ir_divide(ir, ir_add(ir, blocks, plus(ir, count_tiles(tile), -1)), blocks);
     const ir_variable failures = ir_local(ir, zero);
     const passes both = begin_passes(tile);
     IR_FOR (ir, loop, zero, rounds, like(ir, zero, 1)) {

@@ -14,6 +14,7 @@
 #include "kernel/gemm/phases.h"
 #include "llvm/formula.h"
 #include "llvm/kernels/gemm/issuer.h"
+#include "llvm/kernels/gemm/live_turns.h"
 #include "llvm/kernels/gemm/split_k.h"
 #include "llvm/kernels/lines.h"
 #include "llvm/kernels/matrix/epilogue.h"
@@ -29,7 +30,19 @@ typedef struct {
     const gemm_findings *findings;
     const gemm_tiling *tiling;
     int product_count;
+    const live_turns *live; /* or NULL */
 } gemm_kernel;
+
+static epilogue locate_live(const gemm_kernel *kernel, expression number)
+{
+    element_emitter *emitter = kernel->emitter;
+    expression firsts[LIVE_AXES];
+    locate_live_tile(&kernel->live->tiles, element_index(emitter, number), firsts);
+    return (epilogue){&kernel->findings->outputs, .batch = firsts[LIVE_MATRIX],
+                      .row = index_combine(emitter->indices, emitter->kernel->config.rows,
+                                           kernel->pipeline->rank, firsts[LIVE_DOWN]),
+                      .column = firsts[LIVE_ACROSS]};
+}
 
 /* A cluster takes tiles one below the other. Their numbers go down a group of such rows, then
  * across. */
@@ -69,13 +82,6 @@ static epilogue locate(const gemm_kernel *kernel, expression number)
     work.column = index_affine(indices, tile->columns, column, 0);
     return work;
 }
-
-/* What a cluster does in one turn. */
-typedef struct {
-    expression number;              /* of its tiles */
-    expression is_split;            /* if not, the rest are zero */
-    expression split, split_number; /* the second counts only the tiles that are split */
-} gemm_turn;
 
 /* Neighbouring turns have the same split of different tiles, and so share what they read. */
 static gemm_turn describe_turn(const gemm_kernel *kernel, expression turn)
@@ -185,6 +191,10 @@ static main_loop main_loop_for(const gemm_kernel *kernel, const gemm_turn *turn,
     find_steps(kernel, turn, work->batch, &loop);
     if (may_skip_steps(kernel))
         loop.limit = ir_select(emitter->ir, is_chosen(kernel, work->batch), loop.limit, loop.first);
+    if (kernel->live) /* the pipeline must take a step */
+        loop.limit =
+            element_choose(emitter, product_may_be_needed(kernel->live, turn), loop.limit,
+                           ir_minimum(emitter->ir, loop.limit, plus(emitter->ir, loop.first, 1)));
     for (int i = 0; i <= kernel->product_count; i++)
         loop.origins[i] =
             (operand_place){work->batch, i ? work->column : work->row, index_constant(indices, 0)};
@@ -341,8 +351,9 @@ static expression sum_any_splits(const gemm_kernel *kernel, const gemm_turn *tur
 static void take_turn(const gemm_kernel *kernel, expression number, ir_value has_next)
 {
     element_emitter *emitter = kernel->emitter;
-    const gemm_turn turn = describe_turn(kernel, number);
-    epilogue work = locate(kernel, turn.number);
+    const gemm_turn turn =
+        kernel->live ? describe_live_turn(kernel->live, number) : describe_turn(kernel, number);
+    epilogue work = (kernel->live ? locate_live : locate)(kernel, turn.number);
     const main_loop loop = main_loop_for(kernel, &turn, &work);
     if (kernel->pipeline->is_producer) {
         (kernel->pipeline->is_issuer ? issue_turn : pipeline_feed)(kernel->pipeline, &loop);
@@ -367,6 +378,13 @@ static void take_turn(const gemm_kernel *kernel, expression number, ir_value has
     }
 }
 
+static void take_turn_if_needed(const gemm_kernel *kernel, expression number, ir_value has_next)
+{
+    ELEMENT_IF (kernel->emitter, kernel->live ? turn_may_be_needed(kernel->live, number)
+                                              : kernel->emitter->indices->one)
+        take_turn(kernel, number, has_next);
+}
+
 static void take_turns(pipeline *self, void *context)
 {
     gemm_kernel *kernel = context;
@@ -375,18 +393,20 @@ static void take_turns(pipeline *self, void *context)
     const int cluster = emitter->kernel->config.cluster;
     const int64_t turns = kernel->tiling->turns;
     kernel->pipeline = self;
+    kernel->live = count_live_turns(emitter);
     expression first = index_divide(emitter->indices, self->at->block, cluster);
     if (!emitter->kernel->most_blocks) {
-        take_turn(kernel, first, ir_integer(ir, HLO_PRED, false));
+        take_turn_if_needed(kernel, first, ir_integer(ir, HLO_PRED, false));
         return;
     }
-    IR_FOR (ir, loop, element_index(emitter, first), ir_integer(ir, HLO_U32, turns),
+    IR_FOR (ir, loop, element_index(emitter, first),
+            kernel->live ? kernel->live->count : u32(ir, turns),
             ir_divide(ir, gpu_block_count(ir), ir_integer(ir, HLO_U32, cluster))) {
         loop.unroll = 1;
         element_begin_scope(emitter);
         const ir_value has_next =
             ir_compare(ir, HLO_LT, ir_add(ir, loop.counter, loop.step), loop.limit);
-        take_turn(kernel, element_variable(emitter, loop.counter, turns), has_next);
+        take_turn_if_needed(kernel, element_variable(emitter, loop.counter, turns), has_next);
         element_end_scope(emitter);
     }
 }

@@ -299,11 +299,13 @@ void emit_stencil_body(const kernel_frame *at)
         index_combine(self.indices, emitter->kernel->threads, at->block, at->thread);
     ELEMENT_IF (emitter, index_below(self.indices, in_grid, threads)) {
         lay_out_points(&self, element_variable(emitter, element_index(emitter, in_grid), threads));
-        make_windows(&self);
         expressions offsets = {0};
         FOR_EACH (point, &self.points)
             PUSH(emitter->memory, &offsets,
                  index_linearize(self.indices, *point, index_sizes(self.hero)));
-        emit_outputs_at(at, offsets, self.is_own.items);
+        ELEMENT_IF (emitter, frame_may_need_any(at, offsets)) {
+            make_windows(&self);
+            emit_outputs_at(at, offsets, self.is_own.items);
+        }
     }
 }
