@@ -70,7 +70,7 @@ static const option options[] = {
     {"--custom-call", "TARGET=SYMBOL", PAIRS, IN(parse.custom_calls), COMPILE | RUN,
      "have the application's function serve that call"},
     {"--shape", "PARAMETER=SIZES", PAIRS, IN(parse.shapes), ALL,
-     "fix a symbolic shape, as in x=8,128"},
+     "a symbolic shape: x=8,128, or a range as in x=1..64,128"},
     {"--platform-index", "N", WORD, IN(parse.platform_index), ALL,
      "which platform of an export for several, from 0"},
     {"--keep-layouts", NULL, FLAG, IN(keep_layouts), ALL,

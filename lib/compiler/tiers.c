@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 enum {
-    MOST_CHOSEN_TIERS = 3, /* each costs a compilation */
+    LEAST_NARROWING = 3, /* of a tier that the compiler chooses, against the next wider */
     MOST_ASKED_TIERS = 63,
 };
 
@@ -45,22 +45,38 @@ static tier_list tiers_at_stops(arena *memory, const size_table *table)
     return (tier_list){all.items + 1, all.count - 1, all.count - 1};
 }
 
-/* Tiers divide each range evenly by ratio, at powers of two, which are what tiles divide. */
-static tier_list even_tiers(arena *memory, const size_table *table)
+/* Where tiers end, as shares of a range's logarithm. The wide ones are closer together, since small
+ * runs are bound by launches and weights whatever their tiles. */
+static const double stops_of_range[] = {10 / 12., 7 / 12., 4 / 12.};
+
+/* At powers of two, which are what tiles divide. Skipping does well along a first axis and badly
+ * along the others, so where there are both, the first shrinks only in the narrowest tier. */
+static int64_t next_ceiling(const size_table *table, int symbol, int tier, int64_t wider)
+{
+    bool has_later_axis = false;
+    FOR_EACH (size, &table->free)
+        has_later_axis |= size->axis > 0;
+    if (has_later_axis && table->free.items[symbol].axis == 0 &&
+        tier + 1 < (int)COUNT_OF(stops_of_range))
+        return wider;
+    const size_range range = table->formulas.symbols.items[symbol];
+    const double span = log2((double)range.high / (double)range.low);
+    const double exponent = log2((double)range.low) + span * stops_of_range[tier];
+    const double below_wider = ceil(log2((double)wider)) - 1;
+    return maximum(range.low, (int64_t)exp2(fmin(round(exponent), below_wider)));
+}
+
+/* Each costs a compilation. */
+static tier_list chosen_tiers(arena *memory, const size_table *table)
 {
     tier_list all = {0};
     hlo_list wider = whole_range(memory, table);
-    for (int tier = MOST_CHOSEN_TIERS; tier > 0; tier--) {
+    for (int tier = 0; tier < (int)COUNT_OF(stops_of_range); tier++) {
         hlo_list ceilings = wider;
-        for (int i = 0; i < table->free.count; i++) {
-            const size_range range = table->formulas.symbols.items[i];
-            const double span = log2((double)range.high / (double)range.low);
-            const double exponent = log2((double)range.low) + span * tier / (MOST_CHOSEN_TIERS + 1);
+        for (int i = 0; i < table->free.count; i++)
             ceilings =
-                hlo_list_with(memory, ceilings, i,
-                              clamp(INT64_C(1) << lround(exponent), range.low, wider.items[i]));
-        }
-        if (2 * hlo_list_product(ceilings) <= hlo_list_product(wider))
+                hlo_list_with(memory, ceilings, i, next_ceiling(table, i, tier, wider.items[i]));
+        if (LEAST_NARROWING * hlo_list_product(ceilings) <= hlo_list_product(wider))
             PUSH(memory, &all, wider = ceilings);
     }
     return all;
@@ -75,5 +91,5 @@ tier_list choose_tiers(arena *memory, const size_table *table)
         qsort(asked.items, (size_t)asked.count, sizeof *asked.items, widest_first);
         return asked;
     }
-    return even_tiers(memory, table);
+    return chosen_tiers(memory, table);
 }

@@ -28,6 +28,9 @@ const char *generate_trial(arena *memory, const recipe *wanted, int *value_count
 /* A trial for the second judge, from accuracy/programs.c. It is small already. */
 const char *generate_accuracy_trial(arena *memory, uint64_t seed);
 
+/* A trial with sizes chosen at run time, from sizes.c. It has few steps already. */
+const char *generate_sizes_trial(arena *memory, uint64_t seed);
+
 /* The smallest trial that is found near a recipe and that fails too. */
 const char *shrink_trial(arena *memory, recipe failing, trial_kind kind,
                          const char *const *planted);

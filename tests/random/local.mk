@@ -8,6 +8,7 @@ tests_random_libgenerator_a_SOURCES = $(TEST_WEIGHTS) \
 	tests/random/accuracy/science.c \
 	tests/random/accuracy/yardstick.c tests/random/accuracy/yardstick.h \
 	tests/random/generator.c tests/random/generator.h \
+	tests/random/sizes.c \
 	tests/random/steps.h \
 	tests/random/steps_algebra.c \
 	tests/random/steps_attention.c \

@@ -5,7 +5,8 @@
  *     tests/random/search show SEED [KIND]     prints a trial
  *
  * Trials run on the simulator. The kind `weights` makes weights of most parameters, `passes` runs
- * trials on the evaluator after each pass, and `accuracy` draws programs for the second judge.
+ * trials on the evaluator after each pass, `accuracy` draws programs for the second judge, and
+ * `sizes` draws programs whose sizes are chosen at run time.
  *
  * A failure is shrunk and written to random-SEED.hlo. Once fixed, it belongs in fixtures/. */
 #include "base/vector.h"
@@ -48,6 +49,7 @@ static const char *trial_for(arena *memory, uint64_t seed, trial_kind kind)
 {
     const recipe wanted = recipe_for(seed, kind);
     return kind == FOR_ACCURACY ? generate_accuracy_trial(memory, seed)
+           : kind == WITH_SIZES ? generate_sizes_trial(memory, seed)
                                 : generate_trial(memory, &wanted, NULL);
 }
 
@@ -55,7 +57,7 @@ static void keep_failure(arena *memory, uint64_t seed, trial_kind kind)
 {
     const char *path = arena_format(memory, "random-%llu.hlo", (unsigned long long)seed);
     const char *trial = trial_for(memory, seed, kind);
-    if (kind != FOR_ACCURACY) {
+    if (kind != FOR_ACCURACY && kind != WITH_SIZES) {
         trial = shrink_trial(memory, recipe_for(seed, kind), kind, NULL);
         const char *fault = run_trial(memory, trial, kind, NULL, NULL);
         printf("    %s: %s\n", path, fault ? fault : "it does not fail every time");
@@ -101,7 +103,8 @@ static int replay(arena *memory, const char *path, trial_kind kind)
 
 static int usage(void)
 {
-    fputs("usage: search (FIRST COUNT | FILE | show SEED) [passes | accuracy]\n", stderr);
+    fputs("usage: search (FIRST COUNT | FILE | show SEED) [weights | passes | accuracy | sizes]\n",
+          stderr);
     return 2;
 }
 
@@ -110,6 +113,7 @@ int main(int count, char **words)
     const trial_kind kind = strcmp(words[count - 1], "passes") == 0     ? AFTER_EACH_PASS
                             : strcmp(words[count - 1], "weights") == 0  ? WITH_WEIGHTS
                             : strcmp(words[count - 1], "accuracy") == 0 ? FOR_ACCURACY
+                            : strcmp(words[count - 1], "sizes") == 0    ? WITH_SIZES
                                                                         : ON_SIMULATOR;
     count -= kind != ON_SIMULATOR;
     setlinebuf(stdout);

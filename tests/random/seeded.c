@@ -40,6 +40,15 @@ TEST_LOOP(random_programs_are_as_accurate_as_they_were_written, 60)
     arena_destroy(memory);
 }
 
+TEST_LOOP(random_programs_for_a_range_of_sizes_agree_with_those_for_one, 4)
+{
+    arena *memory = arena_create();
+    const char *trial = generate_sizes_trial(memory, (uint64_t)_i);
+    const char *fault = run_trial(memory, trial, WITH_SIZES, NULL, NULL);
+    ck_assert_msg(!fault, "%s\n%.3000s", fault, trial);
+    arena_destroy(memory);
+}
+
 /* A change that only the compiler sees, and that fusion has no part in. */
 static const struct {
     const char *body, *planted[2], *finding;

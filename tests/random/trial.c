@@ -292,6 +292,63 @@ static const char *with_planted(arena *memory, const char *trial, const char *co
     return changed.characters;
 }
 
+/* Sizes chosen at run time */
+
+/* Inputs and results at the sizes of one run. Rounding is all that may differ, by little. */
+static bool evaluate_at(judge *self, hlo_list sizes)
+{
+    parse_options exact = self->options.parse;
+    exact.fixed_sizes = sizes;
+    const hlo_module *module = parse_module_with(&self->source, &exact, self->error);
+    TRY(module);
+    self->interface = signature_of(self->memory, module);
+    const int inputs = self->interface.parameter_count, count = self->interface.arrays.count;
+    self->arrays = NEW_ARRAY(self->memory, const hlo_literal *, count);
+    self->tolerances = NEW_ARRAY(self->memory, double, count);
+    for (int i = 0; i < inputs; i++)
+        TRY(read_input(self, i, arena_format(self->memory, "// input -1 1 0.03125 seed=%d", i)));
+    TRY(evaluate_arrays(self->memory, module, self->arrays, self->error));
+    for (int i = inputs; i < count; i++)
+        for (int64_t j = 0; j < real_count(self->arrays[i]->shape); j++)
+            self->tolerances[i] =
+                fmax(self->tolerances[i], 0.03 * fabs(hlo_literal_real(self->arrays[i], j)) + 1e-3);
+    return true;
+}
+
+/* The arrays have just the run's sizes, so the simulator stops at any access past an end. */
+static bool check_run(judge *self, const host_program *program, const char *line)
+{
+    VECTOR(int64_t) sizes = {0};
+    const char *when = arena_format(self->memory, "at%.*s", (int)strcspn(line, "\n"), line);
+    for (char *end; *line == ' '; line = end)
+        PUSH(self->memory, &sizes, strtol(line, &end, 10));
+    const loaded_options settings = {SIMULATOR_PATH, .sizes = {sizes.items, sizes.count}};
+    loaded_program loaded;
+    TRY(evaluate_at(self, settings.sizes) &&
+        loaded_open(&loaded, self->memory, program, settings, self->error));
+    const hlo_literal *const *got = simulate(self, &loaded);
+    TRY(got);
+    for (int i = self->interface.parameter_count; i < self->interface.arrays.count; i++)
+        TRY(check_result(self, i, *got++, when));
+    note_kernels(self, &loaded);
+    loaded_close(&loaded);
+    return true;
+}
+
+static bool check_sizes(judge *self, const char *trial)
+{
+    char shape[128];
+    if (!read_options(self, trial) || sscanf(strchr(trial, '\n'), " // shape %127s", shape) != 1)
+        return diagnose(self->error, NOWHERE, "the trial's first lines lack its options or shape");
+    PUSH(self->memory, &self->options.parse.shapes, shape);
+    self->source = (source_file){"trial", trial, strlen(trial)};
+    compilation compiled = {0};
+    TRY(compile(self->memory, &self->source, &self->options, &compiled, self->error));
+    for (const char *line = trial; (line = strstr(line, "\n// run"));)
+        TRY(check_run(self, &compiled.program, line += strlen("\n// run")));
+    return true;
+}
+
 /* The process ends after this, so nothing is released. */
 static bool check(judge *self, const char *trial, trial_kind kind, const char *const *planted)
 {
@@ -327,7 +384,8 @@ static _Noreturn void run_as_child(arena *memory, const char *trial, trial_kind 
     dup2(channel, STDERR_FILENO);
     diagnostic error = {0};
     judge self = {memory, &error, .kernels = {.memory = memory}};
-    const bool passed = check(&self, trial, kind, planted);
+    const bool passed =
+        kind == WITH_SIZES ? check_sizes(&self, trial) : check(&self, trial, kind, planted);
     dprintf(channel, "%s", passed ? text_string(&self.kernels) : error.message);
     _exit(!passed);
 }

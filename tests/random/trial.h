@@ -11,6 +11,7 @@
  * default. `forms` has a bit for each form that convolutions are to take wherever it applies.
  *
  * A trial of accuracy has the `data` lines of accuracy/data.h for its inputs, and none for outputs.
+ * One of sizes is StableHLO. It has a line `// shape arg0=1..8,64` and lines such as `// run 5`.
  */
 #pragma once
 
@@ -24,6 +25,7 @@ typedef enum {
     WITH_WEIGHTS,    /* and still when most of the parameters are weights */
     AFTER_EACH_PASS, /* so must the evaluator itself, on the module as each pass leaves it */
     FOR_ACCURACY,    /* the PTX must satisfy the second judge, of accuracy/judge.h */
+    WITH_SIZES,      /* the PTX for a range must agree with the evaluator at exact sizes */
 } trial_kind;
 
 /* What went wrong, or NULL. A trial runs in a process of its own, so a crash is a finding too.

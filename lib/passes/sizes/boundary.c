@@ -84,15 +84,20 @@ static void read_parameter(boundary *self, hlo_instruction *parameter, size_list
     read_rows(self, parameter, parameter, sizes);
 }
 
-static hlo_instruction *write_rows(boundary *self, hlo_instruction *value, size_list sizes)
+/* Each result's array has a label of its own. Equal results would otherwise be merged, and one
+ * would become a copy of the other, at its bounds. */
+static hlo_instruction *write_rows(boundary *self, int result, hlo_instruction *value,
+                                   size_list sizes)
 {
     hlo_builder *builder = &self->builder;
     const size_list outer = outer_sizes(sizes);
     builder->origin = value->origin;
-    hlo_instruction *rows =
-        hlo_build(builder, &(hlo_request){HLO_CUSTOM_CALL,
-                                          .shape = shape_of_rows(self, value->shape, outer.count),
-                                          .attributes.custom_call_target = HLO_UNFILLED_TARGET});
+    hlo_instruction *rows = hlo_build(
+        builder,
+        &(hlo_request){HLO_CUSTOM_CALL, .shape = shape_of_rows(self, value->shape, outer.count),
+                       .attributes = {.custom_call_target = HLO_UNFILLED_TARGET,
+                                      .backend_config = arena_format(self->entry->module->memory,
+                                                                     "\"%d\"", result)}});
     hlo_instruction *is_live =
         build_is_live(&self->padding, outer, all_dimensions(&self->padding, outer));
     hlo_instruction *positions =
@@ -198,7 +203,8 @@ bool make_arrays_dense(pass_context *pass)
         const size_list sizes =
             self.is_in_place[i] ? (size_list){0} : stored_sizes(&self, i, array);
         if (result >= 0)
-            PUSH(pass->scratch, &results, sizes.count ? write_rows(&self, array, sizes) : array);
+            PUSH(pass->scratch, &results,
+                 sizes.count ? write_rows(&self, result, array, sizes) : array);
         else if (sizes.count)
             read_parameter(&self, array, sizes);
     }

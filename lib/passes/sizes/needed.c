@@ -185,7 +185,8 @@ static region *operand_regions(const region_context *context, const hlo_instruct
         regions_read(context, x, made, reads);
     if (opcode == HLO_SELECT)
         reads[1] = region_intersection(context, region_where(context, hlo_operand(x, 0)), made);
-    if (opcode == HLO_GATHER)
+    /* A wild index is clamped to the bounds, which may be past the end of a caller's array. */
+    if (opcode == HLO_GATHER && x->attributes->mark != HLO_MARK_READS_DENSE)
         reads[1] = indices_read(context, x, made);
     return reads;
 }
