@@ -31,6 +31,7 @@ nobase_dist_doc_DATA += \
 	docs/schedule.md \
 	docs/sharding.md \
 	docs/simulator.md \
+	docs/sizes.md \
 	docs/sorts-and-scans.md \
 	docs/status.md \
 	docs/tuning.md \

@@ -4,7 +4,7 @@ libbackend_a_SOURCES += llvm/ir.c llvm/ir.h llvm/formula.h llvm/gpu.c llvm/gpu.h
 	llvm/elementary.c llvm/elementary.h llvm/polynomials.h \
 	llvm/math_library.c llvm/math_library.h llvm/batch.c llvm/batch.h
 EXTRA_DIST += tools/fit-polynomials tools/bench/accuracy tools/bench/compile-time \
-	tools/bench/cost-model
+	tools/bench/cost-model tools/bench/sizes
 nobase_dist_doc_DATA += llvm/LICENSE.libclc
 
 # The functions that scalar.c names, in f32 and f64, are cut out of libclc and embedded.

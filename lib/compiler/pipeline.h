@@ -16,6 +16,8 @@
  *   entry's root and custom calls use.
  * - A `domain` of one array stands between exact instructions and others, until fusion is done.
  *   So does an opt-barrier of one array, in the entry, before what is to be recomputed.
+ * - Where sizes are chosen at run time, shapes are their bounds, and the leaf `run-size` gives a
+ *   size's value. See passes/sizes/boundary.c for the entry's arrays.
  * - The other opcodes are: the elementwise ones, less copy, real, imag, complex, logistic and
  *   stochastic-convert; constant, iota, broadcast, reshape, transpose, reverse, slice, pad,
  *   concatenate, dynamic-slice, dynamic-update-slice, gather, scatter, reduce, reduce-window, dot,

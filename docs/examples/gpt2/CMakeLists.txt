@@ -5,4 +5,4 @@ find_package(hlo2ptx REQUIRED)
 
 add_executable(generate generate.c tokens.c)
 hlo2ptx_add_module(generate gpt2 MODULES prefill.mlir decode.mlir
-  WEIGHTS model.safetensors EXTERNAL_WEIGHTS OPTIONS --alias cache=out_cache)
+  WEIGHTS model.safetensors EXTERNAL_WEIGHTS OPTIONS --shape prefill:tokens=1..128 --alias cache=out_cache)

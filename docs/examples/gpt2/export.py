@@ -11,7 +11,7 @@ from safetensors import safe_open
 
 MODEL = "distilbert/distilgpt2"
 LAYERS, HEADS, HEAD_SIZE = 6, 12, 64
-LONGEST_PROMPT, CONTEXT = 32, 128
+CONTEXT = 128
 CACHE_SHAPE = (LAYERS, 2, HEADS, CONTEXT, HEAD_SIZE)  # keys, then values
 
 Weights = dict[str, jax.Array]  # by the file's own names, so that hlo2ptx matches them
@@ -31,7 +31,7 @@ def transform(
     weights: Weights, tokens: jax.Array, start: jax.Array | int, cache: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
     """Runs the tokens that stand from position `start`, and adds them to the cache."""
-    positions = start + jnp.arange(len(tokens))
+    positions = start + jnp.arange(tokens.shape[0])
     is_visible = jnp.arange(CONTEXT) <= positions[:, None]
     x = weights["transformer.wte.weight"][tokens] + weights["transformer.wpe.weight"][positions]
     for layer in range(LAYERS):
@@ -52,9 +52,9 @@ def likeliest(weights: Weights, x: jax.Array) -> jax.Array:
     return jnp.argmax(weights["transformer.wte.weight"] @ norm(weights, "transformer.ln_f", x))
 
 
-def prefill(weights: Weights, tokens: jax.Array, length: jax.Array) -> dict[str, jax.Array]:
+def prefill(weights: Weights, tokens: jax.Array) -> dict[str, jax.Array]:
     x, cache = transform(weights, tokens, 0, jnp.zeros(CACHE_SHAPE))
-    return {"cache": cache, "token": likeliest(weights, x[length - 1])}
+    return {"cache": cache, "token": likeliest(weights, x[-1])}
 
 
 def decode(
@@ -87,9 +87,11 @@ with safe_open(link, "numpy") as file:
         for name in file.keys()
     }
 cache_shape = jax.ShapeDtypeStruct(CACHE_SHAPE, jnp.float32)
-for path, lowered in {
-    "prefill.mlir": jax.jit(prefill).lower(shapes, integers(LONGEST_PROMPT), integers()),
-    "decode.mlir": jax.jit(decode).lower(shapes, integers(), integers(), cache_shape),
+any_length = jax.export.symbolic_shape("length", constraints=[f"length <= {CONTEXT}"])
+for function, arrays in {
+    prefill: [integers(*any_length)],
+    decode: [integers(), integers(), cache_shape],
 }.items():
-    Path(path).write_text(lowered.as_text(debug_info=True))
+    exported = jax.export.export(jax.jit(function), platforms=["cuda"])(shapes, *arrays)
+    Path(f"{function.__name__}.mlir").write_text(exported.mlir_module())
 write_vocabulary()

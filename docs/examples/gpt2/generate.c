@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { LONGEST_PROMPT = GPT2_PREFILL_TOKENS_BYTES / sizeof(int32_t), CONTEXT = 128 };
+enum { CONTEXT = GPT2_PREFILL_TOKENS_BYTES / sizeof(int32_t) };
 
 static hlo2ptx_instance *model;
 
@@ -28,19 +28,19 @@ static void *allocate(size_t bytes)
 /* The cache stays on the device, and each step updates it in place. */
 static void generate(const int32_t *prompt, int32_t length, long count)
 {
-    int32_t *tokens = allocate(GPT2_PREFILL_TOKENS_BYTES), *position = allocate(sizeof *position);
+    const size_t prompt_bytes = (size_t)length * sizeof *prompt;
+    int32_t *tokens = allocate(prompt_bytes), *position = allocate(sizeof *position);
     int32_t *chosen = allocate(sizeof *chosen);
     float *cache = allocate(GPT2_DECODE_CACHE_BYTES);
     const gpt2_prefill_args first = {
-        .tokens = tokens, .length = position, .out_cache = cache, .out_token = chosen};
+        .tokens = tokens, .tokens_size0 = length, .out_cache = cache, .out_token = chosen};
     const gpt2_decode_args next = {.token = tokens,
                                    .position = position,
                                    .cache = cache,
                                    .out_cache = cache,
                                    .out_token = chosen};
 
-    require(hlo2ptx_copy_to_device(model, tokens, prompt, GPT2_PREFILL_TOKENS_BYTES));
-    require(hlo2ptx_copy_to_device(model, position, &length, sizeof length));
+    require(hlo2ptx_copy_to_device(model, tokens, prompt, prompt_bytes));
     require(gpt2_prefill_run(model, &first, NULL));
     for (int32_t token;; length++) {
         require(hlo2ptx_copy_to_host(model, &token, chosen, sizeof token));
@@ -65,12 +65,12 @@ int main(int argument_count, char **arguments)
         fputs("generate: cannot read vocabulary.bin: run export.py in this folder\n", stderr);
         return 1;
     }
-    int32_t prompt[LONGEST_PROMPT] = {0};
-    const int length = argument_count > 1 ? encode(arguments[1], prompt, LONGEST_PROMPT) : 0;
+    int32_t prompt[CONTEXT];
+    const int length = argument_count > 1 ? encode(arguments[1], prompt, CONTEXT) : 0;
     const long count = argument_count > 2 ? strtol(arguments[2], NULL, 10) : 20;
     if (length < 1 || count < 1) {
         fprintf(stderr, "Usage: generate PROMPT [TOKENS], with a prompt of 1 to %d tokens\n",
-                LONGEST_PROMPT);
+                CONTEXT);
         return 2;
     }
 

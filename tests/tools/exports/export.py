@@ -50,6 +50,10 @@ def effects(x):
     return jax.lax.cond(x > 0, lambda: tell(10 * x), lambda: x)
 
 
+def sized(x, y):
+    return {"joined": jnp.concatenate([x, y], 1)[:, ::2], "mean": x.mean(1)}
+
+
 jax.config.update("jax_hlo_source_file_canonicalization_regex", ".*/")
 params = {"a_spare": array(4), "layers": [{"w": array(4)}, {"w": array(4)}]}
 write("layers", layers, params, array(4))
@@ -57,6 +61,9 @@ write("bias", bias, params, array(4))
 write("step", step, {"k": array(4), "v": array(4)}, array(4), donate_argnums=0)
 write("calls", calls, array(2, 3))
 write("effects", effects, array())
+b, n, m = jax.export.symbolic_shape("b, n, m", constraints=["n >= m"])
+exported = jax.export.export(jax.jit(sized), platforms=["cuda"])(array(b, n), array(b, m))
+(Path(__file__).parent / "sized.mlir").write_text(exported.mlir_module())
 values = np.float32([1, 2, 3, 4])
 tensors = {"a_spare": -values, "layers.0.w": values, "layers/1/w": 10 * values}
 save_file(tensors, Path(__file__).parent / "layers.safetensors")

@@ -1,0 +1,44 @@
+#!/usr/bin/env bash
+# Sizes chosen at run time: the options, hlo2ptx-run, and an application that uses many.
+# shellcheck source=tests/support/script.sh
+. "${srcdir:?}/tests/support/script.sh"
+
+cp "$srcdir/tests/tools/exports/sized.mlir" .
+ranges=(--shape 'x=1..8,1..100' --shape m=1..50)
+
+expect 0 "y_size1     needs --shape  the export's m" hlo2ptx sized.mlir --list-parameters
+expect 1 --shape hlo2ptx sized.mlir --shape x=1..8,1..100 -o sized
+expect 1 error hlo2ptx sized.mlir --shape x=0..8,1..100 --shape m=5 -o sized
+expect 1 error hlo2ptx sized.mlir --shape x=8..1,1..100 --shape m=5 -o sized
+
+hlo2ptx sized.mlir "${ranges[@]}" -o sized
+expect 0 'f32[x_size0,(x_size1 + y_size1 + 1)//2]' cat sized.h
+link_application app -I. "$srcdir/tests/tools/applications/many_sizes.c" sized.o \
+    -L"$builddir/.libs" -lhlo2ptx-sim
+for architecture in sm_80 sm_90a; do
+    HLO2PTX_SIM_ARCH=$architecture expect 0 'all were right' ./app
+    [[ $said == *'x_size0 is 9, and must be from 1 to 8'* ]]
+    [[ $said == *'x_size1 is 0, and must be from 1 to 100'* ]]
+    [[ $said == *"symbolic shape constraint"*"n >= m"* ]]
+done
+
+npy x.npy 'f32[2,3]' '{{1, 2, 3}, {4, 5, 6}}'
+npy y.npy 'f32[2,2]' '{{7, 8}, {9, 10}}'
+npy tall.npy 'f32[3,1]' '{{7}, {8}, {9}}'
+for device in sim reference; do
+    hlo2ptx-run sized.mlir "${ranges[@]}" --input x.npy --input y.npy --device $device \
+        --output-dir $device
+    [[ $(floats 6 $device/out0.npy) == '1 3 8 4 6 10' ]]
+done
+expect 1 tall.npy hlo2ptx-run sized.mlir "${ranges[@]}" --input x.npy --input tall.npy \
+    --output-dir never
+
+cat >fft.mlir <<'END'
+module {
+  func.func public @main(%x: tensor<?xcomplex<f32>>) -> tensor<?xcomplex<f32>> {
+    %y = stablehlo.fft %x, type = FFT, length = [8] : (tensor<?xcomplex<f32>>) -> tensor<?xcomplex<f32>>
+    return %y : tensor<?xcomplex<f32>>
+  }
+}
+END
+expect 1 fft.mlir:3: hlo2ptx fft.mlir --shape arg0=1..8 -o fft
