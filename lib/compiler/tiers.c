@@ -53,16 +53,17 @@ static const double stops_of_range[] = {10 / 12., 7 / 12., 4 / 12.};
  * along the others, so where there are both, the first shrinks only in the narrowest tier. */
 static int64_t next_ceiling(const size_table *table, int symbol, int tier, int64_t wider)
 {
-    bool has_later_axis = false;
+    int later_axes = 0;
     FOR_EACH (size, &table->free)
-        has_later_axis |= size->axis > 0;
-    if (has_later_axis && table->free.items[symbol].axis == 0 &&
+        later_axes += size->axis > 0;
+    if (later_axes && table->free.items[symbol].axis == 0 &&
         tier + 1 < (int)COUNT_OF(stops_of_range))
         return wider;
     const size_range range = table->formulas.symbols.items[symbol];
     const double span = log2((double)range.high / (double)range.low);
     const double exponent = log2((double)range.low) + span * stops_of_range[tier];
-    const double below_wider = ceil(log2((double)wider)) - 1;
+    const int least_halvings = later_axes == 1 ? 2 : 1; /* one axis must narrow the tier alone */
+    const double below_wider = ceil(log2((double)wider)) - least_halvings;
     return maximum(range.low, (int64_t)exp2(fmin(round(exponent), below_wider)));
 }
 
