@@ -26,6 +26,9 @@
  * a trial, and a narrower scope must not already take less than this much of their overhead. */
 static const double least_overhead_share = 0.2, least_time_left = 1.0 / 3;
 
+/* Launches overlap by more than their estimate shows, and each has the registers that suit it. */
+static const double clear_gain = 0.85;
+
 /* Such a product hides its launch, and only a kernel of its own has the best of the tensor cores.
  */
 static const double large_product_multiplies = 4e9;
@@ -194,7 +197,8 @@ static bool try_persistent(const search *self, alternative way)
     if (!kernel)
         return record_failure(self, way.name, &failure);
     placement *row = self->row;
-    if (kernel->seconds < best_seconds(self) || (is_forced(self) && !row->kernel)) {
+    const double margin = way.scope.level == SCOPE_GRID && !row->kernel ? clear_gain : 1;
+    if (kernel->seconds < margin * best_seconds(self) || (is_forced(self) && !row->kernel)) {
         row->kernel = kernel;
         row->chosen = row->trials.count;
     }

@@ -168,25 +168,26 @@ static hlo_instruction *whole_spectrum(hlo_builder *builder, hlo_instruction *x,
     return hlo_concatenate(builder, HLO_OPERANDS(x, mirrored), axis);
 }
 
-hlo_instruction *expand_fft(void *context, hlo_builder *builder, hlo_instruction *instruction)
+/* Transforms `x`, in which dimension i of the instruction's arrays lies at `axes[i]`. */
+static hlo_instruction *transform(hlo_builder *builder, const device_model *device,
+                                  const hlo_instruction *instruction, hlo_instruction *x,
+                                  const int64_t *axes)
 {
-    const device_model *device = ((const pass_context *)context)->options->device;
     const hlo_fft_type kind = instruction->attributes->fft_type;
     const hlo_list lengths = instruction->attributes->fft_length, sizes = hlo_sizes(instruction);
     const int64_t last = sizes.count - 1, first = sizes.count - lengths.count;
-    hlo_instruction *x = hlo_operand(instruction, 0);
 
     if (kind == HLO_FFT_FORWARD || kind == HLO_FFT_REAL) {
         x = hlo_convert(builder, x, hlo_type_of(instruction));
-        for (int64_t axis = last; axis >= first; axis--)
-            x = transform_along(builder, device, x, axis, -1, sizes.items[axis]);
+        for (int64_t i = last; i >= first; i--)
+            x = transform_along(builder, device, x, axes[i], -1, sizes.items[i]);
         return x;
     }
 
-    for (int64_t axis = first; axis <= last; axis++) {
-        if (axis == last && kind == HLO_FFT_INVERSE_REAL)
-            x = whole_spectrum(builder, x, last, sizes.items[last]);
-        x = transform_along(builder, device, x, axis, 1, sizes.items[axis]);
+    for (int64_t i = first; i <= last; i++) {
+        if (i == last && kind == HLO_FFT_INVERSE_REAL)
+            x = whole_spectrum(builder, x, axes[last], sizes.items[last]);
+        x = transform_along(builder, device, x, axes[i], 1, sizes.items[i]);
     }
     const double scale = 1 / (double)hlo_list_product(lengths);
     if (kind == HLO_FFT_INVERSE_REAL)
@@ -198,4 +199,19 @@ hlo_instruction *expand_fft(void *context, hlo_builder *builder, hlo_instruction
         parts[i] = combine_number(builder, HLO_MULTIPLY,
                                   hlo_unary(builder, i ? HLO_IMAG : HLO_REAL, x), scale);
     return hlo_binary(builder, HLO_COMPLEX, parts[0], parts[1]);
+}
+
+/* HLO transforms only the last dimensions, so a framework moves any others there and back. They are
+ * transformed where they lie, and the two transposes then cancel. */
+hlo_instruction *expand_fft(void *context, hlo_builder *builder, hlo_instruction *instruction)
+{
+    const device_model *device = ((const pass_context *)context)->options->device;
+    hlo_instruction *x = hlo_operand(instruction, 0);
+    if (x->opcode != HLO_TRANSPOSE || instruction->users.count != 1 ||
+        instruction->users.items[0]->opcode != HLO_TRANSPOSE)
+        return transform(builder, device, instruction, x,
+                         hlo_list_range(hlo_builder_memory(builder), 0, hlo_rank(x)).items);
+    const hlo_list axes = x->attributes->dimensions;
+    return hlo_transpose(
+        builder, transform(builder, device, instruction, hlo_operand(x, 0), axes.items), axes);
 }

@@ -75,7 +75,8 @@ bool shape_for_kernels(pass_context *pass)
     static const hlo_rewriter strips = {.on = {[HLO_REDUCE] = reduce_by_strips}};
     static const hlo_rewriter cuts = {.on = {[HLO_REDUCE] = cut_reduce_of_product}};
     static const hlo_rewriter afterwards = {.on = {[HLO_REDUCE] = mark_prologue}};
-    static const hlo_rewriter pieces = {.on = {[HLO_REDUCE] = reduce_in_pieces}};
+    static const hlo_rewriter for_loops = {
+        .on = {[HLO_REDUCE] = reduce_in_pieces, [HLO_DYNAMIC_UPDATE_SLICE] = stack_by_next_count}};
     static const hlo_rewriter quotients = {
         .on = {[HLO_DIVIDE] = shape_quotient, [HLO_FUSION] = shape_fused_quotients}};
     shaping shaper = {
@@ -85,7 +86,7 @@ bool shape_for_kernels(pass_context *pass)
     const hlo_computations computations = launching_computations(pass->scratch, pass->module);
     FOR_EACH (computation, &computations)
         TRY(hlo_rewrite(*computation, &strips, &shaper, &pass->changed, pass->error) &&
-            hlo_rewrite(*computation, &pieces, &shaper, &pass->changed, pass->error) &&
+            hlo_rewrite(*computation, &for_loops, &shaper, &pass->changed, pass->error) &&
             hlo_rewrite(*computation, &afterwards, &shaper, &pass->changed, pass->error) &&
             hlo_rewrite(*computation, &cuts, &shaper, &pass->changed, pass->error) &&
             hlo_rewrite(*computation, &quotients, &shaper, &pass->changed, pass->error));

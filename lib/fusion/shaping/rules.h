@@ -14,7 +14,7 @@ typedef struct {
 hlo_rule merge_moments; /* on a reduce */
 hlo_rule reduce_by_strips, reduce_in_pieces, mark_prologue;
 hlo_rule shape_quotient, shape_fused_quotients;
-hlo_rule shape_scatter;
+hlo_rule shape_scatter, stack_by_next_count;
 hlo_rule respell_packed_weights, shape_dot, cut_reduce_of_product; /* in fusion/matrix/ */
 
 /* Does a reduce take a few elements from each of many cache lines? */

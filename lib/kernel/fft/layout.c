@@ -83,10 +83,10 @@ void list_fft_configs(const fusion_analysis *problem, config_list *list)
     const int64_t most =
         minimum(hlo_longest_transformed(type, problem->scope.shared_bytes) / lines.length,
                 MAX_THREADS / fft->threads);
-    for (int times = 1; times <= 1 + list->wants_all; times++)
-        offer_config(list,
-                     (kernel_config){.rows = (int)clamp(times * wanted, 1, minimum(most, count)),
-                                     .vector = problem->vector});
+    const int64_t choices[] = {wanted, 2 * wanted, wanted / 2};
+    for (size_t i = 0; i < (list->wants_all ? COUNT_OF(choices) : 1); i++)
+        offer_config(list, (kernel_config){.rows = (int)clamp(choices[i], 1, minimum(most, count)),
+                                           .vector = problem->vector});
 }
 
 void lay_out_fft(arena *memory, plan_kernel *kernel, plan_tiling *tiling)

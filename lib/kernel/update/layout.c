@@ -40,6 +40,7 @@ static int64_t private_blocks(const fusion_analysis *problem, int vector)
 
 static bool is_private(const fusion_analysis *problem, int vector)
 {
+    REQUIRE(spans_blocks(problem->scope.level)); /* or else the result is on the chip already */
     return suits_private_copies(problem->heroes.items[0], problem->elements,
                                 private_blocks(problem, vector));
 }
