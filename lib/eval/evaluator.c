@@ -38,6 +38,7 @@ static eval_handler *const handlers[HLO_OPCODE_COUNT] = {
     [HLO_COUNT_DIGITS] = eval_count_digits,
     [HLO_CUSTOM_CALL] = eval_custom_call,
     [HLO_DFT] = eval_dft,
+    [HLO_ELIMINATE] = eval_eliminate,
     [HLO_DOT] = eval_dot,
     [HLO_DYNAMIC_SLICE] = eval_dynamic_slice,
     [HLO_DYNAMIC_UPDATE_SLICE] = eval_dynamic_update_slice,

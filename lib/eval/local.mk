@@ -5,6 +5,7 @@ libcompiler_a_SOURCES += \
 	lib/eval/element.c lib/eval/element.h \
 	lib/eval/elementwise.c \
 	lib/eval/evaluator.c lib/eval/evaluator.h \
+	lib/eval/eliminate.c \
 	lib/eval/fft.c \
 	lib/eval/function.c lib/eval/function.h \
 	lib/eval/indexing.c \

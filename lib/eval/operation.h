@@ -43,6 +43,7 @@ eval_handler
     eval_sort, eval_top_k, eval_argsort, eval_count_digits, eval_partition, /* sort.c */
     eval_dot, eval_ragged_dot, eval_convolution,                            /* contraction.c */
     eval_cholesky, eval_triangular_solve, eval_custom_call,                 /* linear_algebra.c */
+    eval_eliminate,                                                         /* eliminate.c */
     eval_rng, eval_rng_bit_generator,                                       /* random.c */
     eval_collective,                                                        /* ranks.c */
     eval_batch_norm,                                                        /* batch_norm.c */

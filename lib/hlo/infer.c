@@ -225,6 +225,7 @@ static const opcode_rule rules[HLO_OPCODE_COUNT] = {
     [HLO_COUNT_DIGITS] = {infer_count_digits},
     [HLO_CUSTOM_CALL] = {infer_as_given, ANY_SHAPES, ANY_NUMBER},
     [HLO_DFT] = {infer_dft},
+    [HLO_ELIMINATE] = {infer_eliminate},
     [HLO_DOMAIN] = {infer_as_operand, ANY_SHAPES},
     [HLO_DOT] = {infer_dot},
     [HLO_DYNAMIC_SLICE] = {infer_dynamic_slice},

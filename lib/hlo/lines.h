@@ -1,4 +1,4 @@
-/* Our own operations on lines, which XLA's scans, sorts and FFTs are lowered to. A line is the
+/* Our own operations on lines, which XLA's scans, sorts, FFTs and LUs are lowered to. A line is the
  * elements along one axis, and each element of a result may depend on all of its line. Each
  * operation is what one launch can do, and arrays that it takes together have the same sizes.
  *
@@ -22,7 +22,13 @@
  *     s32[lines, 256], and must say how often each digit occurs.
  *
  * dft(real parts, imaginary parts), dimensions={axis}, k
- *     Both parts of the first k terms of the forward Fourier transform. */
+ *     Both parts of the first k terms of the forward Fourier transform.
+ *
+ * eliminate(columns)
+ *     The operand is [matrices, k, m], where each line is a column and k <= m. The first k lines of the
+ *     result are its LU with partial pivoting, except that each row stays where it was. Two more have
+ *     whole numbers: the place that each step swaps with, and then zeros; and the row that ends in each
+ *     place. A multiplier is one division, and each step that an element takes is one multiply-add. */
 #pragma once
 
 #include "base/integer.h"
@@ -35,6 +41,8 @@ enum {
     MAX_PARTITIONED_BYTES = 32, /* of one element of each array, together */
     MAX_PRIME_RADIX = 31,       /* a dft's length has no larger prime factor */
     MAX_SORTING_THREADS = 512,
+    MAX_ELIMINATED_COLUMNS = 64,
+    MAX_ELIMINATED_ROWS = 8192,
     SELECTED_SHARE = 4, /* an argsort that keeps one part in this many, or less, sorts only that */
 };
 

@@ -91,6 +91,7 @@ enum { HLO_VARIADIC = -1 };
     X(DYNAMIC_RESHAPE,          "dynamic-reshape",          HLO_VARIADIC, HLO_SHORTHAND) \
     X(DYNAMIC_SLICE,            "dynamic-slice",            HLO_VARIADIC, HLO_MOVES) \
     X(DYNAMIC_UPDATE_SLICE,     "dynamic-update-slice",     HLO_VARIADIC, HLO_MOVES) \
+    X(ELIMINATE,                "eliminate",                1,            HLO_ON_LINES) \
     X(ERF,                      "erf",                      1,            HLO_ELEMENTWISE | HLO_COSTLY | HLO_ROUNDS) \
     X(EXP2,                     "exp2",                     1,            HLO_ELEMENTWISE | HLO_COSTLY | HLO_ROUNDS) \
     X(EXPONENTIAL,              "exponential",              1,            HLO_ELEMENTWISE | HLO_COSTLY | HLO_ROUNDS) \

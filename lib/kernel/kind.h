@@ -36,6 +36,7 @@ typedef enum {
     X(SCAN, scan, HLO_INPUT_FUSION, SCOPE_WARP, 0)                                                  \
     X(SORT, sort, HLO_INPUT_FUSION, SCOPE_WARP, 0)                                                  \
     X(RADIX, radix, HLO_INPUT_FUSION, SCOPE_LAUNCH, 0)                                              \
+    X(LU, lu, HLO_INPUT_FUSION, SCOPE_CLUSTER, 0)                                                   \
     X(FFT, fft, HLO_INPUT_FUSION, SCOPE_BLOCK, 0)                                                   \
                                                                                                     \
     /* Each thread puts a few elements of the updates of a scatter or dynamic-update-slice into an  \

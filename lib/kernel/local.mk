@@ -22,6 +22,8 @@ libcompiler_a_SOURCES += \
 	lib/kernel/lines/match.c lib/kernel/lines/match.h \
 	lib/kernel/loop/layout.c lib/kernel/loop/layout.h \
 	lib/kernel/loop/match.c \
+	lib/kernel/lu/layout.c lib/kernel/lu/layout.h \
+	lib/kernel/lu/match.c \
 	lib/kernel/matrix/engine.c lib/kernel/matrix/engine.h \
 	lib/kernel/matrix/im2col.c lib/kernel/matrix/im2col.h \
 	lib/kernel/matrix/tma.c lib/kernel/matrix/tma.h \

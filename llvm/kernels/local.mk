@@ -23,6 +23,7 @@ libbackend_a_SOURCES += \
 	llvm/kernels/lines.c llvm/kernels/lines.h \
 	llvm/kernels/look_back.c llvm/kernels/look_back.h \
 	llvm/kernels/loop/body.c \
+	llvm/kernels/lu/body.c \
 	llvm/kernels/matrix/epilogue.c llvm/kernels/matrix/epilogue.h \
 	llvm/kernels/matrix/live_tiles.c llvm/kernels/matrix/live_tiles.h \
 	llvm/kernels/matrix/multiply.c llvm/kernels/matrix/multiply.h \

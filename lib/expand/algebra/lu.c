@@ -2,6 +2,10 @@
 #include "base/integer.h"
 #include "expand/algebra/blocking.h"
 #include "expand/algebra/routines.h"
+#include "hlo/lines.h"
+
+/* A smaller panel has a loop, which a warp or a thread can run along with the work around it. */
+enum { LEAST_KERNEL_ROWS = 64, LEAST_KERNEL_COLUMNS = 8 };
 
 /* After the swap, l = a[:, j] / a[j, j], and l a[j, :] leaves what is below and to the right. The
  * loop works on the transpose, where a column lies together. The pivots count from 0. */
@@ -30,6 +34,21 @@ static factors eliminate_columns(hlo_builder *builder, hlo_instruction *a)
     t = choose(builder, both(builder, changes, where(builder, t, COLUMNS, HLO_GT, j)), next, t);
     end_loop(&columns);
     return (factors){.matrix = transposed(builder, t), .pivots = pivots};
+}
+
+/* The same by a kernel of its own, where there is one. */
+static factors eliminate_panel(hlo_builder *builder, hlo_instruction *a)
+{
+    const int64_t m = hlo_size(a, ROWS), k = hlo_size(a, COLUMNS);
+    if (hlo_is_complex(hlo_type_of(a)) || m <= LEAST_KERNEL_ROWS || m > MAX_ELIMINATED_ROWS ||
+        k < LEAST_KERNEL_COLUMNS)
+        return eliminate_columns(builder, a);
+    hlo_instruction *lines = hlo_build(builder, &(hlo_request){HLO_ELIMINATE, HLO_OPERANDS(transposed(builder, a))});
+    hlo_instruction *numbers = hlo_convert(builder, take_rows(builder, lines, k, k + 2), HLO_S32);
+    hlo_instruction *t = gather_along(builder, take_rows(builder, lines, 0, k), take_rows(builder, numbers, 1, 2), COLUMNS);
+    factors result = {.matrix = transposed(builder, t)};
+    result.pivots = take_columns(builder, take_rows(builder, numbers, 0, 1), 0, k);
+    return result;
 }
 
 /* The row that each place holds after place first + i is swapped with pivots[i], for each i in
@@ -67,7 +86,7 @@ hlo_instruction *permutation_from_pivots(hlo_builder *builder, hlo_instruction *
 static factors eliminate_strip(hlo_builder *builder, hlo_instruction *a, strip columns)
 {
     if (hlo_size(a, COLUMNS) <= panel_width(a) && columns.width == columns.panel)
-        return eliminate_columns(builder, a);
+        return eliminate_panel(builder, a);
     const int64_t m = hlo_size(a, ROWS), k = columns.panel;
     hlo_instruction *pivots =
         hlo_splat(builder, HLO_S32, HLO_LIST(hlo_size(a, BATCH), 1, columns.width), 0);
@@ -76,7 +95,7 @@ static factors eliminate_strip(hlo_builder *builder, hlo_instruction *a, strip c
     carry(&panels, &pivots);
     hlo_instruction *j = times(builder, panels.counter, (double)k);
     const factors panel =
-        eliminate_columns(builder, moved_up(builder, slices_at(builder, a, COLUMNS, j, k), j));
+        eliminate_panel(builder, moved_up(builder, slices_at(builder, a, COLUMNS, j, k), j));
     hlo_instruction *chosen = add(builder, panel.pivots, j);
     pivots = update_at(builder, pivots, COLUMNS, j, chosen);
 
