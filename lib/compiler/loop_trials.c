@@ -26,7 +26,8 @@
  * a trial, and a narrower scope must not already take less than this much of their overhead. */
 static const double least_overhead_share = 0.2, least_time_left = 1.0 / 3;
 
-/* Launches overlap by more than their estimate shows, and each has the registers that suit it. */
+/* Estimates do not show all of how launches overlap, nor that the parts of a minor axis access
+ * device memory with gaps. So a grid, and such parts, must win by this much. */
 static const double clear_gain = 0.85;
 
 /* Such a product hides its launch, and only a kernel of its own has the best of the tensor cores.
@@ -129,6 +130,7 @@ typedef struct {
     kernel_scope scope;
     const hlo_computation *part;
     loop_cuts cuts;
+    bool shares_loads; /* its threads do, where those of the ways before it do not */
 } alternative;
 
 static persistent_kernel *compile_persistent(const search *self, const alternative *way,
@@ -197,7 +199,10 @@ static bool try_persistent(const search *self, alternative way)
     if (!kernel)
         return record_failure(self, way.name, &failure);
     placement *row = self->row;
-    const double margin = way.scope.level == SCOPE_GRID && !row->kernel ? clear_gain : 1;
+    const double margin = way.scope.level == SCOPE_GRID && !row->kernel ? clear_gain
+                          : way.shares_loads && row->kernel && row->kernel->cuts.count > 1
+                              ? 1 / clear_gain
+                              : 1;
     if (kernel->seconds < margin * best_seconds(self) || (is_forced(self) && !row->kernel)) {
         row->kernel = kernel;
         row->chosen = row->trials.count;
@@ -239,21 +244,37 @@ static bool try_scope(const search *self, scope_level level, const char *each, a
     return try_persistent(self, way);
 }
 
+static bool try_parts(const search *self, const char *noun, alternative way)
+{
+    const char *each =
+        arena_format(self->memory, "for each of %" PRId64 " %s", count_parts(way.cuts), noun);
+    for (scope_level level = SCOPE_THREAD; level >= SCOPE_CLUSTER; level--)
+        TRY(try_scope(self, level, each, way));
+    return true;
+}
+
+static alternative cut_region_by(const search *self, loop_cuts (*cut)(arena *, hlo_module *))
+{
+    hlo_module *part = region_as_module(self->memory, self->region, CALLS_INLINED);
+    const loop_cuts cuts = cut(self->scratch, part);
+    return (alternative){.part = part->entry, .cuts = cuts};
+}
+
 static bool try_cuts(const search *self)
 {
     if (self->placing->options->passes.loops == LOOPS_IN_GRID)
         return true;
     for (size_t i = 0; i < COUNT_OF(cutters); i++) {
-        hlo_module *part = region_as_module(self->memory, self->region, CALLS_INLINED);
-        const loop_cuts cuts = cutters[i].cut(self->scratch, part);
-        if (cuts.count == 0) {
+        const alternative way = cut_region_by(self, cutters[i].cut);
+        if (way.cuts.count == 0)
             record_refusal(self, cutters[i].name, cutters[i].refusal);
+        else
+            TRY(try_parts(self, cutters[i].parts, way));
+        if (way.cuts.count <= 1 || is_forced(self))
             continue;
-        }
-        const char *each = arena_format(self->memory, "for each of %" PRId64 " %s",
-                                        count_parts(cuts), cutters[i].parts);
-        for (scope_level level = SCOPE_THREAD; level >= SCOPE_CLUSTER; level--)
-            TRY(try_scope(self, level, each, (alternative){.part = part->entry, .cuts = cuts}));
+        alternative larger = cut_region_by(self, cut_loop_once);
+        larger.shares_loads = true;
+        TRY(try_parts(self, "larger parts", larger));
     }
     return true;
 }

@@ -50,9 +50,13 @@ static const double turnaround_loss = 0.065, scattered_access_bytes = 24;
 
 /* The barrier of each scope. Those of one multiprocessor have their arrays in shared memory, and
  * some of the instructions of such short kernels do not wait for the one before. */
-static const double grid_barrier_seconds = 1.2e-6, cluster_barrier_seconds = 4e-7;
+static const double grid_barrier_seconds = 1.2e-6, cluster_barrier_seconds = 3e-7;
 static const double block_barrier_seconds = 3e-8, warp_barrier_seconds = 1e-8;
 static const double shared_load_cycles = 45, local_dependent_cycles = 2, indexing_operations = 6;
+
+/* Each of several rounds works out its indices anew. A warp wraps round a narrow array, so some of
+ * its scattered accesses share a pass through the banks. */
+static const double round_cycles = 60, wrapped_share = 0.7;
 static const double multiprocessor_bytes_per_second = 1e11, instruction_seconds = 1.2e-9;
 
 int64_t threads_to_fill(const kernel_scope *scope)
@@ -267,16 +271,19 @@ static kernel_cost cost_in_local_scope(const kernel_work *work, const kernel_sco
     const int64_t own_threads =
         minimum(threads, ceiling_divide(work->blocks, scope->multiprocessors) * work->threads);
     const double share = (double)own_threads / (double)threads;
+    const int64_t rounds = ceiling_divide(own_threads, scope->threads);
     const double each = work->operations / (double)threads + indexing_operations;
+    const double passes =
+        work->lookups - wrapped_share * fmin(work->scattered_accesses, work->lookups);
     const bool is_far = share * (double)work->bytes > scope->target->block_shared_bytes;
     const double cycles = work->loads * (is_far ? cached_load_cycles : shared_load_cycles) +
                           work->exchanges * exchange_cycles +
                           each * (1 + local_dependent_cycles / sqrt(fmax(work->at_once, 1)));
     const double chain =
-        (double)ceiling_divide(own_threads, scope->threads) * cycles * machine->cycle_seconds;
+        (double)rounds * (cycles + (rounds > 1) * round_cycles) * machine->cycle_seconds;
     const double issue = issue_seconds(each * (double)round_up(own_threads, WARP_SIZE), machine);
     const double busy =
-        fmax(overlapped(issue, share * work->lookups * machine->cycle_seconds),
+        fmax(overlapped(issue, share * passes * machine->cycle_seconds),
              is_far * share * (double)work->bytes / multiprocessor_bytes_per_second);
     return (kernel_cost){.gap = start_seconds(scope->level, scope->target),
                          .running = overlapped(chain, busy),

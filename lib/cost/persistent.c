@@ -39,7 +39,10 @@ static kernel_cost cost_in_local_scope(const persistent_work *total, const inner
     kernel_scope scope =
         sized_scope(total->scope.target, inner->scope, total->scope.multiprocessors);
     scope.threads = total->threads;
-    kernel_cost cost = cost_in_parts(inner->work, &scope);
+    kernel_work rest = *inner->work;
+    if (!inner->block_kept_bytes)
+        rest.lookups = fmax(0, rest.lookups - (double)inner->kept_bytes / CACHE_LINE_BYTES);
+    kernel_cost cost = cost_in_parts(&rest, &scope);
     const double fetching = (inner->device_bytes - (double)inner->kept_bytes) / byte_rate(&scope);
     cost.busy = fmax(cost.busy, fetching);
     cost.running = fmax(cost.running, fetching) +
@@ -86,9 +89,11 @@ double persistent_seconds(const persistent_work *total)
     const double chain = total->chain_seconds + (double)total->copied_bytes / byte_rate(&block);
     const int parts_in_block = total->scope.level == SCOPE_THREAD ? total->threads : 1;
     const double busy = total->busy_seconds * (double)(turns * parts_in_block);
+    const double running =
+        turns > 1 && parts_in_block == 1 ? hypot(waves * chain, busy) : fmax(waves * chain, busy);
     const double slowdown = 2 * total->private_bytes > REGISTER_BYTES ? SPILLED_SLOWDOWN : 1;
     return start_seconds(SCOPE_LAUNCH, target) +
-           fmax(slowdown * fmax(waves * chain, busy), total->bytes / byte_rate(&whole));
+           fmax(slowdown * running, total->bytes / byte_rate(&whole));
 }
 
 double least_persistent_seconds(double operations, const kernel_scope *scope, int64_t part_count)

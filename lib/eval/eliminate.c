@@ -1,6 +1,7 @@
 /* The `eliminate` of hlo/lines.h, in the array's own precision, since its pivots turn on roundings.
  */
 #include "eval/operation.h"
+#include "hlo/lines.h"
 
 #include <math.h>
 
@@ -49,9 +50,11 @@ static void take_step(const panel *a, int64_t j)
 
     const bool is_f32 = a->array->shape->type == HLO_F32;
     const double pivot = get(a, top, j) == 0 ? 1 : get(a, top, j);
+    const double scale = fabs(pivot) < HLO_TINY_PIVOT ? 1 / HLO_TINY_PIVOT : 1,
+                 inverse = 1 / (pivot * scale);
     for (int64_t place = j + 1; place < a->rows; place++) {
         const int64_t row = row_in(a, place);
-        set(a, row, j, get(a, row, j) / pivot);
+        set(a, row, j, get(a, row, j) * scale * (is_f32 ? (float)inverse : inverse));
         for (int64_t column = j + 1; column < a->columns; column++) {
             const double l = -get(a, row, j), u = get(a, top, column), x = get(a, row, column);
             set(a, row, column, is_f32 ? fmaf((float)l, (float)u, (float)x) : fma(l, u, x));
@@ -63,7 +66,8 @@ bool eval_eliminate(const operation *step)
 {
     const int64_t *sizes = eval_sizes(step->operands[0]).items, k = sizes[1], m = sizes[2];
     for (int64_t matrix = 0; matrix < sizes[0]; matrix++) {
-        const panel a = {.array = step->result, .first = matrix * (k + 2) * m, .columns = k, .rows = m};
+        const panel a = {
+            .array = step->result, .first = matrix * (k + 2) * m, .columns = k, .rows = m};
         for (int64_t i = 0; i < k * m; i++)
             set(&a, i % m, i / m, hlo_literal_real(step->operands[0], matrix * k * m + i));
         for (int64_t row = 0; row < m; row++) {

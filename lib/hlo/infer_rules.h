@@ -27,7 +27,8 @@ inference_rule infer_all_reduce, infer_all_gather, infer_reduce_scatter, infer_a
     infer_collective_broadcast, infer_collective_permute, infer_start, infer_done;
 inference_rule infer_dot, infer_ragged_dot, infer_convolution, infer_fft, infer_cholesky,
     infer_triangular_solve;
-inference_rule infer_accumulate, infer_argsort, infer_count_digits, infer_partition, infer_dft, infer_eliminate;
+inference_rule infer_accumulate, infer_argsort, infer_count_digits, infer_partition, infer_dft,
+    infer_eliminate;
 inference_rule infer_tuple, infer_tuple_element, infer_call, infer_while, infer_conditional,
     infer_rng, infer_rng_bits;
 

@@ -122,7 +122,8 @@ bool infer_dft(inference *state)
 bool infer_eliminate(inference *state)
 {
     const hlo_shape *x = operand_shape(state, 0);
-    MUST_HOLD((x->type == HLO_F32 || x->type == HLO_F64) && x->sizes.count == 3, "cannot take %s", SHAPE_TEXT(x));
+    MUST_HOLD((x->type == HLO_F32 || x->type == HLO_F64) && x->sizes.count == 3, "cannot take %s",
+              SHAPE_TEXT(x));
     const int64_t k = x->sizes.items[1], m = x->sizes.items[2];
     MUST_HOLD(k > 0 && k <= minimum(m, MAX_ELIMINATED_COLUMNS) && m <= MAX_ELIMINATED_ROWS,
               "cannot take %" PRId64 " columns of %" PRId64 " rows", k, m);

@@ -25,10 +25,12 @@
  *     Both parts of the first k terms of the forward Fourier transform.
  *
  * eliminate(columns)
- *     The operand is [matrices, k, m], where each line is a column and k <= m. The first k lines of the
- *     result are its LU with partial pivoting, except that each row stays where it was. Two more have
- *     whole numbers: the place that each step swaps with, and then zeros; and the row that ends in each
- *     place. A multiplier is one division, and each step that an element takes is one multiply-add. */
+ *     The operand is [matrices, k, m], where each line is a column and k <= m. The first k lines of
+ * the result are its LU with partial pivoting, except that each row stays where it was. Two more
+ * have whole numbers: the place that each step swaps with, and then zeros; and the row that ends in
+ * each place. As in LAPACK, a multiplier is a product with the pivot's reciprocal; but both are
+ * first divided by HLO_TINY_PIVOT if the pivot is under that. Each step of an element is one
+ * multiply-add. */
 #pragma once
 
 #include "base/integer.h"
@@ -45,6 +47,8 @@ enum {
     MAX_ELIMINATED_ROWS = 8192,
     SELECTED_SHARE = 4, /* an argsort that keeps one part in this many, or less, sorts only that */
 };
+
+#define HLO_TINY_PIVOT 0x1p-64
 
 /* The first operand, seen as [outer, length, inner]; and the length of a line of the results. */
 typedef struct {

@@ -11,10 +11,12 @@ enum {
     MAX_STEPS = 1 << 14,       /* elements that the evaluator may work on for one instruction */
     MAX_TABLE_BYTES = 1 << 12, /* of a constant that is larger than those it is made from */
     MAX_FORMULA_DEPTH = 5,     /* of cheap operations on iotas, under what is folded */
+    MAX_SCATTER_DEPTH = 24,    /* likewise, under a scatter, which would be a launch of its own */
 };
 
 /* What lies under an instruction that is to be folded. */
 typedef struct {
+    int most_depth;
     int64_t steps;
     int64_t constant_elements, constant_bytes;
 } folding_cost;
@@ -47,10 +49,17 @@ static bool is_known(const hlo_instruction *instruction, int depth, bool is_shar
     if (instruction->opcode == HLO_IOTA)
         return true;
 
-    const bool is_plain_reduce = instruction->opcode == HLO_REDUCE && depth == 0 &&
+    const hlo_opcode opcode = instruction->opcode;
+    const bool is_wanted =
+        depth == 0 ? opcode == HLO_REDUCE || opcode == HLO_SCATTER
+                   : opcode == HLO_REDUCE_WINDOW && cost->most_depth == MAX_SCATTER_DEPTH;
+    if (opcode == HLO_REDUCE_WINDOW)
+        cost->steps +=
+            count * minimum(hlo_list_product(instruction->attributes->window.sizes), MAX_STEPS);
+    const bool is_plain_reduce = is_wanted &&
                                  instruction->called.items[0]->instruction_count <= 8 &&
                                  is_scalar_formula(instruction->called.items[0]);
-    if (depth > MAX_FORMULA_DEPTH || !(is_foldable_opcode(instruction->opcode) || is_plain_reduce))
+    if (depth > cost->most_depth || !(is_foldable_opcode(opcode) || is_plain_reduce))
         return false;
     FOR_EACH (operand, &instruction->operands)
         REQUIRE(is_known(*operand, depth + 1, is_shared, cost));
@@ -62,7 +71,7 @@ static bool pays(const hlo_instruction *instruction, const folding_cost *cost)
     const int64_t count = hlo_element_count(instruction->shape);
     if (hlo_shape_bytes(instruction->shape) > maximum(cost->constant_bytes, MAX_TABLE_BYTES))
         return false;
-    if (count == 1 || instruction->opcode == HLO_REDUCE ||
+    if (count == 1 || instruction->opcode == HLO_REDUCE || instruction->opcode == HLO_SCATTER ||
         (hlo_opcode_is(instruction->opcode, HLO_COSTLY) &&
          !hlo_is_integer(hlo_type_of(instruction))))
         return true;
@@ -87,7 +96,8 @@ static const hlo_literal *value_of(arena *memory, const hlo_instruction *instruc
 
 hlo_instruction *fold_instruction(hlo_builder *builder, hlo_instruction *instruction)
 {
-    folding_cost cost = {0};
+    folding_cost cost = {instruction->opcode == HLO_SCATTER ? MAX_SCATTER_DEPTH
+                                                            : MAX_FORMULA_DEPTH};
     if (instruction->operands.count == 0 || instruction->opcode == HLO_BROADCAST ||
         !is_known(instruction, 0, false, &cost) || !pays(instruction, &cost))
         return NULL;

@@ -56,6 +56,14 @@ TEST_LOOP(triangular_solve_by_panels, 2 * COUNT_OF(squares))
                        1e-14, false);
 }
 
+TEST(many_right_sides_are_solved_in_pieces)
+{
+    assert_same_values(FORMAT("%s  b = f64[1,14,500] parameter(1)  ROOT x = f64[1,14,500] "
+                              "triangular-solve(a, b), left_side=true, lower=false",
+                              heavy_diagonal("f64", 1, 14)),
+                       1e-14, false);
+}
+
 static const struct {
     const char *type;
     int batch, m, n;

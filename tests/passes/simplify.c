@@ -64,6 +64,13 @@ static const rewrite_case shapes[] = {
                   "dimensions={1}"
                   "  ROOT r = f32[3,3] add(a, b)",
      "add(broadcast(x), broadcast(y))"},
+    {"keep { a = s32[] parameter(0)  ROOT b = s32[] parameter(1) }  ENTRY e { x = s32[3] iota(), "
+     "iota_dimension=0"
+     "  y = s32[] constant(7)  i = s32[1] constant({1})  ROOT s = s32[3] scatter(x, i, y), "
+     "update_window_dims={}, "
+     "inserted_window_dims={0}, scatter_dims_to_operand_dims={0}, index_vector_dim=0, "
+     "to_apply=keep }",
+     "{0, 7, 2}"},
     {"ROOT c = f32[3] constant({2, 2, 2})", "broadcast(2)"},
     {"c = s32[3] constant({1, 2, 3})  ROOT r = s32[3] multiply(c, c)", "{1, 4, 9}"},
     {"i = s32[100000] iota(), iota_dimension=0  ROOT r = s32[100000] negate(i)", "negate(iota())"},

@@ -43,9 +43,11 @@ static factors eliminate_panel(hlo_builder *builder, hlo_instruction *a)
     if (hlo_is_complex(hlo_type_of(a)) || m <= LEAST_KERNEL_ROWS || m > MAX_ELIMINATED_ROWS ||
         k < LEAST_KERNEL_COLUMNS)
         return eliminate_columns(builder, a);
-    hlo_instruction *lines = hlo_build(builder, &(hlo_request){HLO_ELIMINATE, HLO_OPERANDS(transposed(builder, a))});
+    hlo_instruction *lines =
+        hlo_build(builder, &(hlo_request){HLO_ELIMINATE, HLO_OPERANDS(transposed(builder, a))});
     hlo_instruction *numbers = hlo_convert(builder, take_rows(builder, lines, k, k + 2), HLO_S32);
-    hlo_instruction *t = gather_along(builder, take_rows(builder, lines, 0, k), take_rows(builder, numbers, 1, 2), COLUMNS);
+    hlo_instruction *t = gather_along(builder, take_rows(builder, lines, 0, k),
+                                      take_rows(builder, numbers, 1, 2), COLUMNS);
     factors result = {.matrix = transposed(builder, t)};
     result.pivots = take_columns(builder, take_rows(builder, numbers, 0, 1), 0, k);
     return result;

@@ -1,5 +1,6 @@
 /* Triangular solves, by substitution. No diagonal block is inverted, which would be faster, but
  * would multiply the backward error by that block's condition number. */
+#include "base/integer.h"
 #include "expand/algebra/blocking.h"
 #include "expand/algebra/routines.h"
 
@@ -38,9 +39,9 @@ static hlo_instruction *substitute_group(hlo_builder *builder, hlo_instruction *
 }
 
 /* The other triangle of `a` reaches only rows of `b` that are solved, and those are not read again.
- * The columns of `b` are independent, so each can have a thread or a block. */
-static hlo_instruction *solve_panel(hlo_builder *builder, hlo_instruction *a, hlo_instruction *b,
-                                    triangle_form form)
+ * One `a` may serve a batch of `b`. */
+static hlo_instruction *substitute(hlo_builder *builder, hlo_instruction *a, hlo_instruction *b,
+                                   triangle_form form)
 {
     const int64_t k = hlo_size(a, ROWS), grouped = rows_in_groups(k), rest = k - grouped;
     hlo_instruction *t = transposed(builder, a);
@@ -63,6 +64,24 @@ static hlo_instruction *solve_panel(hlo_builder *builder, hlo_instruction *a, hl
     hlo_instruction *j = hlo_scalar(builder, HLO_S32, (double)(form.is_upper ? 0 : grouped));
     hlo_instruction *last = substitute_group(builder, t, inverses, &b, j, (int)rest, form);
     return form.is_upper ? joined(builder, last, x, ROWS) : joined(builder, x, last, ROWS);
+}
+
+/* The columns of `b` are independent. Many of one matrix become a batch of pieces, so that a block
+ * can have several, which share its loads of `a`. */
+static hlo_instruction *solve_panel(hlo_builder *builder, hlo_instruction *a, hlo_instruction *b,
+                                    triangle_form form)
+{
+    enum { PIECE_COLUMNS = 32, LEAST_PIECES = 16 };
+    const int64_t k = hlo_size(b, ROWS), n = hlo_size(b, COLUMNS);
+    const int64_t count = ceiling_divide(n, PIECE_COLUMNS);
+    if (hlo_size(b, BATCH) > 1 || count < LEAST_PIECES || rows_in_groups(k) == 0)
+        return substitute(builder, a, b, form);
+    const hlo_list swap = HLO_LIST(ROWS, BATCH, COLUMNS);
+    b = padded_to(builder, b, COLUMNS, count * PIECE_COLUMNS);
+    b = hlo_transpose(builder, hlo_reshape(builder, b, HLO_LIST(k, count, PIECE_COLUMNS)), swap);
+    b = hlo_transpose(builder, substitute(builder, a, b, form), swap);
+    return take_columns(builder, hlo_reshape(builder, b, HLO_LIST(1, k, count * PIECE_COLUMNS)), 0,
+                        n);
 }
 
 static hlo_instruction *solve_strip(hlo_builder *builder, hlo_instruction *a, hlo_instruction *b,

@@ -15,18 +15,20 @@ void list_lu_configs(const fusion_analysis *problem, config_list *list)
 {
     const hlo_instruction *columns = hlo_operand(problem->heroes.items[0], 0);
     const int64_t k = hlo_size(columns, 1), m = hlo_size(columns, 2);
-    const int64_t threads = clamp(next_power_of_two(ceiling_divide(m, USUAL_HEIGHT)), WARP_SIZE, MOST_THREADS);
+    const int64_t threads =
+        clamp(next_power_of_two(ceiling_divide(m, USUAL_HEIGHT)), WARP_SIZE, MOST_THREADS);
     const int64_t height = ceiling_divide(m, threads);
     int64_t width = common_divisor(MOST_WIDTH, k);
     while (width * height * hlo_type_bytes(hlo_type_of(columns)) > SLAB_BYTES)
         width /= 2;
-    offer_config(list, (kernel_config){.rows = (int)height, .threads = (int)threads, .vector = (int)width});
+    offer_config(
+        list, (kernel_config){.rows = (int)height, .threads = (int)threads, .vector = (int)width});
 }
 
-/* A step is two searches by shuffles with a barrier between them, and a division for each row. */
+/* A step is two searches by shuffles with a barrier between them. */
 static void count_work(plan_kernel *kernel, const lu_tiling *lu, int bytes)
 {
-    enum { STEP_OPERATIONS = 90, ROW_OPERATIONS = 24, STEP_EXCHANGES = 16, SLAB_LOADS = 3 };
+    enum { STEP_OPERATIONS = 90, ROW_OPERATIONS = 16, STEP_EXCHANGES = 16, SLAB_LOADS = 3 };
     const double k = lu->columns, slabs = k / lu->width, earlier_columns = k * (slabs - 1) / 2;
     kernel_work *work = &kernel->work;
     work->operations = (double)kernel->blocks * kernel->threads * k *

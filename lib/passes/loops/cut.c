@@ -257,13 +257,13 @@ static int main_state(const hlo_instruction *loop)
     return best;
 }
 
-loop_cuts cut_loop(arena *scratch, hlo_module *module)
+static loop_cuts cut_axes(arena *scratch, hlo_module *module, int most)
 {
     loop_cuts cuts = {0};
     const int position = main_state(loop_of(module));
     const hlo_list sizes =
         position < 0 ? HLO_NO_LIST : hlo_result_shape(loop_of(module), position)->sizes;
-    for (int dimension = 0; dimension < sizes.count; dimension++) {
+    for (int dimension = 0; dimension < sizes.count && cuts.count < most; dimension++) {
         loop_cut cut = {sizes.items[dimension]};
         loop_axis axis;
         if (cut.size > 1 && cut.size <= INT32_MAX &&
@@ -273,4 +273,14 @@ loop_cuts cut_loop(arena *scratch, hlo_module *module)
             PUSH(module->memory, &cuts, cut);
     }
     return cuts;
+}
+
+loop_cuts cut_loop(arena *scratch, hlo_module *module)
+{
+    return cut_axes(scratch, module, HLO_MAX_RANK);
+}
+
+loop_cuts cut_loop_once(arena *scratch, hlo_module *module)
+{
+    return cut_axes(scratch, module, 1);
 }

@@ -16,6 +16,9 @@ typedef VECTOR(loop_cut) loop_cuts;
  * cut, which is its position there. Its results have one element along each axis. */
 loop_cuts cut_loop(arena *scratch, hlo_module *module);
 
+/* The same along only the first of those axes, so that the threads of a block share the others. */
+loop_cuts cut_loop_once(arena *scratch, hlo_module *module);
+
 /* The same for any region, along the axis that its parameters have at `dimensions`. */
 loop_cuts cut_region(arena *scratch, hlo_module *module, int64_t size, hlo_list dimensions);
 
