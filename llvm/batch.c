@@ -1,5 +1,6 @@
 #include "llvm/batch.h"
 
+#include "base/integer.h"
 #include "kernel/gemm/layout.h"
 #include "kernel/layout.h"
 
@@ -7,23 +8,25 @@
 #include <stdio.h>
 #include <string.h>
 
-static bool has_f8_mma(const plan_kernel *kernel)
+/* Parameters of more than 4096 bytes came with PTX 8.1, mma.sync on f8 with 8.4, and NVFP4
+ * with 8.7. Older drivers load all other programs. */
+static int version_for(const plan_kernel *kernel)
 {
-    return kernel->tiling && kernel->tiling->analysis.kind == KERNEL_GEMM &&
-           kernel->config.unit == UNIT_MMA && has_short_sums(&kernel->tiling->gemm->engine);
+    if (kernel->tiling && kernel->tiling->analysis.kind == KERNEL_GEMM) {
+        const matrix_engine *engine = &kernel->tiling->gemm->engine;
+        if (engine->scale_block && engine->scale_type == HLO_F8E4M3FN)
+            return 87;
+        if (engine->unit == UNIT_MMA && has_short_sums(engine))
+            return 84;
+    }
+    return kernel_pointer_count(kernel) > MAX_KERNEL_POINTERS ? 81 : 0;
 }
 
-/* Parameters of more than 4096 bytes came with PTX 8.1, and mma.sync on f8 with 8.4. Older drivers
- * load all other programs. */
 int least_ptx_version(const plan *program)
 {
     int version = 0;
-    FOR_EACH (kernel, &program->kernels) {
-        if (has_f8_mma(*kernel))
-            return 84;
-        if (kernel_pointer_count(*kernel) > MAX_KERNEL_POINTERS)
-            version = 81;
-    }
+    FOR_EACH (kernel, &program->kernels)
+        version = (int)maximum(version, version_for(*kernel));
     return version;
 }
 

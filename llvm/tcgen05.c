@@ -81,7 +81,11 @@ void tcgen05_await_stores(ir_builder *ir)
 ir_value tcgen05_descriptor(ir_builder *ir, LLVMValueRef start, int span_bytes, int strip_bytes,
                             bool swizzles_pairs)
 {
-    const uint64_t swizzle = swizzles_pairs ? 1 : span_bytes == 128 ? 2 : span_bytes == 64 ? 4 : 6;
+    const uint64_t swizzle = swizzles_pairs      ? 1
+                             : span_bytes == 128 ? 2
+                             : span_bytes == 64  ? 4
+                             : span_bytes == 32  ? 6
+                                                 : 0;
     const uint64_t version = 1, stride = (uint64_t)(swizzles_pairs ? 4 : 8) * (uint64_t)span_bytes;
     const uint64_t fields =
         swizzle << 61 | version << 46 | stride >> 4 << 32 | (uint64_t)strip_bytes >> 4 << 16;
@@ -92,29 +96,45 @@ ir_value tcgen05_descriptor(ir_builder *ir, LLVMValueRef start, int span_bytes, 
 static const char *kind_name_of(const matrix_engine *engine)
 {
     const int bytes = hlo_type_bytes(engine->types[0]);
-    return engine->accumulator == HLO_S32 ? "i8"
-           : bytes == 4                   ? "tf32"
-           : bytes == 2                   ? "f16"
-                                          : "f8f6f4";
+    return engine->scale_block              ? tensor_scaling_name(engine)
+           : engine->accumulator == HLO_S32 ? "i8"
+           : bytes == 4                     ? "tf32"
+           : bytes == 2                     ? "f16"
+                                            : "f8f6f4";
 }
 
 static uint32_t format_of(hlo_type type)
 {
-    return type == HLO_F32 ? 2 : type == HLO_BF16 || type == HLO_F8E5M2 || type == HLO_S8;
+    return type == HLO_F32
+               ? 2
+               : type == HLO_BF16 || type == HLO_F8E5M2 || type == HLO_S8 || type == HLO_F4E2M1FN;
 }
 
 /* "Instruction Descriptor". */
-static uint32_t describe_product(const tcgen05_product *product)
+static uint32_t describe_product(const tcgen05_product *product, const tcgen05_slice *slice)
 {
     const matrix_engine *engine = product->engine;
-    const uint32_t sums = engine->accumulator == HLO_S32 ? 2 : 1;
-    return sums << 4 | format_of(engine->types[0]) << 7 | format_of(engine->types[1]) << 10 |
-           (uint32_t)product->is_transposed[0] << 15 | (uint32_t)product->is_transposed[1] << 16 |
-           (uint32_t)product->columns / 8 << 17 |
+    const uint32_t sums = engine->accumulator == HLO_S32 ? 2 : 1,
+                   byte = (uint32_t)slice->scale_byte;
+    const uint32_t scales =
+        byte << 4 | (uint32_t)(engine->scale_type == HLO_F8E8M0FNU) << 23 | byte << 29;
+    return (engine->scale_block ? scales : sums << 4) | format_of(engine->types[0]) << 7 |
+           format_of(engine->types[1]) << 10 | (uint32_t)product->is_transposed[0] << 15 |
+           (uint32_t)product->is_transposed[1] << 16 | (uint32_t)product->columns / 8 << 17 |
            (uint32_t)product->blocks * TENSOR_MEMORY_LANES / 16 << 24;
 }
 
 #define ELECT "{\n\t.reg .pred elected;\n\telect.sync _|elected, 0xffffffff;\n\t"
+
+/* 32 rows of 16 bytes, to each quarter of the lanes. */
+void tcgen05_copy_scales(ir_builder *ir, int blocks, ir_value address, LLVMValueRef chunk)
+{
+    ISSUE(ir,
+          arena_format(ir->memory,
+                       ELECT "@elected tcgen05.cp.cta_group::%d.32x128b.warpx4 [$0], $1;\n\t}",
+                       blocks),
+          address, tcgen05_descriptor(ir, chunk, WIDEST_ACCESS_BYTES, 0, false));
+}
 
 /* Only the lower half of a descriptor moves. */
 static void append_operand(text *code, const char *name, int input, ir_value first, int offset)
@@ -133,19 +153,29 @@ void tcgen05_multiply(ir_builder *ir, const tcgen05_product *product)
 {
     const bool is_held = product->left.type == HLO_U32;
     text code = {.memory = ir->memory};
-    text_format(&code, ELECT ".reg .b32 low, high;\n\t.reg .b%d left;\n\t.reg .b64 right;\n\t",
-                is_held ? 32 : 64);
+    const bool has_scales = product->engine->scale_block;
+    text_format(
+        &code,
+        ELECT
+        ".reg .b32 low, high, kind, of_left, of_right;\n\t.reg .b%d left;\n\t.reg .b64 right;\n\t",
+        is_held ? 32 : 64);
     FOR_EACH (slice, &product->slices) {
         append_operand(&code, "left", 1, product->left, slice->offsets[0]);
         append_operand(&code, "right", 2, product->right, slice->offsets[1]);
+        for (int i = 0; has_scales && i < 2; i++)
+            append_operand(&code, i ? "of_right" : "of_left", 4, product->scales,
+                           slice->scale_columns[i]);
         text_format(&code,
-                    "@elected tcgen05.mma.cta_group::%d.kind::%s [$0], %s, right, $3, %s;\n\t",
-                    product->blocks, kind_name_of(product->engine), is_held ? "[left]" : "left",
-                    slice == product->slices.items ? "$4" : "1");
+                    "mov.b32 kind, %#x;\n\t"
+                    "@elected tcgen05.mma.cta_group::%d.kind::%s [$0], %s, right, kind, %s%s;\n\t",
+                    describe_product(product, slice), product->blocks,
+                    kind_name_of(product->engine), is_held ? "[left]" : "left",
+                    has_scales ? "[of_left], [of_right], " : "",
+                    slice == product->slices.items ? "$3" : "1");
     }
     text_append(&code, "}");
-    ISSUE(ir, text_string(&code), product->sums, product->left, product->right,
-          ir_constant(ir, HLO_U32, describe_product(product)), product->adds);
+    ISSUE(ir, text_string(&code), product->sums, product->left, product->right, product->adds,
+          has_scales ? product->scales : product->sums);
 }
 
 void tcgen05_commit(ir_builder *ir, int blocks, LLVMValueRef barrier)

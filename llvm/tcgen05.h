@@ -34,6 +34,7 @@ ir_value tcgen05_descriptor(ir_builder *ir, LLVMValueRef start, int span_bytes, 
 /* A step along the depth, from one instruction to the next. */
 typedef struct {
     int offsets[2]; /* of each operand from its first: bytes, or columns of tensor memory */
+    int scale_columns[2], scale_byte; /* where its first scales are, from those of the product */
 } tcgen05_slice;
 
 /* sums (+)= left * right, on 128 rows in each block, with 32 bytes of depth in each slice. */
@@ -43,11 +44,13 @@ typedef struct {
     ir_value sums;
     ir_value left, right; /* descriptors; or the left is an address in tensor memory */
     bool is_transposed[2];
-    ir_value adds; /* a pred */
+    ir_value adds;   /* a pred */
+    ir_value scales; /* an address, if the engine has any */
     VECTOR(tcgen05_slice) slices;
 } tcgen05_product;
 
-/* A whole warp comes to these two, and always the same lane issues them. The barrier has an
+/* A whole warp comes to these three, and always the same lane issues them. The barrier has an
  * arrival, in each block of a pair, once all of that lane's products so far have ended. */
+void tcgen05_copy_scales(ir_builder *ir, int blocks, ir_value address, LLVMValueRef chunk);
 void tcgen05_multiply(ir_builder *ir, const tcgen05_product *product);
 void tcgen05_commit(ir_builder *ir, int blocks, LLVMValueRef barrier);

@@ -260,12 +260,13 @@ static const char *multiplied_name(hlo_type type)
     return type == HLO_F32        ? "tf32"
            : type == HLO_F8E4M3FN ? "e4m3"
            : type == HLO_F8E5M2   ? "e5m2"
+           : type == HLO_F4E2M1FN ? "e2m1"
                                   : hlo_type_name(type);
 }
 
 static int slice_depth(const matrix_engine *engine)
 {
-    return SLICE_BYTES / hlo_type_bytes(engine->types[0]);
+    return 8 * SLICE_BYTES / hlo_type_bits(engine->types[0]);
 }
 
 void tensor_multiply_warp(ir_builder *ir, const matrix_engine *engine, const ir_value left[4],
@@ -280,6 +281,29 @@ void tensor_multiply_warp(ir_builder *ir, const matrix_engine *engine, const ir_
                      multiplied_name(engine->types[1]), sum);
     assemble(ir, code, (assembly_results){sums, 4, true},
              IR_LIST(left[0], left[1], left[2], left[3], right[0], right[1]));
+}
+
+const char *tensor_scaling_name(const matrix_engine *engine)
+{
+    const int count = scales_in_slice(engine);
+    return count == 1   ? "mxf8f6f4.block_scale.scale_vec::1X"
+           : count == 2 ? "mxf4.block_scale.scale_vec::2X"
+                        : "mxf4nvf4.block_scale.scale_vec::4X";
+}
+
+void tensor_multiply_scaled(ir_builder *ir, const matrix_engine *engine, const ir_value left[4],
+                            const ir_value right[2], const ir_value scales[2], int byte,
+                            ir_value sums[4])
+{
+    const char *code = arena_format(
+        ir->memory,
+        "mma.sync.aligned.m16n8k%d.row.col.kind::%s.f32.%s.%s.f32.%s {$0, $1, $2, $3}, "
+        "{$4, $5, $6, $7}, {$8, $9}, {$0, $1, $2, $3}, $10, {%d, 0}, $11, {%d, 0};",
+        slice_depth(engine), tensor_scaling_name(engine), multiplied_name(engine->types[0]),
+        multiplied_name(engine->types[1]), engine->scale_type == HLO_F8E4M3FN ? "ue4m3" : "ue8m0",
+        byte, byte);
+    assemble(ir, code, (assembly_results){sums, 4, true},
+             IR_LIST(left[0], left[1], left[2], left[3], right[0], right[1], scales[0], scales[1]));
 }
 
 /* "Matrix Descriptor Format": the address and both strides are in units of 16 bytes. The second

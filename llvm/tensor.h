@@ -86,6 +86,14 @@ void tensor_multiply_doubles(ir_builder *ir, const ir_value left[4], const ir_va
 void tensor_multiply_warp(ir_builder *ir, const matrix_engine *engine, const ir_value left[4],
                           const ir_value right[2], ir_value sums[4]);
 
+/* The same with a word of scales for each operand, of which it takes those from one byte on. */
+void tensor_multiply_scaled(ir_builder *ir, const matrix_engine *engine, const ir_value left[4],
+                            const ir_value right[2], const ir_value scales[2], int byte,
+                            ir_value sums[4]);
+
+/* The modifiers that say so, which tcgen05 has too. */
+const char *tensor_scaling_name(const matrix_engine *engine);
+
 /* An operand of wgmma: four words of each thread, or else a descriptor of shared memory. */
 typedef struct {
     ir_value *words;

@@ -64,6 +64,7 @@ const pass_entry pipeline_passes[] = {
     {"persistent", "makes each loop one kernel where that is cheaper",    .drive = place_loops, .follows_weights = true},
     {"products",  "settles the types that products multiply in",          settle_products},
     {"attention", "fuses attention, so that its scores are never stored", find_attention},
+    {"scales",    "orders block scales as the tensor cores take them",    fuse_block_scales},
     {"convolutions", "gives each convolution its cheapest form",          .drive = choose_convolution_forms},
     {"shape",     "recasts what would make a poor kernel as it stands",   shape_for_kernels, .follows_weights = true},
     {"rounding",  "settles which roundings are skipped",                  settle_rounding},

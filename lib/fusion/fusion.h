@@ -10,6 +10,9 @@ pass_function settle_products;
 /* Makes each attention, and its gradient, fusions that never store the scores. */
 pass_function find_attention;
 
+/* Makes each dot of block-scaled operands a fusion, where the tensor cores take the scales. */
+pass_function fuse_block_scales;
+
 /* Recasts what would make a poor kernel as it stands: thin dots, variances, some scatters, rolls,
  * and concatenations that have too many parts. */
 pass_function shape_for_kernels;

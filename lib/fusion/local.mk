@@ -13,6 +13,7 @@ libcompiler_a_SOURCES += \
 	lib/fusion/fusible.c lib/fusion/fusible.h \
 	lib/fusion/fusion.h \
 	lib/fusion/instruction_fusion.c \
+	lib/fusion/matrix/block_scales.c \
 	lib/fusion/matrix/dequantise.c lib/fusion/matrix/dequantise.h \
 	lib/fusion/matrix/fields.c \
 	lib/fusion/matrix/precision.c \

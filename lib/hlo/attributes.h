@@ -49,6 +49,9 @@ typedef enum { HLO_UNIFORM, HLO_NORMAL } hlo_distribution;
     X(MARK_READS_TRAP_WORD, "reads_trap_word")                                                      \
     X(MARK_WRITES_TRAP_WORD, "writes_trap_word")                                                    \
                                                                                                     \
+    /* A dot in the form of kernel/matrix/scaled.h, or its read of the codes or the scales. */      \
+    X(MARK_BLOCK_SCALED, "block_scaled")                                                            \
+                                                                                                    \
     /* The dots of fused attention. The rows of its scores are the queries or the keys. */          \
     X(MARK_SCORES_BY_QUERY, "scores_by_query")                                                      \
     X(MARK_SCORES_BY_KEY, "scores_by_key")                                                          \

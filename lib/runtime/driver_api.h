@@ -50,6 +50,7 @@ typedef cuda_result cuda_im2col_encoder(cuda_tensor_map *, unsigned type, unsign
     X(DRIVER_MAP_OF_U16,          CU_TENSOR_MAP_DATA_TYPE_UINT16,                    1) \
     X(DRIVER_MAP_OF_TF32,         CU_TENSOR_MAP_DATA_TYPE_TFLOAT32,                 11) \
     X(DRIVER_NO_INTERLEAVE,       CU_TENSOR_MAP_INTERLEAVE_NONE,                     0) \
+    X(DRIVER_NO_SWIZZLE,          CU_TENSOR_MAP_SWIZZLE_NONE,                        0) \
     X(DRIVER_SWIZZLE_32,          CU_TENSOR_MAP_SWIZZLE_32B,                         1) \
     X(DRIVER_SWIZZLE_64,          CU_TENSOR_MAP_SWIZZLE_64B,                         2) \
     X(DRIVER_SWIZZLE_128_BY_32,   CU_TENSOR_MAP_SWIZZLE_128B_ATOM_32B,               4) \

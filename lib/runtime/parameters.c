@@ -18,7 +18,8 @@ static hlo2ptx_status encode(const gpu_device *gpu, const hlo2ptx_tensor_map *ma
     const unsigned swizzle = map->swizzles_pairs ? DRIVER_SWIZZLE_128_BY_32
                              : row_bytes == 32   ? DRIVER_SWIZZLE_32
                              : row_bytes == 64   ? DRIVER_SWIZZLE_64
-                                                 : DRIVER_SWIZZLE_128;
+                             : row_bytes <= 128  ? DRIVER_SWIZZLE_128
+                                                 : DRIVER_NO_SWIZZLE;
     const uint64_t *sizes = (const uint64_t *)map->sizes, *strides = (const uint64_t *)map->strides;
     if (!map->is_im2col)
         return GPU_CALL(gpu, "describe a matrix", encode_map, encoded, type, (unsigned)map->rank,

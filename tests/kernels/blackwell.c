@@ -78,3 +78,53 @@ TEST_EACH(products_equal_the_reference, products)
     assert_matches_reference(&run, 0);
     execution_release(&run);
 }
+
+/* Two members of 136 by 264. Scales of e8m0 are made from their exponents. */
+#define SCALES(name, number, size, type) SCALES_OF_##type(name, #number, size)
+#define SCALES_OF_f8e4m3fn(name, number, size) name " = f8e4m3fn[" size "] parameter(" number ")\n"
+#define SCALES_OF_f8e8m0fnu(name, number, size)                                           \
+    name "0 = s8[" size "] parameter(" number ")  " name "1 = s8[" size                   \
+         "] broadcast(one), dimensions={}\n" name "2 = s8[" size "] add(" name "0, " name \
+         "1)\n" name " = f8e8m0fnu[" size "] bitcast-convert(" name "2)\n"
+#define SCALED(left, right, scale, depth, blocks)                                                  \
+    "ENTRY e { a = " left "[2,136," depth "] parameter(0)  b = " right "[2,264," depth             \
+    "] parameter(1)\n"                                                                             \
+    "one = s8[] constant(125)\n" SCALES("s", 2, "2,136," blocks, scale)                            \
+        SCALES("t", 3, "2,264," blocks, scale) "ROOT r = f32[2,136,264] custom-call(a, b, s, t), " \
+                                               "custom_call_target=\"__op$block_scaled_dot\" }"
+#define MXFP8 SCALED("f8e4m3fn", "f8e5m2", f8e8m0fnu, "160", "5")
+#define MXFP4 SCALED("f4e2m1fn", "f4e2m1fn", f8e8m0fnu, "288", "9")
+#define NVFP4 SCALED("f4e2m1fn", "f4e2m1fn", f8e4m3fn, "288", "18")
+#define MIXED SCALED("f4e2m1fn", "f8e4m3fn", f8e8m0fnu, "64", "1")
+
+/* Its right operand lies along the columns. */
+#define SCALED_DOT                                                                     \
+    "ENTRY e { a = f4e2m1fn[128,64] parameter(0)  b = f4e2m1fn[64,130] parameter(1)\n" \
+    "s = f8e4m3fn[128,4] parameter(2)  t = f8e4m3fn[4,130] parameter(3)\n"             \
+    "d = f32[128,130] scaled-dot(a, b, s, t), lhs_contracting_dims={1}, "              \
+    "rhs_contracting_dims={0}\n"                                                       \
+    "ROOT r = f32[128,130] abs(d) }"
+
+static const struct {
+    const char *architecture, *config, *instruction, *hlo;
+} scaled[] = {
+    {"sm_100a", "*tile=128x256*cluster=2", "::2.kind::mxf8f6f4", MXFP8},
+    {"sm_103a", "*tile=128x128*cluster=2", "::2.kind::mxf4.", MXFP4},
+    {"sm_100a", "*tile=128x256*stages=?", "::1.kind::mxf4nvf4", NVFP4},
+    {"sm_110a", NULL, "kind::mxf8f6f4", MIXED},
+    {"sm_100a", NULL, "kind::mxf4nvf4", SCALED_DOT},
+    {"sm_120a", NULL, "kind::mxf8f6f4", MXFP8},
+    {"sm_121a", "*tile=128x128*", "kind::mxf4.", MXFP4},
+    {"sm_120a", "*tile=128x256*", "kind::mxf4nvf4", NVFP4},
+    {"sm_80", NULL, "bf16.bf16", SCALED_DOT},
+};
+
+TEST_EACH(block_scaled_products_equal_the_reference, scaled)
+{
+    execution run =
+        EXECUTE(scaled[_i].hlo, .architecture = scaled[_i].architecture,
+                .config = scaled[_i].config, .low = -2, .high = 2, .whole_numbers = true);
+    ck_assert_ptr_nonnull(strstr(run.ptx, scaled[_i].instruction));
+    assert_matches_reference(&run, 0);
+    execution_release(&run);
+}

@@ -169,9 +169,10 @@ static void finish(generator *self, hlo_module *module, text *out)
 
 void draw_options(generator *self, text *out)
 {
-    static const char *const architectures[] = {"sm_75",  "sm_80",  "sm_80",  "sm_80",  "sm_86",
-                                                "sm_87",  "sm_89",  "sm_90",  "sm_90a", "sm_90a",
-                                                "sm_90a", "sm_90a", "sm_90a", "sm_100", "sm_120"};
+    static const char *const architectures[] = {"sm_75",   "sm_80",   "sm_80",  "sm_80",  "sm_86",
+                                                "sm_87",   "sm_89",   "sm_90",  "sm_90a", "sm_90a",
+                                                "sm_90a",  "sm_90a",  "sm_90a", "sm_100", "sm_120",
+                                                "sm_100a", "sm_100a", "sm_120a"};
     const char *architecture = architectures[draw(self, COUNT_OF(architectures))];
     const int fusion = DRAW_AMONG(self, int, 0, 0, 0, 0, 0, 0, 0, 1, 1, 2);
     const bool exact = chance(self, 4), deterministic = chance(self, 20);

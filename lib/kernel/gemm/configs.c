@@ -64,6 +64,10 @@ bool find_gemm_engine(const fusion_analysis *problem, matrix_unit unit, matrix_e
     const gemm_findings *found = problem->findings;
     const matrix_operand *rows = found->operands;
     const hlo_type accumulator = hlo_accumulator_type(rows->product);
+    if (found->scaled) {
+        *engine = found->scaled->engine;
+        return unit == engine->unit;
+    }
     if (unit == UNIT_FMA) {
         REQUIRE(!find_tensor_engine(rows->product, UNIT_MMA, &problem->scope, engine));
         *engine = (matrix_engine){unit, {accumulator, accumulator}, accumulator};
@@ -108,7 +112,8 @@ int gemm_computed_elements(const fusion_analysis *problem, const kernel_config *
     const gemm_findings *found = problem->findings;
     int elements = 0;
     for (int i = config->raw_rows; i <= found->outputs.products.count; i++)
-        if (!is_copied_as(&found->operands[i], engine->types[i > 0], &problem->scope))
+        if (!found->scaled &&
+            !is_copied_as(&found->operands[i], engine->types[i > 0], &problem->scope))
             elements += (i ? config->columns : config->rows) * config->depth;
     return elements / multiplying_threads(config);
 }
@@ -131,6 +136,8 @@ typedef struct {
 /* What is copied to shared memory for the rows, or for a product's columns. */
 static const matrix_operand *copied_operand(const draft *self, int number)
 {
+    if (self->found->scaled)
+        return &self->found->scaled->codes[number];
     return number == 0 && self->config.raw_rows ? &self->found->raw_rows->source
                                                 : &self->found->operands[number];
 }
@@ -202,6 +209,15 @@ static bool fits_registers(const draft *self)
     return accumulators <= MOST_ACCUMULATORS;
 }
 
+static int scale_bytes(const draft *self)
+{
+    const scaled_operands *scaled = self->found->scaled;
+    const kernel_config *config = &self->config;
+    return !scaled ? 0
+                   : plan_scale_panel(scaled, 0, config->rows, config->depth).bytes +
+                         plan_scale_panel(scaled, 1, config->columns, config->depth).bytes;
+}
+
 /* A producer runs as far ahead as there is room, into the next tile. A computed step is in
  * registers while the one before it is multiplied, and gains nothing from a third stage. */
 static int choose_stages(const draft *self)
@@ -214,7 +230,7 @@ static int choose_stages(const draft *self)
                             : config->warps_down * config->warps_across * STAGING_BYTES;
     const int room =
         self->problem->scope.shared_bytes - (has_producer ? staging + BARRIERS_BYTES : 0);
-    const int bits = 8 * hlo_type_bytes(self->engine.types[0]);
+    const int bits = hlo_type_bits(self->engine.types[0]);
     const int row_bits = config->raw_rows ? raw_code_bits(self->found->raw_rows) : bits;
     const int stage_bytes = (config->rows * row_bits + self->found->outputs.products.count *
                                                            gemm_loaded_columns(config) * bits) *
@@ -223,7 +239,7 @@ static int choose_stages(const draft *self)
                            : gemm_computed_elements(self->problem, config, &self->engine)
                                ? 2
                                : clamp(gemm_step_count(self->found, config) + 1, 2, WITH_CP_ASYNC);
-    return (int)minimum(wanted, room / stage_bytes);
+    return (int)minimum(wanted, room / (stage_bytes + scale_bytes(self)));
 }
 
 static bool is_all_by_tma(const draft *self)
@@ -307,6 +323,17 @@ static void offer_specialised(draft self, config_list *list)
         offer_clusters(self, list);
 }
 
+/* A tile has whole chunks of scales, which only TMA brings. */
+static void offer_scaled(draft self, const tile_form *form, config_list *list)
+{
+    self.config.depth = (int)maximum(8 * form->depth_bytes / hlo_type_bits(self.engine.types[0]),
+                                     CHUNK_SCALES * (int64_t)self.engine.scale_block);
+    self.config.specialised = form->unit == UNIT_MMA;
+    if (!form->needs_raw_rows && form->rows % CHUNK_LINES == 0 &&
+        form->columns % CHUNK_LINES == 0 && holds_runs(&self) && fits_registers(&self))
+        offer_clusters(self, list);
+}
+
 static void offer_form(const fusion_analysis *problem, const tile_form *form, bool raw_rows,
                        config_list *list)
 {
@@ -325,6 +352,10 @@ static void offer_form(const fusion_analysis *problem, const tile_form *form, bo
                                   .cluster = 1,
                                   .splits = 1,
                                   .raw_rows = raw_rows};
+    if (self.found->scaled) {
+        offer_scaled(self, form, list);
+        return;
+    }
     if ((raw_rows && !suits_raw_rows(&self)) || !holds_runs(&self) || !fits_registers(&self) ||
         (unit_is_asynchronous(form->unit) && !suits_producer(&self)))
         return;

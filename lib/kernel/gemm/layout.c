@@ -18,6 +18,19 @@ enum { LOADED_REGISTERS = 96 };
 /* Of a thread of the producer's group, if it has epilogue warps. That leaves 184 for the others. */
 enum { EPILOGUE_REGISTERS = 136 };
 
+/* Two slots of sums if there is room, and after them one step's scales. */
+static tensor_memory_plan plan_tensor_memory(const gemm_findings *found,
+                                             const kernel_config *config,
+                                             const pipeline_plan *pipeline)
+{
+    const int sums = found->outputs.products.count * config->columns;
+    const int scales = !found->scaled ? 0
+                                      : scale_chunk_count(&found->scaled->engine, config->depth) *
+                                            (config->rows + config->columns) / CHUNK_LANES;
+    const int slots = 2 * sums + scales <= TENSOR_MEMORY_COLUMNS ? 2 : 1;
+    return (tensor_memory_plan){slots * sums + scales, slots, pipeline->warps};
+}
+
 static void lay_out_pipeline(arena *memory, plan_kernel *kernel, const fusion_analysis *problem,
                              gemm_tiling *gemm)
 {
@@ -37,6 +50,8 @@ static void lay_out_pipeline(arena *memory, plan_kernel *kernel, const fusion_an
                                       &problem->scope);
         if (i == 0 && config->raw_rows)
             panel = plan_source_panel(&found->raw_rows->source, config->rows, config->depth);
+        if (found->scaled)
+            panel = plan_source_panel(&found->scaled->codes[i], panel.lines, config->depth);
         panel.is_paired = config->unit == UNIT_TCGEN05 && config->cluster > 1;
         panel.sharers = i && !panel.is_paired ? config->cluster : 1;
         add_to_pipeline(memory, kernel, pipeline, panel);
@@ -44,6 +59,12 @@ static void lay_out_pipeline(arena *memory, plan_kernel *kernel, const fusion_an
         pipeline->panels[i].swizzles_pairs |=
             pipeline->panels[i].fill != LOAD_TMA &&
             (size == 4 ? !panel.is_depth_minor : size == 8 && config->unit == UNIT_MMA);
+    }
+    for (int i = 0; found->scaled && i < 2; i++) {
+        panel_plan panel =
+            plan_scale_panel(found->scaled, i, i ? config->columns : config->rows, config->depth);
+        panel.is_paired = pipeline->panels->is_paired;
+        add_to_pipeline(memory, kernel, pipeline, panel);
     }
     if (config->raw_rows && !pipeline->panels->is_depth_minor &&
         raw_code_bits(found->raw_rows) < 16)
@@ -58,9 +79,8 @@ static void lay_out_pipeline(arena *memory, plan_kernel *kernel, const fusion_an
                                   : pipeline->warps * STAGING_BYTES;
     finish_pipeline(kernel, pipeline,
                     (int)maximum(pipeline_bytes, gemm->staging_offset + staging_bytes));
-    const int columns = found->outputs.products.count * config->columns;
     if (config->unit == UNIT_TCGEN05)
-        add_tensor_memory(kernel, pipeline, (tensor_memory_plan){2 * columns, 2, pipeline->warps});
+        add_tensor_memory(kernel, pipeline, plan_tensor_memory(found, config, pipeline));
 }
 
 static int tree_levels(int splits, int fan_in)
@@ -159,10 +179,15 @@ static void count_work(plan_kernel *kernel, const fusion_analysis *problem, cons
         loaded_words =
             fmax(loaded_words, fmin(all.lookups * WARP_SIZE, all.operations / 8) / elements);
     }
+    for (int i = 1 + products; i < gemm->pipeline.panel_count; i++)
+        count_panel(&gemm->pipeline.panels[i], (element_work){0}, loop);
+
+    /* Two codes of four bits take the time of one of eight. */
+    const int depth = config->depth / (found->scaled ? found->scaled->codes->packing : 1);
     const double left_share = config->raw_rows ? raw_code_bits(found->raw_rows) / 16.0 : 1;
-    count_product(
-        config, &gemm->engine,
-        (product_size){config->rows, products * config->columns, config->depth, left_share}, loop);
+    count_product(config, &gemm->engine,
+                  (product_size){config->rows, products * config->columns, depth, left_share},
+                  loop);
     if (config->raw_rows)
         count_raw_rows(found, config, &gemm->engine, loop);
     loop->has_epilogue_warps = config->epilogue_warps || config->unit == UNIT_TCGEN05;

@@ -9,7 +9,7 @@
 
 typedef struct gemm_tiling {
     matrix_engine engine;
-    pipeline_plan pipeline; /* its panels are the rows, then each product's columns */
+    pipeline_plan pipeline; /* its panels are the rows, each product's columns, any scales */
     int staging_offset;     /* of the epilogue's shared memory */
     int lines_in_word;      /* of raw rows that lie along their lines: in 16 bits; or else 0 */
 

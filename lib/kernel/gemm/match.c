@@ -57,7 +57,12 @@ static bool arrange(const kind_search *search, const trace *tracing, gemm_findin
     for (int i = 0; i <= products.count; i++)
         findings->operands[i] = describe_operand(search->context, search->order,
                                                  products.items[i ? i - 1 : 0], is_swapped == !i);
-    findings->raw_rows = find_raw_operand(search->context, search->order, findings->operands);
+    findings->scaled = products.count > 1 ? NULL
+                                          : find_scaled_operands(search->context->memory,
+                                                                 findings->operands, search->scope);
+    findings->raw_rows = findings->scaled
+                             ? NULL
+                             : find_raw_operand(search->context, search->order, findings->operands);
     fusion_analysis bare = tracing->result;
     bare.findings = findings;
     return has_gemm_config(&bare);
@@ -177,6 +182,8 @@ static bool trace_matrix(const kind_search *search, trace *tracing, gemm_trace *
     if (!separate_runs(search, &findings->outputs) ||
         !choose_arrangement(search, tracing, findings))
         return trace_refuse(tracing, "an output has not one element for each of the product's");
+    if (!findings->scaled && wants_scaling_unit(findings->operands->product, search->scope))
+        return trace_refuse(tracing, "the tensor cores take scaled codes only from memory");
 
     own->batch = index_variable(context, findings->outputs.shape.batch_count);
     for (int i = 0; i < 2; i++)

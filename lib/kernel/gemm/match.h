@@ -5,10 +5,12 @@
 #include "kernel/matrix/engine.h"
 #include "kernel/matrix/outputs.h"
 #include "kernel/matrix/raw.h"
+#include "kernel/matrix/scaled.h"
 
 typedef struct {
     matrix_operand operands[1 + MAX_SIBLING_PRODUCTS]; /* the rows, then each product's columns */
     const raw_operand *raw_rows;                       /* or NULL if they have no such form */
+    const scaled_operands *scaled;                     /* likewise, of both operands */
     matrix_outputs outputs;
 
     /* If each product is only ever chosen by a select that takes or leaves whole matrices of the

@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-static bool has_highest_precision(const hlo_instruction *product)
+bool has_highest_precision(const hlo_instruction *product)
 {
     const hlo_precision *precision = product->attributes->precision;
     return precision[0] == HLO_PRECISION_HIGHEST || precision[1] == HLO_PRECISION_HIGHEST;
@@ -106,6 +106,6 @@ bool is_copied_as(const matrix_operand *operand, hlo_type type, const kernel_sco
 
 bool has_short_sums(const matrix_engine *engine)
 {
-    return engine->unit != UNIT_TCGEN05 && engine->accumulator == HLO_F32 &&
+    return engine->unit != UNIT_TCGEN05 && !engine->scale_block && engine->accumulator == HLO_F32 &&
            hlo_type_bytes(engine->types[0]) == 1;
 }

@@ -23,7 +23,23 @@ typedef struct {
     hlo_type accumulator;
     bool
         is_3xtf32; /* each f32 is the sum of two tf32, and three of their four products are taken */
+    hlo_type scale_type;
+    int scale_block; /* the depth that has one scale, or 0 if there are none */
 } matrix_engine;
+
+/* The tensor cores' block for a type of scales, or 0 if they take no such scales. */
+static inline int scale_block_of(hlo_type type)
+{
+    return type == HLO_F8E8M0FNU ? 32 : type == HLO_F8E4M3FN ? 16 : 0;
+}
+
+/* For each row, in a slice. */
+static inline int scales_in_slice(const matrix_engine *engine)
+{
+    return 8 * SLICE_BYTES / hlo_type_bits(engine->types[0]) / engine->scale_block;
+}
+
+bool has_highest_precision(const hlo_instruction *product);
 
 /* The tensor cores' engine for a product's types and precision, if they have one. */
 bool find_tensor_engine(const hlo_instruction *product, matrix_unit unit, const kernel_scope *scope,

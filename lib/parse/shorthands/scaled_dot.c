@@ -66,12 +66,14 @@ static hlo_instruction *spread_over(hlo_builder *builder, hlo_instruction *block
     return blocks;
 }
 
-/* A power of two times a value of 8 bits, as in the MX formats, is exact in bf16. */
+/* A power of two times a value of 8 bits, as in the MX formats, is exact in bf16. So is NVFP4. */
 static hlo_type scaled_type(const hlo_instruction *x, const storage *stored, hlo_type result)
 {
     const hlo_type type = hlo_type_of(x), scale = hlo_type_of(stored->scale);
     if (scale == HLO_F8E8M0FNU && !stored->zero_point &&
         (hlo_type_bits(type) <= 8 || type == HLO_BF16))
+        return HLO_BF16;
+    if (scale == HLO_F8E4M3FN && type == HLO_F4E2M1FN && !stored->zero_point)
         return HLO_BF16;
     const bool has_floats = hlo_is_float(type) || hlo_is_float(scale);
     return hlo_is_narrow_float(result) || (has_floats && hlo_is_integer(result)) ? HLO_F32 : result;

@@ -178,6 +178,20 @@ static void find_steps(const gemm_kernel *kernel, const gemm_turn *turn, express
     }
 }
 
+/* The matrices of a batch follow one another in the codes, and in the tables of scales. */
+static void place_scaled(const gemm_kernel *kernel, const epilogue *work, operand_place *origins)
+{
+    index_context *indices = kernel->emitter->indices;
+    for (int i = 0; i < 2; i++) {
+        const int64_t lines = kernel->findings->operands[i].lines;
+        origins[2 + i] = origins[i];
+        origins[2 + i].line =
+            index_combine(indices, ceiling_divide(lines, CHUNK_LINES), work->batch,
+                          index_divide(indices, i ? work->column : work->row, CHUNK_LINES));
+        origins[i].line = index_combine(indices, lines, work->batch, origins[i].line);
+    }
+}
+
 static main_loop main_loop_for(const gemm_kernel *kernel, const gemm_turn *turn,
                                const epilogue *work)
 {
@@ -201,6 +215,8 @@ static main_loop main_loop_for(const gemm_kernel *kernel, const gemm_turn *turn,
     for (int i = 1; i <= kernel->product_count; i++) /* a pair's blocks have half of them each */
         loop.origins[i].line = index_combine(indices, config->columns - gemm_loaded_columns(config),
                                              kernel->pipeline->rank, work->column);
+    if (kernel->findings->scaled)
+        place_scaled(kernel, work, loop.origins);
     const matrix_operand *copied = kernel->tiling->pipeline.panels->operand;
     if (config->raw_rows && !copied->is_depth_minor)
         loop.origins->line = index_divide(indices, work->row, copied->packing);
@@ -235,6 +251,10 @@ static void multiply_step(const gemm_kernel *kernel, pipeline_step *step, const 
 {
     if (tiles->engine->unit != UNIT_MMA) {
         multiply_panels(tiles, kernel->product_count, left, rights, adds);
+        return;
+    }
+    if (kernel->findings->scaled) {
+        multiply_scaled(tiles, left, rights[0], &kernel->tiling->pipeline.panels[2]);
         return;
     }
     const int parts = warp_part_count(tiles, left);

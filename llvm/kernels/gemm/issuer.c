@@ -30,6 +30,10 @@ void issue_turn(pipeline *issuer, const main_loop *loop)
         held_product product = {&kernel->tiling->gemm->engine,
                                 .left = pipeline_panel(issuer, &step, 0),
                                 .adds = ir_compare(ir, HLO_NE, step.loop.counter, loop->first)};
+        if (product.engine->scale_block) {
+            product.scales = &issuer->planned->panels[2];
+            product.scale_column = issuer->planned->tensor_memory.slots * kernel->config.columns;
+        }
         for (int i = 0; i < product_count(kernel); i++) {
             product.column = first_column(issuer, use, i);
             product.right = pipeline_panel(issuer, &step, 1 + i);

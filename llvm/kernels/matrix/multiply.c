@@ -1,5 +1,6 @@
 #include "llvm/kernels/matrix/multiply.h"
 
+#include "kernel/matrix/scaled.h"
 #include "llvm/encoding.h"
 #include "llvm/formula.h"
 #include "llvm/tensor.h"
@@ -326,6 +327,55 @@ void multiply_warp_part(const warp_tile *tiles, int count, panel left, const pan
     load_left(tiles, left, part, words);
     for (int i = 0; i < count; i++)
         multiply_by_warp(&tiles[i], words, false, rights[i], part, adds || part > 0);
+}
+
+/* The word that has a scale of some line of the tile. */
+static ir_value load_scales(const warp_tile *tile, panel from, expression line, int scale)
+{
+    index_context *indices = tile->emitter->indices;
+    expression word =
+        index_combine(indices, CHUNK_LINES / CHUNK_LANES, index_modulo(indices, line, CHUNK_LANES),
+                      index_divide(indices, index_modulo(indices, line, CHUNK_LINES), CHUNK_LANES));
+    word = index_combine(indices, CHUNK_LINES, index_divide(indices, line, CHUNK_LINES), word);
+    expression offset = index_affine(indices, CHUNK_SCALES, word,
+                                     scale_offset(from.planned, scale - scale % CHUNK_SCALES));
+    ir_value loaded;
+    gpu_load(tile->emitter->ir, shared_at(tile->emitter, from.base, offset), HLO_U32, 1, false,
+             &loaded);
+    return loaded;
+}
+
+/* Lanes 4g and 4g + 1 supply the scales of rows g and g + 8, and the first those of column g. */
+void multiply_scaled(const warp_tile *tile, panel left, panel right, const panel_plan scales[2])
+{
+    element_emitter *emitter = tile->emitter;
+    ir_value *sums = carried_get(emitter, tile->sums);
+    ir_value *rows = NEW_ARRAY(emitter->memory, ir_value, tile->down * LEFT_WORDS);
+    ir_value *row_scales = NEW_ARRAY(emitter->memory, ir_value, tile->down);
+    for (int slice = 0; slice < warp_part_count(tile, left); slice++) {
+        const int scale = slice * scales_in_slice(tile->engine);
+        load_left(tile, left, slice, rows);
+        for (int i = 0; i < tile->down; i++) {
+            expression row =
+                by_lane(tile, by_lane(tile, tile->row, 1, 4, 8, i * tile->row_step), 8, 1, 2, 0);
+            row_scales[i] = load_scales(tile, (panel){&scales[0], left.base}, row, scale);
+        }
+        ir_value words[4];
+        for (int j = 0; j < tile->across; j++) {
+            expression line =
+                index_affine(emitter->indices, 1, tile->column, (int64_t)j * FRAGMENT_COLUMNS);
+            if (j % 2 == 0)
+                load_words(tile, right, line, slice, false, false, words);
+            const ir_value column_scales = load_scales(tile, (panel){&scales[1], right.base},
+                                                       by_lane(tile, line, 1, 4, 8, 0), scale);
+            for (ptrdiff_t i = 0; i < tile->down; i++)
+                tensor_multiply_scaled(
+                    emitter->ir, tile->engine, &rows[i * LEFT_WORDS], &words[j % 2 ? 2 : 0],
+                    (ir_value[]){row_scales[i], column_scales}, scale % CHUNK_SCALES,
+                    &sums[(i * tile->across + j) * FRAGMENT_ELEMENTS]);
+        }
+    }
+    carried_set(emitter, tile->sums, sums);
 }
 
 /* Groups */

@@ -50,6 +50,9 @@ int warp_part_count(const warp_tile *tile, panel left);
 void multiply_warp_part(const warp_tile *tiles, int count, panel left, const panel *rights,
                         int part, bool adds);
 
+/* The same for block-scaled codes. The plans of both tables of scales are of the same stage. */
+void multiply_scaled(const warp_tile *tile, panel left, panel right, const panel_plan scales[2]);
+
 /* tile += left * right, where `left` is in the layout of the sums of a tile of the same rows. It is
  * first packed into words, so that its registers are free for more. */
 typedef VECTOR(ir_value) packed_values;

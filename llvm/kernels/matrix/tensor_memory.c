@@ -1,5 +1,6 @@
 #include "llvm/kernels/matrix/tensor_memory.h"
 
+#include "kernel/matrix/scaled.h"
 #include "llvm/formula.h"
 
 typedef const index_expression *expression;
@@ -138,6 +139,30 @@ static ir_value describe(ir_builder *ir, panel from)
     return tcgen05_descriptor(ir, from.base, span_bytes, strip_bytes, planned->swizzles_pairs);
 }
 
+/* Chunks have the same order in tensor memory as in their panels. A copy keeps its place among the
+ * products, so every step can use the same columns. */
+static void bring_scales(const pipeline *issuer, const held_product *product,
+                         tcgen05_product *whole)
+{
+    enum { COLUMN_BYTES = CHUNK_LANES * TENSOR_MEMORY_COLUMN_BYTES };
+    element_emitter *emitter = issuer->at->emitter;
+    ir_builder *ir = emitter->ir;
+    whole->scales = plus(ir, issuer->tensor_memory, product->scale_column);
+    for (int side = 0, column = 0; side < 2; side++) {
+        const panel_plan *table = &product->scales[side];
+        for (int i = 0; i < whole->slices.count; i++) {
+            const int offset =
+                scale_offset(table, i * scales_in_slice(product->engine)) - table->offset;
+            whole->slices.items[i].scale_columns[side] = column + offset / COLUMN_BYTES;
+            whole->slices.items[i].scale_byte = offset % CHUNK_SCALES;
+        }
+        const int bytes = table->lines * table->depth * hlo_type_bytes(table->type);
+        for (int at = 0; at < bytes; at += CHUNK_BYTES, column += CHUNK_BYTES / COLUMN_BYTES)
+            tcgen05_copy_scales(ir, whole->blocks, plus(ir, whole->scales, column),
+                                bytes_on(emitter, product->left.base, table->offset + at));
+    }
+}
+
 void issue_product(const pipeline *issuer, const held_product *product)
 {
     element_emitter *emitter = issuer->at->emitter;
@@ -158,6 +183,8 @@ void issue_product(const pipeline *issuer, const held_product *product)
              (tcgen05_slice){{left ? offset_in(emitter, left, product->left_row, depth)
                                    : depth * size / TENSOR_MEMORY_COLUMN_BYTES,
                               offset_in(emitter, right, 0, depth)}});
+    if (product->scales)
+        bring_scales(issuer, product, &whole);
     tcgen05_multiply(ir, &whole);
 }
 

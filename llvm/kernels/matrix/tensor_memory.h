@@ -47,6 +47,10 @@ typedef struct {
     int left_row;
     int first_depth, depth_limit; /* both 0 for the whole depth */
     ir_value adds;                /* a pred */
+
+    /* The plans of both tables of scales, in the left's stage, and a column to copy them to. */
+    const panel_plan *scales;
+    int scale_column;
 } held_product;
 
 void issue_product(const pipeline *issuer, const held_product *product);
