@@ -215,6 +215,26 @@ static void go_to_anchor(walker *self, const event *e, bool may_loop)
     enter(self, block_of_anchor(self, p, nearest));
 }
 
+static bool has_way(walker *self, int from, const event *e, bool may_loop)
+{
+    return route_to(self, (route_key){from, e->probe, ANY_COPIES, may_loop})->edges.count;
+}
+
+/* ptxas may sink arithmetic past the wait that follows it. To go there first would be to pass the
+ * wait, go back for it, and so pay for the block after it twice. */
+static bool has_sunk(walker *self, const event *e, bool may_loop)
+{
+    const probe *witness = &self->code->probes.items[e->probe];
+    const event *next = e + 1;
+    if (witness->kind < PROBE_FLOAT || next == self->path.end || !next->probe)
+        return false;
+    const probe *wait = &self->code->probes.items[next->probe];
+    return wait->kind == PROBE_SIGNAL && wait->anchors.count &&
+           !has_way(self, block_of_anchor(self, witness, 0), next, false) &&
+           has_way(self, self->block, next, may_loop) &&
+           has_way(self, block_of_anchor(self, wait, 0), e, false);
+}
+
 static bool give_to_anchor(walker *self, const event *e)
 {
     open_anchors *list = &self->probes[e->probe];
@@ -251,7 +271,7 @@ warp_path walk_trace(walker *self, pool *memory, const warp_trace *trace, int mo
         const probe *p = &self->code->probes.items[e->probe];
         has_looped |= last && p->at->rank <= last->at->rank;
         last = p;
-        if (give_to_anchor(self, e) || !p->leads)
+        if (give_to_anchor(self, e) || !p->leads || has_sunk(self, e, has_looped))
             continue;
         if (p->anchors.count) {
             go_to_anchor(self, e, has_looped);
