@@ -179,6 +179,15 @@ ir_value elementary_log1p(ir_builder *ir, ir_value x)
 }
 
 /* A polynomial near zero, and 1 - 2 / (exp(2x) + 1) further out. */
+ir_value elementary_coarse_tanh(ir_builder *ir, ir_value x, double scale)
+{
+    const ir_value exponent = times(ir, IR_INTRINSIC(ir, "fabs", x), -2 * M_LOG2E * scale);
+    const ir_value decay = hardware(ir, "llvm.nvvm.ex2.approx.ftz.f32", exponent);
+    const ir_value factor = POLYNOMIAL(ir, decay, tanh_coarse_terms);
+    return IR_INTRINSIC(ir, "copysign", ir_multiply_add(ir, ir_negate(ir, decay), factor, factor),
+                        x);
+}
+
 ir_value elementary_tanh(ir_builder *ir, ir_value x)
 {
     if (x.type == HLO_BF16)

@@ -21,6 +21,12 @@ static const float tanh_terms[] = {
     -7.00050918e-03f, 1.36965921e-03f,
 };
 
+/* tanh(-log(x) / 2) = (1 - x) P(x), absolutely on [0, 1], to 3.9e-07 */
+static const float tanh_coarse_terms[] = {
+    9.99999583e-01f, -9.99929845e-01f, 9.98033762e-01f, -9.78906095e-01f,
+    8.86316597e-01f, -6.47609890e-01f, 3.12189102e-01f, -7.01310486e-02f,
+};
+
 /* erf(x) = x + x P(x^2) on [0, 0.9375], to 2.0e-08 */
 static const float erf_near_terms[] = {
     1.28379151e-01f, -3.76124799e-01f, 1.12816177e-01f, -2.67585646e-02f,

@@ -18,6 +18,7 @@ typedef struct {
     int splits;      /* split-K: blocks that each take a part of one reduction */
     int epilogue_warps; /* that write one tile while the others multiply the next */
     int raw_rows;       /* 1 if the rows are copied as stored, and computed in registers */
+    int raw_columns;    /* the same for attention's keys and values */
     int threads;        /* of a block */
     int team;           /* threads of a block that share a row */
     int stride;         /* between a team's threads, or between the rows of a thread's tile */

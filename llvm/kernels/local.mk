@@ -6,11 +6,13 @@ libbackend_a_SOURCES += \
 	llvm/kernels/attention/mask.c llvm/kernels/attention/mask.h \
 	llvm/kernels/attention/outputs.c \
 	llvm/kernels/attention/paired.c llvm/kernels/attention/paired.h \
+	llvm/kernels/attention/quantised.c llvm/kernels/attention/quantised.h \
 	llvm/kernels/attention/softmax.c llvm/kernels/attention/softmax.h \
 	llvm/kernels/attention/split_kv.c \
 	llvm/kernels/attention/staged.c llvm/kernels/attention/staged.h \
 	llvm/kernels/attention/tile.h \
 	llvm/kernels/attention/tiles.c llvm/kernels/attention/tiles.h \
+	llvm/kernels/attention/turns.c llvm/kernels/attention/turns.h \
 	llvm/kernels/early.c \
 	llvm/kernels/entry.c \
 	llvm/kernels/fft/body.c \

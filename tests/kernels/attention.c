@@ -452,6 +452,47 @@ TEST(decoding_shares_the_keys_among_blocks)
     arena_destroy(memory);
 }
 
+/* A cache of codes, which may lie in pages, with a scale for each key. */
+#define QUANTISED(type, cache, pages)                                                         \
+    "sum { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = f32[] add(a, b) }\n"      \
+    "most { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = f32[] maximum(a, b) }\n" \
+    "ENTRY main { q = bf16[2,12,64] parameter(0)  scales = bf16[2,80] parameter(1)\n"         \
+    "kc = " type cache " parameter(2)  vc = " type cache " parameter(3)\n" pages              \
+    "spread = bf16[2,80,64] broadcast(scales), dimensions={0,1}\n"                            \
+    "kw = bf16[2,80,64] convert(kq)  k = bf16[2,80,64] multiply(kw, spread)\n"                \
+    "vw = bf16[2,80,64] convert(vq)  v = bf16[2,80,64] multiply(vw, spread)\n"                \
+    "zero = f32[] constant(0)  least = f32[] constant(-inf)\n"                                \
+    "x = f32[2,12,80] dot(q, k), lhs_batch_dims={0}, rhs_batch_dims={0}, "                    \
+    "lhs_contracting_dims={2}, rhs_contracting_dims={2}\n"                                    \
+    "m = f32[2,12] reduce(x, least), dimensions={2}, to_apply=most\n"                         \
+    "ms = f32[2,12,80] broadcast(m), dimensions={0,1}  d = f32[2,12,80] subtract(x, ms)\n"    \
+    "e = f32[2,12,80] exponential(d)  l = f32[2,12] reduce(e, zero), dimensions={2}, "        \
+    "to_apply=sum\n"                                                                          \
+    "ls = f32[2,12,80] broadcast(l), dimensions={0,1}  p = f32[2,12,80] divide(e, ls)\n"      \
+    "w = bf16[2,12,80] convert(p)\n"                                                          \
+    "ROOT r = bf16[2,12,64] dot(w, v), lhs_batch_dims={0}, rhs_batch_dims={0}, "              \
+    "lhs_contracting_dims={2}, rhs_contracting_dims={1} }"
+#define WHOLE(type) "kq = " type "[2,80,64] copy(kc)  vq = " type "[2,80,64] copy(vc)\n"
+#define PAGE(name)                                                             \
+    name "p = s8[2,5,16,64] gather(" name "c, table), offset_dims={2,3}, "     \
+         "collapsed_slice_dims={0}, start_index_map={0}, index_vector_dim=2, " \
+         "slice_sizes={1,16,64}  " name "q = s8[2,80,64] reshape(" name "p)\n"
+
+static const char *const quantised[] = {
+    QUANTISED("s8", "[2,80,64]", WHOLE("s8")),
+    QUANTISED("f8e4m3fn", "[2,80,64]", WHOLE("f8e4m3fn")),
+    QUANTISED("s8", "[3,16,64]", "table = s32[2,5,1] parameter(4)\n" PAGE("k") PAGE("v")),
+};
+
+TEST_EACH(a_quantised_cache_is_converted_in_registers, quantised)
+{
+    execution run =
+        EXECUTE(quantised[_i], .architecture = _i ? "sm_90a" : "sm_80", .config = "*columns=raw*");
+    assert_matches_reference(&run, 3e-2);
+    ck_assert_int_eq(run.total.launches, 1);
+    execution_release(&run);
+}
+
 /* One query is too few for tf32, but these need none. */
 TEST(queries_and_keys_that_were_widened_are_multiplied_as_they_were)
 {

@@ -108,11 +108,46 @@ static void finish_sweep(sweep *self)
     PUSH(memory, &self->rewrite->drafts, draft);
 }
 
+/* If a member is x times a power of two, perhaps converted, gives x as that type and the power.
+ * Types with the exponent of f32 round it alike either way. */
+static hlo_instruction *rebuild_unscaled(sweep *self, hlo_instruction *member, double *power)
+{
+    const hlo_type type = hlo_type_of(member);
+    hlo_instruction *x = member;
+    while (only_reorders(x) || (x->opcode == HLO_CONVERT && hlo_type_of(x) == type))
+        x = hlo_operand(x, 0);
+    if ((type != HLO_BF16 && type != HLO_F32) || !is_in_region(self->region, x) ||
+        x->opcode != HLO_MULTIPLY || hlo_type_of(x) != HLO_F32)
+        return NULL;
+    int exponent;
+    *power = hlo_splat_value(hlo_operand(x, 1));
+    if (frexp(*power, &exponent) != 0.5 || *power > 1 || *power < 0x1p-8)
+        return NULL;
+    return hlo_convert(self->builder, rebuild(self, hlo_operand(x, 0), self->region->views[x->id]),
+                       type);
+}
+
+/* The gradient of the scores has their scale, which is cheaper to apply to a product than to its
+ * terms.
+ */
+static bool add_scaled_product(sweep *self, region_sink *sink)
+{
+    double power;
+    REQUIRE(sink->kind == SINK_PRODUCT && hlo_type_of(sink->instruction) != HLO_F16);
+    hlo_instruction *terms = rebuild_unscaled(self, sink->member, &power);
+    REQUIRE(terms);
+    hlo_instruction *product = build_product(self, sink, (weighting){terms});
+    return take_sink(
+        self, sink,
+        hlo_multiply(self->builder, product, hlo_splat_like(self->builder, product, power)));
+}
+
 void sweep_again(region_rewrite *rewrite, region_sink *const *sinks, int count)
 {
     sweep self = begin_sweep(rewrite, sinks[0]->sums_over);
     for (int i = 0; i < count; i++)
-        add_sink(&self, sinks[i], (weighting){rebuild_member(&self, sinks[i])});
+        if (!add_scaled_product(&self, sinks[i]))
+            add_sink(&self, sinks[i], (weighting){rebuild_member(&self, sinks[i])});
     finish_sweep(&self);
 }
 

@@ -25,7 +25,9 @@ int attention_tile_registers(const attention_findings *found, const kernel_confi
                config->rows / (WARP_SIZE * config->warps_down);
 
     /* Without a lookahead, wgmma's weights take the place of its scores. */
-    const int weights = config->unit == UNIT_MMA || config->lookahead ? found->products.count : 0;
+    int weights = 0;
+    for (int i = 0; i < found->products.count; i++)
+        weights += config->lookahead || product_unit(found, config, i) == UNIT_MMA;
     int registers = config->columns * (2 * found->scores.count + weights) / 4;
     for (int i = 0; i < found->products.count; i++)
         registers += warp_features(&found->values[i], config) / 2;
@@ -36,38 +38,61 @@ typedef struct {
     const attention_findings *found;
     const kernel_scope *scope;
     config_list *list;
-    int computed; /* elements of a column that pass through registers on their way in */
+
+    /* Of the elements of a column: those that pass through registers on their way in, and how many
+     * of them need not, if they are taken raw. */
+    int computed, raw;
     int warps_across;
-    bool suits_producer, has_narrow_copies, has_gathers, shares_panels;
+    bool suits_producer, can_look_ahead, has_narrow_copies, has_gathers, shares_panels;
 } config_search;
 
 static void note_stream(config_search *search, const matrix_operand *operand, int64_t features,
-                        const matrix_engine *engine)
+                        const matrix_engine *engine, const raw_operand *raw)
 {
     const bool is_copied = is_copied_as(operand, engine->types[1], search->scope);
     search->computed += is_copied ? 0 : padded_features(features);
+    search->raw += raw ? padded_features(features) : 0;
     search->has_narrow_copies |= is_copied && operand->run_bytes < WIDEST_ACCESS_BYTES;
     search->has_gathers |= !has_tensor_map(operand);
-    search->suits_producer &= is_copied && hlo_type_bytes(engine->types[1]) == 2 &&
-                              operand->run_bytes == WIDEST_ACCESS_BYTES;
+    search->suits_producer &= is_copied && operand->run_bytes == WIDEST_ACCESS_BYTES;
+    search->suits_producer &=
+        engine->types[1] != HLO_F32 || scope_has(search->scope, FEATURE_WGMMA);
 }
 
 static config_search begin_search(const attention_findings *found, const kernel_scope *scope,
                                   config_list *list)
 {
-    config_search search = {found, scope, list, .warps_across = 1,
-                            .suits_producer = scope_has(scope, FEATURE_TMA)};
-    for (int i = 0; i < found->scores.count; i++)
-        note_stream(&search, &found->keys[i], found->keys[i].depth, &found->score_engines[i]);
+    config_search search = {found,
+                            scope,
+                            list,
+                            .warps_across = 1,
+                            .suits_producer = scope_has(scope, FEATURE_TMA),
+                            .can_look_ahead =
+                                found->products.count && found->column_count > FEWEST_COLUMNS};
+    for (int i = 0; i < found->scores.count; i++) {
+        const matrix_operand *keys = &found->keys[i];
+        note_stream(&search, keys, keys->depth, &found->score_engines[i], found->raw_keys[i]);
+        if (found->score_engines[i].types[1] == HLO_F32) /* which TMA rounds to tf32 */
+            search.suits_producer &= keys->is_depth_minor && has_tensor_map(keys);
+    }
     for (int i = 0; i < found->products.count; i++) {
-        search.warps_across = found->values[i].lines > WARP_FEATURES ? 2 : search.warps_across;
+        const matrix_operand *values = &found->values[i];
+        search.warps_across = values->lines > WARP_FEATURES ? 2 : search.warps_across;
+        search.can_look_ahead &= found->product_engines[i].types[1] != HLO_F32;
         if (found->lenders[i] < 0)
-            note_stream(&search, &found->values[i], found->values[i].lines,
-                        &found->product_engines[i]);
+            note_stream(&search, values, values->lines, &found->product_engines[i],
+                        found->raw_values[i]);
         else
             search.shares_panels = true;
     }
+    search.can_look_ahead &= search.warps_across == 1;
+    search.suits_producer &= search.warps_across == 1 || found->products.count == 1;
     return search;
+}
+
+static int computed_in(const config_search *search, const kernel_config *config)
+{
+    return search->computed - config->raw_columns * search->raw;
 }
 
 static int64_t tile_count(const attention_findings *found, int rows)
@@ -80,11 +105,23 @@ static bool is_done(const config_search *search)
     return search->list->configs.count && !search->list->wants_all;
 }
 
-/* As many splits as fill the device, and then fewer and more. */
+static int shared_bytes_of(const config_search *search, const kernel_config *config,
+                           attention_tiling *attention)
+{
+    plan_kernel kernel = {.config = *config};
+    plan_attention_memory(search->list->memory, &kernel, search->found, search->scope, attention);
+    return kernel.shared_bytes;
+}
+
+/* As many splits as fill the device, and then fewer and more. Four warps keep a multiprocessor
+ * busy, or eight if they convert a quantised cache. */
 static void offer_splits(const config_search *search, kernel_config config)
 {
     const int warps = config.warps_down * config.warps_across;
-    const int64_t resident = config_has_producer(&config) ? 1 : maximum(WARPGROUP_WARPS / warps, 1);
+    const int bytes = shared_bytes_of(search, &config, &(attention_tiling){.tile_count = 0});
+    const kernel_work block = {.threads = warps * WARP_SIZE, .shared_bytes = bytes};
+    const int64_t resident = clamp((1 + config.raw_columns) * WARPGROUP_WARPS / warps, 1,
+                                   resident_blocks(&block, search->scope));
     const int64_t filling =
         resident * search->scope->multiprocessors / tile_count(search->found, config.rows);
     const int64_t steps = ceiling_divide(search->found->column_count, config.columns);
@@ -98,7 +135,7 @@ static void offer_splits(const config_search *search, kernel_config config)
 
 static int computed_per_thread(const config_search *search, const kernel_config *config)
 {
-    return config->columns * search->computed /
+    return config->columns * computed_in(search, config) /
            (WARP_SIZE * config->warps_down * config->warps_across);
 }
 
@@ -113,7 +150,7 @@ static bool fits_registers(const config_search *search, const kernel_config *con
         room = search->has_gathers ? 0 : THIRD_REGISTERS;
     else if (config->unit == UNIT_WGMMA)
         room = CONSUMER_REGISTERS - search->has_gathers * FOR_COPYING_PRODUCER -
-               config->lookahead * FOR_LOOKAHEAD;
+               (config->lookahead && !search->found->maximum) * FOR_LOOKAHEAD;
     return attention_tile_registers(search->found, config) +
                2 * computed_per_thread(search, config) <=
            room;
@@ -123,12 +160,10 @@ typedef enum { DOES_NOT_FIT, FITS, FITS_PERSISTENTLY } memory_fit;
 
 static memory_fit fit_of(const config_search *search, const kernel_config *config)
 {
-    plan_kernel kernel = {.config = *config};
     attention_tiling attention = {0};
-    plan_attention_memory(search->list->memory, &kernel, search->found, search->scope, &attention);
-    return kernel.shared_bytes > search->scope->shared_bytes ? DOES_NOT_FIT
-           : attention.is_persistent                         ? FITS_PERSISTENTLY
-                                                             : FITS;
+    return shared_bytes_of(search, config, &attention) > search->scope->shared_bytes ? DOES_NOT_FIT
+           : attention.is_persistent ? FITS_PERSISTENTLY
+                                     : FITS;
 }
 
 /* Gives it the stages that fit, if that is enough. A persistent kernel is worth one of them. */
@@ -138,7 +173,7 @@ static bool find_stages(const config_search *search, kernel_config *config)
         config->lookahead || (config->unit == UNIT_TCGEN05 && config->rows == TENSOR_MEMORY_LANES);
     const bool is_held_longer = looks_ahead && search->shares_panels;
     const int fewest = 2 + is_held_longer;
-    const int most = search->computed                                       ? 2
+    const int most = computed_in(search, config)                            ? 2
                      : config_has_producer(config) && config->columns <= 64 ? 4
                                                                             : 3;
     config->splits = 1;
@@ -194,10 +229,9 @@ static void offer_warpgroups(const config_search *search, int groups)
     if (groups * search->warps_across > (search->warps_across > 1 ? 2 : 3))
         return;
     const int count = search->list->configs.count;
-    const bool can_look_ahead =
-        search->found->products.count && search->found->column_count > FEWEST_COLUMNS;
-    for (config.lookahead = can_look_ahead; config.lookahead >= 0; config.lookahead--)
+    for (config.lookahead = search->can_look_ahead; config.lookahead >= 0; config.lookahead--) {
         offer_block(search, config, 64, 128);
+    }
     config.lookahead = 0;
     if (groups < 3 && search->list->configs.count == count)
         offer_block(search, config, FEWEST_COLUMNS, 32);
@@ -261,6 +295,17 @@ static void offer_warps(const config_search *search, bool prefers_tall)
             FEWEST_COLUMNS, 32);
 }
 
+/* Each warp converts the whole of a quantised cache for itself, which is best where there is only
+ * one.
+ */
+static void offer_raw(const config_search *search)
+{
+    const int rows = (int)clamp(next_power_of_two(search->found->row_count), FRAGMENT_ROWS, 64);
+    const kernel_config config = {
+        .unit = UNIT_MMA, .rows = rows, .warps_down = rows / FRAGMENT_ROWS, .raw_columns = 1};
+    offer_block(search, config, RAW_CHUNK_DEPTH, RAW_CHUNK_DEPTH);
+}
+
 static void offer_all(const attention_findings *found, const kernel_scope *scope, config_list *list)
 {
     const config_search search = begin_search(found, scope, list);
@@ -278,6 +323,8 @@ static void offer_all(const attention_findings *found, const kernel_scope *scope
         if (found->row_count > 2 * GROUP_ROWS)
             offer_warpgroups(&search, 3);
     }
+    if (search.raw)
+        offer_raw(&search);
     offer_warps(&search, prefers_tall);
 }
 

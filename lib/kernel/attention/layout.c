@@ -48,6 +48,22 @@ static void count_streams(const attention_findings *found, const attention_tilin
     }
 }
 
+static void count_conversions(const attention_findings *found, const kernel_config *config,
+                              main_loop_work *loop)
+{
+    const double pairs = config->raw_columns * config->warps_down * config->columns / 2.0;
+    for (int i = 0; i < found->scores.count; i++)
+        if (found->raw_keys[i])
+            loop->operations +=
+                pairs * (double)found->keys[i].depth *
+                raw_pair_operations(found->raw_keys[i], found->score_engines[i].types[1]);
+    for (int i = 0; i < found->products.count; i++)
+        if (found->raw_values[i])
+            loop->operations +=
+                pairs * (double)found->values[i].lines *
+                raw_pair_operations(found->raw_values[i], found->product_engines[i].types[1]);
+}
+
 static void count_work(plan_kernel *kernel, const attention_findings *found,
                        const attention_tiling *attention)
 {
@@ -55,9 +71,11 @@ static void count_work(plan_kernel *kernel, const attention_findings *found,
     const kernel_config *config = &kernel->config;
     kernel_work *work = &kernel->work;
     main_loop_work *loop = &work->main_loop;
+    const int makers = shares_weights(config) ? 1 : config->warps_across; /* of each score */
     const double turns = (double)(attention->tile_count * config->splits);
     count_streams(found, attention, loop);
-    for (int i = 0; i < found->scores.count * config->warps_across; i++)
+    count_conversions(found, config, loop);
+    for (int i = 0; i < found->scores.count * makers; i++)
         count_product(&(kernel_config){.warps_down = config->warps_down, .warps_across = 1},
                       &attention->score_engines[i % found->scores.count],
                       (product_size){config->rows, config->columns,
@@ -66,7 +84,7 @@ static void count_work(plan_kernel *kernel, const attention_findings *found,
                       loop);
 
     /* All that the trace has counted is for the scores, but for a little in the epilogue. */
-    const double share = (double)config->rows * config->columns * config->warps_across /
+    const double share = (double)config->rows * config->columns * makers /
                          (double)found->batch_count / (double)found->row_count /
                          (double)found->column_count;
     loop->operations += share * approximated_share * work->operations;

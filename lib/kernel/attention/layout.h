@@ -42,7 +42,8 @@ typedef struct attention_tiling {
     /* With split-KV, each block leaves f32[rows][partial_words] in the scratch. A row has its
      * products, then its maximum and its other reductions. */
     int partial_words;
-    int ticket_offset; /* of a u32 in shared memory */
+    int mailbox_offset; /* see `shares_weights` */
+    int ticket_offset;  /* of a u32 in shared memory */
 
     /* How far a row's maximum may rise before the totals are scaled to it. */
     double slack;
@@ -83,6 +84,20 @@ static inline int held_columns(const attention_findings *found, const kernel_con
 {
     return SCORE_SLOTS * held_score_columns(found, config) +
            config->rows / TENSOR_MEMORY_LANES * held_features(found, found->products.count);
+}
+
+/* Warps that lie across all need the same weights. On mma.sync each makes them. Of two warpgroups,
+ * the first passes them to the second through a mailbox. */
+static inline bool shares_weights(const kernel_config *config)
+{
+    return config->unit == UNIT_WGMMA && config->warps_across > 1;
+}
+
+/* wgmma takes tf32 only with its depth adjacent, and values do not lie so. */
+static inline matrix_unit product_unit(const attention_findings *found, const kernel_config *config,
+                                       int product)
+{
+    return found->product_engines[product].types[1] == HLO_F32 ? UNIT_MMA : config->unit;
 }
 
 /* Fills in the engines and all of shared memory, and the kernel's threads (memory.c). */

@@ -275,6 +275,26 @@ static bool lends_values(const attention_trace *own, int score, int product)
     return key.offset == value.offset && key.condition == value.condition;
 }
 
+/* Codes of 8 bits, with the features of a key adjacent, and in whole chunks and fragments. */
+static const raw_operand *find_raw_cache(const kind_search *search, const matrix_operand *operand,
+                                         const matrix_engine *engine, bool is_keys)
+{
+    enum { MOST_SIDES = 16 };
+    if (hlo_type_bytes(engine->types[1]) != 2 ||
+        is_copied_as(operand, engine->types[1], search->scope) ||
+        !scope_has(search->scope, FEATURE_CP_ASYNC) ||
+        (is_keys ? operand->depth : operand->lines) % RAW_CHUNK_DEPTH ||
+        (!is_keys && operand->lines > WARP_FEATURES))
+        return NULL;
+    const raw_operand *raw = find_raw_operand(search->context, search->order, operand);
+    if (!raw || raw_code_bits(raw) != 8 || (is_keys && !raw->source.is_depth_minor))
+        return NULL;
+    const int sides =
+        is_keys ? raw_side_count(raw, RAW_CHUNK_DEPTH / FRAGMENT_ROWS, (int)operand->depth)
+                : raw_side_count(raw, (int)operand->lines / FRAGMENT_ROWS, RAW_CHUNK_DEPTH);
+    return sides <= MOST_SIDES ? raw : NULL;
+}
+
 static void describe_operands(attention_trace *own)
 {
     const kind_search *search = own->search;
@@ -299,7 +319,12 @@ static void describe_operands(attention_trace *own)
     for (int i = 0; i < found->products.count; i++)
         find_tensor_engine(found->products.items[i], UNIT_MMA, search->scope,
                            &found->product_engines[i]);
+    for (int i = 0; i < found->scores.count; i++)
+        found->raw_keys[i] =
+            find_raw_cache(search, &found->keys[i], &found->score_engines[i], true);
     for (int i = 0; i < found->products.count; i++) {
+        found->raw_values[i] =
+            find_raw_cache(search, &found->values[i], &found->product_engines[i], false);
         found->lenders[i] = found->scores.count - 1;
         while (found->lenders[i] >= 0 && !lends_values(own, found->lenders[i], i))
             found->lenders[i]--;

@@ -15,6 +15,7 @@
 #include "kernel/attention/staged.h"
 #include "kernel/matrix/engine.h"
 #include "kernel/matrix/outputs.h"
+#include "kernel/matrix/raw.h"
 
 enum { MAX_SWEPT_SCORES = 2, MAX_SWEPT_PRODUCTS = 2, MAX_SWEPT_REDUCTIONS = 4 };
 
@@ -38,6 +39,9 @@ struct attention_findings {
 
     /* Each score's two operands, and the right one of each product. */
     matrix_operand own[MAX_SWEPT_SCORES], keys[MAX_SWEPT_SCORES], values[MAX_SWEPT_PRODUCTS];
+
+    /* The forms of a quantised cache, in which it can reach the warps as it is stored; or NULL. */
+    const raw_operand *raw_keys[MAX_SWEPT_SCORES], *raw_values[MAX_SWEPT_PRODUCTS];
     int lenders[MAX_SWEPT_PRODUCTS]; /* the score whose panel of keys also holds the values, or -1
                                       */
     matrix_outputs outputs[MAX_SWEPT_PRODUCTS], row_outputs;

@@ -1,6 +1,7 @@
 /* Attention's shared memory:
  *
- *     keys | values | own rows | for each warp, staged operands or the epilogue | ticket | barriers
+ *     keys | values | own rows | for each warp, staged operands or the epilogue | mailbox | ticket
+ * | barriers
  */
 #include "base/integer.h"
 #include "kernel/attention/layout.h"
@@ -14,6 +15,8 @@ static void add_streams(arena *memory, plan_kernel *kernel, const attention_find
         panel_plan panel =
             plan_panel(&found->keys[i], &attention->score_engines[i], 1, config->columns,
                        padded_features(found->keys[i].depth), scope);
+        if (config->raw_columns && found->raw_keys[i])
+            panel = plan_source_panel(&found->raw_keys[i]->source, panel.lines, panel.depth);
         panel.steps_along_lines = true;
         add_to_pipeline(memory, kernel, keys, panel);
     }
@@ -25,6 +28,8 @@ static void add_streams(arena *memory, plan_kernel *kernel, const attention_find
             plan_panel(&found->values[i], &attention->product_engines[i], 1,
                        warp_features(&found->values[i], config) * config->warps_across,
                        config->columns, scope);
+        if (config->raw_columns && found->raw_values[i])
+            panel = plan_source_panel(&found->raw_values[i]->source, panel.lines, panel.depth);
         const int lender = found->lenders[i];
         if (lender >= 0) {
             panel.fill = LOAD_BORROWED;
@@ -76,6 +81,15 @@ static int plan_staged_operands(const attention_findings *found, const kernel_co
         }
     }
     return bytes;
+}
+
+/* A step's weights, and a vector for each thread's corrections. */
+static int mailbox_bytes(const attention_findings *found, const kernel_config *config)
+{
+    if (!shares_weights(config))
+        return 0;
+    return config->rows * config->columns * hlo_type_bytes(found->product_engines->types[0]) +
+           WARPGROUP_WARPS * WARP_SIZE * WIDEST_ACCESS_BYTES;
 }
 
 static int bytes_of(const pipeline_plan *pipeline)
@@ -131,7 +145,8 @@ void plan_attention_memory(arena *memory, plan_kernel *kernel, const attention_f
     for (int i = 0; i < 2; i++) {
         attention->score_engines[i] = found->score_engines[i];
         attention->product_engines[i] = found->product_engines[i];
-        attention->score_engines[i].unit = attention->product_engines[i].unit = config->unit;
+        attention->score_engines[i].unit = config->unit;
+        attention->product_engines[i].unit = product_unit(found, config, i);
     }
     for (int i = 0; i < ATTENTION_PIPELINES; i++)
         attention->pipelines[i] = (pipeline_plan){.stages = config->stages,
@@ -140,13 +155,14 @@ void plan_attention_memory(arena *memory, plan_kernel *kernel, const attention_f
                                                   .cluster = 1};
     add_streams(memory, kernel, found, scope, attention);
     add_own_rows(memory, kernel, found, scope, attention);
+    const int mailbox = mailbox_bytes(found, config);
     const int staged = plan_staged_operands(found, config, attention);
 
     /* What is left goes to an epilogue that can overlap the next tile's loads, then to its rows. */
     pipeline_plan *own = &attention->pipelines[OWN_PIPELINE];
     const int for_warp =
         (int)round_up(maximum(staged, found->products.count ? STAGING_BYTES : 0), 128);
-    int room = scope->shared_bytes - BARRIERS_BYTES - warps * for_warp;
+    int room = scope->shared_bytes - BARRIERS_BYTES - mailbox - warps * for_warp;
     for (int i = 0; i < ATTENTION_PIPELINES; i++)
         room -= bytes_of(&attention->pipelines[i]);
     attention->is_persistent =
@@ -160,7 +176,8 @@ void plan_attention_memory(arena *memory, plan_kernel *kernel, const attention_f
         attention->staged = (warp_memory){(int)maximum(bytes, warps * STAGING_BYTES), staged};
         attention->epilogue = (warp_memory){0, STAGING_BYTES};
     }
-    attention->ticket_offset = attention->staged.offset + warps * attention->staged.stride;
+    attention->mailbox_offset = attention->staged.offset + warps * attention->staged.stride;
+    attention->ticket_offset = attention->mailbox_offset + mailbox;
     link_pipelines(kernel, attention, attention->ticket_offset + BARRIER_BYTES);
     if (config->unit == UNIT_TCGEN05)
         add_tensor_memory(kernel, attention->pipelines,

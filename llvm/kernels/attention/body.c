@@ -12,6 +12,7 @@
  * On tcgen05, issuer.c takes the place of main_loop.c.
  * A warp has whole rows of the scores, so it needs nothing of the others but the panels. */
 #include "llvm/kernels/attention/fragments.h"
+#include "llvm/kernels/attention/turns.h"
 
 typedef const index_expression *expression;
 
@@ -33,7 +34,7 @@ expression leads_rows(const attention_tile *tile)
         index_below(indices, tile->role->warp, tile->config->warps_down));
 }
 
-/* Warps that lie across all make the same scores, and each has its own features of the products.
+/* Warps that lie across have the same scores, and each has its own features of the products.
  * They are numbered downwards first, as a warpgroup's must be. */
 static void create_fragments(fragment_sweep *sweep)
 {
@@ -110,9 +111,9 @@ static void emit_role(pipeline *role, void *context)
     fragment_sweep sweep = {&tile};
     for (int i = 0; i < ATTENTION_PIPELINES; i++)
         sweep.pipelines[i] = pipeline_beside(role, &tiling->attention->pipelines[i]);
-    begin_turns(&sweep);
+    begin_turns(&tile);
     take_tiles(&tile, &(tile_work){&sweep, sweep_tile, finish_tile});
-    end_turns(&sweep);
+    end_turns(&tile);
 }
 
 void emit_attention_body(const kernel_frame *at)

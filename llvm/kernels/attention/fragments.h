@@ -20,11 +20,6 @@ static inline int row_of_element(const warp_tile *tile, int element)
 /* Multiplies one row of a product's accumulators by an f32 (body.c). */
 void scale_row(const warp_tile *product, int row, ir_value scale);
 
-/* With producer and consumer warpgroups, ping-pong has an order of turns that lasts from the first
- * of these to the second (main_loop.c). */
-void begin_turns(const fragment_sweep *sweep);
-void end_turns(const fragment_sweep *sweep);
-
 /* The producer's part in some steps, and that of the others (main_loop.c). */
 void load_steps(fragment_sweep *sweep, step_range steps);
 void multiply_steps(fragment_sweep *sweep, step_range steps);

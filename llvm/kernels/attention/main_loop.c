@@ -11,8 +11,9 @@
  *     warpgroup 1     weights(0)  start  weights(1)       start */
 #include "base/integer.h"
 #include "llvm/formula.h"
-#include "llvm/kernels/attention/fragments.h"
+#include "llvm/kernels/attention/quantised.h"
 #include "llvm/kernels/attention/staged.h"
+#include "llvm/kernels/attention/turns.h"
 #include "llvm/kernels/lines.h"
 #include "llvm/scalar.h"
 #include "llvm/tensor.h"
@@ -85,14 +86,6 @@ void fill_own_rows(fragment_sweep *sweep)
     pipeline_await_own(role);
 }
 
-static void start_scores(const fragment_sweep *sweep, LLVMValueRef own, LLVMValueRef stage)
-{
-    const attention_tiling *tiling = sweep->tile->tiling;
-    for (int i = 0; i < sweep->tile->found->scores.count; i++)
-        multiply_panels(&sweep->scores[i], 1, (panel){&tiling->own[i], own},
-                        &(panel){&tiling->pipelines[KEY_PIPELINE].panels[i], stage}, false);
-}
-
 static step_weights weigh_scores(const fragment_sweep *sweep, expression step)
 {
     ir_value *scores[MAX_SWEPT_SCORES];
@@ -125,6 +118,80 @@ static packed_weights prepare_products(const fragment_sweep *sweep, const step_w
     return packed;
 }
 
+/* mma.sync */
+
+/* The keys of each score, then the values of each product, as the pipeline has their panels. */
+static raw_cache *begin_raw_caches(const fragment_sweep *sweep, expression first_step)
+{
+    const attention_tile *tile = sweep->tile;
+    const attention_findings *found = tile->found;
+    raw_cache *caches = NEW_ARRAY(tile->emitter->memory, raw_cache, MAX_PIPELINE_PANELS),
+              *next = caches;
+    if (!tile->config->raw_columns)
+        return caches;
+    for (int i = 0; i < found->scores.count; i++)
+        *next++ = (raw_cache){tile, found->raw_keys[i], &found->keys[i], &sweep->scores[i], true};
+    for (int i = 0; i < found->products.count; i++)
+        *next++ = (raw_cache){tile, found->raw_values[i], &found->values[i], &sweep->products[i]};
+    for (raw_cache *each = caches; each < next; each++)
+        if (each->raw)
+            begin_raw_cache(each, first_step);
+    return caches;
+}
+
+static void take_step(const fragment_sweep *sweep, const pipeline_step *step, const staging *staged,
+                      const raw_cache *caches)
+{
+    const attention_tile *tile = sweep->tile;
+    const pipeline *role = &sweep->pipelines[KEY_PIPELINE];
+    const int score_count = tile->found->scores.count;
+    for (int i = 0; i < score_count; i++) {
+        const panel own = {&tile->tiling->own[i], role->at->shared},
+                    keys = pipeline_panel(role, step, i);
+        if (caches[i].raw)
+            multiply_raw_keys(&caches[i], step->number, own, keys);
+        else
+            multiply_panels(&sweep->scores[i], 1, own, &keys, false);
+    }
+    await_staged(tile, staged, step->number);
+    const step_weights made = weigh_scores(sweep, step->number);
+    const packed_weights packed = prepare_products(sweep, &made);
+    for (int i = 0; i < tile->found->products.count; i++) {
+        const panel values = pipeline_panel(role, step, score_count + i);
+        if (caches[score_count + i].raw)
+            multiply_raw_values(&caches[score_count + i], step->number, packed.of[i], values);
+        else
+            multiply_values(&sweep->products[i], packed.of[i], values);
+    }
+}
+
+static void take_steps_together(fragment_sweep *sweep, step_range steps)
+{
+    const attention_tile *tile = sweep->tile;
+    pipeline *role = &sweep->pipelines[KEY_PIPELINE];
+    const main_loop loop = loop_over(tile, steps);
+    expression first = element_variable(tile->emitter, steps.first, loop.step_count + 1);
+    const staging staged = begin_staging(tile, first);
+    const raw_cache *caches = begin_raw_caches(sweep, first);
+    fill_own_rows(sweep);
+    PIPELINE_FOR(role, step, &loop)
+    take_step(sweep, &step, &staged, caches);
+    pipeline_vacate(role);
+    for (const raw_cache *each = caches; each < caches + MAX_PIPELINE_PANELS; each++)
+        if (each->raw && !each->is_keys)
+            end_raw_values(each);
+}
+
+/* wgmma */
+
+static void start_scores(const fragment_sweep *sweep, LLVMValueRef own, LLVMValueRef stage)
+{
+    const attention_tiling *tiling = sweep->tile->tiling;
+    for (int i = 0; i < sweep->tile->found->scores.count; i++)
+        multiply_panels(&sweep->scores[i], 1, (panel){&tiling->own[i], own},
+                        &(panel){&tiling->pipelines[KEY_PIPELINE].panels[i], stage}, false);
+}
+
 static void start_products(const fragment_sweep *sweep, const packed_weights *packed,
                            LLVMValueRef stage)
 {
@@ -137,88 +204,23 @@ static void start_products(const fragment_sweep *sweep, const packed_weights *pa
         multiply_values(&sweep->products[i], packed->of[i], (panel){&values[i], stage});
 }
 
-/* mma.sync */
-
-static void take_steps_together(fragment_sweep *sweep, step_range steps)
-{
-    const attention_tile *tile = sweep->tile;
-    pipeline *role = &sweep->pipelines[KEY_PIPELINE];
-    const main_loop loop = loop_over(tile, steps);
-    const staging staged =
-        begin_staging(tile, element_variable(tile->emitter, steps.first, loop.step_count + 1));
-    fill_own_rows(sweep);
-    PIPELINE_FOR(role, step, &loop)
-    {
-        start_scores(sweep, role->at->shared, step.base);
-        await_staged(tile, &staged, step.number);
-        const step_weights made = weigh_scores(sweep, step.number);
-        const packed_weights packed = prepare_products(sweep, &made);
-        start_products(sweep, &packed, step.base);
-    }
-    pipeline_vacate(role);
-}
-
-/* Ping-pong. Each warpgroup has a barrier, at which the one before it arrives when it has started
- * its own products. */
-
-static int turn_takers(const attention_tile *tile)
-{
-    return tile->config->ping_pong && !tile->role->is_producer
-               ? tile->role->planned->warps / WARPGROUP_WARPS
-               : 1;
-}
-
-static ir_value barrier_of_group(const attention_tile *tile, int ahead)
-{
-    index_context *indices = tile->emitter->indices;
-    expression group =
-        index_affine(indices, 1, index_divide(indices, tile->role->warp, WARPGROUP_WARPS), ahead);
-    return element_index(tile->emitter,
-                         index_affine(indices, 1, index_modulo(indices, group, turn_takers(tile)),
-                                      FIRST_TURN_BARRIER));
-}
-
-static void await_turn(const attention_tile *tile)
-{
-    if (turn_takers(tile) > 1)
-        tensor_await_turn(tile->emitter->ir, barrier_of_group(tile, 0));
-}
-
-static void give_turn(const attention_tile *tile)
-{
-    if (turn_takers(tile) > 1)
-        tensor_give_turn(tile->emitter->ir, barrier_of_group(tile, 1));
-}
-
-static expression is_in_group(const attention_tile *tile, int group)
-{
-    index_context *indices = tile->emitter->indices;
-    return index_below(
-        indices, index_affine(indices, 1, tile->role->warp, (int64_t)-group * WARPGROUP_WARPS),
-        WARPGROUP_WARPS);
-}
-
-void begin_turns(const fragment_sweep *sweep)
-{
-    if (turn_takers(sweep->tile) > 1)
-        ELEMENT_IF (sweep->tile->emitter, is_in_group(sweep->tile, turn_takers(sweep->tile) - 1))
-            give_turn(sweep->tile);
-}
-
-void end_turns(const fragment_sweep *sweep)
-{
-    if (turn_takers(sweep->tile) > 1)
-        ELEMENT_IF (sweep->tile->emitter, is_in_group(sweep->tile, 0))
-            await_turn(sweep->tile);
-}
-
-/* wgmma */
-
 typedef struct {
     fragment_sweep *sweep;
     pipeline *keys, *values; /* which may be one */
     LLVMValueRef own;        /* the base of the tile's own rows */
 } consumer;
+
+static void await_tensor_cores(const consumer *self)
+{
+    if (self->sweep->tile->config->ping_pong)
+        await_turn(self->sweep->tile);
+}
+
+static void yield_tensor_cores(const consumer *self)
+{
+    if (self->sweep->tile->config->ping_pong)
+        give_turn(self->sweep->tile);
+}
 
 static void pin_all(ir_builder *ir, ir_value *values, int count)
 {
@@ -246,9 +248,9 @@ static void await_scores(const consumer *self, int pending)
 static void make_scores(const consumer *self)
 {
     pipeline_take(self->keys);
-    await_turn(self->sweep->tile);
+    await_tensor_cores(self);
     start_scores(self->sweep, self->own, pipeline_stage(self->keys, 1));
-    give_turn(self->sweep->tile);
+    yield_tensor_cores(self);
     await_scores(self, 0);
 }
 
@@ -259,10 +261,11 @@ static void make_products(const consumer *self, const packed_weights *packed)
         return;
     if (self->values != self->keys)
         pipeline_take(self->values);
-    await_turn(tile);
+    await_tensor_cores(self);
     start_products(self->sweep, packed, pipeline_stage(self->values, 1));
-    give_turn(tile);
-    await_tiles(self->sweep->products, tile->found->products.count);
+    yield_tensor_cores(self);
+    for (int i = 0; i < tile->found->products.count; i++)
+        await_tiles(&self->sweep->products[i], 1);
     pipeline_release(self->values, 1);
 }
 
@@ -276,12 +279,12 @@ static void look_ahead(const consumer *self, const packed_weights *packed)
 {
     const attention_tile *tile = self->sweep->tile;
     pipeline_advance(self->keys);
-    await_turn(tile);
+    await_tensor_cores(self);
     start_scores(self->sweep, self->own, pipeline_stage(self->keys, 1));
     if (self->values != self->keys)
         pipeline_take(self->values);
     start_products(self->sweep, packed, pipeline_stage(self->values, age_of_values(self)));
-    give_turn(tile);
+    yield_tensor_cores(self);
     await_scores(self, tile->found->products.count);
 }
 
@@ -306,6 +309,68 @@ static void catch_up(const consumer *self, step_weights *made, ir_value has_prod
         pipeline_release(self->values, age_of_values(self));
 }
 
+/* Where two warpgroups each have half of a product's features, the first makes the weights for
+ * both. A message is those, and then with a softmax each row's correction. */
+
+static void send_weights(const attention_tile *tile, packed_values weights,
+                         const ir_value *corrections)
+{
+    packed_values message = {0};
+    FOR_EACH (word, &weights)
+        PUSH(tile->emitter->memory, &message, *word);
+    for (int row = 0; tile->found->maximum && row < tile->row_count; row++)
+        PUSH(tile->emitter->memory, &message,
+             corrections[row].llvm ? corrections[row] : ir_real(tile->emitter->ir, HLO_F32, 1));
+    send_values(tile, message.items, message.count);
+}
+
+static void follow_step(const consumer *self)
+{
+    const attention_tile *tile = self->sweep->tile;
+    const warp_tile *product = self->sweep->products;
+    const int words = tile->places.count * hlo_type_bytes(product->engine->types[0]) / 4;
+    const int corrections = tile->found->maximum ? tile->row_count : 0;
+    ir_value *message = NEW_ARRAY(tile->emitter->memory, ir_value, words + corrections);
+    for (int i = 0; i < words + corrections; i++)
+        message[i].type = i < words ? HLO_U32 : HLO_F32;
+    pipeline_take(self->keys);
+    if (self->keys != self->values)
+        pipeline_release(self->keys, 1);
+    receive_values(tile, message, words + corrections);
+    for (int row = 0;
+         row < corrections && is_scaled_sink(tile->found, tile->found->products.items[0]); row++)
+        scale_row(product, row, message[words + row]);
+    make_products(self, &(packed_weights){{{message, words}}});
+}
+
+static void share_totals(const attention_tile *tile, bool sends)
+{
+    for (int i = -1; i < tile->found->reductions.count; i++) {
+        const carried_values totals = i < 0 ? tile->maximum : tile->reductions[i];
+        ir_value *values = carried_get(tile->emitter, totals);
+        if (sends)
+            send_values(tile, values, totals.count);
+        else
+            receive_values(tile, values, totals.count);
+        carried_set(tile->emitter, totals, values);
+    }
+}
+
+static void follow_steps(const consumer *self, step_range steps)
+{
+    const attention_tile *tile = self->sweep->tile;
+    ir_builder *ir = tile->emitter->ir;
+    if (producer_loads_own(tile))
+        pipeline_release(&self->sweep->pipelines[OWN_PIPELINE], 1);
+    IR_FOR (ir, loop, steps.first, steps.limit, like(ir, steps.first, 1)) {
+        loop.unroll = 1;
+        element_begin_scope(tile->emitter);
+        follow_step(self);
+        element_end_scope(tile->emitter);
+    }
+    share_totals(tile, false);
+}
+
 /* The loop starts and ends between a step's scores and its products, so that the code which makes
  * the weights stands only once. There must be at least one step. */
 static void consume_steps(const consumer *self, step_range steps)
@@ -328,8 +393,10 @@ static void consume_steps(const consumer *self, step_range steps)
     if (tile->config->lookahead)
         catch_up(self, &made, ir_compare(ir, HLO_NE, step, steps.first), goes_on);
     packed_weights packed = prepare_products(sweep, &made);
-    for (int i = 0; i < tile->found->products.count; i++)
+    for (int i = 0; tile->config->lookahead && i < tile->found->products.count; i++)
         pin_all(ir, packed.of[i].items, packed.of[i].count);
+    if (shares_weights(tile->config))
+        send_weights(tile, packed.of[0], made.corrections);
     if (!tile->config->lookahead)
         make_products(self, &packed);
     IR_IF (ir, goes_on) {
@@ -347,6 +414,27 @@ static void consume_steps(const consumer *self, step_range steps)
         pipeline_release(&sweep->pipelines[OWN_PIPELINE], 1);
     if (tile->config->lookahead)
         make_products(self, &packed);
+    if (shares_weights(tile->config))
+        share_totals(tile, true);
+}
+
+static void consume_or_follow(const consumer *self, step_range steps)
+{
+    const attention_tile *tile = self->sweep->tile;
+    element_emitter *emitter = tile->emitter;
+    if (!shares_weights(tile->config)) {
+        consume_steps(self, steps);
+        return;
+    }
+    ir_branch leads = ir_begin_if(emitter->ir, element_condition(emitter, is_in_group(tile, 0)));
+    element_begin_scope(emitter);
+    consume_steps(self, steps);
+    element_end_scope(emitter);
+    ir_else(emitter->ir, &leads);
+    element_begin_scope(emitter);
+    follow_steps(self, steps);
+    element_end_scope(emitter);
+    ir_end_if(emitter->ir, &leads);
 }
 
 static void take_steps_as_consumer(fragment_sweep *sweep, step_range steps)
@@ -366,7 +454,7 @@ static void take_steps_as_consumer(fragment_sweep *sweep, step_range steps)
     }
     ir_branch has_steps = ir_begin_if(ir, ir_compare(ir, HLO_LT, steps.first, steps.limit));
     element_begin_scope(tile->emitter);
-    consume_steps(&self, steps);
+    consume_or_follow(&self, steps);
     element_end_scope(tile->emitter);
     ir_else(ir, &has_steps);
     element_begin_scope(tile->emitter);

@@ -1,6 +1,7 @@
 #include "llvm/kernels/attention/softmax.h"
 
 #include "hlo/query.h"
+#include "llvm/elementary.h"
 #include "llvm/formula.h"
 #include "llvm/kernels/attention/mask.h"
 #include "llvm/kernels/attention/paired.h"
@@ -50,15 +51,6 @@ static ir_value fast_exp2(ir_builder *ir, ir_value x)
 static ir_value fast_exp(ir_builder *ir, ir_value x)
 {
     return fast_exp2(ir, times(ir, as_f32(ir, x), M_LOG2E));
-}
-
-/* 1 - 2 / (1 + exp(2x)), which is within 2^-21 of tanh(x). The hardware's own tanh is within 2^-11,
- * and a cap of 50 would make that 2% of a weight. */
-static ir_value fast_tanh(ir_builder *ir, ir_value x)
-{
-    const ir_value grown = fast_exp2(ir, times(ir, as_f32(ir, x), 2 * M_LOG2E));
-    const ir_value share = IR_APPLY(ir, "llvm.nvvm.rcp.approx.ftz.f", HLO_F32, plus(ir, grown, 1));
-    return times_plus(ir, share, -2, like(ir, share, 1));
 }
 
 static ir_value finite_or_zero(ir_builder *ir, ir_value greatest)
@@ -143,6 +135,29 @@ static step_scores lay_out_step(const attention_tile *tile, expression step,
     return scores;
 }
 
+/* A soft cap takes in the factor that comes before it. */
+static void approximate(const step_scores *scores, const hlo_instruction *function)
+{
+    element_emitter *emitter = scores->tile->emitter;
+    ir_builder *ir = emitter->ir;
+    const bool is_cap = function->opcode == HLO_TANH;
+    const hlo_instruction *x = hlo_operand(function, 0);
+    const double factor = is_cap && x->opcode == HLO_MULTIPLY && hlo_type_of(x) == HLO_F32
+                              ? hlo_splat_value(hlo_operand(x, 1))
+                              : NAN;
+    const bool is_scaled = factor >= 0x1p-16 && factor <= 0x1p16;
+    ir_value *values = element_emit(emitter, is_scaled ? hlo_operand(x, 0) : x, scores->points);
+    for (int i = 0; i < scores->points.count; i++) {
+        const ir_value value = as_f32(ir, values[i]);
+        values[i] =
+            ir_reinterpret(ir,
+                           is_cap ? elementary_coarse_tanh(ir, value, is_scaled ? factor : 1)
+                                  : fast_exp(ir, value),
+                           hlo_type_of(function));
+    }
+    element_define(emitter, function, scores->points, values);
+}
+
 /* Gives the emitter the scores, the staged operands and the functions that are approximated. */
 static void define_step(const step_scores *scores)
 {
@@ -159,14 +174,8 @@ static void define_step(const step_scores *scores)
     define_staged(scores->tile, scores->points, scores->numbers.items);
     FOR_EACH (each, &found->swept) {
         const hlo_mark mark = (*each)->attributes->mark;
-        if (mark != HLO_MARK_SOFTMAX_WEIGHTS && mark != HLO_MARK_SOFT_CAP)
-            continue;
-        ir_value *values = element_emit(emitter, hlo_operand(*each, 0), scores->points);
-        for (int i = 0; i < scores->points.count; i++)
-            values[i] = ir_reinterpret(
-                ir, (mark == HLO_MARK_SOFT_CAP ? fast_tanh : fast_exp)(ir, values[i]),
-                hlo_type_of(*each));
-        element_define(emitter, *each, scores->points, values);
+        if (mark == HLO_MARK_SOFTMAX_WEIGHTS || mark == HLO_MARK_SOFT_CAP)
+            approximate(scores, *each);
     }
 }
 
@@ -508,6 +517,32 @@ static void add_terms(const step_scores *scores, int number, const ir_value *ter
     }
 }
 
+/* sum(x * y), where nothing else wants the products and all columns exist: as multiply-adds. */
+static bool is_sum_of_products(const attention_tile *tile, const hlo_instruction *reduce)
+{
+    const hlo_instruction *terms = hlo_operand(reduce, 0);
+    return is_scaled_sink(tile->found, reduce) && terms->opcode == HLO_MULTIPLY &&
+           hlo_type_of(terms) == HLO_F32 && terms->users.count == 1 &&
+           tile->found->column_count % tile->config->columns == 0;
+}
+
+static void add_products(const step_scores *scores, int number, const ir_value *corrections)
+{
+    const attention_tile *tile = scores->tile;
+    ir_builder *ir = tile->emitter->ir;
+    const hlo_instruction *terms = hlo_operand(tile->found->reductions.items[number], 0);
+    const ir_value *left = element_emit(tile->emitter, hlo_operand(terms, 0), scores->points);
+    const ir_value *right = element_emit(tile->emitter, hlo_operand(terms, 1), scores->points);
+    ir_value *totals = carried_get(tile->emitter, tile->reductions[number]);
+    for (int row = 0; row < tile->row_count; row++)
+        if (corrections[row].llvm)
+            totals[row] = ir_multiply(ir, totals[row], corrections[row]);
+    for (int i = 0; i < scores->points.count; i++)
+        totals[row_of(scores, i)] =
+            ir_multiply_add(ir, left[i], right[i], totals[row_of(scores, i)]);
+    carried_set(tile->emitter, tile->reductions[number], totals);
+}
+
 static void store_scores(const step_scores *scores)
 {
     const attention_tile *tile = scores->tile;
@@ -538,7 +573,10 @@ step_weights weigh_step(const attention_tile *tile, expression step, ir_value *c
     ir_value *terms[MAX_SINKS];
     emit_terms(&scores, terms);
     for (int i = 0; i < found->reductions.count; i++)
-        add_terms(&scores, i, terms[i], made.corrections);
+        if (is_sum_of_products(tile, found->reductions.items[i]))
+            add_products(&scores, i, made.corrections);
+        else
+            add_terms(&scores, i, terms[i], made.corrections);
     for (int i = 0; i < found->products.count; i++) {
         const ir_value *own = terms[found->reductions.count + i];
         made.weights[i] = NEW_ARRAY(emitter->memory, ir_value, tile->places.count);

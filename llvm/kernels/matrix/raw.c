@@ -65,7 +65,7 @@ static int round_steps(const raw_rows *rows)
     return 4;
 }
 
-static index_reads sides_of_step(const raw_rows *rows, expression step)
+index_reads sides_of_step(const raw_rows *rows, expression step)
 {
     const int down = rows->tiles->down;
     const int words =
@@ -351,6 +351,16 @@ static ir_value make_word(const raw_rows *rows, expression step, word_place at, 
     return element_choose(emitter, exists, word, u32(emitter->ir, 0));
 }
 
+void make_raw_words(const raw_rows *rows, expression step, panel codes, int fragment, int chunk,
+                    ir_value *words)
+{
+    load_codes(rows, codes, fragment, chunk, words);
+    for (int i = 0; i < CHUNK_SLICES * LEFT_WORDS; i++) {
+        const word_place at = {chunk * CHUNK_SLICES + i / LEFT_WORDS, fragment, i % LEFT_WORDS};
+        words[i] = make_word(rows, step, at, words[i]);
+    }
+}
+
 /* mma.sync takes each chunk as it is made, so that few words are live. */
 static void multiply_step(const raw_rows *rows, const pipeline_step *step, panel codes,
                           const panel *rights)
@@ -362,13 +372,11 @@ static void multiply_step(const raw_rows *rows, const pipeline_step *step, panel
     define_sides(rows, step);
     for (int first = 0; first < slices; first += CHUNK_SLICES) {
         for (int fragment = 0; fragment < tile->down; fragment++) {
-            ir_value loaded[CHUNK_SLICES * LEFT_WORDS];
-            load_codes(rows, codes, fragment, first / CHUNK_SLICES, loaded);
-            for (int i = 0; i < CHUNK_SLICES * LEFT_WORDS; i++) {
-                const word_place at = {first + i / LEFT_WORDS, fragment, i % LEFT_WORDS};
-                words[at.slice * each + fragment * LEFT_WORDS + at.word] =
-                    make_word(rows, step->number, at, loaded[i]);
-            }
+            ir_value made[CHUNK_SLICES * LEFT_WORDS];
+            make_raw_words(rows, step->number, codes, fragment, first / CHUNK_SLICES, made);
+            for (int i = 0; i < CHUNK_SLICES * LEFT_WORDS; i++)
+                words[(first + i / LEFT_WORDS) * each + fragment * LEFT_WORDS + i % LEFT_WORDS] =
+                    made[i];
         }
         const int start = first + CHUNK_SLICES - at_once;
         if (start >= 0)

@@ -24,3 +24,10 @@ typedef struct {
 
 /* A whole main loop: tiles[i] += rows * the pipeline's panel 1 + i, where panel 0 has the codes. */
 void multiply_raw_rows(raw_rows rows, pipeline *self, const main_loop *loop);
+
+/* The parts of that: all the sides that a thread reads in a step, with repeats; and a fragment's
+ * words for a chunk, as [slice][LEFT_WORDS]. The emitter loads whatever sides it has not been
+ * given. */
+index_reads sides_of_step(const raw_rows *rows, const index_expression *step);
+void make_raw_words(const raw_rows *rows, const index_expression *step, panel codes, int fragment,
+                    int chunk, ir_value *words);
