@@ -13,7 +13,7 @@ ir_value elementary_log2(ir_builder *ir, ir_value x);
 ir_value elementary_tanh(ir_builder *ir, ir_value x);
 
 /* tanh(x * scale), for a positive scale, with one use of the special function unit, and an absolute
- * error of under 2^-19. The hardware's own tanh is good only to 2^-11. */
+ * error of under 2^-18. The hardware's own tanh is good only to 2^-11. */
 ir_value elementary_coarse_tanh(ir_builder *ir, ir_value x, double scale);
 
 ir_value elementary_erf(ir_builder *ir, ir_value x);

@@ -26,6 +26,10 @@ static const double lookup_cycles =
 /* How much of the gap between two launches is left by programmatic dependent launch. */
 static const double dependent_gap_share = 0.5;
 
+/* Of attention: lane instructions in a cycle, and those of the special function unit; and what a
+ * warpgroup's step spends on waits, votes and shuffles. */
+static const double issued_per_cycle = 112, special_per_cycle = 16, weighing_cycles = 300;
+
 /* A fence, an atomic and the first load after them, in loads from device memory. */
 static const double loads_per_handshake = 2.4;
 
@@ -146,6 +150,20 @@ static double product_seconds(const main_loop_work *loop, const gpu_machine *mac
                : overlapped(multiplying, feeding);
 }
 
+/* The groups fill each other's gaps, but each goes through its products and its weights in turn. */
+static double weighing_seconds(const main_loop_work *loop, double together,
+                               const gpu_machine *machine)
+{
+    const double products = product_seconds(loop, machine);
+    const double issue = machine->cycle_seconds * loop->operations / issued_per_cycle;
+    const double special = machine->cycle_seconds * loop->special_operations / special_per_cycle;
+    const double chain =
+        (products / (1 + loop->looks_ahead) + issue + special) / loop->weighing_groups +
+        weighing_cycles * machine->cycle_seconds;
+    return overlapped(fmax(products, with_share_unhidden(issue, special, serial_unhidden_share)),
+                      chain / together);
+}
+
 /* A step keeps the multiprocessor busy for some time, and takes longer than that unless the other
  * blocks that it is `together` with fill the gaps. */
 static double step_seconds(const main_loop_work *loop, double together, const gpu_machine *machine)
@@ -157,8 +175,9 @@ static double step_seconds(const main_loop_work *loop, double together, const gp
     const double share = loop->is_serial                 ? serial_unhidden_share
                          : is_asynchronous || is_f64_mma ? 0
                                                          : mma_unhidden_share;
-    const double busy = fmax(with_share_unhidden(products, issue, share) *
-                                 (1 + is_f64_mma * f64_gap_share / together),
+    const double working = loop->weighing_groups ? weighing_seconds(loop, together, machine)
+                                                 : with_share_unhidden(products, issue, share);
+    const double busy = fmax(working * (1 + is_f64_mma * f64_gap_share / together),
                              machine->cycle_seconds * loop->loaded_bytes / link_bytes_per_cycle);
     const double computing = issue_seconds(loop->computing, machine);
     const double alone = fmax(

@@ -21,6 +21,14 @@ typedef struct {
     double operations;   /* lane instructions, beside the products */
     double computing;    /* of those, what makes an operand from loads of the same step */
     double lookups;
+
+    /* For attention on wgmma: the warpgroups that each make weights between their products, and the
+     * lane instructions of the special function unit for that. With a lookahead, half of a group's
+     * products run meanwhile. */
+    int weighing_groups;
+    double special_operations;
+    bool looks_ahead;
+
     bool is_serial;          /* a warp's operations and its products wait for each other */
     bool has_epilogue_warps; /* what follows the loop runs beside that of the block's next turn */
 } main_loop_work;

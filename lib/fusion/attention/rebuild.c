@@ -134,7 +134,7 @@ static hlo_instruction *keep_rounded(const sweep *self, hlo_instruction *copy)
 /* cap * tanh(x), on its way to the softmax. The cap magnifies the error of the tanh. */
 static bool is_soft_cap(const sweep *self, const hlo_instruction *x)
 {
-    enum { HIGHEST_CAP = 128 };
+    enum { HIGHEST_CAP = 64 };
     REQUIRE(x->opcode == HLO_TANH && hlo_type_of(x) != HLO_BF16 &&
             !self->rewrite->follows_maximum[x->id]);
     bool is_capped = false;

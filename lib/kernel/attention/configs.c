@@ -141,16 +141,22 @@ static int computed_per_thread(const config_search *search, const kernel_config 
 
 static bool fits_registers(const config_search *search, const kernel_config *config)
 {
-    enum { FOR_COPYING_PRODUCER = 16, FOR_LOOKAHEAD = 16 };
+    enum { FOR_COPYING_PRODUCER = 16, FOR_LOOKAHEAD = 16, FOR_SOFT_CAP = 64 };
     if (config->unit == UNIT_TCGEN05)
         return held_columns(search->found, config) <= TENSOR_MEMORY_COLUMNS &&
                attention_tile_registers(search->found, config) <= HELD_REGISTERS;
     int room = search->found->maximum ? MMA_REGISTERS : GRADIENT_REGISTERS;
     if (config->unit == UNIT_WGMMA && config->rows == 3 * GROUP_ROWS)
-        room = search->has_gathers ? 0 : THIRD_REGISTERS;
+        room = search->has_gathers || search->found->score_engines->types[1] == HLO_F32
+                   ? 0
+                   : THIRD_REGISTERS;
     else if (config->unit == UNIT_WGMMA)
         room = CONSUMER_REGISTERS - search->has_gathers * FOR_COPYING_PRODUCER -
                (config->lookahead && !search->found->maximum) * FOR_LOOKAHEAD;
+    FOR_EACH (each, &search->found->swept) /* its polynomials need room to overlap */
+        if ((*each)->attributes->mark == HLO_MARK_SOFT_CAP && config->lookahead &&
+            config->rows == 2 * GROUP_ROWS)
+            room -= FOR_SOFT_CAP;
     return attention_tile_registers(search->found, config) +
                2 * computed_per_thread(search, config) <=
            room;
@@ -166,8 +172,8 @@ static memory_fit fit_of(const config_search *search, const kernel_config *confi
                                      : FITS;
 }
 
-/* Gives it the stages that fit, if that is enough. A persistent kernel is worth one of them. */
-static bool find_stages(const config_search *search, kernel_config *config)
+/* Gives it the stages that fit, if that is enough. */
+static bool find_stages(const config_search *search, kernel_config *config, memory_fit wanted)
 {
     const bool looks_ahead =
         config->lookahead || (config->unit == UNIT_TCGEN05 && config->rows == TENSOR_MEMORY_LANES);
@@ -176,12 +182,9 @@ static bool find_stages(const config_search *search, kernel_config *config)
     const int most = computed_in(search, config)                            ? 2
                      : config_has_producer(config) && config->columns <= 64 ? 4
                                                                             : 3;
-    config->splits = 1;
-    for (memory_fit wanted = config_has_producer(config) ? FITS_PERSISTENTLY : FITS; wanted >= FITS;
-         wanted--)
-        for (config->stages = most; config->stages >= fewest; config->stages--)
-            if (fit_of(search, config) >= wanted)
-                return true;
+    for (config->stages = most; config->stages >= fewest; config->stages--)
+        if (fit_of(search, config) >= wanted)
+            return true;
     return false;
 }
 
@@ -201,22 +204,36 @@ static bool wants_turns(const attention_findings *found, const kernel_config *co
            found->column_count >= (int64_t)FEWEST_STEPS * config->columns;
 }
 
-/* Offers a block with the longest step that fits, from `most` columns down to `fewest`. */
+static void offer_turns(const config_search *search, kernel_config config)
+{
+    const bool can_take_turns = config.unit == UNIT_WGMMA && config.rows > GROUP_ROWS;
+    config.ping_pong = can_take_turns && wants_turns(search->found, &config);
+    offer_splits(search, config);
+    config.ping_pong = can_take_turns && !config.ping_pong;
+    offer_splits(search, config);
+}
+
+/* Offers a block with the longest step that fits, from `most` columns down to `fewest`. One that
+ * leaves room to be persistent comes first. A softmax on wgmma may take any whole number of slices.
+ */
 static void offer_block(const config_search *search, kernel_config config, int fewest, int most)
 {
     const attention_findings *found = search->found;
+    const bool takes_any = config.unit == UNIT_WGMMA && found->maximum;
     config.warps_across = search->warps_across;
-    for (; most >= fewest && !is_done(search); most /= 2) {
-        config.columns = unit_is_asynchronous(config.unit)
-                             ? even_columns(found, most)
-                             : (int)clamp(next_power_of_two(found->column_count), fewest, most);
-        if (fits_registers(search, &config) && find_stages(search, &config)) {
-            const bool can_take_turns = config.unit == UNIT_WGMMA && config.rows > GROUP_ROWS;
-            config.ping_pong = can_take_turns && wants_turns(found, &config);
-            offer_splits(search, config);
-            config.ping_pong = can_take_turns && !config.ping_pong;
-            offer_splits(search, config);
-            return;
+    config.splits = 1;
+    for (memory_fit wanted = config_has_producer(&config) ? FITS_PERSISTENTLY : FITS;
+         wanted >= FITS; wanted--) {
+        for (int width = most; width >= fewest && !is_done(search);
+             width -= takes_any ? FEWEST_COLUMNS : width / 2) {
+            config.columns =
+                unit_is_asynchronous(config.unit)
+                    ? even_columns(found, width)
+                    : (int)clamp(next_power_of_two(found->column_count), fewest, width);
+            if (fits_registers(search, &config) && find_stages(search, &config, wanted)) {
+                offer_turns(search, config);
+                break;
+            }
         }
     }
 }
@@ -229,9 +246,8 @@ static void offer_warpgroups(const config_search *search, int groups)
     if (groups * search->warps_across > (search->warps_across > 1 ? 2 : 3))
         return;
     const int count = search->list->configs.count;
-    for (config.lookahead = search->can_look_ahead; config.lookahead >= 0; config.lookahead--) {
+    for (config.lookahead = search->can_look_ahead; config.lookahead >= 0; config.lookahead--)
         offer_block(search, config, 64, 128);
-    }
     config.lookahead = 0;
     if (groups < 3 && search->list->configs.count == count)
         offer_block(search, config, FEWEST_COLUMNS, 32);
@@ -295,9 +311,7 @@ static void offer_warps(const config_search *search, bool prefers_tall)
             FEWEST_COLUMNS, 32);
 }
 
-/* Each warp converts the whole of a quantised cache for itself, which is best where there is only
- * one.
- */
+/* Each warp converts the whole of a quantised cache for itself, which suits few rows. */
 static void offer_raw(const config_search *search)
 {
     const int rows = (int)clamp(next_power_of_two(search->found->row_count), FRAGMENT_ROWS, 64);

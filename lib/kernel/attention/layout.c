@@ -24,8 +24,53 @@ static void plan_split_kv(plan_kernel *kernel, const attention_findings *found,
     kernel->bytes_moved += 2 * (rows * words * WORD_BYTES + kernel->counter_bytes);
 }
 
-/* Of the operations that the trace counts for a score: the exponential is a single instruction. */
-static const double approximated_share = 0.7;
+/* Lane instructions for one score, and how many of them are for the special function unit. */
+typedef struct {
+    double operations, special;
+} score_work;
+
+/* In a step that the mask leaves open. */
+static double operations_of(const attention_findings *found, const hlo_instruction *x)
+{
+    enum { SOFT_CAP_OPERATIONS = 11 };
+    static const double rounding = 1.5;
+    const bool is_packed = x->users.count == 1 && x->users.items[0]->opcode == HLO_DOT;
+    const bool rounds = hlo_is_narrow_float(hlo_type_of(x)) &&
+                        hlo_opcode_is(x->opcode, HLO_ROUNDS) && !x->attributes->excess_precision &&
+                        !is_packed;
+    const bool is_free = x->opcode == HLO_CONVERT || x->opcode == HLO_DOT ||
+                         (found->mask.gate && has_instruction(x->operands, found->mask.gate));
+    const hlo_mark mark = x->attributes->mark;
+    return rounds * rounding + (is_free                            ? 0
+                                : x == found->exponential          ? 1
+                                : mark == HLO_MARK_SOFTMAX_WEIGHTS ? 2
+                                : mark == HLO_MARK_SOFT_CAP        ? SOFT_CAP_OPERATIONS
+                                                                   : estimate_operations(x));
+}
+
+/* `traced` is all that the trace has counted for a score. It has these instructions as any kind
+ * would emit them, and also the other operands' formulas. */
+static score_work count_score(const attention_findings *found, const kernel_config *config,
+                              double traced)
+{
+    static const double packing = 0.5;
+    score_work work = {.operations = found->reductions.count + (found->maximum != NULL)};
+    FOR_EACH (score, &found->scores)
+        work.operations += operations_of(found, *score);
+    FOR_EACH (each, &found->swept) {
+        const hlo_mark mark = (*each)->attributes->mark;
+        work.operations += operations_of(found, *each);
+        work.special += *each == found->exponential || mark == HLO_MARK_SOFTMAX_WEIGHTS ||
+                        mark == HLO_MARK_SOFT_CAP;
+        traced -= estimate_operations(*each);
+    }
+    for (int i = 0; i < found->products.count; i++)
+        work.operations += packing + (found->maximum != NULL) *
+                                         (double)warp_features(&found->values[i], config) /
+                                         config->columns;
+    work.operations += fmax(traced, 0);
+    return work;
+}
 
 static void count_streams(const attention_findings *found, const attention_tiling *attention,
                           main_loop_work *loop)
@@ -83,21 +128,29 @@ static void count_work(plan_kernel *kernel, const attention_findings *found,
                                      1},
                       loop);
 
-    /* All that the trace has counted is for the scores, but for a little in the epilogue. */
-    const double share = (double)config->rows * config->columns * makers /
-                         (double)found->batch_count / (double)found->row_count /
-                         (double)found->column_count;
-    loop->operations += share * approximated_share * work->operations;
-    loop->lookups += share * work->lookups;
+    const double scores =
+        (double)found->batch_count * (double)found->row_count * (double)found->column_count;
+    const double in_step = (double)config->rows * config->columns * makers;
+    const score_work each = count_score(found, config, work->operations / scores);
+    loop->operations += in_step * each.operations;
+    loop->special_operations = in_step * each.special;
+    if (!found->staged.count || attention->staged_offsets[0] < 0)
+        loop->lookups += in_step * work->lookups / scores;
     work->operations = work->scattered_accesses = work->lookups = 0;
     for (int i = 0; i < found->products.count; i++) {
         const int features = warp_features(&found->values[i], config) * config->warps_across;
-        count_product(config, &attention->product_engines[i],
-                      (product_size){config->rows, features, config->columns, 0}, loop);
+        const matrix_engine *engine = &attention->product_engines[i];
+        if (engine->unit != config->unit) /* mma.sync takes half as long again as wgmma */
+            loop->multiply_adds += 0.5 * config->rows * features * config->columns;
+        count_product(config, engine, (product_size){config->rows, features, config->columns, 0},
+                      loop);
         count_epilogue(&found->outputs[i], turns * config->rows * features, work);
     }
+    loop->unit = config->unit;
     loop->stages = config->stages;
     loop->is_serial = true;
+    loop->looks_ahead = config->lookahead;
+    loop->weighing_groups = config->unit == UNIT_WGMMA ? config->warps_down / WARPGROUP_WARPS : 0;
     work->blocks = (int64_t)turns;
     work->loads = kernel->most_blocks && attention->pipelines[OWN_PIPELINE].has_producer ? 0 : 2;
     work->registers = (int)minimum(OTHER_REGISTERS + attention_tile_registers(found, config), 255);

@@ -373,6 +373,22 @@ static void trace_tile_operand(trace *tracing, const attention_trace *own,
     trace_operand(tracing, operand, (operand_place){own->batch, line, depth}, account);
 }
 
+/* What is the same for a whole row is made once for a tile, and what is the same for a whole column
+ * once for a warp's rows. A formula there has no discount, since it would wait for its loads in
+ * every step. */
+static void discount_shared_operands(trace *tracing, const attention_findings *found,
+                                     const hlo_instruction *x)
+{
+    double share = found->rows_are_queries && has_instruction(found->by_query, x)
+                       ? 1.0 / (double)found->column_count
+                       : 1;
+    FOR_EACH (staged, &found->staged)
+        if (staged->form == STAGED_BY_COLUMN && staged->source == x && x->opcode == HLO_PARAMETER)
+            share = 1.0 / FRAGMENT_ROWS;
+    FOR_EACH (wanted, &tracing->wanted[x->id])
+        wanted->evaluations *= share;
+}
+
 static bool take_hero(trace *tracing, hlo_instruction *instruction)
 {
     const attention_trace *own = tracing->kind_state;
@@ -380,6 +396,7 @@ static bool take_hero(trace *tracing, hlo_instruction *instruction)
     if (instruction == found->mask.gate) /* only the few steps that it cuts through compute it */
         FOR_EACH (wanted, &tracing->wanted[instruction->id])
             wanted->account = UNCHARGED;
+    discount_shared_operands(tracing, found, instruction);
     if (!has_instruction(tracing->result.heroes, instruction))
         return false;
     const index_point *made = score_point(own, hlo_rank(instruction));

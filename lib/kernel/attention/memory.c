@@ -4,6 +4,7 @@
  * | barriers
  */
 #include "base/integer.h"
+#include "kernel/attention/configs.h"
 #include "kernel/attention/layout.h"
 
 static void add_streams(arena *memory, plan_kernel *kernel, const attention_findings *found,
@@ -139,7 +140,7 @@ static void link_pipelines(plan_kernel *kernel, attention_tiling *attention, int
 void plan_attention_memory(arena *memory, plan_kernel *kernel, const attention_findings *found,
                            const kernel_scope *scope, attention_tiling *attention)
 {
-    enum { BARRIERS_BYTES = 256 };
+    enum { BARRIERS_BYTES = 256, CROWDED_REGISTERS = 192, FEWEST_PRODUCER_REGISTERS = 24 };
     const kernel_config *config = &kernel->config;
     const int warps = config->warps_down * config->warps_across;
     for (int i = 0; i < 2; i++) {
@@ -178,6 +179,8 @@ void plan_attention_memory(arena *memory, plan_kernel *kernel, const attention_f
     }
     attention->mailbox_offset = attention->staged.offset + warps * attention->staged.stride;
     attention->ticket_offset = attention->mailbox_offset + mailbox;
+    if (config->unit == UNIT_WGMMA && attention_tile_registers(found, config) >= CROWDED_REGISTERS)
+        attention->pipelines->producer_registers = FEWEST_PRODUCER_REGISTERS;
     link_pipelines(kernel, attention, attention->ticket_offset + BARRIER_BYTES);
     if (config->unit == UNIT_TCGEN05)
         add_tensor_memory(kernel, attention->pipelines,

@@ -8,7 +8,8 @@
 #include <math.h>
 
 enum {
-    FEWEST_SHARERS = 4, /* of keys that do not stay in L2 */
+    FEWEST_SHARERS = 4,             /* of keys that do not stay in L2 */
+    LONGEST_PERSISTENT_STEPS = 128, /* the ends of a longer tile are under 1% of it */
     SECTIONS_TRIED = 6,
     MOST_ROUNDS_FOLLOWED = 32,
     MOST_BLOCKS_FOLLOWED = 256,
@@ -104,7 +105,8 @@ double schedule_tiles(plan_kernel *kernel, const attention_findings *found,
     const int64_t rounds = ceiling_divide(attention->tile_count, blocks);
     const double mean = steps_of(found, config, (double)(attention->tiles_down - 1) / 2);
     kernel->blocks = attention->tile_count * config->splits;
-    if (attention->is_persistent && rounds > 1 && attention->tile_count < INT32_MAX / 2) {
+    if (attention->is_persistent && rounds > 1 && mean <= LONGEST_PERSISTENT_STEPS &&
+        attention->tile_count < INT32_MAX / 2) {
         kernel->most_blocks = kernel->blocks;
         kernel->blocks = blocks;
     }

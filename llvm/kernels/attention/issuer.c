@@ -331,7 +331,7 @@ void weigh_held_steps(fragment_sweep *sweep, step_range steps)
         expression step = element_variable(emitter, loop.counter, step_count);
         await_staged(tile, &staged, step);
         weigh_held_step(sweep, step, ir_compare(ir, HLO_NE, loop.counter, steps.first));
-        fetch_staged_tiles(tile, index_affine(emitter->indices, 1, step, 1));
+        fetch_staged(tile, &staged, index_affine(emitter->indices, 1, step, 1));
         element_end_scope(emitter);
     }
     if (tile->found->staged

@@ -401,7 +401,7 @@ static void consume_steps(const consumer *self, step_range steps)
         make_products(self, &packed);
     IR_IF (ir, goes_on) {
         element_begin_scope(emitter);
-        fetch_staged_tiles(tile, element_variable(emitter, next, step_count));
+        fetch_staged(tile, &staged, element_variable(emitter, next, step_count));
         if (tile->config->lookahead)
             look_ahead(self, &packed);
         else

@@ -211,7 +211,20 @@ static ir_value read_tile(const attention_tile *tile, int number, const score_pl
 
 /* Both */
 
-void fetch_staged_tiles(const attention_tile *tile, expression step)
+/* wgmma without a lookahead has no registers to spare, and waits long enough for its scores. */
+static bool fetches_words_early(const attention_tile *tile)
+{
+    return tile->config->unit != UNIT_WGMMA || tile->config->lookahead;
+}
+
+static void fetch_words(const attention_tile *tile, const staging *state, expression step)
+{
+    for (int i = 0; i < tile->found->staged.count; i++)
+        if (has_form(tile, i, true))
+            carried_set(tile->emitter, state->words[i], fetch_columns(tile, i, step));
+}
+
+static void fetch_tiles(const attention_tile *tile, expression step)
 {
     if (!has_any(tile, false))
         return;
@@ -229,8 +242,15 @@ staging begin_staging(const attention_tile *tile, expression first)
         if (has_form(tile, i, true))
             state.words[i] =
                 carry_values(tile->emitter, fetch_columns(tile, i, first), words_of_lane(tile));
-    fetch_staged_tiles(tile, first);
+    fetch_tiles(tile, first);
     return state;
+}
+
+void fetch_staged(const attention_tile *tile, const staging *state, expression step)
+{
+    if (!fetches_words_early(tile))
+        fetch_words(tile, state, step);
+    fetch_tiles(tile, step);
 }
 
 void await_staged(const attention_tile *tile, const staging *state, expression step)
@@ -238,13 +258,11 @@ void await_staged(const attention_tile *tile, const staging *state, expression s
     element_emitter *emitter = tile->emitter;
     if (has_any(tile, true))
         tensor_warp_barrier(emitter->ir);
-    for (int i = 0; i < tile->found->staged.count; i++) {
-        if (!has_form(tile, i, true))
-            continue;
-        store_columns(tile, i, state->words[i]);
-        carried_set(emitter, state->words[i],
-                    fetch_columns(tile, i, index_affine(emitter->indices, 1, step, 1)));
-    }
+    for (int i = 0; i < tile->found->staged.count; i++)
+        if (has_form(tile, i, true))
+            store_columns(tile, i, state->words[i]);
+    if (fetches_words_early(tile))
+        fetch_words(tile, state, index_affine(emitter->indices, 1, step, 1));
     if (has_any(tile, false))
         tensor_await_copies(emitter->ir, 0);
     if (has_any(tile, true) || has_any(tile, false))

@@ -12,10 +12,10 @@ typedef struct {
 /* Starts the loads for a sweep's first step. */
 staging begin_staging(const attention_tile *tile, const index_expression *first);
 
-/* Waits for what a step reads, and starts the loads of the next step's words. Once the warp has
- * read all of that, the second starts to copy the next step's tiles. */
+/* The first waits for what a step reads, and may start some loads for the next. Once the warp has
+ * read all of that, the second starts the rest of them. */
 void await_staged(const attention_tile *tile, const staging *state, const index_expression *step);
-void fetch_staged_tiles(const attention_tile *tile, const index_expression *step);
+void fetch_staged(const attention_tile *tile, const staging *state, const index_expression *next);
 
 /* Gives the emitter what some of the thread's scores read, by their numbers among its places. */
 void define_staged(const attention_tile *tile, tile_layout points, const int *numbers);
