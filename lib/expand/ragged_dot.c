@@ -6,7 +6,6 @@
 #include "expand/rules.h"
 
 #include "base/integer.h"
-#include "passes/support.h"
 
 typedef struct {
     int64_t batch, rows, groups, tile_rows, count;
@@ -130,9 +129,10 @@ static hlo_instruction *out_of_slices(hlo_builder *builder, const tiling *tiles,
     if (!tiles->are_rows) {
         hlo_instruction *is_used = holds_number(builder, tiles->tile_group, HLO_LT, tiles->groups);
         is_used = hlo_reshape(builder, is_used, HLO_LIST(tiles->batch, tiles->count, 1, 1));
-        x = choose_number(builder, is_used, x, 0);
-        if (x->opcode == HLO_SELECT)
-            editable_attributes(x)->mark = HLO_MARK_ENDS_EPILOGUE;
+        is_used = stretch(builder, is_used, hlo_sizes(x));
+        hlo_instruction *zeros = hlo_splat_like(builder, x, 0);
+        x = hlo_build(builder, &(hlo_request){HLO_SELECT, HLO_OPERANDS(is_used, x, zeros),
+                                              .attributes = {.mark = HLO_MARK_ENDS_EPILOGUE}});
     }
     x = hlo_reshape(builder, x, HLO_LIST(tiles->batch, tiles->count * tiles->tile_rows, width));
     if (!tiles->are_rows) {

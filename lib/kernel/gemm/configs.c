@@ -303,11 +303,12 @@ static void offer_clusters(draft self, config_list *list)
 }
 
 /* They are the warps that TMA leaves idle in the producer's group. They are of use to a block that
- * has several tiles, and leave fewer registers to the warps that multiply. */
+ * has several tiles, and leave fewer registers to the warps that multiply. Those that add
+ * up short sums between their steps are slowed by more than an epilogue takes. */
 static bool may_have_epilogue_warps(const draft *self)
 {
     const kernel_config *config = &self->config;
-    return config->unit == UNIT_WGMMA && is_all_by_tma(self) &&
+    return config->unit == UNIT_WGMMA && is_all_by_tma(self) && !has_short_sums(&self->engine) &&
            gemm_tile_count(self->found, config) > self->problem->scope.multiprocessors &&
            !(config->raw_rows && config->rows * config->columns > 128 * 192);
 }
