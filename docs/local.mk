@@ -1,6 +1,7 @@
 # Installed as $(docdir)/docs/..., so that the README's links hold there too.
 nobase_dist_doc_DATA += \
 	docs/architecture.md \
+	docs/attention.md \
 	docs/building.md \
 	docs/checking.md \
 	docs/commands.md \

@@ -1,3 +1,5 @@
+#include "schedule/explain.h"
+#include "schedule/workspace.h"
 #include "tests/support/execute.h"
 #include "tests/support/test.h"
 
@@ -513,6 +515,47 @@ TEST(queries_and_keys_that_were_widened_are_multiplied_as_they_were)
         .low = -1, .high = 1);
     assert_matches_reference(&run, 1e-2);
     ck_assert_int_eq(run.total.launches, 1);
+    execution_release(&run);
+}
+
+TEST(scores_that_are_stored_come_with_a_reason_and_a_warning)
+{
+    arena *memory = arena_create();
+    execution run = compile_for_test(
+        spell(memory, &(example){"bf16", 1, 1 << 18, 1 << 18, 640, PLAIN, FORWARD}), (execute_options){0});
+    text out = {.memory = memory};
+    explain_plan(run.program, &(pass_options){run.program->device}, &out);
+    ck_assert_ptr_nonnull(strstr(text_string(&out), "not fused as attention: a head has more than 576"));
+    const char *warning = describe_oversized_workspace(memory, run.program);
+    ck_assert_ptr_nonnull(warning);
+    ck_assert_ptr_nonnull(strstr(warning, "no GPU of sm_80"));
+    ck_assert_ptr_nonnull(strstr(warning, "262144,262144]"));
+    execution_release(&run);
+    arena_destroy(memory);
+}
+
+/* As torch.export writes it. */
+TEST(attention_that_is_spelled_in_f32_multiplies_in_its_own_type)
+{
+    execution run = EXECUTE(
+        "sum { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = f32[] add(a, b) }\n"
+        "most { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = f32[] maximum(a, b) }\n"
+        "ENTRY main { q = f16[40,32] parameter(0)  k = f16[40,32] parameter(1)"
+        "  v = f16[40,32] parameter(2)  zero = f32[] constant(0)  least = f32[] constant(-inf)"
+        "  c = f32[] constant(0.42)  cs = f32[40,32] broadcast(c), dimensions={}"
+        "  q2 = f32[40,32] convert(q)  k2 = f32[40,32] convert(k)  v2 = f32[40,32] convert(v)"
+        "  q3 = f32[40,32] multiply(q2, cs)  k3 = f32[40,32] multiply(k2, cs)"
+        "  x = f32[40,40] dot(q3, k3), lhs_contracting_dims={1}, rhs_contracting_dims={1}"
+        "  m = f32[40] reduce(x, least), dimensions={1}, to_apply=most"
+        "  ms = f32[40,40] broadcast(m), dimensions={0}  d = f32[40,40] subtract(x, ms)"
+        "  e = f32[40,40] exponential(d)  l = f32[40] reduce(e, zero), dimensions={1}, to_apply=sum"
+        "  ls = f32[40,40] broadcast(l), dimensions={0}  p = f32[40,40] divide(e, ls)"
+        "  o = f32[40,32] dot(p, v2), lhs_contracting_dims={1}, rhs_contracting_dims={0}"
+        "  ROOT r = f16[40,32] convert(o) }",
+        .low = -1, .high = 1);
+    assert_matches_reference(&run, 2e-3);
+    ck_assert_int_eq(run.total.launches, 1);
+    ck_assert_ptr_null(strstr(run.ptx, "tf32"));
     execution_release(&run);
 }
 
