@@ -139,9 +139,17 @@ static int computed_per_thread(const config_search *search, const kernel_config 
            (WARP_SIZE * config->warps_down * config->warps_across);
 }
 
+static bool has_soft_cap(const attention_findings *found)
+{
+    FOR_EACH (each, &found->swept)
+        if ((*each)->attributes->mark == HLO_MARK_SOFT_CAP)
+            return true;
+    return false;
+}
+
 static bool fits_registers(const config_search *search, const kernel_config *config)
 {
-    enum { FOR_COPYING_PRODUCER = 16, FOR_LOOKAHEAD = 16, FOR_SOFT_CAP = 64 };
+    enum { FOR_COPYING_PRODUCER = 16, FOR_LOOKAHEAD = 16, FOR_SOFT_CAP = 56 };
     if (config->unit == UNIT_TCGEN05)
         return held_columns(search->found, config) <= TENSOR_MEMORY_COLUMNS &&
                attention_tile_registers(search->found, config) <= HELD_REGISTERS;
@@ -153,10 +161,8 @@ static bool fits_registers(const config_search *search, const kernel_config *con
     else if (config->unit == UNIT_WGMMA)
         room = CONSUMER_REGISTERS - search->has_gathers * FOR_COPYING_PRODUCER -
                (config->lookahead && !search->found->maximum) * FOR_LOOKAHEAD;
-    FOR_EACH (each, &search->found->swept) /* its polynomials need room to overlap */
-        if ((*each)->attributes->mark == HLO_MARK_SOFT_CAP && config->lookahead &&
-            config->rows == 2 * GROUP_ROWS)
-            room -= FOR_SOFT_CAP;
+    if (has_soft_cap(search->found) && config->lookahead && config->rows == 2 * GROUP_ROWS)
+        room -= FOR_SOFT_CAP; /* whose polynomials need room to overlap */
     return attention_tile_registers(search->found, config) +
                2 * computed_per_thread(search, config) <=
            room;
@@ -200,7 +206,8 @@ static int even_columns(const attention_findings *found, int most)
 static bool wants_turns(const attention_findings *found, const kernel_config *config)
 {
     enum { FEWEST_STEPS = 4, WIDEST_HEAD = 128 };
-    return found->maximum && config->lookahead && found->keys->depth <= WIDEST_HEAD &&
+    return found->maximum && !has_soft_cap(found) && config->lookahead &&
+           found->keys->depth <= WIDEST_HEAD &&
            found->column_count >= (int64_t)FEWEST_STEPS * config->columns;
 }
 
