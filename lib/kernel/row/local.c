@@ -5,10 +5,10 @@
 #include "kernel/choose.h"
 #include "kernel/row/layout.h"
 
-enum { MOST_HELD_ELEMENTS = 64, SWEPT_ELEMENTS = 16 };
+enum { MOST_HELD_ELEMENTS = 64, SWEPT_ELEMENTS = 16, LINE_LANES = 8 };
 
-/* `shape` has a thread's adjacent rows and columns, and how many teams lie side by side in a warp.
- */
+/* `shape` has a thread's adjacent rows and columns, how many teams lie side by side in a warp, and
+ * the least team. */
 static void offer_teams(const fusion_analysis *problem, kernel_config shape, config_list *list)
 {
     const row_findings *found = problem->findings;
@@ -17,8 +17,7 @@ static void offer_teams(const fusion_analysis *problem, kernel_config shape, con
     const int64_t held = minimum(MOST_HELD_ELEMENTS, MAX_UNROLLED_CODE_SIZE / problem->code_size);
     const int64_t wanted_teams =
         next_power_of_two(ceiling_divide(found->rows / shape.rows, scope->multiprocessors));
-    for (shape.team = 1; shape.team < 2 * runs && shape.team * shape.stride <= scope->threads;
-         shape.team *= 2) {
+    for (; shape.team < 2 * runs && shape.team * shape.stride <= scope->threads; shape.team *= 2) {
         const int64_t fewest = maximum(shape.stride, WARP_SIZE / shape.team);
         const int64_t needed = ceiling_divide(runs, shape.team);
         shape.threads = shape.team * (int)clamp(wanted_teams, fewest, scope->threads / shape.team);
@@ -30,13 +29,17 @@ static void offer_teams(const fusion_analysis *problem, kernel_config shape, con
     }
 }
 
+/* The teams of long rows cover a cache line, or each lane would be in a line or a bank's row of its
+ * own. */
 static void offer_rows(const fusion_analysis *problem, config_list *list)
 {
     const row_findings *found = problem->findings;
     const int width = (int)common_divisor(problem->vector, found->length);
-    offer_teams(problem, (kernel_config){.rows = 1, .vector = width, .stride = 1}, list);
-    if (width > 1 && found->length <= WARP_SIZE)
-        offer_teams(problem, (kernel_config){.rows = 1, .vector = 1, .stride = 1}, list);
+    const int least = found->length < WARP_SIZE ? 1 : (int)minimum(WARP_SIZE / width, LINE_LANES);
+    offer_teams(problem, (kernel_config){.rows = 1, .vector = width, .stride = 1, .team = least},
+                list);
+    if (width > 1 && found->length < WARP_SIZE)
+        offer_teams(problem, (kernel_config){.rows = 1, .vector = 1, .stride = 1, .team = 1}, list);
 }
 
 /* The teams of a warp cover all the banks of shared memory, where there are rows enough. */
@@ -48,10 +51,11 @@ static void offer_columns(const fusion_analysis *problem, config_list *list)
         const int64_t most = minimum(next_power_of_two(adjacent / height), WARP_SIZE);
         for (int64_t lanes = minimum(most, WARP_SIZE / height); lanes <= most; lanes *= 4)
             for (int64_t width = common_divisor(problem->vector, found->length); width; width /= 4)
-                offer_teams(problem,
-                            (kernel_config){
-                                .rows = (int)height, .vector = (int)width, .stride = (int)lanes},
-                            list);
+                offer_teams(
+                    problem,
+                    (kernel_config){
+                        .rows = (int)height, .vector = (int)width, .stride = (int)lanes, .team = 1},
+                    list);
     }
 }
 
