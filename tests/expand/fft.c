@@ -44,3 +44,22 @@ TEST(a_long_transform_has_few_passes)
                  "  ROOT y = c64[1073741824] fft(x), fft_type=FFT, fft_length={1073741824}");
     ck_assert_int_eq(test_count(module, HLO_DFT), 3);
 }
+
+/* As JAX spells a transform of a leading axis. The permutation is not its own inverse. */
+static const struct {
+    const char *kind, *from, *to;
+    int given, made;
+} moved[] = {
+    {"FFT", "c128", "c128", 6, 6}, {"RFFT", "f64", "c128", 6, 4}, {"IRFFT", "c128", "f64", 4, 6}};
+
+TEST_EACH(an_axis_that_is_moved_last_and_back_is_transformed_where_it_lies, moved)
+{
+    const __typeof__(moved[0]) each = moved[_i];
+    assert_same_values(
+        FORMAT(
+            "x = %2$s[%4$d,3,5] parameter(0)  t = %2$s[3,5,%4$d] transpose(x), dimensions={1,2,0}"
+            "  f = %3$s[3,5,%5$d] fft(t), fft_type=%1$s, fft_length={5,6}"
+            "  ROOT r = %3$s[%5$d,3,5] transpose(f), dimensions={2,0,1}",
+            each.kind, each.from, each.to, each.given, each.made),
+        1e-14, false);
+}

@@ -100,7 +100,7 @@ TEST(a_million_trips_are_as_little_code_as_a_hundred)
         execution run = compile_for_test(
             scan_text((scan_example){i ? 1000000 : 100, "f32[6,1000]", "f32[]", "f32[]",
                                      "f32[6,1000]", NORMALISED("6", "1000", "6", "1", "0")}),
-            (execute_options){0});
+            (execute_options){.loops = LOOPS_IN_BLOCKS});
         lengths[i] = strlen(run.ptx);
         execution_release(&run);
     }

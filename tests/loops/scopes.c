@@ -120,3 +120,23 @@ TEST(work_that_waits_for_the_whole_batch_is_left_outside)
                       "  ROOT z = f32[$B] triangular-solve(l, y), left_side=true, lower=true"),
         1e-5);
 }
+
+/* The stacking comes last in a trip, and reads the count. */
+TEST(the_count_of_a_loop_of_launches_has_no_launch_of_its_own)
+{
+    const char *hlo = scan_text((scan_example){
+        21, "f32[64,64]", "f32[21,64,64]", "f32[]", "f32[]",
+        "next_h = f32[64,64] sine(h)  turned = f32[64,64] reverse(next_h), dimensions={0}"
+        "  row = f32[1,64,64] reshape(turned)"
+        "  next_ys = f32[21,64,64] dynamic-update-slice(ys, row, t, zero, zero)"});
+    execution run = EXECUTE(hlo, .loops = LOOPS_AS_LAUNCHES);
+    assert_matches_reference(&run, 1e-5);
+    int loops = 0;
+    FOR_EACH (step, &run.program->steps)
+        FOR_EACH (body, &(*step)->bodies) {
+            loops++;
+            ck_assert_int_eq(body->count, 2);
+        }
+    ck_assert_int_eq(loops, 1);
+    execution_release(&run);
+}

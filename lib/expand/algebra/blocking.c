@@ -13,13 +13,13 @@ int64_t panel_width(const hlo_instruction *a)
     return hlo_type_bytes(hlo_type_of(a)) <= 4 ? 64 : 32;
 }
 
-strip strip_at(const hlo_instruction *a, int64_t count, int64_t start)
+strip strip_at(const hlo_instruction *a, int64_t count, int64_t start, int fineness)
 {
     const int64_t panel = panel_width(a), rest = count - start;
     if (rest < panel)
         return (strip){.start = start, .width = rest, .panel = rest};
     const int64_t panels =
-        maximum(LEAST_PANELS_IN_STRIP, ceiling_divide(count / panel, MOST_STRIPS));
+        maximum(LEAST_PANELS_IN_STRIP, ceiling_divide(count / panel, MOST_STRIPS)) / fineness;
     return (strip){.start = start, .width = panel * minimum(panels, rest / panel), .panel = panel};
 }
 

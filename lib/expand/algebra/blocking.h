@@ -23,11 +23,13 @@ typedef struct {
 
 /* The strip that starts at `start`, of those that divide `count` rows or columns of `a`. What does
  * not fill a panel is the last strip. Its width is 0 at the end. */
-strip strip_at(const hlo_instruction *a, int64_t count, int64_t start);
+strip strip_at(const hlo_instruction *a, int64_t count, int64_t start, int fineness);
 
-#define FOR_EACH_STRIP(each, a, count)                     \
-    for (strip each = strip_at(a, count, 0); (each).width; \
-         (each) = strip_at(a, count, (each).start + (each).width))
+/* Strips that are so many times finer waste less, but are more to compile. */
+#define FOR_EACH_FINER_STRIP(each, a, count, fineness)               \
+    for (strip each = strip_at(a, count, 0, fineness); (each).width; \
+         (each) = strip_at(a, count, (each).start + (each).width, fineness))
+#define FOR_EACH_STRIP(each, a, count) FOR_EACH_FINER_STRIP (each, a, count, 1)
 
 /* Within a panel, a trip of the loop takes a *group* of rows, written out. It then passes over the
  * panel and waits at a barrier once for them all. The rows that are left are a last group, and

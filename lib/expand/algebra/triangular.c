@@ -4,6 +4,9 @@
 #include "expand/algebra/blocking.h"
 #include "expand/algebra/routines.h"
 
+/* From so many right sides on, half a strip still fills the device. */
+enum { MANY_COLUMNS = 2048 };
+
 /* Where a loop that takes `step` rows on each trip has come to. An upper triangle is solved from
  * the bottom. */
 static hlo_instruction *current_row(hlo_builder *builder, const hlo_loop *loop, int64_t step,
@@ -108,12 +111,13 @@ hlo_instruction *solve_triangular(hlo_builder *builder, hlo_instruction *a, hlo_
                                   triangle_form form)
 {
     const int64_t n = hlo_size(a, ROWS);
-    hlo_instruction *x = b;
-    FOR_EACH_STRIP (rows, a, n) {
+    const int fineness = hlo_size(b, COLUMNS) >= MANY_COLUMNS ? 2 : 1;
+    hlo_instruction *x = hlo_splat_like(builder, b, 0);
+    FOR_EACH_FINER_STRIP (rows, a, n, fineness) {
         const int64_t first = form.is_upper ? n - rows.start - rows.width : rows.start;
         const int64_t limit = first + rows.width;
         hlo_instruction *equations = take_rows(builder, a, first, limit);
-        hlo_instruction *own = take_rows(builder, x, first, limit);
+        hlo_instruction *own = take_rows(builder, b, first, limit);
         if (rows.start) {
             const int64_t solved = form.is_upper ? limit : 0;
             hlo_instruction *known = take_rows(builder, x, solved, solved + rows.start);
