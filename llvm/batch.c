@@ -30,14 +30,6 @@ int least_ptx_version(const plan *program)
     return version;
 }
 
-/* Code for an architecture is valid on later ones. From sm_80 to sm_90a it is also as good, since
- * what those add, the emitters ask for in the IR. LLVM finds later instructions for itself. */
-static bool is_as_good_on(const device_model *earlier, const device_model *later)
-{
-    return !earlier->is_specific && earlier->capability >= 80 &&
-           earlier->capability <= later->capability && later->capability <= 90;
-}
-
 static bool are_alike(const plan_kernel *a, const plan_kernel *b)
 {
     return a->blocks == b->blocks && a->threads == b->threads &&
@@ -51,7 +43,7 @@ static bool are_alike(const plan_kernel *a, const plan_kernel *b)
 bool may_serve_for(const kernel_batch *model, const kernel_batch *other)
 {
     REQUIRE(model->count == other->count && (model->number == 0) == (other->number == 0) &&
-            is_as_good_on(model->program->device, other->program->device));
+            device_serves_for(model->program->device, other->program->device));
     for (int i = 0; i < model->count; i++)
         REQUIRE(are_alike(batch_kernel(model, i), batch_kernel(other, i)));
     return least_ptx_version(model->program) == least_ptx_version(other->program);

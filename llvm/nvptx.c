@@ -84,9 +84,9 @@ ir_builder *nvptx_open(const device_model *device, int least_version, const math
     }
     /* Each architecture gets the oldest PTX that knows it, but tanh.approx came with 7.0. */
     char features[16] = "";
-    const int first_with_it = least_version > 86 ? 101 : least_version ? 100 : 80;
-    if (device->capability < first_with_it)
-        snprintf(features, sizeof features, "+ptx%d", least_version ? least_version : 70);
+    const int version = least_version ? least_version : 70;
+    if (device->first_ptx_version < version)
+        snprintf(features, sizeof features, "+ptx%d", version);
     LLVMTargetMachineRef machine =
         LLVMCreateTargetMachine(target, TRIPLE, device->architecture, features,
                                 LLVMCodeGenLevelDefault, LLVMRelocDefault, LLVMCodeModelDefault);

@@ -106,7 +106,8 @@ void tensor_load_box(ir_builder *ir, LLVMValueRef shared, LLVMValueRef tensor_ma
 
     text code = {.memory = ir->memory};
     /* Without multicast, sm_120 makes a call of the form that may reach another block. */
-    const bool stays = sharers == 1 && !box->is_paired && ir->device->capability >= 100;
+    const bool stays =
+        sharers == 1 && !box->is_paired && device_has(ir->device, FEATURE_TMA_TO_BLOCK);
     if (box->is_paired)
         inputs[2] = in_first_block(ir, inputs[2]);
     text_format(&code,

@@ -4,26 +4,26 @@
 
 /* clang-format off */
 const device_model device_models[] = {
-    /* name   capability, is specific, features,           shared memory, typical card */
-    {"sm_75",   75, false, 0,                               64 << 10, &machine_t4},
-    {"sm_80",   80, false, SM_80_FEATURES,                  99 << 10, &machine_a100},
-    {"sm_86",   86, false, SM_80_FEATURES,                  99 << 10, &machine_rtx3090},
-    {"sm_87",   87, false, SM_80_FEATURES,                  99 << 10, &machine_orin},
-    {"sm_89",   89, false, SM_80_FEATURES | FEATURE_MMA_F8, 99 << 10, &machine_rtx4090},
-    {"sm_90",   90, false, SM_90_FEATURES,                  99 << 10, &machine_h100},
-    {"sm_90a",  90, true,  SM_90A_FEATURES,                227 << 10, &machine_h100},
-    {"sm_100", 100, false, SM_90_FEATURES,                  99 << 10, &machine_b200},
-    {"sm_103", 103, false, SM_90_FEATURES,                  99 << 10, &machine_b200},
-    {"sm_110", 110, false, SM_90_FEATURES,                  99 << 10, &machine_thor},
-    {"sm_120", 120, false, SM_90_FEATURES | FEATURE_MMA_F8, 99 << 10, &machine_rtx5090},
-    {"sm_121", 121, false, SM_90_FEATURES | FEATURE_MMA_F8, 99 << 10, &machine_spark},
+    /* name   capability, is specific, first PTX, features,    shared memory, typical card */
+    {"sm_75",   75, false, 63, 0,                               64 << 10, &machine_t4},
+    {"sm_80",   80, false, 70, SM_80_FEATURES,                  99 << 10, &machine_a100},
+    {"sm_86",   86, false, 71, SM_80_FEATURES,                  99 << 10, &machine_rtx3090},
+    {"sm_87",   87, false, 74, SM_80_FEATURES,                  99 << 10, &machine_orin},
+    {"sm_89",   89, false, 78, SM_80_FEATURES | FEATURE_MMA_F8, 99 << 10, &machine_rtx4090},
+    {"sm_90",   90, false, 78, SM_90_FEATURES,                  99 << 10, &machine_h100},
+    {"sm_90a",  90, true,  80, SM_90A_FEATURES,                227 << 10, &machine_h100},
+    {"sm_100", 100, false, 86, SM_90_FEATURES,                  99 << 10, &machine_b200},
+    {"sm_103", 103, false, 88, SM_90_FEATURES,                  99 << 10, &machine_b200},
+    {"sm_110", 110, false, 90, SM_90_FEATURES,                  99 << 10, &machine_thor},
+    {"sm_120", 120, false, 87, SM_90_FEATURES | FEATURE_MMA_F8, 99 << 10, &machine_rtx5090},
+    {"sm_121", 121, false, 88, SM_90_FEATURES | FEATURE_MMA_F8, 99 << 10, &machine_spark},
 
     /* No GPU has run these. */
-    {"sm_100a", 100, true, SM_100A_FEATURES | FEATURE_TCGEN05_INTEGERS, 227 << 10, &machine_b200,    true},
-    {"sm_103a", 103, true, SM_100A_FEATURES,                            227 << 10, &machine_b200,    true},
-    {"sm_110a", 110, true, SM_100A_FEATURES | FEATURE_TCGEN05_INTEGERS, 227 << 10, &machine_thor,    true},
-    {"sm_120a", 120, true, SM_120A_FEATURES,                             99 << 10, &machine_rtx5090, true},
-    {"sm_121a", 121, true, SM_120A_FEATURES,                             99 << 10, &machine_spark,   true},
+    {"sm_100a", 100, true, 86, SM_100A_FEATURES | FEATURE_TCGEN05_INTEGERS, 227 << 10, &machine_b200,    true},
+    {"sm_103a", 103, true, 88, SM_100A_FEATURES,                            227 << 10, &machine_b200,    true},
+    {"sm_110a", 110, true, 90, SM_100A_FEATURES | FEATURE_TCGEN05_INTEGERS, 227 << 10, &machine_thor,    true},
+    {"sm_120a", 120, true, 87, SM_120A_FEATURES,                             99 << 10, &machine_rtx5090, true},
+    {"sm_121a", 121, true, 88, SM_120A_FEATURES,                             99 << 10, &machine_spark,   true},
     {0},
 };
 /* clang-format on */
@@ -48,12 +48,25 @@ double device_most_memory(const device_model *device)
     return 0x1p30 * cards[i].gibibytes;
 }
 
+bool device_runs_on(const device_model *device, int capability)
+{
+    return device->is_specific ? device->capability == capability
+                               : device->capability <= capability;
+}
+
+/* What sm_86 to sm_90a add to sm_80, the emitters ask for in the IR. LLVM finds the instructions of
+ * sm_80, and of later generations, for itself. */
+bool device_serves_for(const device_model *earlier, const device_model *later)
+{
+    return !earlier->is_specific && earlier->capability >= 80 &&
+           earlier->capability <= later->capability && later->capability <= 90;
+}
+
 const device_model *device_best_for(int capability)
 {
     const device_model *best = NULL;
     for (const device_model *model = device_models; model->architecture; model++)
-        if (!model->is_on_request && (model->is_specific ? model->capability == capability
-                                                         : model->capability <= capability))
+        if (!model->is_on_request && device_runs_on(model, capability))
             best = model;
     return best;
 }

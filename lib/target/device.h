@@ -22,17 +22,20 @@ typedef enum {
     FEATURE_TCGEN05 = 1 << 10, /* with tensor memory, pairs of blocks and block scales */
     FEATURE_TCGEN05_INTEGERS = 1 << 11,
     FEATURE_MMA_SCALED = 1 << 12, /* mma.sync with block scales */
-    FEATURE_CLUSTER_BARRIER = 1 << 20,
+    FEATURE_CLUSTER_BARRIER = 1 << 13,
     FEATURE_MMA_F8 = 1 << 14,       /* at twice the rate of f16 */
     FEATURE_MMA_F64_TALL = 1 << 15, /* on 16 rows, where sm_80 has only 8 */
+    FEATURE_REDUX = 1 << 16,        /* a warp's reduction of integers, in one instruction */
+    FEATURE_TMA_TO_BLOCK = 1 << 17, /* a tensor copy can name shared::cta as its destination */
 
-    SM_80_FEATURES = FEATURE_MMA | FEATURE_CP_ASYNC | FEATURE_CONVERT_PAIRS,
+    SM_80_FEATURES = FEATURE_MMA | FEATURE_CP_ASYNC | FEATURE_CONVERT_PAIRS | FEATURE_REDUX,
     SM_90_FEATURES = SM_80_FEATURES | FEATURE_CONVERT_F8 | FEATURE_TF32_TO_EVEN |
                      FEATURE_BF16_ATOMICS | FEATURE_STMATRIX | FEATURE_DEPENDENT_LAUNCH |
                      FEATURE_CLUSTER_BARRIER | FEATURE_MMA_F64_TALL,
     SM_90A_FEATURES = SM_90_FEATURES | FEATURE_TMA | FEATURE_WGMMA,
-    SM_100A_FEATURES = SM_90_FEATURES | FEATURE_TMA | FEATURE_TCGEN05,
-    SM_120A_FEATURES = SM_90_FEATURES | FEATURE_TMA | FEATURE_MMA_F8 | FEATURE_MMA_SCALED,
+    SM_100A_FEATURES = SM_90_FEATURES | FEATURE_TMA | FEATURE_TMA_TO_BLOCK | FEATURE_TCGEN05,
+    SM_120A_FEATURES =
+        SM_90_FEATURES | FEATURE_TMA | FEATURE_TMA_TO_BLOCK | FEATURE_MMA_F8 | FEATURE_MMA_SCALED,
 } device_feature;
 
 /* What multiplies matrices. */
@@ -54,6 +57,7 @@ typedef struct {
     const char *architecture; /* as --arch spells it */
     int capability;           /* 90 for sm_90 and sm_90a */
     bool is_specific;         /* an "a" target, whose code no later GPU runs */
+    int first_ptx_version;    /* the oldest that knows it: 78 for PTX 7.8 */
     unsigned features;
     int block_shared_bytes; /* the most that a block may have, on every GPU that runs the code */
     const gpu_machine *machine; /* the card that choices are priced for */
@@ -80,6 +84,12 @@ const device_model *device_find(const char *architecture); /* or NULL */
 
 /* The memory of the largest card that has the architecture, in bytes. */
 double device_most_memory(const device_model *device);
+
+/* Can a GPU of a capability run its code? */
+bool device_runs_on(const device_model *device, int capability);
+
+/* Is the PTX that some IR gives for one architecture valid on another, and as good as its own? */
+bool device_serves_for(const device_model *earlier, const device_model *later);
 
 /* The best target for a GPU of a capability but for those on request, or NULL if it is too old. */
 const device_model *device_best_for(int capability);

@@ -46,10 +46,8 @@ static int best_variant(const host_entry *entry, int capability)
     int best = -1, best_merit = 0;
     for (int i = 0; i < entry->variants.count; i++) {
         const device_model *target = entry->variants.items[i].program->device;
-        const bool runs = target->is_specific ? target->capability == capability
-                                              : target->capability <= capability;
         const int merit = 2 * target->capability + target->is_specific;
-        if (runs && merit > best_merit) {
+        if (device_runs_on(target, capability) && merit > best_merit) {
             best = i;
             best_merit = merit;
         }

@@ -13,7 +13,7 @@
 #include "llvm/formula.h"
 #include "llvm/kernels/lines.h"
 
-enum { MOST_HEIGHT = 16, MOST_WIDTH = 8, LOADS_IN_FLIGHT = 16, FIRST_WITH_REDUX = 80 };
+enum { MOST_HEIGHT = 16, MOST_WIDTH = 8, LOADS_IN_FLIGHT = 16 };
 
 typedef struct {
     const kernel_frame *at;
@@ -103,7 +103,7 @@ static candidate better(ir_builder *ir, candidate a, candidate b)
 
 static candidate best_of_lanes(ir_builder *ir, candidate own, int lanes)
 {
-    if (own.size.type == HLO_S32 && ir->device->capability >= FIRST_WITH_REDUX) {
+    if (own.size.type == HLO_S32 && device_has(ir->device, FEATURE_REDUX)) {
         const ir_value all = u32(ir, -1);
         const ir_value size = IR_APPLY(ir, "llvm.nvvm.redux.sync.max", HLO_S32, own.size, all);
         const ir_value tag = ir_select(ir, ir_compare(ir, HLO_EQ, own.size, size), own.tag,
