@@ -128,15 +128,14 @@ static bool is_name_character(char character)
     return isalnum((unsigned char)character) || character == '_';
 }
 
-/* The value of an entry of a dictionary such as {uplo = 76 : ui8, lower = true}, or -1. */
-static long option(const decoder *from, const char *name)
+long hlo_call_option(const hlo_instruction *call, const char *name)
 {
-    const char *config = from->instruction->attributes->backend_config;
+    const char *config = call->attributes->backend_config;
     for (const char *at = config; at && (at = strstr(at, name)); at++) {
         const char *value = at + strlen(name);
         if ((at > config && is_name_character(at[-1])) || is_name_character(*value))
             continue;
-        value += strspn(value, " =");
+        value += strspn(value, " \t\r\n=");
         if (isdigit((unsigned char)*value))
             return strtol(value, NULL, 10);
         return !strncmp(value, "true", 4) ? 1 : !strncmp(value, "false", 5) ? 0 : -1;
@@ -148,7 +147,8 @@ static long option(const decoder *from, const char *name)
  * true for the second letter and false for the first. */
 static int choice(const decoder *from, const char *name, const char *letters, const char *flag)
 {
-    const long letter = option(from, name), is_set = flag ? option(from, flag) : -1;
+    const long letter = hlo_call_option(from->instruction, name),
+               is_set = flag ? hlo_call_option(from->instruction, flag) : -1;
     for (int i = 0; letters[i]; i++)
         if (letter == letters[i])
             return i;
@@ -199,11 +199,12 @@ static bool read_options(const decoder *from, hlo_library_call *call)
         break;
     case HLO_ROUTINE_EIGH:
         call->lower = reads_lower_triangle(from);
-        call->omits_right = option(from, "mode") == 'N';
+        call->omits_right = hlo_call_option(from->instruction, "mode") == 'N';
         break;
     case HLO_ROUTINE_SVD:
         call->omits_left = call->omits_right = !choice(from, "mode", "NSA", "compute_uv");
-        call->full_matrices = option(from, "mode") == 'A' || option(from, "full_matrices") == 1;
+        call->full_matrices = hlo_call_option(from->instruction, "mode") == 'A' ||
+                              hlo_call_option(from->instruction, "full_matrices") == 1;
         break;
     default: break;
     }
@@ -280,7 +281,8 @@ static bool check_results(decoder *from, const signature *form, hlo_library_call
     size['v'] = size[call->full_matrices ? 'n' : 'k'];
 
     /* gesvd takes a wide matrix as the transpose of a tall one, so U and V^H change places. */
-    const bool swaps = call->routine == HLO_ROUTINE_SVD && option(from, "transposed") == 1;
+    const bool swaps =
+        call->routine == HLO_ROUTINE_SVD && hlo_call_option(from->instruction, "transposed") == 1;
     for (int i = 0; i < call->result_count; i++) {
         const char *spelling = form->results[swaps && (i == 2 || i == 3) ? 5 - i : i];
         call->shapes[i] = hlo_is_tuple(shape) ? shape->elements.items[i] : shape;
@@ -308,7 +310,8 @@ static bool sizes_agree(const decoder *from, const hlo_library_call *call)
     case HLO_ROUTINE_APPLY_Q:
         return size['m'] == size[call->left_side ? 'r' : 'c'] && size['j'] <= size['k'];
     case HLO_ROUTINE_HESSENBERG:
-        return option(from, "low") == 1 && option(from, "high") == size['n'];
+        return hlo_call_option(from->instruction, "low") == 1 &&
+               hlo_call_option(from->instruction, "high") == size['n'];
     default: return true;
     }
 }

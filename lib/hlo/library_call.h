@@ -115,6 +115,10 @@ typedef struct {
     const hlo_shape *shapes[HLO_MAX_LIBRARY_RESULTS];
 } hlo_library_call;
 
+/* The value of an entry of any custom call's dictionary, such as {uplo = 76 : ui8, lower = true}.
+ * It is -1 if there is none. */
+long hlo_call_option(const hlo_instruction *call, const char *name);
+
 /* Is this a custom call whose target is one of the routines? */
 bool hlo_is_library_call(const hlo_instruction *instruction);
 

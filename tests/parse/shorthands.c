@@ -64,6 +64,10 @@ static const char *const values[][2] = {
     {"x = f32[1,4] constant({{3, 9, -1, 9}})"
      "r = (f32[1,3], s32[1,3]) custom-call(x), custom_call_target=\"TopK\"",
      "(f32[1,3], s32[1,3]) ({{9, 9, 3}}, {{1, 3, 0}})"},
+    {"x = f32[1,4] constant({{3, 9, -1, 9}})"
+     "r = (f32[1,2], s32[1,2]) custom-call(x), custom_call_target=\"TopK\","
+     "    backend_config={largest=false}",
+     "(f32[1,2], s32[1,2]) ({{-1, 3}}, {{2, 0}})"},
     {"x = f32[2] constant({1, 2})  r = f32[2] custom-call(x), custom_call_target=\"cu_lgamma_ffi\""
      "a = f32[2] abs(r)",
      "f32[2] {0, 0}"},

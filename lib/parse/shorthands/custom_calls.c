@@ -4,6 +4,7 @@
 
 #include "expand/random.h"
 #include "expand/vocabulary.h"
+#include "hlo/library_call.h"
 
 #include <string.h>
 
@@ -16,7 +17,7 @@ static hlo_instruction *spell_top_k(hlo_builder *builder, const hlo_instruction 
     if (strstr(config, "WEAK"))
         return shorthand_fails(builder, call, "the weak order is not supported");
     const hlo_attributes top = {.k = LAST(&call->shape->elements.items[0]->sizes),
-                                .largest = !strstr(config, "largest = false")};
+                                .largest = hlo_call_option(call, "largest") != 0};
     return hlo_build(builder, &(hlo_request){HLO_TOPK, call->operands, .attributes = top});
 }
 
@@ -67,13 +68,12 @@ static hlo_instruction *spell_lu(hlo_builder *builder, const hlo_instruction *ca
 /* alpha A A^T + beta C, in both triangles. As in BLAS, C is not read if beta is zero. */
 static hlo_instruction *spell_symmetric_product(hlo_builder *builder, const hlo_instruction *call)
 {
-    const char *config = call->attributes->backend_config ? call->attributes->backend_config : "";
     hlo_instruction *a = hlo_operand(call, 0), *beta = hlo_operand(call, 3);
     const int rank = hlo_rank(a);
     if (rank < 2 || hlo_rank(hlo_operand(call, 2)) || hlo_rank(beta))
         return shorthand_fails(builder, call, "must take two matrices and two scalars");
     const hlo_list batch = hlo_list_range(hlo_builder_memory(builder), 0, rank - 2);
-    const hlo_list summed = HLO_LIST(strstr(config, "transpose = true") ? rank - 2 : rank - 1);
+    const hlo_list summed = HLO_LIST(hlo_call_option(call, "transpose") > 0 ? rank - 2 : rank - 1);
     const hlo_attributes how = {.batch = {batch, batch},
                                 .contracting = {summed, summed},
                                 .precision = {HLO_PRECISION_HIGHEST, HLO_PRECISION_HIGHEST}};
