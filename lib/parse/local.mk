@@ -24,6 +24,8 @@ libcompiler_a_SOURCES += \
 	lib/parse/shorthands/sparse.c \
 	lib/parse/shorthands/special.c \
 	lib/parse/shorthands/special_fits.h \
+	lib/parse/stablehlo/arith.c \
+	lib/parse/stablehlo/arith.h \
 	lib/parse/stablehlo/arrays.c \
 	lib/parse/stablehlo/attributes.c \
 	lib/parse/stablehlo/control.c \

@@ -7,6 +7,8 @@ libbackend_a_SOURCES += \
 	llvm/kernels/attention/outputs.c \
 	llvm/kernels/attention/paired.c llvm/kernels/attention/paired.h \
 	llvm/kernels/attention/quantised.c llvm/kernels/attention/quantised.h \
+	llvm/kernels/attention/scores.c \
+	llvm/kernels/attention/scores.h \
 	llvm/kernels/attention/softmax.c llvm/kernels/attention/softmax.h \
 	llvm/kernels/attention/split_kv.c \
 	llvm/kernels/attention/staged.c llvm/kernels/attention/staged.h \

@@ -2,32 +2,16 @@
 
 #include "hlo/query.h"
 #include "kernel/attention/scale.h"
-#include "llvm/elementary.h"
 #include "llvm/formula.h"
 #include "llvm/kernels/attention/mask.h"
 #include "llvm/kernels/attention/paired.h"
-#include "llvm/kernels/attention/staged.h"
+#include "llvm/kernels/attention/scores.h"
 #include "llvm/kernels/lines.h"
 #include "llvm/sync.h"
 
 #include <math.h>
 
 typedef const index_expression *expression;
-
-/* The scores that a thread has in a step, less those that never exist. */
-typedef struct {
-    const attention_tile *tile;
-    expression step;
-    ir_value *const *accumulators;
-    tile_layout points;
-    VECTOR(int) numbers; /* among the thread's places */
-    expressions column_exists;
-} step_scores;
-
-static int row_of(const step_scores *scores, int i)
-{
-    return scores->tile->places.items[scores->numbers.items[i]].row;
-}
 
 /* Can each even one be taken together with the next? */
 static bool are_in_pairs(const step_scores *scores)
@@ -37,22 +21,6 @@ static bool are_in_pairs(const step_scores *scores)
 }
 
 /* Arithmetic */
-
-static ir_value as_f32(ir_builder *ir, ir_value x)
-{
-    return ir_reinterpret(ir, x, HLO_F32);
-}
-
-/* Its error is far below that of the weights' rounding for the tensor cores. */
-static ir_value fast_exp2(ir_builder *ir, ir_value x)
-{
-    return IR_APPLY(ir, "llvm.nvvm.ex2.approx.ftz.f32", HLO_F32, x);
-}
-
-static ir_value fast_exp(ir_builder *ir, ir_value x)
-{
-    return fast_exp2(ir, times(ir, as_f32(ir, x), M_LOG2E));
-}
 
 static ir_value finite_or_zero(ir_builder *ir, ir_value greatest)
 {
@@ -111,161 +79,6 @@ static void across_lanes(const attention_tile *tile, hlo_opcode reducer, ir_valu
             if (tile->row_exists[row]->high)
                 values[row] = reduce_pair(ir, reducer, values[row],
                                           gpu_shuffle_across(ir, values[row], u32(ir, lanes)));
-}
-
-/* Emitting what follows from the scores */
-
-static step_scores lay_out_step(const attention_tile *tile, expression step,
-                                ir_value *const *accumulators)
-{
-    arena *memory = tile->emitter->memory;
-    index_context *indices = tile->emitter->indices;
-    const int64_t count = tile->found->column_count;
-    step_scores scores = {tile, step, accumulators};
-    for (int i = 0; i < tile->places.count; i++) {
-        const score_place place = tile->places.items[i];
-        expression column = index_combine(indices, tile->config->columns, step, place.column);
-        expression exists = index_below(indices, column, count);
-        if (tile->row_exists[place.row]->high == 0 || exists->high == 0)
-            continue;
-        PUSH(memory, &scores.points,
-             score_point(tile, tile->rows[place.row], index_confine(indices, column, count)));
-        PUSH(memory, &scores.numbers, i);
-        PUSH(memory, &scores.column_exists, exists);
-    }
-    return scores;
-}
-
-/* A soft cap takes in the factor that comes before it. */
-static void approximate(const step_scores *scores, const hlo_instruction *function)
-{
-    element_emitter *emitter = scores->tile->emitter;
-    ir_builder *ir = emitter->ir;
-    const bool is_cap = function->opcode == HLO_TANH;
-    const hlo_instruction *x = hlo_operand(function, 0);
-    const double factor = is_cap && x->opcode == HLO_MULTIPLY && hlo_type_of(x) == HLO_F32
-                              ? hlo_splat_value(hlo_operand(x, 1))
-                              : NAN;
-    const bool is_scaled = factor >= 0x1p-16 && factor <= 0x1p16;
-    ir_value *values = element_emit(emitter, is_scaled ? hlo_operand(x, 0) : x, scores->points);
-    for (int i = 0; i < scores->points.count; i++) {
-        const ir_value value = as_f32(ir, values[i]);
-        values[i] =
-            ir_reinterpret(ir,
-                           is_cap ? elementary_coarse_tanh(ir, value, is_scaled ? factor : 1)
-                                  : fast_exp(ir, value),
-                           hlo_type_of(function));
-    }
-    element_define(emitter, function, scores->points, values);
-}
-
-/* Gives the emitter the scores, the staged operands and the functions that are approximated. */
-static void define_step(const step_scores *scores)
-{
-    element_emitter *emitter = scores->tile->emitter;
-    ir_builder *ir = emitter->ir;
-    const attention_findings *found = scores->tile->found;
-    for (int i = 0; i < found->scores.count; i++) {
-        ir_value *values = NEW_ARRAY(emitter->memory, ir_value, scores->points.count);
-        for (int j = 0; j < scores->points.count; j++)
-            values[j] = reduction_finish(ir, found->scores.items[i],
-                                         scores->accumulators[i][scores->numbers.items[j]]);
-        element_define(emitter, found->scores.items[i], scores->points, values);
-    }
-    define_staged(scores->tile, scores->points, scores->numbers.items);
-    FOR_EACH (each, &found->swept) {
-        const hlo_mark mark = (*each)->attributes->mark;
-        if (mark == HLO_MARK_SOFTMAX_WEIGHTS || mark == HLO_MARK_SOFT_CAP)
-            approximate(scores, *each);
-    }
-}
-
-/* The mask is open throughout the step, and all its columns exist. */
-static expression is_plain_step(const step_scores *scores)
-{
-    const attention_tile *tile = scores->tile;
-    element_emitter *emitter = tile->emitter;
-    expression is_whole = index_below(emitter->indices, scores->step,
-                                      tile->found->column_count / tile->config->columns);
-    if (!tile->found->mask.gate)
-        return is_whole;
-    const ir_value is_open = is_step_open(tile, element_index(emitter, scores->step));
-    return index_both(emitter->indices, is_whole, as_condition(emitter, is_open));
-}
-
-/* The same scores in a step that is known to be plain. */
-static step_scores as_plain(const step_scores *scores)
-{
-    const attention_tile *tile = scores->tile;
-    element_emitter *emitter = tile->emitter;
-    const attention_mask *mask = &tile->found->mask;
-    const int64_t whole_steps = tile->found->column_count / tile->config->columns;
-    const step_scores plain = lay_out_step(
-        tile, element_variable(emitter, element_index(emitter, scores->step), whole_steps),
-        scores->accumulators);
-    if (!mask->gate)
-        return plain;
-    ir_value *values = NEW_ARRAY(emitter->memory, ir_value, plain.points.count);
-    for (int i = 0; i < plain.points.count; i++)
-        values[i] = like(emitter->ir, ir_constant(emitter->ir, hlo_type_of(mask->gate), 0),
-                         mask->open_value);
-    element_define(emitter, mask->gate, plain.points, values);
-    return plain;
-}
-
-/* An instruction that is wanted for a step, and its value in the columns that do not exist. */
-typedef struct {
-    const hlo_instruction *masked;
-    double filler;
-    const hlo_instruction *plain; /* what is wanted in its place in a plain step */
-    carried_values values;        /* as f32, if it is a float */
-} wanted_values;
-
-static void emit_wanted(const step_scores *scores, wanted_values *wanted, int count, bool is_plain)
-{
-    element_emitter *emitter = scores->tile->emitter;
-    ir_builder *ir = emitter->ir;
-    element_begin_scope(emitter);
-    const step_scores taken = is_plain ? as_plain(scores) : *scores;
-    define_step(&taken);
-    for (wanted_values *each = wanted; each < wanted + count; each++) {
-        ir_value *values =
-            element_emit(emitter, is_plain ? each->plain : each->masked, taken.points);
-        for (int i = 0; i < taken.points.count; i++) {
-            values[i] = hlo_is_float(values[i].type)
-                            ? ir_reinterpret(ir, values[i], hlo_type_of(each->masked))
-                            : values[i];
-            values[i] = element_choose(emitter, taken.column_exists.items[i], values[i],
-                                       like(ir, values[i], each->filler));
-        }
-        carried_set(emitter, each->values, values);
-    }
-    element_end_scope(emitter);
-}
-
-/* Most steps need neither the mask nor the filler, so there is a copy of the code without them.
- * Returns the condition under which that ran. */
-static expression emit_masked(const step_scores *scores, wanted_values *wanted, int count)
-{
-    element_emitter *emitter = scores->tile->emitter;
-    ir_builder *ir = emitter->ir;
-    ir_value *zeros = NEW_ARRAY(emitter->memory, ir_value, scores->points.count);
-    for (wanted_values *each = wanted; each < wanted + count; each++) {
-        for (int i = 0; i < scores->points.count; i++)
-            zeros[i] = ir_constant(ir, hlo_type_of(each->masked), 0);
-        each->values = carry_values(emitter, zeros, scores->points.count);
-    }
-    expression is_plain = is_plain_step(scores);
-    if (index_is_constant(is_plain)) {
-        emit_wanted(scores, wanted, count, is_plain->low);
-        return is_plain;
-    }
-    ir_branch branch = ir_begin_if(ir, element_condition(emitter, is_plain));
-    emit_wanted(scores, wanted, count, true);
-    ir_else(ir, &branch);
-    emit_wanted(scores, wanted, count, false);
-    ir_end_if(ir, &branch);
-    return is_plain;
 }
 
 /* The online softmax */

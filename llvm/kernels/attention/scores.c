@@ -1,0 +1,150 @@
+#include "llvm/kernels/attention/scores.h"
+
+#include "hlo/query.h"
+#include "llvm/elementary.h"
+#include "llvm/kernels/attention/mask.h"
+#include "llvm/kernels/attention/staged.h"
+#include "llvm/kernels/lines.h"
+
+typedef const index_expression *expression;
+
+step_scores lay_out_step(const attention_tile *tile, expression step, ir_value *const *accumulators)
+{
+    arena *memory = tile->emitter->memory;
+    index_context *indices = tile->emitter->indices;
+    const int64_t count = tile->found->column_count;
+    step_scores scores = {tile, step, accumulators};
+    for (int i = 0; i < tile->places.count; i++) {
+        const score_place place = tile->places.items[i];
+        expression column = index_combine(indices, tile->config->columns, step, place.column);
+        expression exists = index_below(indices, column, count);
+        if (tile->row_exists[place.row]->high == 0 || exists->high == 0)
+            continue;
+        PUSH(memory, &scores.points,
+             score_point(tile, tile->rows[place.row], index_confine(indices, column, count)));
+        PUSH(memory, &scores.numbers, i);
+        PUSH(memory, &scores.column_exists, exists);
+    }
+    return scores;
+}
+
+/* A soft cap takes in the factor that comes before it. */
+static void approximate(const step_scores *scores, const hlo_instruction *function)
+{
+    element_emitter *emitter = scores->tile->emitter;
+    ir_builder *ir = emitter->ir;
+    const bool is_cap = function->opcode == HLO_TANH;
+    const hlo_instruction *x = hlo_operand(function, 0);
+    const double factor = is_cap && x->opcode == HLO_MULTIPLY && hlo_type_of(x) == HLO_F32
+                              ? hlo_splat_value(hlo_operand(x, 1))
+                              : NAN;
+    const bool is_scaled = factor >= 0x1p-16 && factor <= 0x1p16;
+    ir_value *values = element_emit(emitter, is_scaled ? hlo_operand(x, 0) : x, scores->points);
+    for (int i = 0; i < scores->points.count; i++) {
+        const ir_value value = as_f32(ir, values[i]);
+        values[i] =
+            ir_reinterpret(ir,
+                           is_cap ? elementary_coarse_tanh(ir, value, is_scaled ? factor : 1)
+                                  : fast_exp(ir, value),
+                           hlo_type_of(function));
+    }
+    element_define(emitter, function, scores->points, values);
+}
+
+void define_step(const step_scores *scores)
+{
+    element_emitter *emitter = scores->tile->emitter;
+    ir_builder *ir = emitter->ir;
+    const attention_findings *found = scores->tile->found;
+    for (int i = 0; i < found->scores.count; i++) {
+        ir_value *values = NEW_ARRAY(emitter->memory, ir_value, scores->points.count);
+        for (int j = 0; j < scores->points.count; j++)
+            values[j] = reduction_finish(ir, found->scores.items[i],
+                                         scores->accumulators[i][scores->numbers.items[j]]);
+        element_define(emitter, found->scores.items[i], scores->points, values);
+    }
+    define_staged(scores->tile, scores->points, scores->numbers.items);
+    FOR_EACH (each, &found->swept) {
+        const hlo_mark mark = (*each)->attributes->mark;
+        if (mark == HLO_MARK_SOFTMAX_WEIGHTS || mark == HLO_MARK_SOFT_CAP)
+            approximate(scores, *each);
+    }
+}
+
+/* The mask is open throughout the step, and all its columns exist. */
+static expression is_plain_step(const step_scores *scores)
+{
+    const attention_tile *tile = scores->tile;
+    element_emitter *emitter = tile->emitter;
+    expression is_whole = index_below(emitter->indices, scores->step,
+                                      tile->found->column_count / tile->config->columns);
+    if (!tile->found->mask.gate)
+        return is_whole;
+    const ir_value is_open = is_step_open(tile, element_index(emitter, scores->step));
+    return index_both(emitter->indices, is_whole, as_condition(emitter, is_open));
+}
+
+/* The same scores in a step that is known to be plain. */
+static step_scores as_plain(const step_scores *scores)
+{
+    const attention_tile *tile = scores->tile;
+    element_emitter *emitter = tile->emitter;
+    const attention_mask *mask = &tile->found->mask;
+    const int64_t whole_steps = tile->found->column_count / tile->config->columns;
+    const step_scores plain = lay_out_step(
+        tile, element_variable(emitter, element_index(emitter, scores->step), whole_steps),
+        scores->accumulators);
+    if (!mask->gate)
+        return plain;
+    ir_value *values = NEW_ARRAY(emitter->memory, ir_value, plain.points.count);
+    for (int i = 0; i < plain.points.count; i++)
+        values[i] = like(emitter->ir, ir_constant(emitter->ir, hlo_type_of(mask->gate), 0),
+                         mask->open_value);
+    element_define(emitter, mask->gate, plain.points, values);
+    return plain;
+}
+
+static void emit_wanted(const step_scores *scores, wanted_values *wanted, int count, bool is_plain)
+{
+    element_emitter *emitter = scores->tile->emitter;
+    ir_builder *ir = emitter->ir;
+    element_begin_scope(emitter);
+    const step_scores taken = is_plain ? as_plain(scores) : *scores;
+    define_step(&taken);
+    for (wanted_values *each = wanted; each < wanted + count; each++) {
+        ir_value *values =
+            element_emit(emitter, is_plain ? each->plain : each->masked, taken.points);
+        for (int i = 0; i < taken.points.count; i++) {
+            values[i] = hlo_is_float(values[i].type)
+                            ? ir_reinterpret(ir, values[i], hlo_type_of(each->masked))
+                            : values[i];
+            values[i] = element_choose(emitter, taken.column_exists.items[i], values[i],
+                                       like(ir, values[i], each->filler));
+        }
+        carried_set(emitter, each->values, values);
+    }
+    element_end_scope(emitter);
+}
+
+expression emit_masked(const step_scores *scores, wanted_values *wanted, int count)
+{
+    element_emitter *emitter = scores->tile->emitter;
+    ir_builder *ir = emitter->ir;
+    ir_value *zeros = NEW_ARRAY(emitter->memory, ir_value, scores->points.count);
+    for (wanted_values *each = wanted; each < wanted + count; each++) {
+        for (int i = 0; i < scores->points.count; i++)
+            zeros[i] = ir_constant(ir, hlo_type_of(each->masked), 0);
+        each->values = carry_values(emitter, zeros, scores->points.count);
+    }
+    expression is_plain = is_plain_step(scores);
+    if (index_is_constant(is_plain)) {
+        emit_wanted(scores, wanted, count, is_plain->low);
+        return is_plain;
+    }
+    ir_branch branch = ir_begin_if(ir, element_condition(emitter, is_plain));
+    emit_wanted(scores, wanted, count, true);
+    ir_else(ir, &branch);
+    emit_wanted(scores, wanted, count, false);
+    ir_end_if(ir, &branch);
+    return is_plain;
+}
