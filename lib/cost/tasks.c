@@ -6,8 +6,8 @@
 static const double dispatch_cycles = 250;
 
 /* A counter is released, polled and acquired just as a grid's barrier is. */
-double stage_seconds(const kernel_work *work, int resident, bool is_grid,
-                     const device_model *target)
+double inner_tasks_seconds(const kernel_work *work, int resident, bool is_grid,
+                           const device_model *target)
 {
     gpu_machine machine = *target->machine;
     machine.resident_threads =

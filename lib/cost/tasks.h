@@ -4,12 +4,12 @@
 
 #include "cost/cost.h"
 
-/* From the end of the stage before to its own end, with at most `resident` of its blocks on a
- * multiprocessor. */
-double stage_seconds(const kernel_work *work, int resident, bool is_grid,
-                     const device_model *target);
+/* From the end of the inner kernel before to its own end, with at most `resident` of its blocks on
+ * a multiprocessor. */
+double inner_tasks_seconds(const kernel_work *work, int resident, bool is_grid,
+                           const device_model *target);
 
 double jump_seconds(bool is_grid, const device_model *target);
 
-/* Before its first stage and after its last. */
+/* Before its first inner kernel and after its last. */
 double task_setup_seconds(bool is_grid, const device_model *target);

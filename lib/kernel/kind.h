@@ -18,11 +18,16 @@ typedef enum {
     /* Its body calls `frame_await` itself, after it has set up. */
     KIND_AWAITS_LATE = 1 << 1,
 
-    /* Inside a persistent kernel, it can leave its weights in shared memory from trip to trip. */
+    /* Inside a persistent kernel, it can leave its weights in shared memory from trip to trip.
+     * schedule/persistent/keep.c must know its layout. */
     KIND_KEEPS_WEIGHTS = 1 << 2,
 
     /* Its warps are whole and in step at the start, so they can share a prologue (prologue.h). */
     KIND_TAKES_PROLOGUE = 1 << 3,
+
+    /* It names barriers of its own, so it can be a task only with a block to itself. Kinds that
+     * nest or fuse horizontally can be tasks without this. */
+    KIND_RUNS_AS_SOLE_TASK = 1 << 4,
 
     SIMPLE_KIND = KIND_FUSES_HORIZONTALLY,
     REDUCING_KIND = SIMPLE_KIND | KIND_AWAITS_LATE | KIND_KEEPS_WEIGHTS | KIND_TAKES_PROLOGUE,
@@ -45,7 +50,8 @@ typedef enum {
                                                                                                     \
     /* FlashAttention: a block sweeps over the keys for some queries, with an online softmax, and   \
      * the scores are only ever in registers. */                                                    \
-    X(ATTENTION, attention, HLO_CUSTOM_FUSION, SCOPE_LAUNCH, KIND_AWAITS_LATE)                      \
+    X(ATTENTION, attention, HLO_CUSTOM_FUSION, SCOPE_LAUNCH,                                        \
+      KIND_AWAITS_LATE | KIND_RUNS_AS_SOLE_TASK)                                                    \
                                                                                                     \
     /* A block makes a tile of a dot or convolution, and the outputs at the same offsets. */        \
     X(GEMM, gemm, HLO_OUTPUT_FUSION, SCOPE_CLUSTER,                                                 \

@@ -112,17 +112,17 @@ static void run_in_slot(const interpreter *self, const task_body *body, ir_value
                         ir_value block, ir_value thread)
 {
     ir_builder *ir = self->ir;
-    const plan_kernel *stage = body->kernel;
+    const plan_kernel *inner = body->kernel;
     arena *memory = arena_create();
-    LLVMValueRef *pointers = NEW_ARRAY(memory, LLVMValueRef, kernel_pointer_count(stage));
-    for (int i = 0; i < kernel_pointer_count(stage); i++)
+    LLVMValueRef *pointers = NEW_ARRAY(memory, LLVMValueRef, kernel_pointer_count(inner));
+    for (int i = 0; i < kernel_pointer_count(inner); i++)
         pointers[i] = pointer_of_row(self, i);
     LLVMValueRef shared = gpu_element_address(ir, gpu_shared_memory(ir), HLO_U8,
-                                              times(ir, slot, (double)slot_shared_bytes(stage)));
+                                              times(ir, slot, (double)slot_shared_bytes(inner)));
     kernel_frame at =
-        frame_for(memory, ir, stage, pointers, block, thread, stage->shared_bytes ? shared : NULL);
-    if (stage->threads < self->kernel->threads)
-        at.barrier = (block_barrier){plus(ir, slot, FIRST_SLOT_BARRIER), stage->threads};
+        frame_for(memory, ir, inner, pointers, block, thread, inner->shared_bytes ? shared : NULL);
+    if (inner->threads < self->kernel->threads)
+        at.barrier = (block_barrier){plus(ir, slot, FIRST_SLOT_BARRIER), inner->threads};
     frame_wait wait = {.emit = await_rows, .context = self};
     if (self->is_grid) {
         at.wait = &wait;
@@ -132,7 +132,7 @@ static void run_in_slot(const interpreter *self, const task_body *body, ir_value
     arena_destroy(memory);
 }
 
-static void run_stage(const interpreter *self, const task_body *body)
+static void run_inner_kernel(const interpreter *self, const task_body *body)
 {
     ir_builder *ir = self->ir;
     const ir_value blocks = self->is_grid ? gpu_block_count(ir) : u32(ir, 1);
@@ -186,7 +186,7 @@ static void dispatch(const interpreter *self, int first, int limit)
     if (first == self->tasks->bodies.count) {
         jump(self);
     } else if (first + 1 == limit) {
-        run_stage(self, &self->tasks->bodies.items[first]);
+        run_inner_kernel(self, &self->tasks->bodies.items[first]);
     } else {
         const int middle = (first + limit) / 2;
         ir_branch half = ir_begin_if(self->ir, is(self->ir, self->row[TASK_BODY], HLO_LT, middle));

@@ -1,4 +1,5 @@
-/* Task kernels. The simulator faults on any race between their stages, and on a grid that is stuck.
+/* Task kernels. The simulator faults on any race between their inner kernels, and on a grid that is
+ * stuck.
  */
 #include "schedule/tasks/kernel.h"
 #include "tests/support/execute.h"

@@ -36,8 +36,8 @@ static double task_seconds(const task_former *self, const task_table *table,
                            const task_launch *launch, const plan_step *step)
 {
     const task_body body = body_of(table, launch, step->kernel);
-    return stage_seconds(&step->kernel->work, body.slots * launch->blocks_each, launch->is_grid,
-                         self->program->device);
+    return inner_tasks_seconds(&step->kernel->work, body.slots * launch->blocks_each,
+                               launch->is_grid, self->program->device);
 }
 
 /* The longest path through a table's waits, as launches if `launch` is NULL. One block has only the

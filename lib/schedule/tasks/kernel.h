@@ -1,9 +1,9 @@
 /* A task kernel runs a stretch of the host's launches as one, by working through a table.
  *
- * Each launch of the stretch is a stage, and a task is as many of a stage's blocks as one block of
- * the task kernel holds at once. The blocks take the tasks in turn, in the table's order. A task
- * waits, on counters, only for the earlier stages whose memory its own clashes with. So the first
- * task that has not ended can always run, however few blocks there are. */
+ * Each launch of the stretch is an inner kernel, and a task is as many of an inner kernel's blocks
+ * as one block of the task kernel holds at once. The blocks take the tasks in turn, in the table's
+ * order. A task waits, on counters, only for the earlier inner kernels whose memory its own clashes
+ * with. So the first task that has not ended can always run, however few blocks there are. */
 #pragma once
 
 #include "schedule/plan.h"
@@ -26,7 +26,7 @@ enum {
     FIRST_SLOT_BARRIER = 3,  /* those before are the block's, and attention's own */
 };
 
-/* The code that equal stages share. */
+/* The code that equal inner kernels share. */
 typedef struct {
     const plan_kernel *kernel;
     int slots; /* its blocks in one task */
@@ -43,7 +43,7 @@ struct task_kernel {
     double seconds;   /* an estimate, from its start */
 };
 
-int64_t slot_shared_bytes(const plan_kernel *stage);
+int64_t slot_shared_bytes(const plan_kernel *inner);
 
 /* Gives stretches of a plan to task kernels, where that is asked for or estimated to be faster.
  * This follows horizontal fusion, and leaves the workspace as it is packed. */

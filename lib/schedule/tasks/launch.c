@@ -73,13 +73,13 @@ static void list_pointers(task_writer *self)
 
 /* Words */
 
-static int body_number(task_writer *self, const plan_kernel *stage)
+static int body_number(task_writer *self, const plan_kernel *inner)
 {
     task_kernel *tasks = self->tasks;
     for (int i = 0; i < tasks->bodies.count; i++)
-        if (tasks->bodies.items[i].kernel == stage)
+        if (tasks->bodies.items[i].kernel == inner)
             return i;
-    PUSH(self->memory, &tasks->bodies, body_of(self->table, self->launch, stage));
+    PUSH(self->memory, &tasks->bodies, body_of(self->table, self->launch, inner));
     return tasks->bodies.count - 1;
 }
 
@@ -90,17 +90,17 @@ static void add_word(task_writer *self, int64_t word)
 
 static void write_row(task_writer *self, const task_row *row)
 {
-    const plan_kernel *stage = row->step->kernel;
+    const plan_kernel *inner = row->step->kernel;
     uint32_t words[TASK_ROW_WORDS] = {
         [TASK_BODY] =
-            (uint32_t)(stage ? body_number(self, stage) : self->table->body_count + row->jump),
+            (uint32_t)(inner ? body_number(self, inner) : self->table->body_count + row->jump),
         [TASK_POINTERS] = (uint32_t)self->words.count,
         [TASK_WAIT_COUNT] = (uint32_t)row->value};
     FOR_EACH (buffer, &row->step->buffers) {
         const buffer_start start = start_of(*buffer);
         add_word(self, *(const int *)MAP_GET(&self->positions, start));
     }
-    words[TASK_WAITS] = (uint32_t)(stage ? self->words.count : row->target);
+    words[TASK_WAITS] = (uint32_t)(inner ? self->words.count : row->target);
     for (int i = 0; self->launch->is_grid && i < row->waits.count; i++) {
         const int body =
             body_number(self, self->table->rows.items[row->waits.items[i]].step->kernel);
@@ -110,7 +110,7 @@ static void write_row(task_writer *self, const task_row *row)
     }
     memcpy(self->words.items + (row - self->table->rows.items) * TASK_ROW_WORDS, words,
            sizeof words);
-    self->tasks->has_jumps |= !stage;
+    self->tasks->has_jumps |= !inner;
 }
 
 static void write_table(task_writer *self)
@@ -170,7 +170,7 @@ static const plan_kernel *find_kernel(task_writer *self, map *known)
     return *slot;
 }
 
-static void list_stages(task_writer *self)
+static void list_inner_kernels(task_writer *self)
 {
     map seen = {.memory = self->table->memory};
     FOR_EACH (row, &self->table->rows) {
@@ -199,7 +199,7 @@ plan_step *launch_tasks(hlo_module *module, plan *program, map *known, const tas
     if (launch->is_grid)
         PUSH(self.memory, &self.step->buffers,
              add_constant(&self, (table->rows.count + INT64_C(1)) * TASK_COUNTER_BYTES, NULL));
-    list_stages(&self);
+    list_inner_kernels(&self);
     self.step->kernel = find_kernel(&self, known);
     return self.step;
 }

@@ -13,7 +13,7 @@ enum {
     LEAST_THREADS = 256,
     MOST_THREADS = 512,
     MOST_REGISTERS = 1 << 16, /* of a block */
-    OWN_REGISTERS = 16,       /* of a thread, beside those of a stage */
+    OWN_REGISTERS = 16,       /* of a thread, beside those of an inner kernel */
     MOST_BLOCKS_EACH = 4,
     MOST_SLOTS = 16 - FIRST_SLOT_BARRIER,
     SLOT_ALIGNMENT = 128,
@@ -29,16 +29,18 @@ task_table task_table_create(arena *memory)
 
 /* Rows */
 
-/* A stage is told its block and its barrier, so it can have no clusters, roles or grid of its own.
+/* An inner kernel is told its block and its barrier, so it can have no clusters, roles or grid of
+ * its own.
  */
-static bool can_be_stage(const plan_kernel *kernel)
+static bool can_run_as_tasks(const plan_kernel *kernel)
 {
     REQUIRE(kernel->tiling && !kernel->is_specialised && !kernel->most_blocks &&
             !kernel->is_cooperative && kernel->config.cluster <= 1);
     const fusion_analysis *problem = &kernel->tiling->analysis;
     const int64_t room = problem->scope.shared_bytes - MOST_WORDS * (int64_t)sizeof(uint32_t);
     return (kind_runs_in(problem->kind, SCOPE_GRID) ||
-            kind_is(problem->kind, KIND_FUSES_HORIZONTALLY) || problem->kind == KERNEL_ATTENTION) &&
+            kind_is(problem->kind, KIND_FUSES_HORIZONTALLY) ||
+            kind_is(problem->kind, KIND_RUNS_AS_SOLE_TASK)) &&
            kernel->threads % WARP_SIZE == 0 && kernel->threads <= MOST_THREADS &&
            kernel->blocks <= INT32_MAX / 2 && slot_shared_bytes(kernel) <= room;
 }
@@ -47,7 +49,7 @@ static bool can_be_stage(const plan_kernel *kernel)
 static int64_t count_rows(const plan_step *step)
 {
     if (step->kind == STEP_LAUNCH && step->members.count == 0)
-        return can_be_stage(step->kernel) ? 1 : MOST_ROWS + 1;
+        return can_run_as_tasks(step->kernel) ? 1 : MOST_ROWS + 1;
     if (step->kind != STEP_LAUNCH && step->bodies.count == 0)
         return MOST_ROWS + 1;
     int64_t rows = step->kind == STEP_WHILE    ? 2
@@ -213,12 +215,12 @@ void find_task_waits(task_table *table)
 
 /* The launch */
 
-int64_t slot_shared_bytes(const plan_kernel *stage)
+int64_t slot_shared_bytes(const plan_kernel *inner)
 {
-    return round_up(stage->shared_bytes, SLOT_ALIGNMENT);
+    return round_up(inner->shared_bytes, SLOT_ALIGNMENT);
 }
 
-/* Slots have as much shared memory between them as the hungriest stage needs for one. */
+/* Slots have as much shared memory between them as the hungriest inner kernel needs for one. */
 task_launch shape_task_launch(const task_table *table, const kernel_scope *scope, bool is_grid)
 {
     enum { LEAST_SHARED_BYTES = 16384 };
@@ -237,14 +239,13 @@ task_launch shape_task_launch(const task_table *table, const kernel_scope *scope
                          .shared_bytes = (int)shared_bytes};
 }
 
-/* A stage with few blocks spreads them over the grid. Attention names a barrier of its own, so it
- * cannot have a second slot. */
-task_body body_of(const task_table *table, const task_launch *launch, const plan_kernel *stage)
+/* An inner kernel with few blocks spreads them over the grid. */
+task_body body_of(const task_table *table, const task_launch *launch, const plan_kernel *inner)
 {
-    int64_t slots = minimum(table->threads / stage->threads, MOST_SLOTS);
-    slots = minimum(slots, launch->shared_bytes / maximum(slot_shared_bytes(stage), 1));
-    slots = minimum(slots, ceiling_divide(stage->blocks, launch->blocks));
-    if (stage->tiling->analysis.kind == KERNEL_ATTENTION)
+    int64_t slots = minimum(table->threads / inner->threads, MOST_SLOTS);
+    slots = minimum(slots, launch->shared_bytes / maximum(slot_shared_bytes(inner), 1));
+    slots = minimum(slots, ceiling_divide(inner->blocks, launch->blocks));
+    if (kind_is(inner->tiling->analysis.kind, KIND_RUNS_AS_SOLE_TASK))
         slots = 1;
-    return (task_body){stage, (int)slots, ceiling_divide(stage->blocks, slots)};
+    return (task_body){inner, (int)slots, ceiling_divide(inner->blocks, slots)};
 }

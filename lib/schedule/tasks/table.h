@@ -16,7 +16,7 @@ typedef struct {
     VECTOR(task_row) rows;
     map kernels, pointers; /* the distinct ones */
     int body_count, pointer_count, words;
-    int threads, registers; /* of a block and a thread, for the hungriest stage */
+    int threads, registers; /* of a block and a thread, for the hungriest inner kernel */
 } task_table;
 
 task_table task_table_create(arena *memory);
@@ -42,7 +42,7 @@ typedef struct {
 } task_launch;
 
 task_launch shape_task_launch(const task_table *table, const kernel_scope *scope, bool is_grid);
-task_body body_of(const task_table *table, const task_launch *launch, const plan_kernel *stage);
+task_body body_of(const task_table *table, const task_launch *launch, const plan_kernel *inner);
 
 /* A key that is equal for buffers that start at one address. */
 typedef struct {
