@@ -19,7 +19,7 @@ typedef struct {
     bool passes_f16;
 } weighting;
 
-weighting rebuild_weights(sweep *self, hlo_instruction *member);
+weighting rebuild_weights(sweep *self, hlo_instruction *x);
 
 /* The right side of that formula, from the sum of the terms. With a factor, that is in f32. */
 hlo_instruction *apply_weighting(hlo_builder *builder, hlo_instruction *total, weighting weights);

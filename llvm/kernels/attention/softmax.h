@@ -15,9 +15,9 @@ typedef struct {
     ir_value corrections[MAX_THREAD_ROWS];
 } step_weights;
 
-/* `scores` has the accumulators of each score dot, for each of the thread's places. */
+/* There are `accumulators` for each score dot, and for each of the thread's places. */
 step_weights weigh_step(const attention_tile *tile, const index_expression *step,
-                        ir_value *const *scores);
+                        ir_value *const *accumulators);
 
 /* Where the tiling gives it slack, the weights are relative to a reference that lags behind the
  * maximum. After the last step this makes the reductions relative to the maximum, and gives the

@@ -15,7 +15,7 @@ staging begin_staging(const attention_tile *tile, const index_expression *first)
 /* The first waits for what a step reads, and may start some loads for the next. Once the warp has
  * read all of that, the second starts the rest of them. */
 void await_staged(const attention_tile *tile, const staging *state, const index_expression *step);
-void fetch_staged(const attention_tile *tile, const staging *state, const index_expression *next);
+void fetch_staged(const attention_tile *tile, const staging *state, const index_expression *step);
 
 /* Gives the emitter what some of the thread's scores read, by their numbers among its places. */
 void define_staged(const attention_tile *tile, tile_layout points, const int *numbers);
