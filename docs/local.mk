@@ -2,6 +2,7 @@
 nobase_dist_doc_DATA += \
 	docs/architecture.md \
 	docs/attention.md \
+	docs/blackwell.md \
 	docs/building.md \
 	docs/checking.md \
 	docs/commands.md \
