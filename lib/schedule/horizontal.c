@@ -1,6 +1,7 @@
 #include "schedule/horizontal.h"
 
 #include "base/integer.h"
+#include "hlo/query.h"
 #include "kernel/layout.h"
 #include "schedule/dependences.h"
 #include "schedule/kernels.h"
@@ -13,6 +14,9 @@ enum {
      * fills the device shares only with those under these limits, and keeps its size of block. */
     LIGHT_CODE_SIZE = 160,
     LIGHT_SHARED_BYTES = 8 << 10,
+
+    MANY_TOTALS = 32, /* of a thread */
+    MOST_THREADS_FOR_TOTALS = 256,
 
     /* Each distinct member adds code, and a test that every later one's blocks pass through. */
     MAX_DISTINCT_MEMBERS = 32,
@@ -32,7 +36,7 @@ typedef struct {
     int pointers;
     int64_t blocks;
     int threads, large_threads; /* the most of any member; those of the large members, or 0 */
-    bool has_heavy;
+    bool has_heavy, has_many_totals;
 
     int position;          /* among the launches: it only ever grows */
     bool is_needed;        /* does a later launch depend on it? */
@@ -69,6 +73,17 @@ static bool is_heavy(const plan_kernel *kernel)
            kernel->shared_bytes > LIGHT_SHARED_BYTES;
 }
 
+/* It would spill in a block of more than MOST_THREADS_FOR_TOTALS. */
+static bool has_many_totals(const plan_kernel *kernel)
+{
+    const fusion_analysis *analysis = &kernel->tiling->analysis;
+    int totals = 0;
+    FOR_EACH (hero, &analysis->heroes)
+        totals += hlo_result_count(*hero) * kernel->config.rows;
+    return analysis->kind == KERNEL_COLUMN && totals > MANY_TOTALS &&
+           kernel->threads <= MOST_THREADS_FOR_TOTALS;
+}
+
 /* Only the kinds that ask nothing of their launch but blocks and shared memory. */
 static bool may_share(const plan_step *step)
 {
@@ -92,6 +107,8 @@ static bool suits(const launch *group, const plan_kernel *kernel, const device_m
     if (has_member(group, kernel))
         return true;
     REQUIRE(group->distinct.count < MAX_DISTINCT_MEMBERS);
+    REQUIRE(maximum(group->threads, kernel->threads) <= MOST_THREADS_FOR_TOTALS ||
+            !(group->has_many_totals || has_many_totals(kernel)));
     if (is_large(kernel, device))
         return group->threads <= kernel->threads && (is_heavy(kernel) || !group->has_heavy) &&
                (!group->large_threads ||
@@ -177,6 +194,7 @@ static void place(sequence *list, const step_node *node)
     group->blocks += kernel->blocks;
     group->threads = (int)maximum(group->threads, kernel->threads);
     group->has_heavy |= is_heavy(kernel);
+    group->has_many_totals |= has_many_totals(kernel);
     if (is_large(kernel, list->whole->program->device))
         group->large_threads = kernel->threads;
 }

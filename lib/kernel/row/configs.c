@@ -161,7 +161,8 @@ static row_runs runs_for(const fusion_analysis *problem, int height)
     runs.preferred = clamp(PREFERRED_ELEMENTS / runs.width, 1, runs.most);
     if (height > 1) {
         const double bytes = (double)problem->traced.bytes / (double)(runs.teams * runs.count);
-        runs.preferred = runs.most = clamp(lround(BYTES_IN_FLIGHT / bytes), 1, runs.most);
+        const int64_t most = minimum(runs.most, PREFERRED_ELEMENTS / height);
+        runs.preferred = runs.most = clamp(lround(BYTES_IN_FLIGHT / bytes), 1, most);
     }
     return runs;
 }
@@ -279,12 +280,22 @@ static void offer_clusters(const fusion_analysis *problem, row_runs runs, config
     }
 }
 
+/* The estimate of a cross reduce's registers is on the safe side, by up to a half. */
+static int64_t tallest_block(const fusion_analysis *problem, row_runs runs, int64_t team)
+{
+    const row_findings *found = problem->findings;
+    const int64_t registers =
+        row_cross_registers(problem, ceiling_divide(runs.count, team) * runs.width);
+    const bool spills = 2 * registers * MAX_ROW_THREADS > INT64_C(3) * MULTIPROCESSOR_REGISTERS;
+    return found->cross_reduces.count && spills ? MAX_ROW_THREADS / 2 : MAX_ROW_THREADS;
+}
+
 /* A team in one block, unless that has to loop over its row and a cluster is cheaper. */
 static void offer_guess(const fusion_analysis *problem, row_runs runs, int64_t team,
                         config_list *list)
 {
     config_list likely = {.memory = list->memory};
-    offer_team(problem, runs, team, MAX_ROW_THREADS, &likely);
+    offer_team(problem, runs, team, tallest_block(problem, runs, team), &likely);
     if (row_trips(problem->findings, likely.configs.items))
         offer_clusters(problem, runs, &likely);
     double seconds;
@@ -354,6 +365,16 @@ static void offer_lanes(const fusion_analysis *problem, int height, int64_t lane
                  list);
 }
 
+/* Each part is then loaded into registers of its own. */
+static bool concatenates(const fusion_analysis *problem)
+{
+    FOR_EACH (parameter, &problem->computation->parameters)
+        FOR_EACH (user, &(*parameter)->users)
+            if ((*user)->opcode == HLO_CONCATENATE)
+                return true;
+    return false;
+}
+
 /* Blocks that split their rows must meet at the end, when nothing is left to hide that. The other
  * way to fill the device is with blocks that are narrow, down to a sector, and deep. The cheaper of
  * the two becomes the guess. */
@@ -372,8 +393,8 @@ static void offer_deep_blocks(const fusion_analysis *problem, int height, int64_
         lanes /= 2;
     const int64_t block =
         block_that_fits(problem, MAX_ROW_THREADS, problem->heroes, (int64_t)height * found->stack);
-    const int64_t team = block / lanes,
-                  steps = clamp(2 * most_elements(problem) / height, 1, PREFERRED_ELEMENTS);
+    const int64_t elements = (concatenates(problem) ? 1 : 2) * most_elements(problem);
+    const int64_t team = block / lanes, steps = clamp(elements / height, 1, PREFERRED_ELEMENTS);
     const int64_t each = minimum(steps, ceiling_divide(found->length, team));
     const int64_t width =
         common_divisor(next_power_of_two(minimum(problem->vector, each) + 1) / 2, found->length);
