@@ -22,6 +22,22 @@ static int64_t elements_in_copy(const hlo_instruction *x)
     return WIDEST_ACCESS_BYTES / hlo_type_bytes(hlo_type_of(x));
 }
 
+/* Each result is the sum of what the pixels under its window made, each for its own tap. The terms
+ * have the taps along one dimension, which is left with one element, and the pixels along another.
+ */
+static hlo_instruction *sum_shifted(hlo_builder *builder, hlo_instruction *terms, int taps_along,
+                                    int along, window_axis axis, int64_t places)
+{
+    hlo_instruction *sum = NULL;
+    for (int64_t tap = 0; tap < axis.taps; tap++) {
+        hlo_instruction *term = take_every(builder, terms, taps_along, tap, 1, 1);
+        term = take_every(builder, pad_for_window(builder, term, along, axis), along,
+                          tap * axis.dilation, axis.stride, places);
+        sum = sum ? hlo_add(builder, sum, term) : term;
+    }
+    return sum;
+}
+
 /* Few output features. One product multiplies each pixel by every tap, and so reads it only once.
  * Each result is then the sum of what its window's pixels made, a dimension at a time. */
 hlo_instruction *taps_as_features(hlo_builder *builder, const hlo_instruction *original)
@@ -47,18 +63,39 @@ hlo_instruction *taps_as_features(hlo_builder *builder, const hlo_instruction *o
                            .precision = {attributes->precision[1], attributes->precision[0]},
                            .algorithm = attributes->algorithm}});
     for (int i = 0; i < rank; i++) {
-        const window_axis axis = parts.axes[i];
-        const int along = hlo_rank(terms) - rank + i;
-        hlo_instruction *sum = NULL;
-        for (int64_t tap = 0; tap < axis.taps; tap++) {
-            hlo_instruction *term = take_every(builder, terms, 0, tap, 1, 1);
-            term = take_every(builder, pad_for_window(builder, term, along, axis), along,
-                              tap * axis.dilation, axis.stride, places_along(original, i));
-            sum = sum ? hlo_add(builder, sum, term) : term;
-        }
-        terms = join_dimensions(builder, sum, 0, 2);
+        terms = sum_shifted(builder, terms, 0, hlo_rank(terms) - rank + i, parts.axes[i],
+                            places_along(original, i));
+        terms = join_dimensions(builder, terms, 0, 2);
     }
     return as_result(builder, original, move_dimension(builder, terms, 0, rank + 1));
+}
+
+/* The same for the taps of one line. A pixel is read once for each line, but makes far fewer terms.
+ */
+hlo_instruction *line_of_taps(hlo_builder *builder, const hlo_instruction *original)
+{
+    enum { MOST_TAPS = 9, MOST_TERMS = 64 };
+    const int last = hlo_rank(original) - 3;
+    if (has_groups(original) || last < 1)
+        return NULL;
+    const window_axis axis = axis_of(original, last);
+    const int64_t outputs = outputs_of_group(original);
+    if (axis.taps == 1 || axis.taps > MOST_TAPS || axis.taps * outputs > MOST_TERMS ||
+        inputs_of_group(original) <= maximum(SHORT_DEPTH, outputs))
+        return NULL;
+
+    convolution_parts parts = take_apart(builder, original);
+    hlo_instruction *kernel = move_dimension(builder, parts.kernel, last, last + 1);
+    parts.type = hlo_accumulator_type(original);
+    const int64_t count = axis.taps * outputs;
+    kernel = pad_to(builder, join_dimensions(builder, kernel, last + 1, 2), last + 1,
+                    round_up(count, WIDEST_ACCESS_BYTES / hlo_type_bytes(parts.type)));
+    parts.kernel = split_dimension(builder, kernel, last, HLO_LIST(1, inputs_of_group(original)));
+    parts.axes[last] = (window_axis){.taps = 1, .stride = 1, .base_dilation = 1, .dilation = 1};
+    hlo_instruction *terms = take_every(builder, convolve(builder, &parts), last + 2, 0, 1, count);
+    terms = split_dimension(builder, terms, last + 2, HLO_LIST(axis.taps, outputs));
+    terms = sum_shifted(builder, terms, last + 2, last + 1, axis, places_along(original, last));
+    return as_result(builder, original, join_dimensions(builder, terms, last + 2, 2));
 }
 
 static int64_t elements_in_row(const hlo_instruction *x)
@@ -173,8 +210,9 @@ hlo_instruction *with_padded_kernel(hlo_builder *builder, const hlo_instruction 
     return with_padded_operand(builder, original, 1, elements_in_copy(hlo_operand(original, 1)));
 }
 
-/* Tensor cores transpose only 16-bit operands as they read them. Any other kernel may be worth a
- * copy in which each output feature's weights lie together, in the order of the steps. */
+/* Tensor cores transpose only 16-bit operands as they read them, and only from aligned rows. Any
+ * other kernel may be worth a copy in which each output feature's weights lie together, in the
+ * order of the steps. */
 hlo_instruction *with_kernel_depth_last(hlo_builder *builder, const hlo_instruction *original)
 {
     arena *memory = hlo_builder_memory(builder);
@@ -183,8 +221,10 @@ hlo_instruction *with_kernel_depth_last(hlo_builder *builder, const hlo_instruct
                            .attributes = *original->attributes};
     hlo_convolution_labels *labels = &request.attributes.labels[1];
     const int rank = hlo_rank(kernel), bytes = hlo_type_bytes(hlo_type_of(kernel));
-    if ((bytes != 1 && bytes != 4) || labels->batch != rank - 1 ||
-        outputs_of_group(original) <= FEW_FEATURES)
+    const int64_t outputs = outputs_of_group(original);
+    const bool is_unaligned = !has_groups(original) && outputs % elements_in_copy(kernel);
+    const bool is_hindered = (bytes == 1 || bytes == 4) && outputs > FEW_FEATURES;
+    if (labels->batch != rank - 1 || outputs == 1 || !(is_unaligned || is_hindered))
         return NULL;
 
     const hlo_list steps = index_has_features_first(original)

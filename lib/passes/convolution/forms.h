@@ -14,6 +14,7 @@
     X(PHASES_AS_FEATURES, phases_as_features)                                                        \
     X(WHOLE_PHASES,       with_whole_phases)                                                         \
     X(TAPS_AS_FEATURES,   taps_as_features)                                                          \
+    X(LINE_OF_TAPS,       line_of_taps)                                                              \
     X(OVERLAPPING_LINES,  overlapping_lines)                                                         \
     X(LINE_AS_FEATURES,   line_as_features)                                                          \
     X(DEPTHWISE,          as_depthwise)                                                              \
