@@ -53,5 +53,5 @@ double use_cache(cache_model *cache, const cache_uses *launch)
     }
     const double fullness = total / cache->machine->cache_bytes;
     remember(cache, launch, fullness > 1);
-    return found + written * fmin(fmax(2 - fullness, 0), 1);
+    return (found + written * fmin(fmax(2 - fullness, 0), 1)) / fmax(total, 1);
 }

@@ -20,5 +20,5 @@ typedef struct {
     cache_uses held; /* the latest first */
 } cache_model;
 
-/* Runs a launch, and returns how many of its bytes never reach device memory. */
+/* Runs a launch, and returns the share of its bytes that never reach device memory. */
 double use_cache(cache_model *cache, const cache_uses *launch);

@@ -1,4 +1,30 @@
 #include "cost/cost.h"
+#include "hlo/query.h"
+
+/* Two shifts and an or are one funnel shift, as in the rounds of a random number generator. */
+static bool is_half_of_rotation(const hlo_instruction *shift)
+{
+    REQUIRE(shift->users.count == 1 && shift->users.items[0]->opcode == HLO_OR);
+    FOR_EACH (half, &shift->users.items[0]->operands)
+        REQUIRE(((*half)->opcode == HLO_SHIFT_LEFT || (*half)->opcode == HLO_SHIFT_RIGHT_LOGICAL) &&
+                hlo_operand(*half, 0) == hlo_operand(shift, 0));
+    return true;
+}
+
+/* Some are little more than one instruction of the special function unit. */
+static int costly_operations(const hlo_instruction *instruction)
+{
+    enum { USUAL = 12, NEARLY_ONE = 4 };
+    const hlo_type type = hlo_type_of(instruction);
+    if (hlo_type_bits(type) == 64 || hlo_is_integer(type))
+        return USUAL;
+    switch (instruction->opcode) {
+    case HLO_RSQRT: return NEARLY_ONE;
+    case HLO_TANH: return type == HLO_BF16 ? NEARLY_ONE : USUAL;
+    case HLO_DIVIDE: return hlo_is_rough(instruction) ? NEARLY_ONE / 2 : USUAL;
+    default: return USUAL;
+    }
+}
 
 int estimate_operations(const hlo_instruction *instruction)
 {
@@ -10,6 +36,11 @@ int estimate_operations(const hlo_instruction *instruction)
     case HLO_PAD:
     case HLO_CONCATENATE:
     case HLO_DYNAMIC_UPDATE_SLICE: return 3;
+    case HLO_SHIFT_LEFT:
+    case HLO_SHIFT_RIGHT_LOGICAL:
+        if (is_half_of_rotation(instruction))
+            return 0;
+        break;
     default: break;
     }
     if (hlo_opcode_is(instruction->opcode, HLO_MOVES))
@@ -20,8 +51,7 @@ int estimate_operations(const hlo_instruction *instruction)
             operations += estimate_operations(each);
         return operations;
     }
-    if (instruction->opcode == HLO_TANH && hlo_type_of(instruction) == HLO_BF16)
-        return 4; /* one instruction, of a slow pipe */
-    const int operations = hlo_opcode_is(instruction->opcode, HLO_COSTLY) ? 12 : 1;
+    const int operations =
+        hlo_opcode_is(instruction->opcode, HLO_COSTLY) ? costly_operations(instruction) : 1;
     return hlo_type_bits(hlo_type_of(instruction)) == 64 ? 3 * operations : operations;
 }

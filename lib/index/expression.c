@@ -495,19 +495,38 @@ const index_point *index_delinearize(index_context *context, const index_express
     return index_point_of(context, coordinates, sizes.count);
 }
 
-int64_t index_at_origin(const index_expression *x)
+/* Any value of its range, which differs as its point does. */
+static int64_t made_up_element(const index_expression *x, const index_expression *variable,
+                               int64_t value)
 {
-    int64_t value = x->constant;
+    uint64_t hash = 0;
+    FOR_EACH (coordinate, x->point)
+        hash = (hash +
+                (uint64_t)(index_at(*coordinate, variable, value) - index_at_origin(*coordinate))) *
+               UINT64_C(0x9e3779b97f4a7c15);
+    return x->low + (int64_t)((hash >> 1) % ((uint64_t)(x->high - x->low) + 1));
+}
+
+int64_t index_at(const index_expression *x, const index_expression *variable, int64_t value)
+{
+    int64_t total = x->constant;
     switch (x->kind) {
-    case INDEX_QUOTIENT: return index_at_origin(x->operand) / x->constant;
-    case INDEX_REMAINDER: return index_at_origin(x->operand) % x->constant;
-    case INDEX_CLAMP: return clamp(index_at_origin(x->operand), x->first, x->last);
+    case INDEX_VARIABLE: return x == variable ? value : x->low;
+    case INDEX_QUOTIENT: return index_at(x->operand, variable, value) / x->constant;
+    case INDEX_REMAINDER: return index_at(x->operand, variable, value) % x->constant;
+    case INDEX_CLAMP: return clamp(index_at(x->operand, variable, value), x->first, x->last);
+    case INDEX_ELEMENT: return variable ? made_up_element(x, variable, value) : x->low;
     case INDEX_SUM:
         FOR_EACH (term, &x->terms)
-            value += term->coefficient * index_at_origin(term->atom);
-        return value;
+            total += term->coefficient * index_at(term->atom, variable, value);
+        return total;
     default: return x->low;
     }
+}
+
+int64_t index_at_origin(const index_expression *x)
+{
+    return index_at(x, NULL, 0);
 }
 
 int64_t index_stride(const index_expression *x, const index_expression *variable)

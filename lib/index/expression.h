@@ -122,6 +122,9 @@ int64_t index_alignment(const index_expression *x);
 /* The value of x where every variable, and every element of an array, is as low as it can be. */
 int64_t index_at_origin(const index_expression *x);
 
+/* The same, but for one variable. The elements that it picks from arrays are made up. */
+int64_t index_at(const index_expression *x, const index_expression *variable, int64_t value);
+
 /* How far x moves when a variable grows by 1, at most of its values. An element of an array is
  * taken to jump across its whole range. Takes time in proportion to `x->size`. */
 int64_t index_stride(const index_expression *x, const index_expression *variable);

@@ -15,12 +15,12 @@ typedef struct {
     double *launches; /* as `kernel_seconds` */
 } walker;
 
-/* Returns the bytes that stay in L2. */
-static double pass_through_cache(walker *self, const plan_step *step)
+static void add_uses(walker *self, const plan_step *step)
 {
+    FOR_EACH (member, &step->members)
+        add_uses(self, *member);
     const bool is_traced = step->kernel && step->kernel->tiling;
-    self->uses.count = 0;
-    for (int i = 0; i < step->buffers.count; i++) {
+    for (int i = 0; step->members.count == 0 && i < step->buffers.count; i++) {
         const plan_buffer *buffer = step->buffers.items[i];
         PUSH(self->cache.memory, &self->uses,
              ((cache_use){.array = buffer->twin ? buffer->twin : buffer,
@@ -28,30 +28,28 @@ static double pass_through_cache(walker *self, const plan_step *step)
                           .whole_bytes = (double)buffer->bytes,
                           .writes = plan_step_writes(step, i)}));
     }
-    return use_cache(&self->cache, &self->uses);
 }
 
-static kernel_cost cost_of(walker *self, const plan_step *step, double times)
+static kernel_cost cost_of(walker *self, const plan_step *step, double times, double cached_share)
 {
     if (step->kernel && step->kernel->tasks)
         return (kernel_cost){.gap = self->program->device->machine->launch_seconds,
                              .running = step->kernel->tasks->seconds};
     kernel_cost together = {0};
     for (int i = 0; i < step->members.count; i++) {
-        const kernel_cost own = cost_of(self, step->members.items[i], times);
+        const kernel_cost own = cost_of(self, step->members.items[i], times, cached_share);
         together = i ? cost_side_by_side(together, own) : own;
     }
     if (step->members.count)
         return together;
 
     const plan_kernel *kernel = step->kernel;
-    const double cached = pass_through_cache(self, step);
     if (kernel && kernel->persistent)
         self->total.operations += times * kernel->persistent->operations;
     if (!kernel || !kernel->tiling)
         return (kernel_cost){.running = estimate_step(step, self->program->device)};
     kernel_work work = kernel->work;
-    work.cached_bytes = (int64_t)fmin(cached, (double)work.bytes);
+    work.cached_bytes = (int64_t)(cached_share * (double)work.bytes);
     self->total.operations += times * work.operations;
     return cost_in_parts(&work, &self->program->scope);
 }
@@ -71,7 +69,9 @@ static bool has_open_loop(const plan_steps *steps)
 static void add_step(walker *self, const plan_step *step, double times)
 {
     const device_model *target = self->program->device;
-    kernel_cost cost = cost_of(self, step, times);
+    self->uses.count = 0;
+    add_uses(self, step);
+    kernel_cost cost = cost_of(self, step, times, use_cache(&self->cache, &self->uses));
     if (self->total.seconds == 0)
         cost.gap += submission_seconds(target);
     else if (step->kernel && step->kernel->is_dependent_launch)

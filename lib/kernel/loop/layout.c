@@ -102,6 +102,22 @@ static void need(tile_walk *walk, const hlo_instruction *array, const index_poin
     walk->of[array->id].repeats = fmax(walk->of[array->id].repeats, repeats);
 }
 
+/* The cache lines that one access of a warp touches. A stride cannot tell where a dimension is
+ * shorter than the warp, so its lanes are tried. */
+static int lines_touched(const tile_walk *walk, expression offset, int element_bytes)
+{
+    int64_t lines[WARP_SIZE];
+    int count = 0;
+    for (int lane = 0; lane < WARP_SIZE; lane++) {
+        lines[count] = index_at(offset, walk->thread, lane) * element_bytes / CACHE_LINE_BYTES;
+        int first = count;
+        while (first > 0 && lines[first - 1] != lines[count])
+            first--;
+        count += first == 0;
+    }
+    return count;
+}
+
 /* An access takes its own bytes if the next thread's is near, and otherwise a sector. */
 static void count_accesses(tile_walk *walk, const hlo_instruction *array)
 {
@@ -115,8 +131,7 @@ static void count_accesses(tile_walk *walk, const hlo_instruction *array)
     FOR_EACH (access, &accesses) {
         const int64_t gap = llabs(index_stride(access->offset, walk->thread)) * bytes;
         walk->traffic += own->repeats * (double)clamp(gap, sizeof(uint32_t), SECTOR_BYTES);
-        walk->lookups += own->repeats * (double)clamp(gap, sizeof(uint32_t), CACHE_LINE_BYTES) /
-                         CACHE_LINE_BYTES;
+        walk->lookups += own->repeats * lines_touched(walk, access->offset, bytes) / WARP_SIZE;
     }
 }
 
@@ -255,8 +270,8 @@ void list_loop_configs(const fusion_analysis *problem, config_list *list)
  * read with a stride are that much further apart, and share fewer cache lines. */
 static void count_strided_lookups(const fusion_analysis *problem, int vector, kernel_work *work)
 {
-    if (vector == 1 || problem->elements % vector || problem->serial_depth > 1 ||
-        problem->elements < threads_to_fill(&problem->scope) || scope_is_nested(&problem->scope) ||
+    if (problem->elements % vector || problem->elements < threads_to_fill(&problem->scope) ||
+        scope_is_nested(&problem->scope) ||
         work->lookups * CACHE_LINE_BYTES < 3 * (double)work->bytes)
         return;
     const tile_weight weight = weigh(problem, vector, (loop_tiling){1, vector});

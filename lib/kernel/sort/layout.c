@@ -9,6 +9,7 @@ enum {
     MAX_EXTRACTED = 16,
     MERGED_TILE = 2048,
     MAX_LONE_WARP_CANDIDATES = 256,
+    SELECTION_EXCHANGES = 80, /* of all its passes, each of which counts digits and sums the bins */
 };
 
 static record_form choose_record(arena *memory, const hlo_instruction *hero, int64_t size)
@@ -127,6 +128,10 @@ void lay_out_sort(arena *memory, plan_kernel *kernel, plan_tiling *tiling)
                   &kernel->work);
     kernel->work.exchanges =
         sort->method == SORT_EXTRACTING ? (double)k * levels : levels * (levels + 1) / 2.0;
+    if (sort->method == SORT_SELECTING) {
+        kernel->work.exchanges += SELECTION_EXCHANGES;
+        kernel->work.lookups += (double)(teams * segment) / 2;
+    }
 
     /* The order is written when the exchanges are over, so it takes their place. */
     const int64_t records = (int64_t)sort->teams * sort->network.threads * sort->network.elements;

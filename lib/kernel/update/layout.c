@@ -92,6 +92,12 @@ void lay_out_update(arena *memory, plan_kernel *kernel, plan_tiling *tiling)
     hold_elements(problem, (int64_t)tiling->vector * update->vectors, &kernel->work);
     kernel->work.idle_threads /= update->vectors;
     kernel->work.loads *= (double)update->trips;
+
+    /* Each atomic takes a turn at its bank of shared memory, or a trip to L2. */
+    if (update->is_private)
+        kernel->work.lookups += (double)problem->elements;
+    else if (scatter_may_collide(scatter))
+        kernel->work.loads += update->vectors;
     if (!update->is_private && !has_adjacent_targets(scatter))
         kernel->work.scattered_accesses += (double)problem->elements;
 }
