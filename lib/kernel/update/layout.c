@@ -97,7 +97,7 @@ void lay_out_update(arena *memory, plan_kernel *kernel, plan_tiling *tiling)
     if (update->is_private)
         kernel->work.lookups += (double)problem->elements;
     else if (scatter_may_collide(scatter))
-        kernel->work.loads += update->vectors;
+        kernel->work.loads++;
     if (!update->is_private && !has_adjacent_targets(scatter))
         kernel->work.scattered_accesses += (double)problem->elements;
 }
