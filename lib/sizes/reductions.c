@@ -35,27 +35,90 @@ static bool only_respells(const hlo_instruction *x)
             hlo_type_bits(hlo_type_of(x)) >= 16 && hlo_is_float(hlo_type_of(hlo_operand(x, 0))));
 }
 
-/* The operand of the reduce along one dimension that x spreads out again, or NULL. */
-static hlo_instruction *reduced_for(hlo_instruction *x, hlo_opcode opcode, int64_t dimension)
+/* Those whose size is not 1. */
+static hlo_list long_dimensions(arena *memory, const hlo_instruction *x)
 {
-    for (;;) {
-        if (x->opcode == HLO_MAXIMUM && hlo_splat_value(hlo_operand(x, 0)) == -INFINITY)
-            x = hlo_operand(x, 1);
-        else if (x->opcode == HLO_BROADCAST || x->opcode == HLO_RESHAPE || only_respells(x))
-            x = hlo_operand(x, 0);
-        else
-            break;
+    hlo_list found = HLO_NO_LIST;
+    for (int i = 0; i < hlo_rank(x); i++)
+        if (hlo_size(x, i) != 1)
+            found = hlo_list_join(memory, found, HLO_LIST(i));
+    return found;
+}
+
+/* An array that another is made from, and the other's dimension for each of its own long ones. */
+typedef struct {
+    hlo_instruction *array;
+    hlo_list places;
+} source;
+
+/* Goes back through a respelling or a transpose; and, if the array may be spread, through a
+ * broadcast or a reshape that only adds or drops dimensions of size 1. */
+static bool step_back(arena *memory, source *from, bool may_spread)
+{
+    const hlo_instruction *x = from->array;
+    const bool is_transpose = x->opcode == HLO_TRANSPOSE;
+    REQUIRE(only_respells(x) || is_transpose ||
+            (may_spread && (x->opcode == HLO_BROADCAST || x->opcode == HLO_RESHAPE)));
+    hlo_instruction *operand = hlo_operand(x, 0);
+    const hlo_list outer = long_dimensions(memory, x), inner = long_dimensions(memory, operand);
+    if (is_transpose || x->opcode == HLO_BROADCAST) {
+        const hlo_list given = x->attributes->dimensions;
+        const hlo_list moved = is_transpose ? hlo_list_inverse(memory, given) : given;
+        int64_t *places = NEW_ARRAY(memory, int64_t, inner.count);
+        for (int i = 0; i < inner.count; i++)
+            places[i] = from->places.items[hlo_list_find(outer, moved.items[inner.items[i]])];
+        from->places = (hlo_list){places, inner.count};
+    } else {
+        REQUIRE(hlo_list_equal(hlo_list_pick(memory, hlo_sizes(x), outer),
+                               hlo_list_pick(memory, hlo_sizes(operand), inner)));
     }
+    from->array = operand;
+    return true;
+}
+
+/* The reduce along one dimension that x spreads out again. Its array is NULL if there is none. */
+static source spread_reduce(arena *memory, hlo_instruction *x, hlo_opcode opcode)
+{
+    source from = {x, long_dimensions(memory, x)};
+    do {
+        while (from.array->opcode == HLO_MAXIMUM &&
+               hlo_splat_value(hlo_operand(from.array, 0)) == -INFINITY)
+            from.array = hlo_operand(from.array, 1);
+    } while (step_back(memory, &from, true));
     hlo_opcode own;
-    const bool is_sought = x->opcode == HLO_REDUCE &&
-                           hlo_simple_reducer(x->called.items[0], &own) && own == opcode &&
-                           hlo_list_equal(x->attributes->dimensions, HLO_LIST(dimension));
-    return is_sought ? hlo_operand(x, 0) : NULL;
+    const bool is_sought = from.array->opcode == HLO_REDUCE &&
+                           hlo_simple_reducer(from.array->called.items[0], &own) && own == opcode &&
+                           from.array->attributes->dimensions.count == 1;
+    return is_sought ? from : (source){0};
+}
+
+/* Is x made from `terms`, so that each of its lines along a dimension meets the result that the
+ * reduce has for that very line? In a square array, the shapes alone do not show that. */
+static bool meets_own_lines(arena *memory, hlo_instruction *x, int64_t dimension,
+                            const hlo_instruction *terms, source reduce)
+{
+    source from = {x, long_dimensions(memory, x)};
+    while (from.array != terms)
+        REQUIRE(step_back(memory, &from, false));
+    const int along = hlo_list_find(long_dimensions(memory, terms),
+                                    reduce.array->attributes->dimensions.items[0]);
+    REQUIRE(along >= 0 && from.places.items[along] == dimension);
+    const hlo_list others = hlo_list_others(memory, from.places.count, HLO_LIST(along));
+    return hlo_list_equal(hlo_list_pick(memory, from.places, others), reduce.places);
+}
+
+/* What x would be, with `mask` in the place of the array that it masks. */
+static hlo_instruction *remade_from(hlo_builder *builder, hlo_instruction *x, hlo_instruction *mask)
+{
+    return x == hlo_operand(mask, 1)
+               ? mask
+               : hlo_build_like(builder, x,
+                                HLO_OPERANDS(remade_from(builder, hlo_operand(x, 0), mask)));
 }
 
 static hlo_instruction *first_spelling(hlo_instruction *x)
 {
-    while (x && only_respells(x))
+    while (only_respells(x))
         x = hlo_operand(x, 0);
     return x;
 }
@@ -63,8 +126,7 @@ static hlo_instruction *first_spelling(hlo_instruction *x)
 /* Is it `select(iota < size, x, -inf)`, as `masked` makes that? */
 static bool is_lowest_mask(const hlo_instruction *mask, int64_t dimension)
 {
-    REQUIRE(mask && mask->opcode == HLO_SELECT &&
-            hlo_splat_value(hlo_operand(mask, 2)) == -INFINITY);
+    REQUIRE(mask->opcode == HLO_SELECT && hlo_splat_value(hlo_operand(mask, 2)) == -INFINITY);
     const hlo_instruction *is_live = hlo_operand(mask, 0);
     if (is_live->opcode == HLO_BROADCAST && is_live->attributes->dimensions.count == 1 &&
         is_live->attributes->dimensions.items[0] == dimension)
@@ -74,20 +136,29 @@ static bool is_lowest_mask(const hlo_instruction *mask, int64_t dimension)
 
 /* Makes the dead elements of x vanish along a dimension that varies, if it is a softmax's weights.
  */
-static bool clear_weights(hlo_instruction *x, int64_t dimension)
+static bool clear_weights(const padder *self, hlo_instruction *x, int64_t dimension)
 {
+    arena *memory = self->memory;
     x = first_spelling(x);
     if (x->opcode == HLO_TRANSPOSE)
-        return clear_weights(hlo_operand(x, 0), x->attributes->dimensions.items[dimension]);
-    if (x->opcode == HLO_DIVIDE)
-        return first_spelling(reduced_for(hlo_operand(x, 1), HLO_ADD, dimension)) ==
-                   first_spelling(hlo_operand(x, 0)) &&
-               clear_weights(hlo_operand(x, 0), dimension);
+        return clear_weights(self, hlo_operand(x, 0), x->attributes->dimensions.items[dimension]);
+    if (x->opcode == HLO_DIVIDE) {
+        const source sum = spread_reduce(memory, hlo_operand(x, 1), HLO_ADD);
+        return sum.array &&
+               meets_own_lines(memory, hlo_operand(x, 0), dimension,
+                               first_spelling(hlo_operand(sum.array, 0)), sum) &&
+               clear_weights(self, hlo_operand(x, 0), dimension);
+    }
     REQUIRE(x->opcode == HLO_EXPONENTIAL && hlo_operand(x, 0)->opcode == HLO_SUBTRACT);
     hlo_instruction *difference = hlo_operand(x, 0), *scores = hlo_operand(difference, 0);
-    hlo_instruction *mask = reduced_for(hlo_operand(difference, 1), HLO_MAXIMUM, dimension);
-    REQUIRE(is_lowest_mask(mask, dimension) && (scores == mask || scores == hlo_operand(mask, 1)));
-    hlo_set_operand(difference, 0, mask);
+    const source greatest = spread_reduce(memory, hlo_operand(difference, 1), HLO_MAXIMUM);
+    REQUIRE(greatest.array);
+    hlo_instruction *mask = hlo_operand(greatest.array, 0);
+    REQUIRE(is_lowest_mask(mask, greatest.array->attributes->dimensions.items[0]));
+    if (meets_own_lines(memory, scores, dimension, mask, greatest))
+        return true;
+    REQUIRE(meets_own_lines(memory, scores, dimension, hlo_operand(mask, 1), greatest));
+    hlo_set_operand(difference, 0, remade_from(self->builder, scores, mask));
     return true;
 }
 
@@ -96,7 +167,7 @@ static hlo_instruction *cleared(const padder *self, bounded x, hlo_list dimensio
                                 hlo_instruction *zero)
 {
     const bool is_line = dimensions.count == 1 && size_varies(x.sizes.items[dimensions.items[0]]);
-    return is_line && clear_weights(x.array, dimensions.items[0])
+    return is_line && clear_weights(self, x.array, dimensions.items[0])
                ? x.array
                : masked(self, x, dimensions, zero);
 }
