@@ -1,6 +1,7 @@
 #include "llvm/element/needed.h"
 
 #include "base/integer.h"
+#include "hlo/query.h"
 #include "kernel/matrix/operand.h"
 
 typedef const index_expression *expression;
@@ -114,6 +115,30 @@ bool has_needed_limits(hlo_instructions arrays)
     FOR_EACH (array, &arrays)
         REQUIRE((*array)->attributes->needed.count);
     return true;
+}
+
+bool has_masked_terms(const hlo_instruction *reduce)
+{
+    const int count = reduce->operands.count / 2;
+    for (int i = 0; i < count; i++) {
+        const hlo_instruction *terms = hlo_operand(reduce, i);
+        REQUIRE(terms->opcode == HLO_SELECT && hlo_operand(terms, 1)->attributes->needed.count);
+        const hlo_literal *filler = hlo_splat_literal(hlo_operand(terms, 2));
+        const hlo_literal *initial = hlo_splat_literal(hlo_operand(reduce, count + i));
+        REQUIRE(filler && initial && hlo_literal_bits(filler, 0) == hlo_literal_bits(initial, 0));
+    }
+    return true;
+}
+
+expression may_need_terms(element_emitter *emitter, const hlo_instruction *reduce,
+                          const index_point *point, index_spans spans)
+{
+    expression any = index_constant(emitter->indices, 0);
+    for (int i = 0; i < reduce->operands.count / 2; i++)
+        any = element_either(
+            emitter, any,
+            element_may_need(emitter, hlo_operand(hlo_operand(reduce, i), 1), point, spans));
+    return any;
 }
 
 expression element_either(element_emitter *emitter, expression a, expression b)

@@ -27,5 +27,11 @@ const index_expression *element_may_need(element_emitter *emitter, const hlo_ins
 /* Has each of them elements that may not be needed? If not, a kernel need not ask. */
 bool has_needed_limits(hlo_instructions arrays);
 
+/* Is each operand of a reduce `select(..., x, its initial value)`, where x has limits? Then the
+ * terms that the next call rules out can be left out of it. */
+bool has_masked_terms(const hlo_instruction *reduce);
+const index_expression *may_need_terms(element_emitter *emitter, const hlo_instruction *reduce,
+                                       const index_point *point, index_spans spans);
+
 const index_expression *element_either(element_emitter *emitter, const index_expression *a,
                                        const index_expression *b);

@@ -123,6 +123,42 @@ def test_a_symbol_takes_a_range_and_the_examples_give_the_rest():
     np.testing.assert_allclose(program(X[:3], np.ones(22, "f4")), X[:3].sum(1) + 22, atol=1e-5)
 
 
+def compile_for_range(f, sizes, *shapes, dtype="f4"):
+    scope = export.SymbolicScope()
+    specs = [jax.ShapeDtypeStruct(export.symbolic_shape(s, scope=scope), dtype) for s in shapes]
+    return hlo2ptx.compile(f, *specs, shape={"n": sizes})
+
+
+def test_what_only_looks_like_a_softmax_is_masked():
+    def f(x):
+        x += jnp.log(x.shape[0] - jnp.arange(x.shape[0]))[:, None]  # NaN in the padding
+        odds = jnp.exp(x - x.max(1, keepdims=True))
+        across = jnp.exp(x - x.max(1)), jnp.exp(x.T - x.max(1)), odds / odds.sum(1)
+        return [each.sum(1) for each in across]
+
+    program, x = compile_for_range(f, "1..9..9", "n, n"), X[:, :4]
+    np.testing.assert_allclose(program(x), f(x), rtol=1e-5)
+
+
+def test_attention_with_no_mask_is_fused_at_any_length():
+    f = jax.nn.dot_product_attention
+    program = compile_for_range(f, "1..512..512", *["2, n, 2, 64"] * 3, dtype=jnp.bfloat16)
+    assert "attention_" in repr(program.explain())
+    x = np.resize(X.ravel()[:61], (2, 37, 2, 64)).astype(jnp.bfloat16)
+    np.testing.assert_allclose(np.float32(program(x, x, x)), np.float32(f(x, x, x)), atol=2e-2)
+
+
+def test_long_reductions_skip_only_the_padding():
+    def f(x):
+        return x.sum(1), x.argmin(1), x / jnp.abs(x).sum(1, keepdims=True)
+
+    program = compile_for_range(f, "1..40003..40003", "3, n")
+    for length in (1, 1025, 40003):
+        x = np.random.default_rng(length).integers(-999, 999, (3, length)).astype("f4")
+        for made, wanted in zip(program(x), f(x), strict=True):
+            np.testing.assert_allclose(made, wanted, rtol=1e-5)
+
+
 def test_several_ranks():
     mesh = jax.sharding.Mesh(jax.devices(), ("rows",))
     P = jax.sharding.PartitionSpec

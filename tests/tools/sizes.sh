@@ -33,6 +33,12 @@ done
 expect 1 tall.npy hlo2ptx-run sized.mlir "${ranges[@]}" --input x.npy --input tall.npy \
     --output-dir never
 
+# The mean of three elements must not read a million.
+hlo2ptx-run sized.mlir --shape x=2,1..1000000..1000000 --shape m=2 --input x.npy --input y.npy \
+    --device sim --output-dir long --profile --report long.json
+[[ $(floats 2 long/out1.npy) == '2 5' ]]
+(($(grep -o '"accesses": [0-9]*' long.json | awk '{ all += $2 } END { print all }') < 1000000))
+
 cat >fft.mlir <<'END'
 module {
   func.func public @main(%x: tensor<?xcomplex<f32>>) -> tensor<?xcomplex<f32>> {

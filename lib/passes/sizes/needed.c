@@ -54,6 +54,24 @@ static need *needs_of_results(const walk *self, const hlo_instruction *x)
     return each;
 }
 
+static void mark(const region_context *context, hlo_instruction *x, region part)
+{
+    hlo_module *module = x->parent->module;
+    VECTOR(int64_t) numbers = {0};
+    FOR_EACH (limit, &part) {
+        if (module->run_sizes.count >= MAX_RUN_SIZES || limit->size->range.high > INT32_MAX ||
+            limit->size->range.low < INT32_MIN || limit->period > INT32_MAX)
+            continue;
+        const int64_t items[] = {limit->dimension, limit->stride, limit->period,
+                                 number_size(module, limit->size)};
+        for (size_t i = 0; i < COUNT_OF(items); i++)
+            PUSH(context->memory, &numbers, items[i]);
+    }
+    const hlo_list list = {numbers.items, numbers.count};
+    if (!hlo_list_equal(list, x->attributes->needed))
+        editable_attributes(x)->needed = hlo_list_copy(module->memory, list);
+}
+
 /* Control */
 
 static const need *needs_of_argument(const region_context *context, hlo_computation *callee,
@@ -104,8 +122,11 @@ static void walk_fusion(const walk *self, const hlo_instruction *fusion)
 {
     const walk inner =
         walk_back(self->context, fusion->called.items[0], needs_of_results(self, fusion));
-    for (int i = 0; i < fusion->operands.count; i++)
-        want(self, hlo_operand(fusion, i), inner.needs[inner.computation->parameters.items[i]->id]);
+    for (int i = 0; i < fusion->operands.count; i++) {
+        hlo_instruction *parameter = inner.computation->parameters.items[i];
+        want(self, hlo_operand(fusion, i), inner.needs[parameter->id]);
+        mark(self->context, parameter, inner.needs[parameter->id].part);
+    }
 }
 
 /* Arrays. Each of these fills in the regions of some operands, and leaves the rest whole. */
@@ -189,24 +210,6 @@ static region *operand_regions(const region_context *context, const hlo_instruct
     if (opcode == HLO_GATHER && x->attributes->mark != HLO_MARK_READS_DENSE)
         reads[1] = indices_read(context, x, made);
     return reads;
-}
-
-static void mark(const region_context *context, hlo_instruction *x, region part)
-{
-    hlo_module *module = x->parent->module;
-    VECTOR(int64_t) numbers = {0};
-    FOR_EACH (limit, &part) {
-        if (module->run_sizes.count >= MAX_RUN_SIZES || limit->size->range.high > INT32_MAX ||
-            limit->size->range.low < INT32_MIN || limit->period > INT32_MAX)
-            continue;
-        const int64_t items[] = {limit->dimension, limit->stride, limit->period,
-                                 number_size(module, limit->size)};
-        for (size_t i = 0; i < COUNT_OF(items); i++)
-            PUSH(context->memory, &numbers, items[i]);
-    }
-    const hlo_list list = {numbers.items, numbers.count};
-    if (!hlo_list_equal(list, x->attributes->needed))
-        editable_attributes(x)->needed = hlo_list_copy(module->memory, list);
 }
 
 static void walk_array(const walk *self, hlo_instruction *x)

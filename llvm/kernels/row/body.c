@@ -192,6 +192,73 @@ static void define_totals(const row_kernel *kernel, row_extent extent, running_r
                              carried_get(kernel->emitter, running->carried));
 }
 
+/* What a run may skip, where it chooses the sizes */
+
+static expression span_rows(const row_kernel *kernel, index_spans *spans)
+{
+    element_emitter *emitter = kernel->emitter;
+    index_context *indices = emitter->indices;
+    const int stack = kernel->found->stack;
+    const int64_t adjacent = (int64_t)kernel->tiling->team.teams * (kernel->tiling->height / stack);
+    expression row = add_span(emitter, spans, index_affine(indices, adjacent, kernel->group, 0),
+                              minimum(adjacent, kernel->found->rows / stack));
+    return index_combine(indices, kernel->found->rows / stack,
+                         add_span(emitter, spans, index_constant(indices, 0), stack), row);
+}
+
+static expression may_need_output(const row_kernel *kernel, const hlo_instruction *output,
+                                  expression row, expression column, index_spans spans)
+{
+    const index_point *point =
+        row_point(kernel->emitter->indices, kernel->analysis->heroes.items[0],
+                  row_extent_of(kernel->found, output), output, row, column);
+    return element_may_need(kernel->emitter, output, point, spans);
+}
+
+/* It is the same for all the threads, and all the blocks, that share a group of rows. */
+static expression may_need_group(const row_kernel *kernel)
+{
+    element_emitter *emitter = kernel->emitter;
+    const hlo_instructions outputs = kernel->analysis->outputs;
+    if (kernel->cross_reduces.count || !has_needed_limits(outputs))
+        return index_constant(emitter->indices, 1);
+    index_spans spans = {0};
+    expression any = index_constant(emitter->indices, 0);
+    expression row = span_rows(kernel, &spans);
+    expression column = add_span(emitter, &spans, any, kernel->found->length);
+    FOR_EACH (output, &outputs)
+        any = element_either(emitter, any, may_need_output(kernel, *output, row, column, spans));
+    return any;
+}
+
+/* A trip is of no use if all its terms are masked, and no element that it stores is needed. That
+ * is the same in every round, so none looks for what another has not kept. */
+static expression may_need_trip(const row_kernel *kernel, expression trip)
+{
+    element_emitter *emitter = kernel->emitter;
+    index_context *indices = emitter->indices;
+    const row_tiling *tiling = kernel->tiling;
+    bool may_skip = !kernel->cross_reduces.count;
+    FOR_EACH (hero, &kernel->analysis->heroes)
+        may_skip &= has_masked_terms(*hero);
+    if (!may_skip)
+        return index_constant(indices, 1);
+    const int64_t count = (int64_t)tiling->team.count * tiling->vectors * tiling->width;
+    index_spans spans = {0};
+    expression row = span_rows(kernel, &spans), any = index_constant(indices, 0);
+    expression column = add_span(emitter, &spans, index_affine(indices, count, trip, 0),
+                                 count + (kernel->first_run ? tiling->width - 1 : 0));
+    FOR_EACH (hero, &kernel->analysis->heroes)
+        any = element_either(
+            emitter, any,
+            may_need_terms(emitter, *hero, row_term_point(indices, *hero, row, column), spans));
+    FOR_EACH (output, &kernel->analysis->outputs)
+        if (row_extent_of(kernel->found, *output) == EACH_ELEMENT)
+            any =
+                element_either(emitter, any, may_need_output(kernel, *output, row, column, spans));
+    return any;
+}
+
 /* Sweeps */
 
 /* Where a thread keeps its tile of a trip. Only that thread reads it, so no barrier is needed. */
@@ -289,10 +356,12 @@ static void sweep(const row_kernel *kernel, running_reduces reduces)
         ELEMENT_IF (emitter, index_below(indices, turn, trips)) {
             expression trip =
                 pieces == 1 ? turn : element_variable(emitter, element_index(emitter, turn), trips);
-            const lines columns = columns_of_trip(kernel, trip, kernel->tiling->vectors);
-            recall_weights(kernel, &columns, loop.trip);
-            pass_through_shared_memory(kernel, &columns, loop.trip);
-            take_columns(kernel, reduces, &columns);
+            ELEMENT_IF (emitter, may_need_trip(kernel, trip)) {
+                const lines columns = columns_of_trip(kernel, trip, kernel->tiling->vectors);
+                recall_weights(kernel, &columns, loop.trip);
+                pass_through_shared_memory(kernel, &columns, loop.trip);
+                take_columns(kernel, reduces, &columns);
+            }
         }
     }
     if (kernel->rest.at.count)
@@ -387,34 +456,6 @@ static void fetch_first_tile(row_kernel *kernel)
                                 term_layout(kernel->emitter, *hero, &kernel->rows, &first));
     if (has_fetched && tiling->trips)
         kernel->first_trip = first;
-}
-
-/* It is the same for all the threads, and all the blocks, that share a group of rows. */
-static expression may_need_group(const row_kernel *kernel)
-{
-    element_emitter *emitter = kernel->emitter;
-    index_context *indices = emitter->indices;
-    const hlo_instructions outputs = kernel->analysis->outputs;
-    if (kernel->cross_reduces.count || !has_needed_limits(outputs))
-        return index_constant(indices, 1);
-    const int teams = kernel->tiling->team.teams, stack = kernel->found->stack;
-    const int adjacent = kernel->tiling->height / stack;
-    expression zero = index_constant(indices, 0);
-    index_spans spans = {0};
-    expression row = add_span(emitter, &spans,
-                              index_affine(indices, (int64_t)teams * adjacent, kernel->group, 0),
-                              minimum((int64_t)teams * adjacent, kernel->found->rows / stack));
-    row = index_combine(indices, kernel->found->rows / stack,
-                        add_span(emitter, &spans, zero, stack), row);
-    expression column = add_span(emitter, &spans, zero, kernel->found->length);
-    expression any = zero;
-    FOR_EACH (output, &outputs) {
-        const index_point *point =
-            row_point(indices, kernel->analysis->heroes.items[0],
-                      row_extent_of(kernel->found, *output), *output, row, column);
-        any = element_either(emitter, any, element_may_need(emitter, *output, point, spans));
-    }
-    return any;
 }
 
 void emit_row_body(const kernel_frame *at)
