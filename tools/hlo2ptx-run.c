@@ -231,15 +231,24 @@ static const hlo_literal *literal_of(const job *self, const host_weight *weight)
     return self->error->failed ? NULL : literal;
 }
 
-static bool evaluate(job *self, const compilation *program)
+/* The job's arrays with the weights among them, as the module has its parameters; or NULL. */
+static const hlo_literal **with_weights(const job *self, const host_entry *entry)
 {
-    const host_entry *entry = program->program.entries.items;
     const hlo_literal **all = NEW_ARRAY(self->memory, const hlo_literal *, entry->weight_of.count);
     for (int i = 0, passed = 0; i < entry->weight_of.count; i++) {
         const host_weight *weight = entry->weight_of.items[i];
         all[i] = weight ? literal_of(self, weight) : self->arrays[passed++];
-        TRY(!weight || all[i]);
+        if (weight && !all[i])
+            return NULL;
     }
+    return all;
+}
+
+static bool evaluate(job *self, const compilation *program)
+{
+    const host_entry *entry = program->program.entries.items;
+    const hlo_literal **all = with_weights(self, entry);
+    TRY(all);
     progress_say("evaluating");
     TRY(evaluate_arrays(self->memory, program->modules.items[0], all, self->error));
     const int weight_count = entry->weight_of.count - self->interface.arrays.count;
@@ -391,6 +400,28 @@ static bool measure(const job *self, const loaded_program *loaded, const run_dev
     return !line->report || stage_text(self->memory, line->report, REPORT_FILE, &json, self->error);
 }
 
+/* A NaN or an infinity that no kernel made may be the load's, as where a weight is cast to f16. So
+ * this checks the program once more, with its weights as inputs and thus nothing prepared. */
+static bool check_unprepared(job self, const host_entry *entry, const run_device *device)
+{
+    TRY(self.arrays = with_weights(&self, entry));
+    self.options.weights = (weight_options){0};
+    self.options.listener = (observer){0};
+    compilation plain;
+    bool succeeded = read_program(self.memory, &self.source, &self.options, &plain, self.error) &&
+                     compile_program(self.memory, &self.options, &plain, self.error);
+    if (succeeded) {
+        self.interface = plain.program.entries.items->interface;
+        loaded_program loaded;
+        succeeded = loaded_open(&loaded, self.memory, &plain.program,
+                                (loaded_options){.driver = device->driver}, self.error) &&
+                    write_inputs(&self, &loaded) && run_checked(&loaded, &(int64_t){0});
+        loaded_close(&loaded);
+    }
+    compilation_release(&plain);
+    return succeeded;
+}
+
 static bool run_compiled(job *self, const compilation *compiled, const run_device *device)
 {
     TRY(self->line->predict || check_memory(self, &compiled->program, device_is_simulated(device)));
@@ -413,10 +444,14 @@ static bool run_compiled(job *self, const compilation *compiled, const run_devic
         fprintf(stderr, "hlo2ptx-run: running %s code on %s, %s\n",
                 loaded.variant->program->device->architecture,
                 device_is_simulated(device) ? "the simulator" : "the GPU", device->gpu.name);
-    succeeded = succeeded && run_once(self, &loaded) && measure(self, &loaded, device) &&
+    succeeded = succeeded && run_once(self, &loaded);
+    const bool suspects_load =
+        succeeded && self->line->check && self->line->weights.count && !has_finite_results(&loaded);
+    succeeded = succeeded && measure(self, &loaded, device) &&
                 (!self->line->rerun || run_again(self, &loaded));
     loaded_close(&loaded);
-    return succeeded;
+    return succeeded &&
+           (!suspects_load || check_unprepared(*self, compiled->program.entries.items, device));
 }
 
 static bool run_on_device(job *self, compilation *program, const run_device *device)

@@ -286,6 +286,7 @@ pipeline_options pipeline_options_of(const command_line *line)
                              : by_priority   ? FUSION_BY_PRIORITY
                                              : FUSION_BY_REVERSE_POST_ORDER,
                    .loops = loop_placement_of(line->loops),
+                   .inspects_launches = line->check,
                    .deterministic = line->deterministic,
                    .keeps_collectives = line->keep_collectives,
                    .exact = line->precision && strcmp(line->precision, "exact") == 0},

@@ -176,15 +176,20 @@ static hlo2ptx_status inspect(void *context, const hlo2ptx_command *command)
 {
     inspector *self = context;
     const plan_step *step = self->steps[command - self->runner->variant->commands];
-    if (command->kind != HLO2PTX_LAUNCH || self->departure.failed || step->kernel->tasks)
+    if (command->kind != HLO2PTX_LAUNCH || self->departure.failed)
         return hlo2ptx_issue(self->runner, command);
+    if (step->kernel->tasks) {
+        diagnose(&self->uncompared, NOWHERE, "the kernel %s was not compared: it is made of tasks",
+                 step->kernel->name);
+        return hlo2ptx_issue(self->runner, command);
+    }
     arena *scratch = arena_create();
     const hlo2ptx_status status = inspect_launch(self, scratch, command);
     arena_destroy(scratch);
     return status;
 }
 
-static bool has_finite_results(const loaded_program *self)
+bool has_finite_results(const loaded_program *self)
 {
     const signature *interface = &self->entry->interface;
     bool are_finite = true;

@@ -9,3 +9,6 @@
  * evaluator. It also fails if a result is not finite and some kernel made a NaN or an infinity from
  * finite values, and names the first. If the results are all finite, that is a warning. */
 bool run_checked(const loaded_program *self, int64_t *compared);
+
+/* Of the last run. */
+bool has_finite_results(const loaded_program *self);

@@ -148,3 +148,10 @@ npy large.npy 'f16[2]' '{1, 300}'
 expect 0 '1 launch agrees' hlo2ptx-run square.hlo --input small.npy --check
 expect 1 'multiply makes an infinity in f16' hlo2ptx-run square.hlo --input large.npy --check
 expect 2 'needs results' hlo2ptx-run square.hlo --check --device reference
+
+# It judges launches that would otherwise be the stages of one kernel.
+echo 'HloModule m ENTRY e { x = f16[2] parameter(0)  y = multiply(x, x)
+    ROOT z = maximum(y, x) }' >stages.hlo
+stages=(hlo2ptx-run stages.hlo --check --no-fusion --loops tasks --input)
+expect 0 '2 launches agree' "${stages[@]}" small.npy
+expect 1 'multiply makes an infinity' "${stages[@]}" large.npy

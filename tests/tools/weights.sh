@@ -126,3 +126,15 @@ expect 1 'no result out7' hlo2ptx step.hlo -o m --alias x=out7
 expect 1 'x is f32[2,3], but out0 is f32[2,3]{0,1}' hlo2ptx calls.hlo -o m --alias x=out0 \
     --keep-layouts
 expect 2 'PARAMETER=RESULT' hlo2ptx step.hlo -o m --alias x
+
+# --check names an overflow that is the load's.
+echo 'HloModule m ENTRY e { w = f32[4] parameter(0), metadata={op_name="w"}
+    x = f32[4] parameter(1), metadata={op_name="x"}  h = f16[4] convert(w)
+    g = f32[4] convert(h)  ROOT y = multiply(g, x) }' >narrows.hlo
+npy values.npy 'f32[8]' '{1, 2, 3, 70000, 1, 2, 3, 4}'
+tensors 'w F32 4'
+narrows=(hlo2ptx-run narrows.hlo --weights w.safetensors --input x.npy --check)
+expect 1 'convert makes an infinity in f16' "${narrows[@]}"
+npy values.npy 'f32[8]' '{1, 2, 3, inf, 1, 2, 3, 4}'
+tensors 'w F32 4'
+expect 0 '1 launch agrees' "${narrows[@]}"
