@@ -257,3 +257,21 @@ def test_the_tolerance_follows_the_types_inside():
     inner = jnp.float32
     with pytest.raises(hlo2ptx.CheckError, match="differs in"):
         hlo2ptx.check(lambda x: f(x), X)
+
+
+def test_weights_that_were_changed_in_place_are_refused():
+    w = X.copy()
+    program = hlo2ptx.compile(lambda w, x: w * x, w, X, weight_parameters="w")
+    np.testing.assert_array_equal(program(w, X), X * X)
+    w += 1
+    with pytest.raises(hlo2ptx.Error, match="weights were fixed"):
+        program(w, X)
+
+
+def test_an_overflow_of_weights_in_the_load_is_named():
+    def f(w, x):
+        return w.astype(jnp.float16) * x
+
+    with pytest.raises(hlo2ptx.CheckError, match="makes an infinity in f16") as caught:
+        hlo2ptx.check(f, X * 1e6, X.astype(np.float16), weight_parameters="w")
+    assert line_of(caught.value) == "return w.astype(jnp.float16) * x"

@@ -211,3 +211,16 @@ hlo2ptx_status fill_in(const hlo2ptx_call *call)
     subprocess.run(build, shell=True, check=True)
     ctypes.CDLL("./fill.so", ctypes.RTLD_GLOBAL)
     assert program() == 7
+
+
+def test_a_file_that_has_changed_is_not_saved_as_the_program():
+    program = hlo2ptx.compile(doubling("f32[]"))
+    module("ROOT y = f32[] negate(f32[] parameter(0))")
+    assert program(3) == 6
+    with pytest.raises(hlo2ptx.Error, match="m.hlo has changed"):
+        program.save("model")
+
+
+def test_code_for_a_newer_gpu_is_simulated_and_parameters_are_listed(capsys):
+    assert hlo2ptx.compile(doubling("f32[]"), arch="sm_100a", list_parameters=True)(3) == 6
+    assert capsys.readouterr().out.startswith("parameter  x")

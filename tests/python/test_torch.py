@@ -88,3 +88,35 @@ def test_training_mode_is_warned_of():
 def test_a_bare_function_is_told_to_be_a_module():
     with pytest.raises(TypeError, match="forward of a torch.nn.Module"):
         hlo2ptx.compile(torch.relu, torch.ones(2))
+
+
+class Counter(nn.Module):
+    def __init__(self, start):
+        super().__init__()
+        self.register_buffer("count", torch.tensor([start]))
+
+    def forward(self, x):
+        return x.mul_(2) + self.count.add_(1) % 1000
+
+
+def test_hooks_are_part_of_the_module():
+    model, x = nn.Linear(3, 2), torch.randn(4, 3)
+    model.register_forward_pre_hook(lambda _, args: args[0] + 1)
+    model.register_forward_hook(lambda _, args, result: result * 2)
+    torch.testing.assert_close(hlo2ptx.compile(model, x)(x), model(x).detach())
+
+
+def test_a_change_to_a_buffer_is_warned_of_and_check_makes_none():
+    model, x = Counter(7), torch.ones(1)
+    with pytest.warns(UserWarning, match="changes its buffer count"):
+        hlo2ptx.check(model, x)
+    assert (model.count.item(), x.item()) == (7, 1)
+
+
+@pytest.mark.filterwarnings("ignore:the module changes")
+def test_integers_keep_64_bits_if_they_need_them_or_jax_is_told_to():
+    x = torch.zeros(1, dtype=torch.int64)
+    assert hlo2ptx.compile(Counter(2**40), x)(x).item() == (2**40 + 1) % 1000
+    with pytest.importorskip("jax").enable_x64():
+        program = hlo2ptx.compile(Counter(0), x)
+    assert program(x + 2**30).item() == 2**31 + 1

@@ -145,4 +145,6 @@ def check(
     lines.append("Each kernel is within the manual's bounds on its own inputs.")
     if options.get("precision") != "exact":
         lines[-1] += ' Roundings may have grown: try precision="exact".'
+    if atol is None:
+        lines[-1] += " A result whose terms cancel to nearly nothing needs an atol."
     raise CheckError("\n".join(lines))

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import re
+import zlib
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -51,6 +52,11 @@ def describe(equation: Any) -> str:
     return f"{name} (from {own[0].file_name}:{own[0].line_num})" if own else name
 
 
+def checksum_of(leaf: Any) -> int | None:
+    """For an array that may be changed in place, as NumPy's may and JAX's may not."""
+    return zlib.crc32(leaf.tobytes()) if isinstance(leaf, np.ndarray) else None
+
+
 class JaxModel(Model):
     def __init__(
         self, source: Any, examples: tuple[Any, ...], options: Options, folder: Path
@@ -73,6 +79,8 @@ class JaxModel(Model):
         self._kept = self._exported.module_kept_var_idx
         if len(self._example_leaves) != len(self._exported.in_avals):
             self._example_leaves = [None] * len(self._exported.in_avals)
+        has_weights = options.get("weights") or options.get("weight_parameters")
+        self._checksums = [checksum_of(x) if has_weights else None for x in self._example_leaves]
         avals = [self._exported.in_avals[index] for index in self._kept]
         self.options["shape"] = _shapes.settle_shapes(
             avals, self.example_values(), options.get("shape")
@@ -123,6 +131,9 @@ class JaxModel(Model):
         rest = iter(args)
         return tuple(stand_ins[i] if i in stand_ins else next(rest) for i in range(len(trees)))
 
+    def _is_example(self, index: int, leaf: Any) -> bool:
+        return leaf is self._example_leaves[index] and checksum_of(leaf) == self._checksums[index]
+
     def flatten(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], weights: Collection[int]
     ) -> list[Any]:
@@ -135,7 +146,7 @@ class JaxModel(Model):
         except ValueError as mismatch:
             given = jax.tree.structure((args, kwargs))
             raise Error(f"the program takes {tree}, but was given {given}") from mismatch
-        if any(leaves[i] is not None and leaves[i] is not self._example_leaves[i] for i in bound):
+        if not all(leaves[i] is None or self._is_example(i, leaves[i]) for i in bound):
             raise Error(
                 "the weights were fixed when the program was compiled, so a call cannot give "
                 "others: leave their argument out, or give None for each"

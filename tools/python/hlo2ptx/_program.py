@@ -20,7 +20,7 @@ from hlo2ptx import _commands, _frameworks, _reports
 from hlo2ptx._arrays import Array, is_our_weights_file, write_weights
 from hlo2ptx._commands import Error, Options, listed
 from hlo2ptx._model import model_of
-from hlo2ptx._runtime import Instance, Signature, Tables
+from hlo2ptx._runtime import Instance, NeedsAnotherSimulator, Signature, Tables
 from hlo2ptx._table import Table
 
 # The options that hlo2ptx-run lacks or is not to see, and those that name a file.
@@ -49,6 +49,16 @@ def compile(source: Any, /, *args: Any, device: str | None = None, **options: An
 
 def is_concrete(value: Any) -> bool:
     return value is not None and not _frameworks.is_instance(value, "jax", "ShapeDtypeStruct")
+
+
+def stamps_of(paths: Sequence[str | Path]) -> dict[Path, tuple[int, ...]]:
+    """What changes when a file is written, for these and for the checkpoints in or beside them."""
+    files = [Path(each) for each in paths]
+    for path in list(files):
+        if path.is_dir() or path.suffix == ".json":
+            files += (path if path.is_dir() else path.parent).glob("*.safetensors*")
+    found = {each: each.stat() for each in files if each.is_file()}
+    return {each: (it.st_ino, it.st_size, it.st_mtime_ns) for each, it in found.items()}
 
 
 def tensor_names(listing: str) -> dict[int, str]:
@@ -84,6 +94,9 @@ class Program:
         paths = {key: list(map(os.path.abspath, listed(options.get(key)))) for key in FILES}
         self._model = model_of(source, examples, options | paths, self._folder)
         self._options = dict(self._model.options)
+        self._stamps = stamps_of([self._model.module, *self._options["weights"]])
+        if self._options.pop("list_parameters", False):
+            print(self._command("hlo2ptx", list_parameters=True), end="")
         explains = self._options.pop("explain", False)
         report = self._options.pop("report", None) or self._folder / "report.json"
         self._report_file = Path(report).absolute()
@@ -169,7 +182,15 @@ class Program:
 
     # Compiling
 
+    def _require_same_files(self) -> None:
+        """They are read again, and must not make another program than the one that was tried."""
+        now = stamps_of(list(self._stamps))
+        for path, stamp in self._stamps.items():
+            if now.get(path) != stamp:
+                raise Error(f"{path} has changed since the program was compiled: compile it again")
+
     def _command(self, command: str, *words: str | Path, **more: Any) -> str:
+        self._require_same_files()
         options = self._options
         if command == "hlo2ptx-run":
             options = {key: value for key, value in options.items() if key not in FOR_APPLICATIONS}
@@ -206,6 +227,8 @@ class Program:
 
     def _instance(self, ordinal: int) -> Instance:
         if ordinal not in self._instances:
+            if self._options["weights"] and self._options.get("external_weights"):
+                self._require_same_files()
             made = Instance(self._tables, self._device, ordinal, self._options["weights"])
             if self._device is None:
                 announce(str(made))
@@ -230,8 +253,12 @@ class Program:
         return [wanted.convert(_frameworks.to_numpy(value)) for wanted, value in pairs]
 
     def _run(self, values: Sequence[Any]) -> list[Any]:
-        if self._tables.program.rank_count > 1:
-            return self._run_by_command(values)
+        if self._tables.program.rank_count == 1:
+            with contextlib.suppress(NeedsAnotherSimulator):
+                return self._run_here(values)
+        return self._run_by_command(values)
+
+    def _run_here(self, values: Sequence[Any]) -> list[Any]:
         for value in values:
             ordinal = _frameworks.gpu_of(value)
             if ordinal is not None:

@@ -14,12 +14,16 @@ from hlo2ptx._arrays import ArrayType
 from hlo2ptx._commands import PREFIX, Error, warn
 from hlo2ptx._object import LoadedObject
 
-NO_DRIVER, NO_DEVICE = 2, 3  # statuses
+NO_DRIVER, NO_DEVICE, TOO_OLD = 2, 3, 4  # statuses
 LOG_WARNING = 1
 SYSTEM_DRIVER = "libcuda.so.1"
 SIMULATOR = str(PREFIX / "lib" / "libhlo2ptx-sim.so")
 
 Log = ctypes.CFUNCTYPE(None, c_void_p, c_int, c_char_p)
+
+
+class NeedsAnotherSimulator(Error):
+    """A process has one simulator, which stands for one GPU."""
 
 
 class LoadOptions(ctypes.Structure):
@@ -196,7 +200,9 @@ class Instance:
         self.is_simulated = device != "gpu" and status in (NO_DRIVER, NO_DEVICE)
         if self.is_simulated and os.environ.get("HLO2PTX_SIM_PREDICT"):
             raise Error("HLO2PTX_SIM_PREDICT is set, so the simulator would compute no results")
-        self._require(self._load(options, SIMULATOR) if self.is_simulated else status)
+        if self.is_simulated and (status := self._load(options, SIMULATOR)) == TOO_OLD:
+            raise NeedsAnotherSimulator(library().hlo2ptx_last_error().decode(errors="replace"))
+        self._require(status)
         weakref.finalize(self, unload, self._handle, tables, log)
 
     def __str__(self) -> str:

@@ -16,6 +16,7 @@ try:
     import jax
     import torchax
     import torchax.export
+    import torchax.tensor
 except ImportError as missing:
     raise Error("a PyTorch module needs torchax and JAX: pip install 'hlo2ptx[torch]'") from missing
 
@@ -46,17 +47,53 @@ def signature_of(module: torch.nn.Module) -> inspect.Signature:
     return inspect.Signature([state, *own])
 
 
+def needs_64_bits(value: Any) -> bool:
+    """JAX would otherwise round a double, and drop the high bits of an integer."""
+    if dtype_name(value) not in ("int64", "uint64"):
+        return dtype_name(value) in ("float64", "complex128")
+    if isinstance(value, jax.ShapeDtypeStruct):
+        return False
+    array = to_numpy(value)
+    return bool((array.astype(f"{array.dtype.kind}4") != array).any())
+
+
+class Caller(torch.nn.Module):
+    """Calls a module as its user would. torchax alone calls `forward`, which skips the hooks."""
+
+    PREFIX = "module."  # of its tensors' names
+
+    def __init__(self, module: torch.nn.Module) -> None:
+        super().__init__()
+        self.module = module
+        self.changed_buffers: list[str] = []
+
+    def forward(self, *args: Any) -> Any:
+        before = self.buffer_values()
+        made = self.module(*args)
+        after = self.buffer_values()
+        self.changed_buffers = [name for name in before if after.get(name) is not before[name]]
+        return made
+
+    def buffer_values(self) -> dict[str, Any]:
+        """An operation in place gives a tensor of torchax a new array of JAX."""
+        return {
+            name: each.jax() if isinstance(each, torchax.tensor.Tensor) else each
+            for name, each in self.module.named_buffers()
+        }
+
+
 class TorchModel(JaxModel):
     """Its parameters and buffers are weights, with the values that they have now."""
 
     def __init__(
         self, module: torch.nn.Module, examples: tuple[Any, ...], options: Options, folder: Path
     ) -> None:
-        if any(
+        is_training = any(
             each.training
             and ("Dropout" in type(each).__name__ or "BatchNorm" in type(each).__name__)
             for each in module.modules()
-        ):
+        )
+        if is_training:
             warn("the module is in training mode: call its eval() first")
         self._module, self._inputs = module, examples
         leaves, self._input_tree = jax.tree.flatten(examples)
@@ -64,14 +101,20 @@ class TorchModel(JaxModel):
         if any(map(is_symbolic, leaves)):
             raise Error("a module's examples are tensors; give the sizes that vary with shape=")
 
-        # JAX would otherwise compute a module of doubles in floats.
         tensors = [*module.parameters(), *module.buffers(), *filter(is_array, leaves)]
-        self._is_wide = any(dtype_name(each) in ("float64", "complex128") for each in tensors)
+        self._is_wide = jax.config.jax_enable_x64 or any(map(needs_64_bits, tensors))
         with jax.enable_x64(self._is_wide):
-            self._state, self._forward = torchax.extract_jax(module)
+            caller = Caller(module)
+            state, self._forward = torchax.extract_jax(caller)
+            self._state = {name.removeprefix(Caller.PREFIX): each for name, each in state.items()}
             function = self._as_function()
             super().__init__(
                 function, (self._state, *jax.tree.map(abstract, examples)), options, folder
+            )
+        if caller.changed_buffers and not is_training:
+            warn(
+                f"the module changes its buffer {caller.changed_buffers[0]}, but each run of the "
+                "program starts from the value that it has now: make it an argument and a result"
             )
         self.examples = examples
         uses_state = any(index < len(jax.tree.leaves(self._state)) for index in self._kept)
@@ -83,8 +126,10 @@ class TorchModel(JaxModel):
         def function(state: Any, *args: Any) -> Any:
             leaves = [self._constants.get(i, leaf) for i, leaf in enumerate(jax.tree.leaves(args))]
             given = self._input_tree.unflatten(leaves)
-            varies = any(map(is_symbolic, leaves))
-            made = self._forward_by_export(state, given) if varies else self._forward(state, given)
+            if any(map(is_symbolic, leaves)):
+                made = self._forward_by_export(state, given)
+            else:
+                made = self._forward({Caller.PREFIX + name: state[name] for name in state}, given)
 
             # JAX knows none of the classes that PyTorch's libraries return.
             found, self._output_tree = pytree.tree_flatten_with_path(made)
@@ -146,9 +191,13 @@ class TorchModel(JaxModel):
         return pytree.tree_unflatten([named[key] for key in self._output_keys], self._output_tree)
 
     def expected(self) -> list[Array] | None:
-        inputs = pytree.tree_map(to_tensor, self._inputs)
+        # A module may write to its arguments and its buffers, and the caller still wants them.
         with torch.no_grad():
-            found, _ = pytree.tree_flatten_with_path(self._module(*inputs))
+            inputs = pytree.tree_map(to_tensor, self._inputs)
+            inputs = pytree.tree_map_only(torch.Tensor, torch.clone, inputs)
+            buffers = {name: each.clone() for name, each in self._module.named_buffers()}
+            made = torch.func.functional_call(self._module, buffers, inputs)
+        found, _ = pytree.tree_flatten_with_path(made)
         named = {pytree.keystr(path): leaf for path, leaf in found}
         return [to_numpy(each) for each in jax.tree.leaves(named)]
 
