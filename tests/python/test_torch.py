@@ -120,3 +120,16 @@ def test_integers_keep_64_bits_if_they_need_them_or_jax_is_told_to():
     with pytest.importorskip("jax").enable_x64():
         program = hlo2ptx.compile(Counter(0), x)
     assert program(x + 2**30).item() == 2**31 + 1
+
+
+def test_tracing_leaves_nothing_in_a_module():
+    class Caching(nn.Module):
+        table = None
+
+        def forward(self, x):
+            if self.table is None:
+                self.table = torch.arange(3.0, device=x.device)
+            return x * self.table
+
+    model, x = Caching(), torch.ones(3)
+    assert hlo2ptx.compile(model, x)(x).tolist() == model(x).tolist() == [0, 1, 2]

@@ -1,7 +1,8 @@
 """PyTorch modules, which torchax runs as JAX functions."""
 
+import contextlib
 import inspect
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +56,23 @@ def needs_64_bits(value: Any) -> bool:
         return False
     array = to_numpy(value)
     return bool((array.astype(f"{array.dtype.kind}4") != array).any())
+
+
+@contextlib.contextmanager
+def attributes_kept(module: torch.nn.Module) -> Iterator[None]:
+    """What a module stores in itself while it is traced, such as a cache, would break it later."""
+    tables = [
+        table
+        for each in module.modules()
+        for table in (vars(each), each._buffers, each._parameters)
+    ]
+    copies = [dict(table) for table in tables]
+    try:
+        yield
+    finally:
+        for table, copy in zip(tables, copies, strict=True):
+            table.clear()
+            table.update(copy)
 
 
 class Caller(torch.nn.Module):
@@ -129,7 +147,9 @@ class TorchModel(JaxModel):
             if any(map(is_symbolic, leaves)):
                 made = self._forward_by_export(state, given)
             else:
-                made = self._forward({Caller.PREFIX + name: state[name] for name in state}, given)
+                tensors = {Caller.PREFIX + name: each for name, each in state.items()}
+                with attributes_kept(self._module):
+                    made = self._forward(tensors, given)
 
             # JAX knows none of the classes that PyTorch's libraries return.
             found, self._output_tree = pytree.tree_flatten_with_path(made)
