@@ -256,6 +256,9 @@ static bool may_cluster(const draft *self)
            self->config.rows >= 128 && self->found->operands->lines > self->config.rows;
 }
 
+/* A last wave that wastes less of the whole than this is not worth scratch memory and counters. */
+static const double least_idle_share = 0.04;
+
 /* Split-K fills the multiprocessors that the tiles leave idle: in the last wave of a persistent
  * kernel, or else in the only one. */
 static void offer_splits(const draft *self, config_list *list)
@@ -268,6 +271,8 @@ static void offer_splits(const draft *self, config_list *list)
     const int64_t tiles = gemm_tile_count(self->found, &config);
     const int64_t split =
         is_persistent ? tiles % (multiprocessors - multiprocessors % config.cluster) : tiles;
+    if (is_persistent && (double)(multiprocessors - split) < least_idle_share * (double)tiles)
+        return;
     const int64_t most = gemm_step_count(self->found, &config) / FEWEST_STEPS;
     const int most_each =
         is_persistent || scope_is_nested(&self->problem->scope) ? 1 : MOST_BLOCKS_EACH;
