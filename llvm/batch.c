@@ -12,8 +12,8 @@
  * with 8.7. Older drivers load all other programs. */
 static int version_for(const plan_kernel *kernel)
 {
-    if (kernel->tiling && kernel->tiling->analysis.kind == KERNEL_GEMM) {
-        const matrix_engine *engine = &kernel->tiling->gemm->engine;
+    if (kernel->layout && kernel->layout->problem.kind == KERNEL_GEMM) {
+        const matrix_engine *engine = &kernel->layout->gemm->engine;
         if (engine->scale_block && engine->scale_type == HLO_F8E4M3FN)
             return 87;
         if (engine->unit == UNIT_MMA && has_short_sums(engine))
@@ -43,7 +43,7 @@ static bool are_alike(const plan_kernel *a, const plan_kernel *b)
 bool may_serve_for(const kernel_batch *model, const kernel_batch *other)
 {
     REQUIRE(model->count == other->count && (model->number == 0) == (other->number == 0) &&
-            device_serves_for(model->program->device, other->program->device));
+            device_serves_for(model->program->target, other->program->target));
     for (int i = 0; i < model->count; i++)
         REQUIRE(are_alike(batch_kernel(model, i), batch_kernel(other, i)));
     return least_ptx_version(model->program) == least_ptx_version(other->program);

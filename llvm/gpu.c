@@ -344,7 +344,7 @@ static bool atomic_add_narrow(ir_builder *ir, LLVMValueRef address, const ir_val
                               int count)
 {
     const hlo_type type = values->type;
-    if (type != HLO_F16 && (type != HLO_BF16 || !device_has(ir->device, FEATURE_BF16_ATOMICS)))
+    if (type != HLO_F16 && (type != HLO_BF16 || !target_has(ir->target, FEATURE_BF16_ATOMICS)))
         return false;
     const ir_value bits =
         ir_resize(ir, encoding_pack(ir, values, count), count == 1 ? HLO_U16 : HLO_U32);

@@ -17,14 +17,14 @@ struct ir_builder {
     LLVMContextRef context;
     LLVMModuleRef module;
     LLVMBuilderRef builder;
-    LLVMValueRef function;      /* the one being built */
-    const device_model *device; /* NULL in a module for the host */
+    LLVMValueRef function;    /* the one being built */
+    const gpu_target *target; /* NULL in a module for the host */
     const math_library *math;
     int part; /* its number, where the PTX of several modules is joined */
     bool calls_library, has_private_arrays, unpacks_integers;
     map unpacked; /* encoding.c's own */
 
-    struct nvptx_target *target; /* nvptx.c's own */
+    struct nvptx_target *nvptx; /* nvptx.c's own */
 };
 
 /* A builder on a new module, with a context of its own that reports LLVM's errors to `error`. */

@@ -46,7 +46,7 @@ static void emit_blaming(ir_builder *ir, const plan_kernel *kernel)
 static ir_builder *open_module(const compile_job *job, batch *own)
 {
     const plan *program = own->kernels.program;
-    return nvptx_open(program->device, least_ptx_version(program), job->math, &own->error);
+    return nvptx_open(program->target, least_ptx_version(program), job->math, &own->error);
 }
 
 /* NULL on error. */

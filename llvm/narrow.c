@@ -63,7 +63,7 @@ static ir_value decode_e4m3(ir_builder *ir, ir_value bits)
 
 ir_value narrow_decode(ir_builder *ir, hlo_type type, ir_value bits)
 {
-    if (type == HLO_F8E4M3FN && device_has(ir->device, FEATURE_CONVERT_F8))
+    if (type == HLO_F8E4M3FN && target_has(ir->target, FEATURE_CONVERT_F8))
         return decode_e4m3(ir, bits);
     switch (type) {
     case HLO_BF16: return ir_reinterpret(ir, shifted(ir, bits, 16), HLO_F32);
@@ -141,8 +141,8 @@ static ir_value encode_f8_pair(ir_builder *ir, hlo_type type, const ir_value *pa
 static bool encodes_pairs(const ir_builder *ir, hlo_type type)
 {
     if (type == HLO_F8E4M3FN || type == HLO_F8E5M2)
-        return device_has(ir->device, FEATURE_CONVERT_F8);
-    return (type == HLO_F16 || type == HLO_BF16) && device_has(ir->device, FEATURE_CONVERT_PAIRS);
+        return target_has(ir->target, FEATURE_CONVERT_F8);
+    return (type == HLO_F16 || type == HLO_BF16) && target_has(ir->target, FEATURE_CONVERT_PAIRS);
 }
 
 ir_value narrow_encode(ir_builder *ir, hlo_type type, ir_value x)

@@ -70,7 +70,7 @@ static void dispose_machine(void *machine)
     LLVMDisposeTargetMachine(machine);
 }
 
-ir_builder *nvptx_open(const device_model *device, int least_version, const math_library *math,
+ir_builder *nvptx_open(const gpu_target *device, int least_version, const math_library *math,
                        diagnostic *error)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -94,10 +94,10 @@ ir_builder *nvptx_open(const device_model *device, int least_version, const math
     static const math_library embedded;
     ir_builder *ir = ir_create("kernels", error);
     arena_on_destroy(ir->memory, dispose_machine, machine);
-    ir->device = device;
+    ir->target = device;
     ir->math = math ? math : &embedded;
-    ir->target = NEW(ir->memory, struct nvptx_target);
-    ir->target->machine = machine;
+    ir->nvptx = NEW(ir->memory, struct nvptx_target);
+    ir->nvptx->machine = machine;
     LLVMSetTarget(ir->module, TRIPLE);
     LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(machine);
     LLVMSetModuleDataLayout(ir->module, layout);
@@ -117,7 +117,7 @@ static bool verify(ir_builder *ir)
 static bool run_llvm_passes(ir_builder *ir, const char *passes)
 {
     LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
-    LLVMErrorRef failure = LLVMRunPasses(ir->module, passes, ir->target->machine, options);
+    LLVMErrorRef failure = LLVMRunPasses(ir->module, passes, ir->nvptx->machine, options);
     LLVMDisposePassBuilderOptions(options);
     if (failure) {
         char *message = LLVMGetErrorMessage(failure);
@@ -131,7 +131,7 @@ static bool emit(ir_builder *ir, text *ptx)
 {
     char *message;
     LLVMMemoryBufferRef buffer;
-    if (LLVMTargetMachineEmitToMemoryBuffer(ir->target->machine, ir->module, LLVMAssemblyFile,
+    if (LLVMTargetMachineEmitToMemoryBuffer(ir->nvptx->machine, ir->module, LLVMAssemblyFile,
                                             &message, &buffer))
         return fail(ir->error, "LLVM wrote no PTX", message);
     if (!ir->error->failed)

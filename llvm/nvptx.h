@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/diagnostic.h"
-#include "target/device.h"
+#include "target/target.h"
 
 typedef struct ir_builder ir_builder;
 
@@ -15,7 +15,7 @@ typedef struct {
 
 /* A builder on a new module for the device, with a context of its own. NULL on error.
  * `least_version` is of PTX, as 81 for 8.1; or 0 for the oldest that knows the device. */
-ir_builder *nvptx_open(const device_model *device, int least_version, const math_library *math,
+ir_builder *nvptx_open(const gpu_target *target, int least_version, const math_library *math,
                        diagnostic *error);
 
 /* Verifies the module, links in the math that it uses, optimises it and appends its PTX. */

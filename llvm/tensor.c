@@ -107,7 +107,7 @@ void tensor_load_box(ir_builder *ir, LLVMValueRef shared, LLVMValueRef tensor_ma
     text code = {.memory = ir->memory};
     /* Without multicast, sm_120 makes a call of the form that may reach another block. */
     const bool stays =
-        sharers == 1 && !box->is_paired && device_has(ir->device, FEATURE_TMA_TO_BLOCK);
+        sharers == 1 && !box->is_paired && target_has(ir->target, FEATURE_TMA_TO_BLOCK);
     if (box->is_paired)
         inputs[2] = in_first_block(ir, inputs[2]);
     text_format(&code,
@@ -213,7 +213,7 @@ void tensor_store_matrices(ir_builder *ir, LLVMValueRef row, const ir_value word
 ir_value tensor_round_to_tf32(ir_builder *ir, ir_value word)
 {
     return IR_APPLY(ir,
-                    device_has(ir->device, FEATURE_TF32_TO_EVEN) ? "llvm.nvvm.f2tf32.rn"
+                    target_has(ir->target, FEATURE_TF32_TO_EVEN) ? "llvm.nvvm.f2tf32.rn"
                                                                  : "llvm.nvvm.f2tf32.rna",
                     HLO_U32, ir_reinterpret(ir, word, HLO_F32));
 }
@@ -242,7 +242,7 @@ ir_value tensor_pair_multiply_add(ir_builder *ir, hlo_type type, ir_value x, ir_
 void tensor_multiply_doubles(ir_builder *ir, const ir_value left[4], const ir_value right[2],
                              ir_value sums[4])
 {
-    if (device_has(ir->device, FEATURE_MMA_F64_TALL)) {
+    if (target_has(ir->target, FEATURE_MMA_F64_TALL)) {
         assemble(ir,
                  "mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {$0, $1, $2, $3}, "
                  "{$4, $5, $6, $7}, {$8, $9}, {$0, $1, $2, $3};",

@@ -83,7 +83,7 @@ void suit_simulator_to_prediction(const command_line *line)
         unsetenv("HLO2PTX_SIM_PREDICT");
         return;
     }
-    const device_model *newest = NULL;
+    const gpu_target *newest = NULL;
     FOR_EACH (device, &line->architectures)
         newest = !newest || (*device)->capability > newest->capability ? *device : newest;
     if (newest)
@@ -95,10 +95,10 @@ void suit_simulator_to_prediction(const command_line *line)
 bool aim_at_device(const run_device *self, const command_line *line, compile_options *options,
                    diagnostic *error)
 {
-    const device_model *best = device_best_for(self->gpu.capability);
+    const gpu_target *best = target_best_for(self->gpu.capability);
     if (!best)
         return diagnose(error, NOWHERE, "%s is sm_%d, and the oldest that will do is %s",
-                        self->gpu.name, self->gpu.capability, device_models[0].architecture);
+                        self->gpu.name, self->gpu.capability, gpu_targets[0].architecture);
     if (line->architectures.count == 0) {
         options->architectures.items[0] = best;
         options->architectures.count = 1;

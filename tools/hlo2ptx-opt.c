@@ -11,7 +11,7 @@
 static bool check(arena *memory, command_line *line, diagnostic *error)
 {
     if (line->architectures.count == 0)
-        PUSH(memory, &line->architectures, device_find(DEFAULT_ARCHITECTURE));
+        PUSH(memory, &line->architectures, target_find(DEFAULT_ARCHITECTURE));
     return line->architectures.count == 1 ||
            diagnose(error, NOWHERE, "--arch takes one architecture here");
 }
@@ -19,11 +19,11 @@ static bool check(arena *memory, command_line *line, diagnostic *error)
 static bool transform(arena *memory, const command_line *line, hlo_module *module,
                       diagnostic *error)
 {
-    const device_model *device = line->architectures.items[0];
+    const gpu_target *target = line->architectures.items[0];
     const observer listener = command_observer(line);
-    dumper dumps = {.memory = memory, .listener = &listener, .label = device->architecture};
+    dumper dumps = {.memory = memory, .listener = &listener, .label = target->architecture};
     pipeline_options options = with_dumps(pipeline_options_of(line), &dumps);
-    options.passes.device = device;
+    options.passes.target = target;
     placement_table placements = {0};
     TRY(!line->passes || run_passes_placing(module, line->passes, &options, &placements, error));
     text out = {.memory = memory};

@@ -442,7 +442,7 @@ static bool run_compiled(job *self, const compilation *compiled, const run_devic
     if (succeeded && !self->line->predict &&
         (!self->line->device || self->line->architectures.count != 1))
         fprintf(stderr, "hlo2ptx-run: running %s code on %s, %s\n",
-                loaded.variant->program->device->architecture,
+                loaded.variant->program->target->architecture,
                 device_is_simulated(device) ? "the simulator" : "the GPU", device->gpu.name);
     succeeded = succeeded && run_once(self, &loaded);
     const bool suspects_load =

@@ -137,7 +137,7 @@ static bool stage_ptx(arena *memory, const command_line *line, const char *stem,
         const char *path =
             variant == entry->variants.items && line->architectures.count <= 1
                 ? arena_format(memory, "%s.ptx", stem)
-                : arena_format(memory, "%s.%s.ptx", stem, variant->program->device->architecture);
+                : arena_format(memory, "%s.%s.ptx", stem, variant->program->target->architecture);
         TRY(stage_text(memory, path, PTX_FILE, &variant->ptx, error));
     }
     return true;
@@ -178,7 +178,7 @@ static bool explain(arena *memory, const host_program *program, const pass_optio
         }
     for (int i = 0; i < program->preparations.count; i++)
         text_format(&out, "\nWeights for %s: %s",
-                    program->entries.items->variants.items[i].program->device->architecture,
+                    program->entries.items->variants.items[i].program->target->architecture,
                     program->preparations.items[i].split.explanation);
     return print_text(&out, error);
 }

@@ -150,22 +150,22 @@ static const option *find_option(command_kind kind, const char *name, size_t len
 static bool add_architecture(arena *memory, const char *name, device_list *list, diagnostic *error)
 {
     if (strcmp(name, "all") == 0) {
-        for (const device_model *each = device_models; each->architecture; each++)
+        for (const gpu_target *each = gpu_targets; each->architecture; each++)
             TRY(!device_is_best_of_its_capability(each) ||
                 add_architecture(memory, each->architecture, list, error));
         return true;
     }
-    const device_model *device = device_find(name);
-    if (!device) {
+    const gpu_target *target = target_find(name);
+    if (!target) {
         diagnose(error, NOWHERE, "unknown architecture '%s'; the known ones are", name);
-        for (device = device_models; device->architecture; device++)
-            diagnostic_append(error, " %s", device->architecture);
+        for (target = gpu_targets; target->architecture; target++)
+            diagnostic_append(error, " %s", target->architecture);
         return false;
     }
     FOR_EACH (known, list)
-        if (*known == device)
+        if (*known == target)
             return true;
-    PUSH(memory, list, device);
+    PUSH(memory, list, target);
     return true;
 }
 

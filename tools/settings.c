@@ -64,8 +64,8 @@ bool compile_options_of(arena *memory, const command_line *line, compile_options
     TRY(line->weights.count == 0 || open_weights(memory, line->weights, &options->weights, error));
     TRY(!line->tuning || read_tuning(memory, line->tuning, options, error));
     if (options->architectures.count == 0) {
-        PUSH(memory, &options->architectures, device_find(DEFAULT_ARCHITECTURE));
-        PUSH(memory, &options->architectures, device_find(SECOND_DEFAULT_ARCHITECTURE));
+        PUSH(memory, &options->architectures, target_find(DEFAULT_ARCHITECTURE));
+        PUSH(memory, &options->architectures, target_find(SECOND_DEFAULT_ARCHITECTURE));
     }
     options->pipeline.passes.preference =
         COPY_ARRAY(memory, &(config_preference){.tile = line->tile}, 1);

@@ -208,39 +208,40 @@ typedef struct {
     placement_table placements;
     hlo_list prepared_offsets;
     text llvm_text;
-} target;
+} variant_draft;
 
-static void aim(compiler *self, const host_entry *entry, const device_model *device, target *own)
+static void aim(compiler *self, const host_entry *entry, const gpu_target *target,
+                variant_draft *own)
 {
     const char *label = self->options->entry_names.count || entry->tier_name
                             ? arena_format(self->memory, "%s.%s", entry_label(self->memory, entry),
-                                           device->architecture)
-                            : device->architecture;
+                                           target->architecture)
+                            : target->architecture;
     own->dumps = (dumper){self->memory, &self->options->listener, label};
     own->pipeline = with_dumps(self->options->pipeline, &own->dumps);
-    own->pipeline.passes.device = device;
+    own->pipeline.passes.target = target;
     own->llvm_text.memory = self->memory;
 }
 
 /* The passes work in place, so each target gets a module of its own, as late as may be. */
-static bool lower_for_all(compiler *self, hlo_module *module, target *targets, int count)
+static bool lower_for_all(compiler *self, hlo_module *module, variant_draft *drafts, int count)
 {
     const bool is_shared = !lowering_needs_device(module);
-    pipeline_options for_any_device = targets->pipeline;
-    for_any_device.passes.device = NULL;
-    TRY(!is_shared || lower_module(module, &for_any_device, self->error));
-    targets->module = module;
+    pipeline_options for_any_target = drafts->pipeline;
+    for_any_target.passes.target = NULL;
+    TRY(!is_shared || lower_module(module, &for_any_target, self->error));
+    drafts->module = module;
     for (int i = 1; i < count; i++) {
-        targets[i].module = copy_module(module);
-        PUSH(self->memory, &self->result->modules, targets[i].module);
+        drafts[i].module = copy_module(module);
+        PUSH(self->memory, &self->result->modules, drafts[i].module);
     }
     for (int i = 0; i < count && !is_shared; i++)
-        TRY(lower_module(targets[i].module, &targets[i].pipeline, self->error));
+        TRY(lower_module(drafts[i].module, &drafts[i].pipeline, self->error));
     end_stage(self, "lowering");
     return true;
 }
 
-static bool dump_schedule(compiler *self, const plan *program, target *own)
+static bool dump_schedule(compiler *self, const plan *program, variant_draft *own)
 {
     if (!self->options->listener.dump)
         return true;
@@ -249,10 +250,10 @@ static bool dump_schedule(compiler *self, const plan *program, target *own)
     return dump_stage(&own->dumps, "schedule", "txt", text_string(&out), self->error);
 }
 
-static bool plan_variant(compiler *self, host_entry *entry, target *own)
+static bool plan_variant(compiler *self, host_entry *entry, variant_draft *own)
 {
     observe_progress(&self->options->listener, "optimising %s for %s", entry->name,
-                     own->pipeline.passes.device->architecture);
+                     own->pipeline.passes.target->architecture);
     TRY(run_fusion_part(own->module, FUSION_ITSELF, &own->pipeline, &own->placements, self->error));
     end_stage(self, "fusion");
 
@@ -275,21 +276,21 @@ static bool plan_variant(compiler *self, host_entry *entry, target *own)
     return dump_schedule(self, program, own);
 }
 
-static bool generate_ptx(compiler *self, host_entry *entry, target *targets)
+static bool generate_ptx(compiler *self, host_entry *entry, variant_draft *drafts)
 {
     const int count = entry->variants.count;
     kernel_request *requests = NEW_ARRAY(self->memory, kernel_request, count);
     for (int i = 0; i < count; i++)
         requests[i] =
             (kernel_request){entry->variants.items[i].program, &entry->variants.items[i].ptx,
-                             self->options->listener.dump ? &targets[i].llvm_text : NULL};
+                             self->options->listener.dump ? &drafts[i].llvm_text : NULL};
     observe_progress(&self->options->listener, "generating %d kernels of %s",
                      requests->program->kernels.count, entry->name);
     const bool succeeded = emit_kernels(requests, count, &self->options->math, self->error);
     end_stage(self, "kernels");
     for (int i = 0; i < count; i++) {
-        dumper *dumps = &targets[i].dumps;
-        TRY(dump_stage(dumps, "kernels", "ll", text_string(&targets[i].llvm_text), self->error));
+        dumper *dumps = &drafts[i].dumps;
+        TRY(dump_stage(dumps, "kernels", "ll", text_string(&drafts[i].llvm_text), self->error));
         TRY(!succeeded ||
             dump_stage(dumps, "kernels", "ptx", text_string(requests[i].ptx), self->error));
     }
@@ -298,7 +299,7 @@ static bool generate_ptx(compiler *self, host_entry *entry, target *targets)
 
 static bool add_cubin(compiler *self, const host_entry *entry, host_variant *variant)
 {
-    const char *architecture = variant->program->device->architecture;
+    const char *architecture = variant->program->target->architecture;
     observe_progress(&self->options->listener, "running ptxas on %s for %s", entry->name,
                      architecture);
     TRY(assemble_cubin(self->memory, &variant->ptx, architecture, &variant->cubin, self->error));
@@ -307,25 +308,25 @@ static bool add_cubin(compiler *self, const host_entry *entry, host_variant *var
 }
 
 /* Gives a lowered target for each architecture. */
-static target *begin_entry(compiler *self, int number)
+static variant_draft *begin_entry(compiler *self, int number)
 {
     const host_entry *entry = &self->result->program.entries.items[number];
     hlo_module *module = self->result->modules.items[number];
     signature_write_aliases(&self->result->signatures.items[number], module);
-    const device_list devices = self->options->architectures;
-    target *targets = NEW_ARRAY(self->memory, target, devices.count);
-    for (int i = 0; i < devices.count; i++)
-        aim(self, entry, devices.items[i], &targets[i]);
+    const device_list targets = self->options->architectures;
+    variant_draft *drafts = NEW_ARRAY(self->memory, variant_draft, targets.count);
+    for (int i = 0; i < targets.count; i++)
+        aim(self, entry, targets.items[i], &drafts[i]);
 
     observe_progress(&self->options->listener, "lowering %s", entry->name);
-    return lower_for_all(self, module, targets, devices.count) ? targets : NULL;
+    return lower_for_all(self, module, drafts, targets.count) ? drafts : NULL;
 }
 
-static bool finish_entry(compiler *self, host_entry *entry, target *targets)
+static bool finish_entry(compiler *self, host_entry *entry, variant_draft *drafts)
 {
     for (int i = 0; i < self->options->architectures.count; i++)
-        TRY(plan_variant(self, entry, &targets[i]));
-    TRY(generate_ptx(self, entry, targets));
+        TRY(plan_variant(self, entry, &drafts[i]));
+    TRY(generate_ptx(self, entry, drafts));
     FOR_EACH (variant, &entry->variants)
         TRY(!self->options->cubin || add_cubin(self, entry, variant));
     return true;
@@ -334,11 +335,11 @@ static bool finish_entry(compiler *self, host_entry *entry, target *targets)
 static bool compile_entries(void *context);
 
 /* The recipes are a program of their own, with an entry for each. */
-static bool compile_recipes(compiler *self, const device_model *device, host_preparation *prepared)
+static bool compile_recipes(compiler *self, const gpu_target *target, host_preparation *prepared)
 {
     arena *memory = self->memory;
     compile_options options = {.name = arena_format(memory, "%s_recipes", self->options->name),
-                               .architectures = {&device, 1},
+                               .architectures = {&target, 1},
                                .pipeline = self->options->pipeline,
                                .math = self->options->math,
                                .cubin = self->options->cubin};
@@ -370,41 +371,41 @@ static weight_reader reader_of(compiler *self, int number, hlo_module *module)
 }
 
 /* This and the next two work on every entry's target for one architecture. */
-static bool run_part(compiler *self, target **targets, int architecture, fusion_part part)
+static bool run_part(compiler *self, variant_draft **drafts, int architecture, fusion_part part)
 {
     for (int i = 0; i < self->result->program.entries.count; i++) {
-        target *own = &targets[i][architecture];
+        variant_draft *own = &drafts[i][architecture];
         TRY(run_fusion_part(own->module, part, &own->pipeline, &own->placements, self->error));
     }
     return true;
 }
 
-static weight_splitter *splitter_for(compiler *self, target **targets, int architecture)
+static weight_splitter *splitter_for(compiler *self, variant_draft **drafts, int architecture)
 {
     arena *memory = self->memory;
     const host_program *program = &self->result->program;
     weight_readers readers = {0};
     for (int i = 0; i < program->entries.count; i++)
-        PUSH(memory, &readers, reader_of(self, i, targets[i][architecture].module));
+        PUSH(memory, &readers, reader_of(self, i, drafts[i][architecture].module));
     word_list names = {0};
     FOR_EACH (weight, &program->weights)
         PUSH(memory, &names, printable(memory, (*weight)->name));
     PUSH(memory, &self->result->modules, hlo_module_create("weights"));
     return begin_split(memory, LAST(&self->result->modules), readers, names.items,
-                       &targets[0][architecture].pipeline.passes, self->error);
+                       &drafts[0][architecture].pipeline.passes, self->error);
 }
 
 /* Chooses placements and forms, and gives the load all the work that depends only on weights. */
-static bool choose_forms(compiler *self, target **targets, int architecture)
+static bool choose_forms(compiler *self, variant_draft **drafts, int architecture)
 {
     host_program *program = &self->result->program;
-    const device_model *device = self->options->architectures.items[architecture];
-    observe_progress(&self->options->listener, "choosing forms for %s", device->architecture);
-    TRY(run_part(self, targets, architecture, BEFORE_PLACEMENT));
+    const gpu_target *target = self->options->architectures.items[architecture];
+    observe_progress(&self->options->listener, "choosing forms for %s", target->architecture);
+    TRY(run_part(self, drafts, architecture, BEFORE_PLACEMENT));
     weight_splitter *splitter =
-        program->weights.count ? splitter_for(self, targets, architecture) : NULL;
+        program->weights.count ? splitter_for(self, drafts, architecture) : NULL;
     TRY((!splitter || split_off_weights(splitter)) &&
-        run_part(self, targets, architecture, PLACEMENT_AND_FORMS));
+        run_part(self, drafts, architecture, PLACEMENT_AND_FORMS));
     end_stage(self, "forms");
     if (!splitter)
         return true;
@@ -416,11 +417,11 @@ static bool choose_forms(compiler *self, target **targets, int architecture)
         PUSH(self->memory, &self->result->modules, *recipe);
     TRY(succeeded);
     for (int i = 0; i < program->entries.count; i++)
-        targets[i][architecture].prepared_offsets = split->offsets.items[i];
+        drafts[i][architecture].prepared_offsets = split->offsets.items[i];
     if (self->options->made_up_weights)
         split->pieces.count = 0;
     else if (split->recipes.count)
-        TRY(compile_recipes(self, device, &LAST(&program->preparations)));
+        TRY(compile_recipes(self, target, &LAST(&program->preparations)));
     end_stage(self, "weights");
     return true;
 }
@@ -433,15 +434,15 @@ static bool compile_entries(void *context)
         self->tuned = tuned_choices_create(self->memory, options->tuning, options->tuning_device,
                                            &options->listener);
     host_program *program = &self->result->program;
-    target **targets = NEW_ARRAY(self->memory, target *, program->entries.count);
+    variant_draft **drafts = NEW_ARRAY(self->memory, variant_draft *, program->entries.count);
     for (int i = 0; i < program->entries.count; i++)
-        TRY(targets[i] = begin_entry(self, i));
+        TRY(drafts[i] = begin_entry(self, i));
     for (int i = 0; i < self->options->architectures.count; i++)
-        TRY(choose_forms(self, targets, i));
+        TRY(choose_forms(self, drafts, i));
     if (self->options->made_up_weights)
         program->weights.count = 0;
     for (int i = 0; i < program->entries.count; i++)
-        TRY(finish_entry(self, &program->entries.items[i], targets[i]));
+        TRY(finish_entry(self, &program->entries.items[i], drafts[i]));
     if (self->tuned)
         warn_of_unused_tuning(self->tuned, options->architectures.items,
                               options->architectures.count);

@@ -13,7 +13,7 @@
 #define DEFAULT_ARCHITECTURE "sm_80"
 #define SECOND_DEFAULT_ARCHITECTURE "sm_90a"
 
-typedef VECTOR(const device_model *) device_list;
+typedef VECTOR(const gpu_target *) device_list;
 
 typedef struct {
     const char *name;

@@ -4,7 +4,7 @@
 
 #include "hlo/query.h"
 #include "hlo/visitor.h"
-#include "kernel/analysis.h"
+#include "kernel/problem.h"
 #include "passes/convolution/forms.h"
 
 #include <math.h>

@@ -114,7 +114,7 @@ static bool try_launches(search *self)
     hlo_module *module = region_as_module(self->scratch, self->region, CALLS_KEPT);
     alias_updated_state(module);
     diagnostic failure = {0};
-    const kernel_scope scope = scope_of(self->placing->options->passes.device, SCOPE_LAUNCH);
+    const kernel_scope scope = scope_of(self->placing->options->passes.target, SCOPE_LAUNCH);
     const plan *program = compile(self, name, module, &scope, &failure);
     if (!program)
         return record_failure(self, name, &failure);
@@ -149,7 +149,7 @@ static persistent_kernel *compile_persistent(const search *self, const alternati
         (self->placing->options->verify_each && !verify_persistent_kernel(kernel, failure)))
         return NULL;
     kernel->operations = self->launches.operations;
-    kernel->seconds = estimate_persistent_kernel(kernel, request.program->device);
+    kernel->seconds = estimate_persistent_kernel(kernel, request.program->target);
     return kernel;
 }
 
@@ -230,12 +230,12 @@ static bool try_scope(const search *self, scope_level level, const char *each, a
                                         [SCOPE_BLOCK] = "block",
                                         [SCOPE_WARP] = "warp",
                                         [SCOPE_THREAD] = "thread"};
-    const device_model *target = self->placing->options->passes.device;
+    const gpu_target *target = self->placing->options->passes.target;
     int blocks = MOST_CLUSTER_BLOCKS;
     while (blocks * count_parts(way.cuts) > target->machine->multiprocessors)
         blocks /= 2;
     if (!is_allowed(self, level) ||
-        (level == SCOPE_CLUSTER && (blocks < 2 || !device_has(target, FEATURE_CLUSTER_BARRIER))))
+        (level == SCOPE_CLUSTER && (blocks < 2 || !target_has(target, FEATURE_CLUSTER_BARRIER))))
         return true;
     way.scope = sized_scope(target, level, blocks);
     way.name = level == SCOPE_GRID ? "the grid"

@@ -75,7 +75,7 @@ static bool verify_after(const runner *run, const pass_entry *entry)
 static bool run_function(runner *run, const pass_entry *entry)
 {
     pass_context pass = {run->module, &run->options->passes, arena_create(), run->error};
-    if (pass.options->device)
+    if (pass.options->target)
         pass.scope = scope_for(pass.options);
     const double start = seconds_now();
     const activity outer = begin_pass(entry->name);

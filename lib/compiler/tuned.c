@@ -158,7 +158,7 @@ static void warn_of_rivals(const tuned_choices *self, const tuning_section *best
                                  best->machine.architecture));
 }
 
-void warn_of_unused_tuning(const tuned_choices *self, const device_model *const *targets, int count)
+void warn_of_unused_tuning(const tuned_choices *self, const gpu_target *const *targets, int count)
 {
     bool serves = false;
     text names = {.memory = self->memory};

@@ -17,5 +17,4 @@ tuned_choices *tuned_choices_create(arena *memory, const tuning_file *file, cons
 const config_preference *tuned_preference(tuned_choices *self, const config_preference *base);
 
 /* After all plans are made: warns of the entries for an architecture that no kernel asked for. */
-void warn_of_unused_tuning(const tuned_choices *self, const device_model *const *targets,
-                           int count);
+void warn_of_unused_tuning(const tuned_choices *self, const gpu_target *const *targets, int count);

@@ -68,7 +68,7 @@ int64_t threads_to_fill(const kernel_scope *scope)
     return scope->level == SCOPE_THREAD ? 1 : minimum(512, scope->threads) * scope->multiprocessors;
 }
 
-double start_seconds(scope_level level, const device_model *target)
+double start_seconds(scope_level level, const gpu_target *target)
 {
     const gpu_machine *machine = target->machine;
     switch (level) {
@@ -90,7 +90,7 @@ double byte_rate(const kernel_scope *scope)
                : scope->multiprocessors * multiprocessor_bytes_per_second;
 }
 
-double cached_load_seconds(const device_model *target)
+double cached_load_seconds(const gpu_target *target)
 {
     return cached_load_cycles * target->machine->cycle_seconds;
 }

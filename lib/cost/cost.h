@@ -81,10 +81,10 @@ kernel_cost cost_side_by_side(kernel_cost a, kernel_cost b);
 kernel_cost cost_as_dependent_launch(kernel_cost cost, const gpu_machine *machine);
 
 /* A load that L2 serves. */
-double cached_load_seconds(const device_model *target);
+double cached_load_seconds(const gpu_target *target);
 
 /* What the least of kernels takes in a scope, and what the scope can do in a second. */
-double start_seconds(scope_level level, const device_model *target);
+double start_seconds(scope_level level, const gpu_target *target);
 double byte_rate(const kernel_scope *scope);
 double operation_rate(const kernel_scope *scope);
 

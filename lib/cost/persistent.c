@@ -52,7 +52,7 @@ static kernel_cost cost_in_local_scope(const persistent_work *total, const inner
 
 static kernel_cost cost_in_threads(const persistent_work *total, const inner_work *inner)
 {
-    const device_model *target = total->scope.target;
+    const gpu_target *target = total->scope.target;
     const kernel_scope thread = scope_of(target, SCOPE_THREAD),
                        block = scope_of(target, SCOPE_BLOCK);
     const bool is_part = total->scope.level == SCOPE_THREAD;
@@ -78,7 +78,7 @@ void count_inner_kernel(persistent_work *total, const inner_work *inner, double 
 
 double persistent_seconds(const persistent_work *total)
 {
-    const device_model *target = total->scope.target;
+    const gpu_target *target = total->scope.target;
     const kernel_scope whole = scope_of(target, SCOPE_LAUNCH),
                        block = scope_of(target, SCOPE_BLOCK);
     const kernel_work launch = {.threads = total->threads,

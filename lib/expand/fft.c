@@ -78,7 +78,7 @@ static hlo_instruction *transform_at_once(hlo_builder *builder, hlo_instruction 
 /* Transforms dimension 1 of [outer, n, inner], where n has only small factors. With n = rows *
  * columns, and w(n) for the first root of unity, term k + rows * q is the sum over j of
  * w(columns)^(q j) w(n)^(k j) times term k of column j. */
-static hlo_instruction *transform_smooth(hlo_builder *builder, const device_model *device,
+static hlo_instruction *transform_smooth(hlo_builder *builder, const gpu_target *target,
                                          hlo_instruction *x, int sign, int64_t kept)
 {
     if (builder->error->failed || hlo_size(x, 1) == 1)
@@ -86,7 +86,7 @@ static hlo_instruction *transform_smooth(hlo_builder *builder, const device_mode
     const hlo_type type = hlo_type_of(x);
     const int64_t outer = hlo_size(x, 0), n = hlo_size(x, 1), inner = hlo_size(x, 2);
     const int64_t longest =
-        hlo_longest_transformed(hlo_real_type(type), device->block_shared_bytes);
+        hlo_longest_transformed(hlo_real_type(type), target->block_shared_bytes);
 
     /* Lines that run across memory must fit side by side, or their accesses would be narrow. */
     if (n <= longest / minimum(inner, 2))
@@ -104,7 +104,7 @@ static hlo_instruction *transform_smooth(hlo_builder *builder, const device_mode
     x = multiply(builder, hlo_reshape(builder, x, matrix), twiddles);
     x = hlo_transpose(builder, x, HLO_LIST(0, 2, 1, 3));
     x = hlo_reshape(builder, x, HLO_LIST(outer, columns, rows * inner));
-    x = transform_smooth(builder, device, x, sign, columns);
+    x = transform_smooth(builder, target, x, sign, columns);
     return hlo_slice_along(builder, hlo_reshape(builder, x, HLO_LIST(outer, n, inner)), 1, 0, kept);
 }
 
@@ -120,7 +120,7 @@ static hlo_instruction *chirp(hlo_builder *builder, hlo_type type, hlo_instructi
 
 /* Since 2 j k = j^2 + k^2 - (k - j)^2, the transform is chirp(k) times the convolution of
  * x(j) chirp(j) with the conjugate chirp. */
-static hlo_instruction *bluestein(hlo_builder *builder, const device_model *device,
+static hlo_instruction *bluestein(hlo_builder *builder, const gpu_target *target,
                                   hlo_instruction *x, int sign, int64_t kept)
 {
     const hlo_type type = hlo_type_of(x);
@@ -135,15 +135,15 @@ static hlo_instruction *bluestein(hlo_builder *builder, const device_model *devi
     k = combine(builder, HLO_MINIMUM, k, subtract(builder, hlo_splat_like(builder, k, m), k));
     hlo_instruction *filter = chirp(builder, type, k, n, -sign);
     filter =
-        combine_number(builder, HLO_DIVIDE, transform_smooth(builder, device, filter, -1, m), m);
+        combine_number(builder, HLO_DIVIDE, transform_smooth(builder, target, filter, -1, m), m);
 
-    x = multiply(builder, transform_smooth(builder, device, x, -1, m), filter);
-    x = transform_smooth(builder, device, x, 1, kept);
+    x = multiply(builder, transform_smooth(builder, target, x, -1, m), filter);
+    x = transform_smooth(builder, target, x, 1, kept);
     return multiply(builder, x, hlo_slice_along(builder, weights, 1, 0, kept));
 }
 
 /* The first `kept` terms. Forward for a `sign` of -1. Neither way is scaled. */
-static hlo_instruction *transform_along(hlo_builder *builder, const device_model *device,
+static hlo_instruction *transform_along(hlo_builder *builder, const gpu_target *target,
                                         hlo_instruction *x, int64_t axis, int sign, int64_t kept)
 {
     if (builder->error->failed)
@@ -151,8 +151,8 @@ static hlo_instruction *transform_along(hlo_builder *builder, const device_model
     const hlo_list sizes = hlo_sizes(x);
     x = around_axis(builder, x, axis);
     x = hlo_largest_prime_factor(sizes.items[axis]) <= MAX_PRIME_RADIX
-            ? transform_smooth(builder, device, x, sign, kept)
-            : bluestein(builder, device, x, sign, kept);
+            ? transform_smooth(builder, target, x, sign, kept)
+            : bluestein(builder, target, x, sign, kept);
     return hlo_reshape(builder, x, hlo_list_with(hlo_builder_memory(builder), sizes, axis, kept));
 }
 
@@ -169,7 +169,7 @@ static hlo_instruction *whole_spectrum(hlo_builder *builder, hlo_instruction *x,
 }
 
 /* Transforms `x`, in which dimension i of the instruction's arrays lies at `axes[i]`. */
-static hlo_instruction *transform(hlo_builder *builder, const device_model *device,
+static hlo_instruction *transform(hlo_builder *builder, const gpu_target *target,
                                   const hlo_instruction *instruction, hlo_instruction *x,
                                   const int64_t *axes)
 {
@@ -180,14 +180,14 @@ static hlo_instruction *transform(hlo_builder *builder, const device_model *devi
     if (kind == HLO_FFT_FORWARD || kind == HLO_FFT_REAL) {
         x = hlo_convert(builder, x, hlo_type_of(instruction));
         for (int64_t i = last; i >= first; i--)
-            x = transform_along(builder, device, x, axes[i], -1, sizes.items[i]);
+            x = transform_along(builder, target, x, axes[i], -1, sizes.items[i]);
         return x;
     }
 
     for (int64_t i = first; i <= last; i++) {
         if (i == last && kind == HLO_FFT_INVERSE_REAL)
             x = whole_spectrum(builder, x, axes[last], sizes.items[last]);
-        x = transform_along(builder, device, x, axes[i], 1, sizes.items[i]);
+        x = transform_along(builder, target, x, axes[i], 1, sizes.items[i]);
     }
     const double scale = 1 / (double)hlo_list_product(lengths);
     if (kind == HLO_FFT_INVERSE_REAL)
@@ -205,13 +205,13 @@ static hlo_instruction *transform(hlo_builder *builder, const device_model *devi
  * transformed where they lie, and the two transposes then cancel. */
 hlo_instruction *expand_fft(void *context, hlo_builder *builder, hlo_instruction *instruction)
 {
-    const device_model *device = ((const pass_context *)context)->options->device;
+    const gpu_target *target = ((const pass_context *)context)->options->target;
     hlo_instruction *x = hlo_operand(instruction, 0);
     if (x->opcode != HLO_TRANSPOSE || instruction->users.count != 1 ||
         instruction->users.items[0]->opcode != HLO_TRANSPOSE)
-        return transform(builder, device, instruction, x,
+        return transform(builder, target, instruction, x,
                          hlo_list_range(hlo_builder_memory(builder), 0, hlo_rank(x)).items);
     const hlo_list axes = x->attributes->dimensions;
     return hlo_transpose(
-        builder, transform(builder, device, instruction, hlo_operand(x, 0), axes.items), axes);
+        builder, transform(builder, target, instruction, hlo_operand(x, 0), axes.items), axes);
 }

@@ -28,7 +28,7 @@ enum {
 
 /* Which loops */
 
-static fusion_analysis analyze(const pass_context *pass, const hlo_instruction *fusion)
+static kernel_problem analyze(const pass_context *pass, const hlo_instruction *fusion)
 {
     return analyze_fusion(pass->scratch, fusion->called.items[0], &pass->scope);
 }
@@ -196,9 +196,9 @@ static void fuse_conversion(const pass_context *pass, hlo_instruction *convert)
         hlo_module *drafts = NEW(pass->scratch, hlo_module);
         drafts->memory = pass->scratch;
         const hlo_computation *draft = merge_draft(pass->scratch, &joined, drafts);
-        const fusion_analysis analysis = analyze_fusion(pass->scratch, draft, &pass->scope);
-        if (!analysis.refusal) {
-            merge_commit(&joined, analysis.kind);
+        const kernel_problem problem = analyze_fusion(pass->scratch, draft, &pass->scope);
+        if (!problem.refusal) {
+            merge_commit(&joined, problem.kind);
             return;
         }
     }

@@ -39,17 +39,17 @@ static double unseen_seconds(const fusion_judge *judge)
 static trial summarize(const fusion_judge *judge, const hlo_computation *computation,
                        arena *scratch)
 {
-    const fusion_analysis analysis = analyze_fusion(scratch, computation, judge->scope);
-    if (analysis.refusal)
-        return (trial){.refusal = analysis.refusal};
-    trial summary = {why_too_large(computation, &analysis, judge->scope),
-                     analysis.kind,
-                     analysis.seconds + unseen_seconds(judge),
-                     analysis.operations,
-                     analysis.work.bytes,
+    const kernel_problem problem = analyze_fusion(scratch, computation, judge->scope);
+    if (problem.refusal)
+        return (trial){.refusal = problem.refusal};
+    trial summary = {why_too_large(computation, &problem, judge->scope),
+                     problem.kind,
+                     problem.seconds + unseen_seconds(judge),
+                     problem.operations,
+                     problem.work.bytes,
                      .only_moves = true,
                      .computes_operand =
-                         analysis.kind == KERNEL_GEMM && analysis.work.main_loop.computing > 0};
+                         problem.kind == KERNEL_GEMM && problem.work.main_loop.computing > 0};
     HLO_FOR_EACH_INSTRUCTION (instruction, computation) {
         const hlo_opcode opcode = instruction->opcode;
         summary.has_reduction |=
@@ -61,11 +61,11 @@ static trial summarize(const fusion_judge *judge, const hlo_computation *computa
             hlo_opcode_is(opcode, HLO_COSTLY) && hlo_list_product(index_sizes(instruction)) > 1;
         summary.only_moves &= opcode == HLO_CONVERT || estimate_operations(instruction) == 0;
     }
-    const int64_t updated = hlo_element_count(analysis.outputs.items[0]->shape);
-    summary.is_sparse_update = analysis.kind == KERNEL_UPDATE && updated > SIZEABLE_ARRAY &&
-                               updated > SPARSE_UPDATE_RATIO * analysis.elements;
+    const int64_t updated = hlo_element_count(problem.outputs.items[0]->shape);
+    summary.is_sparse_update = problem.kind == KERNEL_UPDATE && updated > SIZEABLE_ARRAY &&
+                               updated > SPARSE_UPDATE_RATIO * problem.elements;
     summary.is_sparse_update |=
-        analysis.kind == KERNEL_UPDATE && hlo_is_stacking(analysis.heroes.items[0]);
+        problem.kind == KERNEL_UPDATE && hlo_is_stacking(problem.heroes.items[0]);
     return summary;
 }
 

@@ -12,7 +12,7 @@
 enum {
     MAX_FUSION_BUFFERS = 64, /* operands and outputs together */
     MAX_FUSION_INSTRUCTIONS = 768,
-    MAX_FUSION_CODE_SIZE = 1536, /* see `fusion_analysis` */
+    MAX_FUSION_CODE_SIZE = 1536, /* see `kernel_problem` */
     MAX_FUSION_INDEX_SIZE = 256,
     MAX_FUSION_REGISTERS = 160, /* likewise */
     MAX_DUPLICATES = 32,        /* of one producer */
@@ -47,7 +47,7 @@ const char *why_layouts_hinder_reduction(const hlo_instruction *producer);
 const char *why_too_many_buffers(arena *memory, const merge *merging);
 
 /* By registers, shared memory or code, as the analysis of a fused computation has them. */
-const char *why_too_large(const hlo_computation *computation, const fusion_analysis *analysis,
+const char *why_too_large(const hlo_computation *computation, const kernel_problem *problem,
                           const kernel_scope *scope);
 
 /* Would the consumer run the producer's window again at each step of its own? Widened to let short

@@ -1,7 +1,7 @@
 /* The one way that fusions are made: some instructions and fusions become one new fusion. */
 #pragma once
 
-#include "kernel/analysis.h"
+#include "kernel/problem.h"
 
 typedef struct {
     hlo_instructions members;

@@ -182,10 +182,10 @@ static void fuse_direction(pass_context *pass, const direction *way)
 
     hlo_module *trial = hlo_module_create("trial");
     const hlo_computation *draft = merge_draft(trial->memory, &merging, trial);
-    const fusion_analysis analysis = analyze_fusion(trial->memory, draft, &pass->scope);
-    if (!analysis.refusal && !why_too_large(draft, &analysis, &pass->scope) &&
+    const kernel_problem problem = analyze_fusion(trial->memory, draft, &pass->scope);
+    if (!problem.refusal && !why_too_large(draft, &problem, &pass->scope) &&
         !why_too_many_buffers(trial->memory, &merging))
-        merge_commit(&merging, analysis.kind);
+        merge_commit(&merging, problem.kind);
     hlo_module_destroy(trial);
 }
 

@@ -147,17 +147,17 @@ const char *why_too_many_buffers(arena *memory, const merge *merging)
     return count > MAX_FUSION_BUFFERS ? "there would be too many operands and outputs" : NULL;
 }
 
-const char *why_too_large(const hlo_computation *computation, const fusion_analysis *analysis,
+const char *why_too_large(const hlo_computation *computation, const kernel_problem *problem,
                           const kernel_scope *scope)
 {
     if (computation->instruction_count > MAX_FUSION_INSTRUCTIONS ||
-        analysis->code_size > MAX_FUSION_CODE_SIZE)
+        problem->code_size > MAX_FUSION_CODE_SIZE)
         return "the code would be too long";
-    if (analysis->registers > MAX_FUSION_REGISTERS)
+    if (problem->registers > MAX_FUSION_REGISTERS)
         return "it would need too many registers";
-    if (analysis->shared_bytes > scope->shared_bytes)
+    if (problem->shared_bytes > scope->shared_bytes)
         return "it would need too much shared memory";
-    return analysis->index_size > MAX_FUSION_INDEX_SIZE ? "an index would be too intricate" : NULL;
+    return problem->index_size > MAX_FUSION_INDEX_SIZE ? "an index would be too intricate" : NULL;
 }
 
 /* Pairs */

@@ -67,11 +67,11 @@ static bool commit(pass_context *pass, const seed *group)
     const merge merging = merge_together(trial->memory, group->members);
     const char *refusal = NULL;
     if (merging.results.count) {
-        const fusion_analysis analysis = analyze_fusion(
+        const kernel_problem problem = analyze_fusion(
             trial->memory, merge_draft(trial->memory, &merging, trial), &pass->scope);
-        refusal = analysis.refusal;
+        refusal = problem.refusal;
         if (!refusal)
-            merge_commit(&merging, analysis.kind);
+            merge_commit(&merging, problem.kind);
         pass->changed = true;
     }
     hlo_module_destroy(trial);

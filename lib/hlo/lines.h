@@ -35,7 +35,7 @@
 
 #include "base/integer.h"
 #include "hlo/module.h"
-#include "target/device.h"
+#include "target/target.h"
 
 enum {
     DIGIT_BITS = 8,

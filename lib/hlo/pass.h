@@ -24,7 +24,7 @@ typedef enum {
 } loop_placement;
 
 typedef struct {
-    const device_model *device;
+    const gpu_target *target;
     fusion_order fusion;
     bool deterministic; /* no float atomics, whose order varies */
     bool exact;         /* as if every instruction were marked: see `hlo_is_exact` */
@@ -42,9 +42,9 @@ typedef struct {
 /* Tasks share their blocks, so their kernels do without what belongs to a whole launch. */
 static inline kernel_scope scope_for(const pass_options *options)
 {
-    kernel_scope scope = sized_scope(options->device, options->scope, options->cluster_blocks);
+    kernel_scope scope = sized_scope(options->target, options->scope, options->cluster_blocks);
     if (options->loops == LOOPS_AS_TASKS)
-        scope.features &= scope_of(options->device, SCOPE_GRID).features;
+        scope.features &= scope_of(options->target, SCOPE_GRID).features;
     return scope;
 }
 

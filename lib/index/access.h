@@ -4,7 +4,7 @@
 #pragma once
 
 #include "index/expression.h"
-#include "target/device.h"
+#include "target/target.h"
 
 typedef struct {
     const index_expression *offset;

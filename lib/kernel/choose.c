@@ -8,17 +8,17 @@
 /* A kind's best guess knows things that the counts do not, so another has to beat it clearly. */
 static const double clear_gain = 0.9;
 
-static config_list list_configs(arena *memory, const fusion_analysis *problem, bool wants_all)
+static config_list list_configs(arena *memory, const kernel_problem *problem, bool wants_all)
 {
 #define X(id, name, ...) [KERNEL_##id] = list_##name##_configs,
-    static void (*const listers[])(const fusion_analysis *, config_list *) = {KERNEL_KINDS(X)};
+    static void (*const listers[])(const kernel_problem *, config_list *) = {KERNEL_KINDS(X)};
 #undef X
     config_list list = {.memory = memory, .wants_all = wants_all};
     listers[problem->kind](problem, &list);
     return list;
 }
 
-static double price(arena *scratch, const fusion_analysis *problem, const kernel_config *config)
+static double price(arena *scratch, const kernel_problem *problem, const kernel_config *config)
 {
     plan_kernel kernel = {0};
     lay_out(scratch, problem, config, &kernel);
@@ -26,7 +26,7 @@ static double price(arena *scratch, const fusion_analysis *problem, const kernel
                                                 : INFINITY;
 }
 
-int cheapest_config(const fusion_analysis *problem, const config_list *list, double *seconds)
+int cheapest_config(const kernel_problem *problem, const config_list *list, double *seconds)
 {
     int best = 0;
     *seconds = INFINITY;
@@ -40,7 +40,7 @@ int cheapest_config(const fusion_analysis *problem, const config_list *list, dou
     return best;
 }
 
-void configure(fusion_analysis *problem, const kernel_config *config)
+void configure(kernel_problem *problem, const kernel_config *config)
 {
     arena *scratch = arena_create();
     plan_kernel kernel = {0};
@@ -50,11 +50,11 @@ void configure(fusion_analysis *problem, const kernel_config *config)
     problem->seconds = cost_seconds(&kernel.work, &problem->scope);
     for (int i = 0; i < problem->computation->parameters.count; i++)
         problem->operands[i].reads_elsewhere =
-            problem->operands[i].is_read_apart || kernel.tiling->overhangs;
+            problem->operands[i].is_read_apart || kernel.layout->overhangs;
     arena_destroy(scratch);
 }
 
-void guess_config(fusion_analysis *problem)
+void guess_config(kernel_problem *problem)
 {
     arena *scratch = arena_create();
     configure(problem, list_configs(scratch, problem, false).configs.items);
@@ -84,7 +84,7 @@ static bool has_tile(const kernel_config *config, tile_size tile)
            (config->depth == 0 || config->columns == tile.columns);
 }
 
-void choose_config(fusion_analysis *problem, const config_preference *preference)
+void choose_config(kernel_problem *problem, const config_preference *preference)
 {
     arena *scratch = arena_create();
     const config_list list = list_configs(scratch, problem, true);

@@ -4,7 +4,7 @@
 #include "cost/cost.h"
 #include "kernel/config.h"
 
-typedef struct plan_tiling plan_tiling;
+typedef struct kernel_layout kernel_layout;
 typedef struct plan_kernel plan_kernel;
 typedef struct persistent_kernel persistent_kernel;
 typedef struct task_kernel task_kernel;
@@ -68,7 +68,7 @@ struct plan_kernel {
 
     const hlo_instruction *fusion;
     kernel_config config;
-    const plan_tiling *tiling;
+    const kernel_layout *layout;
     kernel_work work;
     const bool *operand_is_written; /* for each: may an output lie in the same memory? */
 

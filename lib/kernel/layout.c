@@ -5,29 +5,29 @@
 
 #include <math.h>
 
-void lay_out(arena *memory, const fusion_analysis *problem, const kernel_config *config,
+void lay_out(arena *memory, const kernel_problem *problem, const kernel_config *config,
              plan_kernel *kernel)
 {
 #define X(id, name, ...) [KERNEL_##id] = lay_out_##name,
-    static void (*const layouts[])(arena *, plan_kernel *, plan_tiling *) = {KERNEL_KINDS(X)};
+    static void (*const layouts[])(arena *, plan_kernel *, kernel_layout *) = {KERNEL_KINDS(X)};
 #undef X
-    plan_tiling *tiling = NEW(memory, plan_tiling);
-    tiling->analysis = *problem;
-    tiling->vector = config->vector;
+    kernel_layout *layout = NEW(memory, kernel_layout);
+    layout->problem = *problem;
+    layout->vector = config->vector;
     kernel->config = *config;
-    kernel->tiling = tiling;
+    kernel->layout = layout;
     kernel->operand_count = problem->computation->parameters.count;
     kernel->output_count = problem->outputs.count;
     kernel->bytes_moved = problem->traced.bytes;
     kernel->work = problem->traced;
-    layouts[problem->kind](memory, kernel, tiling);
+    layouts[problem->kind](memory, kernel, layout);
     kernel->work.blocks = maximum(kernel->work.blocks, kernel->blocks);
     kernel->work.threads = kernel->threads;
     if (problem->serial_depth > 1) /* each trip of a thread's own loop waits, in any kind */
         kernel->work.loads = fmax(kernel->work.loads, problem->traced.loads);
     if (problem->prologue.reduces.count) {
-        tiling->prologue_offset = (int)round_up(kernel->shared_bytes, WIDEST_ACCESS_BYTES);
-        kernel->shared_bytes = tiling->prologue_offset + problem->prologue.shared_bytes;
+        layout->prologue_offset = (int)round_up(kernel->shared_bytes, WIDEST_ACCESS_BYTES);
+        kernel->shared_bytes = layout->prologue_offset + problem->prologue.shared_bytes;
         count_prologue(&problem->prologue, &kernel->work);
     }
     kernel->work.shared_bytes = kernel->shared_bytes;
@@ -35,14 +35,14 @@ void lay_out(arena *memory, const fusion_analysis *problem, const kernel_config 
 
 bool fits_scope(const plan_kernel *kernel, const kernel_scope *scope)
 {
-    const int set_aside = kernel->tiling->analysis.prologue.shared_bytes;
+    const int set_aside = kernel->layout->problem.prologue.shared_bytes;
     return kernel->shared_bytes - set_aside <= scope->shared_bytes && kernel->blocks <= INT32_MAX;
 }
 
-bool tile_kernel(arena *memory, plan_kernel *kernel, const fusion_analysis *analysis,
+bool tile_kernel(arena *memory, plan_kernel *kernel, const kernel_problem *problem,
                  const kernel_scope *scope, diagnostic *error)
 {
-    lay_out(memory, analysis, &analysis->config, kernel);
+    lay_out(memory, problem, &problem->config, kernel);
 
     /* A persistent kernel may have more to give than its scope offers, and checks for itself. */
     if (kernel->shared_bytes > scope->shared_bytes && !scope_is_nested(scope))
@@ -55,7 +55,7 @@ bool tile_kernel(arena *memory, plan_kernel *kernel, const fusion_analysis *anal
                     (long long)kernel->blocks);
 }
 
-void hold_elements(const fusion_analysis *problem, int64_t elements, kernel_work *work)
+void hold_elements(const kernel_problem *problem, int64_t elements, kernel_work *work)
 {
     enum { ADDRESSING = 18 };
     int64_t bytes = 0;

@@ -2,11 +2,11 @@
  * kept as data. */
 #pragma once
 
-#include "kernel/analysis.h"
 #include "kernel/kernel.h"
+#include "kernel/problem.h"
 
-struct plan_tiling {
-    fusion_analysis analysis;
+struct kernel_layout {
+    kernel_problem problem;
     int vector;     /* adjacent elements that a thread takes together */
     bool overhangs; /* past an edge, a thread reads the elements of others in place of its own */
     int prologue_offset; /* in shared memory, after all that the kind has */
@@ -20,21 +20,21 @@ struct plan_tiling {
 
 /* Fills in all of a kernel that follows from its fusion: the tiling, the launch, the bytes moved.
  */
-bool tile_kernel(arena *memory, plan_kernel *kernel, const fusion_analysis *analysis,
+bool tile_kernel(arena *memory, plan_kernel *kernel, const kernel_problem *problem,
                  const kernel_scope *scope, diagnostic *error);
 
 /* The same for any configuration, with no checks; and whether the result could run. */
-void lay_out(arena *memory, const fusion_analysis *problem, const kernel_config *config,
+void lay_out(arena *memory, const kernel_problem *problem, const kernel_config *config,
              plan_kernel *kernel);
 bool fits_scope(const plan_kernel *kernel, const kernel_scope *scope);
 
 /* A kind's own functions. It is given a kernel with its configuration and the traced work, and a
  * tiling with its problem. It sets the launch, and adds the rest of the work. */
-#define X(id, name, ...)                                                           \
-    void list_##name##_configs(const fusion_analysis *problem, config_list *list); \
-    void lay_out_##name(arena *memory, plan_kernel *kernel, plan_tiling *tiling);
+#define X(id, name, ...)                                                          \
+    void list_##name##_configs(const kernel_problem *problem, config_list *list); \
+    void lay_out_##name(arena *memory, plan_kernel *kernel, kernel_layout *layout);
 KERNEL_KINDS(X)
 #undef X
 
 /* Estimates the registers of a thread that holds some elements of each operand that it streams. */
-void hold_elements(const fusion_analysis *problem, int64_t elements, kernel_work *work);
+void hold_elements(const kernel_problem *problem, int64_t elements, kernel_work *work);

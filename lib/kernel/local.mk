@@ -1,5 +1,5 @@
 libcompiler_a_SOURCES += \
-	lib/kernel/analysis.c lib/kernel/analysis.h \
+	lib/kernel/problem.c lib/kernel/problem.h \
 	lib/kernel/attention/configs.c lib/kernel/attention/configs.h \
 	lib/kernel/attention/layout.c lib/kernel/attention/layout.h \
 	lib/kernel/attention/mask.c lib/kernel/attention/mask.h \

@@ -7,8 +7,8 @@
  */
 #pragma once
 
-#include "kernel/analysis.h"
 #include "kernel/kernel.h"
+#include "kernel/problem.h"
 
 typedef struct {
     int64_t results, segments; /* the second for each of the first */

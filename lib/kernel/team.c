@@ -44,24 +44,24 @@ static int64_t bytes_for_all(const team_tiling *team, hlo_instructions reduces, 
 void team_reserve(team_tiling *team, hlo_instructions reduces, plan_kernel *kernel)
 {
     team->shared_offset = kernel->shared_bytes;
-    if (team->pieces > 1)
+    if (team->splits > 1)
         kernel->shared_bytes += WIDEST_ACCESS_BYTES; /* to say whether this block came last */
     if (team_warps(team) > 1)
         kernel->shared_bytes += (int)bytes_for_all(team, reduces, team_warps(team));
     if (team->is_cluster) {
-        kernel->shared_bytes += (int)bytes_for_all(team, reduces, team->pieces);
+        kernel->shared_bytes += (int)bytes_for_all(team, reduces, team->splits);
         return;
     }
 
     const bool is_one_level =
-        team->pieces <= maximum(LEAST_FAN_IN, (int64_t)LOADS_WORTH_A_LEVEL * team->count);
-    team->fan_in = is_one_level ? team->pieces : (int64_t)ceil(sqrt((double)team->pieces));
-    for (int64_t pieces = team->pieces; pieces > 1; pieces = ceiling_divide(pieces, team->fan_in)) {
-        const int64_t nodes = team->groups * ceiling_divide(pieces, team->fan_in);
-        kernel->scratch_bytes += bytes_for_all(team, reduces, team->groups * pieces);
+        team->splits <= maximum(LEAST_FAN_IN, (int64_t)LOADS_WORTH_A_LEVEL * team->count);
+    team->fan_in = is_one_level ? team->splits : (int64_t)ceil(sqrt((double)team->splits));
+    for (int64_t splits = team->splits; splits > 1; splits = ceiling_divide(splits, team->fan_in)) {
+        const int64_t nodes = team->groups * ceiling_divide(splits, team->fan_in);
+        kernel->scratch_bytes += bytes_for_all(team, reduces, team->groups * splits);
         kernel->counter_bytes += nodes * (int64_t)sizeof(uint32_t);
     }
-    if (team->pieces > 1)
+    if (team->splits > 1)
         kernel->bytes_moved += 2 * (kernel->scratch_bytes + kernel->counter_bytes);
 }
 
@@ -78,7 +78,7 @@ void team_count_work(const team_tiling *team, hlo_instructions reduces, int roun
         work->exchanges += (1 + rounds) * EXCHANGES_WORTH_A_CLUSTER_BARRIER;
         return;
     }
-    for (int64_t pieces = team->pieces; pieces > 1; pieces = ceiling_divide(pieces, team->fan_in)) {
+    for (int64_t splits = team->splits; splits > 1; splits = ceiling_divide(splits, team->fan_in)) {
         work->handshakes++;
         work->handed_bytes += (double)bytes_for_all(team, reduces, 1 + team->fan_in);
     }

@@ -10,9 +10,9 @@ typedef struct {
     int teams;  /* in a block */
     int totals; /* that each member has of each reduce */
 
-    /* The launch has `groups` sets of `pieces` blocks, and the blocks of a set share their teams.
+    /* The launch has `groups` sets of `splits` blocks, and the blocks of a set share their teams.
      * Their totals meet in a tree, `fan_in` at a node. */
-    int64_t groups, pieces, fan_in;
+    int64_t groups, splits, fan_in;
     bool is_cluster; /* each set is a cluster, and its totals meet in distributed shared memory */
 
     int shared_offset; /* where its shared memory starts */
@@ -29,7 +29,7 @@ hlo_type team_exchange_type(const hlo_instruction *reduce, int result);
 int64_t team_exchange_bytes(const team_tiling *team, hlo_type type, int64_t parties);
 
 /* Chooses the fan-in, and adds to the kernel all the memory that these reduces need. Only one of a
- * kernel's teams may have several pieces. */
+ * kernel's teams may have several splits. */
 void team_reserve(team_tiling *team, hlo_instructions reduces, plan_kernel *kernel);
 
 /* Adds to the kernel's work what combining takes, in some rounds. */

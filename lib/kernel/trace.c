@@ -47,30 +47,30 @@ trace trace_begin(const kind_search *search, kernel_kind kind, int64_t elements)
 
 /* Enough elements for the narrowest array to have the widest accesses, but no more than two such
  * accesses' worth of the widest array: a warp's accesses to that one would leave gaps. */
-static int widest_vector(const fusion_analysis *analysis)
+static int widest_vector(const kernel_problem *problem)
 {
-    const hlo_computation *computation = analysis->computation;
+    const hlo_computation *computation = problem->computation;
     int64_t narrowest = WIDEST_ACCESS_BYTES, widest = 1;
-    const hlo_instructions *sides[] = {&computation->parameters, &analysis->outputs};
+    const hlo_instructions *sides[] = {&computation->parameters, &problem->outputs};
     for (size_t side = 0; side < COUNT_OF(sides); side++) {
         for (int i = 0; i < sides[side]->count; i++) {
             const hlo_shape *array = sides[side]->items[i]->shape;
-            if (side == 0 ? analysis->operands[i].is_streamed
-                          : hlo_element_count(array) >= analysis->elements) {
+            if (side == 0 ? problem->operands[i].is_streamed
+                          : hlo_element_count(array) >= problem->elements) {
                 narrowest = minimum(narrowest, hlo_type_bytes(array->type));
                 widest = maximum(widest, hlo_type_bytes(array->type));
             }
         }
     }
     int64_t vector = minimum(WIDEST_ACCESS_BYTES / narrowest, 2 * WIDEST_ACCESS_BYTES / widest);
-    while (vector > 1 && vector * analysis->code_size > MAX_UNROLLED_CODE_SIZE)
+    while (vector > 1 && vector * problem->code_size > MAX_UNROLLED_CODE_SIZE)
         vector /= 2;
     return (int)vector;
 }
 
 /* Results that fit stay in L2. So does all that a persistent kernel uses on each trip, if it fits.
  */
-static int64_t likely_cached_bytes(const fusion_analysis *problem)
+static int64_t likely_cached_bytes(const kernel_problem *problem)
 {
     const kernel_work *work = &problem->traced;
     if ((double)work->bytes > problem->scope.target->machine->cache_bytes)
@@ -80,7 +80,7 @@ static int64_t likely_cached_bytes(const fusion_analysis *problem)
 
 void trace_end(kind_search *search, trace *tracing)
 {
-    fusion_analysis *result = &tracing->result, *best = &search->best;
+    kernel_problem *result = &tracing->result, *best = &search->best;
     result->code_size = (int)fmin(tracing->code_size + 1, 1e9);
     if (!result->refusal) {
         result->vector = widest_vector(result);
@@ -161,7 +161,7 @@ static void count_access(trace *tracing, expression offset, const demand *wanted
 
 static bool trace_parameter(trace *tracing, const hlo_instruction *parameter)
 {
-    fusion_analysis *result = &tracing->result;
+    kernel_problem *result = &tracing->result;
     operand_use *use = &result->operands[parameter->attributes->number];
     const double elements = (double)hlo_element_count(parameter->shape);
     double evaluations = 0, repeats = 0;

@@ -2,7 +2,7 @@
  * follows the index maps back to the parameters, adding up the work on the way. */
 #pragma once
 
-#include "kernel/analysis.h"
+#include "kernel/problem.h"
 
 /* A round figure for tilings that the planner has yet to choose. */
 enum { TYPICAL_VECTOR = 4 };
@@ -39,8 +39,8 @@ typedef struct {
     const hlo_computation *computation;
     hlo_instructions order, outputs;
     const kernel_scope *scope;
-    fusion_analysis best; /* so far: a refusal until some kind accepts */
-    bool is_settled;      /* a kind sets this if no later one need be tried */
+    kernel_problem best; /* so far: a refusal until some kind accepts */
+    bool is_settled;     /* a kind sets this if no later one need be tried */
 } kind_search;
 
 #define X(id, name, ...) void match_##name(kind_search *search);
@@ -53,7 +53,7 @@ struct trace {
     const hlo_computation *computation;
     hlo_instructions order;
     demands *wanted; /* by instruction id */
-    fusion_analysis result;
+    kernel_problem result;
     element_work accounts[ACCOUNT_COUNT];
     double code_size;
 

@@ -258,7 +258,7 @@ void print_header(const host_program *program, text *out)
 {
     text_format(out, "/* %s, compiled by hlo2ptx for", program->name);
     FOR_EACH (variant, &program->entries.items[0].variants)
-        text_format(out, " %s", variant->program->device->architecture);
+        text_format(out, " %s", variant->program->target->architecture);
     text_format(
         out,
         ". Do not edit. */\n"

@@ -193,8 +193,8 @@ static const void *describe_variant(image *out, const host_entry *entry, const h
 {
     const plan *program = code->program;
     const step_tables tables = tabulate_steps(out->memory, entry, code);
-    hlo2ptx_variant variant = {.capability = program->device->capability,
-                               .is_specific = program->device->is_specific,
+    hlo2ptx_variant variant = {.capability = program->target->capability,
+                               .is_specific = program->target->is_specific,
                                .least_driver = least_driver(&code->ptx),
                                .workspace_bytes = program->workspace_bytes,
                                .constant_bytes = program->constant_bytes,
@@ -208,7 +208,7 @@ static const void *describe_variant(image *out, const host_entry *entry, const h
                                .rank_offset = program->rank ? program->rank->offset : -1,
                                .transfer_count = tables.transfers.count,
                                .groups_count = tables.groups.count};
-    variant.architecture = image_string(out, program->device->architecture);
+    variant.architecture = image_string(out, program->target->architecture);
     variant.ptx = describe_ptx(out, text_string(&code->ptx));
     variant.cubin = code->cubin.size ? image_bytes(out, code->cubin.bytes, code->cubin.size) : NULL;
     variant.kernels = describe_kernels(out, program, error);

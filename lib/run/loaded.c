@@ -116,7 +116,7 @@ bool loaded_open(loaded_program *self, arena *memory, const host_program *progra
         loaded_each_rank(self, load_rank, self));
     const char *chosen = self->ranks->instance->runners[self->runner].variant->architecture;
     FOR_EACH (variant, &self->entry->variants)
-        if (strcmp(variant->program->device->architecture, chosen) == 0)
+        if (strcmp(variant->program->target->architecture, chosen) == 0)
             self->variant = variant;
     return true;
 }

@@ -21,7 +21,7 @@ static int64_t weight_bytes(const dependence_graph *graph, const plan_step *laun
 {
     const plan_buffer *buffer = launch->buffers.items[operand];
     const bool is_read_whole =
-        launch->kernel->tiling->analysis.operands[operand].bytes_read >= buffer->bytes;
+        launch->kernel->layout->problem.operands[operand].bytes_read >= buffer->bytes;
     const bool may_end_early =
         launch->fusion && is_dense_array(hlo_operand(launch->fusion, operand));
     return is_read_whole && !may_end_early && !is_written(graph, buffer) ? buffer->bytes : 0;
@@ -51,8 +51,8 @@ static void describe_together(arena *memory, const plan *program, const dependen
     FOR_EACH (launch, &launches)
         for (int i = 0; i < (*launch)->kernel->operand_count; i++)
             weights += weight_bytes(graph, *launch, i);
-    const int64_t ahead = device_has(program->device, FEATURE_DEPENDENT_LAUNCH)
-                              ? minimum(weights, bytes_between_kernels(program->device))
+    const int64_t ahead = target_has(program->target, FEATURE_DEPENDENT_LAUNCH)
+                              ? minimum(weights, bytes_between_kernels(program->target))
                               : 0;
     FOR_EACH (launch, &launches)
         describe_operands(memory, graph, *launch, (double)ahead / (double)maximum(weights, 1));
@@ -64,7 +64,7 @@ void choose_dependent_launches(arena *memory, plan *program)
     arena *scratch = arena_create();
     const dependence_graph graph = find_dependences(scratch, program->steps);
     const bool are_dependent =
-        graph.nodes.count > 1 && device_has(program->device, FEATURE_DEPENDENT_LAUNCH);
+        graph.nodes.count > 1 && target_has(program->target, FEATURE_DEPENDENT_LAUNCH);
     FOR_EACH (node, &graph.nodes) {
         plan_step *step = (*node)->step;
         if (step->kind != STEP_LAUNCH || step->kernel->persistent)

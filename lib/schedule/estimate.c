@@ -21,11 +21,11 @@ double runs_of(const plan_step *step)
 /* The host's steps */
 
 /* Nothing is known of a custom call but its arrays. */
-double estimate_step(const plan_step *step, const device_model *target)
+double estimate_step(const plan_step *step, const gpu_target *target)
 {
     if (step->kind == STEP_LAUNCH)
         return step->kernel->persistent ? step->kernel->persistent->seconds
-                                        : step->kernel->tiling->analysis.seconds;
+                                        : step->kernel->layout->problem.seconds;
     int64_t bytes = 0;
     FOR_EACH (buffer, &step->buffers)
         bytes += (*buffer)->bytes;
@@ -53,20 +53,20 @@ static double add_traffic(const plan_step *step, double times, persistent_work *
 
 static void add_inner_kernel(const plan_step *step, double times, persistent_work *total)
 {
-    const fusion_analysis *analysis = inner_analysis(step);
+    const kernel_problem *problem = inner_problem(step);
     const device_step *own = &step->device;
 
     /* A GEMM's own estimate has its weights kept already, if they fit. */
-    const int64_t kept_bytes = analysis->kind == KERNEL_GEMM ? 0 : own->kept_bytes;
+    const int64_t kept_bytes = problem->kind == KERNEL_GEMM ? 0 : own->kept_bytes;
     bool awaits_device = false;
     for (int i = 0; i < step->kernel->operand_count; i++) {
         const plan_buffer *read = step->buffers.items[i];
         awaits_device |= is_in_device_memory(read) && read->space != SPACE_OPERAND &&
-                         !(analysis->kind == KERNEL_UPDATE && read == LAST(&step->buffers));
+                         !(problem->kind == KERNEL_UPDATE && read == LAST(&step->buffers));
     }
     const inner_work inner = {
         .scope = own->scope,
-        .work = &analysis->work,
+        .work = &problem->work,
         .rounds = own->rounds,
         .device_bytes = add_traffic(step, times, total),
         .awaits_device = awaits_device,
@@ -89,7 +89,7 @@ static void add_device_steps(const plan_steps *steps, double times, persistent_w
     }
 }
 
-double estimate_persistent_kernel(const persistent_kernel *kernel, const device_model *target)
+double estimate_persistent_kernel(const persistent_kernel *kernel, const gpu_target *target)
 {
     persistent_work total = {.scope = sized_scope(target, kernel->scope, kernel->cluster),
                              .part_count = kernel->part_count,

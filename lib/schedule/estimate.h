@@ -7,6 +7,6 @@
 double runs_of(const plan_step *step);
 
 /* Of a launch, a copy or a custom call by the host, whatever comes before it. */
-double estimate_step(const plan_step *step, const device_model *target);
+double estimate_step(const plan_step *step, const gpu_target *target);
 
-double estimate_persistent_kernel(const persistent_kernel *kernel, const device_model *target);
+double estimate_persistent_kernel(const persistent_kernel *kernel, const gpu_target *target);

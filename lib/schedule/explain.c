@@ -100,14 +100,14 @@ static void explain_launch(explainer *explaining, const plan_step *step, const c
                 kernel->blocks, kernel->threads, kernel->bytes_moved);
     if (step->members.count == 0)
         text_format(out, ", estimated %.1f us",
-                    1e6 * estimate_step(step, explaining->options->device));
+                    1e6 * estimate_step(step, explaining->options->target));
     if (kernel->tasks)
         text_format(out, ", estimated %.1f us as a table of %d rows", 1e6 * kernel->tasks->seconds,
                     kernel->tasks->row_count);
-    if (kernel->tiling)
+    if (kernel->layout)
         text_format(
             out, " as \"%s\"",
-            config_line(explaining->scratch, kernel->tiling->analysis.kind, &kernel->config));
+            config_line(explaining->scratch, kernel->layout->problem.kind, &kernel->config));
     if (step->spare_multiprocessors)
         text_format(out, ", leaving %d multiprocessors to a collective",
                     step->spare_multiprocessors);
@@ -183,7 +183,7 @@ void explain_plan(const plan *program, const pass_options *options, text *out)
     text_format(out,
                 "For %s, with %" PRId64 " bytes of workspace. Times come from the cost model, and "
                 "are not measured.",
-                program->device->architecture, program->workspace_bytes);
+                program->target->architecture, program->workspace_bytes);
     explain_steps(&explaining, &program->steps);
     text_append(out, "\n");
     arena_destroy(scratch);

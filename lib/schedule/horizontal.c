@@ -62,33 +62,33 @@ typedef struct {
 
 /* Who may share */
 
-static bool is_large(const plan_kernel *kernel, const device_model *device)
+static bool is_large(const plan_kernel *kernel, const gpu_target *target)
 {
-    return kernel->blocks > INT64_C(2) * device->machine->multiprocessors;
+    return kernel->blocks > INT64_C(2) * target->machine->multiprocessors;
 }
 
 static bool is_heavy(const plan_kernel *kernel)
 {
-    return kernel->tiling->analysis.code_size > LIGHT_CODE_SIZE ||
+    return kernel->layout->problem.code_size > LIGHT_CODE_SIZE ||
            kernel->shared_bytes > LIGHT_SHARED_BYTES;
 }
 
 /* It would spill in a block of more than MOST_THREADS_FOR_TOTALS. */
 static bool has_many_totals(const plan_kernel *kernel)
 {
-    const fusion_analysis *analysis = &kernel->tiling->analysis;
+    const kernel_problem *problem = &kernel->layout->problem;
     int totals = 0;
-    FOR_EACH (hero, &analysis->heroes)
+    FOR_EACH (hero, &problem->heroes)
         totals += hlo_result_count(*hero) * kernel->config.rows;
-    return analysis->kind == KERNEL_COLUMN && totals > MANY_TOTALS &&
+    return problem->kind == KERNEL_COLUMN && totals > MANY_TOTALS &&
            kernel->threads <= MOST_THREADS_FOR_TOTALS;
 }
 
 /* Only the kinds that ask nothing of their launch but blocks and shared memory. */
 static bool may_share(const plan_step *step)
 {
-    REQUIRE(step->kind == STEP_LAUNCH && step->kernel->tiling && step->kernel->config.cluster <= 1);
-    return kind_is(step->kernel->tiling->analysis.kind, KIND_FUSES_HORIZONTALLY);
+    REQUIRE(step->kind == STEP_LAUNCH && step->kernel->layout && step->kernel->config.cluster <= 1);
+    return kind_is(step->kernel->layout->problem.kind, KIND_FUSES_HORIZONTALLY);
 }
 
 static bool has_member(const launch *group, const plan_kernel *kernel)
@@ -99,7 +99,7 @@ static bool has_member(const launch *group, const plan_kernel *kernel)
     return false;
 }
 
-static bool suits(const launch *group, const plan_kernel *kernel, const device_model *device)
+static bool suits(const launch *group, const plan_kernel *kernel, const gpu_target *target)
 {
     REQUIRE(group->is_open &&
             group->pointers + kernel_pointer_count(kernel) <= MAX_TABLE_POINTERS &&
@@ -109,7 +109,7 @@ static bool suits(const launch *group, const plan_kernel *kernel, const device_m
     REQUIRE(group->distinct.count < MAX_DISTINCT_MEMBERS);
     REQUIRE(maximum(group->threads, kernel->threads) <= MOST_THREADS_FOR_TOTALS ||
             !(group->has_many_totals || has_many_totals(kernel)));
-    if (is_large(kernel, device))
+    if (is_large(kernel, target))
         return group->threads <= kernel->threads && (is_heavy(kernel) || !group->has_heavy) &&
                (!group->large_threads ||
                 (group->large_threads == kernel->threads && group->has_heavy == is_heavy(kernel)));
@@ -156,7 +156,7 @@ static launch *find_launch(sequence *list, const step_node *node, workspace_turn
     const int count = list->launches.count;
     for (int i = count - 1; may_share(step) && i >= maximum(0, count - LOOK_BACK); i--) {
         launch *group = list->launches.items[i];
-        if (!group || !suits(group, step->kernel, list->whole->program->device))
+        if (!group || !suits(group, step->kernel, list->whole->program->target))
             continue;
         if (i > latest && make_room(list, i, bytes.born, 0))
             return group;
@@ -195,7 +195,7 @@ static void place(sequence *list, const step_node *node)
     group->threads = (int)maximum(group->threads, kernel->threads);
     group->has_heavy |= is_heavy(kernel);
     group->has_many_totals |= has_many_totals(kernel);
-    if (is_large(kernel, list->whole->program->device))
+    if (is_large(kernel, list->whole->program->target))
         group->large_threads = kernel->threads;
 }
 

@@ -20,7 +20,7 @@ kernel_table kernel_table_create(plan *program, arena *memory, arena *scratch, d
 /* What all fusions with one text have in common. */
 typedef struct {
     const hlo_instruction *analysed; /* the one that `analysis` points into, or NULL until asked */
-    fusion_analysis analysis;
+    kernel_problem problem;
 } family;
 
 static family *family_of(kernel_table *table, const hlo_instruction *fusion)
@@ -37,25 +37,25 @@ static family *family_of(kernel_table *table, const hlo_instruction *fusion)
     return *known;
 }
 
-const fusion_analysis *analysis_of(kernel_table *table, const hlo_instruction *fusion)
+const kernel_problem *problem_of(kernel_table *table, const hlo_instruction *fusion)
 {
     family *equals = family_of(table, fusion);
     if (!equals->analysed) {
         *equals = (family){
             fusion, analyze_fusion(table->memory, fusion->called.items[0], &table->program->scope)};
-        if (!equals->analysis.refusal)
-            choose_config(&equals->analysis, table->program->preference);
+        if (!equals->problem.refusal)
+            choose_config(&equals->problem, table->program->preference);
     }
-    return &equals->analysis;
+    return &equals->problem;
 }
 
 /* A kernel's analysis has to point into its own fusion. */
-static fusion_analysis own_analysis(kernel_table *table, const hlo_instruction *fusion)
+static kernel_problem own_analysis(kernel_table *table, const hlo_instruction *fusion)
 {
-    const fusion_analysis *shared = analysis_of(table, fusion);
+    const kernel_problem *shared = problem_of(table, fusion);
     if (family_of(table, fusion)->analysed == fusion)
         return *shared;
-    fusion_analysis own =
+    kernel_problem own =
         analyze_fusion(table->memory, fusion->called.items[0], &table->program->scope);
     if (!own.refusal)
         configure(&own, &shared->config);
@@ -77,12 +77,12 @@ static const char *kernel_name(arena *memory, const char *kind, const plan_kerne
 
 static bool lay_out_fusion(kernel_table *table, plan_kernel *kernel)
 {
-    const fusion_analysis analysis = own_analysis(table, kernel->fusion);
-    if (analysis.refusal)
+    const kernel_problem problem = own_analysis(table, kernel->fusion);
+    if (problem.refusal)
         return diagnose_internal(table->error, kernel->fusion->origin.where,
-                                 "cannot make a kernel for this fusion: %s", analysis.refusal);
-    kernel->name = kernel_name(table->memory, kind_name(analysis.kind), kernel);
-    return tile_kernel(table->memory, kernel, &analysis, &table->program->scope, table->error);
+                                 "cannot make a kernel for this fusion: %s", problem.refusal);
+    kernel->name = kernel_name(table->memory, kind_name(problem.kind), kernel);
+    return tile_kernel(table->memory, kernel, &problem, &table->program->scope, table->error);
 }
 
 static void lay_out_persistent(arena *memory, plan_kernel *kernel, const persistent_kernel *inside)

@@ -1,7 +1,7 @@
 /* A plan's kernels: one for each distinct fusion. */
 #pragma once
 
-#include "kernel/analysis.h"
+#include "kernel/problem.h"
 #include "schedule/plan.h"
 
 typedef struct {
@@ -16,7 +16,7 @@ typedef struct {
 kernel_table kernel_table_create(plan *program, arena *memory, arena *scratch, diagnostic *error);
 
 /* The instructions that it names may be those of an equal fusion. */
-const fusion_analysis *analysis_of(kernel_table *table, const hlo_instruction *fusion);
+const kernel_problem *problem_of(kernel_table *table, const hlo_instruction *fusion);
 
 /* The kernel that runs a fusion, or a call that is a persistent kernel. It joins the plan unless
  * its like is there. NULL on error. */

@@ -19,7 +19,7 @@ static void add_uses(walker *self, const plan_step *step)
 {
     FOR_EACH (member, &step->members)
         add_uses(self, *member);
-    const bool is_traced = step->kernel && step->kernel->tiling;
+    const bool is_traced = step->kernel && step->kernel->layout;
     for (int i = 0; step->members.count == 0 && i < step->buffers.count; i++) {
         const plan_buffer *buffer = step->buffers.items[i];
         PUSH(self->cache.memory, &self->uses,
@@ -33,7 +33,7 @@ static void add_uses(walker *self, const plan_step *step)
 static kernel_cost cost_of(walker *self, const plan_step *step, double times, double cached_share)
 {
     if (step->kernel && step->kernel->tasks)
-        return (kernel_cost){.gap = self->program->device->machine->launch_seconds,
+        return (kernel_cost){.gap = self->program->target->machine->launch_seconds,
                              .running = step->kernel->tasks->seconds};
     kernel_cost together = {0};
     for (int i = 0; i < step->members.count; i++) {
@@ -46,8 +46,8 @@ static kernel_cost cost_of(walker *self, const plan_step *step, double times, do
     const plan_kernel *kernel = step->kernel;
     if (kernel && kernel->persistent)
         self->total.operations += times * kernel->persistent->operations;
-    if (!kernel || !kernel->tiling)
-        return (kernel_cost){.running = estimate_step(step, self->program->device)};
+    if (!kernel || !kernel->layout)
+        return (kernel_cost){.running = estimate_step(step, self->program->target)};
     kernel_work work = kernel->work;
     work.cached_bytes = (int64_t)(cached_share * (double)work.bytes);
     self->total.operations += times * work.operations;
@@ -68,7 +68,7 @@ static bool has_open_loop(const plan_steps *steps)
 
 static void add_step(walker *self, const plan_step *step, double times)
 {
-    const device_model *target = self->program->device;
+    const gpu_target *target = self->program->target;
     self->uses.count = 0;
     add_uses(self, step);
     kernel_cost cost = cost_of(self, step, times, use_cache(&self->cache, &self->uses));
@@ -121,7 +121,7 @@ launches_estimate estimate_launches(arena *memory, const plan *program)
 {
     const int rows = program->kernels.count + 1;
     walker self = {.program = program,
-                   .cache = {memory, program->device->machine},
+                   .cache = {memory, program->target->machine},
                    .total.kernel_seconds = NEW_ARRAY(memory, double, rows),
                    .launches = NEW_ARRAY(memory, double, rows)};
     add_steps(&self, &program->steps, 1);

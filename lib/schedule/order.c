@@ -4,7 +4,7 @@
 #include "base/integer.h"
 #include "hlo/query.h"
 #include "hlo/visitor.h"
-#include "kernel/analysis.h"
+#include "kernel/problem.h"
 
 typedef struct node {
     hlo_instruction *instruction;

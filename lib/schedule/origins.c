@@ -53,11 +53,11 @@ hlo_instruction *starts_from(kernel_table *kernels, const hlo_instruction *instr
         return hlo_operand(instruction, loop->starts_from[result]);
     if (instruction->opcode != HLO_FUSION)
         return NULL;
-    const fusion_analysis *analysis = analysis_of(kernels, instruction);
-    if (analysis->kind != KERNEL_UPDATE)
+    const kernel_problem *problem = problem_of(kernels, instruction);
+    if (problem->kind != KERNEL_UPDATE)
         return NULL;
-    const hlo_instruction *output = analysis->outputs.items[result],
-                          *update = analysis->heroes.items[0];
+    const hlo_instruction *output = problem->outputs.items[result],
+                          *update = problem->heroes.items[0];
     const hlo_instruction *target =
         hlo_operand(update, output == update ? 0 : (int)output->attributes->number);
     hlo_instruction *initial = hlo_operand(instruction, (int)target->attributes->number);

@@ -47,7 +47,7 @@ struct node {
 
 typedef struct {
     arena *memory, *scratch;
-    const device_model *device;
+    const gpu_target *target;
     plan_steps *out;
     node *all;   /* by the id of their dependences */
     node *first; /* that is still to run */
@@ -124,8 +124,8 @@ static bool runs_alone(const scheduler *self, const plan_step *step)
     if (step->kind == STEP_CALL)
         return step->call->instruction->attributes->has_side_effect;
     REQUIRE(step->kind == STEP_LAUNCH && step->kernel->is_cooperative);
-    return seconds_lost_beside_collective(estimate_step(step, self->device), step->kernel->blocks,
-                                          self->device) >= seconds_in_flight(self);
+    return seconds_lost_beside_collective(estimate_step(step, self->target), step->kernel->blocks,
+                                          self->target) >= seconds_in_flight(self);
 }
 
 /* The last of the collectives in flight that a ready step has to wait for, or NULL. */
@@ -197,7 +197,7 @@ static void start(scheduler *self, nodes together)
     step->kind = STEP_COLLECTIVE;
     step->is_overlapped = self->awaited < self->flights.count;
     started->end = self->link_busy_until =
-        fmax(self->now, self->link_busy_until) + collective_seconds(bytes, self->device);
+        fmax(self->now, self->link_busy_until) + collective_seconds(bytes, self->target);
     PUSH(self->scratch, &self->flights, started);
     PUSH(self->memory, self->out, step);
 }
@@ -211,8 +211,8 @@ static void run(scheduler *self, node *chosen)
     take(self, chosen);
     chosen->is_done = true;
     if (chosen->step->kernel && chosen->step->kernel->most_blocks && seconds_in_flight(self) > 0)
-        chosen->step->spare_multiprocessors = collective_multiprocessors(self->device);
-    self->now += estimate_step(chosen->step, self->device);
+        chosen->step->spare_multiprocessors = collective_multiprocessors(self->target);
+    self->now += estimate_step(chosen->step, self->target);
     PUSH(self->memory, self->out, chosen->step);
 }
 
@@ -351,21 +351,21 @@ static void schedule(scheduler *self)
 
 /* Lists of steps */
 
-static void arrange_run(arena *memory, const device_model *device, plan_steps run, plan_steps *out)
+static void arrange_run(arena *memory, const gpu_target *target, plan_steps run, plan_steps *out)
 {
     if (!plan_communicates(&run)) {
         FOR_EACH (step, &run)
             PUSH(memory, out, *step);
         return;
     }
-    scheduler self = {memory, arena_create(), device, out};
+    scheduler self = {memory, arena_create(), target, out};
     build_graph(&self, run);
     schedule(&self);
     arena_destroy(self.scratch);
 }
 
 /* Nothing moves past control flow, or is in flight there. */
-static void arrange(arena *memory, const device_model *device, plan_steps *steps)
+static void arrange(arena *memory, const gpu_target *target, plan_steps *steps)
 {
     plan_steps arranged = {0}, run = {steps->items};
     FOR_EACH (step, steps) {
@@ -373,20 +373,20 @@ static void arrange(arena *memory, const device_model *device, plan_steps *steps
             run.count++;
             continue;
         }
-        arrange_run(memory, device, run, &arranged);
+        arrange_run(memory, target, run, &arranged);
         run = (plan_steps){step + 1};
         FOR_EACH (body, &(*step)->bodies)
-            arrange(memory, device, body);
+            arrange(memory, target, body);
         PUSH(memory, &arranged, *step);
     }
-    arrange_run(memory, device, run, &arranged);
+    arrange_run(memory, target, run, &arranged);
     *steps = arranged;
 }
 
 void overlap_collectives(arena *memory, plan *program)
 {
     if (plan_communicates(&program->steps))
-        arrange(memory, program->device, &program->steps);
+        arrange(memory, program->target, &program->steps);
 }
 
 bool plan_communicates(const plan_steps *steps)

@@ -189,15 +189,15 @@ static void add_copy(frame *here, const place *from, const place *to)
  * elements that it then writes. */
 static bool writes_safely(frame *here, const hlo_instruction *fusion, int result, const place *at)
 {
-    const fusion_analysis *analysis = analysis_of(&here->planning->kernels, fusion);
+    const kernel_problem *problem = problem_of(&here->planning->kernels, fusion);
     const hlo_shape *written = hlo_result_shape(fusion, result);
     for (int i = 0; i < fusion->operands.count; i++) {
         const hlo_instruction *operand = hlo_operand(fusion, i);
         if (hlo_is_unfilled(operand) || !may_overlap(value_of(here, operand)->at, at))
             continue;
-        if (analysis->operands[i].reads_elsewhere ||
+        if (problem->operands[i].reads_elsewhere ||
             hlo_element_count(operand->shape) != hlo_element_count(written) ||
-            (analysis->kind == KERNEL_UPDATE &&
+            (problem->kind == KERNEL_UPDATE &&
              operand != starts_from(&here->planning->kernels, fusion, result)))
             return false;
     }
@@ -574,7 +574,7 @@ plan *plan_module(hlo_module *module, const pass_options *options,
                   const placement_table *placements, diagnostic *error)
 {
     plan *program = NEW(module->memory, plan);
-    program->device = options->device;
+    program->target = options->target;
     program->preference = options->preference;
     program->scope = scope_for(options);
     program->placements = placements;

@@ -133,7 +133,7 @@ typedef struct {
 } plan_constant;
 
 typedef struct {
-    const device_model *device;
+    const gpu_target *target;
     kernel_scope scope;
     const config_preference *preference; /* only while it is planned */
     plan_steps steps;                    /* in order, on one stream */

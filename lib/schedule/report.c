@@ -200,7 +200,7 @@ static void describe_report(arena *memory, const report *figures, json_t *object
     const plan *program = figures->program;
     if (figures->entry)
         put_member(object, "entry", json_string(figures->entry));
-    put_member(object, "architecture", json_string(program->device->architecture));
+    put_member(object, "architecture", json_string(program->target->architecture));
     put_member(object, "counted", json_boolean(figures->is_counted));
     put_count(object, "launches", report_launches(figures));
     put_count(object, "bytes_moved", report_bytes_moved(figures));

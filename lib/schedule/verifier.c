@@ -56,9 +56,9 @@ static bool check_read(checker *checking, const plan_step *step, int position)
 {
     const contents *held = contents_of(checking, step->buffers.items[position]);
     /* A loop that stacks its outputs updates an array that starts with nothing. */
-    const bool may_be_new = step->kernel && step->kernel->tiling &&
-                            step->kernel->tiling->analysis.kind == KERNEL_UPDATE &&
-                            hlo_is_stacking(step->kernel->tiling->analysis.heroes.items[0]) &&
+    const bool may_be_new = step->kernel && step->kernel->layout &&
+                            step->kernel->layout->problem.kind == KERNEL_UPDATE &&
+                            hlo_is_stacking(step->kernel->layout->problem.heroes.items[0]) &&
                             !held->was_filled;
     if (!held->is_filled && !may_be_new)
         return fail(checking, step, "reads a buffer that is empty or overwritten");

@@ -3,7 +3,7 @@
 #include "base/integer.h"
 #include "base/map.h"
 #include "base/observer.h"
-#include "kernel/analysis.h"
+#include "kernel/problem.h"
 
 #include <stdlib.h>
 
@@ -156,11 +156,11 @@ static void find_largest_array(const plan_steps *steps, large_array *largest)
 
 const char *describe_oversized_workspace(arena *memory, const plan *program)
 {
-    if ((double)program->workspace_bytes <= device_most_memory(program->device))
+    if ((double)program->workspace_bytes <= device_most_memory(program->target))
         return NULL;
     text out = {.memory = memory};
     text_format(&out, "the workspace is %.0f GB, which no GPU of %s has",
-                (double)program->workspace_bytes / 1e9, program->device->architecture);
+                (double)program->workspace_bytes / 1e9, program->target->architecture);
     large_array largest = {0};
     find_largest_array(&program->steps, &largest);
     if (!largest.maker)

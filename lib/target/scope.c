@@ -1,6 +1,6 @@
 #include "target/scope.h"
 
-kernel_scope sized_scope(const device_model *target, scope_level level, int cluster_blocks)
+kernel_scope sized_scope(const gpu_target *target, scope_level level, int cluster_blocks)
 {
     kernel_scope scope = {.level = level,
                           .target = target,
@@ -25,7 +25,7 @@ kernel_scope sized_scope(const device_model *target, scope_level level, int clus
     return scope;
 }
 
-kernel_scope scope_of(const device_model *target, scope_level level)
+kernel_scope scope_of(const gpu_target *target, scope_level level)
 {
     return sized_scope(target, level, 0);
 }

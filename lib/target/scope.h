@@ -3,7 +3,7 @@
  * warps or threads. */
 #pragma once
 
-#include "target/device.h"
+#include "target/target.h"
 
 /* From the widest to the narrowest. */
 typedef enum {
@@ -17,7 +17,7 @@ typedef enum {
 
 typedef struct {
     scope_level level;
-    const device_model *target;
+    const gpu_target *target;
     unsigned features;   /* those of the target that a kernel may use here */
     int multiprocessors; /* that its blocks are spread over */
     int shared_bytes;    /* that one of its blocks may have */
@@ -33,10 +33,10 @@ enum {
 };
 
 /* A cluster has the most blocks, unless `sized_scope` is given another number than 0. */
-kernel_scope scope_of(const device_model *target, scope_level level);
-kernel_scope sized_scope(const device_model *target, scope_level level, int cluster_blocks);
+kernel_scope scope_of(const gpu_target *target, scope_level level);
+kernel_scope sized_scope(const gpu_target *target, scope_level level, int cluster_blocks);
 
-static inline bool scope_has(const kernel_scope *scope, device_feature feature)
+static inline bool scope_has(const kernel_scope *scope, target_feature feature)
 {
     return scope->features & feature;
 }

@@ -53,7 +53,7 @@ const hlo_literal *make_up_operand(arena *memory, const plan_kernel *kernel, int
     if (!array)
         return NULL;
     const int64_t count = hlo_element_count(shape);
-    const bool are_lengths = count == 1 || kernel->tiling->analysis.kind == KERNEL_ATTENTION;
+    const bool are_lengths = count == 1 || kernel->layout->problem.kind == KERNEL_ATTENTION;
     if (!hlo_is_integer(shape->type) || hlo_type_bits(shape->type) < 32)
         draw_values(array, (uint64_t)position << 32);
     else

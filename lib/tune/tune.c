@@ -45,7 +45,7 @@ static int best_variant(const host_entry *entry, int capability)
 {
     int best = -1, best_merit = 0;
     for (int i = 0; i < entry->variants.count; i++) {
-        const device_model *target = entry->variants.items[i].program->device;
+        const gpu_target *target = entry->variants.items[i].program->target;
         const int merit = 2 * target->capability + target->is_specific;
         if (device_runs_on(target, capability) && merit > best_merit) {
             best = i;
@@ -123,7 +123,7 @@ static bool list_choices(tuner *self, const tuning_file *file)
             result->kernels.items[kept++] = *each;
     }
     result->kernels.count = kept;
-    kernel_scope scope = scope_of(self->bench.passes.device, SCOPE_LAUNCH);
+    kernel_scope scope = scope_of(self->bench.passes.target, SCOPE_LAUNCH);
     if (kept)
         qsort_r(result->kernels.items, (size_t)kept, sizeof(tuned_kernel), most_costly_first,
                 &scope);
@@ -317,9 +317,9 @@ static bool identify_machine(tuner *self, int *variant)
     *variant = best_variant(first, bench->gpu.capability);
     if (*variant < 0)
         return diagnose(self->error, NOWHERE, "cannot tune on %s, which cannot run %s code", name,
-                        first->variants.items->program->device->architecture);
-    bench->passes.device = first->variants.items[*variant].program->device;
-    self->result->machine = (tuning_machine){.architecture = bench->passes.device->architecture,
+                        first->variants.items->program->target->architecture);
+    bench->passes.target = first->variants.items[*variant].program->target;
+    self->result->machine = (tuning_machine){.architecture = bench->passes.target->architecture,
                                              .device = arena_format(self->memory, "%s", name),
                                              .is_predicted = bench->predict != NULL};
     return true;

@@ -31,7 +31,7 @@ static bool wants_depth_last(arena *memory, const hlo_instruction *dot, int side
     const int bytes = hlo_type_bytes(hlo_type_of(hlo_operand(dot, side)));
     index_matrix matrix;
     return !is_worth_tiling(memory, dot, &matrix) || bytes == 1 ||
-           (bytes == 4 && device_has(options->device, FEATURE_WGMMA)) ||
+           (bytes == 4 && target_has(options->target, FEATURE_WGMMA)) ||
            (side == 1 && has_stackable_sibling(dot));
 }
 

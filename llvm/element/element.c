@@ -7,7 +7,7 @@
 #include "hlo/query.h"
 #include "hlo/visitor.h"
 #include "index/access.h"
-#include "kernel/analysis.h"
+#include "kernel/problem.h"
 #include "llvm/element/reduction.h"
 #include "llvm/scalar.h"
 

@@ -208,7 +208,7 @@ void reduce_serially(element_emitter *emitter, const hlo_instruction *reduction,
 LLVMValueRef prologue_array(element_emitter *emitter, const hlo_instruction *reduce, int array)
 {
     const int64_t offset =
-        prologue_offset(emitter->kernel->tiling->analysis.prologue.reduces, reduce, array);
+        prologue_offset(emitter->kernel->layout->problem.prologue.reduces, reduce, array);
     return gpu_element_address(emitter->ir, emitter->prologue_memory, HLO_U8,
                                ir_integer(emitter->ir, HLO_U32, offset));
 }

@@ -13,7 +13,7 @@ static void prefetch_start(const kernel_frame *at, LLVMValueRef array, int64_t b
     element_emitter *emitter = at->emitter;
     ir_builder *ir = emitter->ir;
     const plan_kernel *kernel = emitter->kernel;
-    const int64_t blocks = minimum(kernel->blocks, kernel->tiling->analysis.scope.multiprocessors);
+    const int64_t blocks = minimum(kernel->blocks, kernel->layout->problem.scope.multiprocessors);
     const int64_t piece = round_up(ceiling_divide(bytes, blocks), CACHE_LINE_BYTES);
     ELEMENT_IF (emitter, index_below(emitter->indices, at->block, ceiling_divide(bytes, piece))) {
         const ir_value first =

@@ -22,7 +22,7 @@ void emit_body(const kernel_frame *at)
 #define X(id, name, ...) [KERNEL_##id] = emit_##name##_body,
     static void (*const bodies[])(const kernel_frame *at) = {KERNEL_KINDS(X)};
 #undef X
-    const kernel_kind kind = at->emitter->kernel->tiling->analysis.kind;
+    const kernel_kind kind = at->emitter->kernel->layout->problem.kind;
     if (!kind_is(kind, KIND_AWAITS_LATE))
         frame_await(at);
     bodies[kind](at);
@@ -54,21 +54,21 @@ static void for_some_threads(const kernel_frame *at,
 void for_flat_tiles(const kernel_frame *at,
                     void (*emit)(const kernel_frame *at, expressions offsets))
 {
-    const plan_tiling *tiling = at->emitter->kernel->tiling;
-    const int64_t vectors = tiling->analysis.elements / tiling->vector;
-    const int64_t rest = tiling->analysis.elements % tiling->vector;
-    for_some_threads(at, emit, 0, vectors, 0, tiling->vector);
+    const kernel_layout *layout = at->emitter->kernel->layout;
+    const int64_t vectors = layout->problem.elements / layout->vector;
+    const int64_t rest = layout->problem.elements % layout->vector;
+    for_some_threads(at, emit, 0, vectors, 0, layout->vector);
     if (rest)
-        for_some_threads(at, emit, vectors, rest, vectors * tiling->vector, 1);
+        for_some_threads(at, emit, vectors, rest, vectors * layout->vector, 1);
 }
 
 const index_expression *frame_may_need(const kernel_frame *at, const index_expression *offset,
                                        index_spans spans)
 {
     element_emitter *emitter = at->emitter;
-    const fusion_analysis *analysis = &emitter->kernel->tiling->analysis;
-    const bool is_update = analysis->kind == KERNEL_UPDATE;
-    const hlo_instructions arrays = is_update ? analysis->heroes : analysis->outputs;
+    const kernel_problem *problem = &emitter->kernel->layout->problem;
+    const bool is_update = problem->kind == KERNEL_UPDATE;
+    const hlo_instructions arrays = is_update ? problem->heroes : problem->outputs;
     const index_expression *any = index_constant(emitter->indices, !has_needed_limits(arrays));
     for (int i = 0; i < arrays.count && !any->low; i++) {
         const hlo_list sizes =
@@ -108,7 +108,7 @@ void emit_outputs_at(const kernel_frame *at, expressions offsets,
                      const index_expression *const *conditions)
 {
     element_emitter *emitter = at->emitter;
-    const hlo_instructions outputs = emitter->kernel->tiling->analysis.outputs;
+    const hlo_instructions outputs = emitter->kernel->layout->problem.outputs;
     tile_layout *layouts = NEW_ARRAY(emitter->memory, tile_layout, outputs.count);
     const ir_value **values = NEW_ARRAY(emitter->memory, const ir_value *, outputs.count);
 

@@ -35,7 +35,7 @@ static void define_results(const kernel_frame *at, expressions offsets, const ir
     VECTOR(ir_value) values = {0};
     for (int i = 0; i < offsets.count; i++) {
         const demands wanted = hero_demands(emitter->indices, emitter->order,
-                                            &emitter->kernel->tiling->analysis, offsets.items[i]);
+                                            &emitter->kernel->layout->problem, offsets.items[i]);
         FOR_EACH (each, &wanted) {
             PUSH(emitter->memory, &layout, each->point);
             for (int j = 0; j < count; j++)
@@ -50,7 +50,7 @@ static void store_output(const kernel_frame *at, int number, expressions offsets
                          expressions conditions)
 {
     element_emitter *emitter = at->emitter;
-    const hlo_instruction *output = emitter->kernel->tiling->analysis.outputs.items[number];
+    const hlo_instruction *output = emitter->kernel->layout->problem.outputs.items[number];
     const int multiple = output_multiple(hero_of(at), output);
     expressions own_offsets = {0}, own_conditions = {0};
     for (int i = 0; i < offsets.count * multiple; i++) {

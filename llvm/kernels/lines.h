@@ -6,7 +6,7 @@
 
 static inline const hlo_instruction *hero_of(const kernel_frame *at)
 {
-    return at->emitter->kernel->tiling->analysis.heroes.items[0];
+    return at->emitter->kernel->layout->problem.heroes.items[0];
 }
 
 /* The elements of one of the hero's operands at some offsets. */

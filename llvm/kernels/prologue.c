@@ -85,10 +85,10 @@ static void take_reduce(const kernel_frame *at, const hlo_instruction *reduce)
 
 void emit_prologue(const kernel_frame *at)
 {
-    const plan_tiling *tiling = at->emitter->kernel->tiling;
-    if (tiling->analysis.prologue.reduces.count == 0)
+    const kernel_layout *layout = at->emitter->kernel->layout;
+    if (layout->problem.prologue.reduces.count == 0)
         return;
-    at->emitter->prologue_memory = bytes_on(at->emitter, at->shared, tiling->prologue_offset);
-    FOR_EACH (reduce, &tiling->analysis.prologue.reduces)
+    at->emitter->prologue_memory = bytes_on(at->emitter, at->shared, layout->prologue_offset);
+    FOR_EACH (reduce, &layout->problem.prologue.reduces)
         take_reduce(at, *reduce);
 }

@@ -24,7 +24,7 @@ team team_of_thread(const kernel_frame *at, const team_tiling *tiling)
                           HLO_LIST(tiling->teams / tiling->stride, tiling->count, tiling->stride));
     return (team){at, tiling, digits->items[1],
                   index_combine(indices, tiling->stride, digits->items[0], digits->items[2]),
-                  tiling->shared_offset + (tiling->pieces > 1 ? WIDEST_ACCESS_BYTES : 0)};
+                  tiling->shared_offset + (tiling->splits > 1 ? WIDEST_ACCESS_BYTES : 0)};
 }
 
 static void restart(const team *threads, running_reduce *running)
@@ -57,7 +57,7 @@ running_reduce team_start(team *threads, const hlo_instruction *reduce)
                               reduction_start(threads->at->emitter, reduce)};
     restart(threads, &running);
     running.in_shared = take_shared(threads, &running, team_warps(tiling));
-    running.in_cluster = take_shared(threads, &running, tiling->is_cluster ? tiling->pieces : 1);
+    running.in_cluster = take_shared(threads, &running, tiling->is_cluster ? tiling->splits : 1);
     return running;
 }
 
@@ -326,10 +326,10 @@ void team_share(const team *threads, running_reduces reduces)
 /* Within a cluster. Member r of each block writes the block's totals into the shared memory of
  * block r, which must have started by then. No block can end while others still write to it. */
 
-void team_share_in_cluster(team *threads, running_reduces reduces, expression piece)
+void team_share_in_cluster(team *threads, running_reduces reduces, expression split)
 {
     element_emitter *emitter = threads->at->emitter;
-    const int blocks = (int)threads->tiling->pieces;
+    const int blocks = (int)threads->tiling->splits;
     publish_warps(threads, reduces);
     if (!threads->has_met_cluster)
         tensor_cluster_barrier(emitter->ir);
@@ -341,7 +341,7 @@ void team_share_in_cluster(team *threads, running_reduces reduces, expression pi
             LLVMValueRef *remote = NEW_ARRAY(emitter->memory, LLVMValueRef, running->results);
             for (int i = 0; i < running->results; i++)
                 remote[i] = gpu_in_block(emitter->ir, running->in_cluster[i], rank);
-            publish(threads, running, remote, blocks, piece);
+            publish(threads, running, remote, blocks, split);
         }
     }
     tensor_cluster_barrier(emitter->ir);
@@ -353,8 +353,8 @@ void team_share_in_cluster(team *threads, running_reduces reduces, expression pi
 
 /* One level of the tree, as a block that has reached it sees it. */
 typedef struct {
-    expression group, piece;
-    int64_t pieces;
+    expression group, split;
+    int64_t splits;
     int64_t scratch_offset, first_counter; /* past what the levels below take */
 } level;
 
@@ -369,7 +369,7 @@ static LLVMValueRef **take_scratch(const team *threads, running_reduces reduces,
             arrays[i][j] = bytes_on(emitter, threads->at->scratch, here->scratch_offset);
             here->scratch_offset +=
                 team_exchange_bytes(threads->tiling, team_exchange_type(reduces.items[i].reduce, j),
-                                    threads->tiling->groups * here->pieces);
+                                    threads->tiling->groups * here->splits);
         }
     }
     return arrays;
@@ -383,7 +383,7 @@ static expression comes_last(const team *threads, const level *here, expression 
     element_emitter *emitter = at->emitter;
     index_context *indices = emitter->indices;
     ir_builder *ir = emitter->ir;
-    const int64_t fan_in = threads->tiling->fan_in, nodes = ceiling_divide(here->pieces, fan_in);
+    const int64_t fan_in = threads->tiling->fan_in, nodes = ceiling_divide(here->splits, fan_in);
     LLVMValueRef answer = bytes_on(emitter, at->shared, threads->tiling->shared_offset);
 
     frame_barrier(threads->at);
@@ -392,7 +392,7 @@ static expression comes_last(const team *threads, const level *here, expression 
             indices, 1, index_combine(indices, nodes, here->group, node), here->first_counter);
         const ir_value others = element_choose(
             emitter, index_below(indices, node, nodes - 1), ir_integer(ir, HLO_U32, fan_in - 1),
-            ir_integer(ir, HLO_U32, (here->pieces - 1) % fan_in));
+            ir_integer(ir, HLO_U32, (here->splits - 1) % fan_in));
         const ir_value before =
             gpu_count(ir, element_address(emitter, at->counters, HLO_U32, counter), others);
         const ir_value to_come = ir_subtract(ir, others, before);
@@ -420,16 +420,16 @@ static void collect_blocks(const team *threads, running_reduce *running, const L
             expression child =
                 index_combine(indices, tiling->count, index_affine(indices, steps, loop.trip, i),
                               threads->member);
-            expression piece = index_combine(indices, tiling->fan_in, node,
+            expression split = index_combine(indices, tiling->fan_in, node,
                                              index_confine(indices, child, tiling->fan_in));
             expression exists = index_below(indices, child, tiling->fan_in);
             PUSH(emitter->memory, &conditions,
-                 index_both(indices, exists, index_below(indices, piece, here->pieces)));
+                 index_both(indices, exists, index_below(indices, split, here->splits)));
             PUSH(emitter->memory, &parties,
-                 index_combine(indices, here->pieces, here->group,
-                               index_confine(indices, piece, here->pieces)));
+                 index_combine(indices, here->splits, here->group,
+                               index_confine(indices, split, here->splits)));
         }
-        ir_value *terms = collect(threads, running, arrays, tiling->groups * here->pieces, parties);
+        ir_value *terms = collect(threads, running, arrays, tiling->groups * here->splits, parties);
         team_accumulate(threads, running, terms, steps, conditions.items);
     }
 }
@@ -440,21 +440,21 @@ static void climb(const team *threads, running_reduces reduces, level here,
     element_emitter *emitter = threads->at->emitter;
     index_context *indices = emitter->indices;
     const team_tiling *tiling = threads->tiling;
-    LLVMValueRef **arrays = here.pieces > 1 ? take_scratch(threads, reduces, &here) : NULL;
+    LLVMValueRef **arrays = here.splits > 1 ? take_scratch(threads, reduces, &here) : NULL;
     publish_warps(threads, reduces);
     ELEMENT_IF (emitter, index_below(indices, threads->member, 1)) {
         collect_warps(threads, reduces);
         if (!arrays)
             finish(context, reduces);
         for (int i = 0; arrays && i < reduces.count; i++)
-            publish(threads, &reduces.items[i], arrays[i], tiling->groups * here.pieces,
-                    index_combine(indices, here.pieces, here.group, here.piece));
+            publish(threads, &reduces.items[i], arrays[i], tiling->groups * here.splits,
+                    index_combine(indices, here.splits, here.group, here.split));
     }
     if (!arrays)
         return;
 
-    expression node = index_divide(indices, here.piece, tiling->fan_in);
-    const int64_t nodes = ceiling_divide(here.pieces, tiling->fan_in);
+    expression node = index_divide(indices, here.split, tiling->fan_in);
+    const int64_t nodes = ceiling_divide(here.splits, tiling->fan_in);
     ELEMENT_IF (emitter, comes_last(threads, &here, node)) {
         for (int i = 0; i < reduces.count; i++)
             collect_blocks(threads, &reduces.items[i], arrays[i], &here, node);
@@ -465,8 +465,8 @@ static void climb(const team *threads, running_reduces reduces, level here,
 }
 
 void team_conclude(const team *threads, running_reduces reduces, const index_expression *group,
-                   const index_expression *piece,
+                   const index_expression *split,
                    void (*finish)(void *context, running_reduces reduces), void *context)
 {
-    climb(threads, reduces, (level){group, piece, threads->tiling->pieces}, finish, context);
+    climb(threads, reduces, (level){group, split, threads->tiling->splits}, finish, context);
 }

@@ -49,11 +49,11 @@ void team_take_steps(const team *threads, const running_reduce *running, tile_la
 /* Leaves the team's totals in every member. The team must be in one block. */
 void team_share(const team *threads, running_reduces reduces);
 
-/* The same for a team that spans a cluster, in which this block has the rank `piece`. */
-void team_share_in_cluster(team *threads, running_reduces reduces, const index_expression *piece);
+/* The same for a team that spans a cluster, in which this block has the rank `split`. */
+void team_share_in_cluster(team *threads, running_reduces reduces, const index_expression *split);
 
 /* Calls `finish` in just one member, which has the team's totals. No block waits for another: the
  * one that comes last to a node of the tree goes on from there. */
 void team_conclude(const team *threads, running_reduces reduces, const index_expression *group,
-                   const index_expression *piece,
+                   const index_expression *split,
                    void (*finish)(void *context, running_reduces reduces), void *context);

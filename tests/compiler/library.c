@@ -48,8 +48,8 @@ static const char doubling[] =
 static compile_options options_for(arena *memory)
 {
     compile_options options = {.name = "doubling", .pipeline.passes.loops = LOOPS_AS_LAUNCHES};
-    PUSH(memory, &options.architectures, device_find("sm_80"));
-    PUSH(memory, &options.architectures, device_find("sm_90a"));
+    PUSH(memory, &options.architectures, target_find("sm_80"));
+    PUSH(memory, &options.architectures, target_find("sm_90a"));
     return options;
 }
 

@@ -24,7 +24,7 @@ const char *try_expand(hlo_module *module, bool deterministic)
                                          HLO_TRIANGULAR_SOLVE};
     diagnostic error = {0};
     pass_context pass = {module,
-                         &(pass_options){device_find("sm_80"), .deterministic = deterministic},
+                         &(pass_options){target_find("sm_80"), .deterministic = deterministic},
                          test_memory(), &error};
     if (!expand_operations(&pass) || !expand_linear_algebra(&pass))
         return FORMAT("%s: %s", error.place, error.message);

@@ -4,14 +4,14 @@
 
 const kernel_scope *test_scope(void)
 {
-    const kernel_scope scope = scope_of(device_find("sm_90a"), SCOPE_LAUNCH);
+    const kernel_scope scope = scope_of(target_find("sm_90a"), SCOPE_LAUNCH);
     return COPY_ARRAY(test_memory(), &scope, 1);
 }
 
 hlo_module *fused_by(const char *passes, fusion_order order, const char *source)
 {
     hlo_module *module = test_parse(source);
-    const pipeline_options options = {{.device = test_scope()->target, .fusion = order},
+    const pipeline_options options = {{.target = test_scope()->target, .fusion = order},
                                       .verify_each = true};
     diagnostic error = {0};
     ck_assert_msg(run_passes(module, passes, &options, &error), "%s", error.message);

@@ -126,11 +126,10 @@ TEST(code_registers_and_shared_memory_are_limited)
 {
     const hlo_computation *any = test_parse("ROOT x = f32[4] parameter(0)")->entry;
     const kernel_scope *scope = test_scope();
-    ck_assert_ptr_null(why_too_large(any, &(fusion_analysis){0}, scope));
-    ASSERT_REFUSED(why_too_large(any, &(fusion_analysis){.code_size = 2000}, scope), "code");
-    ASSERT_REFUSED(why_too_large(any, &(fusion_analysis){.registers = 200}, scope), "registers");
-    ASSERT_REFUSED(why_too_large(any, &(fusion_analysis){.shared_bytes = 1 << 20}, scope),
-                   "shared");
+    ck_assert_ptr_null(why_too_large(any, &(kernel_problem){0}, scope));
+    ASSERT_REFUSED(why_too_large(any, &(kernel_problem){.code_size = 2000}, scope), "code");
+    ASSERT_REFUSED(why_too_large(any, &(kernel_problem){.registers = 200}, scope), "registers");
+    ASSERT_REFUSED(why_too_large(any, &(kernel_problem){.shared_bytes = 1 << 20}, scope), "shared");
 }
 
 TEST(a_trial_says_which_kind_a_pair_makes_and_what_it_saves)

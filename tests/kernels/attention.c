@@ -525,7 +525,7 @@ TEST(scores_that_are_stored_come_with_a_reason_and_a_warning)
         spell(memory, &(example){"bf16", 1, 1 << 18, 1 << 18, 640, PLAIN, FORWARD}),
         (execute_options){0});
     text out = {.memory = memory};
-    explain_plan(run.program, &(pass_options){run.program->device}, &out);
+    explain_plan(run.program, &(pass_options){run.program->target}, &out);
     ck_assert_ptr_nonnull(
         strstr(text_string(&out), "not fused as attention: a head has more than 576"));
     const char *warning = describe_oversized_workspace(memory, run.program);

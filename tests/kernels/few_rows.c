@@ -71,7 +71,7 @@ TEST_EACH(a_layer_norm_rides_in_its_product, norms)
     execution run = EXECUTE(hlo, norms[_i].architecture);
     assert_matches_reference(&run, strcmp(norms[_i].type, "f32") ? 1e-2 : 1e-5);
     ck_assert_int_eq(run.total.launches, 1);
-    ck_assert_int_eq(run.program->kernels.items[0]->tiling->analysis.kind, norms[_i].kind);
+    ck_assert_int_eq(run.program->kernels.items[0]->layout->problem.kind, norms[_i].kind);
     execution_release(&run);
     arena_destroy(memory);
 }

@@ -108,7 +108,7 @@ TEST(a_long_row_waits_in_shared_memory)
                             .architecture = "sm_87");
     assert_matches_reference(&run, 1e-6);
     assert_one_pass(&run);
-    ck_assert_int_eq(run.program->kernels.items[0]->tiling->row->width, 4);
+    ck_assert_int_eq(run.program->kernels.items[0]->layout->row->width, 4);
     ck_assert_int_lt(run.total.bytes_requested, 1.1 * (double)run.total.bytes_moved);
     ck_assert_int_eq(run.total.bank_conflicts, 0);
     execution_release(&run);

@@ -82,7 +82,7 @@ TEST_EACH(looking_back_keeps_the_order_and_cleans_up, long_lines)
     run = compile_for_test(
         cumulative("u64", "add", "0", long_lines[_i].outer, length, long_lines[_i].inner, false),
         (execute_options){0});
-    ck_assert_int_ge(run.program->kernels.items[0]->tiling->scan->look_back.levels,
+    ck_assert_int_ge(run.program->kernels.items[0]->layout->scan->look_back.levels,
                      long_lines[_i].levels);
     execution_release(&run);
 }
@@ -102,7 +102,7 @@ TEST(floats_repeat_whatever_the_order_of_blocks)
     }
     ck_assert_int_eq(waitpid(child, NULL, 0), child);
     execution run = EXECUTE(hlo);
-    ck_assert(run.program->kernels.items[0]->tiling->scan->looks_back);
+    ck_assert(run.program->kernels.items[0]->layout->scan->looks_back);
     ck_assert(memcmp(shuffled, run.results[0]->data, BYTES) == 0);
     execution_release(&run);
 }

@@ -29,7 +29,7 @@ TEST_EACH(a_transpose_is_one_tiled_pass, transposes)
 {
     execution run = run_transpose(transposes[_i]);
     assert_matches_reference(&run, 0);
-    ck_assert_int_eq(run.program->kernels.items[0]->tiling->analysis.kind, KERNEL_TRANSPOSE);
+    ck_assert_int_eq(run.program->kernels.items[0]->layout->problem.kind, KERNEL_TRANSPOSE);
     ck_assert_int_eq(run.total.launches, 1);
     ck_assert_int_eq(run.total.bytes_moved, 3 * hlo_shape_bytes(run.results[0]->shape));
     execution_release(&run);

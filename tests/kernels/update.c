@@ -43,7 +43,7 @@ TEST(a_histogram_is_private_to_each_block)
     execution run =
         EXECUTE(rows_scattered("s32", "add(a, b)", "17", "1", "100000"), .architecture = "sm_87");
     assert_matches_reference(&run, 0);
-    ck_assert(run.program->kernels.items[0]->tiling->update->is_private);
+    ck_assert(run.program->kernels.items[0]->layout->update->is_private);
     ck_assert_int_gt(run.total.bytes_requested, 15 * run.total.accesses);
     execution_release(&run);
 }

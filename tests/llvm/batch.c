@@ -5,7 +5,7 @@
 static kernel_batch batch_of(const char *architecture, int number, plan_kernel kernel)
 {
     plan *program = NEW(test_memory(), plan);
-    program->device = device_find(architecture);
+    program->target = target_find(architecture);
     PUSH(test_memory(), &program->kernels, COPY_ARRAY(test_memory(), &kernel, 1));
     return (kernel_batch){program, number, 0, 1};
 }

@@ -11,7 +11,7 @@ static diagnostic error;
 static ir_builder *begin(const char *architecture, const math_library *math)
 {
     error = (diagnostic){0};
-    ir_builder *ir = nvptx_open(device_find(architecture), 0, math, &error);
+    ir_builder *ir = nvptx_open(target_find(architecture), 0, math, &error);
     gpu_begin_kernel(ir, "kernel", 2, 128);
     return ir;
 }

@@ -41,7 +41,7 @@ TEST_EACH(each_way_of_running_a_loop_has_an_estimate_or_a_reason, explanations)
     execution run = compile_for_test(centring(explanations[_i].shape),
                                      (execute_options){.loops = explanations[_i].loops});
     text out = {.memory = run.memory};
-    explain_plan(run.program, &(pass_options){run.program->device}, &out);
+    explain_plan(run.program, &(pass_options){run.program->target}, &out);
     assert_says(&out, "launches: estimated");
     assert_says(&out, explanations[_i].words);
     execution_release(&run);
@@ -56,7 +56,7 @@ TEST(a_scope_that_cannot_run_a_kernel_says_which)
     execution run = compile_for_test(hlo, (execute_options){.loops = LOOPS_IN_THREADS});
     ck_assert_ptr_null(persistent_of(&run));
     text out = {.memory = run.memory};
-    explain_plan(run.program, &(pass_options){run.program->device}, &out);
+    explain_plan(run.program, &(pass_options){run.program->target}, &out);
     assert_says(&out, "one thread: no, cannot make a kernel for this dft");
     execution_release(&run);
 }
@@ -64,7 +64,7 @@ TEST(a_scope_that_cannot_run_a_kernel_says_which)
 TEST(a_printed_module_shows_the_fusions_of_its_persistent_kernel_and_still_parses)
 {
     hlo_module *module = test_parse(centring("f32[30,50]"));
-    const pipeline_options options = {{device_find("sm_80")}};
+    const pipeline_options options = {{target_find("sm_80")}};
     placement_table placements = {0};
     diagnostic error = {0};
     ck_assert_msg(run_passes_placing(module, "all", &options, &placements, &error), "%s",

@@ -14,7 +14,7 @@ static hlo_module *after_passes(const char *hlo, const char *passes)
 {
     hlo_module *module = test_parse(hlo);
     diagnostic error = {0};
-    const pipeline_options options = {{device_find("sm_80")}, .verify_each = true};
+    const pipeline_options options = {{target_find("sm_80")}, .verify_each = true};
     ck_assert_msg(run_passes(module, passes, &options, &error), "%s", error.message);
     return module;
 }

@@ -109,7 +109,7 @@ TEST(weights_that_do_not_fit_stay_in_device_memory)
                                          (execute_options){"sm_80", .loops = loops});
         ck_assert_ptr_null(keeping_step(&persistent_of(&run)->steps));
         ck_assert_int_le(persistent_of(&run)->shared_bytes,
-                         run.program->device->block_shared_bytes);
+                         run.program->target->block_shared_bytes);
         execution_release(&run);
     }
 }

@@ -48,7 +48,7 @@ static void assert_same(const hlo_literal *got, const hlo_literal *expected)
 const char *try_passes(hlo_module *module, const char *passes)
 {
     diagnostic error = {0};
-    const pipeline_options options = {.passes.device = device_find("sm_80"), .verify_each = true};
+    const pipeline_options options = {.passes.target = target_find("sm_80"), .verify_each = true};
     return run_passes(module, passes, &options, &error)
                ? NULL
                : arena_format(test_memory(), "%s", error.message);

@@ -4,7 +4,7 @@
 #include "hlo/printer.h"
 #include "hlo/query.h"
 #include "passes/convolution/forms.h"
-#include "target/device.h"
+#include "target/target.h"
 #include "tests/random/steps.h"
 
 #include <string.h>
@@ -181,7 +181,7 @@ void draw_options(generator *self, text *out)
     const int multiprocessors = chance(self, 40) ? 2 + (int)draw(self, 5) : 0;
     const int rows = chance(self, 40) ? 32 << draw(self, 4) : 0;
     const int columns = rows ? DRAW_AMONG(self, int, 32, 64, 64, 128, 128, 192, 256) : 0;
-    const bool has_old_driver = device_find(architecture)->capability <= 90 && chance(self, 15);
+    const bool has_old_driver = target_find(architecture)->capability <= 90 && chance(self, 15);
     const unsigned forms = chance(self, 60) ? (unsigned)draw(self, 1 << FORM_COUNT) : 0;
     const bool keeps = !self->recipe->plain_options;
     text_format(

@@ -49,9 +49,9 @@ static int64_t real_count(const hlo_shape *shape)
 
 /* A few of a GPU's multiprocessors. Small arrays fill those, and so take the paths of large ones.
  */
-static void shrink_device(arena *memory, device_model *device, int multiprocessors)
+static void shrink_device(arena *memory, gpu_target *target, int multiprocessors)
 {
-    gpu_machine *machine = COPY_ARRAY(memory, device->machine, 1);
+    gpu_machine *machine = COPY_ARRAY(memory, target->machine, 1);
     const double share = (double)multiprocessors / machine->multiprocessors;
     machine->multiprocessors = multiprocessors;
     machine->bytes_per_second *= share;
@@ -60,7 +60,7 @@ static void shrink_device(arena *memory, device_model *device, int multiprocesso
     machine->f64_per_second *= share;
     machine->mma_per_second *= share;
     machine->wgmma_per_second *= share;
-    device->machine = machine;
+    target->machine = machine;
 }
 
 /* Any configuration will do, as a tuning file may name any. */
@@ -86,13 +86,13 @@ static bool read_options(judge *self, const char *line)
                architecture, &fusion, &exact, &deterministic, &separate, &order, &loops,
                &multiprocessors, &preference->tile.rows, &preference->tile.columns, driver, &forms,
                configs) >= 6);
-    REQUIRE(device_find(architecture));
-    device_model *device = COPY_ARRAY(self->memory, device_find(architecture), 1);
+    REQUIRE(target_find(architecture));
+    gpu_target *target = COPY_ARRAY(self->memory, target_find(architecture), 1);
     preference->pick = *configs ? draw_config : NULL;
     if (multiprocessors)
-        shrink_device(self->memory, device, multiprocessors);
+        shrink_device(self->memory, target, multiprocessors);
     self->options = (compile_options){.name = "trial",
-                                      .pipeline = {.passes = {.device = device,
+                                      .pipeline = {.passes = {.target = target,
                                                               .fusion = (fusion_order)fusion,
                                                               .deterministic = deterministic,
                                                               .exact = exact,
@@ -100,7 +100,7 @@ static bool read_options(judge *self, const char *line)
                                                               .preference = preference,
                                                               .loops = (loop_placement)loops},
                                                    .verify_each = true}};
-    PUSH(self->memory, &self->options.architectures, device);
+    PUSH(self->memory, &self->options.architectures, target);
     self->separate_aliases = separate;
     setenv("HLO2PTX_SIM_ARCH", architecture, true);
     setenv("HLO2PTX_SIM_DRIVER", driver, true);

@@ -115,7 +115,7 @@ TEST(an_explanation_gives_the_reason_for_each_boundary)
         "  ROOT r = f32[64] tanh(s), metadata={op_name=\"jit(f)/tanh\"} }",
         (execute_options){0});
     text out = {.memory = run.memory};
-    explain_plan(run.program, &(pass_options){run.program->device}, &out);
+    explain_plan(run.program, &(pass_options){run.program->target}, &out);
     const char *const lines[] = {"512 bytes, estimated", "makes f32[64] by tanh\n",
                                  "from jit(f)/tanh\n", "reads #2: a scatter can only be a root\n"};
     for (size_t i = 0; i < COUNT_OF(lines); i++)

@@ -56,9 +56,9 @@ static int find_config(void *context, const hlo_computation *fusion, const kerne
 execution compile_for_test(const char *hlo, execute_options options)
 {
     execution run = {.memory = reachable_arena(), .hlo = hlo};
-    const device_model *device =
-        device_find(options.architecture ? options.architecture : DEFAULT_ARCHITECTURE);
-    ck_assert_msg(device, "unknown architecture %s", options.architecture);
+    const gpu_target *target =
+        target_find(options.architecture ? options.architecture : DEFAULT_ARCHITECTURE);
+    ck_assert_msg(target, "unknown architecture %s", options.architecture);
     config_search search = {.words = options.config, .number = options.config_number};
     const config_preference preference = {
         .pick = options.config || options.config_number ? find_config : NULL,
@@ -66,7 +66,7 @@ execution compile_for_test(const char *hlo, execute_options options)
         .tile = options.tile};
     compile_options settings = {
         .name = "test",
-        .architectures = {&device, 1, 1},
+        .architectures = {&target, 1, 1},
         .pipeline = {.passes = {.fusion = options.fusion,
                                 .loops = options.loops,
                                 .inspects_launches =

@@ -25,7 +25,7 @@ static void hear(void *heard, const char *lines)
 static const char *pick_with(const tuning_file *file, const char *device, const char *const *lines,
                              text *heard)
 {
-    const device_model *target = device_find("sm_90a");
+    const gpu_target *target = target_find("sm_90a");
     const kernel_scope scope = scope_of(target, SCOPE_LAUNCH);
     const observer listener = {.context = heard, .notes = hear};
     tuned_choices *choices = tuned_choices_create(test_memory(), file, device, &listener);

@@ -217,7 +217,7 @@ static const preparation *split_entries(const char *first, const char *second)
         sources[i] = (source_file){"test.hlo", hlo, strlen(hlo)};
         PUSH(memory, &options.entry_names, i ? "second" : "first");
     }
-    PUSH(memory, &options.architectures, device_find("sm_80"));
+    PUSH(memory, &options.architectures, target_find("sm_80"));
     PUSH(memory, &options.weights.patterns, "w");
     compilation *result = NEW(memory, compilation);
     diagnostic error = {0};

@@ -86,12 +86,10 @@ static const char *refusal_of(const merge *merging, const kernel_scope *scope)
     if (merging->results.count == 0)
         return no_sweep;
     hlo_module *trial = hlo_module_create("trial");
-    const fusion_analysis analysis =
+    const kernel_problem problem =
         analyze_fusion(trial->memory, merge_draft(trial->memory, merging, trial), scope);
     hlo_module_destroy(trial);
-    return analysis.refusal                    ? analysis.refusal
-           : analysis.kind == KERNEL_ATTENTION ? NULL
-                                               : no_sweep;
+    return problem.refusal ? problem.refusal : problem.kind == KERNEL_ATTENTION ? NULL : no_sweep;
 }
 
 void remove_unused_from(arena *memory, hlo_computation *computation, int first_id)

@@ -35,7 +35,7 @@ static void add_producers(arena *memory, hlo_instruction *x, hlo_instructions *m
 
 static double price(hlo_computation *draft, const kernel_scope *scope)
 {
-    const fusion_analysis problem = analyze_fusion(draft->module->memory, draft, scope);
+    const kernel_problem problem = analyze_fusion(draft->module->memory, draft, scope);
     return problem.refusal ? INFINITY : problem.seconds;
 }
 

@@ -357,7 +357,7 @@ bool attention_fits(const attention_findings *found, const kernel_scope *scope)
     return list.configs.count > 0;
 }
 
-void list_attention_configs(const fusion_analysis *problem, config_list *list)
+void list_attention_configs(const kernel_problem *problem, config_list *list)
 {
     offer_all(problem->findings, &problem->scope, list);
 }

@@ -185,11 +185,11 @@ static void plan_softmax(const attention_findings *found, attention_tiling *atte
         attention->polynomial_eighths = 3;
 }
 
-void lay_out_attention(arena *memory, plan_kernel *kernel, plan_tiling *tiling)
+void lay_out_attention(arena *memory, plan_kernel *kernel, kernel_layout *layout)
 {
-    const attention_findings *found = tiling->analysis.findings;
-    const kernel_scope *scope = &tiling->analysis.scope;
-    attention_tiling *attention = tiling->attention = NEW(memory, attention_tiling);
+    const attention_findings *found = layout->problem.findings;
+    const kernel_scope *scope = &layout->problem.scope;
+    attention_tiling *attention = layout->attention = NEW(memory, attention_tiling);
     plan_attention_memory(memory, kernel, found, scope, attention);
     if (kernel->config.unit == UNIT_TCGEN05)
         plan_softmax(found, attention);

@@ -64,7 +64,7 @@ static fft_tiling *plan_line(arena *memory, const hlo_instruction *hero)
 }
 
 /* The tile is the lines of a block. */
-void list_fft_configs(const fusion_analysis *problem, config_list *list)
+void list_fft_configs(const kernel_problem *problem, config_list *list)
 {
     const hlo_instruction *hero = problem->heroes.items[0];
     const hlo_type type = hlo_type_of(hlo_operand(hero, 0));
@@ -89,16 +89,16 @@ void list_fft_configs(const fusion_analysis *problem, config_list *list)
                                            .vector = problem->vector});
 }
 
-void lay_out_fft(arena *memory, plan_kernel *kernel, plan_tiling *tiling)
+void lay_out_fft(arena *memory, plan_kernel *kernel, kernel_layout *layout)
 {
-    const hlo_instruction *hero = tiling->analysis.heroes.items[0];
+    const hlo_instruction *hero = layout->problem.heroes.items[0];
     const hlo_lines lines = hlo_lines_of(hero);
     const int bytes = number_bytes(hero);
-    fft_tiling *fft = tiling->fft = plan_line(memory, hero);
+    fft_tiling *fft = layout->fft = plan_line(memory, hero);
     fft->lines = kernel->config.rows;
     kernel->threads = (int)round_up((int64_t)fft->threads * fft->lines, WARP_SIZE);
     kernel->blocks = ceiling_divide(hlo_line_count(lines), fft->lines);
-    hold_elements(&tiling->analysis, ceiling_divide(lines.length, fft->threads), &kernel->work);
+    hold_elements(&layout->problem, ceiling_divide(lines.length, fft->threads), &kernel->work);
     kernel->work.exchanges = 4 * (fft->radices.count - 1);
 
     /* The first step writes a radix apart, which is no great harm unless that divides by 4. */

@@ -59,7 +59,7 @@ bool find_tile_size(const char *name, tile_size *size, text *known)
     return false;
 }
 
-bool find_gemm_engine(const fusion_analysis *problem, matrix_unit unit, matrix_engine *engine)
+bool find_gemm_engine(const kernel_problem *problem, matrix_unit unit, matrix_engine *engine)
 {
     const gemm_findings *found = problem->findings;
     const matrix_operand *rows = found->operands;
@@ -106,7 +106,7 @@ int gemm_accumulator_registers(const gemm_findings *found, const kernel_config *
            multiplying_threads(config);
 }
 
-int gemm_computed_elements(const fusion_analysis *problem, const kernel_config *config,
+int gemm_computed_elements(const kernel_problem *problem, const kernel_config *config,
                            const matrix_engine *engine)
 {
     const gemm_findings *found = problem->findings;
@@ -127,7 +127,7 @@ int gemm_staged_bytes(const gemm_findings *found, const kernel_config *config,
 
 /* A configuration in the making. */
 typedef struct {
-    const fusion_analysis *problem;
+    const kernel_problem *problem;
     const gemm_findings *found;
     matrix_engine engine;
     kernel_config config;
@@ -340,7 +340,7 @@ static void offer_scaled(draft self, const tile_form *form, config_list *list)
         offer_clusters(self, list);
 }
 
-static void offer_form(const fusion_analysis *problem, const tile_form *form, bool raw_rows,
+static void offer_form(const kernel_problem *problem, const tile_form *form, bool raw_rows,
                        config_list *list)
 {
     draft self = {.problem = problem, .found = problem->findings};
@@ -372,7 +372,7 @@ static void offer_form(const fusion_analysis *problem, const tile_form *form, bo
         offer_clusters(self, list);
 }
 
-static config_list all_configs(arena *memory, const fusion_analysis *problem)
+static config_list all_configs(arena *memory, const kernel_problem *problem)
 {
     const gemm_findings *found = problem->findings;
     config_list all = {.memory = memory};
@@ -385,7 +385,7 @@ static config_list all_configs(arena *memory, const fusion_analysis *problem)
     return all;
 }
 
-bool has_gemm_config(const fusion_analysis *problem)
+bool has_gemm_config(const kernel_problem *problem)
 {
     const gemm_findings *found = problem->findings;
     arena *scratch = arena_create();
@@ -395,7 +395,7 @@ bool has_gemm_config(const fusion_analysis *problem)
 }
 
 /* The best guess is the cheapest. */
-void list_gemm_configs(const fusion_analysis *problem, config_list *list)
+void list_gemm_configs(const kernel_problem *problem, config_list *list)
 {
     config_list all = all_configs(list->memory, problem);
     offer_config(list, all.configs.items[cheapest_config(problem, &all, &(double){0})]);

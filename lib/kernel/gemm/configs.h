@@ -4,7 +4,7 @@
 #include "kernel/gemm/match.h"
 
 /* The engine of a unit for a problem's products, if there is one. */
-bool find_gemm_engine(const fusion_analysis *problem, matrix_unit unit, matrix_engine *engine);
+bool find_gemm_engine(const kernel_problem *problem, matrix_unit unit, matrix_engine *engine);
 
 /* Those that a block has in its own shared memory. */
 static inline int gemm_loaded_columns(const kernel_config *config)
@@ -19,7 +19,7 @@ int64_t gemm_step_count(const gemm_findings *found, const kernel_config *config)
 /* The registers of a thread that multiplies, for its accumulators and for what it computes. */
 int gemm_accumulator_registers(const gemm_findings *found, const kernel_config *config,
                                const matrix_engine *engine);
-int gemm_computed_elements(const fusion_analysis *problem, const kernel_config *config,
+int gemm_computed_elements(const kernel_problem *problem, const kernel_config *config,
                            const matrix_engine *engine);
 
 /* The shared memory in which a whole tile waits for the epilogue warps. */
@@ -27,7 +27,7 @@ int gemm_staged_bytes(const gemm_findings *found, const kernel_config *config,
                       const matrix_engine *engine);
 
 /* There is always one, unless the epilogue has reduces. */
-bool has_gemm_config(const fusion_analysis *problem);
+bool has_gemm_config(const kernel_problem *problem);
 
 /* Reads a size such as "128x256". If there is no such tile, lists those that there are. */
 bool find_tile_size(const char *name, tile_size *size, text *known);

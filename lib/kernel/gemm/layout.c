@@ -31,7 +31,7 @@ static tensor_memory_plan plan_tensor_memory(const gemm_findings *found,
     return (tensor_memory_plan){slots * sums + scales, slots, pipeline->warps};
 }
 
-static void lay_out_pipeline(arena *memory, plan_kernel *kernel, const fusion_analysis *problem,
+static void lay_out_pipeline(arena *memory, plan_kernel *kernel, const kernel_problem *problem,
                              gemm_tiling *gemm)
 {
     const gemm_findings *found = problem->findings;
@@ -125,7 +125,7 @@ static void lay_out_splits(plan_kernel *kernel, const gemm_findings *found, gemm
 
 /* Inside a persistent kernel, the operand with more lines is taken to be weights. They are not
  * loaded again if a block has room for those of all its turns. */
-static bool may_keep(const plan_kernel *kernel, const fusion_analysis *problem,
+static bool may_keep(const plan_kernel *kernel, const kernel_problem *problem,
                      const gemm_tiling *gemm, int panel)
 {
     const gemm_findings *found = problem->findings;
@@ -154,7 +154,7 @@ static void count_raw_rows(const gemm_findings *found, const kernel_config *conf
     loop->is_serial = config->unit == UNIT_WGMMA;
 }
 
-static void count_work(plan_kernel *kernel, const fusion_analysis *problem, const gemm_tiling *gemm)
+static void count_work(plan_kernel *kernel, const kernel_problem *problem, const gemm_tiling *gemm)
 {
     enum { OTHER_REGISTERS = 56 };
     const gemm_findings *found = problem->findings;
@@ -227,17 +227,17 @@ static void count_work(plan_kernel *kernel, const fusion_analysis *problem, cons
                             MOST_THREAD_REGISTERS);
 }
 
-void lay_out_gemm(arena *memory, plan_kernel *kernel, plan_tiling *tiling)
+void lay_out_gemm(arena *memory, plan_kernel *kernel, kernel_layout *layout)
 {
-    const fusion_analysis *problem = &tiling->analysis;
+    const kernel_problem *problem = &layout->problem;
     const gemm_findings *found = problem->findings;
     const kernel_config *config = &kernel->config;
-    gemm_tiling *gemm = tiling->gemm = NEW(memory, gemm_tiling);
+    gemm_tiling *gemm = layout->gemm = NEW(memory, gemm_tiling);
     find_gemm_engine(problem, config->unit, &gemm->engine);
     lay_out_pipeline(memory, kernel, problem, gemm);
     gemm->group_rows = RASTERISED_ROWS / (config->rows * config->cluster);
     gemm->stacked_batches = found->gathers_columns ? found->operands->shape.batch_count : 1;
-    tiling->overhangs = found->operands[0].lines % ((int64_t)config->rows * config->cluster) ||
+    layout->overhangs = found->operands[0].lines % ((int64_t)config->rows * config->cluster) ||
                         found->operands[1].lines % config->columns;
 
     const bool is_persistent = gemm->pipeline.has_producer;

@@ -63,7 +63,7 @@ static bool arrange(const kind_search *search, const trace *tracing, gemm_findin
     findings->raw_rows = findings->scaled
                              ? NULL
                              : find_raw_operand(search->context, search->order, findings->operands);
-    fusion_analysis bare = tracing->result;
+    kernel_problem bare = tracing->result;
     bare.findings = findings;
     return has_gemm_config(&bare);
 }
@@ -71,7 +71,7 @@ static bool arrange(const kind_search *search, const trace *tracing, gemm_findin
 /* The time of the products alone, which is all that is known before the trace. */
 static double price_arrangement(const trace *tracing, const gemm_findings *findings)
 {
-    fusion_analysis bare = tracing->result;
+    kernel_problem bare = tracing->result;
     bare.findings = findings;
     guess_config(&bare);
     return bare.seconds;

@@ -2,7 +2,7 @@
 
 #include "base/integer.h"
 
-static const hlo_instruction *product_of(const fusion_analysis *problem)
+static const hlo_instruction *product_of(const kernel_problem *problem)
 {
     return ((const gemm_findings *)problem->findings)->operands->product;
 }
@@ -16,7 +16,7 @@ bool has_uneven_phases(const hlo_instruction *convolution, int number)
 
 /* Every split needs a step, even of the shortest phase. Kept panels and raw rows count steps by
  * themselves. */
-int64_t gemm_tap_steps(const fusion_analysis *problem, const kernel_config *config)
+int64_t gemm_tap_steps(const kernel_problem *problem, const kernel_config *config)
 {
     const hlo_instruction *product = product_of(problem);
     if (product->opcode != HLO_CONVOLUTION || index_has_features_first(product) ||
@@ -32,7 +32,7 @@ int64_t gemm_tap_steps(const fusion_analysis *problem, const kernel_config *conf
     return features % config->depth == 0 && gains && fewest >= config->splits ? steps : 0;
 }
 
-double gemm_taken_share(const fusion_analysis *problem, const kernel_config *config)
+double gemm_taken_share(const kernel_problem *problem, const kernel_config *config)
 {
     const hlo_instruction *product = product_of(problem);
     const hlo_list window = product->attributes->window.sizes;

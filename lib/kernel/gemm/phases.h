@@ -9,7 +9,7 @@
 bool has_uneven_phases(const hlo_instruction *convolution, int number);
 
 /* The steps that one tap takes, or 0 if no step can be left out. */
-int64_t gemm_tap_steps(const fusion_analysis *problem, const kernel_config *config);
+int64_t gemm_tap_steps(const kernel_problem *problem, const kernel_config *config);
 
 /* The share of the steps that a tile takes, on average. */
-double gemm_taken_share(const fusion_analysis *problem, const kernel_config *config);
+double gemm_taken_share(const kernel_problem *problem, const kernel_config *config);

@@ -9,15 +9,15 @@ int reserve_shared(plan_kernel *kernel, int64_t bytes)
     return offset;
 }
 
-int unrollable_elements(const fusion_analysis *analysis, int wanted)
+int unrollable_elements(const kernel_problem *problem, int wanted)
 {
     int elements = 1;
-    while (2 * elements <= wanted && 2 * elements * analysis->code_size <= MAX_UNROLLED_CODE_SIZE)
+    while (2 * elements <= wanted && 2 * elements * problem->code_size <= MAX_UNROLLED_CODE_SIZE)
         elements *= 2;
     return elements;
 }
 
-void offer_unrollings(const fusion_analysis *problem, int wanted, int least, config_list *list)
+void offer_unrollings(const kernel_problem *problem, int wanted, int least, config_list *list)
 {
     const int most = unrollable_elements(problem, wanted);
     for (int elements = most;

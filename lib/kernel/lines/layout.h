@@ -7,10 +7,10 @@
 int reserve_shared(plan_kernel *kernel, int64_t bytes);
 
 /* The most elements, as a power of two up to `wanted`, that a thread's code can be unrolled for. */
-int unrollable_elements(const fusion_analysis *analysis, int wanted);
+int unrollable_elements(const kernel_problem *problem, int wanted);
 
 /* Offers that many elements for each thread, and half as many if that is at least `least`. */
-void offer_unrollings(const fusion_analysis *problem, int wanted, int least, config_list *list);
+void offer_unrollings(const kernel_problem *problem, int wanted, int least, config_list *list);
 
 /* How a block learns the total of the tiles before its own: see llvm/kernels/look_back.h. */
 typedef struct {

@@ -50,12 +50,12 @@ static bool trace_to_hero(trace *tracing, const hlo_instruction *hero, expressio
     return trace_back(tracing, position_in(tracing->order, hero) + 1, tracing->order.count);
 }
 
-demands hero_demands(index_context *context, hlo_instructions order,
-                     const fusion_analysis *analysis, const index_expression *offset)
+demands hero_demands(index_context *context, hlo_instructions order, const kernel_problem *problem,
+                     const index_expression *offset)
 {
-    const hlo_instruction *hero = analysis->heroes.items[0];
-    const kind_search search = {context, hero->parent, order, analysis->outputs};
-    trace tracing = trace_begin(&search, analysis->kind, analysis->elements);
+    const hlo_instruction *hero = problem->heroes.items[0];
+    const kind_search search = {context, hero->parent, order, problem->outputs};
+    trace tracing = trace_begin(&search, problem->kind, problem->elements);
     trace_to_hero(&tracing, hero, offset, 1);
     return tracing.wanted[hero->id];
 }

@@ -11,8 +11,8 @@ int output_multiple(const hlo_instruction *hero, const hlo_instruction *output);
 
 /* The points at which the outputs read the hero, for its element at an offset. They all stand for
  * that element, but need not have been simplified to one. */
-demands hero_demands(index_context *context, hlo_instructions order,
-                     const fusion_analysis *analysis, const index_expression *offset);
+demands hero_demands(index_context *context, hlo_instructions order, const kernel_problem *problem,
+                     const index_expression *offset);
 
 /* Does anything read one of the hero's results? */
 bool is_result_used(const hlo_instruction *hero, int number);

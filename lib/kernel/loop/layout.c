@@ -30,12 +30,12 @@ static int block_for(int64_t threads, const kernel_scope *scope)
 }
 
 /* A thread for each whole vector, then one for each element that is left. */
-static int64_t flat_threads(const fusion_analysis *problem, int vector)
+static int64_t flat_threads(const kernel_problem *problem, int vector)
 {
     return problem->elements / vector + problem->elements % vector;
 }
 
-kernel_config flat_config(const fusion_analysis *problem, int widest_vector)
+kernel_config flat_config(const kernel_problem *problem, int widest_vector)
 {
     int vector = widest_vector;
     /* Long work for each element is better spread out than vectorised, until the device is full. */
@@ -52,14 +52,14 @@ kernel_config flat_config(const fusion_analysis *problem, int widest_vector)
                            .threads = block_for(flat_threads(problem, vector), &problem->scope)};
 }
 
-void lay_out_flat(plan_kernel *kernel, const plan_tiling *tiling)
+void lay_out_flat(plan_kernel *kernel, const kernel_layout *layout)
 {
     kernel->threads = kernel->config.threads;
     kernel->blocks =
-        ceiling_divide(flat_threads(&tiling->analysis, tiling->vector), kernel->threads);
-    hold_elements(&tiling->analysis, tiling->vector, &kernel->work);
+        ceiling_divide(flat_threads(&layout->problem, layout->vector), kernel->threads);
+    hold_elements(&layout->problem, layout->vector, &kernel->work);
     kernel->work.idle_threads =
-        kernel->blocks * kernel->threads - flat_threads(&tiling->analysis, tiling->vector);
+        kernel->blocks * kernel->threads - flat_threads(&layout->problem, layout->vector);
 }
 
 void loop_offsets(index_context *context, const loop_tiling *shape, int vector,
@@ -161,7 +161,7 @@ typedef struct {
     bool fits;
 } tile_weight;
 
-static tile_weight weigh(const fusion_analysis *problem, int vector, loop_tiling shape)
+static tile_weight weigh(const kernel_problem *problem, int vector, loop_tiling shape)
 {
     arena *scratch = arena_create();
     const hlo_computation *computation = problem->computation;
@@ -196,7 +196,7 @@ static tile_weight weigh(const fusion_analysis *problem, int vector, loop_tiling
 }
 
 /* Only what reads an array at other places than it writes can gain. */
-static bool may_share_loads(const fusion_analysis *problem, int vector)
+static bool may_share_loads(const kernel_problem *problem, int vector)
 {
     const hlo_instructions parameters = problem->computation->parameters;
     REQUIRE(problem->elements % vector == 0 &&
@@ -209,7 +209,7 @@ static bool may_share_loads(const fusion_analysis *problem, int vector)
 
 /* A tile that takes the whole of a short dimension, such as a filter's taps, is worth a narrower
  * vector. */
-static int narrowed_for(const fusion_analysis *problem, int vector, int64_t height)
+static int narrowed_for(const kernel_problem *problem, int vector, int64_t height)
 {
     while (vector > 2 && (height * vector > MAX_TILE_ELEMENTS ||
                           problem->elements / (height * vector) < threads_to_fill(&problem->scope)))
@@ -219,7 +219,7 @@ static int narrowed_for(const fusion_analysis *problem, int vector, int64_t heig
 
 /* Offers a register tile along each dimension, and makes the one with the least traffic the first
  * of the list. One that is finer than a vector gives a run of vectors. */
-static void offer_register_tiles(const fusion_analysis *problem, int widest, config_list *list)
+static void offer_register_tiles(const kernel_problem *problem, int widest, config_list *list)
 {
     const hlo_list sizes = hlo_sizes(problem->outputs.items[0]);
     double least = (1 - least_saving) * weigh(problem, widest, (loop_tiling){1, widest}).traffic;
@@ -252,7 +252,7 @@ static void offer_register_tiles(const fusion_analysis *problem, int widest, con
     }
 }
 
-void list_loop_configs(const fusion_analysis *problem, config_list *list)
+void list_loop_configs(const kernel_problem *problem, config_list *list)
 {
     const kernel_config guess = flat_config(problem, problem->vector);
     offer_config(list, guess);
@@ -268,7 +268,7 @@ void list_loop_configs(const fusion_analysis *problem, config_list *list)
 
 /* The trace takes neighbouring lanes to have neighbouring elements. With a vector each, lanes that
  * read with a stride are that much further apart, and share fewer cache lines. */
-static void count_strided_lookups(const fusion_analysis *problem, int vector, kernel_work *work)
+static void count_strided_lookups(const kernel_problem *problem, int vector, kernel_work *work)
 {
     if (problem->elements % vector || problem->elements < threads_to_fill(&problem->scope) ||
         scope_is_nested(&problem->scope) ||
@@ -278,26 +278,26 @@ static void count_strided_lookups(const fusion_analysis *problem, int vector, ke
     work->lookups = fmax(work->lookups, weight.lookups * (double)problem->elements);
 }
 
-void lay_out_loop(arena *memory, plan_kernel *kernel, plan_tiling *tiling)
+void lay_out_loop(arena *memory, plan_kernel *kernel, kernel_layout *layout)
 {
     const kernel_config *config = &kernel->config;
-    lay_out_flat(kernel, tiling);
+    lay_out_flat(kernel, layout);
     if (config->rows == 0) {
-        count_strided_lookups(&tiling->analysis, config->vector, &kernel->work);
+        count_strided_lookups(&layout->problem, config->vector, &kernel->work);
         return;
     }
     const int tile = config->rows * config->vector;
-    tiling->loop = COPY_ARRAY(memory, (&(loop_tiling){config->rows, config->stride}), 1);
-    kernel->blocks = ceiling_divide(tiling->analysis.elements / tile, kernel->threads);
-    hold_elements(&tiling->analysis, tile, &kernel->work);
-    kernel->work.idle_threads = kernel->blocks * kernel->threads - tiling->analysis.elements / tile;
+    layout->loop = COPY_ARRAY(memory, (&(loop_tiling){config->rows, config->stride}), 1);
+    kernel->blocks = ceiling_divide(layout->problem.elements / tile, kernel->threads);
+    hold_elements(&layout->problem, tile, &kernel->work);
+    kernel->work.idle_threads = kernel->blocks * kernel->threads - layout->problem.elements / tile;
 
     /* The elements of a tile share their loads, and their indices. */
-    const tile_weight own = weigh(&tiling->analysis, config->vector, *tiling->loop);
-    const tile_weight alone = weigh(&tiling->analysis, 1, (loop_tiling){1, 1});
+    const tile_weight own = weigh(&layout->problem, config->vector, *layout->loop);
+    const tile_weight alone = weigh(&layout->problem, 1, (loop_tiling){1, 1});
     const double share =
         (double)own.loaded_elements / (tile * fmax((double)alone.loaded_elements, 1));
-    kernel->work.lookups = own.lookups * (double)tiling->analysis.elements;
+    kernel->work.lookups = own.lookups * (double)layout->problem.elements;
     kernel->work.scattered_accesses *= fmin(share, own.traffic / alone.traffic);
     kernel->work.operations *= (1 + 2 * share) / 3;
 }

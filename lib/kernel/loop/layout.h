@@ -16,5 +16,5 @@ void loop_offsets(index_context *context, const loop_tiling *shape, int vector,
                   const index_expression *thread, const index_expression **offsets);
 
 /* Gives a thread one vector, as a kernel of any kind may that only goes through its elements. */
-kernel_config flat_config(const fusion_analysis *problem, int widest_vector);
-void lay_out_flat(plan_kernel *kernel, const plan_tiling *tiling);
+kernel_config flat_config(const kernel_problem *problem, int widest_vector);
+void lay_out_flat(plan_kernel *kernel, const kernel_layout *layout);

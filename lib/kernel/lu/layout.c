@@ -11,7 +11,7 @@ enum {
 };
 
 /* The tile is a thread's part in a slab. */
-void list_lu_configs(const fusion_analysis *problem, config_list *list)
+void list_lu_configs(const kernel_problem *problem, config_list *list)
 {
     const hlo_instruction *columns = hlo_operand(problem->heroes.items[0], 0);
     const int64_t k = hlo_size(columns, 1), m = hlo_size(columns, 2);
@@ -40,12 +40,12 @@ static void count_work(plan_kernel *kernel, const lu_tiling *lu, int bytes)
     work->registers = 128;
 }
 
-void lay_out_lu(arena *memory, plan_kernel *kernel, plan_tiling *tiling)
+void lay_out_lu(arena *memory, plan_kernel *kernel, kernel_layout *layout)
 {
-    const hlo_instruction *columns = hlo_operand(tiling->analysis.heroes.items[0], 0);
+    const hlo_instruction *columns = hlo_operand(layout->problem.heroes.items[0], 0);
     const int64_t bytes = hlo_type_bytes(hlo_type_of(columns)), word = hlo_type_bytes(HLO_S32);
     const int64_t k = hlo_size(columns, 1), candidates = 2 * kernel->config.threads / WARP_SIZE;
-    lu_tiling *lu = tiling->lu = NEW(memory, lu_tiling);
+    lu_tiling *lu = layout->lu = NEW(memory, lu_tiling);
     *lu = (lu_tiling){.columns = (int)k,
                       .rows = (int)hlo_size(columns, 2),
                       .width = kernel->config.vector,

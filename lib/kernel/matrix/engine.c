@@ -32,7 +32,7 @@ static bool take_type(matrix_engine *engine, hlo_type type)
     return true;
 }
 
-static device_feature feature_of(matrix_unit unit, hlo_type accumulator)
+static target_feature feature_of(matrix_unit unit, hlo_type accumulator)
 {
     if (unit == UNIT_TCGEN05)
         return accumulator == HLO_S32 ? FEATURE_TCGEN05_INTEGERS : FEATURE_TCGEN05;

@@ -1,7 +1,7 @@
 #include "kernel/matrix/im2col.h"
 
 #include "base/integer.h"
-#include "target/device.h"
+#include "target/target.h"
 
 typedef const index_expression *expression;
 

@@ -14,11 +14,11 @@ enum {
     FAN_IN = 8,
 };
 
-static void tile_counting(plan_kernel *kernel, plan_tiling *tiling, const kernel_scope *scope)
+static void tile_counting(plan_kernel *kernel, kernel_layout *layout, const kernel_scope *scope)
 {
-    const hlo_lines lines = hlo_lines_of(tiling->analysis.heroes.items[0]);
-    radix_tiling *radix = tiling->radix;
-    tiling->vector = (int)common_divisor(minimum(tiling->vector, radix->elements), lines.length);
+    const hlo_lines lines = hlo_lines_of(layout->problem.heroes.items[0]);
+    radix_tiling *radix = layout->radix;
+    layout->vector = (int)common_divisor(minimum(layout->vector, radix->elements), lines.length);
     const int64_t tiles = ceiling_divide(lines.length, (int64_t)DIGIT_VALUES * radix->elements);
     const int64_t most =
         ceiling_divide((int64_t)COUNTING_BLOCKS * scope->multiprocessors, lines.outer);
@@ -34,11 +34,11 @@ static void tile_counting(plan_kernel *kernel, plan_tiling *tiling, const kernel
     kernel->bytes_moved += 2 * kernel->counter_bytes;
 }
 
-static void tile_partition(arena *memory, plan_kernel *kernel, plan_tiling *tiling)
+static void tile_partition(arena *memory, plan_kernel *kernel, kernel_layout *layout)
 {
-    const hlo_instruction *hero = tiling->analysis.heroes.items[0];
+    const hlo_instruction *hero = layout->problem.heroes.items[0];
     const hlo_lines lines = hlo_lines_of(hero);
-    radix_tiling *radix = tiling->radix;
+    radix_tiling *radix = layout->radix;
     const int results = hlo_result_count(hero);
     const int64_t size = (int64_t)DIGIT_VALUES * radix->elements;
     radix->look_back = (look_back_plan){
@@ -58,7 +58,7 @@ static void tile_partition(arena *memory, plan_kernel *kernel, plan_tiling *tili
 }
 
 /* Long tiles make long runs of each digit, but a short sort needs them many. */
-static int partitioned_elements(const fusion_analysis *problem)
+static int partitioned_elements(const kernel_problem *problem)
 {
     const hlo_instruction *hero = problem->heroes.items[0];
     int bytes = 1;
@@ -72,22 +72,22 @@ static int partitioned_elements(const fusion_analysis *problem)
     return elements;
 }
 
-void list_radix_configs(const fusion_analysis *problem, config_list *list)
+void list_radix_configs(const kernel_problem *problem, config_list *list)
 {
     const bool counts = problem->heroes.items[0]->opcode == HLO_COUNT_DIGITS;
     offer_unrollings(problem, counts ? COUNTED_AT_ONCE : partitioned_elements(problem),
                      FEWEST_PARTITIONED, list);
 }
 
-void lay_out_radix(arena *memory, plan_kernel *kernel, plan_tiling *tiling)
+void lay_out_radix(arena *memory, plan_kernel *kernel, kernel_layout *layout)
 {
-    const kernel_scope *scope = &tiling->analysis.scope;
-    tiling->radix = NEW(memory, radix_tiling);
-    tiling->radix->elements = kernel->config.vector * kernel->config.unroll;
+    const kernel_scope *scope = &layout->problem.scope;
+    layout->radix = NEW(memory, radix_tiling);
+    layout->radix->elements = kernel->config.vector * kernel->config.unroll;
     kernel->threads = DIGIT_VALUES;
-    hold_elements(&tiling->analysis, INT64_C(2) * tiling->radix->elements, &kernel->work);
-    if (tiling->analysis.heroes.items[0]->opcode == HLO_COUNT_DIGITS)
-        tile_counting(kernel, tiling, scope);
+    hold_elements(&layout->problem, INT64_C(2) * layout->radix->elements, &kernel->work);
+    if (layout->problem.heroes.items[0]->opcode == HLO_COUNT_DIGITS)
+        tile_counting(kernel, layout, scope);
     else
-        tile_partition(memory, kernel, tiling);
+        tile_partition(memory, kernel, layout);
 }

@@ -26,13 +26,13 @@ enum {
 };
 
 /* Packed weights take few registers, and their loads are wide only in a large tile. */
-static bool streams_packed_weights(const fusion_analysis *problem)
+static bool streams_packed_weights(const kernel_problem *problem)
 {
     const row_findings *found = problem->findings;
     return found->has_packed_weights && row_may_split(found);
 }
 
-static int widest_run(const fusion_analysis *problem)
+static int widest_run(const kernel_problem *problem)
 {
     return !streams_packed_weights(problem) ? problem->vector
            : problem->kind == KERNEL_ROW    ? MAX_ELEMENTS
@@ -40,7 +40,7 @@ static int widest_run(const fusion_analysis *problem)
 }
 
 /* The most elements that a thread can keep, going by its code and by its registers. */
-static int64_t most_elements(const fusion_analysis *problem)
+static int64_t most_elements(const kernel_problem *problem)
 {
     const row_findings *found = problem->findings;
     if (streams_packed_weights(problem)) {
@@ -67,14 +67,14 @@ static int unrolling(int64_t runs, int64_t team, int64_t preferred, int64_t most
 
 /* The blocks of a persistent grid are there already, one to a multiprocessor. A kernel inside it
  * should have them all, however little each is given, and gains little from more. */
-static bool is_in_grid(const fusion_analysis *problem)
+static bool is_in_grid(const kernel_problem *problem)
 {
     return problem->scope.level == SCOPE_GRID;
 }
 
 /* How many blocks a multiprocessor should have at once. The totals of a reduce with many results
  * take the registers of one. */
-static int wanted_blocks(const fusion_analysis *problem, const kernel_config *config)
+static int wanted_blocks(const kernel_problem *problem, const kernel_config *config)
 {
     const row_findings *found = problem->findings;
     if (is_in_grid(problem))
@@ -86,7 +86,7 @@ static int wanted_blocks(const fusion_analysis *problem, const kernel_config *co
 }
 
 /* Long rows that are too few to fill the device are split among blocks. */
-static void offer_splits(const fusion_analysis *problem, kernel_config config, config_list *list)
+static void offer_splits(const kernel_problem *problem, kernel_config config, config_list *list)
 {
     const row_findings *found = problem->findings;
     const int64_t trips = row_trips(found, &config);
@@ -111,7 +111,7 @@ static void offer_splits(const fusion_analysis *problem, kernel_config config, c
 
 /* The most threads, up to a power of two, whose totals can all pass through half of shared memory.
  */
-static int64_t block_that_fits(const fusion_analysis *problem, int64_t threads,
+static int64_t block_that_fits(const kernel_problem *problem, int64_t threads,
                                hlo_instructions reduces, int64_t totals)
 {
     int64_t bytes = 0;
@@ -127,7 +127,7 @@ static int64_t block_that_fits(const fusion_analysis *problem, int64_t threads,
 
 /* A row whose length is no multiple of the vector keeps its wide accesses by leaving its ends to
  * single ones. That needs rows that follow one another in memory, and is worth it for long ones. */
-static int run_width(const fusion_analysis *problem)
+static int run_width(const kernel_problem *problem)
 {
     const row_findings *found = problem->findings;
     const hlo_instruction *lead = problem->heroes.items[0];
@@ -150,7 +150,7 @@ typedef struct {
 } row_runs;
 
 /* A thread with several rows uses all its loads at once, and so has no need of more. */
-static row_runs runs_for(const fusion_analysis *problem, int height)
+static row_runs runs_for(const kernel_problem *problem, int height)
 {
     const row_findings *found = problem->findings;
     row_runs runs = {.width = run_width(problem),
@@ -168,7 +168,7 @@ static row_runs runs_for(const fusion_analysis *problem, int height)
 }
 
 /* Adjacent rows share the work on a product's vector, if there are still enough threads. */
-static int tallest_rows(const fusion_analysis *problem)
+static int tallest_rows(const kernel_problem *problem)
 {
     const row_findings *found = problem->findings;
     const int width = run_width(problem);
@@ -188,7 +188,7 @@ static int tallest_rows(const fusion_analysis *problem)
 
 /* One warp is best while it can hold the row, since it needs no barrier. Fewer threads than a warp
  * still have to cover a cache line. */
-static int64_t threads_for_row(const fusion_analysis *problem, row_runs runs)
+static int64_t threads_for_row(const kernel_problem *problem, row_runs runs)
 {
     const row_findings *found = problem->findings;
     int64_t threads = ceiling_divide(runs.count, runs.preferred);
@@ -212,7 +212,7 @@ static int64_t threads_for_row(const fusion_analysis *problem, row_runs runs)
 
 /* Cross reduces need all of a row in registers, and gain from blocks that are tall and few. So does
  * the prologue of a small kernel, which each block repeats. */
-static void offer_team(const fusion_analysis *problem, row_runs runs, int64_t team, int64_t tallest,
+static void offer_team(const kernel_problem *problem, row_runs runs, int64_t team, int64_t tallest,
                        config_list *list)
 {
     const row_findings *found = problem->findings;
@@ -242,7 +242,7 @@ static void offer_team(const fusion_analysis *problem, row_runs runs, int64_t te
                  list);
 }
 
-static void offer_cross_blocks(const fusion_analysis *problem, row_runs runs, int64_t team,
+static void offer_cross_blocks(const kernel_problem *problem, row_runs runs, int64_t team,
                                config_list *list)
 {
     const int64_t registers =
@@ -254,7 +254,7 @@ static void offer_cross_blocks(const fusion_analysis *problem, row_runs runs, in
 }
 
 /* A row that has to be swept several times can be spread over the shared memory of a cluster. */
-static void offer_clusters(const fusion_analysis *problem, row_runs runs, config_list *list)
+static void offer_clusters(const kernel_problem *problem, row_runs runs, config_list *list)
 {
     enum { MOST_BLOCKS = 8 };
     const row_findings *found = problem->findings;
@@ -281,7 +281,7 @@ static void offer_clusters(const fusion_analysis *problem, row_runs runs, config
 }
 
 /* The estimate of a cross reduce's registers is on the safe side, by up to a half. */
-static int64_t tallest_block(const fusion_analysis *problem, row_runs runs, int64_t team)
+static int64_t tallest_block(const kernel_problem *problem, row_runs runs, int64_t team)
 {
     const row_findings *found = problem->findings;
     const int64_t registers =
@@ -291,7 +291,7 @@ static int64_t tallest_block(const fusion_analysis *problem, row_runs runs, int6
 }
 
 /* A team in one block, unless that has to loop over its row and a cluster is cheaper. */
-static void offer_guess(const fusion_analysis *problem, row_runs runs, int64_t team,
+static void offer_guess(const kernel_problem *problem, row_runs runs, int64_t team,
                         config_list *list)
 {
     config_list likely = {.memory = list->memory};
@@ -305,7 +305,7 @@ static void offer_guess(const fusion_analysis *problem, row_runs runs, int64_t t
         offer_team(problem, runs, team, MAX_ROW_THREADS, list);
 }
 
-void list_row_configs(const fusion_analysis *problem, config_list *list)
+void list_row_configs(const kernel_problem *problem, config_list *list)
 {
     if (offer_local_teams(problem, list))
         return;
@@ -330,7 +330,7 @@ void list_row_configs(const fusion_analysis *problem, config_list *list)
 /* Columns */
 
 /* A warp has `lanes` teams side by side, each with `height` adjacent rows. */
-static void offer_lanes(const fusion_analysis *problem, int height, int64_t lanes, bool takes_run,
+static void offer_lanes(const kernel_problem *problem, int height, int64_t lanes, bool takes_run,
                         config_list *list)
 {
     const row_findings *found = problem->findings;
@@ -366,7 +366,7 @@ static void offer_lanes(const fusion_analysis *problem, int height, int64_t lane
 }
 
 /* Each part is then loaded into registers of its own. */
-static bool concatenates(const fusion_analysis *problem)
+static bool concatenates(const kernel_problem *problem)
 {
     FOR_EACH (parameter, &problem->computation->parameters)
         FOR_EACH (user, &(*parameter)->users)
@@ -378,7 +378,7 @@ static bool concatenates(const fusion_analysis *problem)
 /* Blocks that split their rows must meet at the end, when nothing is left to hide that. The other
  * way to fill the device is with blocks that are narrow, down to a sector, and deep. The cheaper of
  * the two becomes the guess. */
-static void offer_deep_blocks(const fusion_analysis *problem, int height, int64_t lanes,
+static void offer_deep_blocks(const kernel_problem *problem, int height, int64_t lanes,
                               config_list *list)
 {
     const row_findings *found = problem->findings;
@@ -412,7 +412,7 @@ static void offer_deep_blocks(const fusion_analysis *problem, int height, int64_
     offer_config(list, both[!best]);
 }
 
-void list_column_configs(const fusion_analysis *problem, config_list *list)
+void list_column_configs(const kernel_problem *problem, config_list *list)
 {
     if (offer_local_teams(problem, list))
         return;

@@ -21,7 +21,7 @@ int64_t row_trips(const row_findings *found, const kernel_config *config)
 
 int64_t row_swept_elements(const row_tiling *row)
 {
-    return ceiling_divide(row->trips, row->team.pieces) * row->height * row->vectors * row->width;
+    return ceiling_divide(row->trips, row->team.splits) * row->height * row->vectors * row->width;
 }
 
 int64_t row_rest_elements(const row_tiling *row)
@@ -32,7 +32,7 @@ int64_t row_rest_elements(const row_tiling *row)
 }
 
 /* A thread holds its operands, as much again that is made of them, and the columns' totals. */
-int64_t row_cross_registers(const fusion_analysis *problem, int64_t elements)
+int64_t row_cross_registers(const kernel_problem *problem, int64_t elements)
 {
     enum { OTHER_REGISTERS = 24 };
     const row_findings *found = problem->findings;
@@ -45,7 +45,7 @@ int64_t row_cross_registers(const fusion_analysis *problem, int64_t elements)
 }
 
 /* A block takes several sets of rows in turn, so that few blocks have totals of the columns. */
-static void lay_out_cross_reduces(plan_kernel *kernel, const fusion_analysis *problem,
+static void lay_out_cross_reduces(plan_kernel *kernel, const kernel_problem *problem,
                                   row_tiling *row)
 {
     const row_findings *found = problem->findings;
@@ -60,15 +60,15 @@ static void lay_out_cross_reduces(plan_kernel *kernel, const fusion_analysis *pr
                                     .teams = row->team.count,
                                     .totals = row->vectors * row->width,
                                     .groups = 1,
-                                    .pieces = kernel->blocks};
+                                    .splits = kernel->blocks};
     team_reserve(&row->cross_team, found->cross_reduces, kernel);
     team_count_work(&row->cross_team, found->cross_reduces, 1, kernel);
 }
 
 /* Between rounds, what does not fit in registers waits in shared memory, as far as that goes. The
  * rest is read again. Returns whether all is kept. */
-static bool keep_in_shared_memory(arena *memory, plan_kernel *kernel,
-                                  const fusion_analysis *problem, row_tiling *row)
+static bool keep_in_shared_memory(arena *memory, plan_kernel *kernel, const kernel_problem *problem,
+                                  row_tiling *row)
 {
     const row_findings *found = problem->findings;
     const hlo_instructions parameters = problem->computation->parameters;
@@ -103,13 +103,13 @@ static bool keep_in_shared_memory(arena *memory, plan_kernel *kernel,
 }
 
 /* Threads past the ends of the rows work on copies. */
-static void count_sweeps(plan_kernel *kernel, const fusion_analysis *problem, const row_tiling *row,
+static void count_sweeps(plan_kernel *kernel, const kernel_problem *problem, const row_tiling *row,
                          bool is_all_kept)
 {
     const row_findings *found = problem->findings;
     kernel_work *work = &kernel->work;
     const double each = (double)(row_swept_elements(row) + row_rest_elements(row));
-    const double trips = (double)ceiling_divide(row->trips, row->team.pieces);
+    const double trips = (double)ceiling_divide(row->trips, row->team.splits);
     const double sweeps = is_all_kept ? 1 : found->round_count + found->ends_with_rows;
     const double shared =
         1 - 1.0 / (problem->kind == KERNEL_ROW ? kernel->config.rows : row->width);
@@ -123,12 +123,12 @@ static void count_sweeps(plan_kernel *kernel, const fusion_analysis *problem, co
                   (fmax(work->loads, 1) - 1 + trips * sweeps + (row_rest_elements(row) > 0));
 }
 
-void lay_out_row(arena *memory, plan_kernel *kernel, plan_tiling *tiling)
+void lay_out_row(arena *memory, plan_kernel *kernel, kernel_layout *layout)
 {
-    const fusion_analysis *problem = &tiling->analysis;
+    const kernel_problem *problem = &layout->problem;
     const row_findings *found = problem->findings;
     const kernel_config *config = &kernel->config;
-    row_tiling *row = tiling->row = NEW(memory, row_tiling);
+    row_tiling *row = layout->row = NEW(memory, row_tiling);
     *row = (row_tiling){.height = config->rows * found->stack,
                         .width = config->vector,
                         .vectors = config->unroll,
@@ -140,11 +140,11 @@ void lay_out_row(arena *memory, plan_kernel *kernel, plan_tiling *tiling)
                               .stride = config->stride,
                               .teams = config->threads / config->team,
                               .totals = row->height,
-                              .pieces = config->splits,
+                              .splits = config->splits,
                               .is_cluster = config->cluster > 1};
     row->team.groups = ceiling_divide(found->rows, (int64_t)row->team.teams * row->height);
     kernel->threads = config->threads;
-    kernel->blocks = row->team.groups * row->team.pieces;
+    kernel->blocks = row->team.groups * row->team.splits;
     team_reserve(&row->team, problem->heroes, kernel);
     team_count_work(&row->team, problem->heroes, found->round_count, kernel);
     const int64_t held = (int64_t)config->rows * row->vectors * row->width;
@@ -155,7 +155,7 @@ void lay_out_row(arena *memory, plan_kernel *kernel, plan_tiling *tiling)
     count_sweeps(kernel, problem, row, keep_in_shared_memory(memory, kernel, problem, row));
 }
 
-void lay_out_column(arena *memory, plan_kernel *kernel, plan_tiling *tiling)
+void lay_out_column(arena *memory, plan_kernel *kernel, kernel_layout *layout)
 {
-    lay_out_row(memory, kernel, tiling);
+    lay_out_row(memory, kernel, layout);
 }

@@ -47,13 +47,13 @@ enum { NOT_KEPT = -1 };
 enum { ROW_RESIDENT_BLOCKS = 4, ROW_BLOCK_THREADS = 256 };
 
 /* Lists the configurations for a cluster, a block or a warp (local.c). False in any other scope. */
-bool offer_local_teams(const fusion_analysis *problem, config_list *list);
+bool offer_local_teams(const kernel_problem *problem, config_list *list);
 
 int64_t row_run_count(const row_findings *found, int width);
 int64_t row_trips(const row_findings *found, const kernel_config *config);
 
 /* Of a thread that has so many elements of a row, in a kernel with cross reduces. */
-int64_t row_cross_registers(const fusion_analysis *problem, int64_t elements);
+int64_t row_cross_registers(const kernel_problem *problem, int64_t elements);
 
 /* The elements that one thread takes in the loop of a sweep, and after it. */
 int64_t row_swept_elements(const row_tiling *row);

@@ -9,7 +9,7 @@ enum { MOST_HELD_ELEMENTS = 64, SWEPT_ELEMENTS = 16, LINE_LANES = 8 };
 
 /* `shape` has a thread's adjacent rows and columns, how many teams lie side by side in a warp, and
  * the least team. */
-static void offer_teams(const fusion_analysis *problem, kernel_config shape, config_list *list)
+static void offer_teams(const kernel_problem *problem, kernel_config shape, config_list *list)
 {
     const row_findings *found = problem->findings;
     const kernel_scope *scope = &problem->scope;
@@ -31,7 +31,7 @@ static void offer_teams(const fusion_analysis *problem, kernel_config shape, con
 
 /* The teams of long rows cover a cache line, or each lane would be in a line or a bank's row of its
  * own. */
-static void offer_rows(const fusion_analysis *problem, config_list *list)
+static void offer_rows(const kernel_problem *problem, config_list *list)
 {
     const row_findings *found = problem->findings;
     const int width = (int)common_divisor(problem->vector, found->length);
@@ -43,7 +43,7 @@ static void offer_rows(const fusion_analysis *problem, config_list *list)
 }
 
 /* The teams of a warp cover all the banks of shared memory, where there are rows enough. */
-static void offer_columns(const fusion_analysis *problem, config_list *list)
+static void offer_columns(const kernel_problem *problem, config_list *list)
 {
     const row_findings *found = problem->findings;
     const int64_t adjacent = found->adjacent_rows > 1 ? found->adjacent_rows : found->rows;
@@ -59,7 +59,7 @@ static void offer_columns(const fusion_analysis *problem, config_list *list)
     }
 }
 
-bool offer_local_teams(const fusion_analysis *problem, config_list *list)
+bool offer_local_teams(const kernel_problem *problem, config_list *list)
 {
     REQUIRE(scope_is_local(&problem->scope));
     config_list all = {.memory = list->memory};

@@ -215,7 +215,7 @@ static void assign_rounds(trace *tracing, row_findings *found)
  * operands, as much again that is made of them, and the columns' totals. */
 static void count_resources(trace *tracing, const row_findings *found)
 {
-    fusion_analysis *result = &tracing->result;
+    kernel_problem *result = &tracing->result;
     const int height = found->stack * (result->kind == KERNEL_ROW ? 1 : TYPICAL_VECTOR);
     int totals = 0, cross_totals = 0, streamed = 0;
     FOR_EACH (hero, &result->heroes)

@@ -2,7 +2,7 @@
  * where a warp's lanes lie: along one row, or across neighbouring rows. */
 #pragma once
 
-#include "kernel/analysis.h"
+#include "kernel/problem.h"
 
 /* Twice this would leave each thread 64 registers, too few to hold its share of a row. */
 enum { MAX_ROW_THREADS = 512 };

@@ -74,21 +74,21 @@ static void choose_teams(scan_tiling *scan, hlo_lines lines, int elements,
 }
 
 /* A thread holds as many elements as it can, or fewer so that more threads fit. */
-void list_scan_configs(const fusion_analysis *problem, config_list *list)
+void list_scan_configs(const kernel_problem *problem, config_list *list)
 {
     offer_unrollings(problem, TILE_REGISTERS / words_of_results(problem->heroes.items[0]), 1, list);
 }
 
-void lay_out_scan(arena *memory, plan_kernel *kernel, plan_tiling *tiling)
+void lay_out_scan(arena *memory, plan_kernel *kernel, kernel_layout *layout)
 {
-    const kernel_scope *scope = &tiling->analysis.scope;
-    const hlo_instruction *hero = tiling->analysis.heroes.items[0];
+    const kernel_scope *scope = &layout->problem.scope;
+    const hlo_instruction *hero = layout->problem.heroes.items[0];
     const hlo_lines lines = hlo_lines_of(hero);
     const int results = hlo_result_count(hero), words = words_of_results(hero);
     const int elements = kernel->config.vector * kernel->config.unroll;
-    scan_tiling *scan = tiling->scan = NEW(memory, scan_tiling);
+    scan_tiling *scan = layout->scan = NEW(memory, scan_tiling);
     const bool starts_aligned = lines.outer == 1 && !hero->attributes->is_reverse;
-    choose_runs(scan, lines, starts_aligned, tiling->vector, elements,
+    choose_runs(scan, lines, starts_aligned, layout->vector, elements,
                 hlo_type_bytes(hlo_result_shape(hero, results - 1)->type));
     const int columns = scan->across * scan->width;
     scan->strips = ceiling_divide(lines.inner, columns);
@@ -111,8 +111,7 @@ void lay_out_scan(arena *memory, plan_kernel *kernel, plan_tiling *tiling)
         scan->prefixes_offsets[i] = reserve_shared(kernel, bytes);
     }
     const double tiles = scan->looks_back ? 1 : (double)scan->tiles;
-    hold_elements(&tiling->analysis, (int64_t)scan->rounds * scan->run * scan->width,
-                  &kernel->work);
+    hold_elements(&layout->problem, (int64_t)scan->rounds * scan->run * scan->width, &kernel->work);
     kernel->work.loads *= tiles;
     kernel->work.exchanges =
         tiles * (__builtin_ctz(scan->lanes) + scan->rounds + 4 * (scan->warps > 1));

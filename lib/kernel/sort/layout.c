@@ -41,12 +41,12 @@ static int record_bytes(const record_form *form)
 }
 
 /* Stages within a thread are the cheapest, but a few small sorts end sooner on more threads. */
-static network_tiling choose_network(const plan_tiling *tiling, int64_t size, int64_t teams,
+static network_tiling choose_network(const kernel_layout *layout, int64_t size, int64_t teams,
                                      const kernel_scope *scope)
 {
-    const int64_t longest = hlo_longest_sorted(tiling->analysis.heroes.items[0]->operands);
+    const int64_t longest = hlo_longest_sorted(layout->problem.heroes.items[0]->operands);
     const int64_t least = maximum(size / MAX_SORTING_THREADS, 1);
-    const int most = unrollable_elements(&tiling->analysis, (int)(longest / MAX_SORTING_THREADS));
+    const int most = unrollable_elements(&layout->problem, (int)(longest / MAX_SORTING_THREADS));
     int64_t elements = minimum(maximum(size / PREFERRED_TEAM, LEAST_ELEMENTS), minimum(most, size));
     while (elements > LEAST_ELEMENTS && 4 * teams * size / elements < threads_to_fill(scope))
         elements /= 2;
@@ -55,16 +55,16 @@ static network_tiling choose_network(const plan_tiling *tiling, int64_t size, in
 }
 
 /* There is room for some more candidates than are wanted, so that narrowing can stop early. */
-static void tile_selection(plan_kernel *kernel, plan_tiling *tiling, int64_t segment)
+static void tile_selection(plan_kernel *kernel, kernel_layout *layout, int64_t segment)
 {
-    sort_tiling *sort = tiling->sort;
+    sort_tiling *sort = layout->sort;
     const int candidates = (int)maximum(next_power_of_two(sort->kept + sort->kept / 4), WARP_SIZE);
     const int sorters = candidates <= MAX_LONE_WARP_CANDIDATES ? WARP_SIZE : DIGIT_VALUES;
     const int word = hlo_type_bytes(HLO_U32);
     sort->method = SORT_SELECTING;
     sort->network = (network_tiling){sorters, candidates / sorters};
     sort->threads = DIGIT_VALUES;
-    sort->elements = (int)round_up(ceiling_divide(segment, sort->threads), tiling->vector);
+    sort->elements = (int)round_up(ceiling_divide(segment, sort->threads), layout->vector);
     sort->bins_offset = reserve_shared(kernel, (int64_t)(DIGIT_VALUES + WARP_SIZE) * word);
     sort->sums_offset = reserve_shared(kernel, (int64_t)DIGIT_VALUES / WARP_SIZE * word);
     sort->verdict_offset = reserve_shared(kernel, WIDEST_ACCESS_BYTES);
@@ -72,15 +72,15 @@ static void tile_selection(plan_kernel *kernel, plan_tiling *tiling, int64_t seg
 }
 
 /* The method and the network follow from the sizes, so there is only one configuration. */
-void list_sort_configs(const fusion_analysis *problem, config_list *list)
+void list_sort_configs(const kernel_problem *problem, config_list *list)
 {
     offer_config(list, (kernel_config){.vector = problem->vector});
 }
 
-void lay_out_sort(arena *memory, plan_kernel *kernel, plan_tiling *tiling)
+void lay_out_sort(arena *memory, plan_kernel *kernel, kernel_layout *layout)
 {
-    const kernel_scope *scope = &tiling->analysis.scope;
-    const hlo_instruction *hero = tiling->analysis.heroes.items[0];
+    const kernel_scope *scope = &layout->problem.scope;
+    const hlo_instruction *hero = layout->problem.heroes.items[0];
     const hlo_lines lines = hlo_lines_of(hero);
     const int64_t segment = minimum(hero->attributes->segment_length, lines.length);
     const int64_t k = minimum(hero->attributes->k, segment);
@@ -88,23 +88,23 @@ void lay_out_sort(arena *memory, plan_kernel *kernel, plan_tiling *tiling)
     const bool merges = hero->attributes->sorted_length > 0;
     const int64_t size = merges ? minimum(MERGED_TILE, longest) : next_power_of_two(segment);
 
-    sort_tiling *sort = tiling->sort = NEW(memory, sort_tiling);
+    sort_tiling *sort = layout->sort = NEW(memory, sort_tiling);
     sort->record = choose_record(memory, hero, size);
     sort->segments = ceiling_divide(lines.length, segment);
     sort->tiles = ceiling_divide(k, size);
     sort->kept = (int)minimum(k, size);
     const int64_t teams = lines.outer * sort->segments * sort->tiles;
-    tiling->vector = (int)common_divisor(minimum(tiling->vector, WIDEST_ACCESS_BYTES / 2),
+    layout->vector = (int)common_divisor(minimum(layout->vector, WIDEST_ACCESS_BYTES / 2),
                                          common_divisor(segment, lines.length));
 
     const bool keeps_few = !merges && SELECTED_SHARE * k <= size;
     const bool fits_warp = size * MAX_SORTING_THREADS <= longest * WARP_SIZE;
     if (keeps_few && !fits_warp && hero->operands.count == 1 && !hero->called.count) {
-        while (tiling->vector * DIGIT_VALUES > size)
-            tiling->vector /= 2;
-        tile_selection(kernel, tiling, segment);
+        while (layout->vector * DIGIT_VALUES > size)
+            layout->vector /= 2;
+        tile_selection(kernel, layout, segment);
     } else {
-        sort->network = choose_network(tiling, size, teams, scope);
+        sort->network = choose_network(layout, size, teams, scope);
         sort->method = merges ? SORT_MERGING : SORT_WHOLE;
         if (keeps_few && fits_warp && k <= MAX_EXTRACTED) {
             sort->method = SORT_EXTRACTING;
@@ -114,7 +114,7 @@ void lay_out_sort(arena *memory, plan_kernel *kernel, plan_tiling *tiling)
         }
         sort->threads = sort->network.threads;
         sort->elements = sort->network.elements = (int)(size / sort->threads);
-        tiling->vector = (int)minimum(tiling->vector, sort->elements);
+        layout->vector = (int)minimum(layout->vector, sort->elements);
     }
 
     kernel->threads =
@@ -124,7 +124,7 @@ void lay_out_sort(arena *memory, plan_kernel *kernel, plan_tiling *tiling)
     sort->teams = kernel->threads / sort->threads;
     kernel->blocks = ceiling_divide(teams, sort->teams);
     const int levels = __builtin_ctz(sort->network.threads);
-    hold_elements(&tiling->analysis, (int64_t)sort->elements * record_bytes(&sort->record) / 4,
+    hold_elements(&layout->problem, (int64_t)sort->elements * record_bytes(&sort->record) / 4,
                   &kernel->work);
     kernel->work.exchanges =
         sort->method == SORT_EXTRACTING ? (double)k * levels : levels * (levels + 1) / 2.0;

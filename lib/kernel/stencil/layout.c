@@ -8,12 +8,12 @@
 
 enum { BLOCK_THREADS = 128, MOST_TOTALS = 64, MOST_REGISTERS = 168, LONGEST_SIDE = 16 };
 
-static const hlo_instruction *hero_of(const fusion_analysis *problem)
+static const hlo_instruction *hero_of(const kernel_problem *problem)
 {
     return problem->heroes.items[0];
 }
 
-static int input_bytes(const fusion_analysis *problem)
+static int input_bytes(const kernel_problem *problem)
 {
     return hlo_type_bytes(hlo_type_of(hlo_operand(hero_of(problem), 0)));
 }
@@ -31,7 +31,7 @@ typedef struct {
     double steps, inputs, weights; /* on average */
 } trip_counts;
 
-static trip_counts count_trip(const fusion_analysis *problem, const kernel_config *config)
+static trip_counts count_trip(const kernel_problem *problem, const kernel_config *config)
 {
     const stencil_findings *found = problem->findings;
     const stencil_axis across = found->across, down = found->down;
@@ -50,7 +50,7 @@ static trip_counts count_trip(const fusion_analysis *problem, const kernel_confi
                                                                     : line};
 }
 
-static int total_words(const fusion_analysis *problem, const kernel_config *config)
+static int total_words(const kernel_problem *problem, const kernel_config *config)
 {
     const hlo_instruction *hero = hero_of(problem);
     const int words = hlo_type_bytes(hlo_result_shape(hero, 0)->type) > 4 ? 2 : 1;
@@ -58,7 +58,7 @@ static int total_words(const fusion_analysis *problem, const kernel_config *conf
 }
 
 /* Loads are in flight together. Several rows keep a line's values unpacked between them. */
-static int count_registers(const fusion_analysis *problem, const kernel_config *config)
+static int count_registers(const kernel_problem *problem, const kernel_config *config)
 {
     enum { ADDRESSING = 28 };
     const stencil_findings *found = problem->findings;
@@ -70,7 +70,7 @@ static int count_registers(const fusion_analysis *problem, const kernel_config *
                  fmin(trip.weights, found->steps * config->vector) * words / 2);
 }
 
-static bool fits(const fusion_analysis *problem, const kernel_config *config)
+static bool fits(const kernel_problem *problem, const kernel_config *config)
 {
     const stencil_findings *found = problem->findings;
     const int tile = config->rows * config->columns * config->vector;
@@ -92,7 +92,7 @@ static int side_for(stencil_axis axis, int limit, bool is_minor)
 }
 
 /* The most threads, up to a warp, that divide the minor dimension and take whole sectors. */
-static int team_for(const fusion_analysis *problem, const kernel_config *config)
+static int team_for(const kernel_problem *problem, const kernel_config *config)
 {
     const stencil_findings *found = problem->findings;
     const int side = found->across.dimension == found->minor ? config->columns : config->vector;
@@ -103,7 +103,7 @@ static int team_for(const fusion_analysis *problem, const kernel_config *config)
     return count <= INT32_MAX ? (int)count : 1;
 }
 
-static void offer_tiles(const fusion_analysis *problem, int vector, config_list *list)
+static void offer_tiles(const kernel_problem *problem, int vector, config_list *list)
 {
     enum { TALLEST = 4 };
     const stencil_findings *found = problem->findings;
@@ -124,7 +124,7 @@ static void offer_tiles(const fusion_analysis *problem, int vector, config_list 
 }
 
 /* A few channels, as an image has, are one vector. The best guess is the cheapest. */
-void list_stencil_configs(const fusion_analysis *problem, config_list *list)
+void list_stencil_configs(const kernel_problem *problem, config_list *list)
 {
     const stencil_findings *found = problem->findings;
     const int64_t size = found->across.dimension == found->minor
@@ -142,7 +142,7 @@ void list_stencil_configs(const fusion_analysis *problem, config_list *list)
 }
 
 /* How many elements one load brings, and how many lines of L1 it costs beyond their bytes. */
-static double access_width(const fusion_analysis *problem, const kernel_config *config,
+static double access_width(const kernel_problem *problem, const kernel_config *config,
                            double *waste)
 {
     const stencil_findings *found = problem->findings;
@@ -157,7 +157,7 @@ static double access_width(const fusion_analysis *problem, const kernel_config *
     return width;
 }
 
-static void count_work(plan_kernel *kernel, const fusion_analysis *problem, double threads)
+static void count_work(plan_kernel *kernel, const kernel_problem *problem, double threads)
 {
     enum { THREAD_OPERATIONS = 60, TRIP_OPERATIONS = 16, ACCESS_OPERATIONS = 2 };
     const stencil_findings *found = problem->findings;
@@ -199,13 +199,13 @@ static void count_work(plan_kernel *kernel, const fusion_analysis *problem, doub
     work->registers = count_registers(problem, config);
 }
 
-void lay_out_stencil(arena *memory, plan_kernel *kernel, plan_tiling *tiling)
+void lay_out_stencil(arena *memory, plan_kernel *kernel, kernel_layout *layout)
 {
-    const fusion_analysis *problem = &tiling->analysis;
+    const kernel_problem *problem = &layout->problem;
     const stencil_findings *found = problem->findings;
     const kernel_config *config = &kernel->config;
     const hlo_list sizes = index_sizes(hero_of(problem));
-    stencil_tiling *own = tiling->stencil = NEW(memory, stencil_tiling);
+    stencil_tiling *own = layout->stencil = NEW(memory, stencil_tiling);
     own->threads = 1;
     for (int i = 0; i < sizes.count; i++) {
         own->sides[i] = i == found->across.dimension ? config->columns
@@ -214,7 +214,7 @@ void lay_out_stencil(arena *memory, plan_kernel *kernel, plan_tiling *tiling)
                                                      : 1;
         own->counts[i] = ceiling_divide(sizes.items[i], own->sides[i]);
         own->threads *= own->counts[i];
-        tiling->overhangs |= sizes.items[i] % own->sides[i] != 0;
+        layout->overhangs |= sizes.items[i] % own->sides[i] != 0;
     }
     kernel->threads = config->threads;
     kernel->blocks = ceiling_divide(own->threads, kernel->threads);

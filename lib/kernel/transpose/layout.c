@@ -4,7 +4,7 @@
 
 enum { BLOCK_THREADS = 256, LONGEST_PATCH_SIDE = 8, BANK_ROW_BYTES = 128, USUAL_SIDE = 16 };
 
-static int widest_element_bytes(const fusion_analysis *problem)
+static int widest_element_bytes(const kernel_problem *problem)
 {
     int64_t bytes = 1;
     FOR_EACH (hero, &problem->heroes)
@@ -13,7 +13,7 @@ static int widest_element_bytes(const fusion_analysis *problem)
 }
 
 /* The tile is a thread's patch, and the team the patches along a side of the block's tile. */
-void list_transpose_configs(const fusion_analysis *problem, config_list *list)
+void list_transpose_configs(const kernel_problem *problem, config_list *list)
 {
     const transpose_findings *found = problem->findings;
     const int64_t element_bytes = widest_element_bytes(problem);
@@ -37,18 +37,18 @@ void list_transpose_configs(const fusion_analysis *problem, config_list *list)
     }
 }
 
-void lay_out_transpose(arena *memory, plan_kernel *kernel, plan_tiling *tiling)
+void lay_out_transpose(arena *memory, plan_kernel *kernel, kernel_layout *layout)
 {
-    const transpose_findings *found = tiling->analysis.findings;
+    const transpose_findings *found = layout->problem.findings;
     const kernel_config *config = &kernel->config;
-    transpose_tiling *own = tiling->transpose = NEW(memory, transpose_tiling);
+    transpose_tiling *own = layout->transpose = NEW(memory, transpose_tiling);
     *own = (transpose_tiling){
         .patch_height = config->rows, .patch_width = config->columns, .side = config->team};
     kernel->threads = (int)minimum((int64_t)own->side * own->side, BLOCK_THREADS);
     kernel->blocks = found->batch * ceiling_divide(found->height / own->patch_height, own->side) *
                      ceiling_divide(found->width / own->patch_width, own->side);
-    FOR_EACH (hero, &tiling->analysis.heroes)
+    FOR_EACH (hero, &layout->problem.heroes)
         kernel->shared_bytes += transpose_tile_bytes(own, hlo_type_of(*hero));
-    hold_elements(&tiling->analysis, (int64_t)config->rows * config->columns, &kernel->work);
+    hold_elements(&layout->problem, (int64_t)config->rows * config->columns, &kernel->work);
     kernel->work.exchanges = 3;
 }

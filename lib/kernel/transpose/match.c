@@ -55,7 +55,7 @@ static bool take_transpose(trace *tracing, hlo_instruction *instruction)
 
 void match_transpose(kind_search *search)
 {
-    const fusion_analysis *best = &search->best;
+    const kernel_problem *best = &search->best;
     if (best->refusal || best->kind != KERNEL_LOOP || best->work.scattered_accesses == 0 ||
         scope_is_nested(search->scope))
         return;

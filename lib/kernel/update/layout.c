@@ -32,20 +32,20 @@ static bool suits_private_copies(const hlo_instruction *scatter, int64_t updates
            hlo_identity_bits(opcode, hlo_type_of(scatter), &identity);
 }
 
-static int64_t private_blocks(const fusion_analysis *problem, int vector)
+static int64_t private_blocks(const kernel_problem *problem, int vector)
 {
     return minimum((int64_t)PRIVATE_BLOCKS * problem->scope.multiprocessors,
                    ceiling_divide(problem->elements / vector, PRIVATE_BLOCK_THREADS));
 }
 
-static bool is_private(const fusion_analysis *problem, int vector)
+static bool is_private(const kernel_problem *problem, int vector)
 {
     REQUIRE(spans_blocks(problem->scope.level)); /* or else the result is on the chip already */
     return suits_private_copies(problem->heroes.items[0], problem->elements,
                                 private_blocks(problem, vector));
 }
 
-void list_update_configs(const fusion_analysis *problem, config_list *list)
+void list_update_configs(const kernel_problem *problem, config_list *list)
 {
     const hlo_instruction *scatter = problem->heroes.items[0];
     if (scatter->opcode != HLO_SCATTER) {
@@ -73,23 +73,23 @@ void list_update_configs(const fusion_analysis *problem, config_list *list)
     while (list->wants_all && (config.unroll /= 2));
 }
 
-void lay_out_update(arena *memory, plan_kernel *kernel, plan_tiling *tiling)
+void lay_out_update(arena *memory, plan_kernel *kernel, kernel_layout *layout)
 {
-    const fusion_analysis *problem = &tiling->analysis;
+    const kernel_problem *problem = &layout->problem;
     const hlo_instruction *scatter = problem->heroes.items[0];
-    lay_out_flat(kernel, tiling);
+    lay_out_flat(kernel, layout);
     if (scatter->opcode != HLO_SCATTER)
         return;
-    update_tiling *update = tiling->update = NEW(memory, update_tiling);
+    update_tiling *update = layout->update = NEW(memory, update_tiling);
     update->vectors = kernel->config.unroll;
-    update->is_private = is_private(problem, tiling->vector);
-    const int64_t tiles = ceiling_divide(problem->elements / tiling->vector,
+    update->is_private = is_private(problem, layout->vector);
+    const int64_t tiles = ceiling_divide(problem->elements / layout->vector,
                                          (int64_t)kernel->threads * update->vectors);
     update->trips =
-        update->is_private ? ceiling_divide(tiles, private_blocks(problem, tiling->vector)) : 1;
+        update->is_private ? ceiling_divide(tiles, private_blocks(problem, layout->vector)) : 1;
     kernel->blocks = ceiling_divide(tiles, update->trips);
     kernel->shared_bytes = update->is_private ? (int)hlo_shape_bytes(scatter->shape) : 0;
-    hold_elements(problem, (int64_t)tiling->vector * update->vectors, &kernel->work);
+    hold_elements(problem, (int64_t)layout->vector * update->vectors, &kernel->work);
     kernel->work.idle_threads /= update->vectors;
     kernel->work.loads *= (double)update->trips;
 

@@ -30,7 +30,7 @@ static hlo_instruction *update_at_root(const hlo_instructions *outputs)
 static bool trace_update(trace *tracing, hlo_instruction *update)
 {
     index_context *context = tracing->context;
-    fusion_analysis *result = &tracing->result;
+    kernel_problem *result = &tracing->result;
     const hlo_list sizes = hlo_sizes(index_update_of(update, 0));
     PUSH(context->memory, &result->heroes, update);
 

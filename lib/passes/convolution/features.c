@@ -3,7 +3,7 @@
 #include "hlo/query.h"
 #include "index/map.h"
 #include "passes/convolution/parts.h"
-#include "target/device.h"
+#include "target/target.h"
 
 /* No form is tried on more features than this, which fill a tile as they are. */
 enum { FEW_FEATURES = 16 };

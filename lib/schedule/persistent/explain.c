@@ -49,7 +49,7 @@ static void explain_inner_kernel(const plan_step *step, text *out)
     hlo_shape_print(inner->fusion->shape, out);
     text_format(out, " into %s", spaces[step->buffers.items[inner->operand_count]->space]);
     if (own->scope != SCOPE_THREAD && step->fusion)
-        text_format(out, ": %s, %" PRId64 " x %d threads", kind_name(inner_analysis(step)->kind),
+        text_format(out, ": %s, %" PRId64 " x %d threads", kind_name(inner_problem(step)->kind),
                     inner->blocks, inner->threads);
     if (own->kept_bytes)
         text_format(out, ", each keeping %" PRId64 " bytes of weights%s", own->kept_bytes,

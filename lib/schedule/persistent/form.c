@@ -262,7 +262,7 @@ persistent_kernel *form_persistent_kernel(const persistent_request *request, dia
                             .starts_from = find_starts(module),
                             .counter_bytes = scope.level == SCOPE_GRID ? GRID_BARRIER_BYTES : 0};
     arena *scratch = arena_create();
-    plan copies = {.device = scope.target, .scope = scope};
+    plan copies = {.target = scope.target, .scope = scope};
     former forming = {.module = module,
                       .program = request->program,
                       .target = scope.target,

@@ -8,7 +8,7 @@
 typedef struct {
     hlo_module *module;
     const plan *program;
-    const device_model *target;
+    const gpu_target *target;
     arena *memory, *scratch;
     diagnostic *refusal;
     persistent_kernel *kernel;
@@ -42,7 +42,7 @@ bool add_final_copy(former *forming, const plan_buffer *result);
 
 static inline bool inner_runs_in(const plan_step *step, scope_level level)
 {
-    return kind_runs_in(inner_analysis(step)->kind, level);
+    return kind_runs_in(inner_problem(step)->kind, level);
 }
 
 /* Can each block run an inner kernel by itself? Not if its blocks talk through device memory. */

@@ -36,13 +36,13 @@ typedef struct {
 } keeper;
 
 /* As many blocks must fit a multiprocessor as the launch could put there. */
-static int64_t most_shared_bytes(const persistent_kernel *kernel, const device_model *device)
+static int64_t most_shared_bytes(const persistent_kernel *kernel, const gpu_target *target)
 {
     const int64_t together =
-        minimum(ceiling_divide(kernel->blocks, device->machine->multiprocessors),
+        minimum(ceiling_divide(kernel->blocks, target->machine->multiprocessors),
                 minimum(MOST_RESIDENT_THREADS / kernel->threads, MOST_RESIDENT_BLOCKS));
-    return together <= 1 ? device->block_shared_bytes
-                         : device->block_shared_bytes / together - RESERVED_SHARED_BYTES;
+    return together <= 1 ? target->block_shared_bytes
+                         : target->block_shared_bytes / together - RESERVED_SHARED_BYTES;
 }
 
 static int64_t next_offset(const keeper *keeping)
@@ -107,17 +107,17 @@ static int keep_tile(const keeper *keeping, plan_step *step, int64_t bytes)
     return (int)offset;
 }
 
-static void keep_panels(const keeper *keeping, plan_step *step, plan_tiling *tiling)
+static void keep_panels(const keeper *keeping, plan_step *step, kernel_layout *layout)
 {
     const sources *of = find_sources(keeping->scratch, step);
-    tiling->gemm = COPY_ARRAY(keeping->memory, tiling->gemm, 1);
-    pipeline_plan *pipeline = &tiling->gemm->pipeline;
+    layout->gemm = COPY_ARRAY(keeping->memory, layout->gemm, 1);
+    pipeline_plan *pipeline = &layout->gemm->pipeline;
     for (panel_plan *panel = pipeline->panels; panel < pipeline->panels + pipeline->panel_count;
          panel++) {
         const matrix_operand *operand = panel->operand;
         if (of[hlo_operand(operand->product, operand->side)->id].changes)
             continue;
-        const int offset = keep_tile(keeping, step, panel->bytes * tiling->gemm->steps);
+        const int offset = keep_tile(keeping, step, panel->bytes * layout->gemm->steps);
         panel->is_kept = offset != NOT_KEPT;
         panel->offset = panel->is_kept ? offset : panel->offset;
     }
@@ -125,13 +125,13 @@ static void keep_panels(const keeper *keeping, plan_step *step, plan_tiling *til
 
 /* The terms of the reduces are followed back, element for element, to where they are read. So what
  * is kept is as narrow as it is stored. */
-static void keep_rows(const keeper *keeping, plan_step *step, plan_tiling *tiling)
+static void keep_rows(const keeper *keeping, plan_step *step, kernel_layout *layout)
 {
     const hlo_computation *fused = step->kernel->fusion->called.items[0];
     const sources *of = find_sources(keeping->scratch, step);
-    row_tiling *row = tiling->row = COPY_ARRAY(keeping->memory, tiling->row, 1);
+    row_tiling *row = layout->row = COPY_ARRAY(keeping->memory, layout->row, 1);
     bool *is_term = NEW_ARRAY(keeping->scratch, bool, fused->id_limit);
-    FOR_EACH (hero, &tiling->analysis.heroes)
+    FOR_EACH (hero, &layout->problem.heroes)
         for (int i = 0; i < (*hero)->operands.count / 2; i++)
             is_term[hlo_operand(*hero, i)->id] = row->passes == 1;
 
@@ -188,10 +188,10 @@ static bool try_to_keep(keeper *keeping, plan_step *step, bool in_registers)
 {
     device_step *own = &step->device;
     plan_kernel *inner = COPY_ARRAY(keeping->memory, step->kernel, 1);
-    plan_tiling *tiling = COPY_ARRAY(keeping->memory, inner->tiling, 1);
-    inner->tiling = tiling;
+    kernel_layout *layout = COPY_ARRAY(keeping->memory, inner->layout, 1);
+    inner->layout = layout;
     own->keeps_in_registers = in_registers;
-    (tiling->analysis.kind == KERNEL_GEMM ? keep_panels : keep_rows)(keeping, step, tiling);
+    (layout->problem.kind == KERNEL_GEMM ? keep_panels : keep_rows)(keeping, step, layout);
     own->keeps_in_registers &= own->kept_bytes > 0;
     REQUIRE(own->kept_bytes);
     step->kernel = inner;
@@ -206,11 +206,11 @@ static bool try_to_keep(keeper *keeping, plan_step *step, bool in_registers)
  * will do if it has no loop, whose counter would have to index them. */
 static void keep_tiles(keeper *keeping, plan_step *step)
 {
-    const kernel_kind kind = inner_analysis(step)->kind;
+    const kernel_kind kind = inner_problem(step)->kind;
     if (!kind_is(kind, KIND_KEEPS_WEIGHTS) || share_tiles(keeping, step))
         return;
     const bool is_straight =
-        kind != KERNEL_GEMM && step->device.rounds == 1 && step->kernel->tiling->row->trips == 0;
+        kind != KERNEL_GEMM && step->device.rounds == 1 && step->kernel->layout->row->trips == 0;
     if (!(is_straight && try_to_keep(keeping, step, true)) && spans_blocks(step->device.scope))
         try_to_keep(keeping, step, false);
 }

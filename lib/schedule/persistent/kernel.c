@@ -19,13 +19,12 @@ int64_t bytes_touched(const plan_step *step, int position)
     const int64_t whole = step->buffers.items[position]->bytes;
     if (!step->kernel)
         return whole;
-    const fusion_analysis *analysis = inner_analysis(step);
+    const kernel_problem *problem = inner_problem(step);
     if (!plan_step_writes(step, position))
-        return analysis->operands[position].bytes_read;
-    if (analysis->kind != KERNEL_UPDATE)
+        return problem->operands[position].bytes_read;
+    if (problem->kind != KERNEL_UPDATE)
         return whole;
-    return minimum(whole,
-                   analysis->elements * hlo_type_bytes(hlo_type_of(*analysis->outputs.items)));
+    return minimum(whole, problem->elements * hlo_type_bytes(hlo_type_of(*problem->outputs.items)));
 }
 
 hlo_list part_sizes(arena *memory, buffer_part part)

@@ -64,7 +64,7 @@ int64_t bytes_touched(const plan_step *step, int position);
 
 hlo_list part_sizes(arena *memory, buffer_part part);
 
-static inline const fusion_analysis *inner_analysis(const plan_step *step)
+static inline const kernel_problem *inner_problem(const plan_step *step)
 {
-    return &step->kernel->tiling->analysis;
+    return &step->kernel->layout->problem;
 }

@@ -28,13 +28,13 @@ static void adapt_inner_kernel(const former *forming, plan_step *step)
         is_written[i] = step->buffers.items[i]->space != SPACE_OPERAND;
     inner->operand_is_written = is_written;
     if (step->device.scope == SCOPE_THREAD) {
-        plan_tiling *tiling = COPY_ARRAY(forming->memory, inner->tiling, 1);
-        const int64_t elements = tiling->analysis.elements;
+        kernel_layout *layout = COPY_ARRAY(forming->memory, inner->layout, 1);
+        const int64_t elements = layout->problem.elements;
         if (elements <= MOST_UNROLLED_ELEMENTS)
-            tiling->vector = (int)elements;
-        inner->tiling = tiling;
+            layout->vector = (int)elements;
+        inner->layout = layout;
         inner->threads = 1;
-        inner->blocks = elements / tiling->vector + elements % tiling->vector;
+        inner->blocks = elements / layout->vector + elements % layout->vector;
     }
     step->kernel = inner;
 }
@@ -64,7 +64,7 @@ static double unroll_loops(const plan_steps *steps, bool *streams)
         FOR_EACH (body, &step->bodies)
             own += unroll_loops(body, &body_streams);
         if (step->kernel) {
-            own = inner_analysis(step)->work.operations / (double)step->kernel->blocks + 1;
+            own = inner_problem(step)->work.operations / (double)step->kernel->blocks + 1;
             *streams |= slices_in_turn(step);
         } else if (step->kind == STEP_REPEAT) {
             const int64_t most = maximum(1, (int64_t)(UNROLLED_LOOP_CODE_SIZE / (own + 1)));

@@ -31,8 +31,8 @@ typedef struct {
 
 static const hlo_instruction *update_in(const plan_step *step)
 {
-    const fusion_analysis *analysis = inner_analysis(step);
-    return analysis->kind == KERNEL_UPDATE ? analysis->heroes.items[0] : NULL;
+    const kernel_problem *problem = inner_problem(step);
+    return problem->kind == KERNEL_UPDATE ? problem->heroes.items[0] : NULL;
 }
 
 static bool needs_atomics(const plan_step *step)
@@ -114,7 +114,7 @@ static void suggest_scopes(const chooser *choosing)
 /* Copies of an inner kernel must agree bit for bit, which atomics would not. */
 static scope_level narrowest_scope(const plan_step *step)
 {
-    const kernel_work *work = &inner_analysis(step)->work;
+    const kernel_work *work = &inner_problem(step)->work;
     const bool is_small =
         step->kernel->blocks == 1
             ? work->bytes <= LONE_BLOCK_REPEATS_BYTES

@@ -26,8 +26,8 @@ static double launch_seconds(const task_former *self, const plan_step *step)
 {
     const plan *program = self->program;
     const kernel_cost cost = cost_in_parts(&step->kernel->work, &program->scope);
-    const kernel_cost own = device_has(program->device, FEATURE_DEPENDENT_LAUNCH)
-                                ? cost_as_dependent_launch(cost, program->device->machine)
+    const kernel_cost own = target_has(program->target, FEATURE_DEPENDENT_LAUNCH)
+                                ? cost_as_dependent_launch(cost, program->target->machine)
                                 : cost;
     return own.gap + own.running;
 }
@@ -37,7 +37,7 @@ static double task_seconds(const task_former *self, const task_table *table,
 {
     const task_body body = body_of(table, launch, step->kernel);
     return inner_tasks_seconds(&step->kernel->work, body.slots * launch->blocks_each,
-                               launch->is_grid, self->program->device);
+                               launch->is_grid, self->program->target);
 }
 
 /* The longest path through a table's waits, as launches if `launch` is NULL. One block has only the
@@ -49,7 +49,7 @@ static double price(const task_former *self, const task_table *table, const task
     for (int i = 0; i < table->rows.count; i++) {
         const task_row *row = &table->rows.items[i];
         if (!row->step->kernel) {
-            end += row->runs * (launch ? jump_seconds(launch->is_grid, self->program->device)
+            end += row->runs * (launch ? jump_seconds(launch->is_grid, self->program->target)
                                        : (row->jump != JUMP_ALWAYS) * decision_seconds());
             last_jump = end;
             continue;
@@ -91,7 +91,7 @@ static plan_step *try_tasks(task_former *self, plan_steps steps, bool is_grid)
     find_task_waits(&table);
     plan_step *made = NULL;
     if (table.rows.count > 1 && table.body_count && task_table_fits(&table, MAX_TABLE_POINTERS)) {
-        const device_model *target = self->program->device;
+        const gpu_target *target = self->program->target;
         const task_launch launch = shape_task_launch(&table, &self->program->scope, is_grid);
         const double seconds = task_setup_seconds(is_grid, target) + price(self, &table, &launch);
         const double handicap = target->machine->launch_seconds +

@@ -34,9 +34,9 @@ task_table task_table_create(arena *memory)
  */
 static bool can_run_as_tasks(const plan_kernel *kernel)
 {
-    REQUIRE(kernel->tiling && !kernel->is_specialised && !kernel->most_blocks &&
+    REQUIRE(kernel->layout && !kernel->is_specialised && !kernel->most_blocks &&
             !kernel->is_cooperative && kernel->config.cluster <= 1);
-    const fusion_analysis *problem = &kernel->tiling->analysis;
+    const kernel_problem *problem = &kernel->layout->problem;
     const int64_t room = problem->scope.shared_bytes - MOST_WORDS * (int64_t)sizeof(uint32_t);
     return (kind_runs_in(problem->kind, SCOPE_GRID) ||
             kind_is(problem->kind, KIND_FUSES_HORIZONTALLY) ||
@@ -245,7 +245,7 @@ task_body body_of(const task_table *table, const task_launch *launch, const plan
     int64_t slots = minimum(table->threads / inner->threads, MOST_SLOTS);
     slots = minimum(slots, launch->shared_bytes / maximum(slot_shared_bytes(inner), 1));
     slots = minimum(slots, ceiling_divide(inner->blocks, launch->blocks));
-    if (kind_is(inner->tiling->analysis.kind, KIND_RUNS_AS_SOLE_TASK))
+    if (kind_is(inner->layout->problem.kind, KIND_RUNS_AS_SOLE_TASK))
         slots = 1;
     return (task_body){inner, (int)slots, ceiling_divide(inner->blocks, slots)};
 }

@@ -105,12 +105,12 @@ static void finish_tile(void *context, attention_tile *tile)
 static void emit_role(pipeline *role, void *context)
 {
     element_emitter *emitter = context;
-    const plan_tiling *tiling = emitter->kernel->tiling;
-    attention_tile tile = {emitter, tiling->analysis.findings, tiling->attention,
+    const kernel_layout *layout = emitter->kernel->layout;
+    attention_tile tile = {emitter, layout->problem.findings, layout->attention,
                            &emitter->kernel->config, role};
     fragment_sweep sweep = {&tile};
     for (int i = 0; i < ATTENTION_PIPELINES; i++)
-        sweep.pipelines[i] = pipeline_beside(role, &tiling->attention->pipelines[i]);
+        sweep.pipelines[i] = pipeline_beside(role, &layout->attention->pipelines[i]);
     begin_turns(&tile);
     take_tiles(&tile, &(tile_work){&sweep, sweep_tile, finish_tile});
     end_turns(&tile);
@@ -118,5 +118,5 @@ static void emit_role(pipeline *role, void *context)
 
 void emit_attention_body(const kernel_frame *at)
 {
-    pipeline_run(at, at->emitter->kernel->tiling->attention->pipelines, emit_role, at->emitter);
+    pipeline_run(at, at->emitter->kernel->layout->attention->pipelines, emit_role, at->emitter);
 }

@@ -60,7 +60,7 @@ static void write_row(const attention_tile *tile, int row, const row_values *red
     expression offset =
         index_combine(indices, tile->found->row_count, tile->batch, tile->rows[row]);
     FOR_EACH (position, &outputs->positions) {
-        const hlo_instruction *output = emitter->kernel->tiling->analysis.outputs.items[*position];
+        const hlo_instruction *output = emitter->kernel->layout->problem.outputs.items[*position];
         const tile_layout layout =
             layout_at_offsets(emitter, (expressions){&offset, 1}, hlo_sizes(output));
         for (int i = 0; i < count; i++)

@@ -307,7 +307,7 @@ static void store_scores(const step_scores *scores)
         conditions[i] = index_both(emitter->indices, tile->row_exists[row_of(scores, i)],
                                    scores->column_exists.items[i]);
     FOR_EACH (position, &tile->found->stored) {
-        const hlo_instruction *output = emitter->kernel->tiling->analysis.outputs.items[*position];
+        const hlo_instruction *output = emitter->kernel->layout->problem.outputs.items[*position];
         element_store(emitter, tile->role->at->outputs[*position], output->shape, scores->points,
                       conditions, element_emit(emitter, output, scores->points));
     }

@@ -150,7 +150,7 @@ void emit_fft_body(const kernel_frame *at)
 {
     element_emitter *emitter = at->emitter;
     index_context *indices = emitter->indices;
-    const fft_tiling *tiling = emitter->kernel->tiling->fft;
+    const fft_tiling *tiling = emitter->kernel->layout->fft;
     fft_kernel kernel = {at, emitter, tiling, hlo_lines_of(hero_of(at))};
     const int64_t threads = (int64_t)tiling->threads * tiling->lines;
     const int64_t minor = tiling->lines_are_minor ? tiling->lines : tiling->threads;

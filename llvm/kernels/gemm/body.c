@@ -160,7 +160,7 @@ static void find_steps(const gemm_kernel *kernel, const gemm_turn *turn, express
     element_emitter *emitter = kernel->emitter;
     ir_builder *ir = emitter->ir;
     const kernel_config *config = &emitter->kernel->config;
-    const int64_t tap_steps = gemm_tap_steps(&emitter->kernel->tiling->analysis, config);
+    const int64_t tap_steps = gemm_tap_steps(&emitter->kernel->layout->problem, config);
     if (tap_steps)
         loop->taken = steps_of_phase(kernel, batch, tap_steps);
     const ir_value count =
@@ -433,9 +433,9 @@ static void take_turns(pipeline *self, void *context)
 
 void emit_gemm_body(const kernel_frame *at)
 {
-    const plan_tiling *tiling = at->emitter->kernel->tiling;
-    const gemm_findings *findings = tiling->analysis.findings;
-    gemm_kernel kernel = {NULL, at->emitter, findings, tiling->gemm,
+    const kernel_layout *layout = at->emitter->kernel->layout;
+    const gemm_findings *findings = layout->problem.findings;
+    gemm_kernel kernel = {NULL, at->emitter, findings, layout->gemm,
                           findings->outputs.products.count};
-    pipeline_run(at, &tiling->gemm->pipeline, take_turns, &kernel);
+    pipeline_run(at, &layout->gemm->pipeline, take_turns, &kernel);
 }

@@ -7,7 +7,7 @@
 
 static int product_count(const plan_kernel *kernel)
 {
-    const gemm_findings *found = kernel->tiling->analysis.findings;
+    const gemm_findings *found = kernel->layout->problem.findings;
     return found->outputs.products.count;
 }
 
@@ -27,7 +27,7 @@ void issue_turn(pipeline *issuer, const main_loop *loop)
     slot_await_return(issuer, use, WHOLE_SLOT);
     PIPELINE_FOR(issuer, step, loop)
     {
-        held_product product = {&kernel->tiling->gemm->engine,
+        held_product product = {&kernel->layout->gemm->engine,
                                 .left = pipeline_panel(issuer, &step, 0),
                                 .adds = ir_compare(ir, HLO_NE, step.loop.counter, loop->first)};
         if (product.engine->scale_block) {

@@ -9,7 +9,7 @@ typedef const index_expression *expression;
 
 static const matrix_outputs *outputs_of(const element_emitter *emitter)
 {
-    const gemm_findings *found = emitter->kernel->tiling->analysis.findings;
+    const gemm_findings *found = emitter->kernel->layout->problem.findings;
     return &found->outputs;
 }
 
@@ -28,7 +28,7 @@ static void list_outputs(const live_tiles *tiles, const expression lines[LIVE_AX
 {
     element_emitter *emitter = tiles->emitter;
     const matrix_outputs *outputs = outputs_of(emitter);
-    const hlo_instructions all = emitter->kernel->tiling->analysis.outputs;
+    const hlo_instructions all = emitter->kernel->layout->problem.outputs;
     const index_point *point =
         product_point(emitter->indices, outputs, lines[0], lines[1], lines[2]);
     if (outputs->positions.count == all.count)
@@ -42,7 +42,7 @@ static ir_value count_split(const live_tiles *tiles)
 {
     ir_builder *ir = tiles->emitter->ir;
     const plan_kernel *kernel = tiles->emitter->kernel;
-    const gemm_tiling *tiling = kernel->tiling->gemm;
+    const gemm_tiling *tiling = kernel->layout->gemm;
     const int cluster = kernel->config.cluster;
     if (!tiling->split_tiles || !tiling->whole_tiles)
         return tiling->split_tiles ? tiles->count : u32(ir, 0);
@@ -54,7 +54,7 @@ static ir_value count_split(const live_tiles *tiles)
 const live_turns *count_live_turns(element_emitter *emitter)
 {
     const kernel_config *config = &emitter->kernel->config;
-    const gemm_findings *found = emitter->kernel->tiling->analysis.findings;
+    const gemm_findings *found = emitter->kernel->layout->problem.findings;
     const int64_t rows = found->operands[0].lines, columns = found->operands[1].lines;
     const int64_t height = (int64_t)config->rows * config->cluster;
     live_turns *live = NEW(emitter->memory, live_turns);
@@ -64,7 +64,7 @@ const live_turns *count_live_turns(element_emitter *emitter)
         {{hlo_element_count(found->outputs.products.items[0]->shape) / (rows * columns), 1},
          {rows, height},
          {columns, config->columns}},
-        minimum(emitter->kernel->tiling->gemm->group_rows, ceiling_divide(rows, height))};
+        minimum(emitter->kernel->layout->gemm->group_rows, ceiling_divide(rows, height))};
     if (!count_live_tiles(&live->tiles))
         return NULL;
     live->split = count_split(&live->tiles);
@@ -78,7 +78,7 @@ gemm_turn describe_live_turn(const live_turns *live, expression turn)
     element_emitter *emitter = live->tiles.emitter;
     ir_builder *ir = emitter->ir;
     const kernel_config *config = &emitter->kernel->config;
-    const gemm_tiling *tiling = emitter->kernel->tiling->gemm;
+    const gemm_tiling *tiling = emitter->kernel->layout->gemm;
     expression zero = emitter->indices->zero;
     if (!tiling->split_tiles)
         return (gemm_turn){turn, zero, zero, zero};

@@ -134,7 +134,7 @@ expression sum_splits(const pipeline *self, const split_tile *part)
 {
     element_emitter *emitter = self->at->emitter;
     ir_builder *ir = emitter->ir;
-    const split_tree tree = {self, emitter, part, emitter->kernel->tiling->gemm,
+    const split_tree tree = {self, emitter, part, emitter->kernel->layout->gemm,
                              emitter->kernel->config.splits};
     const ir_value split = ir_resize(ir, element_index(emitter, part->split), HLO_U32);
     const ir_value end = u32(ir, tree.splits);

@@ -103,7 +103,7 @@ static candidate better(ir_builder *ir, candidate a, candidate b)
 
 static candidate best_of_lanes(ir_builder *ir, candidate own, int lanes)
 {
-    if (own.size.type == HLO_S32 && device_has(ir->device, FEATURE_REDUX)) {
+    if (own.size.type == HLO_S32 && target_has(ir->target, FEATURE_REDUX)) {
         const ir_value all = u32(ir, -1);
         const ir_value size = IR_APPLY(ir, "llvm.nvvm.redux.sync.max", HLO_S32, own.size, all);
         const ir_value tag = ir_select(ir, ir_compare(ir, HLO_EQ, own.size, size), own.tag,
@@ -346,7 +346,7 @@ void emit_lu_body(const kernel_frame *at)
 {
     element_emitter *emitter = at->emitter;
     ir_builder *ir = emitter->ir;
-    const lu_tiling *tiling = emitter->kernel->tiling->lu;
+    const lu_tiling *tiling = emitter->kernel->layout->lu;
     const hlo_instruction *hero = hero_of(at);
     lu_kernel self = {.at = at,
                       .ir = ir,

@@ -115,7 +115,7 @@ static void stage_piece(const writer *writing, int piece)
     ir_builder *ir = writing->emitter->ir;
     const hlo_type type = writing->plans->type;
     const int count = writing->width / FRAGMENT_COLUMNS * FRAGMENT_ELEMENTS;
-    const bool has_matrices = device_has(ir->device, FEATURE_STMATRIX) &&
+    const bool has_matrices = target_has(ir->target, FEATURE_STMATRIX) &&
                               hlo_type_bytes(type) == 2 &&
                               writing->width % (2 * FRAGMENT_COLUMNS) == 0;
     for (int product = 0; product < writing->product_count; product++) {
@@ -265,7 +265,7 @@ static void write_batch(const writer *writing, const batch_of_sums *taken, expre
 {
     element_emitter *emitter = writing->emitter;
     const matrix_outputs *outputs = writing->work->outputs;
-    const hlo_instructions all = emitter->kernel->tiling->analysis.outputs;
+    const hlo_instructions all = emitter->kernel->layout->problem.outputs;
     tile_layout *layouts = NEW_ARRAY(emitter->memory, tile_layout, all.count);
     const ir_value **results = NEW_ARRAY(emitter->memory, const ir_value *, all.count);
     FOR_EACH (position, &outputs->positions) {

@@ -113,8 +113,8 @@ static ir_value count_along(ir_builder *ir, const live_axis *axis)
 bool count_live_tiles(live_tiles *tiles)
 {
     element_emitter *emitter = tiles->emitter;
-    const fusion_analysis *analysis = &emitter->kernel->tiling->analysis;
-    REQUIRE(has_needed_limits(analysis->outputs) || has_needed_limits(analysis->heroes));
+    const kernel_problem *problem = &emitter->kernel->layout->problem;
+    REQUIRE(has_needed_limits(problem->outputs) || has_needed_limits(problem->heroes));
     expression lines[LIVE_AXES];
     for (int i = 0; i < LIVE_AXES; i++) {
         REQUIRE(tiles->axes[i].lines + tiles->axes[i].tile_lines <= INT32_MAX);

@@ -69,7 +69,7 @@ static void store_results(const run_batch *batch, const reduced_run *run, ir_val
         values[i] = totals[i / results][i % results];
     element_define(emitter, run->reduce, layout, values);
     FOR_EACH (position, &run->positions) {
-        const hlo_instruction *output = emitter->kernel->tiling->analysis.outputs.items[*position];
+        const hlo_instruction *output = emitter->kernel->layout->problem.outputs.items[*position];
         element_store(emitter, batch->at->outputs[*position], output->shape, layout,
                       conditions.items, element_emit(emitter, output, layout));
     }

@@ -147,9 +147,9 @@ typedef struct {
 static bool has_short_loops(const plan_step *step)
 {
     enum { MOST_STEPS = 32, MOST_CODE_SIZE = 256 };
-    const fusion_analysis *analysis = inner_analysis(step);
-    return !spans_blocks(step->device.scope) && analysis->serial_depth > 0 &&
-           analysis->serial_depth <= MOST_STEPS && analysis->code_size <= MOST_CODE_SIZE;
+    const kernel_problem *problem = inner_problem(step);
+    return !spans_blocks(step->device.scope) && problem->serial_depth > 0 &&
+           problem->serial_depth <= MOST_STEPS && problem->code_size <= MOST_CODE_SIZE;
 }
 
 static void emit_inner_block(const kernel_emitter *self, const plan_step *step,

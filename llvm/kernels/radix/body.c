@@ -62,7 +62,7 @@ static void count_tile(const radix_kernel *kernel, expression number, int digits
 {
     element_emitter *emitter = kernel->emitter;
     ir_builder *ir = emitter->ir;
-    const int vector = emitter->kernel->tiling->vector, elements = kernel->tiling->elements;
+    const int vector = emitter->kernel->layout->vector, elements = kernel->tiling->elements;
     expression first = index_combine(emitter->indices, (int64_t)DIGIT_VALUES * elements / vector,
                                      number, kernel->at->thread);
     radix_tile tile = {0};
@@ -292,7 +292,7 @@ static void emit_partition(radix_kernel *kernel)
 
 void emit_radix_body(const kernel_frame *at)
 {
-    const radix_tiling *tiling = at->emitter->kernel->tiling->radix;
+    const radix_tiling *tiling = at->emitter->kernel->layout->radix;
     radix_kernel kernel = {at, at->emitter, tiling, hlo_lines_of(hero_of(at))};
     kernel.bins = shared_array(at, tiling->bins_offset);
     kernel.thread = element_index(at->emitter, at->thread);

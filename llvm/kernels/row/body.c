@@ -26,13 +26,13 @@ typedef struct {
 typedef struct {
     const kernel_frame *at;
     element_emitter *emitter;
-    const fusion_analysis *analysis;
+    const kernel_problem *problem;
     const row_findings *found;
     const row_tiling *tiling;
 
     team threads, cross_threads;
     running_reduces cross_reduces;
-    expression group, piece;
+    expression group, split;
     lines rows;
     lines rest;           /* the columns that come after a sweep's loop */
     expression first_run; /* in rows that have edges: where it is in memory, counting in runs */
@@ -139,7 +139,7 @@ static tile_layout layout_of(const row_kernel *kernel, row_extent extent,
     for (int j = 0; j < columns->at.count; j++) {
         for (int i = 0; i < rows->at.count; i++) {
             PUSH(emitter->memory, &layout,
-                 row_point(emitter->indices, kernel->analysis->heroes.items[0], extent, array,
+                 row_point(emitter->indices, kernel->problem->heroes.items[0], extent, array,
                            rows->at.items[i], columns->at.items[j]));
             if (exists)
                 PUSH(emitter->memory, exists,
@@ -171,7 +171,7 @@ static void accumulate(const team *threads, const running_reduce *running, const
 /* Stores the outputs of an extent that become known at the round in hand. */
 static void store_outputs(const row_kernel *kernel, row_extent extent, const lines *columns)
 {
-    const hlo_instructions outputs = kernel->analysis->outputs;
+    const hlo_instructions outputs = kernel->problem->outputs;
     for (int i = 0; i < outputs.count; i++) {
         const hlo_instruction *output = outputs.items[i];
         if (row_extent_of(kernel->found, output) != extent ||
@@ -209,9 +209,8 @@ static expression span_rows(const row_kernel *kernel, index_spans *spans)
 static expression may_need_output(const row_kernel *kernel, const hlo_instruction *output,
                                   expression row, expression column, index_spans spans)
 {
-    const index_point *point =
-        row_point(kernel->emitter->indices, kernel->analysis->heroes.items[0],
-                  row_extent_of(kernel->found, output), output, row, column);
+    const index_point *point = row_point(kernel->emitter->indices, kernel->problem->heroes.items[0],
+                                         row_extent_of(kernel->found, output), output, row, column);
     return element_may_need(kernel->emitter, output, point, spans);
 }
 
@@ -219,7 +218,7 @@ static expression may_need_output(const row_kernel *kernel, const hlo_instructio
 static expression may_need_group(const row_kernel *kernel)
 {
     element_emitter *emitter = kernel->emitter;
-    const hlo_instructions outputs = kernel->analysis->outputs;
+    const hlo_instructions outputs = kernel->problem->outputs;
     if (kernel->cross_reduces.count || !has_needed_limits(outputs))
         return index_constant(emitter->indices, 1);
     index_spans spans = {0};
@@ -239,7 +238,7 @@ static expression may_need_trip(const row_kernel *kernel, expression trip)
     index_context *indices = emitter->indices;
     const row_tiling *tiling = kernel->tiling;
     bool may_skip = !kernel->cross_reduces.count;
-    FOR_EACH (hero, &kernel->analysis->heroes)
+    FOR_EACH (hero, &kernel->problem->heroes)
         may_skip &= has_masked_terms(*hero);
     if (!may_skip)
         return index_constant(indices, 1);
@@ -248,11 +247,11 @@ static expression may_need_trip(const row_kernel *kernel, expression trip)
     expression row = span_rows(kernel, &spans), any = index_constant(indices, 0);
     expression column = add_span(emitter, &spans, index_affine(indices, count, trip, 0),
                                  count + (kernel->first_run ? tiling->width - 1 : 0));
-    FOR_EACH (hero, &kernel->analysis->heroes)
+    FOR_EACH (hero, &kernel->problem->heroes)
         any = element_either(
             emitter, any,
             may_need_terms(emitter, *hero, row_term_point(indices, *hero, row, column), spans));
-    FOR_EACH (output, &kernel->analysis->outputs)
+    FOR_EACH (output, &kernel->problem->outputs)
         if (row_extent_of(kernel->found, *output) == EACH_ELEMENT)
             any =
                 element_either(emitter, any, may_need_output(kernel, *output, row, column, spans));
@@ -345,17 +344,17 @@ static void sweep(const row_kernel *kernel, running_reduces reduces)
 {
     element_emitter *emitter = kernel->emitter;
     index_context *indices = emitter->indices;
-    const int64_t trips = kernel->tiling->trips, pieces = kernel->tiling->team.pieces;
+    const int64_t trips = kernel->tiling->trips, splits = kernel->tiling->team.splits;
     const int taken = kernel->first_trip.at.count > 0;
     if (taken)
         take_columns(kernel, reduces, &kernel->first_trip);
-    const int64_t turns = ceiling_divide(trips, pieces) - taken;
+    const int64_t turns = ceiling_divide(trips, splits) - taken;
     ELEMENT_FOR (emitter, loop, turns) {
-        expression turn = index_combine(indices, pieces, index_affine(indices, 1, loop.trip, taken),
-                                        kernel->piece);
+        expression turn = index_combine(indices, splits, index_affine(indices, 1, loop.trip, taken),
+                                        kernel->split);
         ELEMENT_IF (emitter, index_below(indices, turn, trips)) {
             expression trip =
-                pieces == 1 ? turn : element_variable(emitter, element_index(emitter, turn), trips);
+                splits == 1 ? turn : element_variable(emitter, element_index(emitter, turn), trips);
             ELEMENT_IF (emitter, may_need_trip(kernel, trip)) {
                 const lines columns = columns_of_trip(kernel, trip, kernel->tiling->vectors);
                 recall_weights(kernel, &columns, loop.trip);
@@ -366,7 +365,7 @@ static void sweep(const row_kernel *kernel, running_reduces reduces)
     }
     if (kernel->rest.at.count)
         ELEMENT_IF (emitter,
-                    index_below(indices, index_affine(indices, -1, kernel->piece, pieces - 1), 1)) {
+                    index_below(indices, index_affine(indices, -1, kernel->split, splits - 1), 1)) {
             recall_weights(kernel, &kernel->rest, NULL);
             take_columns(kernel, reduces, &kernel->rest);
         }
@@ -378,7 +377,7 @@ static void store_for_each_row(const row_kernel *kernel)
 {
     index_context *indices = kernel->emitter->indices;
     expression first_thread =
-        index_combine(indices, kernel->tiling->team.count, kernel->piece, kernel->threads.member);
+        index_combine(indices, kernel->tiling->team.count, kernel->split, kernel->threads.member);
     ELEMENT_IF (kernel->emitter, index_below(indices, first_thread, 1))
         store_outputs(kernel, EACH_ROW, NULL);
 }
@@ -402,7 +401,7 @@ static void emit_rounds(row_kernel *kernel)
     const row_findings *found = kernel->found;
     for (kernel->round = 0;;) {
         running_reduces reduces = {0};
-        FOR_EACH (hero, &kernel->analysis->heroes)
+        FOR_EACH (hero, &kernel->problem->heroes)
             if (found->rounds_before[(*hero)->id] == kernel->round + 1)
                 PUSH(kernel->emitter->memory, &reduces, team_start(&kernel->threads, *hero));
         sweep(kernel, reduces);
@@ -410,11 +409,11 @@ static void emit_rounds(row_kernel *kernel)
         if (kernel->round++ == found->round_count)
             return;
         if (kernel->tiling->team.is_cluster) {
-            team_share_in_cluster(&kernel->threads, reduces, kernel->piece);
+            team_share_in_cluster(&kernel->threads, reduces, kernel->split);
         } else if (kernel->round < found->round_count || found->ends_with_rows) {
             team_share(&kernel->threads, reduces);
         } else {
-            team_conclude(&kernel->threads, reduces, kernel->group, kernel->piece, finish_rows,
+            team_conclude(&kernel->threads, reduces, kernel->group, kernel->split, finish_rows,
                           kernel);
             return;
         }
@@ -448,9 +447,9 @@ static void fetch_first_tile(row_kernel *kernel)
     if (!frame_is_early(kernel->at) || (tiling->trips && !row_may_split(kernel->found)))
         return;
     const lines first =
-        tiling->trips ? columns_of_trip(kernel, kernel->piece, tiling->vectors) : kernel->rest;
+        tiling->trips ? columns_of_trip(kernel, kernel->split, tiling->vectors) : kernel->rest;
     bool has_fetched = false;
-    FOR_EACH (hero, &kernel->analysis->heroes)
+    FOR_EACH (hero, &kernel->problem->heroes)
         has_fetched |=
             frame_fetch_weights(kernel->at, hlo_operand(*hero, 0),
                                 term_layout(kernel->emitter, *hero, &kernel->rows, &first));
@@ -462,12 +461,12 @@ void emit_row_body(const kernel_frame *at)
 {
     element_emitter *emitter = at->emitter;
     index_context *indices = emitter->indices;
-    const plan_tiling *all = emitter->kernel->tiling;
+    const kernel_layout *all = emitter->kernel->layout;
     const row_tiling *tiling = all->row;
     row_kernel kernel = {at,
                          emitter,
-                         &all->analysis,
-                         all->analysis.findings,
+                         &all->problem,
+                         all->problem.findings,
                          tiling,
                          team_of_thread(at, &tiling->team)};
     if (kernel.found->round_count + kernel.found->ends_with_rows > 1 &&
@@ -480,17 +479,17 @@ void emit_row_body(const kernel_frame *at)
     FOR_EACH (cross, &kernel.found->cross_reduces)
         PUSH(emitter->memory, &kernel.cross_reduces, team_start(&kernel.cross_threads, *cross));
 
-    /* Outside a cluster, neighbouring blocks have neighbouring groups of rows, and the same piece.
+    /* Outside a cluster, neighbouring blocks have neighbouring groups of rows, and the same split.
      */
-    const int64_t pieces = tiling->team.pieces, groups_at_once = emitter->kernel->blocks / pieces;
+    const int64_t splits = tiling->team.splits, groups_at_once = emitter->kernel->blocks / splits;
     const bool is_cluster = tiling->team.is_cluster;
     const index_point *place = index_delinearize(indices, at->block,
-                                                 is_cluster ? HLO_LIST(groups_at_once, pieces)
-                                                            : HLO_LIST(pieces, groups_at_once));
+                                                 is_cluster ? HLO_LIST(groups_at_once, splits)
+                                                            : HLO_LIST(splits, groups_at_once));
     if (is_cluster)
-        tensor_set_cluster(emitter->ir, (int)pieces);
-    kernel.piece = place->items[is_cluster];
-    const bool may_skip_wait = frame_is_early(at) && has_needed_limits(all->analysis.outputs);
+        tensor_set_cluster(emitter->ir, (int)splits);
+    kernel.split = place->items[is_cluster];
+    const bool may_skip_wait = frame_is_early(at) && has_needed_limits(all->problem.outputs);
     ELEMENT_FOR (emitter, pass, tiling->passes) {
         kernel.group = index_combine(indices, groups_at_once, pass.trip, place->items[!is_cluster]);
         ELEMENT_IF (emitter, may_need_group(&kernel)) {

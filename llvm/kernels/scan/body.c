@@ -304,7 +304,7 @@ void emit_scan_body(const kernel_frame *at)
 {
     element_emitter *emitter = at->emitter;
     index_context *indices = emitter->indices;
-    const scan_tiling *tiling = emitter->kernel->tiling->scan;
+    const scan_tiling *tiling = emitter->kernel->layout->scan;
     const hlo_instruction *hero = hero_of(at);
     scan_kernel kernel = {at, emitter, tiling, hero, hlo_lines_of(hero), hlo_result_count(hero)};
     const index_point *place = index_delinearize(

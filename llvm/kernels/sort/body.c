@@ -55,7 +55,7 @@ static expressions spread_over_segment(const sort_kernel *kernel, ir_value **pos
     expressions offsets = {0};
     *positions = NEW_ARRAY(emitter->memory, ir_value, kernel->tiling->elements);
     for (int i = 0; i < kernel->tiling->elements; i++) {
-        expression position = spread_position(kernel, emitter->kernel->tiling->vector,
+        expression position = spread_position(kernel, emitter->kernel->layout->vector,
                                               index_constant(emitter->indices, 0), i);
         (*positions)[i] = element_index(emitter, position);
         PUSH(emitter->memory, &offsets, offset_at(kernel, position));
@@ -236,7 +236,7 @@ static void store_order(const sort_kernel *kernel)
     const sort_tiling *tiling = kernel->tiling;
     const int64_t length = kernel->lines.result_length;
     const int vector =
-        (int)common_divisor(emitter->kernel->tiling->vector, common_divisor(kernel->k, length));
+        (int)common_divisor(emitter->kernel->layout->vector, common_divisor(kernel->k, length));
     const int64_t all = round_up(ceiling_divide(tiling->kept, tiling->threads), vector);
     const int each = (int)minimum(all, maximum(vector, OUTPUTS_AT_ONCE));
     const int64_t tile_length = (int64_t)tiling->threads * tiling->elements;
@@ -270,7 +270,7 @@ static sort_kernel locate(const kernel_frame *at)
 {
     element_emitter *emitter = at->emitter;
     index_context *indices = emitter->indices;
-    const sort_tiling *tiling = emitter->kernel->tiling->sort;
+    const sort_tiling *tiling = emitter->kernel->layout->sort;
     const hlo_attributes *attributes = hero_of(at)->attributes;
     sort_kernel kernel = {at, emitter, tiling, hlo_lines_of(hero_of(at))};
     kernel.segment_length = minimum(attributes->segment_length, kernel.lines.length);

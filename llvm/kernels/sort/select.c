@@ -100,7 +100,7 @@ static void narrow(const selection *selecting, int bits)
 static ir_value position_of_key(const selection *selecting, ir_value number)
 {
     ir_builder *ir = selecting->at->emitter->ir;
-    const int vector = selecting->at->emitter->kernel->tiling->vector;
+    const int vector = selecting->at->emitter->kernel->layout->vector;
     const ir_value trip = ir_divide(ir, number, u32(ir, vector));
     const ir_value first =
         times(ir, ir_add(ir, selecting->thread, times(ir, trip, DIGIT_VALUES)), vector);
@@ -158,7 +158,7 @@ ir_value select_candidates(const kernel_frame *at, const ir_value *keys)
 {
     element_emitter *emitter = at->emitter;
     ir_builder *ir = emitter->ir;
-    const sort_tiling *tiling = emitter->kernel->tiling->sort;
+    const sort_tiling *tiling = emitter->kernel->layout->sort;
     const int bits = hlo_type_bits(keys->type);
     const hlo_type type = bits > 32 ? HLO_U64 : HLO_U32;
     ir_value *widened = NEW_ARRAY(emitter->memory, ir_value, tiling->elements);

@@ -50,7 +50,7 @@ static const index_point *locate_tile(const stencil *self, expression thread)
     const plan_kernel *kernel = self->emitter->kernel;
     const int minor = self->found->minor, down = self->found->down.dimension;
     const int team = kernel->config.team;
-    hlo_list counts = {kernel->tiling->stencil->counts, index_sizes(self->hero).count};
+    hlo_list counts = {kernel->layout->stencil->counts, index_sizes(self->hero).count};
     if (down == NO_DIMENSION)
         return index_delinearize(indices, thread, counts);
     const int64_t height = counts.items[down];
@@ -82,7 +82,7 @@ static void lay_out_points(stencil *self, expression thread)
     index_context *indices = self->indices;
     arena *memory = self->emitter->memory;
     const hlo_list sizes = index_sizes(self->hero);
-    const hlo_list sides = {self->emitter->kernel->tiling->stencil->sides, sizes.count};
+    const hlo_list sides = {self->emitter->kernel->layout->stencil->sides, sizes.count};
     const index_point *tile = locate_tile(self, thread);
     expression firsts[HLO_MAX_RANK], at[HLO_MAX_RANK];
     for (int i = 0; i < sizes.count; i++)
@@ -291,10 +291,10 @@ static void make_windows(stencil *self)
 void emit_stencil_body(const kernel_frame *at)
 {
     element_emitter *emitter = at->emitter;
-    const plan_tiling *tiling = emitter->kernel->tiling;
-    stencil self = {emitter, emitter->indices, tiling->analysis.heroes.items[0],
-                    tiling->analysis.findings};
-    const int64_t threads = tiling->stencil->threads;
+    const kernel_layout *layout = emitter->kernel->layout;
+    stencil self = {emitter, emitter->indices, layout->problem.heroes.items[0],
+                    layout->problem.findings};
+    const int64_t threads = layout->stencil->threads;
     expression in_grid =
         index_combine(self.indices, emitter->kernel->threads, at->block, at->thread);
     ELEMENT_IF (emitter, index_below(self.indices, in_grid, threads)) {

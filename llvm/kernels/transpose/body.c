@@ -27,8 +27,8 @@ static void add_patch(const kernel_frame *at, patches *all, expression row, expr
 {
     element_emitter *emitter = at->emitter;
     index_context *indices = emitter->indices;
-    const transpose_tiling *tiling = emitter->kernel->tiling->transpose;
-    const transpose_findings *found = emitter->kernel->tiling->analysis.findings;
+    const transpose_tiling *tiling = emitter->kernel->layout->transpose;
+    const transpose_findings *found = emitter->kernel->layout->problem.findings;
     const int64_t counts[] = {found->height / tiling->patch_height,
                               found->width / tiling->patch_width};
     const index_point *tile =
@@ -66,7 +66,7 @@ static void add_patch(const kernel_frame *at, patches *all, expression row, expr
 static patches patches_of_thread(const kernel_frame *at, bool lanes_run_down)
 {
     index_context *indices = at->emitter->indices;
-    const int side = at->emitter->kernel->tiling->transpose->side;
+    const int side = at->emitter->kernel->layout->transpose->side;
     expression fast = index_modulo(indices, at->thread, side);
     patches all = {0};
     for (int first = 0; first < side; first += at->emitter->kernel->threads / side) {
@@ -79,13 +79,13 @@ static patches patches_of_thread(const kernel_frame *at, bool lanes_run_down)
 static void move_tiles(const kernel_frame *at, const patches *own, bool is_inward)
 {
     element_emitter *emitter = at->emitter;
-    const plan_tiling *tiling = emitter->kernel->tiling;
+    const kernel_layout *layout = emitter->kernel->layout;
     int offset = 0;
-    FOR_EACH (each, &tiling->analysis.heroes) {
+    FOR_EACH (each, &layout->problem.heroes) {
         const hlo_instruction *transpose = *each;
         LLVMValueRef tile = bytes_on(emitter, at->shared, offset);
         const hlo_shape *shape = hlo_array_shape(emitter->memory, hlo_type_of(transpose),
-                                                 tile_sizes(emitter->memory, tiling->transpose));
+                                                 tile_sizes(emitter->memory, layout->transpose));
         const tile_layout points = layout_at_offsets(emitter, own->offsets, hlo_sizes(transpose));
         if (is_inward)
             element_store(emitter, tile, shape, own->slots, NULL,
@@ -93,7 +93,7 @@ static void move_tiles(const kernel_frame *at, const patches *own, bool is_inwar
         else
             element_define(emitter, transpose, points,
                            element_load(emitter, tile, shape, own->slots, false));
-        offset += transpose_tile_bytes(tiling->transpose, hlo_type_of(transpose));
+        offset += transpose_tile_bytes(layout->transpose, hlo_type_of(transpose));
     }
 }
 
@@ -101,8 +101,8 @@ static expression may_need_tile(const kernel_frame *at)
 {
     element_emitter *emitter = at->emitter;
     index_context *indices = emitter->indices;
-    const transpose_tiling *tiling = emitter->kernel->tiling->transpose;
-    const transpose_findings *found = emitter->kernel->tiling->analysis.findings;
+    const transpose_tiling *tiling = emitter->kernel->layout->transpose;
+    const transpose_findings *found = emitter->kernel->layout->problem.findings;
     const int height = tiling->side * tiling->patch_height,
               width = tiling->side * tiling->patch_width;
     const index_point *tile =
@@ -127,7 +127,7 @@ static void transpose_tile(const kernel_frame *at)
     const patches written = patches_of_thread(at, false);
     move_tiles(at, &written, false);
 
-    const hlo_instructions outputs = emitter->kernel->tiling->analysis.outputs;
+    const hlo_instructions outputs = emitter->kernel->layout->problem.outputs;
     for (int i = 0; i < outputs.count; i++) {
         const tile_layout layout =
             layout_at_offsets(emitter, written.offsets, hlo_sizes(outputs.items[i]));

@@ -7,7 +7,7 @@
 
 static const hlo_instruction *update_of(const kernel_frame *at)
 {
-    return at->emitter->kernel->tiling->analysis.heroes.items[0];
+    return at->emitter->kernel->layout->problem.heroes.items[0];
 }
 
 static void emit_dynamic_update(const kernel_frame *at, expressions offsets)
@@ -112,7 +112,7 @@ static void land_alone(const kernel_frame *at, const landing *some)
             elements[j][i] = arguments[j];
     }
 
-    const hlo_instructions outputs = emitter->kernel->tiling->analysis.outputs;
+    const hlo_instructions outputs = emitter->kernel->layout->problem.outputs;
     for (int i = 0; i < outputs.count; i++) {
         const int64_t number =
             outputs.items[i] == scatter ? 0 : outputs.items[i]->attributes->number;
@@ -126,7 +126,7 @@ static void land(const kernel_frame *at, const landing *some)
     const plan_kernel *kernel = at->emitter->kernel;
     if (!scatter_may_collide(update_of(at)))
         land_alone(at, some);
-    else if (kernel->tiling->update->is_private)
+    else if (kernel->layout->update->is_private)
         land_atomically(at, at->shared, some);
     else
         for (int i = 0; i < kernel->output_count; i++)
@@ -139,8 +139,8 @@ static void scatter_tile(const kernel_frame *at, expression tile)
     element_emitter *emitter = at->emitter;
     index_context *indices = emitter->indices;
     const hlo_instruction *scatter = update_of(at);
-    const plan_tiling *tiling = emitter->kernel->tiling;
-    const int64_t vectors = tiling->analysis.elements / tiling->vector;
+    const kernel_layout *tiling = emitter->kernel->layout;
+    const int64_t vectors = tiling->problem.elements / tiling->vector;
     expressions offsets = {0}, conditions = {0};
     for (int i = 0; i < tiling->update->vectors; i++) {
         expression vector =
@@ -212,7 +212,7 @@ static expression may_need_tile(const kernel_frame *at, expression tile)
 {
     const plan_kernel *kernel = at->emitter->kernel;
     const int64_t count =
-        (int64_t)kernel->threads * kernel->tiling->update->vectors * kernel->tiling->vector;
+        (int64_t)kernel->threads * kernel->layout->update->vectors * kernel->layout->vector;
     index_spans spans = {0};
     expression offset =
         add_span(at->emitter, &spans, index_affine(at->emitter->indices, count, tile, 0), count);
@@ -222,7 +222,7 @@ static expression may_need_tile(const kernel_frame *at, expression tile)
 static void emit_scatter(const kernel_frame *at)
 {
     element_emitter *emitter = at->emitter;
-    const update_tiling *tiling = emitter->kernel->tiling->update;
+    const update_tiling *tiling = emitter->kernel->layout->update;
     if (scatter_may_collide(update_of(at)) && index_target_count(update_of(at)) > 1)
         diagnose(emitter->ir->error, update_of(at)->origin.where,
                  "a scatter of several arrays must have unique indices by now");

@@ -36,7 +36,7 @@ typedef enum {
     SM_100A_FEATURES = SM_90_FEATURES | FEATURE_TMA | FEATURE_TMA_TO_BLOCK | FEATURE_TCGEN05,
     SM_120A_FEATURES =
         SM_90_FEATURES | FEATURE_TMA | FEATURE_TMA_TO_BLOCK | FEATURE_MMA_F8 | FEATURE_MMA_SCALED,
-} device_feature;
+} target_feature;
 
 /* What multiplies matrices. */
 typedef enum {
@@ -62,7 +62,7 @@ typedef struct {
     int block_shared_bytes; /* the most that a block may have, on every GPU that runs the code */
     const gpu_machine *machine; /* the card that choices are priced for */
     bool is_on_request;         /* it is used only where --arch names it */
-} device_model;
+} gpu_target;
 
 /* The fastest that some features give. */
 static inline matrix_unit best_unit_of(unsigned features)
@@ -72,26 +72,26 @@ static inline matrix_unit best_unit_of(unsigned features)
                                       : UNIT_MMA;
 }
 
-static inline bool device_has(const device_model *device, device_feature feature)
+static inline bool target_has(const gpu_target *target, target_feature feature)
 {
-    return device->features & feature;
+    return target->features & feature;
 }
 
 /* In order of capability, and then likewise those on request, ending with a NULL architecture. */
-extern const device_model device_models[];
+extern const gpu_target gpu_targets[];
 
-const device_model *device_find(const char *architecture); /* or NULL */
+const gpu_target *target_find(const char *architecture); /* or NULL */
 
 /* The memory of the largest card that has the architecture, in bytes. */
-double device_most_memory(const device_model *device);
+double device_most_memory(const gpu_target *target);
 
 /* Can a GPU of a capability run its code? */
-bool device_runs_on(const device_model *device, int capability);
+bool device_runs_on(const gpu_target *target, int capability);
 
 /* Is the PTX that some IR gives for one architecture valid on another, and as good as its own? */
-bool device_serves_for(const device_model *earlier, const device_model *later);
+bool device_serves_for(const gpu_target *earlier, const gpu_target *later);
 
 /* The best target for a GPU of a capability but for those on request, or NULL if it is too old. */
-const device_model *device_best_for(int capability);
+const gpu_target *target_best_for(int capability);
 
-bool device_is_best_of_its_capability(const device_model *device);
+bool device_is_best_of_its_capability(const gpu_target *target);

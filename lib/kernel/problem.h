@@ -66,11 +66,11 @@ typedef struct {
     kernel_config config;
     kernel_work work;
     double seconds;
-} fusion_analysis;
+} kernel_problem;
 
 /* The cheapest kind that can run the computation. All that it points to lives in `memory`. */
-fusion_analysis analyze_fusion(arena *memory, const hlo_computation *computation,
-                               const kernel_scope *scope);
+kernel_problem analyze_fusion(arena *memory, const hlo_computation *computation,
+                              const kernel_scope *scope);
 
 /* For each parameter, the dimension of the first output along which it is read contiguously. */
 enum { NO_DIMENSION = -1 };

@@ -1,9 +1,9 @@
-#include "target/device.h"
+#include "target/target.h"
 
 #include <string.h>
 
 /* clang-format off */
-const device_model device_models[] = {
+const gpu_target gpu_targets[] = {
     /* name   capability, is specific, first PTX, features,    shared memory, typical card */
     {"sm_75",   75, false, 63, 0,                               64 << 10, &machine_t4},
     {"sm_80",   80, false, 70, SM_80_FEATURES,                  99 << 10, &machine_a100},
@@ -28,53 +28,53 @@ const device_model device_models[] = {
 };
 /* clang-format on */
 
-const device_model *device_find(const char *architecture)
+const gpu_target *target_find(const char *architecture)
 {
-    for (const device_model *model = device_models; model->architecture; model++)
+    for (const gpu_target *model = gpu_targets; model->architecture; model++)
         if (strcmp(model->architecture, architecture) == 0)
             return model;
     return NULL;
 }
 
-double device_most_memory(const device_model *device)
+double device_most_memory(const gpu_target *target)
 {
     static const struct {
         int capability, gibibytes;
     } cards[] = {{75, 48},   {80, 80},   {86, 48},   {87, 64},  {89, 48},  {90, 144},
                  {100, 192}, {103, 288}, {110, 128}, {120, 96}, {121, 128}};
     size_t i = 0;
-    while (i + 1 < sizeof cards / sizeof *cards && cards[i].capability < device->capability)
+    while (i + 1 < sizeof cards / sizeof *cards && cards[i].capability < target->capability)
         i++;
     return 0x1p30 * cards[i].gibibytes;
 }
 
-bool device_runs_on(const device_model *device, int capability)
+bool device_runs_on(const gpu_target *target, int capability)
 {
-    return device->is_specific ? device->capability == capability
-                               : device->capability <= capability;
+    return target->is_specific ? target->capability == capability
+                               : target->capability <= capability;
 }
 
 /* What sm_86 to sm_90a add to sm_80, the emitters ask for in the IR. LLVM finds the instructions of
  * sm_80, and of later generations, for itself. */
-bool device_serves_for(const device_model *earlier, const device_model *later)
+bool device_serves_for(const gpu_target *earlier, const gpu_target *later)
 {
     return !earlier->is_specific && earlier->capability >= 80 &&
            earlier->capability <= later->capability && later->capability <= 90;
 }
 
-const device_model *device_best_for(int capability)
+const gpu_target *target_best_for(int capability)
 {
-    const device_model *best = NULL;
-    for (const device_model *model = device_models; model->architecture; model++)
+    const gpu_target *best = NULL;
+    for (const gpu_target *model = gpu_targets; model->architecture; model++)
         if (!model->is_on_request && device_runs_on(model, capability))
             best = model;
     return best;
 }
 
-bool device_is_best_of_its_capability(const device_model *device)
+bool device_is_best_of_its_capability(const gpu_target *target)
 {
-    for (const device_model *later = device + 1; later->architecture; later++)
-        if (later->capability == device->capability)
+    for (const gpu_target *later = target + 1; later->architecture; later++)
+        if (later->capability == target->capability)
             return false;
     return true;
 }

@@ -1,4 +1,4 @@
-#include "kernel/analysis.h"
+#include "kernel/problem.h"
 
 #include "hlo/visitor.h"
 #include "kernel/trace.h"
@@ -69,8 +69,8 @@ const int *contiguous_dimensions(arena *memory, const hlo_computation *computati
     return along;
 }
 
-fusion_analysis analyze_fusion(arena *memory, const hlo_computation *computation,
-                               const kernel_scope *scope)
+kernel_problem analyze_fusion(arena *memory, const hlo_computation *computation,
+                              const kernel_scope *scope)
 {
     kind_search search = {
         index_context_create(memory), computation, hlo_post_order(memory, computation),
