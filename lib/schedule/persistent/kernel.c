@@ -1,6 +1,7 @@
 #include "schedule/persistent/kernel.h"
 
 #include "base/integer.h"
+#include "kernel/gemm/layout.h"
 
 scope_level sharers_of(const persistent_kernel *kernel, const plan_buffer *buffer)
 {
@@ -25,6 +26,18 @@ int64_t bytes_touched(const plan_step *step, int position)
     if (problem->kind != KERNEL_UPDATE)
         return whole;
     return minimum(whole, problem->elements * hlo_type_bytes(hlo_type_of(*problem->outputs.items)));
+}
+
+bool feeds_panel(const plan_step *step, int position)
+{
+    REQUIRE(inner_problem(step)->kind == KERNEL_GEMM);
+    const pipeline_plan *pipeline = &step->kernel->layout->gemm->pipeline;
+    for (int i = 0; i < pipeline->panel_count; i++) {
+        const hlo_instruction *source = pipeline->panels[i].operand->parameter;
+        if (source && source->attributes->number == position)
+            return true;
+    }
+    return false;
 }
 
 hlo_list part_sizes(arena *memory, buffer_part part)

@@ -62,6 +62,9 @@ int64_t blocks_of(const persistent_kernel *kernel, scope_level scope);
 /* Of the buffer at a position, by one run of a step. */
 int64_t bytes_touched(const plan_step *step, int position);
 
+/* May the buffer at a position be the source of cp.async, which reads only device memory? */
+bool feeds_panel(const plan_step *step, int position);
+
 hlo_list part_sizes(arena *memory, buffer_part part);
 
 static inline const kernel_problem *inner_problem(const plan_step *step)

@@ -127,10 +127,12 @@ static scope_level narrowest_scope(const plan_step *step)
                : SCOPE_BLOCK;
 }
 
-/* Scratch and counters do, and whatever a kernel that needs the grid might copy by itself. */
+/* Scratch and counters do, and a GEMM's matrices however small. So do the other arrays of a kernel
+ * that needs the grid, but for those as small as an index. */
 static bool needs_device_memory(const plan_step *step, int position)
 {
     return position >= step->kernel->operand_count + step->kernel->output_count ||
+           feeds_panel(step, position) ||
            (!inner_runs_in(step, SCOPE_BLOCK) &&
             step->buffers.items[position]->bytes > THREAD_REPEATS_BYTES);
 }
@@ -169,6 +171,9 @@ static const char *why_not_inner(const chooser *choosing, const plan_step *step)
         return "needs a launch to itself";
     if (kernel->scope == SCOPE_WARP && inner->threads > WARP_SIZE)
         return "needs more threads than a warp has";
+    for (int i = 0; i < inner->operand_count; i++)
+        if (feeds_panel(step, i) && step->buffers.items[i]->space == SPACE_COORDINATE)
+            return "multiplies by its part's coordinate";
     for (int i = inner->operand_count; i < step->buffers.count; i++) {
         const plan_buffer *buffer = step->buffers.items[i];
         const bool stays = spans_blocks(choosing->scopes[buffer->id]);

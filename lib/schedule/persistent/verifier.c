@@ -55,6 +55,9 @@ static bool check_inner_kernel(checker *checking, const plan_step *step)
     const plan_kernel *inner = step->kernel;
     if (step->device.slots < 1 || step->device.slots * inner->threads > kernel->threads)
         return fail(checking, step, "has more threads than the block");
+    for (int i = 0; i < inner->operand_count; i++)
+        if (feeds_panel(step, i) && !is_in_device_memory(step->buffers.items[i]))
+            return fail(checking, step, "copies a panel from outside device memory");
     for (int i = inner->operand_count; i < step->buffers.count; i++) {
         const plan_buffer *written = step->buffers.items[i];
         if (written->space == SPACE_OPERAND || written->space == SPACE_COORDINATE ||
