@@ -6,7 +6,8 @@
 
 #include "llvm/tensor.h"
 
-/* By one whole warp. The allocation's address is stored in shared memory. */
+/* By one whole warp, and in a pair after a barrier of the cluster. The allocation's address is
+ * stored in shared memory. */
 void tcgen05_allocate(ir_builder *ir, int blocks, LLVMValueRef result, int columns);
 void tcgen05_free(ir_builder *ir, int blocks, ir_value address, int columns);
 

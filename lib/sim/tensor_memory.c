@@ -208,6 +208,10 @@ EXECUTE(execute_allocate)
     if (memory->has_relinquished)
         fault(w, 0, CUDA_ERROR_ILLEGAL_INSTRUCTION,
               "the block has given up its right to allocate tensor memory");
+    if (w->cluster->launch->request.kernel->tensor_group == 2 && !w->cluster->barrier_phase)
+        fault(w, 0, CUDA_ERROR_LAUNCH_FAILED,
+              "race: a pair allocates tensor memory before any barrier of its cluster, so the "
+              "other block may not have started");
     uint32_t first = 0;
     while (first < TENSOR_COLUMNS && slices_of(first, count) & memory->allocated)
         first += count;

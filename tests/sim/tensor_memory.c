@@ -20,6 +20,11 @@
 #define FREE "bar.sync 0;" FREE_AT_ONCE
 #define USING(body) ALLOCATE("32") body FREE, 128
 
+#define CLUSTER_BARRIER "barrier.cluster.arrive; barrier.cluster.wait;"
+#define ALLOCATE_AND_FREE_IN_PAIR                                                       \
+    "tcgen05.alloc.cta_group::2.sync.aligned.shared::cta.b32 [%s], 32;" CLUSTER_BARRIER \
+    "ld.shared.u32 %r0, [%s]; tcgen05.dealloc.cta_group::2.sync.aligned.b32 %r0, 32;"
+
 #define STORE(address) "tcgen05.st.sync.aligned.32x32b.x1.b32 [" address "], {%t};"
 #define LOAD(address) "tcgen05.ld.sync.aligned.32x32b.x1.b32 {%r2}, [" address "];"
 #define STORED "tcgen05.wait::st.sync.aligned;"
@@ -44,6 +49,8 @@ static const fault_case cases[] = {
     {ILLEGAL, "no allocation of 32 columns", ALLOCATE("<<64##32>>") FREE, 128},
     {ILLEGAL, "has given up its right",
      "<<tcgen05.relinquish_alloc_permit.cta_group::1.sync.aligned;##>>" USING("")},
+    {FAILED, "the other block may not have started",
+     "<<##" CLUSTER_BARRIER ">>" ALLOCATE_AND_FREE_IN_PAIR, 32, 2, 2},
     {ADDRESS, "of tensor memory, and not 0 to 31", USING(LOAD("<<%r0##%r1>>") LOADED)},
     {ADDRESS, "are not all allocated", USING(LOAD("%r1 + <<32##31>>") LOADED)},
 

@@ -34,6 +34,8 @@ void tensor_memory_allocate(const pipeline *self, ir_value warp)
     ir_builder *ir = emitter->ir;
     const tensor_memory_plan *planned = &self->planned->tensor_memory;
     const int blocks = self->planned->cluster;
+    if (blocks > 1) /* a pair allocates together, and each must know that the other has started */
+        tensor_cluster_barrier(ir);
     IR_IF (ir, is(ir, warp, HLO_EQ, 1))
         tcgen05_allocate(ir, blocks, allocation_of(self), planned->columns);
     ELEMENT_IF (emitter, index_below(emitter->indices, self->at->thread, 1)) {

@@ -42,6 +42,7 @@ extern "C" __global__ void __cluster_dims__(2)
     storage &s = *reinterpret_cast<storage *>(shared);
     const int t = threadIdx.x, rank = block_rank_in_cluster();
     TMEM::Allocator2Sm allocator;
+    cluster_sync();
     if (t < 32)
         allocator.allocate(256, &s.columns);
     if (t == 0) {
