@@ -93,10 +93,22 @@ ir_value tcgen05_descriptor(ir_builder *ir, LLVMValueRef start, int span_bytes, 
     return ir_or(ir, ir_resize(ir, address, HLO_U64), ir_constant(ir, HLO_U64, fields));
 }
 
-static const char *kind_name_of(const matrix_engine *engine)
+/* Only sm_100a may count a slice's scales, as mma.sync does. Later GPUs name the size of a block,
+ * which sm_100a could too, but not before PTX 8.8. */
+static const char *scaling_name(const gpu_target *target, const matrix_engine *engine)
+{
+    if (target->capability == 100)
+        return tensor_scaling_name(engine);
+    const int count = scales_in_slice(engine);
+    return count == 1   ? "mxf8f6f4.block_scale.block32"
+           : count == 2 ? "mxf4.block_scale.block32"
+                        : "mxf4nvf4.block_scale.block16";
+}
+
+static const char *kind_name_of(const gpu_target *target, const matrix_engine *engine)
 {
     const int bytes = hlo_type_bytes(engine->types[0]);
-    return engine->scale_block              ? tensor_scaling_name(engine)
+    return engine->scale_block              ? scaling_name(target, engine)
            : engine->accumulator == HLO_S32 ? "i8"
            : bytes == 4                     ? "tf32"
            : bytes == 2                     ? "f16"
@@ -169,7 +181,7 @@ void tcgen05_multiply(ir_builder *ir, const tcgen05_product *product)
                     "mov.b32 kind, %#x;\n\t"
                     "@elected tcgen05.mma.cta_group::%d.kind::%s [$0], %s, right, kind, %s%s;\n\t",
                     describe_product(product, slice), product->blocks,
-                    kind_name_of(product->engine), is_held ? "[left]" : "left",
+                    kind_name_of(ir->target, product->engine), is_held ? "[left]" : "left",
                     has_scales ? "[of_left], [of_right], " : "",
                     slice == product->slices.items ? "$3" : "1");
     }

@@ -91,7 +91,7 @@ void tensor_multiply_scaled(ir_builder *ir, const matrix_engine *engine, const i
                             const ir_value right[2], const ir_value scales[2], int byte,
                             ir_value sums[4]);
 
-/* The modifiers that say so, which tcgen05 has too. */
+/* The modifiers that say so, which tcgen05 has too on sm_100a. */
 const char *tensor_scaling_name(const matrix_engine *engine);
 
 /* An operand of wgmma: four words of each thread, or else a descriptor of shared memory. */

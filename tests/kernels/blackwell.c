@@ -109,10 +109,11 @@ static const struct {
     const char *architecture, *config, *instruction, *hlo;
 } scaled[] = {
     {"sm_100a", "*tile=128x256*cluster=2", "::2.kind::mxf8f6f4", MXFP8},
-    {"sm_103a", "*tile=128x128*cluster=2", "::2.kind::mxf4.", MXFP4},
+    {"sm_103a", "*tile=128x128*cluster=2", "::2.kind::mxf4.block_scale.block32", MXFP4},
     {"sm_100a", "*tile=128x256*stages=?", "::1.kind::mxf4nvf4", NVFP4},
-    {"sm_110a", NULL, "kind::mxf8f6f4", MIXED},
-    {"sm_100a", NULL, "kind::mxf4nvf4", SCALED_DOT},
+    {"sm_110a", NULL, "kind::mxf8f6f4.block_scale.block32", MIXED},
+    {"sm_103a", NULL, "kind::mxf4nvf4.block_scale.block16", SCALED_DOT},
+    {"sm_100a", NULL, "kind::mxf4nvf4.block_scale.scale_vec::4X", SCALED_DOT},
     {"sm_120a", NULL, "kind::mxf8f6f4", MXFP8},
     {"sm_121a", "*tile=128x128*", "kind::mxf4.", MXFP4},
     {"sm_120a", "*tile=128x256*", "kind::mxf4nvf4", NVFP4},
