@@ -2,7 +2,9 @@
  * cut into tiles of one size. There are as many tiles as the worst sharing of the rows needs. Those
  * that are left over are not chosen by a select, from which the GEMM knows to skip them. With no
  * more rows than groups, as in a decoding step, each row is a tile. Either way, only the matrices
- * of groups that have rows are read. */
+ * of groups that have rows are read.
+ *
+ * A ragged dot that reads the results of others with the same groups takes them in their tiles. */
 #include "expand/rules.h"
 
 #include "base/integer.h"
@@ -121,19 +123,25 @@ static hlo_instruction *as_slices(hlo_builder *builder, const tiling *tiles, hlo
                                       .slice_sizes = HLO_LIST(1, tiles->tile_rows, width)}});
 }
 
-/* The reverse of that, with zeros past the last group. */
+/* Zeros in the tiles that no group has. Right after a product, this lets the GEMM skip them. */
+static hlo_instruction *zero_spare_tiles(hlo_builder *builder, const tiling *tiles,
+                                         hlo_instruction *x, hlo_mark mark)
+{
+    hlo_instruction *is_used = holds_number(builder, tiles->tile_group, HLO_LT, tiles->groups);
+    is_used = hlo_reshape(builder, is_used, HLO_LIST(tiles->batch, tiles->count, 1, 1));
+    is_used = stretch(builder, is_used, hlo_sizes(x));
+    hlo_instruction *zeros = hlo_splat_like(builder, x, 0);
+    return hlo_build(builder, &(hlo_request){HLO_SELECT, HLO_OPERANDS(is_used, x, zeros),
+                                             .attributes = {.mark = mark}});
+}
+
+/* The reverse of `as_slices`, with zeros past the last group. */
 static hlo_instruction *out_of_slices(hlo_builder *builder, const tiling *tiles, hlo_instruction *x,
                                       int64_t width)
 {
     hlo_instruction *group = find_groups(builder, tiles, tiles->ends, tiles->rows);
-    if (!tiles->are_rows) {
-        hlo_instruction *is_used = holds_number(builder, tiles->tile_group, HLO_LT, tiles->groups);
-        is_used = hlo_reshape(builder, is_used, HLO_LIST(tiles->batch, tiles->count, 1, 1));
-        is_used = stretch(builder, is_used, hlo_sizes(x));
-        hlo_instruction *zeros = hlo_splat_like(builder, x, 0);
-        x = hlo_build(builder, &(hlo_request){HLO_SELECT, HLO_OPERANDS(is_used, x, zeros),
-                                              .attributes = {.mark = HLO_MARK_ENDS_EPILOGUE}});
-    }
+    if (!tiles->are_rows)
+        x = zero_spare_tiles(builder, tiles, x, HLO_MARK_ENDS_EPILOGUE);
     x = hlo_reshape(builder, x, HLO_LIST(tiles->batch, tiles->count * tiles->tile_rows, width));
     if (!tiles->are_rows) {
         hlo_instruction *row = positions_along(builder, group, 1, hlo_type_of(group));
@@ -201,35 +209,73 @@ static hlo_list free_dimensions(hlo_builder *builder, const hlo_instruction *dot
 
 /* [b, x, m, y, k] times [b, g, k, n] is [b, x, m, y, n], where each group of m has its own matrix.
  */
-static hlo_instruction *ragged_rows(hlo_builder *builder, const hlo_instruction *dot)
+typedef struct {
+    const hlo_instruction *dot;
+    hlo_list left_free, right_free;
+    int64_t b, x, m, y, k, g, n;
+} row_product;
+
+static row_product describe_rows(hlo_builder *builder, const hlo_instruction *dot)
 {
     const hlo_attributes *given = dot->attributes;
-    hlo_instruction *left = hlo_operand(dot, 0), *right = hlo_operand(dot, 1);
-    const hlo_list left_free = free_dimensions(builder, dot, 0),
-                   right_free = free_dimensions(builder, dot, 1);
-    const hlo_list before = {left_free.items, hlo_list_find(left_free, given->ragged.items[0])};
-    const int64_t b = extent(builder, left, given->batch[0]), x = extent(builder, left, before);
-    const int64_t m = extent(builder, left, given->ragged),
-                  y = extent(builder, left, left_free) / x / m;
-    const int64_t k = extent(builder, left, given->contracting[0]),
-                  n = extent(builder, right, right_free);
-    const tiling tiles = make_tiling(builder, hlo_operand(dot, 2), b * x, m, 0);
-    const int64_t g = tiles.groups;
+    const hlo_instruction *left = hlo_operand(dot, 0), *right = hlo_operand(dot, 1);
+    row_product product = {dot, free_dimensions(builder, dot, 0), free_dimensions(builder, dot, 1)};
+    const hlo_list before = {product.left_free.items,
+                             hlo_list_find(product.left_free, given->ragged.items[0])};
+    product.b = extent(builder, left, given->batch[0]);
+    product.x = extent(builder, left, before);
+    product.m = extent(builder, left, given->ragged);
+    product.y = extent(builder, left, product.left_free) / product.x / product.m;
+    product.k = extent(builder, left, given->contracting[0]);
+    product.g = extent(builder, right, given->groups);
+    product.n = extent(builder, right, product.right_free);
+    return product;
+}
 
-    left = as_slices(builder, &tiles,
-                     arranged(builder, left, given->batch[0], left_free, given->contracting[0]),
-                     y * k);
-    left = hlo_reshape(builder, left, HLO_LIST(b * x, tiles.count, tiles.tile_rows * y, k));
-    right = arranged(builder, right,
-                     hlo_list_join(hlo_builder_memory(builder), given->batch[1], given->groups),
-                     given->contracting[1], right_free);
-    right = hlo_reshape(builder, right, HLO_LIST(b, g, k, n));
-    right =
-        gather_along(builder, right,
-                     hlo_reshape(builder, tiles.tile_group, HLO_LIST(b, x * tiles.count, 1, 1)), 1);
-    right = hlo_reshape(builder, right, HLO_LIST(b * x, tiles.count, k, n));
-    return out_of_slices(builder, &tiles,
-                         tile_products(builder, dot, hlo_type_of(dot), left, 3, right), y * n);
+static tiling tile_rows_of(hlo_builder *builder, const row_product *product)
+{
+    return make_tiling(builder, hlo_operand(product->dot, 2), product->b * product->x, product->m,
+                       0);
+}
+
+static hlo_instruction *slice_left(hlo_builder *builder, const row_product *product,
+                                   const tiling *tiles)
+{
+    const hlo_attributes *given = product->dot->attributes;
+    return as_slices(builder, tiles,
+                     arranged(builder, hlo_operand(product->dot, 0), given->batch[0],
+                              product->left_free, given->contracting[0]),
+                     product->y * product->k);
+}
+
+/* Multiplies each tile of the left operand by its group's matrix. */
+static hlo_instruction *multiply_tiles(hlo_builder *builder, const row_product *product,
+                                       const tiling *tiles, hlo_instruction *left)
+{
+    const hlo_instruction *dot = product->dot;
+    const hlo_attributes *given = dot->attributes;
+    const int64_t b = product->b, k = product->k, n = product->n;
+    left = hlo_reshape(builder, left,
+                       HLO_LIST(tiles->batch, tiles->count, tiles->tile_rows * product->y, k));
+    hlo_instruction *right =
+        arranged(builder, hlo_operand(dot, 1),
+                 hlo_list_join(hlo_builder_memory(builder), given->batch[1], given->groups),
+                 given->contracting[1], product->right_free);
+    right = hlo_reshape(builder, right, HLO_LIST(b, product->g, k, n));
+    right = gather_along(
+        builder, right,
+        hlo_reshape(builder, tiles->tile_group, HLO_LIST(b, product->x * tiles->count, 1, 1)), 1);
+    right = hlo_reshape(builder, right, HLO_LIST(tiles->batch, tiles->count, k, n));
+    return tile_products(builder, dot, hlo_type_of(dot), left, 3, right);
+}
+
+static hlo_instruction *ragged_rows(hlo_builder *builder, const hlo_instruction *dot)
+{
+    const row_product product = describe_rows(builder, dot);
+    const tiling tiles = tile_rows_of(builder, &product);
+    hlo_instruction *left = slice_left(builder, &product, &tiles);
+    return out_of_slices(builder, &tiles, multiply_tiles(builder, &product, &tiles, left),
+                         product.y * product.n);
 }
 
 /* [b, x, m, y, f] times [b, x, m, y, n] is [g, b, f, n], where each group of m has its own sum. */
@@ -278,4 +324,164 @@ hlo_instruction *expand_ragged_dot(void *context, hlo_builder *builder, hlo_inst
     const bool is_summed = hlo_list_find(given->contracting[0], ragged) >= 0;
     return hlo_reshape(builder, is_summed ? ragged_sums(builder, dot) : ragged_rows(builder, dot),
                        hlo_sizes(dot));
+}
+
+/* Chains. The reader's left operand is made by elementwise work from its sources, which are ragged
+ * dots with the same groups, and from broadcasts. All of that is done in the tiles. A slot that is
+ * not its group's then holds rubbish, but rows do not mix, and the reader's result drops it. */
+
+typedef struct {
+    hlo_instruction *original;
+    bool is_in_tiles; /* it is a source, or is made from one */
+    hlo_instruction *in_tiles;
+} chain_link;
+
+typedef VECTOR(chain_link) chain; /* each before its operands */
+
+static chain_link *find_link(const chain *links, const hlo_instruction *instruction)
+{
+    FOR_EACH (link, links)
+        if (link->original == instruction)
+            return link;
+    return NULL;
+}
+
+static bool is_in_tiles(const chain *links, const hlo_instruction *instruction)
+{
+    const chain_link *link = find_link(links, instruction);
+    return link && link->is_in_tiles;
+}
+
+static bool is_elementwise(const hlo_instruction *x)
+{
+    return hlo_opcode_is(x->opcode, HLO_ELEMENTWISE) &&
+           (x->opcode != HLO_BITCAST_CONVERT || hlo_rank(x) == hlo_rank(hlo_operand(x, 0)));
+}
+
+/* Is the left operand [b, x, m, y, k] as it stands? Then m is at the same place in the result. */
+static bool has_rows_in_order(hlo_builder *builder, const hlo_instruction *dot)
+{
+    arena *memory = hlo_builder_memory(builder);
+    const hlo_attributes *given = dot->attributes;
+    const hlo_list free = free_dimensions(builder, dot, 0);
+    const hlo_list order =
+        hlo_list_join(memory, hlo_list_join(memory, given->batch[0], free), given->contracting[0]);
+    for (int i = 0; i < order.count; i++)
+        if (order.items[i] != i)
+            return false;
+    return hlo_list_find(free, given->ragged.items[0]) >= 0;
+}
+
+static bool is_source(hlo_builder *builder, const hlo_instruction *x, const hlo_instruction *reader)
+{
+    return x->opcode == HLO_RAGGED_DOT && hlo_operand(x, 2) == hlo_operand(reader, 2) &&
+           hlo_list_equal(x->attributes->ragged, reader->attributes->ragged) &&
+           has_rows_in_order(builder, x);
+}
+
+/* Takes in only what nothing else reads, which would have to be gathered all the same. */
+static void extend_chain(hlo_builder *builder, arena *memory, chain *links, hlo_instruction *x,
+                         const hlo_instruction *reader)
+{
+    if (find_link(links, x) || x == x->parent->root ||
+        !(is_elementwise(x) || is_source(builder, x, reader)))
+        return;
+    FOR_EACH (user, &x->users) {
+        const bool is_left = *user == reader && x != hlo_operand(reader, 1);
+        if (!is_left && !(find_link(links, *user) && is_elementwise(*user)))
+            return;
+    }
+    PUSH(memory, links, (chain_link){x, x->opcode == HLO_RAGGED_DOT});
+}
+
+static chain find_chain(hlo_builder *builder, arena *memory, const hlo_instruction *reader)
+{
+    enum { MOST_LINKS = 256 }; /* since each look-up passes them all */
+    chain links = {0};
+    extend_chain(builder, memory, &links, hlo_operand(reader, 0), reader);
+    for (int i = 0; i < links.count && links.count < MOST_LINKS; i++) {
+        const hlo_instruction *user = links.items[i].original;
+        FOR_EACH (operand, &user->operands)
+            extend_chain(builder, memory, &links, *operand, reader);
+    }
+    for (int i = links.count - 1; i >= 0; i--)
+        FOR_EACH (operand, &links.items[i].original->operands)
+            links.items[i].is_in_tiles |= is_in_tiles(&links, *operand);
+    return links;
+}
+
+/* Is it one GEMM, of a product or a gated pair, with an epilogue that reads no other matrix? */
+static bool is_one_gemm(const chain *links)
+{
+    const hlo_instruction *first = NULL;
+    int sources = 0;
+    FOR_EACH (link, links) {
+        const hlo_instruction *x = link->original;
+        if (x->opcode == HLO_RAGGED_DOT) {
+            first = first ? first : x;
+            if (++sources > 2 || hlo_operand(x, 0) != hlo_operand(first, 0))
+                return false;
+        } else if (link->is_in_tiles) {
+            FOR_EACH (operand, &x->operands)
+                if (!is_in_tiles(links, *operand) && hlo_rank(*operand) > 0 &&
+                    (*operand)->opcode != HLO_BROADCAST)
+                    return false;
+        }
+    }
+    return sources > 0;
+}
+
+/* `sizes` are [batch, tiles, rows of a tile, width]. */
+static hlo_instruction *operand_in_tiles(hlo_builder *builder, const chain *links,
+                                         const tiling *tiles, hlo_instruction *x, hlo_list sizes)
+{
+    if (is_in_tiles(links, x))
+        return find_link(links, x)->in_tiles;
+    if (hlo_rank(x) == 0)
+        return x;
+    if (hlo_rank(hlo_operand(x, 0)) == 0)
+        return stretch(builder, hlo_operand(x, 0), sizes);
+    return as_slices(builder, tiles, x, sizes.items[3]);
+}
+
+static hlo_instruction *link_in_tiles(hlo_builder *builder, const chain *links, const tiling *tiles,
+                                      const hlo_instruction *x, hlo_list sizes)
+{
+    if (x->opcode == HLO_RAGGED_DOT) {
+        const row_product product = describe_rows(builder, x);
+        hlo_instruction *left = slice_left(builder, &product, tiles);
+        hlo_instruction *result = multiply_tiles(builder, &product, tiles, left);
+        return hlo_reshape(builder, zero_spare_tiles(builder, tiles, result, HLO_UNMARKED), sizes);
+    }
+    hlo_instructions operands = {0};
+    FOR_EACH (operand, &x->operands)
+        PUSH(hlo_builder_memory(builder), &operands,
+             operand_in_tiles(builder, links, tiles, *operand, sizes));
+    return hlo_build_like(builder, x, operands);
+}
+
+hlo_instruction *expand_ragged_chain(void *context, hlo_builder *builder, hlo_instruction *reader)
+{
+    const pass_context *pass = context;
+    if (!has_rows_in_order(builder, reader))
+        return NULL;
+    const row_product product = describe_rows(builder, reader);
+    const chain links = find_chain(builder, pass->scratch, reader);
+    if (rows_for_matrix(product.m, product.g) == 1 || !is_one_gemm(&links))
+        return NULL;
+
+    const tiling tiles = tile_rows_of(builder, &product);
+    const hlo_list sizes =
+        HLO_LIST(tiles.batch, tiles.count, tiles.tile_rows, product.y * product.k);
+    for (int i = links.count - 1; i >= 0; i--) {
+        chain_link *link = &links.items[i];
+        hlo_builder beside = hlo_builder_at(link->original, builder->error);
+        if (link->is_in_tiles)
+            link->in_tiles = link_in_tiles(&beside, &links, &tiles, link->original, sizes);
+    }
+    hlo_instruction *left =
+        zero_spare_tiles(builder, &tiles, links.items[0].in_tiles, HLO_MARK_ENDS_EPILOGUE);
+    hlo_instruction *result = multiply_tiles(builder, &product, &tiles, left);
+    return hlo_reshape(builder, out_of_slices(builder, &tiles, result, product.y * product.n),
+                       hlo_sizes(reader));
 }

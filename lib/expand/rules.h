@@ -13,6 +13,7 @@ hlo_rule expand_scatter;
 hlo_rule expand_select_and_scatter;
 hlo_rule expand_batch_norm_inference, expand_batch_norm_training, expand_batch_norm_grad;
 hlo_rule expand_ragged_dot;
+hlo_rule expand_ragged_chain; /* a ragged dot with those that it reads, before they are expanded */
 hlo_rule expand_rng_bit_generator, expand_stochastic_convert;
 
 /* Replaces every rng. That is more than a rule can do, since a loop has to carry a seed. */

@@ -66,3 +66,48 @@ TEST_EACH(a_ragged_dot_is_one_batched_dot, ragged_dots)
         0, false);
     ck_assert_int_eq(test_count(module, HLO_DOT), 1);
 }
+
+#define RAGGED(name, width, left, matrices, groups)                                     \
+    name " = s32[19," width "] ragged-dot(" left ", " matrices ", " groups              \
+         "), lhs_contracting_dims={1}, rhs_contracting_dims={1}, lhs_ragged_dims={0}, " \
+         "rhs_group_dims={0}\n"
+#define GATED RAGGED("b", "7", "x", "v", "g") "h = s32[19,7] multiply(a, b)"
+
+/* Each makes `h` from the first ragged dot, `a`. A GEMM ends at each marked select. */
+static const struct {
+    const char *middle, *result;
+    int gemms;
+} chains[] = {
+    {GATED, "y", 2},
+    {"c = s32[] constant(3)  cs = s32[19,7] broadcast(c), dimensions={}\n" RAGGED(
+         "b", "7", "x", "v", "g") "n = s32[7] iota(), iota_dimension=0  r = s32[19] parameter(4)"
+                                  "  ns = s32[19,7] broadcast(n), dimensions={1}"
+                                  "  rs = s32[19,7] broadcast(r), dimensions={0}"
+                                  "  p = pred[19,7] compare(a, rs), direction=GT"
+                                  "  s = s32[19,7] add(a, cs)  t = s32[19,7] clamp(c, b, s)"
+                                  "  h = s32[19,7] select(p, ns, t)",
+     "y", 2},
+    {GATED, "y, h", 3},
+    {GATED, "y, a", 3},
+    {"f = s32[3] constant({4, 2, 1})" RAGGED("b", "7", "x", "v", "f") "h = s32[19,7] add(a, b)",
+     "y", 3},
+};
+
+TEST_EACH(a_ragged_dot_takes_the_results_of_others_in_their_tiles, chains)
+{
+    const char *const sizes[] = {"{9, 0, 10}", "{0, 19, 0}", "{2, 1, 3}", "{17, 9, 9}"};
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        const char *source = FORMAT(
+            "x = s32[19,5] parameter(0)  u = s32[3,5,7] parameter(1)  v = s32[3,5,7] parameter(2)"
+            "  w = s32[3,7,4] parameter(3)  g = s32[3] constant(%s)\n" RAGGED(
+                "a", "7", "x", "u", "g") "%s\n" RAGGED("y", "4", "h", "w",
+                                                       "g") "ROOT all = (s32[19,4]%s) tuple(%s)",
+            sizes[i], chains[_i].middle, chains[_i].result[1] ? ", s32[19,7]" : "",
+            chains[_i].result);
+        const hlo_module *module = assert_same_values(source, 0, false);
+        int gemms = 0;
+        HLO_FOR_EACH_INSTRUCTION (each, module->entry)
+            gemms += each->attributes->mark == HLO_MARK_ENDS_EPILOGUE;
+        ck_assert_int_eq(gemms, chains[_i].gemms);
+    }
+}

@@ -167,6 +167,36 @@ TEST_EACH(a_ragged_dot_multiplies_only_the_tiles_that_it_uses, architectures)
     ck_assert_uint_lt(traffic[1], traffic[0] * 3 / 4);
 }
 
+/* The work between the products makes ones of zeros, which must not reach the rows left over. */
+TEST_EACH(gated_experts_stay_in_their_tiles_and_skip_the_spare_ones, architectures)
+{
+    const char *hlo = test_fill(
+        test_memory(),
+        "ENTRY e { x = bf16[300,128] parameter(0)  u = bf16[3,128,64] parameter(1)"
+        "  v = bf16[3,128,64] parameter(2)  w = bf16[3,64,32] parameter(3)  sizes = s32[3] "
+        "parameter(4)"
+        "  a = bf16[300,64] ragged-dot(x, u, sizes)$R  b = bf16[300,64] ragged-dot(x, v, sizes)$R"
+        "  open = pred[300,64] compare(a, b), direction=GE  h = bf16[300,64] convert(open)"
+        "  ROOT y = bf16[300,32] ragged-dot(h, w, sizes)$R }",
+        "R",
+        ", lhs_contracting_dims={1}, rhs_contracting_dims={1}, lhs_ragged_dims={0}, "
+        "rhs_group_dims={0}");
+    static const int sizes[2][3] = {{140, 1, 140}, {0, 90, 0}};
+    uint64_t traffic[2];
+    for (int i = 0; i < 2; i++) {
+        hlo_literal *given =
+            hlo_literal_create(test_memory(), hlo_array_shape(test_memory(), HLO_S32, HLO_LIST(3)));
+        memcpy(given->data, sizes[i], sizeof sizes[i]);
+        execution run =
+            EXECUTE_EXACTLY(hlo, .architecture = architectures[_i],
+                            .inputs = (const hlo_literal *[]){NULL, NULL, NULL, NULL, given});
+        assert_matches_reference(&run, 0);
+        traffic[i] = run.total.bytes_requested;
+        execution_release(&run);
+    }
+    ck_assert_uint_lt(traffic[1], traffic[0] * 2 / 3);
+}
+
 static const char *const complex_dots[][3] = {
     {"256,64", "64,260", DOT},
     {"64,256", "260,64", ", lhs_contracting_dims={0}, rhs_contracting_dims={1}"}};
