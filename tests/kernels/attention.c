@@ -495,6 +495,33 @@ TEST_EACH(a_quantised_cache_is_converted_in_registers, quantised)
     execution_release(&run);
 }
 
+/* A thread has so many of their elements that it takes them in several trips. */
+static const char *const computing[][2] = {
+    {"sm_90a", "*wgmma tile=128x*"}, {"sm_90a", "*wgmma tile=64x*"}, {"sm_80", NULL}};
+
+TEST_EACH(queries_are_computed_where_they_are_used, computing)
+{
+    const char *hlo =
+        "sum { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = f32[] add(a, b) }\n"
+        "most { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = f32[] maximum(a, b) }\n"
+        "ENTRY main { p = bf16[150,80] parameter(0)  k = bf16[72,80] parameter(1)"
+        "  v = bf16[72,16] parameter(2)  zero = f32[] constant(0)  least = f32[] constant(-inf)"
+        "  q = bf16[150,80] abs(p)"
+        "  x = f32[150,72] dot(q, k), lhs_contracting_dims={1}, rhs_contracting_dims={1}"
+        "  m = f32[150] reduce(x, least), dimensions={1}, to_apply=most"
+        "  ms = f32[150,72] broadcast(m), dimensions={0}  d = f32[150,72] subtract(x, ms)"
+        "  e = f32[150,72] exponential(d)  l = f32[150] reduce(e, zero), dimensions={1}, "
+        "to_apply=sum"
+        "  ls = f32[150,72] broadcast(l), dimensions={0}  n = f32[150,72] divide(e, ls)"
+        "  w = bf16[150,72] convert(n)"
+        "  ROOT r = bf16[150,16] dot(w, v), lhs_contracting_dims={1}, rhs_contracting_dims={0} }";
+    execution run = EXECUTE(hlo, .architecture = computing[_i][0], .config = computing[_i][1],
+                            .low = -1, .high = 1);
+    assert_matches_reference(&run, 1e-2);
+    ck_assert_int_eq(run.total.launches, 1);
+    execution_release(&run);
+}
+
 /* One query is too few for tf32, but these need none. */
 TEST(queries_and_keys_that_were_widened_are_multiplied_as_they_were)
 {

@@ -81,7 +81,7 @@ static int patch_count(const panel_job *job, patch_form form)
 
 static int patches_each(const panel_job *job, patch_form form)
 {
-    return (int)ceiling_divide(patch_count(job, form), job->threads);
+    return job->turns ? job->turns : (int)ceiling_divide(patch_count(job, form), job->threads);
 }
 
 static patch patch_of(index_context *indices, const panel_job *job, patch_form form, int turn)
@@ -241,6 +241,26 @@ void panel_store(element_emitter *emitter, const panel_job *job, const ir_value 
                           values + (ptrdiff_t)i * run, run);
             }
         }
+    }
+}
+
+void panel_compute_in_place(element_emitter *emitter, const panel_job *job)
+{
+    enum { MOST_ELEMENTS = 32 };
+    ir_builder *ir = emitter->ir;
+    const patch_form form = computed_form(job->target.planned);
+    const int turns = patches_each(job, form);
+    const int64_t trips = ceiling_divide((int64_t)turns * form.lines * form.depth, MOST_ELEMENTS);
+    panel_job part = *job;
+    part.turns = (int)ceiling_divide(turns, trips);
+    const ir_value zero = ir_integer(ir, HLO_U32, 0);
+    IR_FOR (ir, loop, zero, like(ir, zero, (double)trips), like(ir, zero, 1)) {
+        loop.unroll = 1;
+        element_begin_scope(emitter);
+        part.thread = index_combine(emitter->indices, (int64_t)part.turns * job->threads,
+                                    element_variable(emitter, loop.counter, trips), job->thread);
+        panel_store(emitter, &part, panel_compute(emitter, &part));
+        element_end_scope(emitter);
     }
 }
 

@@ -25,6 +25,7 @@ typedef struct {
     operand_place origin;
     const index_expression *thread;
     int threads;
+    int turns; /* the patches that each takes; or 0, for as many as fill the panel */
 } panel_job;
 
 /* Starts cp.async. Where `is_wanted` fails it reads nothing. */
@@ -40,6 +41,9 @@ void panel_round_copies(element_emitter *emitter, const panel_job *job);
 /* Computing comes in two halves, so that other work can hide the wait for its loads. */
 ir_value *panel_compute(element_emitter *emitter, const panel_job *job);
 void panel_store(element_emitter *emitter, const panel_job *job, const ir_value *values);
+
+/* Both halves at once, in a loop that holds few elements in registers at a time. */
+void panel_compute_in_place(element_emitter *emitter, const panel_job *job);
 
 /* One thread starts TMA. `rank` is its block's among those that share the panel. */
 void panel_load(const kernel_frame *at, const panel_job *job, const index_expression *rank,

@@ -410,7 +410,7 @@ void pipeline_fill_own(pipeline *self, panel target, operand_place origin)
     if (target.planned->fill == LOAD_CP_ASYNC)
         panel_copy(emitter, &job, index_constant(emitter->indices, 1));
     else
-        panel_store(emitter, &job, panel_compute(emitter, &job));
+        panel_compute_in_place(emitter, &job);
 }
 
 /* Where the pipeline has copies of these threads, they join its first group. */
