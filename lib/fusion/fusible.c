@@ -158,13 +158,15 @@ static void debit(balance *books, const trial *added)
     books->operations_after += added->operations;
 }
 
-/* A product that takes in a prologue, or starts to compute an operand, keeps its loads waiting. The
- * model's errors do not favour that, so it has to pay for itself. */
-static void withdraw_favour(const fusion_judge *judge, balance *books, const trial *before,
-                            const trial *fused, int copies)
+/* A product that takes in a prologue, or starts to compute an operand, keeps its loads waiting. So
+ * does attention that takes in a costly function. The model's errors do not favour that, so it has
+ * to pay for itself. */
+static void withdraw_favour(const fusion_judge *judge, balance *books, const trial *taken,
+                            const trial *before, const trial *fused, int copies)
 {
     if (fused->has_prologue > before->has_prologue ||
-        fused->computes_operand > before->computes_operand)
+        fused->computes_operand > before->computes_operand ||
+        (before->kind == KERNEL_ATTENTION && taken->is_costly))
         books->seconds_saved -= benefit_of_doubt * fused->seconds + unseen_seconds(judge) / copies;
 }
 
@@ -219,7 +221,8 @@ static fusion_verdict judge_into(fusion_judge *judge, hlo_instruction *producer,
             return no("copies of a reduction could round differently");
         credit(&books, alone(judge, *consumer));
         debit(&books, fused);
-        withdraw_favour(judge, &books, alone(judge, *consumer), fused, consumers.count);
+        withdraw_favour(judge, &books, alone(judge, producer), alone(judge, *consumer), fused,
+                        consumers.count);
     }
     if (!fused)
         return no("it has no consumer");
@@ -285,6 +288,6 @@ fusion_verdict judge_together(fusion_judge *judge, hlo_instruction *a, hlo_instr
     const trial either = {
         .has_prologue = alone(judge, a)->has_prologue || alone(judge, b)->has_prologue,
         .computes_operand = alone(judge, a)->computes_operand || alone(judge, b)->computes_operand};
-    withdraw_favour(judge, &books, &either, fused, 1);
+    withdraw_favour(judge, &books, &either, &either, fused, 1);
     return settle(&books, fused->kind);
 }

@@ -136,7 +136,11 @@ static void count_work(plan_kernel *kernel, const attention_findings *found,
     loop->special_operations = in_step * each.special;
     if (!found->staged.count || attention->staged_offsets[0] < 0)
         loop->lookups += in_step * work->lookups / scores;
-    work->operations = work->scattered_accesses = work->lookups = 0;
+
+    /* A tile's own rows are computed before its first step, so no product hides that. */
+    work->operations = config->splits * found->computing_own.operations;
+    work->scattered_accesses = config->splits * found->computing_own.scattered_accesses;
+    work->lookups = config->splits * found->computing_own.lookups;
     for (int i = 0; i < found->products.count; i++) {
         const int features = warp_features(&found->values[i], config) * config->warps_across;
         const matrix_engine *engine = &attention->product_engines[i];

@@ -368,7 +368,7 @@ static void trace_tile_operand(trace *tracing, const attention_trace *own,
                                hlo_type type)
 {
     const trace_account account = is_copied_as(operand, type, own->search->scope) ? UNCHARGED
-                                  : operand->side == 0                            ? ONCE
+                                  : operand->side == 0                            ? FOR_ROWS
                                                                                   : FOR_COLUMNS;
     trace_operand(tracing, operand, (operand_place){own->batch, line, depth}, account);
 }
@@ -460,6 +460,7 @@ static bool trace_attention(trace *tracing, attention_trace *own)
     FOR_EACH (position, &found->stored)
         trace_output(tracing, search->outputs.items[*position], score_point(own, 3), own->column);
     REQUIRE(trace_back(tracing, 0, search->order.count));
+    found->computing_own = tracing->accounts[FOR_ROWS];
     found->computing = tracing->accounts[FOR_COLUMNS];
     return true;
 }

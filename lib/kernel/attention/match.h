@@ -50,7 +50,8 @@ struct attention_findings {
 
     matrix_engine score_engines[MAX_SWEPT_SCORES],
         product_engines[MAX_SWEPT_PRODUCTS]; /* for mma */
-    element_work computing; /* for all the keys and values that are not copied, once */
+    element_work computing;     /* for all the keys and values that are not copied, once */
+    element_work computing_own; /* the same for the blocks' own rows */
 };
 
 bool is_attention_dot(const hlo_instruction *dot);
