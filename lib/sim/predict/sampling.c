@@ -11,6 +11,7 @@ enum {
     FEW_SAMPLES = 4, /* are enough if they are alike, and more are not cheap */
     CHEAP_INSTRUCTIONS = 1 << 18,
     MAX_SAMPLED_INSTRUCTIONS = 8 << 20,
+    NEGLIGIBLE_RATIO = 100, /* of the longest sample's work to a lone block's */
     MAX_MASK_BYTES = 1 << 20,
     MAX_CLEARED_BYTES = 64 << 20,
 };
@@ -228,23 +229,48 @@ static bool uses_integers(const sampling *s, bool writes, int of_role)
     return false;
 }
 
+/* Such as the increment of a loop's counter, where that shares a launch with a long kernel. */
+static bool is_negligible(const sampling *s, int of_role)
+{
+    uint64_t own = 0, longest = 0;
+    for (const sample *each = s->samples; each < s->samples + s->sample_count; each++) {
+        own += each->role == of_role ? each->work : 0;
+        longest = MAX(longest, each->work);
+    }
+    const cluster_span span = s->roles[of_role].span;
+    return span.end - span.first == 1 && own * NEGLIGIBLE_RATIO < longest;
+}
+
 bool sampling_is_steered(const sampling *s)
 {
     for (int i = 0; i < s->role_count; i++)
-        if (uses_integers(s, false, i))
+        if (uses_integers(s, false, i) && !is_negligible(s, i))
             return true;
     return false;
+}
+
+/* Of the kernels that share a launch, only some may count their blocks. */
+static bool needs_other_roles(const sampling *s, int of_role)
+{
+    for (const region *r = s->regions.items + 1; r < s->regions.items + s->regions.count; r++)
+        if (r->role == of_role && r->is_atomic && s->code->counts_blocks)
+            return true;
+    return s->request->cooperative;
 }
 
 /* A kernel of one warp may well set a graph's condition. */
 static void find_steering(const sampling *s, steering *found)
 {
     found->count = 0;
-    for (int i = 0; i < s->role_count; i++)
-        if (uses_integers(s, true, i) || s->clusters * s->warps == 1)
-            found->spans[found->count++] = s->roles[i].span;
-    if (found->count && (s->request->cooperative || s->code->counts_blocks))
-        *found = (steering){{{0, s->clusters}}, 1};
+    for (int i = 0; i < s->role_count; i++) {
+        if (!uses_integers(s, true, i) && s->clusters * s->warps > 1)
+            continue;
+        if (needs_other_roles(s, i)) {
+            *found = (steering){{{0, s->clusters}}, 1};
+            return;
+        }
+        found->spans[found->count++] = s->roles[i].span;
+    }
 }
 
 static CUresult run_spans(sampling *s, const steering *known)
