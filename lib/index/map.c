@@ -4,6 +4,7 @@
 #include "hlo/query.h"
 
 #include <assert.h>
+#include <math.h>
 
 typedef const index_expression *expression;
 
@@ -60,14 +61,18 @@ static void spread(index_context *context, expression *at, hlo_list sizes, hlo_l
 
 /* Movement */
 
-/* The start along one dimension of a dynamic slice or update, whose window has that size. */
+/* The start along one dimension of a dynamic slice or update, whose window has that size. A
+ * constant shows the window's alignment, which wide accesses need. */
 static expression dynamic_start(index_context *context, const hlo_instruction *instruction,
                                 int dimension, int64_t size)
 {
     const int first_start = instruction->operands.count - hlo_rank(instruction);
-    return index_element(context, hlo_operand(instruction, first_start + dimension),
-                         index_point_of(context, NULL, 0), 0,
-                         hlo_size(hlo_operand(instruction, 0), dimension) - size);
+    const hlo_instruction *start = hlo_operand(instruction, first_start + dimension);
+    const int64_t last = hlo_size(hlo_operand(instruction, 0), dimension) - size;
+    const double known = hlo_splat_value(start);
+    if (isnan(known))
+        return index_element(context, start, index_point_of(context, NULL, 0), 0, last);
+    return index_constant(context, (int64_t)fmin(fmax(known, 0), (double)last));
 }
 
 /* The coordinate that an operation which maps each dimension by itself reads. */
