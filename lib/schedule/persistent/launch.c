@@ -12,6 +12,7 @@ enum {
     MOST_THREAD_CODE_SIZE = 16384,
     UNROLLED_LOOP_CODE_SIZE = 2048,
     TRIPS_IN_FLIGHT = 16,
+    MOST_STEPS_TO_START = 4, /* from a counter to the start of a slice */
 
     THREAD_SCOPE_BLOCK = 128,
     NAMED_BARRIERS = 15, /* besides that of the whole block */
@@ -39,14 +40,24 @@ static void adapt_inner_kernel(const former *forming, plan_step *step)
     step->kernel = inner;
 }
 
+/* Is it in registers, or a few steps from what is, as a count from the far end would be? */
+static bool follows_registers(const plan_step *step, const hlo_instruction *start, int steps)
+{
+    if (start->opcode == HLO_PARAMETER)
+        return step->buffers.items[start->attributes->number]->space == SPACE_REGISTERS;
+    FOR_EACH (operand, &start->operands)
+        if (steps && follows_registers(step, *operand, steps - 1))
+            return true;
+    return false;
+}
+
 /* Does an inner kernel take a slice whose start changes from trip to trip? */
 static bool slices_in_turn(const plan_step *step)
 {
     HLO_FOR_EACH_INSTRUCTION (instruction, step->kernel->fusion->called.items[0])
         if (instruction->opcode == HLO_DYNAMIC_SLICE)
             FOR_EACH (start, &instruction->operands)
-                if ((*start)->opcode == HLO_PARAMETER &&
-                    step->buffers.items[(*start)->attributes->number]->space == SPACE_REGISTERS)
+                if (follows_registers(step, *start, hlo_rank(*start) ? 0 : MOST_STEPS_TO_START))
                     return true;
     return false;
 }
