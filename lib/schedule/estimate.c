@@ -3,6 +3,8 @@
 #include "base/integer.h"
 #include "cost/persistent.h"
 #include "cost/steps.h"
+#include "hlo/visitor.h"
+#include "index/map.h"
 
 #include <math.h>
 
@@ -51,6 +53,23 @@ static double add_traffic(const plan_step *step, double times, persistent_work *
     return own;
 }
 
+/* A thread that makes a whole inner kernel in straight code makes no element twice, and knows
+ * which part of a pad or a concatenation holds it. Only the indices that it loads need work. */
+static double unrolled_operations(const plan_step *step, double device_bytes)
+{
+    enum { FOR_INDEXED_ELEMENT = 3 };
+    double operations = device_bytes / sizeof(uint32_t);
+    HLO_FOR_EACH_INSTRUCTION (each, inner_problem(step)->computation) {
+        if (each->opcode == HLO_GATHER || each->opcode == HLO_DYNAMIC_SLICE)
+            operations += FOR_INDEXED_ELEMENT * (double)hlo_element_count(each->shape);
+        else if (each->opcode != HLO_PAD && each->opcode != HLO_CONCATENATE &&
+                 estimate_operations(each))
+            operations += estimate_operations(each) * (double)hlo_list_product(index_sizes(each)) *
+                          (double)(index_is_reduction(each) ? index_depth(each) : 1);
+    }
+    return fmax(operations, 1);
+}
+
 static void add_inner_kernel(const plan_step *step, double times, persistent_work *total)
 {
     const kernel_problem *problem = inner_problem(step);
@@ -64,11 +83,16 @@ static void add_inner_kernel(const plan_step *step, double times, persistent_wor
         awaits_device |= is_in_device_memory(read) && read->space != SPACE_OPERAND &&
                          !(problem->kind == KERNEL_UPDATE && read == LAST(&step->buffers));
     }
+    const double device_bytes = add_traffic(step, times, total);
+    kernel_work work = problem->work;
+    if (total->scope.level == SCOPE_THREAD && problem->kind == KERNEL_LOOP &&
+        step->kernel->blocks == 1)
+        work.operations = fmin(work.operations, unrolled_operations(step, device_bytes));
     const inner_work inner = {
         .scope = own->scope,
-        .work = &problem->work,
+        .work = &work,
         .rounds = own->rounds,
-        .device_bytes = add_traffic(step, times, total),
+        .device_bytes = device_bytes,
         .awaits_device = awaits_device,
         .kept_bytes = kept_bytes * step->kernel->blocks,
         .block_kept_bytes = own->keeps_in_registers ? 0 : kept_bytes * own->slots * own->rounds};

@@ -2,12 +2,13 @@
 
 #include "hlo/lines.h"
 
+#include <math.h>
+
 enum {
     SMALL_TEAMS_BLOCK_THREADS = 128,
     LEAST_ELEMENTS = 4,
     PREFERRED_TEAM = 8, /* at least, so that a line's accesses are contiguous */
     MAX_EXTRACTED = 16,
-    MERGED_TILE = 2048,
     MAX_LONE_WARP_CANDIDATES = 256,
     SELECTION_EXCHANGES = 80, /* of all its passes, each of which counts digits and sums the bins */
 };
@@ -86,7 +87,7 @@ void lay_out_sort(arena *memory, plan_kernel *kernel, kernel_layout *layout)
     const int64_t k = minimum(hero->attributes->k, segment);
     const int64_t longest = hlo_longest_sorted(hero->operands);
     const bool merges = hero->attributes->sorted_length > 0;
-    const int64_t size = merges ? minimum(MERGED_TILE, longest) : next_power_of_two(segment);
+    const int64_t size = merges ? minimum(1 << MERGED_LEVELS, longest) : next_power_of_two(segment);
 
     sort_tiling *sort = layout->sort = NEW(memory, sort_tiling);
     sort->record = choose_record(memory, hero, size);
@@ -128,6 +129,12 @@ void lay_out_sort(arena *memory, plan_kernel *kernel, kernel_layout *layout)
                   &kernel->work);
     kernel->work.exchanges =
         sort->method == SORT_EXTRACTING ? (double)k * levels : levels * (levels + 1) / 2.0;
+    if (merges) {
+        /* A search finds the tile's ends. Each key is gathered through the order so far. */
+        const double steps = ceil(log((double)hero->attributes->sorted_length) / log(PROBES));
+        kernel->work.loads += 2 * (1 + steps);
+        kernel->work.lookups += (double)(2 * teams * size);
+    }
     if (sort->method == SORT_SELECTING) {
         kernel->work.exchanges += SELECTION_EXCHANGES;
         kernel->work.lookups += (double)(teams * segment) / 2;

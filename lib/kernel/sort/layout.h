@@ -2,6 +2,9 @@
 
 #include "kernel/lines/layout.h"
 
+/* A merge takes tiles of up to 2^11 elements, and finds their ends with 16 probes at a time. */
+enum { MERGED_LEVELS = 11, PROBES = 16 };
+
 typedef enum {
     SORT_WHOLE,      /* a bitonic network on the whole segment */
     SORT_EXTRACTING, /* for a few of a short segment: the least, again and again */

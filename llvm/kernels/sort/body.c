@@ -9,7 +9,7 @@
 
 typedef const index_expression *expression;
 
-enum { PROBES = WARP_SIZE / 2, OUTPUTS_AT_ONCE = 4 };
+enum { OUTPUTS_AT_ONCE = 4 };
 
 typedef struct {
     const kernel_frame *at;
