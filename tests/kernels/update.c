@@ -62,3 +62,13 @@ TEST(one_index_for_each_row_is_a_select)
     ck_assert_int_eq(run.total.launches, 1);
     execution_release(&run);
 }
+
+TEST(an_update_at_a_constant_start_is_clamped_and_stored_in_vectors)
+{
+    execution run = EXECUTE("ENTRY e { x = f32[16,512] parameter(0)  u = f32[4,256] parameter(1)"
+                            "  i = s32[] constant(-3)  j = s32[] constant(999)"
+                            "  ROOT d = f32[16,512] dynamic-update-slice(x, u, i, j) }");
+    assert_matches_reference(&run, 0);
+    ck_assert(!strstr(run.ptx, "st.global.b32"));
+    execution_release(&run);
+}
