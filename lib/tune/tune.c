@@ -328,7 +328,7 @@ static bool identify_machine(tuner *self, int *variant)
 static bool tune(void *context)
 {
     tuner *self = context;
-    int variant;
+    int variant = 0;
     const tuning_file *file = tuning_open(self->memory, self->tuning->path, self->error);
     TRY(file && identify_machine(self, &variant) &&
         tuning_record(self->tuning->path, &self->result->machine, NULL, self->error));
