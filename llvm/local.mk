@@ -3,8 +3,7 @@ libbackend_a_SOURCES += llvm/ir.c llvm/ir.h llvm/formula.h llvm/gpu.c llvm/gpu.h
 	llvm/encoding.c llvm/encoding.h llvm/narrow.c llvm/narrow.h \
 	llvm/elementary.c llvm/elementary.h llvm/polynomials.h \
 	llvm/math_library.c llvm/math_library.h llvm/batch.c llvm/batch.h
-EXTRA_DIST += tools/fit-polynomials tools/bench/accuracy tools/bench/compile-time \
-	tools/bench/cost-model tools/bench/sizes
+EXTRA_DIST += tools/fit-polynomials
 nobase_dist_doc_DATA += llvm/LICENSE.libclc
 
 # The functions that scalar.c names, in f32 and f64, are cut out of libclc and embedded.

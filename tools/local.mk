@@ -17,7 +17,7 @@ libtools_a_SOURCES = \
 	tools/zip.c tools/zip.h
 TOOL_LIBS = libtools.a $(ZLIB_LIBS) $(BACKEND_LIBS)
 
-EXTRA_DIST += tools/fit-special-functions tools/quickstart
+EXTRA_DIST += tools/bench tools/fit-special-functions tools/quickstart
 EXTRA_DIST += pyproject.toml tools/python
 
 bin_PROGRAMS += hlo2ptx hlo2ptx-opt hlo2ptx-run

@@ -18,7 +18,7 @@ tests_sim_run_SOURCES = $(TEST_MAIN) \
 	tests/sim/tensor_memory.c
 tests_sim_run_LDADD = libhlo2ptx-sim.la $(CHECK_LIBS) -lm
 tests_sim_run_LDFLAGS = -no-install
-EXTRA_DIST += tests/fuzz/fuzz-ptx tests/fuzz/ptx.c tools/bench/simulator \
+EXTRA_DIST += tests/fuzz/fuzz-ptx tests/fuzz/ptx.c \
 	tests/sim/vectors/cutlass_kernels.cu tests/sim/vectors/make_vectors.py \
 	tests/sim/vectors/sm_100a.tar.xz tests/sim/vectors/sm_120a.tar.xz \
 	tests/sim/vectors/triton_kernels.py

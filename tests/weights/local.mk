@@ -4,4 +4,3 @@ tests_weights_run_SOURCES = $(TEST_MAIN) $(TEST_HLO) $(TEST_EXECUTE) \
 	tests/weights/elements.c \
 	tests/weights/split.c
 tests_weights_run_LDADD = $(TOOL_LIBS) $(CHECK_LIBS)
-EXTRA_DIST += tools/bench/load
