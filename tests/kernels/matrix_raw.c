@@ -22,23 +22,23 @@ static const struct {
     {"f8e4m3fn", "f16", PLAIN}, {"f4e2m1fn", "bf16", SCALED}, {"bf16", "bf16", OFFSET},
 };
 
-/* 160 lines and a depth of 288 are whole numbers of neither tiles nor steps. */
+/* 224 lines and a depth of 160 are whole numbers of neither tiles nor steps. */
 static const struct {
     const char *grouped, *groups, *kept, *flat, *depth;
 } layouts[] = {
-    {"9,32,160", "9,160", "0,2", "288,160", "0"},
-    {"160,9,32", "160,9", "0,1", "160,288", "1"},
+    {"5,32,224", "5,224", "0,2", "160,224", "0"},
+    {"224,5,32", "224,5", "0,1", "224,160", "1"},
 };
 
 static const char *dequantising(size_t formula, int layout, const char *rows)
 {
     const char *pattern = test_fill(
         test_memory(),
-        "ENTRY e { x = $T[$M,288] parameter(0)  q = $Q[$W] parameter(1)"
+        "ENTRY e { x = $T[$M,160] parameter(0)  q = $Q[$W] parameter(1)"
         "  scales = $T[$G] parameter(2)  zeros = $T[$G] parameter(3)"
         "  s = $T[$W] broadcast(scales), dimensions={$K}"
         "  z = $T[$W] broadcast(zeros), dimensions={$K}  $F  y = $T[$L] reshape(w)"
-        "  ROOT p = f32[160,$M] dot(y, x), lhs_contracting_dims={$D}, rhs_contracting_dims={1} }",
+        "  ROOT p = f32[224,$M] dot(y, x), lhs_contracting_dims={$D}, rhs_contracting_dims={1} }",
         "TMQWGKFLD", "$T", rows, formulas[formula].codes, "$W", layouts[layout].groups,
         layouts[layout].kept, formulas[formula].formula, layouts[layout].flat,
         layouts[layout].depth);
