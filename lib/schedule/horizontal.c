@@ -64,7 +64,9 @@ typedef struct {
 
 static bool is_large(const plan_kernel *kernel, const gpu_target *target)
 {
-    return kernel->blocks > INT64_C(2) * target->machine->multiprocessors;
+    enum { USUAL_THREADS = 256 };
+    return kernel->blocks * minimum(kernel->threads, USUAL_THREADS) >
+           INT64_C(2) * USUAL_THREADS * target->machine->multiprocessors;
 }
 
 static bool is_heavy(const plan_kernel *kernel)

@@ -181,7 +181,10 @@ void draw_options(generator *self, text *out)
     const int multiprocessors = chance(self, 40) ? 2 + (int)draw(self, 5) : 0;
     const int rows = chance(self, 40) ? 32 << draw(self, 4) : 0;
     const int columns = rows ? DRAW_AMONG(self, int, 32, 64, 64, 128, 128, 192, 256) : 0;
-    const bool has_old_driver = target_find(architecture)->capability <= 90 && chance(self, 15);
+
+    /* The f8 products of sm_89 need a driver for CUDA 12.4. */
+    const int capability = target_find(architecture)->capability;
+    const bool has_old_driver = capability <= 90 && chance(self, 15) && capability != 89;
     const unsigned forms = chance(self, 60) ? (unsigned)draw(self, 1 << FORM_COUNT) : 0;
     const bool keeps = !self->recipe->plain_options;
     text_format(

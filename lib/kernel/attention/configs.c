@@ -237,6 +237,11 @@ static void offer_block(const config_search *search, kernel_config config, int f
                 unit_is_asynchronous(config.unit)
                     ? even_columns(found, width)
                     : (int)clamp(next_power_of_two(found->column_count), fewest, width);
+
+            /* One step has nothing to look ahead to, and ptxas serialises wgmma over the dead code.
+             */
+            if (config.lookahead && found->column_count <= config.columns)
+                return;
             if (fits_registers(search, &config) && find_stages(search, &config, wanted)) {
                 offer_turns(search, config);
                 break;
