@@ -123,15 +123,14 @@ static hlo_instruction *apply(hlo_computation *into, const hlo_computation *call
 }
 
 static hlo_instruction *loop_on_pairs(hlo_builder *builder, const hlo_instruction *loop,
-                                      hlo_computation *pair, hlo_instruction *initial,
-                                      hlo_attributes attributes)
+                                      hlo_computation *condition, hlo_computation *pair,
+                                      hlo_instruction *initial, hlo_attributes attributes)
 {
     attributes.placement = loop->attributes->placement;
-    return hlo_build(builder,
-                     &(hlo_request){HLO_WHILE,
-                                    HLO_OPERANDS(initial),
-                                    {(hlo_computation *[]){loop->called.items[0], pair}, 2},
-                                    .attributes = attributes});
+    return hlo_build(builder, &(hlo_request){HLO_WHILE,
+                                             HLO_OPERANDS(initial),
+                                             {(hlo_computation *[]){condition, pair}, 2},
+                                             .attributes = attributes});
 }
 
 static bool starts_unfilled(const hlo_instruction *loop)
@@ -140,6 +139,17 @@ static bool starts_unfilled(const hlo_instruction *loop)
         if (hlo_is_unfilled(*initial))
             return true;
     return false;
+}
+
+/* The loop's own condition would take another pair where one trip is left. */
+static hlo_computation *two_trips_remain(const hlo_builder *outer, const hlo_instruction *loop)
+{
+    hlo_builder builder = hlo_builder_for_new(outer, loop->called.items[0]->name);
+    hlo_instruction *next =
+        apply(builder.computation, loop->called.items[1], hlo_parameter(&builder, loop->shape));
+    builder.computation->root = apply(builder.computation, loop->called.items[0], next);
+    hlo_remove_if_dead(next);
+    return builder.computation;
 }
 
 /* An odd trip goes first, where it spares the copy of the initial state. But only a loop can start
@@ -158,7 +168,9 @@ static hlo_instruction *pair_counted(arena *scratch, hlo_builder *builder, hlo_i
     if (trips % 2 && !odd_goes_last)
         state = apply(loop->parent, body, state);
     const char *count = hlo_trip_count_config(hlo_builder_memory(builder), trips / 2);
-    state = loop_on_pairs(builder, loop, pair.computation, state,
+    hlo_computation *condition =
+        odd_goes_last ? two_trips_remain(builder, loop) : loop->called.items[0];
+    state = loop_on_pairs(builder, loop, condition, pair.computation, state,
                           (hlo_attributes){.backend_config = count});
     if (!odd_goes_last)
         return state;
@@ -228,8 +240,8 @@ static hlo_instruction *pair_uncounted(const pass_context *pass, hlo_builder *bu
                                    : hlo_element(&pair, second, changing++));
     pair.computation->root = hlo_tuple(&pair, state);
     fuse_conversion(pass, choice);
-    return loop_on_pairs(builder, loop, pair.computation, hlo_operand(loop, 0),
-                         (hlo_attributes){.mark = HLO_MARK_DOUBLE_BUFFERED});
+    return loop_on_pairs(builder, loop, loop->called.items[0], pair.computation,
+                         hlo_operand(loop, 0), (hlo_attributes){.mark = HLO_MARK_DOUBLE_BUFFERED});
 }
 
 static hlo_instruction *pair_trips(void *context, hlo_builder *builder, hlo_instruction *loop)

@@ -220,6 +220,13 @@ static void offer_turns(const config_search *search, kernel_config config)
     offer_splits(search, config);
 }
 
+/* In a sweep of one step, a fragment that is wholly past the keys has constant weights. ptxas folds
+ * those, and then makes each wgmma wait for the one before. */
+static bool is_serialised(const attention_findings *found, const kernel_config *config)
+{
+    return config->unit == UNIT_WGMMA && found->column_count + FRAGMENT_COLUMNS <= config->columns;
+}
+
 /* Offers a block with the longest step that fits, from `most` columns down to `fewest`. One that
  * leaves room to be persistent comes first. A softmax on wgmma may take any whole number of slices.
  */
@@ -238,11 +245,8 @@ static void offer_block(const config_search *search, kernel_config config, int f
                     ? even_columns(found, width)
                     : (int)clamp(next_power_of_two(found->column_count), fewest, width);
 
-            /* One step has nothing to look ahead to, and ptxas serialises wgmma over the dead code.
-             */
-            if (config.lookahead && found->column_count <= config.columns)
-                return;
-            if (fits_registers(search, &config) && find_stages(search, &config, wanted)) {
+            if (!is_serialised(found, &config) && fits_registers(search, &config) &&
+                find_stages(search, &config, wanted)) {
                 offer_turns(search, config);
                 break;
             }
