@@ -70,31 +70,31 @@ static void dispose_machine(void *machine)
     LLVMDisposeTargetMachine(machine);
 }
 
-ir_builder *nvptx_open(const gpu_target *device, int least_version, const math_library *math,
+ir_builder *nvptx_open(const gpu_target *target, int least_version, const math_library *math,
                        diagnostic *error)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, initialise_llvm);
 
-    LLVMTargetRef target;
+    LLVMTargetRef backend;
     char *message;
-    if (LLVMGetTargetFromTriple(TRIPLE, &target, &message)) {
+    if (LLVMGetTargetFromTriple(TRIPLE, &backend, &message)) {
         fail(error, "LLVM has no NVPTX target", message);
         return NULL;
     }
     /* Each architecture gets the oldest PTX that knows it, but tanh.approx came with 7.0. */
     char features[16] = "";
     const int version = least_version ? least_version : 70;
-    if (device->first_ptx_version < version)
+    if (target->first_ptx_version < version)
         snprintf(features, sizeof features, "+ptx%d", version);
     LLVMTargetMachineRef machine =
-        LLVMCreateTargetMachine(target, TRIPLE, device->architecture, features,
+        LLVMCreateTargetMachine(backend, TRIPLE, target->architecture, features,
                                 LLVMCodeGenLevelDefault, LLVMRelocDefault, LLVMCodeModelDefault);
 
     static const math_library embedded;
     ir_builder *ir = ir_create("kernels", error);
     arena_on_destroy(ir->memory, dispose_machine, machine);
-    ir->target = device;
+    ir->target = target;
     ir->math = math ? math : &embedded;
     ir->nvptx = NEW(ir->memory, struct nvptx_target);
     ir->nvptx->machine = machine;

@@ -90,8 +90,12 @@ TEST(faults_that_were_found_stay_fixed)
         source_file file;
         ck_assert_msg(read_file(memory, found.gl_pathv[i], &file, &error), "%s", error.message);
         const bool has_data = strstr(file.characters, "\n// data "); /* for the second judge */
-        const char *fault =
-            run_trial(memory, file.characters, has_data ? FOR_ACCURACY : ON_SIMULATOR, NULL, NULL);
+        const bool is_of_passes = strstr(file.characters, "\n// after each pass\n");
+        const char *fault = run_trial(memory, file.characters,
+                                      has_data       ? FOR_ACCURACY
+                                      : is_of_passes ? WITH_WEIGHTS
+                                                     : ON_SIMULATOR,
+                                      NULL, NULL);
         ck_assert_msg(!fault, "%s: %s", file.name, fault);
     }
     globfree(&found);

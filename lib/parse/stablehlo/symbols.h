@@ -19,7 +19,7 @@ bool formula_mentions(const char *formula, span name);
 
 /* The value of a formula such as "2*b^2 + floordiv(n, 4) - 1". It is NULL if a symbol has no value,
  * or the formula has none. */
-const size_formula *evaluate_formula(const export_symbols *symbols, const char *formula);
+const size_formula *evaluate_formula(const export_symbols *symbols, const char *spelled);
 
 /* A formula as `factor * name + rest`, where `name` is the one symbol in it that has no value. */
 typedef struct {

@@ -6,7 +6,6 @@
 /* A thread's own array, aligned to 16. It is in registers if all its offsets become constants. */
 LLVMValueRef private_array(ir_builder *ir, int64_t bytes);
 
-
 /* Starts bringing the line of an address in device memory to the multiprocessor's cache. */
 void prefetch_line(ir_builder *ir, LLVMValueRef address);
 
