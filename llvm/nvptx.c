@@ -65,9 +65,9 @@ static bool fail(diagnostic *error, const char *what, char *message)
     return false;
 }
 
-static void dispose_machine(void *machine)
+static void dispose_machine(void *owner)
 {
-    LLVMDisposeTargetMachine(machine);
+    LLVMDisposeTargetMachine(((struct nvptx_target *)owner)->machine);
 }
 
 ir_builder *nvptx_open(const gpu_target *target, int least_version, const math_library *math,
@@ -87,19 +87,19 @@ ir_builder *nvptx_open(const gpu_target *target, int least_version, const math_l
     const int version = least_version ? least_version : 70;
     if (target->first_ptx_version < version)
         snprintf(features, sizeof features, "+ptx%d", version);
-    LLVMTargetMachineRef machine =
-        LLVMCreateTargetMachine(backend, TRIPLE, target->architecture, features,
-                                LLVMCodeGenLevelDefault, LLVMRelocDefault, LLVMCodeModelDefault);
 
+    /* The machine is made last, when nothing can run out of memory before it has an owner. */
     static const math_library embedded;
     ir_builder *ir = ir_create("kernels", error);
-    arena_on_destroy(ir->memory, dispose_machine, machine);
     ir->target = target;
     ir->math = math ? math : &embedded;
     ir->nvptx = NEW(ir->memory, struct nvptx_target);
-    ir->nvptx->machine = machine;
+    arena_on_destroy(ir->memory, dispose_machine, ir->nvptx);
+    ir->nvptx->machine =
+        LLVMCreateTargetMachine(backend, TRIPLE, target->architecture, features,
+                                LLVMCodeGenLevelDefault, LLVMRelocDefault, LLVMCodeModelDefault);
     LLVMSetTarget(ir->module, TRIPLE);
-    LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(machine);
+    LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(ir->nvptx->machine);
     LLVMSetModuleDataLayout(ir->module, layout);
     LLVMDisposeTargetData(layout);
     return ir;
