@@ -1,9 +1,9 @@
 #include "tools/tuning.h"
 
+#include "run/loaded.h"
 #include "tools/device.h"
 #include "tune/tune.h"
 
-#include <dlfcn.h>
 #include <stdlib.h>
 
 enum { DEFAULT_BUDGET_SECONDS = 600 };
@@ -34,7 +34,7 @@ static bool tune_on(const run_device *device, arena *memory, const command_line 
                                  .budget_seconds = line->tune_seconds ? line->tune_seconds
                                                                       : DEFAULT_BUDGET_SECONDS,
                                  .rehearses = getenv("HLO2PTX_REHEARSAL") && !line->predict};
-    const char *(*predict)(int is_on) = dlsym(device->gpu.library, "hlo2ptx_sim_predict");
+    const char *(*predict)(int is_on) = SIMULATOR_FUNCTION_OF(device->gpu, hlo2ptx_sim_predict);
     if (predict)
         predict(line->predict); /* as the run that follows needs it */
     tune_result result;

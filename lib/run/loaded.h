@@ -44,8 +44,10 @@ typedef struct {
 } loaded_program;
 
 /* One of the simulator's own functions, or NULL on a GPU. */
+#define SIMULATOR_FUNCTION_OF(gpu, function) \
+    ((__typeof__(&(function)))dlsym((gpu).library, #function))
 #define SIMULATOR_FUNCTION(self, function) \
-    ((__typeof__(&(function)))dlsym((self)->ranks->instance->gpu.library, #function))
+    SIMULATOR_FUNCTION_OF((self)->ranks->instance->gpu, function)
 
 /* The interface of a program's first entry at some sizes; or the runtime's reason to refuse them.
  */

@@ -5,10 +5,10 @@
 #include "base/recovery.h"
 #include "compiler/one_fusion.h"
 #include "config.h"
+#include "run/loaded.h"
 #include "schedule/report.h"
 #include "tune/trial.h"
 
-#include <dlfcn.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <math.h>
@@ -305,8 +305,9 @@ static bool identify_machine(tuner *self, int *variant)
     test_bench *bench = &self->bench;
     const char *name = bench->gpu.name;
     if (bench->gpu.simulator_error && !self->tuning->rehearses) {
-        const char *(*predicted)(void) = dlsym(bench->gpu.library, "hlo2ptx_sim_predicted_machine");
-        bench->predict = dlsym(bench->gpu.library, "hlo2ptx_sim_predict");
+        const char *(*predicted)(void) =
+            SIMULATOR_FUNCTION_OF(bench->gpu, hlo2ptx_sim_predicted_machine);
+        bench->predict = SIMULATOR_FUNCTION_OF(bench->gpu, hlo2ptx_sim_predict);
         self->was_predicting = predicted() != NULL;
         const char *refusal = bench->predict(true);
         if (refusal)
