@@ -39,3 +39,7 @@ hlo_instruction *accumulate_along(hlo_builder *builder, hlo_opcode opcode, hlo_i
 /* The same within each run of equal keys, which are sorted, not negative, and stretch to x. */
 hlo_instruction *accumulate_runs(hlo_builder *builder, hlo_opcode opcode, hlo_instruction *keys,
                                  hlo_instruction *x, int64_t axis);
+
+/* A select-and-scatter that takes for padding each element at which `is_eligible` fails. */
+hlo_instruction *select_and_scatter_among(hlo_builder *builder, const hlo_instruction *instruction,
+                                          hlo_instruction *is_eligible);

@@ -108,10 +108,9 @@ static hlo_instruction *take_window(hlo_builder *builder, const scattering *from
     return choose(builder, is_chosen, scattered, result);
 }
 
-hlo_instruction *expand_select_and_scatter(void *context, hlo_builder *builder,
-                                           hlo_instruction *instruction)
+hlo_instruction *select_and_scatter_among(hlo_builder *builder, const hlo_instruction *instruction,
+                                          hlo_instruction *is_eligible)
 {
-    (void)context;
     const hlo_window *window = &instruction->attributes->window;
     hlo_instruction *x = hlo_operand(instruction, 0), *initial = hlo_operand(instruction, 2);
     int64_t windows = 1;
@@ -126,6 +125,8 @@ hlo_instruction *expand_select_and_scatter(void *context, hlo_builder *builder,
 
     hlo_instruction *place = places(builder, x, window);
     hlo_instruction *nowhere = hlo_scalar(builder, hlo_type_of(place), -1);
+    if (is_eligible)
+        place = choose(builder, is_eligible, place, nowhere);
     const hlo_instructions nothing = HLO_OPERANDS(hlo_scalar(builder, hlo_type_of(x), 0), nowhere);
     hlo_computation *select = selector(builder, instruction->called.items[0], nothing);
     hlo_instruction *selected =
@@ -148,4 +149,11 @@ hlo_instruction *expand_select_and_scatter(void *context, hlo_builder *builder,
     result = take_window(builder, &from, result, each_window.counter);
     end_loop(&each_window);
     return result;
+}
+
+hlo_instruction *expand_select_and_scatter(void *context, hlo_builder *builder,
+                                           hlo_instruction *instruction)
+{
+    (void)context;
+    return select_and_scatter_among(builder, instruction, NULL);
 }

@@ -1,7 +1,7 @@
 /* Windows that slide along dimensions which vary. Dead elements stand in for the high padding, and
  * the static padding is whatever gives the result its bounds. */
 #include "base/integer.h"
-#include "hlo/query.h"
+#include "expand/rules.h"
 #include "sizes/padder.h"
 
 typedef const size_formula *formula;
@@ -171,29 +171,30 @@ bounded_list bounded_reduce_window(const padder *self, bounded_request *request)
     return build_at_bounds(self, request, counts);
 }
 
-/* Dead elements lose every comparison, and dead windows scatter nothing. */
+/* No value loses to a NaN and to -inf alike, so the expansion is told which elements are dead. Dead
+ * windows scatter nothing. */
 bounded_list bounded_select_and_scatter(const padder *self, bounded_request *request)
 {
     bounded *x = request->operands.items, *source = x + 1;
-    const hlo_instruction *choice = request->request.called.items[0]->root;
-    const hlo_direction direction = choice->attributes->direction;
-    const hlo_type type = hlo_type_of(x->array);
-    uint64_t loser;
-    if (choice->opcode != HLO_COMPARE || direction == HLO_EQ || direction == HLO_NE ||
-        hlo_operand(choice, 0) != choice->parent->parameters.items[0] ||
-        !hlo_identity_bits(direction >= HLO_GT ? HLO_MAXIMUM : HLO_MINIMUM, type, &loser))
-        return cannot_vary(self,
-                           "the size of an array whose elements are chosen by no plain order");
-    hlo_instruction *filler = hlo_scalar_bits(self->builder, type, loser);
-    const slide along = {self, request, {x, 1}, &filler};
+    if (size_list_varies(request->given.low))
+        return cannot_vary(self, "the padding before an array");
+    slide along = {self, request, {x, 1}};
     const hlo_list dimensions = all_dimensions(self, x->sizes);
     const size_list counts = count_all_windows(along, dimensions);
-    fix_windows(along, dimensions, counts);
-    for (int i = 0; i < counts.count; i++)
-        require_equal(self, source->sizes.items[i], counts.items[i]);
+    hlo_list reached = HLO_NO_LIST;
+    for (; along.number < counts.count; along.dimension = ++along.number) {
+        require_equal(self, source->sizes.items[along.number], counts.items[along.number]);
+        if (fix_window(&along, counts.items[along.number]))
+            reached = hlo_list_join(self->memory, reached, HLO_LIST(along.dimension));
+    }
     source->array = masked(self, fitted(self, source->array, counts), dimensions,
                            neutral_value(self, request->request.called.items[1], x[2].array));
-    return build_at_bounds(self, request, x->sizes);
+    const bounded_list results = build_at_bounds(self, request, x->sizes);
+    hlo_instruction *is_live = build_is_live(self, x->sizes, reached);
+    if (is_live && !self->builder->error->failed)
+        results.items->array =
+            select_and_scatter_among(self->builder, results.items->array, is_live);
+    return results;
 }
 
 /* A kernel whose size varies, as in the gradient of another, is padded with zeros. */
@@ -220,6 +221,81 @@ static bool clear_kernel(const padder *self, bounded_request *request)
     return true;
 }
 
+/* Could a tap past the end of the kernel, at some place of the window, lie on a live element? */
+static bool dead_taps_meet_input(const slide *along)
+{
+    size_context *formulas = along->padding->formulas;
+    const size_attributes *given = &along->request->given;
+    const int i = along->number;
+    formula first_dead =
+        size_subtract(formulas,
+                      size_affine(formulas, window_of(along)->window_dilations.items[i],
+                                  given->sizes.items[i], 0),
+                      given->low.items[i]);
+    formula end = dilated(formulas, along->arrays.items->sizes.items[along->dimension],
+                          window_of(along)->base_dilations.items[i]);
+    return size_varies(given->sizes.items[i]) &&
+           size_range_of(formulas, size_less(formulas, first_dead, end)).high > 0;
+}
+
+/* For each place of the window and each tap, the position of its element counted from 1; or 0 under
+ * padding, a hole or a dead tap. The last `minimum` shows later passes how far the reads reach. */
+static hlo_instruction *build_tap_positions(const slide *along, int64_t places, int64_t taps)
+{
+    hlo_builder *builder = along->padding->builder;
+    const hlo_window *window = window_of(along);
+    const int i = along->number;
+    const int64_t stride = window->strides.items[i], dilation = window->window_dilations.items[i],
+                  spacing = window->base_dilations.items[i];
+    formula low = along->request->given.low.items[i];
+    const hlo_type type =
+        index_type(places * stride + taps * dilation + maximum(low->range.high, -low->range.low));
+    hlo_instruction *size =
+        build_size(builder, along->arrays.items->sizes.items[along->dimension], type);
+    hlo_instruction *tap = hlo_iota(builder, type, HLO_LIST(places, taps), 1);
+    hlo_instruction *at = combine_number(
+        builder, HLO_MULTIPLY, hlo_iota(builder, type, hlo_sizes(tap), 0), (double)stride);
+    at = add(builder, at, combine_number(builder, HLO_MULTIPLY, tap, (double)dilation));
+    at = subtract(builder, at, build_size(builder, low, type));
+    hlo_instruction *meets = holds(builder, tap, HLO_LT,
+                                   build_size(builder, along->request->given.sizes.items[i], type));
+    meets = both(builder, meets, holds_number(builder, at, HLO_GE, 0));
+    if (spacing > 1) {
+        hlo_instruction *past = combine_number(builder, HLO_REMAINDER, at, (double)spacing);
+        meets = both(builder, meets, holds_number(builder, past, HLO_EQ, 0));
+        at = combine_number(builder, HLO_DIVIDE, at, (double)spacing);
+    }
+    meets = both(builder, meets, holds(builder, at, HLO_LT, size));
+    at = choose_number(builder, meets, combine_number(builder, HLO_ADD, at, 1), 0);
+    return hlo_reshape(builder, combine(builder, HLO_MINIMUM, at, size), HLO_LIST(places * taps));
+}
+
+/* A dead tap is zero, but so must be what it multiplies, or an infinity would make a NaN. The same
+ * element is under live taps at other places, so each place gets elements of its own, which follow
+ * one another. A kernel that takes in the gather only loads from other addresses. */
+static void separate_windows(const slide *along, formula count)
+{
+    const padder *self = along->padding;
+    size_attributes *given = &along->request->given;
+    hlo_window *window = window_of(along);
+    bounded *x = along->arrays.items;
+    const int i = along->number;
+    const int64_t places = size_bound(self->formulas, count),
+                  taps = size_bound(self->formulas, given->sizes.items[i]);
+    hlo_instruction *after_zero =
+        hlo_pad_along(self->builder, x->array, *along->fillers, along->dimension, 1, 0);
+    x->array =
+        take_along(self, after_zero, along->dimension, build_tap_positions(along, places, taps));
+    x->sizes = size_list_with(self->formulas, x->sizes, along->dimension,
+                              size_constant(self->formulas, places * taps));
+    window->strides = hlo_list_with(self->memory, window->strides, i, taps);
+    window->base_dilations = hlo_list_with(self->memory, window->base_dilations, i, 1);
+    window->window_dilations = hlo_list_with(self->memory, window->window_dilations, i, 1);
+    set_item(along, &given->sizes, size_constant(self->formulas, taps));
+    set_item(along, &given->low, size_constant(self->formulas, 0));
+    set_item(along, &given->high, given->low.items[i]);
+}
+
 bounded_list bounded_convolution(const padder *self, bounded_request *request)
 {
     const hlo_attributes *convolution = &request->request.attributes;
@@ -229,8 +305,13 @@ bounded_list bounded_convolution(const padder *self, bounded_request *request)
         return cannot_vary(
             self, "a dimension that is divided into groups, or that of a reversed kernel,");
     hlo_instruction *zero = hlo_scalar_bits(self->builder, hlo_type_of(x->array), 0);
-    const slide along = {self, request, {x, 1}, &zero};
+    slide along = {self, request, {x, 1}, &zero};
     const size_list counts = count_all_windows(along, labels[0].spatial);
+    for (; along.number < counts.count; along.number++) {
+        along.dimension = labels[0].spatial.items[along.number];
+        if (hlo_is_float(hlo_real_type(hlo_type_of(zero))) && dead_taps_meet_input(&along))
+            separate_windows(&along, counts.items[along.number]);
+    }
     fix_windows(along, labels[0].spatial, counts);
 
     formula groups = size_constant(self->formulas, convolution->batch_group_count);

@@ -84,7 +84,7 @@ TEST(faults_that_were_found_stay_fixed)
     arena *memory = arena_create();
     const char *top = getenv("srcdir") ? getenv("srcdir") : "..";
     glob_t found;
-    ck_assert(!glob(arena_format(memory, "%s/tests/random/fixtures/*.hlo", top), 0, NULL, &found));
+    ck_assert(!glob(arena_format(memory, "%s/tests/random/fixtures/*", top), 0, NULL, &found));
     for (size_t i = 0; i < found.gl_pathc; i++) {
         diagnostic error = {0};
         source_file file;
@@ -92,9 +92,10 @@ TEST(faults_that_were_found_stay_fixed)
         const bool has_data = strstr(file.characters, "\n// data "); /* for the second judge */
         const bool is_of_passes = strstr(file.characters, "\n// after each pass\n");
         const char *fault = run_trial(memory, file.characters,
-                                      has_data       ? FOR_ACCURACY
-                                      : is_of_passes ? WITH_WEIGHTS
-                                                     : ON_SIMULATOR,
+                                      strstr(file.characters, "\n// shape ") ? WITH_SIZES
+                                      : has_data                             ? FOR_ACCURACY
+                                      : is_of_passes                         ? WITH_WEIGHTS
+                                                                             : ON_SIMULATOR,
                                       NULL, NULL);
         ck_assert_msg(!fault, "%s: %s", file.name, fault);
     }

@@ -20,7 +20,8 @@ typedef struct {
     generator *random;
     text parameters, body;
     int value_count, parameter_count;
-    bool is_narrow; /* products take bf16 */
+    bool is_narrow;      /* products take bf16 */
+    bool has_infinities; /* so nothing is sorted, and attention has no keys that it may skip */
 } writer;
 
 #define FORMAT(self, ...) arena_format((self)->random->memory, __VA_ARGS__)
@@ -218,6 +219,8 @@ static array reverse(writer *self, array x, int axis)
 
 static array sort(writer *self, array x, int axis)
 {
+    if (self->has_infinities)
+        return x;
     return named(x, WRITE(self,
                           "\"stablehlo.sort\"(%s) <{dimension = %d : i64}> ({\n"
                           "    ^bb0(%%a: tensor<f32>, %%b: tensor<f32>):\n"
@@ -322,6 +325,43 @@ static array convolve(writer *self, array x, int axis)
     return tamed(self, result, count);
 }
 
+/* Finite and never zero, whatever is in x. */
+static array waves_like(writer *self, array x)
+{
+    const array down = positions(self, x, 1);
+    return unary(self, "cosine", binary(self, "add", down, positions(self, x, 2)));
+}
+
+/* The gradient of a convolution's kernel, or with one tap that of a product's weights. */
+static array kernel_gradient(writer *self, array x, int axis)
+{
+    const int taps = 1 + axis, low = (int)draw(self->random, taps);
+    array result = {"", {{taps}, x.sizes[2], x.sizes[2]}, "f32"};
+    if (taps * x.sizes[2].bound * x.sizes[2].bound > self->random->budget)
+        return x;
+    const char *rows = size_of(self, x, 1);
+    const array other = as_factor(self, waves_like(self, x));
+    x = as_factor(self, x);
+    const char *types = FORMAT(self, "(%s, %s)", type_text(self, x), type_text(self, other));
+    if (taps == 1 && chance(self->random, 70)) {
+        const char *flat = type_without(self, result, 0);
+        const char *sum = WRITE(
+            self, "stablehlo.dot_general %s, %s, contracting_dims = [0, 1] x [0, 1] : %s -> %s",
+            x.name, other.name, types, flat);
+        const char *sizes[] = {integer(self, 1), size_of(self, x, 2), size_of(self, x, 2)};
+        result.name = WRITE(self, "stablehlo.dynamic_reshape %s, %s : (%s, tensor<3xi32>) -> %s",
+                            sum, vector_of(self, sizes), flat, type_text(self, result));
+    } else {
+        result.name =
+            WRITE(self,
+                  "stablehlo.convolution(%s, %s) dim_numbers = [f, 0, b]x[i, 0, o]->[0, b, f], "
+                  "window = {pad = [[%d, %d]]} {batch_group_count = 1 : i64, "
+                  "feature_group_count = 1 : i64} : %s -> %s",
+                  x.name, other.name, low, taps - 1 - low, types, type_text(self, result));
+    }
+    return tamed(self, result, rows);
+}
+
 static bool has_room_for_pairs(const writer *self, array x)
 {
     return x.sizes[0].bound * x.sizes[1].bound * x.sizes[1].bound <= 4 * self->random->budget;
@@ -340,7 +380,7 @@ static array attend(writer *self, array x, int axis)
     if (!has_room_for_pairs(self, x))
         return x;
     array scores = pair_rows(self, x, axis);
-    if (axis == 0) {
+    if (axis == 0 && !self->has_infinities) {
         array mask = scores;
         mask.type = "i1";
         const char *type = type_text(self, scores), *rows = positions(self, scores, 1).name;
@@ -354,8 +394,9 @@ static array attend(writer *self, array x, int axis)
 }
 
 static array (*const steps[])(writer *self, array x, int axis) = {
-    centre, softmax, add_positions, transpose, reverse,  sort,      pad,    concatenate,
-    pool,   reshape, convolve,      convolve,  convolve, pair_rows, attend, attend};
+    centre,      softmax, add_positions,   transpose,       reverse,        sort,     pad,
+    concatenate, pool,    reshape,         convolve,        convolve,       convolve, pair_rows,
+    attend,      attend,  kernel_gradient, kernel_gradient, kernel_gradient};
 
 /* The trial */
 
@@ -397,6 +438,8 @@ const char *generate_sizes_trial(arena *memory, uint64_t seed)
     writer self = {&random, {.memory = memory}, {.memory = memory}};
     self.is_narrow = chance(&random, 70);
     array x = add_parameter(&self, draw_input(&random, &out));
+    self.has_infinities = chance(&random, 35);
+    text_append(&out, self.has_infinities ? "\n// infinities" : "");
     for (int64_t left = 1 + draw(&random, 5); left-- > 0;) {
         const array made =
             steps[draw(&random, COUNT_OF(steps))](&self, x, (int)draw(&random, RANK));

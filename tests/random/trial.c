@@ -147,7 +147,12 @@ static bool read_header(judge *self, const char *line, trial_kind kind)
 
 /* Judging */
 
-/* No trial makes a NaN, so one on either side is a fault. The sign of a zero is left open. */
+/* The signs of a zero and of a NaN are left open. */
+static bool is_near(double got, double expected, double tolerance)
+{
+    return isnan(expected) ? isnan(got) : got == expected || fabs(got - expected) <= tolerance;
+}
+
 static bool check_result(const judge *self, int position, const hlo_literal *got, const char *when)
 {
     const hlo_literal *expected = self->arrays[position];
@@ -156,8 +161,8 @@ static bool check_result(const judge *self, int position, const hlo_literal *got
     int64_t wrong = 0, first = 0;
     for (int64_t i = 0; i < count; i++) {
         const bool agrees = hlo_is_float(hlo_real_type(type))
-                                ? fabs(hlo_literal_real(got, i) - hlo_literal_real(expected, i)) <=
-                                      self->tolerances[position]
+                                ? is_near(hlo_literal_real(got, i), hlo_literal_real(expected, i),
+                                          self->tolerances[position])
                                 : hlo_literal_bits(got, i) == hlo_literal_bits(expected, i);
         if (!agrees && wrong++ == 0)
             first = i;
@@ -294,6 +299,15 @@ static const char *with_planted(arena *memory, const char *trial, const char *co
 
 /* Sizes chosen at run time */
 
+/* The last element is the nearest to the padding. */
+static void plant_infinities(hlo_literal *input)
+{
+    const int64_t count = hlo_element_count(input->shape);
+    hlo_literal_set_real(input, count - 1, INFINITY);
+    hlo_literal_set_real(
+        input, (int64_t)(next_random(&(uint64_t){(uint64_t)count}) % (uint64_t)count), -INFINITY);
+}
+
 /* Inputs and results at the sizes of one run. Rounding is all that may differ, by little. */
 static bool evaluate_at(judge *self, hlo_list sizes)
 {
@@ -307,11 +321,14 @@ static bool evaluate_at(judge *self, hlo_list sizes)
     self->tolerances = NEW_ARRAY(self->memory, double, count);
     for (int i = 0; i < inputs; i++)
         TRY(read_input(self, i, arena_format(self->memory, "// input -1 1 0.03125 seed=%d", i)));
+    if (strstr(self->source.characters, "\n// infinities"))
+        plant_infinities((hlo_literal *)self->arrays[0]);
     TRY(evaluate_arrays(self->memory, module, self->arrays, self->error));
     for (int i = inputs; i < count; i++)
         for (int64_t j = 0; j < real_count(self->arrays[i]->shape); j++)
-            self->tolerances[i] =
-                fmax(self->tolerances[i], 0.03 * fabs(hlo_literal_real(self->arrays[i], j)) + 1e-3);
+            if (isfinite(hlo_literal_real(self->arrays[i], j)))
+                self->tolerances[i] = fmax(
+                    self->tolerances[i], 0.03 * fabs(hlo_literal_real(self->arrays[i], j)) + 1e-3);
     return true;
 }
 

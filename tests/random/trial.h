@@ -12,6 +12,7 @@
  *
  * A trial of accuracy has the `data` lines of accuracy/data.h for its inputs, and none for outputs.
  * One of sizes is StableHLO. It has a line `// shape arg0=1..8,64` and lines such as `// run 5`.
+ * With a line `// infinities`, its first input has one as its last element, and one elsewhere.
  */
 #pragma once
 

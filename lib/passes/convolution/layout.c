@@ -167,11 +167,23 @@ static hlo_instruction *turn_convolution(void *context, hlo_builder *builder,
 
 /* What a transpose sinks through */
 
+/* Is it a gather of whole slices along one dimension, by a vector of positions? */
+static bool takes_along(const hlo_instruction *x)
+{
+    REQUIRE(x->opcode == HLO_GATHER && hlo_rank(hlo_operand(x, 1)) == 1 &&
+            hlo_rank(x) == hlo_rank(hlo_operand(x, 0)));
+    const hlo_indexing *indexing = &x->attributes->indexing;
+    return indexing->index_vector_dimension == 1 && indexing->collapsed.count == 1 &&
+           hlo_list_equal(indexing->collapsed, indexing->start_index_map) &&
+           indexing->window.count == hlo_rank(x) - 1 &&
+           hlo_list_find(indexing->window, indexing->collapsed.items[0]) < 0;
+}
+
 static bool takes_each_dimension_alone(const hlo_instruction *x)
 {
     const hlo_opcode opcode = x->opcode;
     return opcode == HLO_REDUCE_WINDOW || opcode == HLO_CONCATENATE || opcode == HLO_PAD ||
-           opcode == HLO_SLICE || opcode == HLO_REVERSE;
+           opcode == HLO_SLICE || opcode == HLO_REVERSE || takes_along(x);
 }
 
 static void permute_lists(arena *memory, hlo_attributes *attributes, hlo_list order)
@@ -189,12 +201,19 @@ static void permute_lists(arena *memory, hlo_attributes *attributes, hlo_list or
                          &attributes->strides,
                          &attributes->padding_low,
                          &attributes->padding_high,
-                         &attributes->padding_interior};
+                         &attributes->padding_interior,
+                         &attributes->slice_sizes};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         if (lists[i]->count)
             *lists[i] = hlo_list_pick(memory, *lists[i], order);
-    attributes->dimensions =
-        hlo_list_pick(memory, hlo_list_inverse(memory, order), attributes->dimensions);
+    const hlo_list places = hlo_list_inverse(memory, order);
+    attributes->dimensions = hlo_list_pick(memory, places, attributes->dimensions);
+    hlo_indexing *indexing = &attributes->indexing;
+    if (indexing->collapsed.count) {
+        indexing->collapsed = hlo_list_pick(memory, places, indexing->collapsed);
+        indexing->start_index_map = indexing->collapsed;
+        indexing->window = hlo_list_others(memory, order.count, indexing->collapsed);
+    }
 }
 
 /* `order` is of whole dimensions. */
@@ -206,9 +225,10 @@ static hlo_instruction *in_order(layout_state *state, hlo_builder *builder,
     permute_lists(memory, &request.attributes, order);
     FOR_EACH (operand, &x->operands)
         PUSH(memory, &request.operands,
-             hlo_rank(*operand) ? arranged(state, builder, *operand,
-                                           arrange_dimensions(memory, hlo_sizes(*operand), order))
-                                : *operand);
+             hlo_rank(*operand) == order.count
+                 ? arranged(state, builder, *operand,
+                            arrange_dimensions(memory, hlo_sizes(*operand), order))
+                 : *operand);
     return restored(state, builder, hlo_build(builder, &request),
                     arrange_dimensions(memory, hlo_sizes(x), order), x);
 }
@@ -247,7 +267,7 @@ static hlo_instruction *sink_transposes(void *context, hlo_builder *builder, hlo
             continue;
         if (takes_digits)
             return on_digits(state, builder, x, cut, sizes);
-        if (cut.count == sizes.count)
+        if (cut.count == sizes.count && cut.count == hlo_rank(x))
             return in_order(state, builder, x, digit_dimensions(state->memory, cut));
     }
     return NULL;

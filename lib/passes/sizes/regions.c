@@ -93,6 +93,26 @@ region region_reshaped(const region_context *context, region x, hlo_list from, h
 
 /* Index maps */
 
+static formula size_in(const region_context *context, const hlo_instruction *x)
+{
+    while (x->opcode == HLO_BROADCAST || x->opcode == HLO_DOMAIN ||
+           (x->opcode == HLO_CONVERT && hlo_type_of(x) == HLO_S64))
+        x = hlo_operand(x, 0);
+    return x->opcode == HLO_RUN_SIZE ? context->module->run_sizes.items[x->attributes->number]
+                                     : NULL;
+}
+
+/* Of an index that is read from an array, which may be `minimum(..., size)`. */
+static formula greatest_element(const region_context *context, expression x)
+{
+    const hlo_instruction *array = x->array;
+    while (array->opcode == HLO_RESHAPE)
+        array = hlo_operand(array, 0);
+    formula size = array->opcode == HLO_MINIMUM ? size_in(context, hlo_operand(array, 1)) : NULL;
+    return size ? size_maximum(context->formulas, size, size_constant(context->formulas, x->low))
+                : size_constant(context->formulas, x->high);
+}
+
 /* A region of a result, whose positions are variables. */
 typedef struct {
     const region_context *context;
@@ -118,6 +138,7 @@ static formula greatest_value(const result_region *result, expression x)
     formula total = size_constant(formulas, x->constant);
     switch (x->kind) {
     case INDEX_VARIABLE: return greatest_position(result, x);
+    case INDEX_ELEMENT: return greatest_element(result->context, x);
     case INDEX_QUOTIENT: return size_divide(formulas, greatest_value(result, x->operand), total);
     case INDEX_CLAMP:
         return size_maximum(formulas, greatest_value(result, x->operand),
@@ -169,15 +190,6 @@ int regions_read(const region_context *context, const hlo_instruction *instructi
 }
 
 /* Masks */
-
-static formula size_in(const region_context *context, const hlo_instruction *x)
-{
-    while (x->opcode == HLO_BROADCAST || x->opcode == HLO_DOMAIN ||
-           (x->opcode == HLO_CONVERT && hlo_type_of(x) == HLO_S64))
-        x = hlo_operand(x, 0);
-    return x->opcode == HLO_RUN_SIZE ? context->module->run_sizes.items[x->attributes->number]
-                                     : NULL;
-}
 
 /* iota < size */
 static region region_below(const region_context *context, const hlo_instruction *test)
