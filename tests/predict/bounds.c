@@ -116,6 +116,23 @@ TEST_EACH(an_array_is_read_again_from_where_it_fits, rereads)
     EXPECT_NANOSECONDS(p.seconds, (double)blocks * (1 << 20) / rereads[_i].gb_per_s);
 }
 
+/* Each block adds a piece of each of three planes, which are a quarter of a wave apart. The first
+ * wave fetches half as much again as it has pieces, and the others find that in L2. */
+TEST(a_halo_comes_from_memory_once)
+{
+    const size_t plane = (MULTIPROCESSORS / 2) << 14, blocks = 64 * MULTIPROCESSORS;
+    char *text = NULL;
+    append(&text, "mad.wide.u32 %%d10, %%b, 16384, %%in; mad.wide.u32 %%d10, %%t, 16, %%d10;");
+    for (size_t i = 0; i < 3; i++)
+        append(&text, "ld.volatile.global.v4.u32 {%%r1, %%r2, %%r3, %%r4}, [%%d10+%zu];",
+               i * plane);
+    const hlo2ptx_sim_prediction p =
+        PREDICT(load_kernel(text), blocks, 1024, .in = upload(NULL, (blocks << 14) + 2 * plane));
+    free(text);
+    ck_assert_double_eq_tol(p.memory_bytes, (blocks << 14) + 2 * plane, plane);
+    ck_assert_double_eq(p.l2_bytes, 3 * (blocks << 14));
+}
+
 TEST(one_multiprocessor_gets_64_bytes_a_cycle)
 {
     CUfunction kernel =

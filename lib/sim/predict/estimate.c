@@ -9,8 +9,8 @@
 enum {
     MAX_REPLAYED_STEPS = 4 << 20, /* for a launch, though a warp may always have the next figure */
     LEAST_WARP_STEPS = 8 << 10,
-    MAX_ROUNDS = 5,
-    MAX_CLOCKS = 3, /* that are tried */
+    MAX_ROUNDS = 16, /* the first few start in step, and are slower than the rest */
+    MAX_CLOCKS = 3,  /* that are tried */
 };
 
 /* Tensor cores that are this busy take the clock all the way down. */

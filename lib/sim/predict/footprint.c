@@ -116,7 +116,7 @@ typedef struct {
     const region **first, **end;
     range used;
     double bytes, far_bytes, missed_bytes;
-    double early_sectors, early_distinct_sectors;
+    sharing first_wave, next_waves;
     bool is_atomic;
 } region_group;
 
@@ -132,12 +132,23 @@ static region_group group_from(const sampling *s, const region **first, const re
         g.bytes += r->sectors * scale;
         g.far_bytes += r->far_sectors * scale;
         g.missed_bytes += r->missed_bytes;
-        g.early_sectors += r->early_sectors;
-        g.early_distinct_sectors += r->early_distinct_sectors;
+        add_sharing(&g.first_wave, r->first_wave);
+        add_sharing(&g.next_waves, r->next_waves);
         g.is_atomic |= r->is_atomic;
     }
     g.used.bytes = fmin(g.used.bytes, g.used.high - g.used.low);
     return g;
+}
+
+/* The share of a range's far bytes that no other cluster has lately brought to L2. The first wave
+ * finds L2 cold, and fetches what later ones find there, such as a stencil's halo. So it stands for
+ * them only if they were too long to watch. */
+static double share_new(const sampling *s, const region_group *g)
+{
+    const sharing first = g->first_wave, next = g->next_waves.sectors ? g->next_waves : first;
+    const double first_share = (double)s->resident / s->clusters;
+    return first_share * first.new_sectors / first.sectors +
+           (1 - first_share) * next.new_sectors / next.sectors;
 }
 
 static region_fate settle_range(footprint *f, const sampling *s, const region_group *g)
@@ -154,8 +165,8 @@ static region_fate settle_range(footprint *f, const sampling *s, const region_gr
                /* A cooperative launch goes over all its ranges before it comes back to one. */
                (distinct > capacity() / 2 || s->request->cooperative)) {
         f->needs_scouts = true;
-        if (g->early_sectors)
-            moved = fmax(moved, far * g->early_distinct_sectors / g->early_sectors);
+        if (g->first_wave.sectors)
+            moved = fmax(moved, far * share_new(s, g));
     }
     if (g->used.is_written) {
         moved *= share_written_back(&f->ranges);

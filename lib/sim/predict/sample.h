@@ -95,6 +95,17 @@ typedef struct sample {
     uint64_t work, far_sectors;
 } sample;
 
+/* What some clusters used: summed over them, and less what other clusters had used before. */
+typedef struct {
+    uint64_t sectors, new_sectors;
+} sharing;
+
+static inline void add_sharing(sharing *sum, sharing more)
+{
+    sum->sectors += more.sectors;
+    sum->new_sectors += more.new_sectors;
+}
+
 /* What one probe did in one allocation, in the clusters of one role. */
 typedef struct {
     uint64_t low, high;
@@ -103,10 +114,8 @@ typedef struct {
     int role;
     /* Summed over the samples. */
     uint64_t sectors, far_sectors, distinct_sectors;
-    /* Of the clusters that run at the start: summed over them, and with shared ones counted once.
-     */
-    uint64_t early_sectors, early_distinct_sectors;
-    uint64_t missed_bytes; /* by all clusters in a model of L2, if they run abreast */
+    sharing first_wave, next_waves; /* of the early clusters */
+    uint64_t missed_bytes;          /* by all clusters in a model of L2, if they run abreast */
     /* A bit for each word of a lane's access: some value there was no small integer; or not zero.
      */
     uint8_t large_words, nonzero_words, size;
@@ -138,7 +147,9 @@ typedef struct sampling {
     uint32_t l2_clock;
     line_table early_lines;
     uint64_t early_accesses;
-    bool has_cut_early; /* some early cluster was not watched to its end */
+    uint32_t early_clock;    /* in sectors that they have brought to L2 */
+    bool has_short_clusters; /* so that early ones can be watched to their ends */
+    bool has_cut_early;      /* some early cluster was not watched to its end */
     meeting_place meeting_places[MAX_MEETING_PLACES];
     uint32_t grid_gates;
 

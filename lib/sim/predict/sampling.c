@@ -304,6 +304,7 @@ CUresult run_steering(sampling *s, const launch_request *request, const launch_s
 
 CUresult send_scouts(sampling *s)
 {
+    s->has_short_clusters = trace_has_short_clusters(s);
     for (uint64_t first = 0;
          s->started < s->clusters && first < s->clusters && trace_watches_early(s, first);
          first += s->resident)

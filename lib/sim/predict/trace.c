@@ -179,7 +179,7 @@ void trace_shared(const warp *w, const memory_access *a, lanes group, int extra_
 typedef struct used_line {
     uint64_t number; /* 0 in an empty place */
     uint32_t stamp;  /* a sample's clock; or the last early cluster to use it */
-    uint32_t fetch;
+    uint32_t fetch;  /* its number; or the early clusters' clock */
     uint8_t ever[2]; /* read, and written */
     uint8_t in_l1, in_l2;
 } used_line;
@@ -265,33 +265,47 @@ static void trace_lines(sampling *s, const warp *w, const line_list *list, regio
     }
 }
 
-/* Those that start together, and then as many as L2 would still hold the data of. */
+/* Those that start together, and then a second wave or as many as fill half of L2. */
 bool trace_watches_early(const sampling *s, uint64_t number)
 {
     const double room = settings.machine->l2_megabytes * 1e6 / 2;
-    return number < s->resident || (!s->has_cut_early && s->early_accesses < MAX_EARLY_ACCESSES &&
-                                    (double)s->early_lines.count * CACHE_LINE_BYTES < room &&
-                                    number < MAX_EARLY_ACCESSES / 16);
+    return number < s->resident ||
+           (!s->has_cut_early && s->early_accesses < MAX_EARLY_ACCESSES &&
+            number < MAX_EARLY_ACCESSES / 16 &&
+            (number < 2 * s->resident || (double)s->early_lines.count * CACHE_LINE_BYTES < room));
 }
 
-/* The start of each early cluster shows how many of them share a line. */
+bool trace_has_short_clusters(const sampling *s)
+{
+    for (const sample *each = s->samples; each < s->samples + s->sample_count; each++)
+        if (each->work >= MAX_EARLY_ACCESSES / s->resident)
+            return false;
+    return true;
+}
+
+/* The early clusters show how many of them share a line. They run one after another here, which
+ * long ones would not, so those are watched only until they could have filled half of L2. */
 static void trace_early(sampling *s, cluster *c, const line_list *list, region *r)
 {
     cluster_watch *watch = &c->watch;
+    sharing *seen = watch->number < s->resident ? &r->first_wave : &r->next_waves;
     for (int i = 0; i < list->count; i++) {
         used_line *line = use_line(c->worker, &s->early_lines, list->numbers[i]);
-        uint8_t *own = &line->in_l1;
+        uint8_t *own = &line->in_l1, *held = &line->ever[r->writes];
+        const double age = (double)(s->early_clock - line->fetch) * SECTOR_BYTES;
         *own = line->stamp == (uint32_t)watch->number ? *own : 0;
+        *held = age < settings.machine->l2_megabytes * 1e6 ? *held : 0;
         const int sectors = __builtin_popcount(list->sectors[i] & ~*own);
-        r->early_sectors += sectors;
-        r->early_distinct_sectors += __builtin_popcount(list->sectors[i] & ~line->ever[r->writes]);
+        const int new_sectors = __builtin_popcount(list->sectors[i] & ~*own & ~*held);
+        add_sharing(seen, (sharing){sectors, new_sectors});
         watch->early_sectors += sectors;
         line->stamp = watch->number;
-        line->ever[r->writes] |= list->sectors[i];
+        line->fetch = s->early_clock += new_sectors;
+        *held |= list->sectors[i];
         *own |= list->sectors[i];
     }
     s->early_accesses++;
-    watch->is_early = watch->early_sectors < s->l2_sectors / 2 &&
+    watch->is_early = (s->has_short_clusters || watch->early_sectors < s->l2_sectors / 2) &&
                       ++watch->early_accesses < MAX_EARLY_ACCESSES / s->resident;
     s->has_cut_early |= !watch->is_early;
     watch->is_dropped = !watch->is_early && s->purpose == TO_SCOUT;

@@ -22,3 +22,4 @@ void trace_global(warp *w, memory_access *a, lanes group, allocation *home);
 /* For sampling.c. */
 void trace_start(struct sampling *s, cluster *c);
 bool trace_watches_early(const struct sampling *s, uint64_t number);
+bool trace_has_short_clusters(const struct sampling *s); /* going by its samples */
