@@ -37,6 +37,11 @@ static const double loads_per_handshake = 2.4;
  * its own mma; and where they and the products wait for each other. */
 static const double unhidden_share = 0.12, mma_unhidden_share = 0.36, serial_unhidden_share = 0.55;
 
+/* Warps that start together load, compute and store in step, so their phases hide little of each
+ * other. They drift apart with each further wave or round trip, and where device memory answers
+ * them one by one. */
+static const double lockstep_share = 0.55;
+
 /* A block's few warps compute an operand after its loads arrive, and cannot fill the issue slots.
  */
 static const double computing_slowdown = 2;
@@ -211,11 +216,16 @@ static double memory_seconds(const kernel_work *work, const kernel_scope *scope)
                 through_cache / fmin(links, machine->cache_bytes_per_second));
 }
 
+static double hit_share(const kernel_work *work)
+{
+    return (double)work->cached_bytes / fmax((double)work->bytes, 1);
+}
+
 /* What one block takes outside any main loop, with a multiprocessor to itself. */
 static double chain_seconds(const kernel_work *work, const kernel_scope *scope)
 {
     const gpu_machine *machine = scope->target->machine;
-    const double hits = (double)work->cached_bytes / fmax((double)work->bytes, 1);
+    const double hits = hit_share(work);
     const double cycles =
         (scope->level == SCOPE_LAUNCH) * block_cycles + hits * work->loads * cached_load_cycles +
         exchange_cycles * work->exchanges +
@@ -247,7 +257,12 @@ static kernel_cost cost_on_device(const kernel_work *work, const kernel_scope *s
     const double issue = overlapped(issue_seconds(work->operations + later_openings, machine),
                                     cycle * work->lookups / lookups_per_cycle) /
                          blocks;
-    double computing = overlapped(waves * chain_seconds(work, scope), turns * issue);
+    const double chain = chain_seconds(work, scope);
+    const double lockstep = work->main_loop.unit == UNIT_NONE
+                                ? lockstep_share * hit_share(work) / (waves * fmax(work->loads, 1))
+                                : 0;
+    double computing =
+        overlapped(waves * chain, turns * issue) + lockstep * fmin(waves * chain, turns * issue);
     if (work->main_loop.unit != UNIT_NONE) {
         const double loop =
             work->main_loop.steps * step_seconds(&work->main_loop, together, machine);
@@ -265,7 +280,7 @@ static kernel_cost cost_on_device(const kernel_work *work, const kernel_scope *s
     return (kernel_cost){
         .gap = scope->level == SCOPE_LAUNCH ? machine->launch_seconds
                                             : start_seconds(scope->level, scope->target),
-        .running = with_share_unhidden(computing, memory, nearness * unhidden_share) +
+        .running = with_share_unhidden(computing, memory, nearness * (unhidden_share + lockstep)) +
                    waves * meeting + opening_seconds(work, together, machine),
         .busy = fmax(memory, blocks / scope->multiprocessors * issue)};
 }

@@ -36,6 +36,11 @@ int estimate_operations(const hlo_instruction *instruction)
     case HLO_PAD:
     case HLO_CONCATENATE:
     case HLO_DYNAMIC_UPDATE_SLICE: return 3;
+    case HLO_NEGATE:
+    case HLO_ABS:
+        if (!hlo_is_integer(hlo_type_of(instruction))) /* its user's operand has a bit for it */
+            return 0;
+        break;
     case HLO_SHIFT_LEFT:
     case HLO_SHIFT_RIGHT_LOGICAL:
         if (is_half_of_rotation(instruction))

@@ -178,6 +178,7 @@ static bool trace_parameter(trace *tracing, const hlo_instruction *parameter)
             (is_adjacent ? 1.0 / TYPICAL_VECTOR : 1) * (1 + offset->size / sqrt(wanted->copies));
 
         tracing->accounts[wanted->account].operations += issued * wanted->evaluations;
+        result->read_operations += wanted->account == ONCE ? issued * wanted->evaluations : 0;
         count_access(tracing, offset, wanted, hlo_type_of(parameter));
         repeats = fmax(repeats, wanted->account == ONCE ? wanted->repeats : 0);
         tracing->code_size += operations * wanted->copies;

@@ -2,6 +2,7 @@
 
 #include "cost/cache.h"
 #include "cost/steps.h"
+#include "schedule/dependences.h"
 #include "schedule/estimate.h"
 #include "schedule/tasks/kernel.h"
 
@@ -9,6 +10,7 @@
 
 typedef struct {
     const plan *program;
+    dependence_graph dependences;
     cache_model cache;
     cache_uses uses; /* of the step at hand */
     launches_estimate total;
@@ -66,18 +68,27 @@ static bool has_open_loop(const plan_steps *steps)
     return false;
 }
 
+static bool follows_nothing(const walker *self, const plan_step *step)
+{
+    return node_of(&self->dependences, step)->predecessors.count == 0;
+}
+
 static void add_step(walker *self, const plan_step *step, double times)
 {
     const gpu_target *target = self->program->target;
     self->uses.count = 0;
     add_uses(self, step);
     kernel_cost cost = cost_of(self, step, times, use_cache(&self->cache, &self->uses));
-    if (self->total.seconds == 0)
-        cost.gap += submission_seconds(target);
-    else if (step->kernel && step->kernel->is_dependent_launch)
+    const double alone = times * (submission_seconds(target) + cost.gap + cost.running);
+    if (step->kernel && step->kernel->is_dependent_launch)
         cost = cost_as_dependent_launch(cost, target->machine);
-    const double seconds = times * (cost.gap + cost.running);
-    self->total.seconds += seconds;
+    const double following = times * (cost.gap + cost.running);
+
+    /* All steps that follow no other wait for the submission, but they do so together. */
+    const bool is_first = self->total.seconds == 0;
+    const double seconds =
+        is_first || (times == 1 && follows_nothing(self, step)) ? alone : following;
+    self->total.seconds += is_first ? alone : following;
     self->total.overhead += times * start_seconds(SCOPE_LAUNCH, target);
     if (step->kind == STEP_LAUNCH || step->kind == STEP_COPY) {
         const int row = step->kernel ? step->kernel->number : self->program->kernels.count;
@@ -121,6 +132,7 @@ launches_estimate estimate_launches(arena *memory, const plan *program)
 {
     const int rows = program->kernels.count + 1;
     walker self = {.program = program,
+                   .dependences = find_dependences(memory, program->steps),
                    .cache = {memory, program->target->machine},
                    .total.kernel_seconds = NEW_ARRAY(memory, double, rows),
                    .launches = NEW_ARRAY(memory, double, rows)};

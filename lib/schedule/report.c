@@ -184,15 +184,17 @@ static void describe_times(const report *figures, json_t *object)
     }
 }
 
-/* The cost model's figures, as `launches_estimate` has them, for the launches that are reported. */
-static double estimate_of(const plan *program, const double *kernel_seconds,
-                          const hlo2ptx_sim_counters *kernel)
+/* The cost model's seconds for one launch, under the name of each kernel and of the copies. */
+static map estimates_by_name(arena *memory, const plan *program)
 {
-    int number = 0;
-    while (number < program->kernels.count &&
-           strcmp(program->kernels.items[number]->name, kernel->name) != 0)
-        number++;
-    return (double)kernel->launches * kernel_seconds[number];
+    double *seconds = estimate_launches(memory, program).kernel_seconds;
+    map by_name = {.memory = memory};
+    for (int i = 0; i <= program->kernels.count; i++) {
+        const char *name =
+            i < program->kernels.count ? program->kernels.items[i]->name : REPORT_COPIES;
+        *map_slot(&by_name, name, strlen(name)) = &seconds[i];
+    }
+    return by_name;
 }
 
 static void describe_report(arena *memory, const report *figures, json_t *object)
@@ -215,11 +217,12 @@ static void describe_report(arena *memory, const report *figures, json_t *object
     }
     describe_times(figures, object);
     json_t *kernels = put_member(object, "kernels", json_array());
-    const double *kernel_seconds = estimate_launches(memory, program).kernel_seconds;
+    const map estimates = estimates_by_name(memory, program);
     FOR_EACH (kernel, &figures->kernels) {
         json_t *row = put_item(kernels, json_object());
         describe_kernel(figures, kernel, row);
-        put_real(row, "estimated_seconds", estimate_of(program, kernel_seconds, kernel));
+        const double *seconds = map_get(&estimates, kernel->name, strlen(kernel->name));
+        put_real(row, "estimated_seconds", seconds ? (double)kernel->launches * *seconds : NAN);
     }
 }
 

@@ -195,16 +195,21 @@ static tile_weight weigh(const kernel_problem *problem, int vector, loop_tiling 
                                  walk.loaded_elements <= MAX_LOADED_ELEMENTS};
 }
 
-/* Only what reads an array at other places than it writes can gain. */
-static bool may_share_loads(const kernel_problem *problem, int vector)
+static bool reads_apart(const kernel_problem *problem)
 {
     const hlo_instructions parameters = problem->computation->parameters;
-    REQUIRE(problem->elements % vector == 0 &&
-            problem->elements / vector >= 2 * threads_to_fill(&problem->scope));
     for (int i = 0; i < parameters.count; i++)
         if (problem->operands[i].is_read_apart && hlo_element_count(parameters.items[i]->shape) > 1)
             return true;
     return false;
+}
+
+/* Only what reads an array at other places than it writes can gain. */
+static bool may_share_loads(const kernel_problem *problem, int vector)
+{
+    return problem->elements % vector == 0 &&
+           problem->elements / vector >= 2 * threads_to_fill(&problem->scope) &&
+           reads_apart(problem);
 }
 
 /* A tile that takes the whole of a short dimension, such as a filter's taps, is worth a narrower
@@ -267,12 +272,15 @@ void list_loop_configs(const kernel_problem *problem, config_list *list)
 }
 
 /* The trace takes neighbouring lanes to have neighbouring elements. With a vector each, lanes that
- * read with a stride are that much further apart, and share fewer cache lines. */
+ * read with a stride are that much further apart, and share fewer cache lines. So are lanes that
+ * pass the end of a short last dimension. */
 static void count_strided_lookups(const kernel_problem *problem, int vector, kernel_work *work)
 {
+    const hlo_list sizes = hlo_sizes(problem->outputs.items[0]);
+    const bool is_strided = work->lookups * CACHE_LINE_BYTES >= 3 * (double)work->bytes ||
+                            (sizes.count && LAST(&sizes) < WARP_SIZE && reads_apart(problem));
     if (problem->elements % vector || problem->elements < threads_to_fill(&problem->scope) ||
-        scope_is_nested(&problem->scope) ||
-        work->lookups * CACHE_LINE_BYTES < 3 * (double)work->bytes)
+        scope_is_nested(&problem->scope) || !is_strided)
         return;
     const tile_weight weight = weigh(problem, vector, (loop_tiling){1, vector});
     work->lookups = fmax(work->lookups, weight.lookups * (double)problem->elements);
@@ -299,5 +307,5 @@ void lay_out_loop(arena *memory, plan_kernel *kernel, kernel_layout *layout)
         (double)own.loaded_elements / (tile * fmax((double)alone.loaded_elements, 1));
     kernel->work.lookups = own.lookups * (double)layout->problem.elements;
     kernel->work.scattered_accesses *= fmin(share, own.traffic / alone.traffic);
-    kernel->work.operations *= (1 + 2 * share) / 3;
+    kernel->work.operations -= (1 - share) * layout->problem.read_operations;
 }
