@@ -3,7 +3,7 @@
 #include "base/integer.h"
 #include "base/map.h"
 #include "base/observer.h"
-#include "kernel/problem.h"
+#include "kernel/gemm/layout.h"
 
 #include <stdlib.h>
 
@@ -35,6 +35,44 @@ static void note_use(lives *all, const plan_buffer *buffer)
     range->last = all->now;
 }
 
+static bool writes_buffer(const plan_step *step, const plan_buffer *buffer)
+{
+    for (int i = 0; i < step->buffers.count; i++)
+        if (step->buffers.items[i] == buffer && plan_step_writes(step, i))
+            return true;
+    return false;
+}
+
+static bool is_independent(const plan_step *launch, const plan_step *earlier)
+{
+    REQUIRE(earlier->kind == STEP_LAUNCH || earlier->kind == STEP_COPY);
+    FOR_EACH (buffer, &launch->buffers)
+        REQUIRE(!writes_buffer(earlier, *buffer));
+    return true;
+}
+
+/* Products of a few vectors cannot share a launch, and spend much of theirs in starting and ending.
+ * The graph overlaps them with their neighbours, unless they have workspace in common. So what they
+ * write is live from when they could start, if it is small. */
+static void start_lives_early(lives *all, const plan_steps *steps, int position)
+{
+    enum { MOST_OVERLAPPED = 6, SMALL_BYTES = 2 << 20 };
+    const plan_step *step = steps->items[position];
+    const kernel_layout *layout = step->kind == STEP_LAUNCH ? step->kernel->layout : NULL;
+    if (!layout || layout->problem.kind != KERNEL_GEMM || !layout->gemm->streams_once)
+        return;
+    int overlapped = 0;
+    while (overlapped < minimum(position, MOST_OVERLAPPED) &&
+           is_independent(step, steps->items[position - overlapped - 1]))
+        overlapped++;
+    FOR_EACH (buffer, &step->buffers) {
+        const int *place = MAP_GET(&all->positions, *buffer);
+        if (place && (*buffer)->bytes <= SMALL_BYTES &&
+            all->ranges.items[*place - 1].first == all->now)
+            all->ranges.items[*place - 1].first -= overlapped;
+    }
+}
+
 /* What enters a loop or a branch from outside stays live to its end, since another trip or another
  * branch may need it. What leaves one is live from its start, since each trip may fill a part. */
 static void find_lives(lives *all, const plan_steps *steps)
@@ -43,6 +81,7 @@ static void find_lives(lives *all, const plan_steps *steps)
         const int start = ++all->now;
         FOR_EACH (buffer, &(*step)->buffers)
             note_use(all, *buffer);
+        start_lives_early(all, steps, (int)(step - steps->items));
         const int outside = all->ranges.count;
         FOR_EACH (body, &(*step)->bodies)
             find_lives(all, body);

@@ -56,6 +56,29 @@ static tile_layout operand_layout(element_emitter *emitter, const hlo_instructio
     return read;
 }
 
+static bool is_weights(const plan_kernel *kernel, const hlo_instruction *parameter)
+{
+    const int64_t number = parameter->attributes->number;
+    return !kernel->early_operands[number].is_awaited && !kernel->operand_is_written[number];
+}
+
+static bool is_made_of_weights(const plan_kernel *kernel, const hlo_instruction *array,
+                               bool *is_visited)
+{
+    if (is_visited[array->id])
+        return true;
+    is_visited[array->id] = true;
+    FOR_EACH (operand, &array->operands)
+        REQUIRE(is_made_of_weights(kernel, *operand, is_visited));
+    return array->opcode != HLO_PARAMETER || is_weights(kernel, array);
+}
+
+bool frame_has_at_start(const kernel_frame *at, const hlo_instruction *array)
+{
+    return is_made_of_weights(at->emitter->kernel, array,
+                              NEW_ARRAY(at->emitter->memory, bool, array->parent->id_limit));
+}
+
 /* It goes only through instructions whose reads do not depend on data. */
 static bool fetch_for(element_emitter *emitter, const hlo_instruction *array, tile_layout layout,
                       bool *is_visited)
@@ -64,8 +87,7 @@ static bool fetch_for(element_emitter *emitter, const hlo_instruction *array, ti
     REQUIRE(!is_visited[array->id]);
     is_visited[array->id] = true;
     if (array->opcode == HLO_PARAMETER) {
-        const int64_t number = array->attributes->number;
-        REQUIRE(!kernel->early_operands[number].is_awaited && !kernel->operand_is_written[number]);
+        REQUIRE(is_weights(kernel, array));
         element_fetch_ahead(emitter, array, layout);
         return true;
     }

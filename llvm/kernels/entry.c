@@ -15,7 +15,7 @@ static void emit_on_blocks(ir_builder *ir, const plan_kernel *kernel, const LLVM
     arena *memory = arena_create();
     kernel_frame whole = frame_for(memory, ir, kernel, pointers, block, gpu_thread_number(ir),
                                    kernel->shared_bytes ? gpu_shared_memory(ir) : NULL);
-    frame_wait wait = {.emit = await_launches};
+    frame_wait wait = {.emit = await_launches, .is_for_each_thread = true};
     if (is_dependent_launch) {
         whole.wait = &wait;
         frame_prefetch_weights(&whole);

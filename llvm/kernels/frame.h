@@ -12,6 +12,7 @@ typedef struct kernel_frame kernel_frame;
 typedef struct {
     void (*emit)(const kernel_frame *at, const void *context);
     const void *context;
+    bool is_for_each_thread; /* a thread may come to it without the others */
     bool is_emitted;
 } frame_wait;
 
@@ -64,6 +65,9 @@ void await_earlier_kernels(ir_builder *ir);
 bool frame_is_early(const kernel_frame *at);
 void frame_prefetch_weights(const kernel_frame *at);
 bool frame_fetch_weights(const kernel_frame *at, const hlo_instruction *array, tile_layout layout);
+
+/* Can any element of an array be made before the wait, since it depends on weights alone? */
+bool frame_has_at_start(const kernel_frame *at, const hlo_instruction *array);
 
 /* For the bodies themselves (body.c) */
 

@@ -21,6 +21,7 @@ libbackend_a_SOURCES += \
 	llvm/kernels/fft/butterfly.c llvm/kernels/fft/butterfly.h \
 	llvm/kernels/frame.c llvm/kernels/frame.h \
 	llvm/kernels/gemm/body.c \
+	llvm/kernels/gemm/early.c llvm/kernels/gemm/early.h \
 	llvm/kernels/gemm/issuer.c llvm/kernels/gemm/issuer.h \
 	llvm/kernels/gemm/live_turns.c llvm/kernels/gemm/live_turns.h \
 	llvm/kernels/gemm/split_k.c llvm/kernels/gemm/split_k.h \

@@ -49,7 +49,7 @@ static const struct {
     {"1", "328", "f32", "sm_90", KERNEL_COLUMN},
     {"3", "328", "f32", "sm_90", KERNEL_COLUMN},
     {"2", "328", "f32", "sm_80", KERNEL_COLUMN},
-    {"8", "128", "bf16", "sm_90a", KERNEL_GEMM},
+    {"8", "128", "bf16", "sm_90", KERNEL_GEMM},
 };
 
 TEST_EACH(a_layer_norm_rides_in_its_product, norms)

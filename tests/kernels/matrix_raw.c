@@ -118,3 +118,22 @@ TEST(large_quantised_weights_are_raw_and_use_packed_arithmetic)
     ck_assert_ptr_nonnull(strstr(run.ptx, "fma.rn.bf16x2"));
     execution_release(&run);
 }
+
+static const char *const centred[][3] = {{"u4", "bf16", "s4"}, {"s4", "bf16", "u4"},
+                                         {"u8", "f16", "u8"},  {"s8", "f16", "s8"},
+                                         {"u4", "bf16", "u8"}, {"u4", "f16", "s16"}};
+
+/* The last two zero points are too large to be taken off together with the widening. */
+TEST_EACH(integer_zero_points_are_taken_off_exactly, centred)
+{
+    const char *hlo = test_fill(
+        test_memory(),
+        "ENTRY e { q = $Q[64,128] parameter(0)  zeros = $Z[128] parameter(1)"
+        "  c = $T[64,128] convert(q)  t = $T[128] convert(zeros)"
+        "  z = $T[64,128] broadcast(t), dimensions={1}  w = $T[64,128] subtract(c, z)"
+        "  i = s32[64,64] iota(), iota_dimension=0  j = s32[64,64] iota(), iota_dimension=1"
+        "  same = pred[64,64] compare(i, j), direction=EQ  one = $T[64,64] convert(same)"
+        "  ROOT p = f32[128,64] dot(w, one), lhs_contracting_dims={0}, rhs_contracting_dims={0} }",
+        "QTZ", centred[_i][0], centred[_i][1], centred[_i][2]);
+    ASSERT_MATCHES_REFERENCE(hlo, 0, .config = "*rows=raw*", .low = -2000, .high = 2000);
+}

@@ -138,11 +138,12 @@ static hlo_instruction *transpose_runs(hlo_builder *builder, hlo_instruction *x,
     return hlo_reshape(builder, hlo_transpose(builder, runs, HLO_LIST(0, 1, 3, 2)), hlo_sizes(x));
 }
 
+/* A zero point is exact in f32, and a word takes fewer instructions to a narrow float that way. */
 static hlo_instruction *convert_before_spreading(hlo_builder *builder, hlo_instruction *x,
                                                  hlo_type type)
 {
     if (x->opcode != HLO_BROADCAST)
-        return hlo_convert(builder, x, type);
+        return hlo_convert(builder, hlo_convert(builder, x, HLO_F32), type);
     return hlo_build_like(builder, x,
                           HLO_OPERANDS(convert_before_spreading(builder, hlo_operand(x, 0), type)));
 }

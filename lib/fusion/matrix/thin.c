@@ -9,8 +9,9 @@
 #include <math.h>
 
 /* With one vector, a reduction can share its kernel and its launch with more of its neighbours. A
- * GEMM then has to be clearly faster, and by more than a launch. */
-static const double clear_gain = 0.9;
+ * GEMM then has to be clearly faster, and by more than its share of a launch, since a norm feeds
+ * two or three products. */
+static const double clear_gain = 0.9, launch_share = 0.5;
 
 enum { MOST_PRODUCERS = 48 };
 
@@ -49,9 +50,9 @@ static bool reduce_wins(hlo_computation *draft, bool has_one_vector, const kerne
     hlo_replace_uses(dot, reduce);
     hlo_remove_if_dead(dot);
     const double as_reduce = price(draft, scope);
-    return has_one_vector
-               ? clear_gain * as_reduce < as_gemm + start_seconds(scope->level, scope->target)
-               : as_reduce < as_gemm;
+    return has_one_vector ? clear_gain * as_reduce <
+                                as_gemm + launch_share * start_seconds(scope->level, scope->target)
+                          : as_reduce < as_gemm;
 }
 
 bool is_cheaper_as_reduce(shaping *shaper, hlo_instruction *dot)

@@ -11,6 +11,7 @@ typedef struct {
     matrix_unit unit;
     int rows, columns, depth_bytes, warps_down, warps_across;
     bool needs_raw_rows;
+    bool is_only_tile_across; /* it is for products with no more columns than it has */
 } tile_form;
 
 /* clang-format off */
@@ -39,6 +40,10 @@ static const tile_form tile_forms[] = {
     {UNIT_WGMMA, 128,  32, 512, 8, 1, true}, {UNIT_WGMMA, 128, 16, 512, 8, 1, true},
     {UNIT_MMA,   128, 128, 128, 4, 1, true}, {UNIT_MMA,   128, 64, 128, 4, 1, true},
     {UNIT_MMA,   128,  32, 256, 4, 1, true}, {UNIT_MMA,   128, 16, 256, 4, 1, true},
+
+    /* A few vectors as the columns, so that every warp has a share of the epilogue. */
+    {UNIT_WGMMA,  64,  32, 256, 4, 1, false, true}, {UNIT_WGMMA, 64, 16, 256, 4, 1, false, true},
+    {UNIT_WGMMA, 128,  32, 256, 8, 1, false, true}, {UNIT_WGMMA, 128, 16, 256, 8, 1, false, true},
 
     {UNIT_FMA, 128, 128,  64, 2, 4}, {UNIT_FMA, 128,  64,  64, 4, 2},
     {UNIT_FMA,  64,  64,  64, 2, 2}, {UNIT_FMA,  64,  64,  64, 2, 4},
@@ -218,11 +223,24 @@ static int scale_bytes(const draft *self)
                          plan_scale_panel(scaled, 1, config->columns, config->depth).bytes;
 }
 
+/* Scales that are loaded a round ahead queue behind all the codes that device memory still owes.
+ * So where those stream, the producer asks for no more than it takes to keep memory busy. */
+static int most_stages_ahead(const draft *self)
+{
+    enum { MOST_STAGES = 8, STREAMING_BYTES = 64 << 10 };
+    const kernel_config *config = &self->config;
+    const raw_operand *raw = self->found->raw_rows;
+    if (!config->raw_rows || !raw->sides.count || self->found->operands[1].lines > config->columns)
+        return MOST_STAGES;
+    const int code_bytes = config->rows * config->depth * raw_code_bits(raw) / 8;
+    return (int)clamp(STREAMING_BYTES / code_bytes, RAW_ROUND_STEPS, MOST_STAGES);
+}
+
 /* A producer runs as far ahead as there is room, into the next tile. A computed step is in
  * registers while the one before it is multiplied, and gains nothing from a third stage. */
 static int choose_stages(const draft *self)
 {
-    enum { WITH_PRODUCER = 8, WITH_CP_ASYNC = 4, BARRIERS_BYTES = 1024 };
+    enum { WITH_CP_ASYNC = 4, BARRIERS_BYTES = 1024 };
     const kernel_config *config = &self->config;
     const bool has_producer = config_has_producer(config);
     const int staging = config->epilogue_warps
@@ -235,7 +253,7 @@ static int choose_stages(const draft *self)
     const int stage_bytes = (config->rows * row_bits + self->found->outputs.products.count *
                                                            gemm_loaded_columns(config) * bits) *
                             config->depth / 8;
-    const int64_t wanted = has_producer ? WITH_PRODUCER
+    const int64_t wanted = has_producer ? most_stages_ahead(self)
                            : gemm_computed_elements(self->problem, config, &self->engine)
                                ? 2
                                : clamp(gemm_step_count(self->found, config) + 1, 2, WITH_CP_ASYNC);
@@ -377,9 +395,11 @@ static config_list all_configs(arena *memory, const kernel_problem *problem)
     const gemm_findings *found = problem->findings;
     config_list all = {.memory = memory};
     for (const tile_form *form = tile_forms; form < tile_forms + COUNT_OF(tile_forms); form++) {
+        if (form->is_only_tile_across && found->operands[1].lines > form->columns)
+            continue;
         if (!form->needs_raw_rows)
             offer_form(problem, form, false, &all);
-        if (found->raw_rows)
+        if (found->raw_rows && !form->is_only_tile_across)
             offer_form(problem, form, true, &all);
     }
     return all;

@@ -138,7 +138,7 @@ static bool may_keep(const plan_kernel *kernel, const kernel_problem *problem,
            problem->scope.target->block_shared_bytes;
 }
 
-/* A warpgroup's products wait for its conversions, and those for the products before them. */
+/* A warpgroup's products wait for its conversions, and a step's first for the last step's end. */
 static void count_raw_rows(const gemm_findings *found, const kernel_config *config,
                            const matrix_engine *engine, main_loop_work *loop)
 {
@@ -213,6 +213,9 @@ static void count_work(plan_kernel *kernel, const kernel_problem *problem, const
         work->handed_bytes /= whole + split;
     }
     work->loads = gemm->pipeline.has_producer ? 1 / (whole + split) : 1;
+    if (gemm->streams_once) /* the weights start early, and the vectors are in L2 */
+        work->loads *= cached_load_seconds(problem->scope.target) /
+                       problem->scope.target->machine->load_seconds;
     if (found->outputs.reads_residual) {
         const int columns = config->columns / config->warps_across;
         const int pieces = config->rows / config->warps_down / FRAGMENT_ROWS * columns /
@@ -241,6 +244,8 @@ void lay_out_gemm(arena *memory, plan_kernel *kernel, kernel_layout *layout)
                         found->operands[1].lines % config->columns;
 
     const bool is_persistent = gemm->pipeline.has_producer;
+    gemm->streams_once = is_persistent && (found->operands[0].lines <= config->rows ||
+                                           found->operands[1].lines <= config->columns);
     const int64_t tiles = gemm_tile_count(found, config);
     const int64_t wave =
         problem->scope.multiprocessors - problem->scope.multiprocessors % config->cluster;

@@ -13,6 +13,10 @@ typedef struct gemm_tiling {
     int staging_offset;     /* of the epilogue's shared memory */
     int lines_in_word;      /* of raw rows that lie along their lines: in 16 bits; or else 0 */
 
+    /* It has a producer, and one tile holds all the lines of an operand. So each byte of the other
+     * is loaded by one block, and comes from device memory. */
+    bool streams_once;
+
     /* The rasterisation: tiles are taken column by column, in groups of this many rows of clusters.
      */
     int group_rows;

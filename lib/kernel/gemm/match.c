@@ -78,8 +78,8 @@ static double price_arrangement(const trace *tracing, const gemm_findings *findi
 }
 
 /* Either operand can supply the kernel's rows. Siblings share theirs. Otherwise the other way round
- * is priced too if it would turn the outputs to lie along the columns, let wgmma have tf32, or let
- * an operand be raw. */
+ * is priced too if it would turn the outputs to lie along the columns, let wgmma have tf32, let
+ * an operand be raw, or make columns of fewer lines than a wgmma has rows. */
 static bool choose_arrangement(const kind_search *search, const trace *tracing,
                                gemm_findings *findings)
 {
@@ -92,7 +92,9 @@ static bool choose_arrangement(const kind_search *search, const trace *tracing,
     const bool hinders_wgmma =
         find_tensor_engine(products.items[0], UNIT_WGMMA, search->scope, &engine) &&
         engine.types[0] == HLO_F32 && !findings->operands[1].is_depth_minor;
-    if (!findings->outputs.is_row_minor && !hinders_wgmma &&
+    const bool has_few_rows =
+        scope_has(search->scope, FEATURE_WGMMA) && findings->operands->lines <= 2 * FRAGMENT_ROWS;
+    if (!findings->outputs.is_row_minor && !hinders_wgmma && !has_few_rows &&
         !find_raw_operand(search->context, search->order, &findings->operands[1]))
         return true;
     gemm_findings swapped = *findings;

@@ -3,7 +3,10 @@
 #include "base/integer.h"
 #include "cost/cost.h"
 #include "hlo/query.h"
+#include "hlo/range.h"
 #include "passes/support.h"
+
+#include <math.h>
 
 typedef const index_expression *expression;
 
@@ -207,6 +210,21 @@ static pair_method integer_method(const raw_operand *raw, const hlo_instruction 
     return hlo_is_signed(type) ? PAIR_SIGNED : PAIR_UNSIGNED;
 }
 
+/* Codes are widened by adding them to the power of two whose last place is 1. A zero point can be
+ * taken off together with that, if their sum is exact too. */
+static bool is_centring(const raw_operand *raw, const hlo_instruction *x, hlo_type type)
+{
+    const int room = hlo_types[type].format.mantissa_bits;
+    const hlo_instruction *zero = before_moves(hlo_operand(x, 1));
+    REQUIRE(integer_method(raw, hlo_operand(x, 0)) != PAIR_COMPUTED && raw_code_bits(raw) <= room &&
+            !has_code(raw, zero));
+    while (zero->opcode == HLO_CONVERT && hlo_is_float(hlo_type_of(zero)) &&
+           converts_exactly(type, hlo_type_of(zero)))
+        zero = before_moves(hlo_operand(zero, 0));
+    const hlo_range range = hlo_integer_range(zero);
+    return fmax(-range.low, range.high) <= 1 << (room - 1);
+}
+
 pair_method raw_pair_method(const raw_operand *raw, const hlo_instruction *x, hlo_type type)
 {
     const pair_method as_integer = integer_method(raw, x);
@@ -214,8 +232,8 @@ pair_method raw_pair_method(const raw_operand *raw, const hlo_instruction *x, hl
         return as_integer;
     switch (x->opcode) {
     case HLO_PARAMETER: return PAIR_STORED;
+    case HLO_SUBTRACT: return is_centring(raw, x, type) ? PAIR_CENTRED : PAIR_ARITHMETIC;
     case HLO_ADD:
-    case HLO_SUBTRACT:
     case HLO_MULTIPLY:
     case HLO_FMA: return PAIR_ARITHMETIC;
     default: return always_reads_one(x) ? PAIR_MOVED : PAIR_COMPUTED;
@@ -247,6 +265,7 @@ static int pair_operations(const raw_operand *raw, const hlo_instruction *x, hlo
     case PAIR_SIGNED:
     case PAIR_UNSIGNED:
         return 3 + (raw_code_bits(raw) == 4 ? raw->source.is_depth_minor : type == HLO_BF16);
+    case PAIR_CENTRED:
     case PAIR_MOVED: return pair_operations(raw, hlo_operand(x, 0), type);
     case PAIR_ARITHMETIC:
         FOR_EACH (operand, &x->operands)

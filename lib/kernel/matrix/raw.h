@@ -13,6 +13,10 @@
 /* The tensor cores take this much of a 16-bit type at once, and codes are loaded for two such. */
 enum { RAW_SLICE_DEPTH = 16, RAW_CHUNK_DEPTH = 2 * RAW_SLICE_DEPTH };
 
+/* Sides are loaded for this many steps at once, where the four lanes of a row need the same ones.
+ */
+enum { RAW_ROUND_STEPS = 4 };
+
 typedef struct {
     bool moves_with_line;
     bool is_same_in_slice; /* throughout each slice of the depth, provably */
@@ -47,6 +51,7 @@ typedef enum {
     PAIR_STORED,     /* they are the codes */
     PAIR_SIGNED,     /* they equal the codes, as integers */
     PAIR_UNSIGNED,   /* likewise */
+    PAIR_CENTRED,    /* they are such integers less a small whole number: a zero point */
     PAIR_MOVED,      /* they are a pair of the operand's */
     PAIR_ARITHMETIC, /* by one packed instruction */
 } pair_method;

@@ -13,6 +13,7 @@
 #include "kernel/gemm/layout.h"
 #include "kernel/gemm/phases.h"
 #include "llvm/formula.h"
+#include "llvm/kernels/gemm/early.h"
 #include "llvm/kernels/gemm/issuer.h"
 #include "llvm/kernels/gemm/live_turns.h"
 #include "llvm/kernels/gemm/split_k.h"
@@ -31,6 +32,10 @@ typedef struct {
     const gemm_tiling *tiling;
     int product_count;
     const live_turns *live; /* or NULL */
+
+    /* If any panels are loaded before the wait, each role comes to that by itself: see early.h. */
+    unsigned early_panels;
+    const kernel_frame *waiting;
 } gemm_kernel;
 
 static epilogue locate_live(const gemm_kernel *kernel, expression number)
@@ -388,6 +393,8 @@ static void take_turn(const gemm_kernel *kernel, expression number, ir_value has
         return;
     }
     work.tiles = multiply(kernel, &loop, &work);
+    if (kernel->early_panels)
+        frame_await_again(kernel->waiting);
     if (kernel->tiling->staging_offset == 0)
         pipeline_vacate(kernel->pipeline);
     ELEMENT_IF (emitter, sum_any_splits(kernel, &turn, work.tiles)) {
@@ -405,6 +412,20 @@ static void take_turn_if_needed(const gemm_kernel *kernel, expression number, ir
         take_turn(kernel, number, has_next);
 }
 
+/* The warps that multiply need not wait until they have their first sums. */
+static void start_early(const gemm_kernel *kernel, expression first)
+{
+    pipeline *self = kernel->pipeline;
+    if (self->is_producer && !self->is_issuer) {
+        const gemm_turn turn = describe_turn(kernel, first);
+        const epilogue work = locate(kernel, turn.number);
+        const main_loop loop = main_loop_for(kernel, &turn, &work);
+        pipeline_feed_early(self, &loop, kernel->early_panels);
+    }
+    if (self->is_producer || self->is_epilogue_warp)
+        frame_await_again(kernel->waiting);
+}
+
 static void take_turns(pipeline *self, void *context)
 {
     gemm_kernel *kernel = context;
@@ -415,6 +436,8 @@ static void take_turns(pipeline *self, void *context)
     kernel->pipeline = self;
     kernel->live = count_live_turns(emitter);
     expression first = index_divide(emitter->indices, self->at->block, cluster);
+    if (kernel->early_panels)
+        start_early(kernel, first);
     if (!emitter->kernel->most_blocks) {
         take_turn_if_needed(kernel, first, ir_integer(ir, HLO_PRED, false));
         return;
@@ -437,5 +460,11 @@ void emit_gemm_body(const kernel_frame *at)
     const gemm_findings *findings = layout->problem.findings;
     gemm_kernel kernel = {NULL, at->emitter, findings, layout->gemm,
                           findings->outputs.products.count};
-    pipeline_run(at, &layout->gemm->pipeline, take_turns, &kernel);
+    kernel_frame own = *at;
+    if ((kernel.early_panels = find_early_panels(at))) {
+        kernel.waiting = at;
+        at->wait->is_emitted = true;
+        own.wait = NULL;
+    }
+    pipeline_run(&own, &layout->gemm->pipeline, take_turns, &kernel);
 }

@@ -411,12 +411,11 @@ static bool lie_as_one(const warp_tile *tiles, int count, const panel *rights)
                first->lines * first->depth * hlo_type_bytes(first->type);
 }
 
-/* The rows come from `words` if there are any, and otherwise from `left`. */
-static void multiply_by_group(const warp_tile *tiles, int count, ir_value *words, panel left,
-                              const panel *rights, bool adds)
+/* Some slices of a step. The rows come from `words` if there are any, and otherwise from `left`. */
+static void multiply_slices_by_group(const warp_tile *tiles, int count, ir_value *words, panel left,
+                                     const panel *rights, int first, int slices, bool adds)
 {
     element_emitter *emitter = tiles->emitter;
-    const int slices = rights->planned->depth / slice_depth(tiles);
     const int each = tiles->across * FRAGMENT_ELEMENTS;
     expression first_row = index_affine(emitter->indices, GROUP_ROWS,
                                         index_divide(emitter->indices, tiles->row, GROUP_ROWS), 0);
@@ -428,10 +427,10 @@ static void multiply_by_group(const warp_tile *tiles, int count, ir_value *words
 
     const int together = lie_as_one(tiles, count, rights) ? 2 : 1;
     group_products products = {0};
-    for (int slice = 0; slice < slices; slice++) {
+    for (int slice = first; slice < first + slices; slice++) {
         for (int down = 0; down < tiles->down; down++) {
             const group_operand rows =
-                words ? (group_operand){&words[(slice * tiles->down + down) * LEFT_WORDS]}
+                words ? (group_operand){&words[((slice - first) * tiles->down + down) * LEFT_WORDS]}
                       : describe(tiles, left, first_row, down * tiles->row_step, slice);
             for (int i = 0; i < count; i += together)
                 PUSH(emitter->memory, &products,
@@ -443,6 +442,13 @@ static void multiply_by_group(const warp_tile *tiles, int count, ir_value *words
                           products, sums, count * per_tile);
     for (int i = 0; i < count; i++)
         carried_set(emitter, tiles[i].sums, &sums[i * per_tile]);
+}
+
+static void multiply_by_group(const warp_tile *tiles, int count, ir_value *words, panel left,
+                              const panel *rights, bool adds)
+{
+    multiply_slices_by_group(tiles, count, words, left, rights, 0,
+                             rights->planned->depth / slice_depth(tiles), adds);
 }
 
 void await_tiles(const warp_tile *tiles, int count)
@@ -491,7 +497,7 @@ void multiply_words(const warp_tile *tiles, int count, ir_value *left, int first
                     const panel *rights)
 {
     if (tiles->engine->unit == UNIT_WGMMA) {
-        multiply_by_group(tiles, count, left, (panel){0}, rights, true);
+        multiply_slices_by_group(tiles, count, left, (panel){0}, rights, first_slice, slices, true);
         return;
     }
     for (int slice = 0; slice < slices; slice++, left += (ptrdiff_t)tiles->down * LEFT_WORDS)

@@ -37,8 +37,7 @@ const index_expression *warp_tile_line(const warp_tile *tile, const index_expres
 /* A left operand's words for a fragment going down, as they lie in a panel. */
 void load_left_words(const warp_tile *tile, panel left, int fragment, int slice, ir_value *words);
 
-/* tiles[i] += left * rights[i] for some slices, whose words are [slice][down][LEFT_WORDS]. wgmma
- * takes only all of them. */
+/* tiles[i] += left * rights[i] for some slices, whose words are [slice][down][LEFT_WORDS]. */
 void multiply_words(const warp_tile *tiles, int count, ir_value *left, int first_slice, int slices,
                     const panel *rights);
 

@@ -239,8 +239,17 @@ pipeline pipeline_beside(const pipeline *self, const pipeline_plan *planned)
     return other;
 }
 
-static void load_mapped_panels(const pipeline *self, const panel_job *jobs, LLVMValueRef barrier)
+static void load_some_panels(const pipeline *self, const panel_job *jobs, LLVMValueRef barrier,
+                             unsigned panels)
 {
+    for (int i = 0; i < self->planned->panel_count; i++)
+        if (self->planned->panels[i].fill == LOAD_TMA && panels >> i & 1)
+            panel_load(self->at, &jobs[i], self->rank, barrier);
+}
+
+static void load_mapped_panels(const pipeline *self, const panel_job *jobs, ir_value count)
+{
+    LLVMValueRef barrier = barrier_of(self, FULL, count);
     int bytes = 0;
     for (int i = 0; i < self->planned->panel_count; i++) {
         const panel_plan *planned = &self->planned->panels[i];
@@ -252,9 +261,33 @@ static void load_mapped_panels(const pipeline *self, const panel_job *jobs, LLVM
     ELEMENT_IF (emitter, index_below(emitter->indices,
                                      index_modulo(emitter->indices, self->rank, blocks), 1))
         mbarrier_arrive_expecting(emitter->ir, barrier, blocks * bytes);
-    for (int i = 0; i < self->planned->panel_count; i++)
-        if (self->planned->panels[i].fill == LOAD_TMA)
-            panel_load(self->at, &jobs[i], self->rank, barrier);
+    if (self->early_panels)
+        ELEMENT_IF (emitter, as_condition(emitter, ir_compare(emitter->ir, HLO_GE, count,
+                                                              self->early_steps)))
+            load_some_panels(self, jobs, barrier, self->early_panels);
+    load_some_panels(self, jobs, barrier, ~self->early_panels);
+}
+
+/* The bytes may arrive before the barrier expects them. Its phase cannot end until the producer has
+ * arrived too, which it does when it loads the step's other panels. */
+void pipeline_feed_early(pipeline *self, const main_loop *sweep, unsigned panels)
+{
+    element_emitter *emitter = self->at->emitter;
+    ir_builder *ir = emitter->ir;
+    const ir_value limit =
+        ir_minimum(ir, sweep->limit, plus(ir, sweep->first, self->planned->stages));
+    self->early_panels = panels;
+    self->early_steps = ir_subtract(ir, limit, sweep->first);
+    ELEMENT_IF (emitter, index_below(emitter->indices, self->thread, 1)) {
+        ir_loop loop = begin_steps(emitter, sweep->first, limit);
+        expression step = element_variable(emitter, loop.counter, sweep->step_count);
+        const ir_value count = ir_subtract(ir, loop.counter, sweep->first);
+        panel_job jobs[MAX_PIPELINE_PANELS];
+        for (int i = 0; i < self->planned->panel_count; i++)
+            jobs[i] = job_for(self, sweep, i, step, stage_base(self, count));
+        load_some_panels(self, jobs, barrier_of(self, FULL, count), panels);
+        end_steps(emitter, &loop);
+    }
 }
 
 static bool rounds_in_place(const pipeline_plan *planned)
@@ -308,7 +341,7 @@ static void feed_steps(pipeline *self, const main_loop *sweep)
     await_stage(self, EMPTY, count);
     if (has_fill(planned, LOAD_TMA))
         ELEMENT_IF (emitter, index_below(emitter->indices, self->thread, 1))
-            load_mapped_panels(self, jobs, barrier_of(self, FULL, count));
+            load_mapped_panels(self, jobs, count);
     for (int i = 0; i < planned->panel_count; i++)
         if (planned->panels[i].fill == LOAD_CP_ASYNC)
             panel_copy(emitter, &jobs[i], index_constant(emitter->indices, 1));

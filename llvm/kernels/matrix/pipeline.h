@@ -26,6 +26,10 @@ typedef struct {
     ir_variable taken;      /* with a producer: steps so far, in all sweeps */
     ir_variable
         handed; /* with epilogue warps or an issuer: tiles that they have been given so far */
+
+    /* A bit for each panel that `pipeline_feed_early` has loaded, and for how many steps. */
+    unsigned early_panels;
+    ir_value early_steps;
 } pipeline;
 
 /* Calls `emit` for each role that the block's threads have. Each must make the same sweeps. */
@@ -47,6 +51,10 @@ typedef struct {
 
 /* The producer's part in a sweep. */
 void pipeline_feed(pipeline *self, const main_loop *sweep);
+
+/* Before its first sweep: starts some of the panels that TMA loads, for as many of that sweep's
+ * steps as there are stages. `panels` has a bit for each. */
+void pipeline_feed_early(pipeline *self, const main_loop *sweep, unsigned panels);
 
 /* The part of the warps that multiply. */
 typedef struct {

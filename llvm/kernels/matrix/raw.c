@@ -17,7 +17,7 @@
 
 typedef const index_expression *expression;
 
-enum { CHUNK_SLICES = RAW_CHUNK_DEPTH / RAW_SLICE_DEPTH };
+enum { CHUNK_SLICES = RAW_CHUNK_DEPTH / RAW_SLICE_DEPTH, CHUNK_WORDS = CHUNK_SLICES * LEFT_WORDS };
 
 /* One word of a left operand. */
 typedef struct {
@@ -62,7 +62,7 @@ static int round_steps(const raw_rows *rows)
     FOR_EACH (side, &rows->raw->sides)
         if (!side->is_same_in_slice)
             return 1;
-    return 4;
+    return RAW_ROUND_STEPS;
 }
 
 index_reads sides_of_step(const raw_rows *rows, expression step)
@@ -268,8 +268,9 @@ static ir_value subtract_pair(const pair_job *job, ir_value x, ir_value y)
 }
 
 /* A code in the low bits of the power of two whose last place is 1 makes their sum. bf16 has room
- * for only seven, so there the top bit of a byte goes into what is subtracted. */
-static ir_value widen_codes(const pair_job *job, bool is_signed)
+ * for only seven, so there the top bit of a byte goes into what is subtracted. Otherwise a pair of
+ * zero points may go into that, if there is one. */
+static ir_value widen_codes(const pair_job *job, bool is_signed, const ir_value *zero_points)
 {
     ir_builder *ir = job->emitter->ir;
     const int bits = raw_code_bits(job->raw), room = hlo_types[job->type].format.mantissa_bits;
@@ -278,7 +279,10 @@ static ir_value widen_codes(const pair_job *job, bool is_signed)
     if (bits <= room) {
         const ir_value sum = tensor_mask_and_flip(ir, job->codes, twice(ones(bits)),
                                                   anchor | twice(is_signed * top));
-        return subtract_pair(job, sum, both(job, (1 << room) + is_signed * top));
+        ir_value excess = both(job, (1 << room) + is_signed * top);
+        if (zero_points)
+            excess = tensor_pair_multiply_add(ir, job->type, *zero_points, both(job, 1), excess);
+        return subtract_pair(job, sum, excess);
     }
     const ir_value low = tensor_mask_and_flip(ir, job->codes, twice(top - 1), anchor);
     const ir_value high =
@@ -320,13 +324,16 @@ static ir_value make_pair(const pair_job *job, const index_read elements[2])
     if (method == PAIR_STORED)
         return job->codes;
     if (method == PAIR_SIGNED || method == PAIR_UNSIGNED)
-        return widen_codes(job, method == PAIR_SIGNED);
+        return widen_codes(job, method == PAIR_SIGNED, NULL);
 
     const index_reads low = index_reads_of(job->emitter->indices, x, elements[0].point, NULL);
     const index_reads high = index_reads_of(job->emitter->indices, x, elements[1].point, NULL);
     ir_value terms[3] = {0};
-    for (int i = 0; i < low.count; i++)
+    for (int i = method == PAIR_CENTRED; i < low.count; i++)
         terms[i] = make_pair(job, (index_read[]){low.items[i], high.items[i]});
+    if (method == PAIR_CENTRED)
+        return widen_codes(
+            job, raw_pair_method(job->raw, hlo_operand(x, 0), job->type) == PAIR_SIGNED, &terms[1]);
     switch (x->opcode) {
     case HLO_ADD: return tensor_pair_multiply_add(ir, job->type, terms[0], both(job, 1), terms[1]);
     case HLO_SUBTRACT: return subtract_pair(job, terms[0], terms[1]);
@@ -351,37 +358,59 @@ static ir_value make_word(const raw_rows *rows, expression step, word_place at, 
     return element_choose(emitter, exists, word, u32(emitter->ir, 0));
 }
 
-void make_raw_words(const raw_rows *rows, expression step, panel codes, int fragment, int chunk,
-                    ir_value *words)
+static void convert_codes(const raw_rows *rows, expression step, int fragment, int chunk,
+                          ir_value *words)
 {
-    load_codes(rows, codes, fragment, chunk, words);
-    for (int i = 0; i < CHUNK_SLICES * LEFT_WORDS; i++) {
+    for (int i = 0; i < CHUNK_WORDS; i++) {
         const word_place at = {chunk * CHUNK_SLICES + i / LEFT_WORDS, fragment, i % LEFT_WORDS};
         words[i] = make_word(rows, step, at, words[i]);
     }
 }
 
-/* mma.sync takes each chunk as it is made, so that few words are live. */
+void make_raw_words(const raw_rows *rows, expression step, panel codes, int fragment, int chunk,
+                    ir_value *words)
+{
+    load_codes(rows, codes, fragment, chunk, words);
+    convert_codes(rows, step, fragment, chunk, words);
+}
+
+/* As [fragment][CHUNK_WORDS]. */
+static ir_value *load_chunk(const raw_rows *rows, panel codes, int chunk)
+{
+    const int down = rows->tiles->down;
+    ir_value *words = NEW_ARRAY(rows->tiles->emitter->memory, ir_value, down * CHUNK_WORDS);
+    for (int i = 0; i < down; i++)
+        load_codes(rows, codes, i, chunk, &words[(ptrdiff_t)i * CHUNK_WORDS]);
+    return words;
+}
+
+static void multiply_chunk(const raw_rows *rows, expression step, int chunk, ir_value *codes,
+                           const panel *rights)
+{
+    const int down = rows->tiles->down;
+    ir_value *words = NEW_ARRAY(rows->tiles->emitter->memory, ir_value, down * CHUNK_WORDS);
+    for (int fragment = 0; fragment < down; fragment++, codes += CHUNK_WORDS) {
+        convert_codes(rows, step, fragment, chunk, codes);
+        for (int i = 0; i < CHUNK_WORDS; i++)
+            words[(i / LEFT_WORDS * down + fragment) * LEFT_WORDS + i % LEFT_WORDS] = codes[i];
+    }
+    multiply_words(rows->tiles, rows->tile_count, words, chunk * CHUNK_SLICES, CHUNK_SLICES,
+                   rights);
+}
+
+/* Each chunk is multiplied as it is made. With mma.sync few words are then live. A chunk's wgmma
+ * run while the next is converted, whose codes are loaded before them. */
 static void multiply_step(const raw_rows *rows, const pipeline_step *step, panel codes,
                           const panel *rights)
 {
-    const warp_tile *tile = rows->tiles;
-    const int slices = rows->depth / RAW_SLICE_DEPTH, each = tile->down * LEFT_WORDS;
-    const int at_once = tile->engine->unit == UNIT_MMA ? CHUNK_SLICES : slices;
-    ir_value *words = NEW_ARRAY(tile->emitter->memory, ir_value, slices * each);
+    const int chunks = rows->depth / RAW_CHUNK_DEPTH;
     define_sides(rows, step);
-    for (int first = 0; first < slices; first += CHUNK_SLICES) {
-        for (int fragment = 0; fragment < tile->down; fragment++) {
-            ir_value made[CHUNK_SLICES * LEFT_WORDS];
-            make_raw_words(rows, step->number, codes, fragment, first / CHUNK_SLICES, made);
-            for (int i = 0; i < CHUNK_SLICES * LEFT_WORDS; i++)
-                words[(first + i / LEFT_WORDS) * each + fragment * LEFT_WORDS + i % LEFT_WORDS] =
-                    made[i];
-        }
-        const int start = first + CHUNK_SLICES - at_once;
-        if (start >= 0)
-            multiply_words(tile, rows->tile_count, &words[(ptrdiff_t)start * each], start, at_once,
-                           rights);
+    ir_value *next = NULL;
+    for (int chunk = 0; chunk < chunks; chunk++) {
+        ir_value *own = next ? next : load_chunk(rows, codes, chunk);
+        if (rows->tiles->engine->unit == UNIT_WGMMA && chunk + 1 < chunks)
+            next = load_chunk(rows, codes, chunk + 1);
+        multiply_chunk(rows, step->number, chunk, own, rights);
     }
 }
 

@@ -1,0 +1,31 @@
+#include "llvm/kernels/gemm/early.h"
+
+#include "kernel/gemm/layout.h"
+
+/* Nothing that decides a block's first turn may come from memory. */
+static bool may_start_early(const kernel_frame *at)
+{
+    const kernel_layout *layout = at->emitter->kernel->layout;
+    const gemm_findings *found = layout->problem.findings;
+    REQUIRE(frame_is_early(at) && at->wait->is_for_each_thread && layout->gemm->streams_once);
+    HLO_FOR_EACH_INSTRUCTION (each, layout->problem.computation)
+        REQUIRE(each->attributes->needed.count == 0);
+    return !layout->problem.prologue.reduces.count && !found->guards[0];
+}
+
+unsigned find_early_panels(const kernel_frame *at)
+{
+    if (!may_start_early(at))
+        return 0;
+    const plan_kernel *kernel = at->emitter->kernel;
+    const gemm_findings *found = kernel->layout->problem.findings;
+    unsigned panels = 0;
+    for (int i = 0; i <= found->outputs.products.count; i++) {
+        const matrix_operand *operand = &found->operands[i];
+        if (frame_has_at_start(at, hlo_operand(operand->product, operand->side)))
+            panels |= (unsigned)(kernel->layout->gemm->pipeline.panels[i].fill == LOAD_TMA) << i;
+        else if (i == 0 && kernel->config.raw_rows) /* the multipliers load their sides */
+            return 0;
+    }
+    return panels;
+}
