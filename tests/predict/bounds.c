@@ -200,6 +200,18 @@ TEST(atomics_on_one_address_take_turns)
     EXPECT_NANOSECONDS(p.seconds, 1000 * TRIPS * 2);
 }
 
+/* ptxas makes an addition of 1 an instruction that counts the lanes at each word. */
+TEST_LOOP(lanes_that_add_to_one_shared_word_take_turns_unless_each_adds_one, 2)
+{
+    CUfunction kernel =
+        LOOP("mov.u32 %r21, %st;"
+             "shfl.sync.idx.b32 %r21, %r21, 0, 31, -1; and.b32 %r22, %t, 16;"
+             "add.u32 %r21, %r21, %r22;",
+             .step = _i ? "red.shared.add.u32 [%r21], 1;" : "red.shared.add.u32 [%r21], %t;",
+             .trips = TRIPS, .repeats = 8);
+    EXPECT_NANOSECONDS(PREDICT(kernel, 1, 1024).seconds, TRIPS * 8 * 32 * (_i ? 2 : 1 + 16));
+}
+
 TEST(empty_blocks_start_one_after_another)
 {
     CUfunction kernel = load_kernel("");

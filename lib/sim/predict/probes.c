@@ -142,6 +142,7 @@ static void install(const prober *p, probe chosen)
         sass_instruction *anchor = &sass->instructions.items[chosen.anchors.items[i]];
         anchor->probe = at->probe;
         chosen.bypasses_l1 = strstr(anchor->opcode, ".BYPASS");
+        chosen.counts_lanes = strstr(anchor->opcode, ".POPC");
         chosen.wraps = strstr(anchor->opcode, ".INC") || strstr(anchor->opcode, ".DEC");
     }
     if (chosen.kind == PROBE_SIGNAL) {

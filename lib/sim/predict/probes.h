@@ -29,8 +29,9 @@ typedef struct probe {
     /* Each execution has an anchor of its own. Not so where ptxas has merged neighbouring loads. */
     bool leads;
     bool bypasses_l1;
-    bool wraps;   /* it is atom.inc or atom.dec */
-    int stand_in; /* an instruction outside all blocks, for a signal that has no anchor */
+    bool counts_lanes; /* it adds 1 in shared memory, for all the lanes at a word at once */
+    bool wraps;        /* it is atom.inc or atom.dec */
+    int stand_in;      /* an instruction outside all blocks, for a signal that has no anchor */
 } probe;
 
 typedef struct machine_code {

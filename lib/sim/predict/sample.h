@@ -40,12 +40,17 @@ typedef struct {
                             sizeof *(array)->items),                                    \
      (array)->items[(array)->count++] = __VA_ARGS__)
 
+enum { MAX_POLLS = 32 };
+
 typedef struct {
     ARRAY(event) events; /* the first so many */
     uint64_t total;      /* that there were */
-    /* Its last poll, if it has signalled and written nothing since. */
-    uint32_t polled_by;
-    uint64_t polled_address, total_before_poll;
+    /* Its polls since it last signalled or wrote. */
+    struct poll {
+        uint32_t probe;
+        uint64_t address, total_before;
+    } polls[MAX_POLLS];
+    int poll_count;
 } warp_trace;
 
 /* Lines of device memory, hashed by address. */

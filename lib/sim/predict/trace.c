@@ -91,7 +91,7 @@ void trace_signal(const warp *w, uint32_t *gate)
     own->gates.items[*gate]++;
     s->event->gate = *gate;
     s->event->flags |= EVENT_SIGNALS;
-    trace_of(w)->polled_by = 0;
+    trace_of(w)->poll_count = 0;
 }
 
 void trace_await(const warp *w, uint32_t gate)
@@ -125,18 +125,21 @@ static void trace_meeting(sampling *s, const warp *w, uint64_t address, bool arr
     }
 }
 
-/* How often a loop polls is an accident of the host, so only the last trip is kept. */
+/* How often a loop polls its words is an accident of the host, so only the last trip is kept. */
 static void trace_poll(sampling *s, const warp *w, uint64_t address)
 {
     warp_trace *t = trace_of(w);
     const uint32_t number = s->probe->at->probe;
-    if (t->polled_by == number && t->polled_address == address) {
-        forget_since(w, t->total_before_poll);
+    int at = 0;
+    while (at < t->poll_count && (t->polls[at].probe != number || t->polls[at].address != address))
+        at++;
+    if (at < t->poll_count) {
+        forget_since(w, t->polls[at].total_before);
         add_event(s, w, number);
     }
-    t->polled_by = number;
-    t->polled_address = address;
-    t->total_before_poll = t->total - 1;
+    at %= MAX_POLLS;
+    t->polls[at] = (struct poll){number, address, t->total - 1};
+    t->poll_count = at + 1;
 }
 
 /* Memory */
@@ -155,7 +158,8 @@ void trace_tensor_core(const warp *w, int columns, int shared_bytes)
     e->passes = shared_bytes / CACHE_LINE_BYTES;
 }
 
-/* Lanes that read one place share a pass; those that update one take turns. */
+/* Lanes that read one place share a pass; those that update one take turns, unless they are
+ * counted. */
 void trace_shared(const warp *w, const memory_access *a, lanes group, int extra_passes)
 {
     event *e = sampling_of(w)->event;
@@ -172,7 +176,8 @@ void trace_shared(const warp *w, const memory_access *a, lanes group, int extra_
     const int fewest = a->spread < CACHE_LINE_BYTES
                            ? 1
                            : round_up(places * a->size, CACHE_LINE_BYTES) / CACHE_LINE_BYTES;
-    add_passes(e, fewest + extra_passes + (a->kind == ACCESS_UPDATE ? 1 + most_repeats : 0));
+    const int turns = sampling_of(w)->probe->counts_lanes ? 1 : 1 + most_repeats;
+    add_passes(e, fewest + extra_passes + (a->kind == ACCESS_UPDATE ? turns : 0));
 }
 
 /* The masks have a bit for each sector. */
@@ -366,7 +371,7 @@ static void trace_sampled(sampling *s, const warp *w, const memory_access *a, co
     if (is_strong && a->kind == ACCESS_READ)
         trace_poll(s, w, address);
     else if (r->writes)
-        trace_of(w)->polled_by = 0;
+        trace_of(w)->poll_count = 0;
     if (is_strong && a->kind != ACCESS_WRITE && !a->spread) {
         own->l1_floor = ++own->clock;
         if (s->request->cooperative)
