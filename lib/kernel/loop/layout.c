@@ -29,6 +29,17 @@ static int block_for(int64_t threads, const kernel_scope *scope)
     return (int)minimum(next_power_of_two(spread), minimum(BLOCK_THREADS, scope->threads));
 }
 
+/* A tile with this many loads takes some 90 registers. A multiprocessor then holds two of the usual
+ * blocks, but three that are a quarter smaller. */
+static int block_for_tile(int64_t threads, int64_t loaded_elements, const kernel_scope *scope)
+{
+    enum { MANY_ELEMENTS = 128 };
+    const int block = block_for(threads, scope);
+    return block == BLOCK_THREADS && loaded_elements > MANY_ELEMENTS && !scope_is_nested(scope)
+               ? block / 4 * 3
+               : block;
+}
+
 /* A thread for each whole vector, then one for each element that is left. */
 static int64_t flat_threads(const kernel_problem *problem, int vector)
 {
@@ -88,6 +99,7 @@ typedef struct {
     map seen;
     double traffic; /* bytes of the sectors that accesses touch, for each thread */
     double lookups;
+    double reread; /* bytes that other blocks take from L2 as well, for each thread */
     int64_t code_size, loaded_elements;
 } tile_walk;
 
@@ -118,8 +130,29 @@ static int lines_touched(const tile_walk *walk, expression offset, int element_b
     return count;
 }
 
+/* The bytes that a block in the middle of the grid takes from L2, for each of its threads. L1
+ * serves the neighbours that it reads anyway, but not those of a stencil that are a plane away. */
+static double fetched_bytes(const tile_walk *walk, index_accesses accesses, int element_bytes)
+{
+    map lines = {.memory = walk->context->memory};
+    int count = 0;
+    const int64_t middle = walk->thread->high / 2 / BLOCK_THREADS * BLOCK_THREADS;
+    FOR_EACH (access, &accesses) {
+        const int64_t gap = llabs(index_stride(access->offset, walk->thread)) * element_bytes;
+        const int64_t step = clamp(CACHE_LINE_BYTES / maximum(gap, 1), 1, WARP_SIZE);
+        for (int64_t thread = middle; thread < middle + BLOCK_THREADS; thread += step) {
+            const int64_t line =
+                index_at(access->offset, walk->thread, thread) * element_bytes / CACHE_LINE_BYTES;
+            void **slot = MAP_SLOT(&lines, line);
+            count += !*slot;
+            *slot = &lines;
+        }
+    }
+    return (double)count * CACHE_LINE_BYTES / BLOCK_THREADS;
+}
+
 /* An access takes its own bytes if the next thread's is near, and otherwise a sector. */
-static void count_accesses(tile_walk *walk, const hlo_instruction *array)
+static index_accesses count_accesses(tile_walk *walk, const hlo_instruction *array)
 {
     const needs *own = &walk->of[array->id];
     index_touch *touches = NEW_ARRAY(walk->context->memory, index_touch, own->points.count);
@@ -133,6 +166,18 @@ static void count_accesses(tile_walk *walk, const hlo_instruction *array)
         walk->traffic += own->repeats * (double)clamp(gap, sizeof(uint32_t), SECTOR_BYTES);
         walk->lookups += own->repeats * lines_touched(walk, access->offset, bytes) / WARP_SIZE;
     }
+    return accesses;
+}
+
+static void count_operand(tile_walk *walk, const hlo_instruction *parameter, operand_use use)
+{
+    const index_accesses accesses = count_accesses(walk, parameter);
+    walk->loaded_elements += walk->of[parameter->id].points.count;
+    const double threads = (double)walk->thread->high + 1;
+    if (use.is_streamed && use.is_read_apart && threads > BLOCK_THREADS)
+        walk->reread += fmax(fetched_bytes(walk, accesses, hlo_type_bytes(hlo_type_of(parameter))) -
+                                 (double)use.bytes_read / threads,
+                             0);
 }
 
 static void follow(tile_walk *walk, const hlo_instruction *instruction)
@@ -156,7 +201,7 @@ static void follow(tile_walk *walk, const hlo_instruction *instruction)
 
 /* What a thread does for each element of its tile. */
 typedef struct {
-    double traffic, lookups;
+    double traffic, lookups, reread;
     int64_t loaded_elements; /* by the whole tile */
     bool fits;
 } tile_weight;
@@ -180,19 +225,24 @@ static tile_weight weigh(const kernel_problem *problem, int vector, loop_tiling 
     }
     for (hlo_instructions order = hlo_post_order(scratch, computation); order.count;) {
         const hlo_instruction *instruction = POP(&order);
-        if (instruction->opcode == HLO_PARAMETER) {
-            count_accesses(&walk, instruction);
-            walk.loaded_elements += walk.of[instruction->id].points.count;
-        } else {
+        if (instruction->opcode == HLO_PARAMETER)
+            count_operand(&walk, instruction, problem->operands[instruction->attributes->number]);
+        else
             follow(&walk, instruction);
-        }
     }
     arena_destroy(scratch);
     return (tile_weight){.traffic = walk.traffic / tile,
                          .lookups = walk.lookups / tile,
+                         .reread = walk.reread / tile,
                          .loaded_elements = walk.loaded_elements,
                          .fits = walk.code_size <= MAX_UNROLLED_CODE_SIZE &&
                                  walk.loaded_elements <= MAX_LOADED_ELEMENTS};
+}
+
+/* A multiprocessor's link to L2 is half as wide as its L1. */
+static double all_traffic(tile_weight weight)
+{
+    return weight.traffic + 2 * weight.reread;
 }
 
 static bool reads_apart(const kernel_problem *problem)
@@ -227,7 +277,8 @@ static int narrowed_for(const kernel_problem *problem, int vector, int64_t heigh
 static void offer_register_tiles(const kernel_problem *problem, int widest, config_list *list)
 {
     const hlo_list sizes = hlo_sizes(problem->outputs.items[0]);
-    double least = (1 - least_saving) * weigh(problem, widest, (loop_tiling){1, widest}).traffic;
+    double least =
+        (1 - least_saving) * all_traffic(weigh(problem, widest, (loop_tiling){1, widest}));
     int64_t stride = 1;
     for (int i = sizes.count - 1; i >= 0 && stride <= INT32_MAX; stride *= sizes.items[i--]) {
         const int64_t pair = i ? sizes.items[i] * sizes.items[i - 1] : INT64_MAX;
@@ -241,15 +292,16 @@ static void offer_register_tiles(const kernel_problem *problem, int widest, conf
                 height * vector > MAX_TILE_ELEMENTS || threads < threads_to_fill(&problem->scope))
                 continue;
             const tile_weight weight = weigh(problem, vector, shape);
-            kernel_config config = {.rows = shape.height,
-                                    .stride = (int)shape.stride,
-                                    .vector = vector,
-                                    .threads = block_for(threads, &problem->scope)};
-            if (weight.traffic < least && weight.fits) {
+            kernel_config config = {
+                .rows = shape.height,
+                .stride = (int)shape.stride,
+                .vector = vector,
+                .threads = block_for_tile(threads, weight.loaded_elements, &problem->scope)};
+            if (all_traffic(weight) < least && weight.fits) {
                 const kernel_config beaten = list->configs.items[0];
                 list->configs.items[0] = config;
                 config = beaten;
-                least = weight.traffic;
+                least = all_traffic(weight);
             }
             if (weight.fits)
                 offer_config(list, config);
@@ -273,8 +325,8 @@ void list_loop_configs(const kernel_problem *problem, config_list *list)
 
 /* The trace takes neighbouring lanes to have neighbouring elements. With a vector each, lanes that
  * read with a stride are that much further apart, and share fewer cache lines. So are lanes that
- * pass the end of a short last dimension. */
-static void count_strided_lookups(const kernel_problem *problem, int vector, kernel_work *work)
+ * pass the end of a short last dimension. Nor does it see what blocks read of each other's. */
+static void count_reads_apart(const kernel_problem *problem, int vector, kernel_work *work)
 {
     const hlo_list sizes = hlo_sizes(problem->outputs.items[0]);
     const bool is_strided = work->lookups * CACHE_LINE_BYTES >= 3 * (double)work->bytes ||
@@ -284,6 +336,7 @@ static void count_strided_lookups(const kernel_problem *problem, int vector, ker
         return;
     const tile_weight weight = weigh(problem, vector, (loop_tiling){1, vector});
     work->lookups = fmax(work->lookups, weight.lookups * (double)problem->elements);
+    work->reread_bytes += weight.reread * (double)problem->elements;
 }
 
 void lay_out_loop(arena *memory, plan_kernel *kernel, kernel_layout *layout)
@@ -291,7 +344,7 @@ void lay_out_loop(arena *memory, plan_kernel *kernel, kernel_layout *layout)
     const kernel_config *config = &kernel->config;
     lay_out_flat(kernel, layout);
     if (config->rows == 0) {
-        count_strided_lookups(&layout->problem, config->vector, &kernel->work);
+        count_reads_apart(&layout->problem, config->vector, &kernel->work);
         return;
     }
     const int tile = config->rows * config->vector;
@@ -306,6 +359,7 @@ void lay_out_loop(arena *memory, plan_kernel *kernel, kernel_layout *layout)
     const double share =
         (double)own.loaded_elements / (tile * fmax((double)alone.loaded_elements, 1));
     kernel->work.lookups = own.lookups * (double)layout->problem.elements;
+    kernel->work.reread_bytes += own.reread * (double)layout->problem.elements;
     kernel->work.scattered_accesses *= fmin(share, own.traffic / alone.traffic);
     kernel->work.operations -= (1 - share) * layout->problem.read_operations;
 }
