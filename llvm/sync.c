@@ -14,24 +14,30 @@ ir_value sync_ballot(ir_builder *ir, ir_value predicate)
 }
 
 /* A vote for each bit, since match.sync takes a turn for each distinct value. LLVM would test each
- * bit twice. */
-ir_value sync_match_byte(ir_builder *ir, ir_value x)
+ * bit twice. The votes keep the logic pipe busy, so a complement is the multiply-add -1 x - 1. */
+ir_value sync_match_byte(ir_builder *ir, ir_value x, ir_value all_lanes)
 {
-    static const char constraints[] = "=&r,r";
+    static const char constraints[] = "=&r,r,r";
     text code = {.memory = ir->memory};
-    text_append(&code, "{\n\t.reg .pred is_set;\n\t.reg .b32 votes;\n\tmov.b32 $0, -1;\n");
-    for (int bit = 0; bit < 8; bit++)
+    text_append(&code, "{\n\t.reg .pred is_set;\n\t.reg .b32 votes<2>;\n\tmov.b32 $0, -1;\n");
+    for (int bit = 0; bit < 8; bit++) {
+        const int own = bit % 2;
         text_format(&code,
-                    "\tand.b32 votes, $1, %d;\n\tsetp.ne.u32 is_set, votes, 0;\n"
-                    "\tvote.sync.ballot.b32 votes, is_set, -1;\n"
-                    "\t@!is_set not.b32 votes, votes;\n\tand.b32 $0, $0, votes;\n",
-                    1 << bit);
+                    "\tand.b32 votes%d, $1, %d;\n\tsetp.ne.u32 is_set, votes%d, 0;\n"
+                    "\tvote.sync.ballot.b32 votes%d, is_set, -1;\n"
+                    "\t@!is_set mad.lo.u32 votes%d, votes%d, $2, $2;\n",
+                    own, 1 << bit, own, own, own, own);
+        if (own)
+            text_append(&code, "\tlop3.b32 $0, $0, votes0, votes1, 0x80;\n");
+    }
     text_append(&code, "\t}");
-    LLVMTypeRef word = LLVMTypeOf(x.llvm), type = LLVMFunctionType(word, &word, 1, false);
+    LLVMTypeRef word = LLVMTypeOf(x.llvm);
+    LLVMTypeRef type = LLVMFunctionType(word, (LLVMTypeRef[]){word, word}, 2, false);
     LLVMValueRef assembly =
         LLVMGetInlineAsm(type, code.characters, code.length, constraints, strlen(constraints), true,
                          false, LLVMInlineAsmDialectATT, false);
-    LLVMValueRef call = LLVMBuildCall2(ir->builder, type, assembly, &x.llvm, 1, "");
+    LLVMValueRef call = LLVMBuildCall2(ir->builder, type, assembly,
+                                       (LLVMValueRef[]){x.llvm, all_lanes.llvm}, 2, "");
     LLVMAddCallSiteAttribute(call, (LLVMAttributeIndex)LLVMAttributeFunctionIndex,
                              ir_attribute(ir, "convergent", 0));
     return (ir_value){call, HLO_U32};

@@ -7,8 +7,9 @@
 /* A u32 with a bit for each lane whose pred is true. All 32 lanes must take part. */
 ir_value sync_ballot(ir_builder *ir, ir_value predicate);
 
-/* The lanes whose u32 has the same lowest byte as this one's. All 32 must take part. */
-ir_value sync_match_byte(ir_builder *ir, ir_value x);
+/* The lanes whose u32 has the same lowest byte as this one's. All 32 must take part.
+ * `all_lanes` is a ballot of true. */
+ir_value sync_match_byte(ir_builder *ir, ir_value x, ir_value all_lanes);
 
 /* Each returns the u32 that was there. A count goes back to 0 after `last`. */
 ir_value sync_fetch_add(ir_builder *ir, LLVMValueRef address, ir_value value);

@@ -162,7 +162,7 @@ static ir_value *add_where(element_emitter *emitter, tile_total like_this, ir_va
 }
 
 /* The total of a node's earlier siblings, of which it has some. Their loads are all in flight at
- * once, and each is tried again until it finds something. */
+ * once, and are tried again until each finds something. The other places read as a count of 0. */
 static ir_value *await_siblings(const look_back *looking, family own, tile_total like_this)
 {
     element_emitter *emitter = looking->at->emitter;
@@ -170,16 +170,13 @@ static ir_value *await_siblings(const look_back *looking, family own, tile_total
     const look_back_plan *tree = looking->tree;
     const int places = (int)minimum(tree->fan_in, tree->tiles) - 1, count = places * tree->words;
     ir_variable *words = NEW_ARRAY(emitter->memory, ir_variable, count);
-    for (int i = 0; i < count; i++) {
-        const ir_value is_unwanted = is(ir, own.place, HLO_LE, i / tree->words);
-        words[i] = ir_local(ir, ir_resize(ir, is_unwanted, tree->word_type));
-    }
 
     LLVMBasicBlockRef attempt = ir_do(ir);
     for (int i = 0; i < count; i++) {
-        LLVMValueRef address =
-            word_address(looking, own.group, u32(ir, i / tree->words), i % tree->words);
-        IR_IF (ir, is(ir, ir_get(ir, words[i]), HLO_EQ, 0))
+        const int place = i / tree->words;
+        LLVMValueRef address = word_address(looking, own.group, u32(ir, place), i % tree->words);
+        words[i] = ir_local(ir, ir_integer(ir, tree->word_type, 1));
+        IR_IF (ir, is(ir, own.place, HLO_GT, place))
             ir_set(ir, words[i], sync_load(ir, address, tree->word_type));
     }
     ir_value is_missing = ir_integer(ir, HLO_PRED, false);
@@ -190,7 +187,9 @@ static ir_value *await_siblings(const look_back *looking, family own, tile_total
     ir_value *sum = decode(emitter, like_this, words);
     for (int place = 1; place < places; place++) {
         const ir_value *next = decode(emitter, like_this, words + (ptrdiff_t)place * tree->words);
-        sum = add_where(emitter, like_this, is(ir, own.place, HLO_GT, place), sum, next, sum);
+        const ir_value counts =
+            like_this.reduction ? is(ir, own.place, HLO_GT, place) : ir_integer(ir, HLO_PRED, true);
+        sum = add_where(emitter, like_this, counts, sum, next, sum);
     }
     return sum;
 }

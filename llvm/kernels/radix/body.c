@@ -7,10 +7,11 @@
 #include "llvm/kernels/lines.h"
 #include "llvm/kernels/look_back.h"
 #include "llvm/sync.h"
+#include "llvm/tensor.h"
 
 typedef const index_expression *expression;
 
-enum { WARPS = DIGIT_VALUES / WARP_SIZE, OUTPUTS_AT_ONCE = 4 };
+enum { WARPS = DIGIT_VALUES / WARP_SIZE, OUTPUTS_AT_ONCE = 4, BIN_SHIFT = 2 };
 
 typedef struct {
     const kernel_frame *at;
@@ -137,35 +138,54 @@ static void emit_counting(radix_kernel *kernel)
 
 /* Partitioning:
  *
- *     each warp ranks its elements among those of the same digit
+ *     each warp counts its digits
  *     thread d adds up the warps' counts of d, and publishes that for later tiles
  *     the tile is put in order in shared memory, so that each digit's elements are written together
  *     thread d looks back for how many of d came earlier
  *
- * Past the end of a line the digit is the greatest, so those elements come last. */
+ * Counting comes first so that the others have published by the time that this tile looks back, and
+ * so that no rank has to wait in a register. Past the end of a line the digit is the greatest, so
+ * those elements come last. */
 
-/* How many elements of the same digit this warp has met before. The last of the lanes that share a
- * digit counts for them all. */
-static ir_value rank_in_warp(const radix_kernel *kernel, LLVMValueRef warp_bins, ir_value digit,
-                             ir_value peers)
+/* All that an element keeps of its digit: the offset in bytes of that bin of its warp's. */
+static ir_value offset_of_bin(const radix_kernel *kernel, ir_value digit)
+{
+    ir_builder *ir = kernel->emitter->ir;
+    const ir_value warp = ir_divide(ir, kernel->thread, u32(ir, WARP_SIZE));
+    ir_value offset = shifted(ir, ir_add(ir, times(ir, warp, DIGIT_VALUES), digit), BIN_SHIFT);
+    tensor_pin(ir, &offset, 1);
+    return offset;
+}
+
+static LLVMValueRef bin_at(const radix_kernel *kernel, ir_value offset)
+{
+    return gpu_element_address(kernel->emitter->ir, kernel->bins, HLO_U8, offset);
+}
+
+/* Takes the next places in the tile that each lane's bin has, and notes their digit. */
+static ir_value take_place(const radix_kernel *kernel, ir_value offset, ir_value all_lanes)
 {
     ir_builder *ir = kernel->emitter->ir;
     const ir_value lane = masked(ir, kernel->thread, WARP_SIZE - 1);
     const ir_value lower_lanes = plus(ir, ir_shift_left(ir, u32(ir, 1), lane), -1);
-    const ir_value earlier = IR_INTRINSIC(ir, "ctpop", ir_and(ir, peers, lower_lanes));
-    const ir_value zeros = IR_INTRINSIC(ir, "ctlz", peers, ir_integer(ir, HLO_PRED, true));
-    const ir_value leader = ir_subtract(ir, u32(ir, WARP_SIZE - 1), zeros);
-    const ir_variable met = ir_local(ir, digit);
-    IR_IF (ir, ir_compare(ir, HLO_EQ, lane, leader)) {
-        LLVMValueRef bin = gpu_element_address(ir, warp_bins, HLO_U32, digit);
-        ir_set(ir, met, sync_fetch_add(ir, bin, plus(ir, earlier, 1)));
-    }
-    return ir_add(ir, gpu_shuffle_from(ir, ir_get(ir, met), leader), earlier);
+    const ir_value number = shifted(ir, offset, -BIN_SHIFT);
+    const ir_value peers = sync_match_byte(ir, number, all_lanes);
+    LLVMValueRef bin = bin_at(kernel, offset);
+    const ir_value first = load_element(ir, bin, HLO_U32, u32(ir, 0));
+    tensor_warp_barrier(ir);
+    store_element(ir, bin, u32(ir, 0), ir_add(ir, first, IR_INTRINSIC(ir, "ctpop", peers)));
+    tensor_warp_barrier(ir);
+    const ir_value place =
+        ir_add(ir, first, IR_INTRINSIC(ir, "ctpop", ir_and(ir, peers, lower_lanes)));
+    store_element(ir, shared_array(kernel->at, kernel->tiling->digits_offset), place,
+                  ir_resize(ir, number, HLO_U8));
+    return place;
 }
 
 /* Turns the warps' counts into where their elements begin in the tile. Returns what takes a place
  * in the tile to one in the line, but for earlier tiles; and gives this tile's count. */
-static ir_value place_digits(const radix_kernel *kernel, const look_back *looking, ir_value *count)
+static ir_value place_digits(const radix_kernel *kernel, const look_back *looking, ir_value in_line,
+                             ir_value *count)
 {
     element_emitter *emitter = kernel->emitter;
     ir_builder *ir = emitter->ir;
@@ -178,9 +198,6 @@ static ir_value place_digits(const radix_kernel *kernel, const look_back *lookin
     look_back_publish(looking, (tile_total){NULL, count, 1});
 
     /* One sum serves the line's counts, in its upper half, and the tile's. */
-    expression own =
-        index_combine(emitter->indices, DIGIT_VALUES, kernel->line, kernel->at->thread);
-    const ir_value in_line = *line_operand(kernel->at, 1, (expressions){&own, 1});
     const ir_value upper = shifted(ir, ir_resize(ir, in_line, HLO_U64), 32);
     const ir_value starts =
         sum_over_earlier_threads(kernel->at, shared_array(kernel->at, kernel->tiling->sums_offset),
@@ -253,32 +270,28 @@ static void emit_partition(radix_kernel *kernel)
     radix_tile tile = {0};
     for (int i = 0; i < elements; i++)
         add_column(kernel, &tile, index_affine(indices, 1, first, (int64_t)i * WARP_SIZE));
-    ir_value *digits = line_operand(at, 0, tile.offsets);
+    const ir_value *digits = line_operand(at, 0, tile.offsets);
     const ir_value **arrays = NEW_ARRAY(emitter->memory, const ir_value *, results);
     for (int j = 0; j < results; j++)
         arrays[j] = is_result_used(hero_of(at), j) ? line_operand(at, 2 + j, tile.offsets) : NULL;
 
-    LLVMValueRef warp_bins = element_address(emitter, kernel->bins, HLO_U32,
-                                             index_affine(indices, DIGIT_VALUES, warp, 0));
-    ir_value *ranks = NEW_ARRAY(emitter->memory, ir_value, elements), count;
+    expression own = index_combine(indices, DIGIT_VALUES, kernel->line, at->thread);
+    const ir_value in_line = *line_operand(at, 1, (expressions){&own, 1});
+
+    ir_value *offsets = NEW_ARRAY(emitter->memory, ir_value, elements);
     for (int i = 0; i < elements; i++) {
-        digits[i] = element_choose(emitter, tile.conditions.items[i],
-                                   ir_resize(ir, digits[i], HLO_U32), u32(ir, DIGIT_VALUES - 1));
-        ranks[i] = sync_match_byte(ir, digits[i]);
+        const ir_value digit = ir_resize(ir, digits[i], HLO_U32);
+        offsets[i] = offset_of_bin(kernel, element_choose(emitter, tile.conditions.items[i], digit,
+                                                          u32(ir, DIGIT_VALUES - 1)));
+        gpu_atomic(ir, HLO_ADD, bin_at(kernel, offsets[i]), u32(ir, 1));
     }
-
-    /* The branches come only now, or LLVM would sink each load to its own. */
-    for (int i = 0; i < elements; i++)
-        ranks[i] = rank_in_warp(kernel, warp_bins, digits[i], ranks[i]);
     frame_barrier(kernel->at);
-    ir_value shift = place_digits(kernel, &looking, &count);
+    ir_value count, shift = place_digits(kernel, &looking, in_line, &count);
     frame_barrier(kernel->at);
 
+    const ir_value all_lanes = sync_ballot(ir, ir_integer(ir, HLO_PRED, true));
     for (int i = 0; i < elements; i++) {
-        const ir_value place =
-            ir_add(ir, load_element(ir, warp_bins, HLO_U32, digits[i]), ranks[i]);
-        store_element(ir, shared_array(at, tiling->digits_offset), place,
-                      ir_resize(ir, digits[i], HLO_U8));
+        const ir_value place = take_place(kernel, offsets[i], all_lanes);
         for (int j = 0; j < results; j++)
             if (arrays[j])
                 store_element(ir, shared_array(at, tiling->array_offsets[j]), place, arrays[j][i]);
