@@ -178,7 +178,13 @@ ir_value elementary_log1p(ir_builder *ir, ir_value x)
     return IR_INTRINSIC(ir, "copysign", result, x);
 }
 
-/* A polynomial near zero, and 1 - 2 / (exp(2x) + 1) further out. */
+/* 1 - 2 / (exp(2x) + 1) */
+ir_value elementary_short_tanh(ir_builder *ir, ir_value x, double scale)
+{
+    const ir_value divisor = plus(ir, hardware_exp2(ir, times(ir, x, 2 * M_LOG2E * scale)), 1);
+    return times_plus(ir, hardware(ir, "llvm.nvvm.rcp.approx.ftz.f", divisor), -2, like(ir, x, 1));
+}
+
 ir_value elementary_coarse_tanh(ir_builder *ir, ir_value x, double scale)
 {
     const ir_value exponent = times(ir, IR_INTRINSIC(ir, "fabs", x), -2 * M_LOG2E * scale);
@@ -188,6 +194,7 @@ ir_value elementary_coarse_tanh(ir_builder *ir, ir_value x, double scale)
                         x);
 }
 
+/* A polynomial near zero, and 1 - 2 / (exp(2x) + 1) further out. */
 ir_value elementary_tanh(ir_builder *ir, ir_value x)
 {
     if (x.type == HLO_BF16)

@@ -16,6 +16,9 @@ ir_value elementary_tanh(ir_builder *ir, ir_value x);
  * error of under 2^-18. The hardware's own tanh is good only to 2^-11. */
 ir_value elementary_coarse_tanh(ir_builder *ir, ir_value x, double scale);
 
+/* The same in half as many instructions, two of which are for that unit. */
+ir_value elementary_short_tanh(ir_builder *ir, ir_value x, double scale);
+
 ir_value elementary_erf(ir_builder *ir, ir_value x);
 ir_value elementary_rsqrt(ir_builder *ir, ir_value x);
 

@@ -5,6 +5,7 @@ libcompiler_a_SOURCES += \
 	lib/kernel/attention/mask.c lib/kernel/attention/mask.h \
 	lib/kernel/attention/match.c lib/kernel/attention/match.h \
 	lib/kernel/attention/memory.c \
+	lib/kernel/attention/openings.c lib/kernel/attention/openings.h \
 	lib/kernel/attention/scale.c lib/kernel/attention/scale.h \
 	lib/kernel/attention/schedule.c \
 	lib/kernel/attention/staged.c lib/kernel/attention/staged.h \

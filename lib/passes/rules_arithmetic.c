@@ -164,6 +164,57 @@ static hlo_instruction *compare_with_itself(hlo_builder *builder, hlo_instructio
                           direction == HLO_EQ || direction == HLO_LE || direction == HLO_GE);
 }
 
+/* A mask is often kept as numbers, and tested again. Gives the pred that x is made from, and the
+ * values of x where that is false and true. */
+static hlo_instruction *flag_of(const hlo_instruction *x, double values[2])
+{
+    if (hlo_is_complex(hlo_type_of(x)) || (hlo_type_bits(hlo_type_of(x)) > 32 && is_integral(x)))
+        return NULL;
+    for (int i = 0; i < 2; i++)
+        values[i] = x->opcode == HLO_SELECT ? hlo_splat_value(hlo_operand(x, 2 - i)) : i;
+    const bool is_flag = x->opcode == HLO_SELECT
+                             ? hlo_rank(left(x)) == hlo_rank(x)
+                             : x->opcode == HLO_CONVERT && hlo_type_of(left(x)) == HLO_PRED &&
+                                   hlo_type_bits(hlo_type_of(x)) >= 8 &&
+                                   converts_exactly(HLO_PRED, hlo_type_of(x));
+    return is_flag && !isnan(values[0]) && !isnan(values[1]) ? left(x) : NULL;
+}
+
+static bool holds(hlo_direction direction, double x, double y)
+{
+    switch (direction) {
+    case HLO_EQ: return x == y;
+    case HLO_NE: return x != y;
+    case HLO_LT: return x < y;
+    case HLO_LE: return x <= y;
+    case HLO_GT: return x > y;
+    default: return x >= y;
+    }
+}
+
+/* A total order tells the zeros apart, so a -0 is left alone. */
+static hlo_instruction *test_of_flag(hlo_builder *builder, hlo_instruction *x)
+{
+    double values[3] = {[2] = hlo_splat_value(right(x))};
+    hlo_instruction *flag = isnan(values[2]) ? NULL : flag_of(left(x), values);
+    for (size_t i = 0; i < COUNT_OF(values); i++)
+        if (!flag || (values[i] == 0 && signbit(values[i])))
+            return NULL;
+    const bool if_true = holds(x->attributes->direction, values[1], values[2]);
+    if (if_true == holds(x->attributes->direction, values[0], values[2]))
+        return hlo_splat_like(builder, x, if_true);
+    return if_true ? flag : hlo_unary(builder, HLO_NOT, flag);
+}
+
+static hlo_instruction *product_of_flags(hlo_builder *builder, hlo_instruction *x)
+{
+    FOR_EACH (operand, &x->operands)
+        if ((*operand)->opcode != HLO_CONVERT || !flag_of(*operand, (double[2]){0}))
+            return NULL;
+    return hlo_convert(builder, hlo_binary(builder, HLO_AND, left(left(x)), left(right(x))),
+                       hlo_type_of(x));
+}
+
 static hlo_instruction *known_choice(UNUSED hlo_builder *builder, hlo_instruction *select)
 {
     int64_t choice = 1;
@@ -239,6 +290,8 @@ const simplification arithmetic_rules[] = {
     {HLO_POWER,                  "power(x, -1) => 1 / x",             reciprocal},
     {HLO_COMPARE,                "i == i => true",                    compare_with_itself},
     {HLO_COMPARE,                "p != false => p",                   test_of_truth},
+    {HLO_COMPARE,                "select(p, 1, 0) > 0 => p",          test_of_flag},
+    {HLO_MULTIPLY,               "convert(p) * convert(q) => convert(p & q)", product_of_flags},
     {HLO_SELECT,                 "select(true, x, y) => x",           known_choice},
     {HLO_SELECT,                 "select(!p, x, y) => select(p, y, x)", negated_choice},
     {HLO_CONVERT,                "convert(x) => x",                   same_type},

@@ -19,11 +19,16 @@ static ir_value remember(element_emitter *emitter, const index_expression *x, ir
     return value;
 }
 
+void element_bind(element_emitter *emitter, const index_expression *variable, ir_value value)
+{
+    if (!index_is_constant(variable))
+        remember(emitter, variable, ir_resize(emitter->ir, value, type_for(0, variable->high)));
+}
+
 const index_expression *element_variable(element_emitter *emitter, ir_value value, int64_t count)
 {
     const index_expression *variable = index_variable(emitter->indices, count);
-    if (!index_is_constant(variable))
-        remember(emitter, variable, ir_resize(emitter->ir, value, type_for(0, count - 1)));
+    element_bind(emitter, variable, value);
     return variable;
 }
 

@@ -6,7 +6,10 @@ tests_kernels_run_SOURCES = $(TEST_MAIN) $(TEST_HLO) $(TEST_EXECUTE) \
 	tests/kernels/convolution.c \
 	tests/kernels/few_rows.c \
 	tests/kernels/loop.c \
-	tests/kernels/attention.c tests/kernels/attention_cudnn.c tests/kernels/matrix.c tests/kernels/matrix_sweep.c \
+	tests/kernels/attention.c tests/kernels/attention_cudnn.c \
+	tests/kernels/attention_examples.c tests/kernels/attention_examples.h \
+	tests/kernels/attention_masks.c \
+	tests/kernels/matrix.c tests/kernels/matrix_sweep.c \
 	tests/kernels/matrix_precision.c tests/kernels/matrix_raw.c tests/kernels/matrix_runs.c \
 	tests/kernels/lu.c \
 	tests/kernels/pairwise.c \

@@ -8,6 +8,14 @@
 #define TWICE(from, via, to) \
     "x = " from "[4] parameter(0)  v = " via "[4] convert(x)  ROOT r = " to "[4] convert(v)"
 
+#define FLAG(formula, number, direction)                                                     \
+    "p = pred[] parameter(0)  one = f32[] constant(1)  c = f32[] constant(" number ")  f = " \
+    "f32[] " formula "  ROOT r = pred[] compare(f, c), direction=" direction
+#define TAKEN(formula, size)                                                               \
+    "all = s32[" size "] iota(), iota_dimension=0  n = s32[200] iota(), iota_dimension=0 " \
+    "i = s32[200] " formula "  ROOT r = s32[200] gather(all, i), offset_dims={}, "         \
+    "collapsed_slice_dims={0}, start_index_map={0}, index_vector_dim=1, slice_sizes={1}"
+
 static const rewrite_case arithmetic[] = {
     {WITH("f32", "add", "-0"), "x"},
     {WITH("f32", "add", "0"), "add(x, 0)"},
@@ -39,6 +47,15 @@ static const rewrite_case arithmetic[] = {
      "add(x, 4)"},
     {XY("f32[4]") "p = pred[4] parameter(2)  n = pred[4] not(p)  ROOT r = f32[4] select(n, x, y)",
      "select(p, y, x)"},
+    {FLAG("convert(p)", "0", "NE"), "p"},
+    {FLAG("convert(p)", "0.5", "LT"), "not(p)"},
+    {FLAG("convert(p)", "2", "LE"), "true"},
+    {FLAG("select(p, c, one)", "-3", "EQ"), "p"},
+    {FLAG("convert(p)", "nan", "NE"), "compare(convert(p), nan)"},
+    {XY("pred[4]") "a = f16[4] convert(x)  b = f16[4] convert(y)  ROOT r = f16[4] multiply(a, b)",
+     "convert(and(x, y))"},
+    {TAKEN("add(n, n)", "400"), "multiply(iota(), broadcast(2))"},
+    {TAKEN("add(n, n)", "300"), "gather(iota(), add(iota(), iota()))"},
     {TWICE("bf16", "f32", "bf16"), "x"},
     {TWICE("f32", "bf16", "f32"), "convert(convert(x))"},
     {TWICE("s8", "s32", "f32"), "convert(x)"},

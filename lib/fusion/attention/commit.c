@@ -26,7 +26,7 @@ static bool is_repeated(const hlo_instruction *x)
     if (hlo_is_free_move(x) || x->opcode == HLO_SLICE)
         return true;
     double choices[2];
-    if (find_choice(x, choices))
+    if (find_choice(x, choices) || passes_ranges(x))
         return true;
     return hlo_opcode_is(x->opcode, HLO_ELEMENTWISE) && !hlo_opcode_is(x->opcode, HLO_COSTLY) &&
            is_index_like(x) && is_index_like(hlo_operand(x, 0));

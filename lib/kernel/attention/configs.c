@@ -139,17 +139,9 @@ static int computed_per_thread(const config_search *search, const kernel_config 
            (WARP_SIZE * config->warps_down * config->warps_across);
 }
 
-static bool has_soft_cap(const attention_findings *found)
-{
-    FOR_EACH (each, &found->swept)
-        if ((*each)->attributes->mark == HLO_MARK_SOFT_CAP)
-            return true;
-    return false;
-}
-
 static bool fits_registers(const config_search *search, const kernel_config *config)
 {
-    enum { FOR_COPYING_PRODUCER = 16, FOR_LOOKAHEAD = 16, FOR_SOFT_CAP = 56 };
+    enum { FOR_COPYING_PRODUCER = 16, FOR_LOOKAHEAD = 16 };
     if (config->unit == UNIT_TCGEN05)
         return held_columns(search->found, config) <= TENSOR_MEMORY_COLUMNS &&
                attention_tile_registers(search->found, config) <= HELD_REGISTERS;
@@ -161,8 +153,6 @@ static bool fits_registers(const config_search *search, const kernel_config *con
     else if (config->unit == UNIT_WGMMA)
         room = CONSUMER_REGISTERS - search->has_gathers * FOR_COPYING_PRODUCER -
                (config->lookahead && !search->found->maximum) * FOR_LOOKAHEAD;
-    if (has_soft_cap(search->found) && config->lookahead && config->rows == 2 * GROUP_ROWS)
-        room -= FOR_SOFT_CAP; /* whose polynomials need room to overlap */
     return attention_tile_registers(search->found, config) +
                2 * computed_per_thread(search, config) <=
            room;
@@ -206,7 +196,7 @@ static int even_columns(const attention_findings *found, int most)
 static bool wants_turns(const attention_findings *found, const kernel_config *config)
 {
     enum { FEWEST_STEPS = 4, WIDEST_HEAD = 128 };
-    return found->maximum && !has_soft_cap(found) && config->lookahead &&
+    return found->maximum && config->lookahead && config->rows == 2 * GROUP_ROWS &&
            found->keys->depth <= WIDEST_HEAD &&
            found->column_count >= (int64_t)FEWEST_STEPS * config->columns;
 }
@@ -336,6 +326,18 @@ static void offer_raw(const config_search *search)
     offer_block(search, config, RAW_CHUNK_DEPTH, RAW_CHUNK_DEPTH);
 }
 
+/* A soft cap takes so long that a third warpgroup is needed to keep the pipes busy. */
+static bool prefers_three_groups(const config_search *search)
+{
+    const attention_findings *found = search->found;
+    REQUIRE(found->maximum && found->row_count > 2 * GROUP_ROWS &&
+            tile_count(found, 3 * GROUP_ROWS) >= INT64_C(2) * search->scope->multiprocessors);
+    FOR_EACH (each, &found->swept)
+        if ((*each)->attributes->mark == HLO_MARK_SOFT_CAP)
+            return true;
+    return false;
+}
+
 static void offer_all(const attention_findings *found, const kernel_scope *scope, config_list *list)
 {
     const config_search search = begin_search(found, scope, list);
@@ -348,6 +350,8 @@ static void offer_all(const attention_findings *found, const kernel_scope *scope
     if (unit == UNIT_MMA && !search.has_gathers)
         offer_specialised(&search, prefers_tall);
     if (unit == UNIT_WGMMA) {
+        if (prefers_three_groups(&search))
+            offer_warpgroups(&search, 3);
         offer_warpgroups(&search, prefers_tall ? 2 : 1);
         offer_warpgroups(&search, prefers_tall ? 1 : 2);
         if (found->row_count > 2 * GROUP_ROWS)

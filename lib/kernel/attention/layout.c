@@ -6,6 +6,9 @@
 
 #include <math.h>
 
+/* A trip of the loop that merges splits, in handshakes. */
+static const double merging_share = 0.35;
+
 static void plan_split_kv(plan_kernel *kernel, const attention_findings *found,
                           attention_tiling *attention)
 {
@@ -18,7 +21,12 @@ static void plan_split_kv(plan_kernel *kernel, const attention_findings *found,
     const int64_t rows = found->batch_count * found->row_count * config->splits;
     kernel->scratch_bytes = rows * attention->partial_words * WORD_BYTES;
     kernel->counter_bytes = attention->tile_count * WORD_BYTES;
-    kernel->work.handshakes = 1;
+
+    /* The last block takes each of a thread's rows in turn, with a few splits in flight. */
+    const int thread_rows = found->row_count > FRAGMENT_ROWS / 2 ? 2 : 1;
+    kernel->work.handshakes =
+        1 + merging_share * thread_rows *
+                (double)ceiling_divide(config->splits, splits_in_flight(words));
     kernel->work.handed_bytes = (double)minimum(config->rows, found->row_count) * (double)words *
                                 WORD_BYTES * (1 + config->splits);
     kernel->bytes_moved += 2 * (rows * words * WORD_BYTES + kernel->counter_bytes);
@@ -32,7 +40,7 @@ typedef struct {
 /* In a step that the mask leaves open. */
 static double operations_of(const attention_findings *found, const hlo_instruction *x)
 {
-    enum { SOFT_CAP_OPERATIONS = 11 };
+    enum { SOFT_CAP_OPERATIONS = 5 };
     static const double rounding = 1.5;
     const bool is_packed = x->users.count == 1 && x->users.items[0]->opcode == HLO_DOT;
     const bool rounds = hlo_is_narrow_float(hlo_type_of(x)) &&
@@ -51,8 +59,9 @@ static double operations_of(const attention_findings *found, const hlo_instructi
 /* `traced` is all that the trace has counted for a score. It has these instructions as any kind
  * would emit them, and also the other operands' formulas. */
 static score_work count_score(const attention_findings *found, const kernel_config *config,
-                              double traced)
+                              const attention_tiling *attention, double traced)
 {
+    enum { POLYNOMIAL_OPERATIONS = 6 };
     static const double packing = 0.5;
     score_work work = {.operations = found->reductions.count + (found->maximum != NULL)};
     FOR_EACH (score, &found->scores)
@@ -60,8 +69,12 @@ static score_work count_score(const attention_findings *found, const kernel_conf
     FOR_EACH (each, &found->swept) {
         const hlo_mark mark = (*each)->attributes->mark;
         work.operations += operations_of(found, *each);
-        work.special += *each == found->exponential || mark == HLO_MARK_SOFTMAX_WEIGHTS ||
-                        mark == HLO_MARK_SOFT_CAP;
+        work.special += *each == found->exponential || mark == HLO_MARK_SOFTMAX_WEIGHTS;
+        if (mark == HLO_MARK_SOFT_CAP) {
+            const double by_polynomial = attention->polynomial_cap_eighths / 8.0;
+            work.operations += by_polynomial * POLYNOMIAL_OPERATIONS;
+            work.special += 2 - by_polynomial;
+        }
         traced -= estimate_operations(*each);
     }
     for (int i = 0; i < found->products.count; i++)
@@ -109,6 +122,30 @@ static void count_conversions(const attention_findings *found, const kernel_conf
                 raw_pair_operations(found->raw_values[i], found->product_engines[i].types[1]);
 }
 
+/* A tile finds its steps, waits for its first scores and its last products with nothing else to do,
+ * and turns its results over. A producer's pipelines have to be set up and filled once. */
+static void count_waits(plan_kernel *kernel, const attention_tiling *attention)
+{
+    enum { TILE_EXCHANGES = 24, PIPELINE_LOADS = 8 };
+    kernel_work *work = &kernel->work;
+    work->loads = kernel->most_blocks && attention->pipelines[OWN_PIPELINE].has_producer ? 0 : 2;
+    if (!attention->pipelines->has_producer)
+        return;
+    work->exchanges += TILE_EXCHANGES;
+    work->opening.loads = PIPELINE_LOADS;
+}
+
+/* Keys and values that no tile reaches are not read. Its own rows are taken to be as many
+ * bytes as its outputs. */
+static void discount_closed_columns(const attention_findings *found, const kernel_config *config,
+                                    kernel_work *work)
+{
+    const double streamed = work->main_loop.loaded_bytes / config->columns *
+                            (double)found->column_count * (double)found->batch_count;
+    const double read = (double)maximum(work->bytes - 2 * work->written_bytes, 0);
+    work->bytes -= (int64_t)((1 - found->openings.reach) * fmin(streamed, read));
+}
+
 static void count_work(plan_kernel *kernel, const attention_findings *found,
                        const attention_tiling *attention)
 {
@@ -131,7 +168,7 @@ static void count_work(plan_kernel *kernel, const attention_findings *found,
     const double scores =
         (double)found->batch_count * (double)found->row_count * (double)found->column_count;
     const double in_step = (double)config->rows * config->columns * makers;
-    const score_work each = count_score(found, config, work->operations / scores);
+    const score_work each = count_score(found, config, attention, work->operations / scores);
     loop->operations += in_step * each.operations;
     loop->special_operations = in_step * each.special;
     if (!found->staged.count || attention->staged_offsets[0] < 0)
@@ -156,7 +193,8 @@ static void count_work(plan_kernel *kernel, const attention_findings *found,
     loop->looks_ahead = config->lookahead;
     loop->weighing_groups = config->unit == UNIT_WGMMA ? config->warps_down / WARPGROUP_WARPS : 0;
     work->blocks = (int64_t)turns;
-    work->loads = kernel->most_blocks && attention->pipelines[OWN_PIPELINE].has_producer ? 0 : 2;
+    count_waits(kernel, attention);
+    discount_closed_columns(found, config, work);
     work->registers = (int)minimum(OTHER_REGISTERS + attention_tile_registers(found, config), 255);
 }
 
@@ -195,6 +233,10 @@ void lay_out_attention(arena *memory, plan_kernel *kernel, kernel_layout *layout
     const kernel_scope *scope = &layout->problem.scope;
     attention_tiling *attention = layout->attention = NEW(memory, attention_tiling);
     plan_attention_memory(memory, kernel, found, scope, attention);
+
+    /* Sweeps that share a maximum must have the same bits, wherever a score lies in each. */
+    if (found->maximum && found->row_outputs.positions.count == 0)
+        attention->polynomial_cap_eighths = 4;
     if (kernel->config.unit == UNIT_TCGEN05)
         plan_softmax(found, attention);
     kernel->work.main_loop.steps = schedule_tiles(kernel, found, scope, attention);

@@ -48,6 +48,7 @@ typedef struct attention_tiling {
     /* How far a row's maximum may rise before the totals are scaled to it. */
     double slack;
     int polynomial_eighths; /* of the exponentials, which do not go to the special function unit */
+    int polynomial_cap_eighths; /* of a soft cap's values, which go to it once and not twice */
 } attention_tiling;
 
 /* What a panel holds of some features: whole pairs of fragments. */
@@ -61,6 +62,12 @@ static inline int warp_features(const matrix_operand *values, const kernel_confi
 {
     return config->warps_across == 1 ? padded_features(values->lines)
                                      : (int)(values->lines + 127) / 128 * 64;
+}
+
+/* Of the splits that the last block merges: those whose loads a thread has in flight together. */
+static inline int splits_in_flight(int64_t partial_words)
+{
+    return partial_words <= 96 ? 4 : partial_words <= 192 ? 2 : 1;
 }
 
 /* On tcgen05, tensor memory has slots for a step's scores, and then the products of each 128 rows.

@@ -24,7 +24,16 @@ bool passes_ranges(const hlo_instruction *x)
     case HLO_OR:
     case HLO_NOT: return type == HLO_PRED;
     case HLO_ADD:
-    case HLO_SUBTRACT: return type == HLO_S32;
+    case HLO_SUBTRACT:
+    case HLO_NEGATE:
+    case HLO_ABS:
+    case HLO_SIGN:
+    case HLO_MINIMUM:
+    case HLO_MAXIMUM:
+    case HLO_CLAMP: return type == HLO_S32;
+    case HLO_MULTIPLY:
+    case HLO_DIVIDE:
+    case HLO_REMAINDER: return type == HLO_S32 && hlo_splat_value(hlo_operand(x, 1)) > 0;
     case HLO_COMPARE:
     case HLO_CONVERT: {
         const hlo_type from = hlo_type_of(hlo_operand(x, 0));
@@ -49,16 +58,45 @@ bool is_score_type(hlo_type type)
     return hlo_is_float(type) && hlo_type_bits(type) >= 16;
 }
 
+static const hlo_instruction *toward_condition(const hlo_instruction *x, int *position)
+{
+    *position = x->operands.count == 2 && hlo_splat_literal(hlo_operand(x, 0));
+    return hlo_operand(x, *position);
+}
+
+/* A step from one choice to another, as in (1 - mask) * filler. NaN unless it is sure to give the
+ * same whether or not the program rounds it. */
+static double next_choice(const hlo_instruction *x, int position, double value)
+{
+    const hlo_type type = hlo_type_of(x);
+    if (x->opcode == HLO_CONVERT)
+        return hlo_float_decode(type, hlo_float_encode(type, value));
+    const double other = hlo_splat_value(hlo_operand(x, !position));
+    const double result = x->opcode == HLO_MULTIPLY ? value * other
+                          : position                ? other - value
+                                                    : value - other;
+    return hlo_float_decode(type, hlo_float_encode(type, result)) == result ? result : NAN;
+}
+
 const hlo_instruction *find_choice(const hlo_instruction *x, double values[2])
 {
     while (only_moves(x))
         x = hlo_operand(x, 0);
-    const hlo_type type = hlo_type_of(x);
-    if (x->opcode == HLO_CONVERT && is_score_type(type) &&
-        is_score_type(hlo_type_of(hlo_operand(x, 0)))) {
-        const hlo_instruction *condition = find_choice(hlo_operand(x, 0), values);
+    const bool is_step =
+        x->opcode == HLO_CONVERT ||
+        ((x->opcode == HLO_MULTIPLY || x->opcode == HLO_SUBTRACT) &&
+         (hlo_splat_literal(hlo_operand(x, 0)) || hlo_splat_literal(hlo_operand(x, 1))));
+    if (is_step && is_score_type(hlo_type_of(x))) {
+        int position;
+        const hlo_instruction *condition = toward_condition(x, &position);
+        values[0] = 0;
+        values[1] = 1;
+        if (hlo_type_of(condition) != HLO_PRED)
+            condition =
+                is_score_type(hlo_type_of(condition)) ? find_choice(condition, values) : NULL;
         for (int i = 0; condition && i < 2; i++)
-            values[i] = hlo_float_decode(type, hlo_float_encode(type, values[i]));
+            if (isnan(values[i] = next_choice(x, position, values[i])))
+                return NULL;
         return condition;
     }
     for (int i = 0; i < 2; i++)
@@ -67,13 +105,75 @@ const hlo_instruction *find_choice(const hlo_instruction *x, double values[2])
     return hlo_operand(x, 0);
 }
 
-const hlo_instruction *find_gate_condition(const hlo_instruction *x, double values[2])
+static const hlo_instruction *find_condition(const hlo_instruction *x, double values[2])
 {
     values[0] = 0;
     values[1] = 1;
-    const hlo_instruction *condition = hlo_type_of(x) == HLO_PRED ? x : find_choice(x, values);
+    return hlo_type_of(x) == HLO_PRED ? x : find_choice(x, values);
+}
+
+const hlo_instruction *find_gate_condition(const hlo_instruction *x, double values[2])
+{
+    const hlo_instruction *condition = find_condition(x, values);
     int budget = 8 * DEEPEST_FORMULA;
     return condition && depends_on_position(condition, &budget) ? condition : NULL;
+}
+
+const index_point *condition_point(index_context *context, const attention_mask *mask,
+                                   const index_point *score)
+{
+    for (const hlo_instruction *x = mask->gate; x != mask->condition;) {
+        int position;
+        const hlo_instruction *next = toward_condition(x, &position);
+        score = index_reads_of(context, x, score, NULL).items[position].point;
+        x = next;
+    }
+    return score;
+}
+
+int varying_axes(const index_point *point, const index_expression *const variables[2])
+{
+    int axes = 0;
+    FOR_EACH (coordinate, point)
+        for (int i = 0; i < 2; i++)
+            axes |= mentions_variable(*coordinate, variables[i]) << i;
+    return axes;
+}
+
+bool is_scanned(const attention_findings *found, const hlo_instruction *x, int axes)
+{
+    enum { FEWEST_SCANNED_COLUMNS = 1024, FEWEST_SCANNED_ROWS = 64 };
+    return (axes == ALONG_ROWS || axes == ALONG_COLUMNS) &&
+           found->column_count >= FEWEST_SCANNED_COLUMNS &&
+           found->row_count >= FEWEST_SCANNED_ROWS &&
+           (hlo_type_of(x) == HLO_S32 || hlo_type_of(x) == HLO_PRED);
+}
+
+typedef struct {
+    index_context *context;
+    const attention_findings *found;
+    const index_expression *variables[2];
+    int budget;
+} scan_search;
+
+static bool has_scanned_part(scan_search *search, const hlo_instruction *x,
+                             const index_point *point)
+{
+    if (!passes_ranges(x) || --search->budget < 0)
+        return is_scanned(search->found, x, varying_axes(point, search->variables));
+    const index_reads reads = index_reads_of(search->context, x, point, NULL);
+    FOR_EACH (read, &reads)
+        if (has_scanned_part(search, read->array, read->point))
+            return true;
+    return false;
+}
+
+static bool can_be_scanned(index_context *context, const attention_findings *found,
+                           const attention_mask *mask)
+{
+    const index_point *score = index_any_point(context, hlo_sizes(mask->gate));
+    scan_search search = {context, found, {score->items[1], score->items[2]}, 8 * DEEPEST_FORMULA};
+    return has_scanned_part(&search, mask->condition, condition_point(context, mask, score));
 }
 
 /* What is known of a value where the gate is closed. A finite filler plus a score is not known. */
@@ -228,15 +328,18 @@ static bool empties_sinks(const closed_sweep *sweep)
     return true;
 }
 
-static bool try_gate(arena *memory, const attention_findings *found, const hlo_instruction *gate,
-                     attention_mask *mask)
+static bool try_gate(index_context *context, const attention_findings *found,
+                     const hlo_instruction *gate, bool by_position, attention_mask *mask)
 {
     double values[2];
-    const hlo_instruction *condition = find_gate_condition(gate, values);
-    for (int is_open_when = 1; condition && is_open_when >= 0; is_open_when--) {
+    const hlo_instruction *condition =
+        (by_position ? find_gate_condition : find_condition)(gate, values);
+    REQUIRE(condition &&
+            (by_position || can_be_scanned(context, found, &(attention_mask){gate, condition})));
+    for (int is_open_when = 1; is_open_when >= 0; is_open_when--) {
         *mask = (attention_mask){gate, condition, is_open_when, values[is_open_when], -INFINITY};
-        if (empties_sinks(&(closed_sweep){found, mask, values[!is_open_when],
-                                          NEW_ARRAY(memory, closed_value, gate->parent->id_limit)}))
+        closed_value *known = NEW_ARRAY(context->memory, closed_value, gate->parent->id_limit);
+        if (empties_sinks(&(closed_sweep){found, mask, values[!is_open_when], known}))
             return true;
     }
     return false;
@@ -247,13 +350,14 @@ bool mask_has_floor(const attention_mask *mask)
     return mask->gate && (mask->floor > -INFINITY || mask->ceiling);
 }
 
-attention_mask find_mask(arena *memory, const attention_findings *found)
+attention_mask find_mask(index_context *context, const attention_findings *found)
 {
     attention_mask mask;
-    FOR_EACH (each, &found->swept)
-        FOR_EACH (operand, &(*each)->operands)
-            if (!has_instruction(found->swept, *operand) &&
-                try_gate(memory, found, *operand, &mask))
-                return mask;
+    for (int by_position = 1; by_position >= 0; by_position--)
+        FOR_EACH (each, &found->swept)
+            FOR_EACH (operand, &(*each)->operands)
+                if (!has_instruction(found->swept, *operand) &&
+                    try_gate(context, found, *operand, by_position, &mask))
+                    return mask;
     return (attention_mask){0};
 }

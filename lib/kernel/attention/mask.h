@@ -2,7 +2,7 @@
  * Steps in which it is closed throughout can be skipped. */
 #pragma once
 
-#include "hlo/module.h"
+#include "index/map.h"
 
 typedef struct attention_findings attention_findings;
 
@@ -26,12 +26,25 @@ typedef struct {
 /* The highest filler in common use. With a higher one, few blocks would find that they can skip. */
 enum { HIGHEST_FILLER = -9000 };
 
-attention_mask find_mask(arena *memory, const attention_findings *found);
+/* One that depends on positions is preferred to one that is only scanned. */
+attention_mask find_mask(index_context *context, const attention_findings *found);
+
+/* The element of the condition that a score reads. */
+const index_point *condition_point(index_context *context, const attention_mask *mask,
+                                   const index_point *score);
+
+/* With which of a row's and a column's variables a point moves. */
+enum { ALONG_ROWS = 1, ALONG_COLUMNS = 2 };
+int varying_axes(const index_point *point, const index_expression *const variables[2]);
+
+/* Does a block find the range of this part of a condition by looking at each element? It does for
+ * a vector, such as the positions or the segments of packed sequences, if the sweep is long. */
+bool is_scanned(const attention_findings *found, const hlo_instruction *x, int axes);
 
 /* Must a block look at its queries' maxima before it skips a step? */
 bool mask_has_floor(const attention_mask *mask);
 
-/* If x is moved or converted from a select between two constants: its condition, with the values
+/* If x is made from a pred and constants alone, as by a select: that pred, with the values of x
  * for false and true. Otherwise NULL. */
 const hlo_instruction *find_choice(const hlo_instruction *x, double values[2]);
 

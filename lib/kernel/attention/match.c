@@ -438,7 +438,8 @@ static bool trace_attention(trace *tracing, attention_trace *own)
     own->column = index_variable(context, found->column_count);
     describe_operands(own);
     if (!found->stored.count)
-        found->mask = find_mask(context->memory, found);
+        found->mask = find_mask(context, found);
+    found->openings = estimate_openings(context, found);
     found->staged = find_staged_operands(context, found);
     if (!attention_fits(found, search->scope))
         return trace_refuse(tracing, "its tiles would not fit in registers and shared memory");

@@ -12,6 +12,7 @@
 #pragma once
 
 #include "kernel/attention/mask.h"
+#include "kernel/attention/openings.h"
 #include "kernel/attention/staged.h"
 #include "kernel/matrix/engine.h"
 #include "kernel/matrix/outputs.h"
@@ -46,6 +47,7 @@ struct attention_findings {
                                       */
     matrix_outputs outputs[MAX_SWEPT_PRODUCTS], row_outputs;
     attention_mask mask;
+    mask_openings openings;
     staged_operands staged;
 
     matrix_engine score_engines[MAX_SWEPT_SCORES],

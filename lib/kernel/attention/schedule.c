@@ -12,13 +12,14 @@ enum {
     LONGEST_PERSISTENT_STEPS = 128, /* the ends of a longer tile are under 1% of it */
     SECTIONS_TRIED = 6,
     MOST_ROUNDS_FOLLOWED = 32,
+    MOST_RANKS_FOLLOWED = 16,
     MOST_BLOCKS_FOLLOWED = 256,
 };
 
 /* What it costs to begin and end a tile, in steps. */
 static const double tile_steps = 1.5;
 
-/* A mask is taken to close a triangle of the scores if it can, or else a quarter of the keys. */
+/* Could the mask close a triangle of the scores, so that tiles differ in length? */
 static bool is_triangular(const attention_findings *found)
 {
     enum { LARGEST_GROUP = 16 };
@@ -28,13 +29,17 @@ static bool is_triangular(const attention_findings *found)
 }
 
 /* Of the tile that comes at some rank among those of one member of the batch. */
-static double steps_of(const attention_findings *found, const kernel_config *config, double rank)
+static double steps_of(const attention_findings *found, const kernel_config *config,
+                       const attention_tiling *attention, int64_t rank)
 {
-    const double all = (double)ceiling_divide(found->column_count, config->columns);
-    if (!is_triangular(found))
-        return found->mask.gate ? fmax(1, 0.75 * all) : all;
-    const double tiles_down = (double)ceiling_divide(found->row_count, config->rows);
-    return fmin(all, ceil(all * (tiles_down - rank) / tiles_down));
+    static const double slack = 0.05; /* for the error of the widths */
+    const int64_t tile = found->rows_are_queries ? attention->tiles_down - 1 - rank : rank;
+    const double height = (double)config->rows / (double)found->row_count;
+    const double width = fmax(width_at(&found->openings, (double)tile * height),
+                              width_at(&found->openings, (double)(tile + 1) * height));
+    const double drift = found->openings.is_band * height * (double)found->column_count;
+    return fmin((double)ceiling_divide(found->column_count, config->columns),
+                fmax(1, ceil((width + drift) / config->columns - slack)));
 }
 
 static double busiest_block_steps(const attention_findings *found, const kernel_config *config,
@@ -45,7 +50,7 @@ static double busiest_block_steps(const attention_findings *found, const kernel_
     for (int64_t first = 0; first < found->batch_count; first += attention->section) {
         const int64_t members = minimum(attention->section, found->batch_count - first);
         for (int64_t rank = 0; rank < attention->tiles_down; rank++) {
-            const double own = steps_of(found, config, (double)rank) + tile_steps;
+            const double own = steps_of(found, config, attention, rank) + tile_steps;
             for (int64_t i = 0; i < members; i++, number++) {
                 double *total =
                     &steps[number / blocks % 2 ? blocks - 1 - number % blocks : number % blocks];
@@ -103,7 +108,14 @@ double schedule_tiles(plan_kernel *kernel, const attention_findings *found,
 
     const int blocks = scope->multiprocessors;
     const int64_t rounds = ceiling_divide(attention->tile_count, blocks);
-    const double mean = steps_of(found, config, (double)(attention->tiles_down - 1) / 2);
+    const int ranks = (int)minimum(attention->tiles_down, MOST_RANKS_FOLLOWED);
+    double mean = 0, longest = 0;
+    for (int i = 0; i < ranks; i++) {
+        const double steps = steps_of(found, config, attention,
+                                      i * (attention->tiles_down - 1) / maximum(ranks - 1, 1));
+        mean += steps / ranks;
+        longest = fmax(longest, steps);
+    }
     kernel->blocks = attention->tile_count * config->splits;
     if (attention->is_persistent && rounds > 1 && mean <= LONGEST_PERSISTENT_STEPS &&
         attention->tile_count < INT32_MAX / 2) {
@@ -112,7 +124,7 @@ double schedule_tiles(plan_kernel *kernel, const attention_findings *found,
     }
     if (!kernel->most_blocks) { /* the longest tile may outlast all the others */
         const int64_t turns = ceiling_divide(kernel->blocks, blocks);
-        return ceil(fmax(mean, steps_of(found, config, 0) / (double)turns) / config->splits);
+        return ceil(fmax(mean, longest / (double)turns) / config->splits);
     }
     if (!is_triangular(found) || rounds > MOST_ROUNDS_FOLLOWED || blocks > MOST_BLOCKS_FOLLOWED)
         return mean;

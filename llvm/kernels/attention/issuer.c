@@ -318,7 +318,7 @@ void weigh_held_steps(fragment_sweep *sweep, step_range steps)
     const attention_tile *tile = sweep->tile;
     element_emitter *emitter = tile->emitter;
     ir_builder *ir = emitter->ir;
-    const int64_t step_count = ceiling_divide(tile->found->column_count, tile->config->columns);
+    const int64_t step_count = count_steps(tile);
     if (!tile->tiling->pipelines[OWN_PIPELINE].has_producer) {
         fill_own_rows(sweep);
         pass_round(tile);

@@ -23,10 +23,7 @@ typedef const index_expression *expression;
 static main_loop loop_over(const attention_tile *tile, step_range steps)
 {
     expression zero = tile->emitter->indices->zero;
-    main_loop loop = {.step_count =
-                          ceiling_divide(tile->found->column_count, tile->config->columns),
-                      .first = steps.first,
-                      .limit = steps.limit};
+    main_loop loop = {.step_count = count_steps(tile), .first = steps.first, .limit = steps.limit};
     for (int i = 0; i < MAX_PIPELINE_PANELS; i++)
         loop.origins[i] = (operand_place){tile->batch, zero, zero};
     return loop;
@@ -379,7 +376,7 @@ static void consume_steps(const consumer *self, step_range steps)
     const attention_tile *tile = sweep->tile;
     element_emitter *emitter = tile->emitter;
     ir_builder *ir = emitter->ir;
-    const int64_t step_count = ceiling_divide(tile->found->column_count, tile->config->columns);
+    const int64_t step_count = count_steps(tile);
     const staging staged = begin_staging(tile, element_variable(emitter, steps.first, step_count));
     make_scores(self);
 

@@ -1,9 +1,13 @@
 #include "llvm/kernels/attention/mask.h"
 
 #include "base/integer.h"
+#include "hlo/query.h"
 #include "llvm/element/reduction.h"
 #include "llvm/formula.h"
+#include "llvm/kernels/lines.h"
 #include "llvm/sync.h"
+
+#include <math.h>
 
 typedef const index_expression *expression;
 
@@ -14,9 +18,11 @@ typedef struct {
 
 typedef struct {
     element_emitter *emitter;
+    const attention_tile *tile;
     expression variables[2]; /* a row and a column, which stand for their ranges */
     range ranges[2];
     int budget; /* of instructions, since a formula is walked as a tree */
+    map scanned;
 } box;
 
 enum { LARGEST_FORMULA = 256 };
@@ -119,14 +125,46 @@ static range compared(ir_builder *ir, hlo_direction direction, range x, range y)
     }
 }
 
-/* A sum that may wrap may be anything. */
-static range summed(ir_builder *ir, hlo_opcode opcode, range x, range y)
+/* An s32 that may wrap may be anything. */
+static range unless_wrapped(ir_builder *ir, range x)
 {
-    const range sum = opcode == HLO_ADD ? at_both_ends(ir, ir_add, x, y)
-                                        : at_both_ends(ir, ir_subtract, x, (range){y.high, y.low});
-    const ir_value is_above_least = is(ir, sum.low, HLO_GE, INT32_MIN);
-    return choose_range(ir, ir_and(ir, is_above_least, is(ir, sum.high, HLO_LE, INT32_MAX)), sum,
+    const ir_value is_above_least = is(ir, x.low, HLO_GE, INT32_MIN);
+    return choose_range(ir, ir_and(ir, is_above_least, is(ir, x.high, HLO_LE, INT32_MAX)), x,
                         anything(ir, HLO_S32));
+}
+
+static range difference(ir_builder *ir, range x, range y)
+{
+    return unless_wrapped(ir, at_both_ends(ir, ir_subtract, x, (range){y.high, y.low}));
+}
+
+static range magnitude(ir_builder *ir, range x)
+{
+    const ir_value zero = like(ir, x.low, 0), below = ir_subtract(ir, zero, x.high);
+    range size = {ir_maximum(ir, ir_maximum(ir, x.low, below), zero)};
+    size.high = ir_maximum(ir, x.high, ir_subtract(ir, zero, x.low));
+    return unless_wrapped(ir, size);
+}
+
+static ir_value narrow_quotient(ir_builder *ir, ir_value x, ir_value divisor)
+{
+    x = ir_resize(ir, x, HLO_S32);
+    return ir_resize(ir, ir_divide(ir, x, ir_resize(ir, divisor, HLO_S32)), HLO_S64);
+}
+
+/* The divisor is one positive number. */
+static range remainders(ir_builder *ir, range x, range divisor)
+{
+    const range quotient = at_both_ends(ir, narrow_quotient, x, divisor);
+    const range whole = at_both_ends(ir, ir_multiply, quotient, divisor);
+    const range rest = at_both_ends(ir, ir_subtract, x, whole);
+    const range any = {ir_subtract(ir, like(ir, x.low, 0), divisor.low), divisor.low};
+    return choose_range(ir, ir_compare(ir, HLO_EQ, quotient.low, quotient.high), rest, any);
+}
+
+static range clamped(ir_builder *ir, range least, range x, range most)
+{
+    return at_both_ends(ir, ir_minimum, at_both_ends(ir, ir_maximum, x, least), most);
 }
 
 static range selected(ir_builder *ir, range condition, range if_true, range if_false)
@@ -138,15 +176,81 @@ static range selected(ir_builder *ir, range condition, range if_true, range if_f
                         choose_range(ir, condition.high, either, if_false));
 }
 
+/* The warp looks together at the elements for one run of rows or of columns. Gives s32. */
+static range scan_run(const box *within, index_read read, int axis, range run)
+{
+    element_emitter *emitter = within->emitter;
+    ir_builder *ir = emitter->ir;
+    const kernel_config *config = within->tile->config;
+    const ir_value lane = element_index(emitter, within->tile->role->lane);
+    const ir_value first = ir_add(ir, run.low, lane), all = u32(ir, -1);
+    range found = {0};
+    for (int offset = 0; offset < (axis ? config->columns : config->rows); offset += WARP_SIZE) {
+        element_begin_scope(emitter);
+        element_bind(emitter, within->variables[axis],
+                     ir_minimum(ir, plus(ir, first, offset), run.high));
+        const ir_value x = ir_resize(
+            ir, *element_emit(emitter, read.array, (tile_layout){&read.point, 1}), HLO_S32);
+        element_end_scope(emitter);
+        found.low = offset ? ir_minimum(ir, found.low, x) : x;
+        found.high = offset ? ir_maximum(ir, found.high, x) : x;
+    }
+    found.low = IR_APPLY(ir, "llvm.nvvm.redux.sync.min", HLO_S32, found.low, all);
+    found.high = IR_APPLY(ir, "llvm.nvvm.redux.sync.max", HLO_S32, found.high, all);
+    return found;
+}
+
+/* Each lane has columns of its own. */
+static range scan_runs(const box *within, index_read read, range runs)
+{
+    element_emitter *emitter = within->emitter;
+    ir_builder *ir = emitter->ir;
+    const ir_value zero = ir_integer(ir, HLO_S32, 0);
+    const ir_variable low = ir_local(ir, zero), high = ir_local(ir, zero);
+    const int64_t lanes = minimum(WARP_SIZE, count_steps(within->tile));
+    ELEMENT_FOR (emitter, loop, lanes) {
+        loop.loop.unroll = 4;
+        const ir_value turn = element_index(emitter, loop.trip);
+        const range found = scan_run(within, read, 1,
+                                     at_both_ends(ir, gpu_shuffle_from, runs, (range){turn, turn}));
+        const ir_value lane = element_index(emitter, within->tile->role->lane);
+        const ir_value is_own = ir_compare(ir, HLO_GE, lane, turn);
+        ir_set(ir, low, ir_select(ir, is_own, found.low, ir_get(ir, low)));
+        ir_set(ir, high, ir_select(ir, is_own, found.high, ir_get(ir, high)));
+    }
+    const ir_value least = ir_get(ir, low);
+    return (range){least, ir_get(ir, high)};
+}
+
+static range scanned(box *within, index_read read, int axes)
+{
+    ir_builder *ir = within->emitter->ir;
+    range *found = MAP_GET(&within->scanned, read);
+    if (found)
+        return *found;
+    found = *MAP_SLOT(&within->scanned, read) = NEW(within->emitter->memory, range);
+    range run = within->ranges[axes == ALONG_COLUMNS];
+    run.low = ir_resize(ir, run.low, HLO_U32);
+    run.high = ir_resize(ir, run.high, HLO_U32);
+    *found = axes == ALONG_COLUMNS ? scan_runs(within, read, run) : scan_run(within, read, 0, run);
+    const bool is_pred = hlo_type_of(read.array) == HLO_PRED;
+    found->low = is_pred ? is(ir, found->low, HLO_NE, 0) : ir_resize(ir, found->low, HLO_S64);
+    found->high = is_pred ? is(ir, found->high, HLO_NE, 0) : ir_resize(ir, found->high, HLO_S64);
+    return *found;
+}
+
 static range range_of(box *within, const hlo_instruction *x, const index_point *point)
 {
     element_emitter *emitter = within->emitter;
     ir_builder *ir = emitter->ir;
-    bool is_fixed = true;
-    FOR_EACH (coordinate, point)
-        is_fixed &= !varies(within, *coordinate);
-    if (is_fixed)
+    const int axes = varying_axes(point, within->variables);
+    if (!isnan(hlo_splat_value(x)))
+        return exactly(ir,
+                       ir_constant(ir, hlo_type_of(x), hlo_literal_bits(hlo_splat_literal(x), 0)));
+    if (axes == 0)
         return exactly(ir, *element_emit(emitter, x, (tile_layout){&point, 1}));
+    if (!passes_ranges(x) && is_scanned(within->tile->found, x, axes))
+        return scanned(within, (index_read){x, point}, axes);
     if (!passes_ranges(x) || --within->budget < 0 ||
         (x->opcode == HLO_IOTA && hlo_type_of(x) == HLO_PRED))
         return anything(ir, hlo_type_of(x));
@@ -161,8 +265,18 @@ static range range_of(box *within, const hlo_instruction *x, const index_point *
     case HLO_AND: return at_both_ends(ir, ir_and, operands[0], operands[1]);
     case HLO_OR: return at_both_ends(ir, ir_or, operands[0], operands[1]);
     case HLO_NOT: return negated(ir, operands[0]);
-    case HLO_ADD:
-    case HLO_SUBTRACT: return summed(ir, x->opcode, operands[0], operands[1]);
+    case HLO_ADD: return unless_wrapped(ir, at_both_ends(ir, ir_add, operands[0], operands[1]));
+    case HLO_SUBTRACT: return difference(ir, operands[0], operands[1]);
+    case HLO_NEGATE: return difference(ir, between(ir, 0, 0), operands[0]);
+    case HLO_ABS: return magnitude(ir, operands[0]);
+    case HLO_SIGN: return clamped(ir, between(ir, -1, -1), operands[0], between(ir, 1, 1));
+    case HLO_CLAMP: return clamped(ir, operands[0], operands[1], operands[2]);
+    case HLO_MINIMUM: return at_both_ends(ir, ir_minimum, operands[0], operands[1]);
+    case HLO_MAXIMUM: return at_both_ends(ir, ir_maximum, operands[0], operands[1]);
+    case HLO_MULTIPLY:
+        return unless_wrapped(ir, at_both_ends(ir, ir_multiply, operands[0], operands[1]));
+    case HLO_DIVIDE: return at_both_ends(ir, narrow_quotient, operands[0], operands[1]);
+    case HLO_REMAINDER: return remainders(ir, operands[0], operands[1]);
     case HLO_COMPARE: return compared(ir, x->attributes->direction, operands[0], operands[1]);
     case HLO_SELECT: return selected(ir, operands[0], operands[1], operands[2]);
     default: return operands[0];
@@ -171,28 +285,18 @@ static range range_of(box *within, const hlo_instruction *x, const index_point *
 
 /* The mask */
 
-static const index_point *condition_point(const attention_tile *tile, expression row,
-                                          expression column)
-{
-    index_context *indices = tile->emitter->indices;
-    const attention_mask *mask = &tile->found->mask;
-    const index_point *point = score_point(tile, row, column);
-    for (const hlo_instruction *x = mask->gate; x != mask->condition; x = hlo_operand(x, 0))
-        point = index_reads_of(indices, x, point, NULL).items[0].point;
-    return point;
-}
-
 /* Its low end says that the mask is open throughout, and its high end that it may be somewhere. */
 static range openness(const attention_tile *tile, range rows, range columns)
 {
     element_emitter *emitter = tile->emitter;
     const attention_findings *found = tile->found;
-    box within = {emitter, .ranges = {rows, columns}, .budget = LARGEST_FORMULA};
+    box within = {emitter, tile, .ranges = {rows, columns}, .budget = LARGEST_FORMULA,
+                  .scanned = {.memory = emitter->memory}};
     within.variables[0] = index_variable(emitter->indices, found->row_count);
     within.variables[1] = index_variable(emitter->indices, found->column_count);
-    const range condition =
-        range_of(&within, found->mask.condition,
-                 condition_point(tile, within.variables[0], within.variables[1]));
+    const index_point *score = score_point(tile, within.variables[0], within.variables[1]);
+    const range condition = range_of(&within, found->mask.condition,
+                                     condition_point(emitter->indices, &found->mask, score));
     return found->mask.is_open_when ? condition : negated(emitter->ir, condition);
 }
 
@@ -217,7 +321,9 @@ static range openness_of_step(const attention_tile *tile, ir_value step)
 
 ir_value is_step_open(const attention_tile *tile, ir_value step)
 {
-    return openness_of_step(tile, step).low;
+    ir_builder *ir = tile->emitter->ir;
+    const ir_value has_begun = ir_compare(ir, HLO_GE, step, tile->wholly_open.first);
+    return ir_and(ir, has_begun, ir_compare(ir, HLO_LT, step, tile->wholly_open.limit));
 }
 
 static ir_value emit_floor(element_emitter *emitter, const attention_mask *mask)
@@ -287,31 +393,64 @@ ir_value finds_query_below_floor(const attention_tile *tile)
     return has_one;
 }
 
-step_range find_open_steps(const attention_tile *tile)
+/* Steps that are found 32 at a time, from `base` on, with a bit for each. */
+typedef struct {
+    ir_variable first, limit;
+} found_steps;
+
+static ir_value count_zeros(ir_builder *ir, ir_value lanes, bool are_leading)
+{
+    const ir_value may_be_undefined = ir_integer(ir, HLO_PRED, false);
+    return are_leading ? IR_INTRINSIC(ir, "ctlz", lanes, may_be_undefined)
+                       : IR_INTRINSIC(ir, "cttz", lanes, may_be_undefined);
+}
+
+static void keep_all(ir_builder *ir, found_steps found, ir_value base, ir_value lanes)
+{
+    IR_IF (ir, is(ir, lanes, HLO_NE, 0)) {
+        const ir_value lowest = ir_add(ir, base, count_zeros(ir, lanes, false));
+        const ir_value above = count_zeros(ir, lanes, true);
+        ir_set(ir, found.first, ir_minimum(ir, ir_get(ir, found.first), lowest));
+        ir_set(ir, found.limit, ir_subtract(ir, plus(ir, base, WARP_SIZE), above));
+    }
+}
+
+static void keep_last_run(ir_builder *ir, found_steps found, ir_value base, ir_value lanes)
+{
+    IR_IF (ir, is(ir, lanes, HLO_NE, 0)) {
+        const ir_value above = count_zeros(ir, lanes, true);
+        const ir_value length = count_zeros(ir, ir_not(ir, ir_shift_left(ir, lanes, above)), true);
+        const ir_value limit = ir_subtract(ir, plus(ir, base, WARP_SIZE), above);
+        const ir_value first = ir_subtract(ir, limit, length);
+        const ir_value goes_on = ir_compare(ir, HLO_EQ, first, ir_get(ir, found.limit));
+        ir_set(ir, found.first, ir_select(ir, goes_on, ir_get(ir, found.first), first));
+        ir_set(ir, found.limit, limit);
+    }
+}
+
+step_range find_open_steps(attention_tile *tile)
 {
     element_emitter *emitter = tile->emitter;
     ir_builder *ir = emitter->ir;
-    const int64_t step_count = ceiling_divide(tile->found->column_count, tile->config->columns);
-    const ir_value all = ir_integer(ir, HLO_U32, step_count), none = like(ir, all, 0);
+    const ir_value all = ir_integer(ir, HLO_U32, count_steps(tile)), none = like(ir, all, 0);
     const ir_value last = plus(ir, all, -1);
     if (!tile->found->mask.gate)
         return (step_range){none, all};
-    const ir_value is_defined_at_zero = ir_integer(ir, HLO_PRED, false);
-    const ir_variable first = ir_local(ir, all), limit = ir_local(ir, none);
-    ELEMENT_FOR (emitter, loop, ceiling_divide(step_count, WARP_SIZE)) {
+    found_steps open = {ir_local(ir, all)}, wholly = {ir_local(ir, none)};
+    open.limit = ir_local(ir, none);
+    wholly.limit = ir_local(ir, none);
+    ELEMENT_FOR (emitter, loop, ceiling_divide(count_steps(tile), WARP_SIZE)) {
+        loop.loop.unroll = 1;
         const ir_value base = times(ir, element_index(emitter, loop.trip), WARP_SIZE);
         const ir_value step =
             ir_minimum(ir, ir_add(ir, base, element_index(emitter, tile->role->lane)), last);
-        const ir_value lanes = sync_ballot(ir, openness_of_step(tile, step).high);
-        IR_IF (ir, is(ir, lanes, HLO_NE, 0)) {
-            const ir_value lowest =
-                ir_add(ir, base, IR_INTRINSIC(ir, "cttz", lanes, is_defined_at_zero));
-            const ir_value above = IR_INTRINSIC(ir, "ctlz", lanes, is_defined_at_zero);
-            ir_set(ir, first, ir_minimum(ir, ir_get(ir, first), lowest));
-            ir_set(ir, limit,
-                   ir_minimum(ir, ir_subtract(ir, plus(ir, base, WARP_SIZE), above), all));
-        }
+        const range is_open = openness_of_step(tile, step);
+        keep_all(ir, open, base, sync_ballot(ir, is_open.high));
+        if (!tile->role->is_producer)
+            keep_last_run(ir, wholly, base, sync_ballot(ir, is_open.low));
     }
-    const ir_value end = ir_get(ir, limit);
-    return (step_range){ir_minimum(ir, ir_get(ir, first), end), end};
+    tile->wholly_open.first = ir_get(ir, wholly.first);
+    tile->wholly_open.limit = ir_get(ir, wholly.limit);
+    const ir_value end = ir_minimum(ir, ir_get(ir, open.limit), all);
+    return (step_range){ir_minimum(ir, ir_get(ir, open.first), end), end};
 }

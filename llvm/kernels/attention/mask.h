@@ -1,19 +1,15 @@
 /* What a block can tell of its mask without looking at each score. The mask's formula is evaluated
  * on ranges of rows and columns, so any that is made of positions, lengths and comparisons serves.
- * What it reads from memory for each position is taken to be anything. */
+ * A vector that it reads from memory may be scanned, and a matrix is taken to be anything. */
 #pragma once
 
 #include "llvm/kernels/attention/tile.h"
 
-typedef struct {
-    ir_value first, limit; /* u32 */
-} step_range;
-
 /* The steps from the first to the last in which the mask may be open; or an empty range. Every warp
- * comes to the same answer by itself. */
-step_range find_open_steps(const attention_tile *tile);
+ * comes to the same answer by itself. Also sets `wholly_open`. */
+step_range find_open_steps(attention_tile *tile);
 
-/* A pred: is the mask open for all of the tile's rows throughout a step? */
+/* A pred: is the mask known to be open for all of the tile's rows throughout a step? */
 ir_value is_step_open(const attention_tile *tile, ir_value step);
 
 /* Closed keys have no weight only for a query whose maximum is above the mask's floor. This pred

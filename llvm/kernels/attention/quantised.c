@@ -65,7 +65,7 @@ static index_reads distinct_sides(const cache_step *at)
 static ir_value *load_sides(const raw_cache *cache, expression step, int *count)
 {
     element_emitter *emitter = cache->tile->emitter;
-    const int64_t steps = (cache->tile->found->column_count - 1) / cache->tile->config->columns + 1;
+    const int64_t steps = count_steps(cache->tile);
     const ir_value number = element_index(emitter, step);
     const cache_step at =
         step_of(cache, element_variable(emitter,

@@ -41,12 +41,15 @@ static void approximate(const step_scores *scores, const hlo_instruction *functi
     const bool is_scaled = factor >= 0x1p-16 && factor <= 0x1p16;
     ir_value *values = element_emit(emitter, is_scaled ? hlo_operand(x, 0) : x, scores->points);
     for (int i = 0; i < scores->points.count; i++) {
-        const ir_value value = as_f32(ir, values[i]);
-        values[i] =
-            ir_reinterpret(ir,
-                           is_cap ? elementary_coarse_tanh(ir, value, is_scaled ? factor : 1)
-                                  : fast_exp(ir, value),
-                           hlo_type_of(function));
+        const int share = scores->tile->tiling->polynomial_cap_eighths;
+        ir_value value = as_f32(ir, values[i]);
+        if (!is_cap)
+            value = fast_exp(ir, value);
+        else if (scores->numbers.items[i] * share % 8 < share)
+            value = elementary_coarse_tanh(ir, value, is_scaled ? factor : 1);
+        else
+            value = elementary_short_tanh(ir, value, is_scaled ? factor : 1);
+        values[i] = ir_reinterpret(ir, value, hlo_type_of(function));
     }
     element_define(emitter, function, scores->points, values);
 }

@@ -133,7 +133,6 @@ static void merge_split(const fragment_sweep *sweep, int row, totals all, expres
 
 void merge_splits(const fragment_sweep *sweep)
 {
-    enum { LOADS_IN_FLIGHT = 48 };
     const attention_tile *tile = sweep->tile;
     element_emitter *emitter = tile->emitter;
     for (int row = 0; row < tile->row_count; row++) {
@@ -144,9 +143,7 @@ void merge_splits(const fragment_sweep *sweep)
                     ir_set(emitter->ir, each->variables[i],
                            ir_real(emitter->ir, HLO_F32, reduce_identity(each->reducer)));
             ELEMENT_FOR (emitter, loop, tile->config->splits) {
-                loop.loop.unroll = 4 * all.count <= LOADS_IN_FLIGHT   ? 4
-                                   : 2 * all.count <= LOADS_IN_FLIGHT ? 2
-                                                                      : 1;
+                loop.loop.unroll = splits_in_flight(tile->tiling->partial_words);
                 merge_split(sweep, row, all, loop.trip);
             }
         }

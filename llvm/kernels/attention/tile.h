@@ -15,6 +15,10 @@ typedef struct {
 } score_place;
 
 typedef struct {
+    ir_value first, limit; /* u32 */
+} step_range;
+
+typedef struct {
     element_emitter *emitter;
     const attention_findings *found;
     const attention_tiling *tiling;
@@ -24,6 +28,7 @@ typedef struct {
     /* From the scheduler (tiles.h). */
     const index_expression *number, *split, *batch, *first_row;
     const live_tiles *live; /* or NULL if every run needs them all */
+    step_range wholly_open; /* the last run of steps in which the mask closes nothing */
 
     /* From the matrix unit. A row is shared by some adjacent lanes. Pairs of scores, from an even
      * one on, are neighbours in a row. A warp has runs of 16 rows. */
@@ -42,6 +47,11 @@ typedef struct {
     const index_expression *rows[MAX_THREAD_ROWS], *row_exists[MAX_THREAD_ROWS];
     carried_values maximum, reference, reductions[MAX_SWEPT_REDUCTIONS];
 } attention_tile;
+
+static inline int64_t count_steps(const attention_tile *tile)
+{
+    return (tile->found->column_count - 1) / tile->config->columns + 1;
+}
 
 static inline const index_point *
 score_point(const attention_tile *tile, const index_expression *row, const index_expression *column)

@@ -111,13 +111,12 @@ typedef struct {
     step_range open, careful;
 } tile_steps;
 
-static tile_steps find_steps(const attention_tile *tile)
+static tile_steps find_steps(attention_tile *tile)
 {
     ir_builder *ir = tile->emitter->ir;
     const int splits = tile->config->splits;
     const ir_value zero = ir_integer(ir, HLO_U32, 0);
-    const ir_value all =
-        like(ir, zero, (double)ceiling_divide(tile->found->column_count, tile->config->columns));
+    const ir_value all = like(ir, zero, (double)count_steps(tile));
     step_range open = find_open_steps(tile);
     if (tile->found->maximum && mask_has_floor(&tile->found->mask))
         open.limit = ir_select(ir, is(ir, open.limit, HLO_EQ, 0), all, open.limit);
