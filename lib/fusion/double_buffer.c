@@ -167,11 +167,10 @@ static hlo_instruction *pair_counted(arena *scratch, hlo_builder *builder, hlo_i
     hlo_instruction *state = hlo_operand(loop, 0);
     if (trips % 2 && !odd_goes_last)
         state = apply(loop->parent, body, state);
-    const char *count = hlo_trip_count_config(hlo_builder_memory(builder), trips / 2);
     hlo_computation *condition =
         odd_goes_last ? two_trips_remain(builder, loop) : loop->called.items[0];
     state = loop_on_pairs(builder, loop, condition, pair.computation, state,
-                          (hlo_attributes){.backend_config = count});
+                          (hlo_attributes){.is_counted = true, .trip_count = trips / 2});
     if (!odd_goes_last)
         return state;
     state = apply(loop->parent, body, state);

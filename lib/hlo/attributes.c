@@ -44,6 +44,7 @@ static const field fields[] = {
     FIELD(epsilon), FIELD(fft_type), FIELD(fft_length),
     FIELD(left_side), FIELD(lower), FIELD(unit_diagonal), FIELD(transpose_a),
     FIELD(distribution), FIELD(kind), FIELD(mark), FIELD(placement), FIELD(needed),
+    FIELD(is_counted), FIELD(trip_count),
     FIELD(replica_groups.sizes), FIELD(replica_groups.members), FIELD(channel),
     FIELD(use_global_device_ids), FIELD(has_dynamic_root),
     FIELD(custom_call_target), FIELD(backend_config), FIELD(has_side_effect),

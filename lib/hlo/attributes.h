@@ -138,6 +138,10 @@ typedef struct {
     hlo_mark mark;     /* ours */
     int64_t placement; /* ours: the row that says where a loop runs, in a table beside the module */
 
+    /* Ours: the trips of a while that are known when it is compiled. */
+    bool is_counted;
+    int64_t trip_count;
+
     /* Ours: the only elements that can reach a result, as four numbers for each limit on them: a
      * dimension, a stride, a period and the number of a run-size (passes/sizes/regions.h). For a
      * scatter or a dynamic-update-slice, they are elements of its updates. */

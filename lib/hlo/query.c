@@ -137,21 +137,11 @@ const hlo_shape *hlo_result_shape(const hlo_instruction *instruction, int positi
     return hlo_is_tuple(shape) ? shape->elements.items[position] : shape;
 }
 
-static const char trip_count_opening[] = "{\"known_trip_count\":{\"n\":\"";
-
-const char *hlo_trip_count_config(arena *memory, int64_t trips)
-{
-    return arena_format(memory, "%s%lld\"}}", trip_count_opening, (long long)trips);
-}
-
 bool hlo_known_trip_count(const hlo_instruction *loop, int64_t *trips)
 {
-    const char *config = loop->attributes->backend_config;
-    const size_t length = strlen(trip_count_opening);
-    if (!config || strncmp(config, trip_count_opening, length) != 0)
-        return false;
-    *trips = strtoll(config + length, NULL, 10);
-    return true;
+    if (loop->attributes->is_counted)
+        *trips = loop->attributes->trip_count;
+    return loop->attributes->is_counted;
 }
 
 bool hlo_is_rough(const hlo_instruction *division)

@@ -49,8 +49,7 @@ bool hlo_products_may_cancel(const hlo_instruction *sum);
 int hlo_result_count(const hlo_instruction *instruction);
 const hlo_shape *hlo_result_shape(const hlo_instruction *instruction, int position);
 
-/* The backend_config that says how many trips a while takes, and what a while's own says. */
-const char *hlo_trip_count_config(arena *memory, int64_t trips);
+/* What the pass `trips` has written on a while. */
 bool hlo_known_trip_count(const hlo_instruction *loop, int64_t *trips);
 
 /* The direction of a dynamic-slice that is marked as a scan, 1 or -1; or 0. */

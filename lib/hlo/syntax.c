@@ -84,6 +84,7 @@ static const hlo_syntax *const own[HLO_OPCODE_COUNT] = {
     [HLO_COUNT_DIGITS] = ROWS({"k", FIELD(INTEGER, k), HLO_REQUIRED}),
     [HLO_CUSTOM_CALL] = ROWS(
         {"custom_call_target", FIELD(STRING, custom_call_target), HLO_REQUIRED},
+        {"number", FIELD(INTEGER, number)},
         {"custom_call_has_side_effect", FIELD(BOOLEAN, has_side_effect)},
         {"to_apply", KIND(CALLEE)},
         {"called_computations", KIND(CALLEES)},
@@ -170,6 +171,8 @@ static const hlo_syntax *const own[HLO_OPCODE_COUNT] = {
     [HLO_WHILE] = ROWS(
         {"condition", HLO_SYNTAX_CALLEE, 0, HLO_REQUIRED},
         {"body", HLO_SYNTAX_CALLEE, 1, HLO_REQUIRED},
+        {"is_counted", FIELD(BOOLEAN, is_counted)},
+        {"trip_count", FIELD(INTEGER, trip_count)},
         PLACEMENT),
 };
 

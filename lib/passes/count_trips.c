@@ -1,4 +1,4 @@
-/* Writes each counted loop's trips on it, as XLA spells them, while its counter can still be seen.
+/* Writes each counted loop's trips on it, while its counter can still be seen.
  * What the module came with is replaced, since passes may have made it false. */
 #include "hlo/query.h"
 #include "hlo/visitor.h"
@@ -12,8 +12,9 @@ static hlo_instruction *record_trips(UNUSED void *context, hlo_builder *builder,
     arena *memory = hlo_builder_memory(builder);
     hlo_attributes attributes = *loop->attributes;
     int64_t trips;
-    attributes.backend_config =
-        while_trip_count(loop, &trips) ? hlo_trip_count_config(memory, trips) : NULL;
+    attributes.is_counted = while_trip_count(loop, &trips);
+    attributes.trip_count = attributes.is_counted ? trips : 0;
+    attributes.backend_config = NULL; /* where XLA writes its own count */
     if (hlo_attributes_equal(&attributes, loop->attributes))
         return NULL;
     loop->attributes = COPY_ARRAY(memory, &attributes, 1);

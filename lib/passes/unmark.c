@@ -8,10 +8,12 @@ bool remove_marks(pass_context *pass)
     FOR_EACH (computation, &pass->module->computations)
         HLO_FOR_EACH_INSTRUCTION (instruction, *computation)
             if (instruction->attributes->mark || instruction->attributes->placement ||
-                instruction->attributes->needed.count) {
+                instruction->attributes->needed.count || instruction->attributes->is_counted) {
                 hlo_attributes *own = editable_attributes(instruction);
                 own->mark = HLO_UNMARKED;
                 own->placement = 0;
+                own->is_counted = false;
+                own->trip_count = 0;
                 own->needed = HLO_NO_LIST;
                 pass->changed = true;
             }

@@ -123,7 +123,7 @@ static hlo2ptx_status exchange(const handshake *call, answer *all)
                : status;
 }
 
-static hlo2ptx_status judge(const answer *all)
+static hlo2ptx_status agreement_of(const answer *all)
 {
     if (all->failed_rank)
         return hlo2ptx_fail(HLO2PTX_NCCL_ERROR,
@@ -145,7 +145,7 @@ static hlo2ptx_status answer_and_free(handshake *call, answer *ours)
     if (call->is_stuck)
         hlo2ptx_gpu_give_up(gpu);
     hlo2ptx_gpu_free(gpu, call->answers);
-    return hlo2ptx_gpu_leave(gpu, status == HLO2PTX_OK ? judge(ours) : status);
+    return hlo2ptx_gpu_leave(gpu, status == HLO2PTX_OK ? agreement_of(ours) : status);
 }
 
 hlo2ptx_status hlo2ptx_handshake_finish(handshake *call, hlo2ptx_status status,

@@ -93,11 +93,9 @@ static hlo_instruction *write_rows(boundary *self, int result, hlo_instruction *
     const size_list outer = outer_sizes(sizes);
     builder->origin = value->origin;
     hlo_instruction *rows = hlo_build(
-        builder,
-        &(hlo_request){HLO_CUSTOM_CALL, .shape = shape_of_rows(self, value->shape, outer.count),
-                       .attributes = {.custom_call_target = HLO_UNFILLED_TARGET,
-                                      .backend_config = arena_format(self->entry->module->memory,
-                                                                     "\"%d\"", result)}});
+        builder, &(hlo_request){
+                     HLO_CUSTOM_CALL, .shape = shape_of_rows(self, value->shape, outer.count),
+                     .attributes = {.custom_call_target = HLO_UNFILLED_TARGET, .number = result}});
     hlo_instruction *is_live =
         build_is_live(&self->padding, outer, all_dimensions(&self->padding, outer));
     hlo_instruction *positions =
