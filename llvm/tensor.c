@@ -132,6 +132,11 @@ void tensor_prefetch_map(ir_builder *ir, LLVMValueRef tensor_map)
     ISSUE(ir, "prefetch.tensormap [$0];", as_number(ir, tensor_map, HLO_U64));
 }
 
+void tensor_prefetch_line(ir_builder *ir, LLVMValueRef address)
+{
+    ISSUE(ir, "prefetch.global.L2 [$0];", as_number(ir, address, HLO_U64));
+}
+
 void tensor_prefetch_bytes(ir_builder *ir, LLVMValueRef address, ir_value bytes)
 {
     ISSUE(ir, "cp.async.bulk.prefetch.L2.global [$0], $1;", as_number(ir, address, HLO_U64), bytes);

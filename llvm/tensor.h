@@ -44,6 +44,9 @@ void tensor_load_box(ir_builder *ir, LLVMValueRef shared, LLVMValueRef tensor_ma
                      const tensor_box *box, LLVMValueRef barrier, int sharers);
 void tensor_prefetch_map(ir_builder *ir, LLVMValueRef tensor_map);
 
+/* Asks L2 for the cache line at an address of device memory. */
+void tensor_prefetch_line(ir_builder *ir, LLVMValueRef address);
+
 /* Asks L2 for some bytes of device memory: a u32. It and the address are multiples of 16. */
 void tensor_prefetch_bytes(ir_builder *ir, LLVMValueRef address, ir_value bytes);
 

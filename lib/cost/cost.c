@@ -54,6 +54,9 @@ static const double f64_gap_share = 0.22;
 static const double epilogue_warps_slowdown = 2.3, epilogue_unhidden_share = 0.2,
                     epilogue_crowding = 0.03;
 
+/* In ping-pong, a warpgroup takes its half of an epilogue with the pipes to itself. */
+static const double lone_group_share = 0.8;
+
 /* Memory is slower by this much with as many writes as reads. Some scattered sectors are in L1. */
 static const double turnaround_loss = 0.065, scattered_access_bytes = 24;
 
@@ -182,18 +185,23 @@ static double step_seconds(const main_loop_work *loop, double together, const gp
                                                          : mma_unhidden_share;
     const double working = loop->weighing_groups ? weighing_seconds(loop, together, machine)
                                                  : with_share_unhidden(products, issue, share);
-    const double busy = fmax(working * (1 + is_f64_mma * f64_gap_share / together),
-                             machine->cycle_seconds * loop->loaded_bytes / link_bytes_per_cycle);
+    const double busy =
+        fmax(working * (1 + (is_f64_mma && !loop->has_producer) * f64_gap_share / together),
+             machine->cycle_seconds * loop->loaded_bytes / link_bytes_per_cycle);
     const double computing = issue_seconds(loop->computing, machine);
-    const double alone = fmax(
-        machine->load_seconds / (loop->stages - 1),
-        is_asynchronous ? 0 : products + issue - computing + step_cycles * machine->cycle_seconds);
+    const double alone =
+        fmax(machine->load_seconds / (loop->stages - 1),
+             is_asynchronous || (is_f64_mma && loop->has_producer)
+                 ? 0
+                 : products + issue - computing + step_cycles * machine->cycle_seconds);
     return fmax(busy, (alone + computing_slowdown * computing) / together);
 }
 
-/* What shows of an epilogue that has warps of its own, beside a main loop. */
-static double exposed_seconds(double epilogue, double loop)
+/* What shows of an epilogue beside the main loop of the next tile. */
+static double exposed_seconds(const main_loop_work *work, double epilogue, double loop)
 {
+    if (work->is_ping_pong)
+        return fmax(lone_group_share * epilogue - loop / 2, 0) + epilogue_unhidden_share * epilogue;
     return fmax(epilogue_warps_slowdown * epilogue - loop, 0) + epilogue_unhidden_share * epilogue +
            epilogue_crowding * loop;
 }
@@ -266,8 +274,9 @@ static kernel_cost cost_on_device(const kernel_work *work, const kernel_scope *s
     if (work->main_loop.unit != UNIT_NONE) {
         const double loop =
             work->main_loop.steps * step_seconds(&work->main_loop, together, machine);
-        if (work->main_loop.has_epilogue_warps)
-            computing = computing / turns + (turns - 1) * exposed_seconds(computing / turns, loop);
+        if (work->main_loop.has_epilogue_warps || work->main_loop.is_ping_pong)
+            computing = computing / turns +
+                        (turns - 1) * exposed_seconds(&work->main_loop, computing / turns, loop);
         computing += turns * loop;
     }
     computing = fmax(computing, blocks * dispatch_cycles * cycle);

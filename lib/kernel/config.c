@@ -31,6 +31,8 @@ const char *config_line(arena *memory, kernel_kind kind, const kernel_config *co
         text_append(&line, " rows=raw");
     if (config->raw_columns)
         text_append(&line, " columns=raw");
+    if (config->kept_columns)
+        text_append(&line, " columns=kept");
     print_field(&line, "epilogue-warps", config->epilogue_warps, 0, 0);
     print_field(&line, "ping-pong", config->ping_pong, 0, 0);
     print_field(&line, "cluster", config->cluster > 1 ? config->cluster : 0, 0, 0);

@@ -48,6 +48,7 @@ typedef cuda_result cuda_im2col_encoder(cuda_tensor_map *, unsigned type, unsign
     X(DRIVER_MOST_DYNAMIC_SHARED, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,   8) \
     X(DRIVER_MAP_OF_U8,           CU_TENSOR_MAP_DATA_TYPE_UINT8,                     0) \
     X(DRIVER_MAP_OF_U16,          CU_TENSOR_MAP_DATA_TYPE_UINT16,                    1) \
+    X(DRIVER_MAP_OF_U64,          CU_TENSOR_MAP_DATA_TYPE_UINT64,                    4) \
     X(DRIVER_MAP_OF_TF32,         CU_TENSOR_MAP_DATA_TYPE_TFLOAT32,                 11) \
     X(DRIVER_NO_INTERLEAVE,       CU_TENSOR_MAP_INTERLEAVE_NONE,                     0) \
     X(DRIVER_NO_SWIZZLE,          CU_TENSOR_MAP_SWIZZLE_NONE,                        0) \

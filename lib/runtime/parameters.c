@@ -14,7 +14,8 @@ static hlo2ptx_status encode(const gpu_device *gpu, const hlo2ptx_tensor_map *ma
     /* Elements of four bytes are f32 for the tensor cores, which TMA rounds on their way. */
     const unsigned type = map->element_bytes == 1   ? DRIVER_MAP_OF_U8
                           : map->element_bytes == 2 ? DRIVER_MAP_OF_U16
-                                                    : DRIVER_MAP_OF_TF32;
+                          : map->element_bytes == 4 ? DRIVER_MAP_OF_TF32
+                                                    : DRIVER_MAP_OF_U64;
     const unsigned swizzle = map->swizzles_pairs ? DRIVER_SWIZZLE_128_BY_32
                              : row_bytes == 32   ? DRIVER_SWIZZLE_32
                              : row_bytes == 64   ? DRIVER_SWIZZLE_64

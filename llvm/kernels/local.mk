@@ -24,15 +24,18 @@ libbackend_a_SOURCES += \
 	llvm/kernels/gemm/early.c llvm/kernels/gemm/early.h \
 	llvm/kernels/gemm/issuer.c llvm/kernels/gemm/issuer.h \
 	llvm/kernels/gemm/live_turns.c llvm/kernels/gemm/live_turns.h \
+	llvm/kernels/gemm/prefetch.c llvm/kernels/gemm/prefetch.h \
 	llvm/kernels/gemm/split_k.c llvm/kernels/gemm/split_k.h \
 	llvm/kernels/lines.c llvm/kernels/lines.h \
 	llvm/kernels/look_back.c llvm/kernels/look_back.h \
 	llvm/kernels/loop/body.c \
 	llvm/kernels/lu/body.c \
 	llvm/kernels/matrix/epilogue.c llvm/kernels/matrix/epilogue.h \
+	llvm/kernels/matrix/fragments.c \
 	llvm/kernels/matrix/live_tiles.c llvm/kernels/matrix/live_tiles.h \
 	llvm/kernels/matrix/multiply.c llvm/kernels/matrix/multiply.h \
 	llvm/kernels/matrix/panel.c llvm/kernels/matrix/panel.h \
+	llvm/kernels/matrix/skewed.c llvm/kernels/matrix/writer.h \
 	llvm/kernels/matrix/steps.c llvm/kernels/matrix/steps.h \
 	llvm/kernels/matrix/pipeline.c llvm/kernels/matrix/pipeline.h \
 	llvm/kernels/matrix/raw.c llvm/kernels/matrix/raw.h \

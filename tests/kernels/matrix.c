@@ -40,7 +40,7 @@ static const struct {
     {"f64", "f64", DOT, "sm_80", "m8n8k4.row.col.f64"},
     {"f64", "f64", DOT, "sm_90a", "m16n8k8.row.col.f64"},
     {"f32", "f32", DOT ", operand_precision={highest,highest}", "sm_90a",
-     "m16n8k8.row.col.f32.tf32"},
+     "m16n8k16.row.col.f32.bf16"},
     {"f32", "f32", DOT ", operand_precision={highest,highest}", "sm_89", NULL},
     {"f32", "f32", DOT ", algorithm=dot_f32_f32_f32", "sm_80", NULL},
     {"f32", "f32", DOT ", frontend_attributes={precision=\"exact\"}", "sm_80", NULL},
@@ -120,6 +120,63 @@ TEST_EACH(mma_takes_f64_and_f8, warp_units)
     assert_exact_in(EXECUTE_EXACTLY(hlo, .architecture = warp_units[_i].architecture,
                                     .config = "*unit=mma tile=64x64x*"),
                     1);
+}
+
+TEST_LOOP(tma_brings_f64_either_way_round_with_no_bank_conflicts, 2)
+{
+    execution run = EXECUTE_EXACTLY(
+        test_fill(test_memory(),
+                  "ENTRY e { x = f64[72,72] parameter(0)  y = f64[72,72] parameter(1)  ROOT p = "
+                  "f64[72,72] dot(x, y), lhs_contracting_dims={$L}, rhs_contracting_dims={$R} }",
+                  "LR", _i ? "0" : "1", _i ? "1" : "0"),
+        .architecture = "sm_90a", .config = "*tile=64x64x16*load=tma stages=?");
+    ck_assert_int_le(run.total.bank_conflicts, 128 * 128 / 8); /* the epilogue's, at most */
+    assert_exact_in(run, 1);
+}
+
+/* Blocks have several tiles of one or two steps, and so go round their stages more than once. */
+static const struct {
+    const char *rows, *depth, *columns, *config;
+} shallow[] = {
+    {"4300", "16", "200", "*tile=128x64x* stages=? ping-pong=1 cluster=2"},
+    {"25500", "72", "56", "*tile=64x64x* columns=kept"},
+    {"17000", "200", "72", "*tile=128x64x* columns=kept ping-pong=1"},
+};
+
+TEST_EACH(shallow_products_take_turns_and_keep_their_columns, shallow)
+{
+    const char *hlo =
+        test_fill(test_memory(),
+                  "ENTRY e { x = bf16[$M,$K] parameter(0)  y = bf16[$N,$K] parameter(1)"
+                  "  ROOT p = bf16[$M,$N] dot(x, y)" DOT_TRANSPOSED " }",
+                  "MKN", shallow[_i].rows, shallow[_i].depth, shallow[_i].columns);
+    assert_exact_in(EXECUTE_EXACTLY(hlo, .architecture = "sm_90a", .config = shallow[_i].config),
+                    1);
+}
+
+/* The last piece of a row has 3, 13 and 1 columns. */
+static const struct {
+    const char *architecture, *product, *result, *columns, *config;
+} odd_rows[] = {
+    {"sm_90a", "bf16", "bf16", "259", "*wgmma tile=128x128x*"},
+    {"sm_80", "f32", "bf16", "269", "*tile=128x128x*warps=2x2*"},
+    {"sm_80", "bf16", "f32", "257", "*tile=128x128x*"},
+};
+
+TEST_EACH(rows_of_an_odd_length_are_stored_in_vectors, odd_rows)
+{
+    const char *hlo =
+        test_fill(test_memory(),
+                  "ENTRY e { x = bf16[128,16] parameter(0)  y = bf16[$N,16] parameter(1)"
+                  "  r = $R[128,$N] parameter(2)  p = $P[128,$N] dot(x, y)" DOT_TRANSPOSED
+                  "  c = $R[128,$N] convert(p)  ROOT s = $R[128,$N] add(c, r) }",
+                  "PRN", odd_rows[_i].product, odd_rows[_i].result, odd_rows[_i].columns);
+    execution run = EXECUTE_EXACTLY(hlo, .architecture = odd_rows[_i].architecture,
+                                    .config = odd_rows[_i].config);
+    ck_assert_ptr_nonnull(strstr(run.ptx, "prefetch.global.L2"));
+    ck_assert_ptr_nonnull(strstr(run.ptx, "st.global.v4"));
+    ck_assert_ptr_nonnull(strstr(run.ptx, "ld.global.nc.v4"));
+    assert_exact_in(run, 1);
 }
 
 /* Blocks have two or three tiles. The second has 7 rows of them in clusters of two, and the third

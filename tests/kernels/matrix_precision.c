@@ -1,5 +1,6 @@
 /* Which products may lose precision, and that those which do are not biased by it. */
 #include "tests/support/execute.h"
+#include "tests/support/hlo.h"
 #include "tests/support/test.h"
 
 #include <math.h>
@@ -84,7 +85,7 @@ static void errors_at_highest(const char *architecture, const char *config, doub
     execution_release(&run);
 }
 
-TEST_LOOP(three_tf32_products_are_as_accurate_as_multiply_adds, 4)
+TEST_LOOP(six_bf16_products_are_as_accurate_as_multiply_adds, 4)
 {
     const char *architecture = _i % 2 ? "sm_90a" : "sm_80";
     double split[2], plain[2];
@@ -96,8 +97,24 @@ TEST_LOOP(three_tf32_products_are_as_accurate_as_multiply_adds, 4)
     ck_assert_double_lt(fabs(split[1]), 0x1p-22);
 }
 
+/* Either operand may be the one-hot matrix. */
+TEST_LOOP(six_bf16_products_select_every_bit, 4)
+{
+    ASSERT_MATCHES_REFERENCE(
+        test_fill(
+            test_memory(),
+            "ENTRY e { v = f32[128,128] parameter(0)  i = s32[128,128] iota(), iota_dimension=0"
+            "  j = s32[128,128] iota(), iota_dimension=1"
+            "  k = s32[128,128] reverse(j), dimensions={1}"
+            "  same = pred[128,128] compare(i, k), direction=EQ  h = f32[128,128] convert(same)"
+            "  ROOT p = f32[128,128] dot($O), lhs_contracting_dims={1}, rhs_contracting_dims={0},"
+            "  operand_precision={highest,highest} }",
+            "O", _i / 2 ? "v, h" : "h, v"),
+        0, _i % 2 ? "sm_90a" : "sm_80", .config = "*unit=mma*");
+}
+
 /* The other operand is whole, so its rest is zero. */
-TEST(three_tf32_products_keep_infinities_and_the_largest_numbers)
+TEST(six_bf16_products_keep_infinities_and_the_largest_numbers)
 {
     ASSERT_MATCHES_REFERENCE(
         "ENTRY e { a = f32[128,124] parameter(0)  y = f32[128,128] parameter(1)"

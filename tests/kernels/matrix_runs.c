@@ -60,6 +60,32 @@ TEST_EACH(a_reduce_starts_in_the_epilogue, cases)
     execution_release(&run);
 }
 
+/* A warp has one, three and four runs of each row, and two or four rows for each lane. */
+static const struct {
+    const char *architecture, *config;
+} in_fragments[] = {{"sm_80", "*tile=128x128x*warps=2x2*"},
+                    {"sm_90a", "*tile=128x192x* stages=?"},
+                    {"sm_90a", "*tile=128x256x* stages=?"}};
+
+TEST_EACH(sums_that_are_only_reduced_are_never_staged, in_fragments)
+{
+    execution run = EXECUTE(
+        test_fill(test_memory(),
+                  ARGMIN
+                  "ENTRY e { " PRODUCT "  h = f32[$M,5,64] reshape(d)"
+                  "  at = s32[$M,5,64] iota(), iota_dimension=2"
+                  "  far = f32[] constant(inf)  zero = s32[] constant(0)"
+                  "  ROOT m = (f32[$M,5], s32[$M,5]) reduce(h, at, far, zero), dimensions={2},"
+                  "  to_apply=argmin }",
+                  "MN", "1500", "320"),
+        in_fragments[_i].architecture, .config = in_fragments[_i].config, .low = -4, .high = 4,
+        .whole_numbers = true);
+    assert_matches_reference(&run, 0);
+    ck_assert_int_eq(run.total.launches, 1);
+    ck_assert_ptr_null(strstr(run.ptx, "st.shared"));
+    execution_release(&run);
+}
+
 /* A part's sum is up to 4096, which bf16 would round. */
 TEST(a_sum_of_narrow_floats_is_still_rounded_once)
 {

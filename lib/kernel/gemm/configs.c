@@ -81,7 +81,7 @@ bool find_gemm_engine(const kernel_problem *problem, matrix_unit unit, matrix_en
     REQUIRE(find_any_tensor_engine(rows->product, unit, &problem->scope, engine));
     if (rows->side == 1)
         *engine = (matrix_engine){
-            unit, {engine->types[1], engine->types[0]}, accumulator, engine->is_3xtf32};
+            unit, {engine->types[1], engine->types[0]}, accumulator, engine->is_bf16x6};
     return true;
 }
 
@@ -205,7 +205,7 @@ static bool fits_registers(const draft *self)
     for (int i = self->config.raw_rows; i <= self->found->outputs.products.count; i++)
         has_narrow_copies |= !config_has_producer(&self->config) &&
                              self->found->operands[i].run_bytes < WIDEST_ACCESS_BYTES;
-    if (self->engine.is_3xtf32 && accumulators > MOST_WITH_SPLIT_OPERANDS)
+    if (self->engine.is_bf16x6 && accumulators > MOST_WITH_SPLIT_OPERANDS)
         return false;
     if (self->engine.unit == UNIT_FMA)
         return accumulators <= WITH_MUCH_ELSE && computed <= COMPUTED_BESIDE_FMA;
@@ -313,16 +313,60 @@ static bool holds_runs(const draft *self)
     return true;
 }
 
+/* A warpgroup has the tensor cores to itself for a whole tile, whose stages then wait for the
+ * other. So they must all fit. */
+static bool may_ping_pong(const draft *self)
+{
+    const kernel_config *config = &self->config;
+    return config->unit == UNIT_WGMMA && config->warps_down == 2 * WARPGROUP_WARPS &&
+           !config->raw_rows && !config->epilogue_warps &&
+           gemm_step_count(self->found, config) <= config->stages &&
+           gemm_tile_count(self->found, config) > self->problem->scope.multiprocessors;
+}
+
+/* If a tile takes the stages once round, or a whole fraction of that, each stage always has the
+ * same step. A block whose tiles are all below one another then need not load their columns again.
+ */
+static bool may_keep_columns(const draft *self)
+{
+    const kernel_config *config = &self->config;
+    const matrix_operand *operands = self->found->operands;
+    const int64_t multiprocessors = self->problem->scope.multiprocessors;
+    return config->unit == UNIT_WGMMA && !config->raw_rows && config->cluster == 1 &&
+           config->stages >= 3 && operands->shape.batch_count == 1 && is_all_by_tma(self) &&
+           gemm_tile_count(self->found, config) > 2 * multiprocessors &&
+           multiprocessors % ceiling_divide(operands[1].lines, config->columns) == 0;
+}
+
+static void offer_ping_pong(draft self, config_list *list)
+{
+    self.config.ping_pong = 1;
+    if (may_ping_pong(&self))
+        offer_config(list, self.config);
+}
+
+static void offer_schedules(draft self, config_list *list)
+{
+    offer_splits(&self, list);
+    offer_ping_pong(self, list);
+    self.config.kept_columns = 1;
+    self.config.stages -= (int)(self.config.stages % gemm_step_count(self.found, &self.config));
+    if (!may_keep_columns(&self))
+        return;
+    offer_config(list, self.config);
+    offer_ping_pong(self, list);
+}
+
 static void offer_clusters(draft self, config_list *list)
 {
     self.config.stages = choose_stages(&self);
     if (self.config.stages < (self.config.epilogue_warps ? 3 : 2))
         return;
-    offer_splits(&self, list);
+    offer_schedules(self, list);
     self.config.cluster = 2;
     self.config.stages = choose_stages(&self);
     if (may_cluster(&self))
-        offer_splits(&self, list);
+        offer_schedules(self, list);
 }
 
 /* They are the warps that TMA leaves idle in the producer's group. They are of use to a block that
@@ -336,14 +380,18 @@ static bool may_have_epilogue_warps(const draft *self)
            !(config->raw_rows && config->rows * config->columns > 128 * 192);
 }
 
-/* Where mma.sync is the best that there is, TMA may still feed it. It rounds f32 as it copies. */
+/* Where mma.sync is the best that there is, as it always is for f64, TMA may still feed it. It
+ * rounds f32 as it copies. Rows of f64 are as long as its swizzle: see `depth_of_double`. */
 static void offer_specialised(draft self, config_list *list)
 {
+    enum { F64_DEPTH = 16 };
     const kernel_scope *scope = &self.problem->scope;
+    const bool is_f64 = self.engine.accumulator == HLO_F64;
     self.config.specialised = 1;
-    if (scope_has(scope, FEATURE_TMA) && best_unit_of(scope->features) == self.config.unit &&
-        self.config.unit == UNIT_MMA && hlo_type_bytes(self.engine.accumulator) == 4 &&
-        !self.engine.is_3xtf32 && is_all_by_tma(&self) && suits_producer(&self))
+    self.config.depth = is_f64 ? F64_DEPTH : self.config.depth;
+    if (scope_has(scope, FEATURE_TMA) && self.config.unit == UNIT_MMA &&
+        (is_f64 || best_unit_of(scope->features) == UNIT_MMA) && !self.engine.is_bf16x6 &&
+        is_all_by_tma(&self) && suits_producer(&self))
         offer_clusters(self, list);
 }
 
@@ -365,8 +413,9 @@ static void offer_form(const kernel_problem *problem, const tile_form *form, boo
     if (!find_gemm_engine(problem, form->unit, &self.engine))
         return;
     const int size = hlo_type_bytes(self.engine.types[0]);
-    const int64_t depth_bytes = clamp(next_power_of_two(self.found->operands->depth * size),
-                                      size == 8 ? 2 * SLICE_BYTES : SLICE_BYTES, form->depth_bytes);
+    const int64_t depth_bytes = clamp(
+        next_power_of_two(self.found->operands->depth * size),
+        size == 8 || self.engine.is_bf16x6 ? 2 * SLICE_BYTES : SLICE_BYTES, form->depth_bytes);
     self.config = (kernel_config){.unit = form->unit,
                                   .rows = form->rows,
                                   .columns = form->columns,

@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 #include "kernel/gemm/phases.h"
+#include "kernel/matrix/runs.h"
 #include "kernel/matrix/work.h"
 
 #include <math.h>
@@ -154,6 +155,19 @@ static void count_raw_rows(const gemm_findings *found, const kernel_config *conf
     loop->is_serial = config->unit == UNIT_WGMMA;
 }
 
+/* A skewed vector takes about as many instructions as two plain ones. */
+static void count_outputs(const gemm_findings *found, const kernel_config *config,
+                          const gemm_tiling *gemm, kernel_work *work)
+{
+    matrix_outputs outputs = found->outputs;
+    const double sums = (double)(gemm->whole_tiles + gemm->split_tiles) * outputs.products.count *
+                        config->rows * config->columns;
+    if (is_piece_skewed(&outputs, piece_width(&outputs, gemm->engine.accumulator,
+                                              config->columns / config->warps_across, false)))
+        outputs.vector = outputs.skewed_vector / 2;
+    count_epilogue(&outputs, gemm->reduces_fragments ? 0 : sums, work);
+}
+
 static void count_work(plan_kernel *kernel, const kernel_problem *problem, const gemm_tiling *gemm)
 {
     enum { OTHER_REGISTERS = 56 };
@@ -171,7 +185,7 @@ static void count_work(plan_kernel *kernel, const kernel_problem *problem, const
         const double elements = (double)(operand->shape.batch_count * operand->lines) *
                                 (double)operand->depth * (i ? products : 1);
         const element_work all = found->computing[i > 0];
-        if (!may_keep(kernel, problem, gemm, i))
+        if (!may_keep(kernel, problem, gemm, i) && !(i && config->kept_columns))
             count_panel(&gemm->pipeline.panels[i],
                         (element_work){again * all.operations / elements,
                                        all.scattered_accesses / elements, all.lookups / elements},
@@ -191,6 +205,8 @@ static void count_work(plan_kernel *kernel, const kernel_problem *problem, const
     if (config->raw_rows)
         count_raw_rows(found, config, &gemm->engine, loop);
     loop->has_epilogue_warps = config->epilogue_warps || config->unit == UNIT_TCGEN05;
+    loop->has_producer = gemm->pipeline.has_producer;
+    loop->is_ping_pong = config->ping_pong;
     loop->stages = config->stages;
 
     /* A block of a persistent grid has whole tiles, and then at most one split. */
@@ -203,10 +219,7 @@ static void count_work(plan_kernel *kernel, const kernel_problem *problem, const
     /* A block's first tile may be of the longest phase. */
     loop->steps *= (1 + (whole + split - 1) * gemm_taken_share(problem, config)) / (whole + split);
     work->blocks = gemm->turns * config->cluster;
-    count_epilogue(&found->outputs,
-                   (double)(gemm->whole_tiles + gemm->split_tiles) * products * config->rows *
-                       config->columns,
-                   work);
+    count_outputs(found, config, gemm, work);
     if (gemm->split_tiles) {
         work->operations *= (double)work->blocks / (double)(gemm->whole_tiles + gemm->split_tiles);
         work->handshakes /= whole + split;
@@ -238,7 +251,12 @@ void lay_out_gemm(arena *memory, plan_kernel *kernel, kernel_layout *layout)
     gemm_tiling *gemm = layout->gemm = NEW(memory, gemm_tiling);
     find_gemm_engine(problem, config->unit, &gemm->engine);
     lay_out_pipeline(memory, kernel, problem, gemm);
-    gemm->group_rows = RASTERISED_ROWS / (config->rows * config->cluster);
+    gemm->reduces_fragments =
+        !config->raw_rows && !config->epilogue_warps &&
+        may_reduce_fragments(&found->outputs,
+                             config->rows * config->columns / (gemm->pipeline.warps * WARP_SIZE));
+    gemm->group_rows =
+        config->kept_columns ? 1 : RASTERISED_ROWS / (config->rows * config->cluster);
     gemm->stacked_batches = found->gathers_columns ? found->operands->shape.batch_count : 1;
     layout->overhangs = found->operands[0].lines % ((int64_t)config->rows * config->cluster) ||
                         found->operands[1].lines % config->columns;

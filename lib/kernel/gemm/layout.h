@@ -12,6 +12,7 @@ typedef struct gemm_tiling {
     pipeline_plan pipeline; /* its panels are the rows, each product's columns, any scales */
     int staging_offset;     /* of the epilogue's shared memory */
     int lines_in_word;      /* of raw rows that lie along their lines: in 16 bits; or else 0 */
+    bool reduces_fragments; /* the sums are reduced where they lie, and never staged */
 
     /* It has a producer, and one tile holds all the lines of an operand. So each byte of the other
      * is loaded by one block, and comes from device memory. */

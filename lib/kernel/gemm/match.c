@@ -106,14 +106,6 @@ static bool choose_arrangement(const kind_search *search, const trace *tracing,
 
 /* Batches */
 
-static bool picks_by_index(expression x)
-{
-    FOR_EACH (term, &x->terms)
-        if (picks_by_index(term->atom))
-            return true;
-    return x->kind == INDEX_ELEMENT || (x->operand && picks_by_index(x->operand));
-}
-
 static const hlo_instruction *guard_of(index_context *context, const gemm_trace *own,
                                        const hlo_instruction *x)
 {

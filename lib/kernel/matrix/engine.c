@@ -69,7 +69,7 @@ bool find_tensor_engine(const hlo_instruction *product, matrix_unit unit, const 
 
 /* A product's error is up to 2^-21 of it, which only the roundings of a long sum outweigh. An
  * algorithm that names plain f32 gets that. */
-static bool allows_3xtf32(const hlo_instruction *product)
+static bool allows_bf16x6(const hlo_instruction *product)
 {
     enum { LEAST_DEPTH = 64 };
     const char *algorithm = product->attributes->algorithm;
@@ -93,8 +93,8 @@ bool find_any_tensor_engine(const hlo_instruction *product, matrix_unit unit,
             *engine = (matrix_engine){unit, {left, right}, sum};
         return true;
     }
-    *engine = (matrix_engine){unit, {sum, sum}, sum, .is_3xtf32 = sum == HLO_F32};
-    return sum == HLO_F64 || (sum == HLO_F32 && allows_3xtf32(product));
+    *engine = (matrix_engine){unit, {sum, sum}, sum, .is_bf16x6 = sum == HLO_F32};
+    return sum == HLO_F64 || (sum == HLO_F32 && allows_bf16x6(product));
 }
 
 bool is_copied_as(const matrix_operand *operand, hlo_type type, const kernel_scope *scope)

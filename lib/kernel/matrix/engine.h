@@ -21,8 +21,7 @@ typedef struct {
     matrix_unit unit;
     hlo_type types[2]; /* of the rows and the columns in shared memory; f32 stands for tf32 too */
     hlo_type accumulator;
-    bool
-        is_3xtf32; /* each f32 is the sum of two tf32, and three of their four products are taken */
+    bool is_bf16x6; /* each f32 is the sum of three bf16, and six of the nine products are taken */
     hlo_type scale_type;
     int scale_block; /* the depth that has one scale, or 0 if there are none */
 } matrix_engine;
@@ -39,13 +38,19 @@ static inline int scales_in_slice(const matrix_engine *engine)
     return 8 * SLICE_BYTES / hlo_type_bits(engine->types[0]) / engine->scale_block;
 }
 
+/* Does one instruction of mma.sync reach that deep? */
+static inline bool takes_two_slices(const matrix_engine *engine)
+{
+    return engine->is_bf16x6 || engine->accumulator == HLO_F64;
+}
+
 bool has_highest_precision(const hlo_instruction *product);
 
 /* The tensor cores' engine for a product's types and precision, if they have one. */
 bool find_tensor_engine(const hlo_instruction *product, matrix_unit unit, const kernel_scope *scope,
                         matrix_engine *engine);
 
-/* The same with what only a GEMM has of mma.sync: f8, f64, and 3xTF32 where tf32 is ruled out. */
+/* The same with what only a GEMM has of mma.sync: f8, f64, and bf16x6 where tf32 is ruled out. */
 bool find_any_tensor_engine(const hlo_instruction *product, matrix_unit unit,
                             const kernel_scope *scope, matrix_engine *engine);
 

@@ -1,11 +1,16 @@
 #include "kernel/matrix/outputs.h"
 
 #include "base/integer.h"
+#include "hlo/query.h"
 #include "kernel/matrix/engine.h"
 
 typedef const index_expression *expression;
 
 enum { WIDEST_OUTPUT_VECTOR = 8 };
+
+/* Shifting a skewed vector into place costs as much as a few narrow stores, and the two
+ * ends of a row as much as a few vectors. */
+enum { LEAST_SKEWED_GAIN = 4, FEWEST_SKEWED_VECTORS = 8 };
 
 bool has_instruction(hlo_instructions instructions, const hlo_instruction *instruction)
 {
@@ -59,6 +64,11 @@ int piece_width(const matrix_outputs *outputs, hlo_type accumulator, int warp_co
         FRAGMENT_ROWS * hlo_type_bytes(staged_type(outputs, accumulator)) * outputs->products.count;
     return (int)common_divisor(
         minimum(STAGING_BYTES / column_bytes, WIDEST_PIECE / (is_whole ? 1 : 2)), warp_columns);
+}
+
+bool is_piece_skewed(const matrix_outputs *outputs, int width)
+{
+    return outputs->skewed_vector && width >= FEWEST_SKEWED_VECTORS * outputs->skewed_vector;
 }
 
 const index_point *product_point(index_context *context, const matrix_outputs *outputs,
@@ -128,6 +138,36 @@ index_points points_read(index_context *context, const matrix_outputs *outputs,
     return wanted[hero->id];
 }
 
+bool picks_by_index(expression x)
+{
+    FOR_EACH (term, &x->terms)
+        if (picks_by_index(term->atom))
+            return true;
+    return x->kind == INDEX_ELEMENT || (x->operand && picks_by_index(x->operand));
+}
+
+/* Each instruction is asked for just one point, which is enough for a hint. */
+const index_point *epilogue_operand_point(index_context *context, const matrix_outputs *outputs,
+                                          hlo_instructions order, const hlo_instruction *parameter,
+                                          const index_point *point)
+{
+    const index_point **wanted =
+        NEW_ARRAY(context->memory, const index_point *, parameter->parent->id_limit);
+    for (int i = order.count - 1; i >= 0; i--) {
+        const hlo_instruction *reader = order.items[i];
+        const bool is_elementwise = hlo_opcode_is(reader->opcode, HLO_ELEMENTWISE);
+        if (is_elementwise && outputs->is_product_made[reader->id])
+            wanted[reader->id] = output_point(context, outputs, reader, point);
+        if (!wanted[reader->id] ||
+            !(is_elementwise || hlo_is_free_move(reader) || reader->opcode == HLO_SLICE))
+            continue;
+        const index_reads reads = index_reads_of(context, reader, wanted[reader->id], NULL);
+        FOR_EACH (read, &reads)
+            wanted[read->array->id] = read->point;
+    }
+    return wanted[parameter->id];
+}
+
 /* Direction and vector */
 
 int64_t output_line_count(const matrix_outputs *outputs, bool of_rows)
@@ -173,10 +213,16 @@ bool orient_outputs(const kind_search *search, matrix_outputs *outputs)
     expression offset =
         index_linearize(context, output_point(context, outputs, first, made), hlo_sizes(first));
     outputs->is_row_minor = stride_along(offset, row) == 1;
-    outputs->vector = (int)minimum(WIDEST_OUTPUT_VECTOR, WIDEST_ACCESS_BYTES / narrowest);
+    const int widest = (int)minimum(WIDEST_OUTPUT_VECTOR, WIDEST_ACCESS_BYTES / narrowest);
+    outputs->vector = widest;
     while (outputs->vector > 1 &&
            !has_vectors(context, outputs, first, outputs->is_row_minor, outputs->vector))
         outputs->vector /= 2;
+    const bool is_skewed =
+        widest >= LEAST_SKEWED_GAIN * outputs->vector && !outputs->runs.count &&
+        output_line_count(outputs, false) >= FEWEST_SKEWED_VECTORS * (int64_t)widest &&
+        !mentions_variable(index_combine(context, -1, column, offset), column);
+    outputs->skewed_vector = is_skewed ? widest : 0;
     return true;
 }
 

@@ -25,6 +25,10 @@ typedef struct {
     bool reads_residual; /* do the outputs need another array that is as large as the products? */
     bool is_row_minor;   /* are neighbouring rows of the kernel adjacent in the first output? */
     int vector; /* how many elements are always adjacent and aligned, that way or the other */
+
+    /* If not 0, a row's columns are adjacent, but each row starts at another alignment. Vectors of
+     * this many are then taken from where each row's are aligned, and its two ends singly. */
+    int skewed_vector;
 } matrix_outputs;
 
 /* Starts with no outputs. `heroes` are all that the kernel makes together, with the products. */
@@ -44,6 +48,8 @@ hlo_type staged_type(const matrix_outputs *outputs, hlo_type accumulator);
 int piece_width(const matrix_outputs *outputs, hlo_type accumulator, int warp_columns,
                 bool is_whole);
 
+bool is_piece_skewed(const matrix_outputs *outputs, int width);
+
 int64_t output_line_count(const matrix_outputs *outputs, bool of_rows); /* of the kernel */
 
 const index_point *product_point(index_context *context, const matrix_outputs *outputs,
@@ -60,6 +66,14 @@ typedef VECTOR(const index_point *) index_points;
 index_points points_read(index_context *context, const matrix_outputs *outputs,
                          const hlo_instruction *output, const index_point *point,
                          const hlo_instruction *hero);
+
+/* A point of a parameter that is read for a point of the products, or NULL if the outputs read
+ * none, or only in some roundabout way. `order` is that of the computation. */
+const index_point *epilogue_operand_point(index_context *context, const matrix_outputs *outputs,
+                                          hlo_instructions order, const hlo_instruction *parameter,
+                                          const index_point *point);
+
+bool picks_by_index(const index_expression *x); /* does it depend on an array's elements? */
 
 /* Wants each output where it is made from the products' element at a row and a column. Returns the
  * outputs' offset if they all have the same one, and otherwise NULL. */

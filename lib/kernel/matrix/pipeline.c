@@ -27,7 +27,7 @@ panel_plan plan_panel(const matrix_operand *operand, const matrix_engine *engine
                         .depth = depth,
                         .is_depth_minor = operand->is_depth_minor || hlo_type_bytes(type) == 1};
     panel.swizzles_pairs = engine->unit == UNIT_TCGEN05 && type == HLO_F32 && !panel.is_depth_minor;
-    if (type == HLO_F32 && engine->unit != UNIT_FMA && !engine->is_3xtf32)
+    if (type == HLO_F32 && engine->unit != UNIT_FMA && !engine->is_bf16x6)
         panel.rounding = engine->unit == UNIT_TCGEN05 || (engine->unit == UNIT_WGMMA && side == 1)
                              ? ROUNDED_IN_PLACE
                              : ROUNDED_IN_REGISTERS;

@@ -114,6 +114,18 @@ bool orient_runs(index_context *context, matrix_outputs *outputs)
     return vector >= NARROWEST_VECTOR;
 }
 
+bool may_reduce_fragments(const matrix_outputs *outputs, int thread_sums)
+{
+    enum { MOST_OPERATIONS = 2560 };
+    REQUIRE(outputs->positions.count == 0);
+    FOR_EACH (run, &outputs->runs)
+        REQUIRE(!run->is_of_rows);
+    int operations = 0;
+    FOR_EACH (each, &outputs->between)
+        operations += estimate_operations(*each);
+    return thread_sums * operations <= MOST_OPERATIONS;
+}
+
 void trace_run_outputs(trace *tracing, const matrix_outputs *outputs, const index_point *point)
 {
     FOR_EACH (run, &outputs->runs)

@@ -13,6 +13,10 @@ bool separate_runs(const kind_search *search, matrix_outputs *outputs);
 /* After `orient_outputs`: finds which way each runs, and suits the vector to them. */
 bool orient_runs(index_context *context, matrix_outputs *outputs);
 
+/* If reduces of columns are all that there is to store, a thread can take its sums where they lie.
+ * That is straight code for all of them, and so only for a short formula. */
+bool may_reduce_fragments(const matrix_outputs *outputs, int thread_sums);
+
 /* The reduce's terms, and its result, that a point of the products belongs to. */
 const index_point *run_term_point(index_context *context, const matrix_outputs *outputs,
                                   const reduced_run *run, const index_point *point);

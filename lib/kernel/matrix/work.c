@@ -55,10 +55,10 @@ static double count_right_reads(const kernel_config *config, matrix_unit unit, d
 void count_product(const kernel_config *config, const matrix_engine *engine, product_size size,
                    main_loop_work *loop)
 {
-    enum { SPLITTING_OPERATIONS = 4 };
+    enum { SPLITTING_OPERATIONS = 7 };
     const double line_bytes = (double)size.depth * hlo_type_bytes(engine->types[0]);
     const double multiply_adds =
-        (double)size.rows * size.columns * size.depth * (engine->is_3xtf32 ? 3 : 1);
+        (double)size.rows * size.columns * size.depth * (engine->is_bf16x6 ? 3 : 1);
 
     const double right_reads = count_right_reads(config, engine->unit, size.rows);
     const double read = line_bytes * (size.left_share * size.rows * config->warps_across +
@@ -71,9 +71,9 @@ void count_product(const kernel_config *config, const matrix_engine *engine, pro
         loop->operations += read / WIDEST_ACCESS_BYTES * (loop->element_bytes == 4 ? 6 : 1) +
                             WARP_SIZE * multiply_adds * loop->element_bytes /
                                 (FRAGMENT_ROWS * FRAGMENT_COLUMNS * SLICE_BYTES);
-    if (engine->is_3xtf32)
+    if (engine->is_bf16x6)
         loop->operations += read / sizeof(float) * SPLITTING_OPERATIONS +
-                            size.rows * size.columns * line_bytes / SLICE_BYTES;
+                            size.rows * size.columns * line_bytes / (2 * SLICE_BYTES);
     if (engine->unit == UNIT_FMA)
         loop->operations += 8 * read / WIDEST_ACCESS_BYTES;
     if (has_short_sums(engine))

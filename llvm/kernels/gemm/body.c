@@ -16,6 +16,7 @@
 #include "llvm/kernels/gemm/early.h"
 #include "llvm/kernels/gemm/issuer.h"
 #include "llvm/kernels/gemm/live_turns.h"
+#include "llvm/kernels/gemm/prefetch.h"
 #include "llvm/kernels/gemm/split_k.h"
 #include "llvm/kernels/lines.h"
 #include "llvm/kernels/matrix/epilogue.h"
@@ -36,6 +37,9 @@ typedef struct {
     /* If any panels are loaded before the wait, each role comes to that by itself: see early.h. */
     unsigned early_panels;
     const kernel_frame *waiting;
+
+    /* With kept columns: the producer's last ones, and for how many steps it has had them. */
+    ir_variable kept_column, kept_steps;
 } gemm_kernel;
 
 static epilogue locate_live(const gemm_kernel *kernel, expression number)
@@ -228,6 +232,26 @@ static main_loop main_loop_for(const gemm_kernel *kernel, const gemm_turn *turn,
     return loop;
 }
 
+/* The grid may be of any size, and a run may leave out turns or steps. So the producer checks that
+ * the last lap of the stages had these columns, and all their steps. */
+static expression has_kept_columns(const gemm_kernel *kernel, const main_loop *loop,
+                                   expression column)
+{
+    element_emitter *emitter = kernel->emitter;
+    ir_builder *ir = emitter->ir;
+    const ir_value own = ir_resize(ir, element_index(emitter, column), HLO_U32), none = u32(ir, 0);
+    const ir_value is_whole =
+        is(ir, ir_subtract(ir, loop->limit, loop->first), HLO_EQ, (double)loop->step_count);
+    const ir_value before =
+        ir_select(ir, ir_compare(ir, HLO_EQ, own, ir_get(ir, kernel->kept_column)),
+                  ir_get(ir, kernel->kept_steps), none);
+    ir_set(ir, kernel->kept_column, own);
+    ir_set(ir, kernel->kept_steps,
+           ir_select(ir, is_whole, plus(ir, before, (double)loop->step_count), none));
+    return as_condition(
+        emitter, ir_and(ir, is_whole, is(ir, before, HLO_GE, emitter->kernel->config.stages)));
+}
+
 static warp_tile *create_tiles(const gemm_kernel *kernel, const pipeline *warp)
 {
     const kernel_config *tile = &kernel->emitter->kernel->config;
@@ -269,6 +293,26 @@ static void multiply_step(const gemm_kernel *kernel, pipeline_step *step, const 
     }
 }
 
+/* Ping-pong. Each warpgroup has a barrier, at which it waits until the other has started all its
+ * products. The second opens the first's at the start, and the first closes it at the end. */
+static ir_value barrier_of_group(const gemm_kernel *kernel, int ahead)
+{
+    index_context *indices = kernel->emitter->indices;
+    expression group = index_affine(
+        indices, 1, index_divide(indices, kernel->pipeline->warp, WARPGROUP_WARPS), ahead);
+    return element_index(kernel->emitter, index_affine(indices, 1, index_modulo(indices, group, 2),
+                                                       FIRST_TURN_BARRIER));
+}
+
+static expression is_in_group(const gemm_kernel *kernel, int group)
+{
+    index_context *indices = kernel->emitter->indices;
+    return index_below(
+        indices,
+        index_affine(indices, 1, kernel->pipeline->warp, (int64_t)-group * WARPGROUP_WARPS),
+        WARPGROUP_WARPS);
+}
+
 /* The sums start as zeros. The first wgmma could overwrite them instead, but ptxas would then keep
  * the last tile's through its epilogue, and spill. */
 static warp_tile *multiply(const gemm_kernel *kernel, const main_loop *loop, const epilogue *work)
@@ -292,6 +336,8 @@ static warp_tile *multiply(const gemm_kernel *kernel, const main_loop *loop, con
         multiply_raw_rows(rows, kernel->pipeline, loop);
         return totals;
     }
+    if (config->ping_pong)
+        tensor_await_turn(kernel->emitter->ir, barrier_of_group(kernel, 0));
     PIPELINE_FOR(kernel->pipeline, step, loop)
     {
         panel rights[MAX_SIBLING_PRODUCTS];
@@ -306,6 +352,8 @@ static warp_tile *multiply(const gemm_kernel *kernel, const main_loop *loop, con
         for (int i = 0; tiles != totals && i < count; i++)
             add_tile(&totals[i], &tiles[i]);
     }
+    if (config->ping_pong)
+        tensor_give_turn(kernel->emitter->ir, barrier_of_group(kernel, 1));
     if (loop->overlaps_steps) {
         await_tiles(totals, count);
         const ir_value has_steps =
@@ -379,8 +427,10 @@ static void take_turn(const gemm_kernel *kernel, expression number, ir_value has
     const gemm_turn turn =
         kernel->live ? describe_live_turn(kernel->live, number) : describe_turn(kernel, number);
     epilogue work = (kernel->live ? locate_live : locate)(kernel, turn.number);
-    const main_loop loop = main_loop_for(kernel, &turn, &work);
+    main_loop loop = main_loop_for(kernel, &turn, &work);
     if (kernel->pipeline->is_producer) {
+        if (emitter->kernel->config.kept_columns)
+            loop.has_columns = has_kept_columns(kernel, &loop, work.column);
         (kernel->pipeline->is_issuer ? issue_turn : pipeline_feed)(kernel->pipeline, &loop);
         return;
     }
@@ -392,6 +442,8 @@ static void take_turn(const gemm_kernel *kernel, expression number, ir_value has
             write_handed_tile(kernel, work);
         return;
     }
+    ELEMENT_IF (emitter, index_below(emitter->indices, turn.split, 1))
+        prefetch_epilogue(kernel->pipeline, &work);
     work.tiles = multiply(kernel, &loop, &work);
     if (kernel->early_panels)
         frame_await_again(kernel->waiting);
@@ -400,6 +452,8 @@ static void take_turn(const gemm_kernel *kernel, expression number, ir_value has
     ELEMENT_IF (emitter, sum_any_splits(kernel, &turn, work.tiles)) {
         if (kernel->pipeline->planned->epilogue_warps)
             hand_over(kernel, &work, is_handed);
+        else if (kernel->tiling->reduces_fragments)
+            reduce_fragments(kernel->pipeline, &work);
         else
             emit_epilogue(kernel->pipeline, &work);
     }
@@ -426,16 +480,13 @@ static void start_early(const gemm_kernel *kernel, expression first)
         frame_await_again(kernel->waiting);
 }
 
-static void take_turns(pipeline *self, void *context)
+static void take_turns(const gemm_kernel *kernel)
 {
-    gemm_kernel *kernel = context;
     element_emitter *emitter = kernel->emitter;
     ir_builder *ir = emitter->ir;
     const int cluster = emitter->kernel->config.cluster;
     const int64_t turns = kernel->tiling->turns;
-    kernel->pipeline = self;
-    kernel->live = count_live_turns(emitter);
-    expression first = index_divide(emitter->indices, self->at->block, cluster);
+    expression first = index_divide(emitter->indices, kernel->pipeline->at->block, cluster);
     if (kernel->early_panels)
         start_early(kernel, first);
     if (!emitter->kernel->most_blocks) {
@@ -454,6 +505,24 @@ static void take_turns(pipeline *self, void *context)
     }
 }
 
+static void play_role(pipeline *self, void *context)
+{
+    gemm_kernel *kernel = context;
+    element_emitter *emitter = kernel->emitter;
+    kernel->pipeline = self;
+    kernel->live = count_live_turns(emitter);
+    kernel->kept_column = ir_local(emitter->ir, u32(emitter->ir, 0));
+    kernel->kept_steps = ir_local(emitter->ir, u32(emitter->ir, 0));
+    const bool is_ping_pong = emitter->kernel->config.ping_pong && !self->is_producer;
+    if (is_ping_pong)
+        ELEMENT_IF (emitter, is_in_group(kernel, 1))
+            tensor_give_turn(emitter->ir, u32(emitter->ir, FIRST_TURN_BARRIER));
+    take_turns(kernel);
+    if (is_ping_pong)
+        ELEMENT_IF (emitter, is_in_group(kernel, 0))
+            tensor_await_turn(emitter->ir, u32(emitter->ir, FIRST_TURN_BARRIER));
+}
+
 void emit_gemm_body(const kernel_frame *at)
 {
     const kernel_layout *layout = at->emitter->kernel->layout;
@@ -466,5 +535,5 @@ void emit_gemm_body(const kernel_frame *at)
         at->wait->is_emitted = true;
         own.wait = NULL;
     }
-    pipeline_run(&own, &layout->gemm->pipeline, take_turns, &kernel);
+    pipeline_run(&own, &layout->gemm->pipeline, play_role, &kernel);
 }

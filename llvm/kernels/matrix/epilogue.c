@@ -5,33 +5,14 @@
 #include "llvm/encoding.h"
 #include "llvm/formula.h"
 #include "llvm/kernels/matrix/runs.h"
+#include "llvm/kernels/matrix/writer.h"
 #include "llvm/tensor.h"
 
 typedef const index_expression *expression;
 
 enum { MOST_VECTORS_AT_ONCE = 8, CODE_AT_ONCE = 512, CODE_AT_ONCE_WITH_LOADS = 1536 };
 
-typedef struct {
-    const pipeline *pipeline;
-    element_emitter *emitter;
-    const epilogue *work;
-    int product_count;
-    int64_t counts[2]; /* of the kernel's rows and columns */
-
-    /* A piece is FRAGMENT_ROWS by `width`, and each product has a panel for it. */
-    int width, vector, across, piece_bytes;
-    panel_plan plans[MAX_SIBLING_PRODUCTS];
-    LLVMValueRef base;
-} writer;
-
-/* The elements that a thread takes from a piece at once. */
-typedef struct {
-    tile_layout made;
-    expressions conditions, rows;
-    VECTOR(ir_value) values[MAX_SIBLING_PRODUCTS];
-} batch_of_sums;
-
-static writer plan_staging(const pipeline *self, const epilogue *work, bool is_whole)
+writer plan_staging(const pipeline *self, const epilogue *work, bool is_whole)
 {
     const matrix_outputs *outputs = work->outputs;
     const warp_tile *tile = work->tiles;
@@ -47,6 +28,9 @@ static writer plan_staging(const pipeline *self, const epilogue *work, bool is_w
     writing.vector = (int)minimum(outputs->vector, FRAGMENT_ROWS * writing.width / WARP_SIZE);
     if (outputs->is_row_minor && tile->lines_in_word == 4)
         writing.vector = (int)minimum(writing.vector, 2);
+    writing.is_skewed = is_piece_skewed(outputs, writing.width);
+    if (writing.is_skewed)
+        writing.vector = outputs->skewed_vector;
     for (int i = 0; i < writing.product_count; i++)
         writing.plans[i] = (panel_plan){.type = type,
                                         .is_depth_minor = true,
@@ -70,7 +54,7 @@ static writer at_piece(writer writing, expression piece)
 
 /* A warp writes four adjacent rows of words at once, and may read rows that are four apart. So each
  * four are rotated by their number, and both find different banks. */
-static LLVMValueRef staged_at(const writer *writing, int product, expression row, expression column)
+LLVMValueRef staged_at(const writer *writing, int product, expression row, expression column)
 {
     index_context *indices = writing->emitter->indices;
     if (writing->plans->swizzles_pairs && writing->work->outputs->is_row_minor) {
@@ -127,52 +111,76 @@ static void stage_piece(const writer *writing, int piece)
     }
 }
 
-/* Elements past an edge stand in for some others, and are not stored. The piece starts at
- * a row of the tile, and at a column of the product. */
-static void take_vector(const writer *writing, expression number, const expression starts[2],
-                        batch_of_sums *taken)
+bool take_point(const writer *writing, const expression lines[2], expression exists,
+                batch_of_sums *taken)
 {
     element_emitter *emitter = writing->emitter;
     index_context *indices = emitter->indices;
-    const matrix_outputs *outputs = writing->work->outputs;
-    const warp_tile *tile = writing->work->tiles;
-    const int minor = !outputs->is_row_minor;
-    const int across = (minor ? writing->width : FRAGMENT_ROWS) / writing->vector;
-    const int run = minor ? (int)minimum(writing->vector,
-                                         WIDEST_ACCESS_BYTES / hlo_type_bytes(writing->plans->type))
-                          : 1;
-    for (int i = 0; i < writing->vector; i++) {
-        expression within[2], inside[2], exists = index_constant(indices, 1);
-        within[minor] =
-            index_affine(indices, writing->vector, index_modulo(indices, number, across), i);
-        within[!minor] = index_divide(indices, number, across);
-        expression lines[] = {index_combine(indices, 1, writing->work->row,
-                                            warp_tile_line(tile, starts[0], within[0])),
-                              NULL};
-        lines[1] = index_combine(indices, 1, starts[1], within[1]);
-        if (tile->lines_in_word) /* the fragment's row that has that line */
-            within[0] =
-                index_combine(indices, FRAGMENT_ROWS / 2, index_modulo(indices, within[0], 2),
-                              index_divide(indices, within[0], 2));
-        for (int side = 0; side < 2; side++) {
-            expression line = lines[side];
-            exists = index_both(indices, exists, index_below(indices, line, writing->counts[side]));
-            inside[side] = index_confine(indices, line, writing->counts[side]);
-        }
-        if (exists->high == 0)
+    expression inside[2];
+    for (int side = 0; side < 2; side++) {
+        exists =
+            index_both(indices, exists, index_below(indices, lines[side], writing->counts[side]));
+        inside[side] = index_confine(indices, lines[side], writing->counts[side]);
+    }
+    REQUIRE(exists->high > 0);
+    PUSH(
+        emitter->memory, &taken->made,
+        product_point(indices, writing->work->outputs, writing->work->batch, inside[0], inside[1]));
+    PUSH(emitter->memory, &taken->conditions, exists);
+    return true;
+}
+
+expression product_row(const writer *writing, expression start, expression nth)
+{
+    return index_combine(writing->emitter->indices, 1, writing->work->row,
+                         warp_tile_line(writing->work->tiles, start, nth));
+}
+
+expression staged_row(const writer *writing, expression nth)
+{
+    index_context *indices = writing->emitter->indices;
+    return !writing->work->tiles->lines_in_word
+               ? nth
+               : index_combine(indices, FRAGMENT_ROWS / 2, index_modulo(indices, nth, 2),
+                               index_divide(indices, nth, 2));
+}
+
+void take_elements(const writer *writing, const expression first[2], int count,
+                   const expression starts[2], expression is_wanted, batch_of_sums *taken)
+{
+    element_emitter *emitter = writing->emitter;
+    index_context *indices = emitter->indices;
+    const int minor = !writing->work->outputs->is_row_minor;
+    const int run =
+        minor ? (int)minimum(count, WIDEST_ACCESS_BYTES / hlo_type_bytes(writing->plans->type)) : 1;
+    for (int i = 0; i < count; i++) {
+        expression within[] = {first[0], first[1]};
+        within[minor] = index_affine(indices, 1, first[minor], i);
+        expression row = product_row(writing, starts[0], within[0]);
+        expression column = index_combine(indices, 1, starts[1], within[1]);
+        if (!take_point(writing, (expression[]){row, column}, is_wanted, taken))
             return;
-        PUSH(emitter->memory, &taken->made,
-             product_point(indices, outputs, writing->work->batch, inside[0], inside[1]));
-        PUSH(emitter->memory, &taken->conditions, exists);
-        PUSH(emitter->memory, &taken->rows, within[0]);
+        PUSH(emitter->memory, &taken->rows, staged_row(writing, within[0]));
         for (int product = 0; i % run == 0 && product < writing->product_count; product++) {
             ir_value values[WIDEST_ACCESS_BYTES];
-            gpu_load(emitter->ir, staged_at(writing, product, within[0], within[1]),
+            gpu_load(emitter->ir, staged_at(writing, product, LAST(&taken->rows), within[1]),
                      writing->plans->type, run, false, values);
             for (int j = 0; j < run; j++)
                 PUSH(emitter->memory, &taken->values[product], values[j]);
         }
     }
+}
+
+static void take_vector(const writer *writing, expression number, const expression starts[2],
+                        batch_of_sums *taken)
+{
+    index_context *indices = writing->emitter->indices;
+    const int minor = !writing->work->outputs->is_row_minor;
+    const int across = (minor ? writing->width : FRAGMENT_ROWS) / writing->vector;
+    expression first[2];
+    first[minor] = index_affine(indices, writing->vector, index_modulo(indices, number, across), 0);
+    first[!minor] = index_divide(indices, number, across);
+    take_elements(writing, first, writing->vector, starts, indices->one, taken);
 }
 
 /* Row g of a fragment, and row g + 8, are with lane 4g. */
@@ -241,27 +249,32 @@ static const ir_value *emit_from_batch(const writer *writing, const batch_of_sum
     return element_emit(emitter, array, layout);
 }
 
+const ir_value **emit_run_terms(const writer *writing, const batch_of_sums *taken,
+                                const reduced_run *run, expression down)
+{
+    element_emitter *emitter = writing->emitter;
+    tile_layout layout = {0};
+    FOR_EACH (point, &taken->made)
+        PUSH(emitter->memory, &layout,
+             run_term_point(emitter->indices, writing->work->outputs, run, *point));
+    const int count = hlo_result_count(run->reduce);
+    const ir_value **terms = NEW_ARRAY(emitter->memory, const ir_value *, count);
+    for (int i = 0; i < count; i++)
+        terms[i] = emit_from_batch(writing, taken, hlo_operand(run->reduce, i), layout, down);
+    return terms;
+}
+
 static void reduce_runs(const writer *writing, const batch_of_sums *taken, expression down,
                         run_batch batch, const carried_values *carried)
 {
-    element_emitter *emitter = writing->emitter;
     batch.made = taken->made;
     batch.conditions = taken->conditions.items;
-    FOR_EACH (run, &batch.outputs->runs) {
-        tile_layout layout = {0};
-        FOR_EACH (point, &taken->made)
-            PUSH(emitter->memory, &layout,
-                 run_term_point(emitter->indices, batch.outputs, run, *point));
-        const int count = hlo_result_count(run->reduce);
-        const ir_value **terms = NEW_ARRAY(emitter->memory, const ir_value *, count);
-        for (int i = 0; i < count; i++)
-            terms[i] = emit_from_batch(writing, taken, hlo_operand(run->reduce, i), layout, down);
-        reduce_batch(&batch, run, *carried++, terms);
-    }
+    FOR_EACH (run, &batch.outputs->runs)
+        reduce_batch(&batch, run, *carried++, emit_run_terms(writing, taken, run, down));
 }
 
 /* All outputs are made before any is stored, since one may take the place of an operand. */
-static void write_batch(const writer *writing, const batch_of_sums *taken, expression down)
+void write_batch(const writer *writing, const batch_of_sums *taken, expression down)
 {
     element_emitter *emitter = writing->emitter;
     const matrix_outputs *outputs = writing->work->outputs;
@@ -317,16 +330,18 @@ static void write_piece(const writer *writing, expression piece)
     ELEMENT_FOR (emitter, loop, batch.count) {
         batch_of_sums taken = {0};
         for (int i = 0; i < at_once; i++)
-            take_vector(writing,
-                        index_combine(indices, WARP_SIZE,
-                                      index_affine(indices, at_once, loop.trip, i),
-                                      writing->pipeline->lane),
-                        starts, &taken);
+            (writing->is_skewed ? take_skewed_vector : take_vector)(
+                writing,
+                index_combine(indices, WARP_SIZE, index_affine(indices, at_once, loop.trip, i),
+                              writing->pipeline->lane),
+                starts, &taken);
         batch.number = loop.trip;
         if (taken.made.count)
             reduce_runs(writing, &taken, down, batch, carried.items);
         write_batch(writing, &taken, down);
     }
+    if (writing->is_skewed)
+        write_skewed_ends(writing, starts, down);
 }
 
 void emit_epilogue(const pipeline *self, const epilogue *work)

@@ -25,6 +25,9 @@ typedef struct {
 
 void emit_epilogue(const pipeline *self, const epilogue *work);
 
+/* The same with no staging, where `may_reduce_fragments` holds. */
+void reduce_fragments(const pipeline *self, const epilogue *work);
+
 /* The same in two halves, where `staging` has room for the block's whole tile. The second is for
  * one piece of the warp that `self` and the tiles name, and any warp may take it. */
 void stage_tile(const pipeline *self, const epilogue *work);

@@ -5,6 +5,7 @@
 #include "llvm/formula.h"
 #include "llvm/tensor.h"
 
+#include <float.h>
 #include <string.h>
 
 typedef const index_expression *expression;
@@ -205,52 +206,79 @@ static void load_left(const warp_tile *tile, panel left, int slice, ir_value *wo
         load_left_words(tile, left, i, slice, words);
 }
 
-/* Four words of f32, each as the nearest finite tf32 and the rest. An infinity or a NaN is thus all
- * in the rest, and is never multiplied by the other operand's rest, which may be zero. */
+/* Words of bf16 whose sum is exactly some f32. Each has an element of one slice, and one of the
+ * next. */
+enum { HIGH, MIDDLE, LOW, BF16_TERMS };
+
 typedef struct {
-    ir_value high[4], low[4];
+    ir_value terms[BF16_TERMS][4];
 } split_words;
 
-static split_words split_into_tf32(ir_builder *ir, const ir_value words[4])
+static ir_value upper_half(ir_builder *ir, ir_value x)
 {
-    enum { DROPPED_BITS = 13 };
-    const ir_value largest = ir_real(ir, HLO_F32, 0x1.ffcp127);
-    split_words parts;
-    for (int i = 0; i < 4; i++) {
-        const ir_value x = ir_reinterpret(ir, words[i], HLO_F32);
-        ir_value finite = IR_APPLY(ir, "llvm.nvvm.fmin.f", HLO_F32, x, largest);
-        finite = IR_APPLY(ir, "llvm.nvvm.fmax.f", HLO_F32, finite, ir_negate(ir, largest));
-        const ir_value raised =
-            plus(ir, ir_reinterpret(ir, finite, HLO_U32), 1 << (DROPPED_BITS - 1));
-        parts.high[i] = masked(ir, raised, ~ones(DROPPED_BITS));
-        const ir_value rest = ir_subtract(ir, x, ir_reinterpret(ir, parts.high[i], HLO_F32));
-        parts.low[i] = ir_reinterpret(ir, rest, HLO_U32);
-    }
-    return parts;
+    return ir_reinterpret(ir, masked(ir, ir_reinterpret(ir, x, HLO_U32), 0xffff0000), HLO_F32);
 }
 
-/* Tensor cores truncate their sums, so each slice starts from zero, and is added with rounding. */
-static void multiply_in_3xtf32(const warp_tile *tile, const ir_value *left, panel right, int slice)
+/* Each term is the upper half of one of these, and all have one sign. An infinity or a NaN is all
+ * in the low one, and so never meets the other operand's lesser terms, which may be zero. */
+static void split_float(ir_builder *ir, ir_value x, ir_value terms[BF16_TERMS])
 {
+    const ir_value largest = ir_real(ir, HLO_F32, FLT_MAX);
+    terms[HIGH] = IR_APPLY(ir, "llvm.nvvm.fmin.f", HLO_F32, x, largest);
+    terms[HIGH] = IR_APPLY(ir, "llvm.nvvm.fmax.f", HLO_F32, terms[HIGH], ir_negate(ir, largest));
+    const ir_value high = upper_half(ir, terms[HIGH]);
+    terms[MIDDLE] = ir_subtract(ir, terms[HIGH], high);
+    const ir_value rest = ir_subtract(ir, x, high);
+    terms[LOW] = ir_subtract(ir, rest, upper_half(ir, terms[MIDDLE]));
+}
+
+static split_words load_split(const warp_tile *tile, panel from, expression first, int offset,
+                              int slice, bool is_left)
+{
+    enum { UPPER_HALVES = 0x7632 };
+    ir_builder *ir = tile->emitter->ir;
+    expression line = index_affine(tile->emitter->indices, 1, first, offset);
+    ir_value words[2][4], terms[2][BF16_TERMS];
+    for (int i = 0; i < 2; i++)
+        load_raw_words(tile, from, line, slice + i, is_left, false, words[i]);
+    split_words split;
+    for (int word = 0; word < 4; word++) {
+        for (int i = 0; i < 2; i++)
+            split_float(ir, ir_reinterpret(ir, words[i][word], HLO_F32), terms[i]);
+        for (int term = 0; term < BF16_TERMS; term++) {
+            const ir_value low = ir_reinterpret(ir, terms[0][term], HLO_U32);
+            const ir_value high = ir_reinterpret(ir, terms[1][term], HLO_U32);
+            split.terms[term][word] =
+                tensor_pick_bytes(ir, low, high, ir_integer(ir, HLO_U32, UPPER_HALVES));
+        }
+    }
+    return split;
+}
+
+/* Two slices. Tensor cores truncate their sums, so these start from zero, take the least products
+ * first, and are added with rounding. The three that are left out are zero wherever the whole
+ * product fits an f32. */
+static void multiply_in_bf16x6(const warp_tile *tile, panel left, panel right, int slice)
+{
+    static const int products[][2] = {{LOW, HIGH},    {HIGH, LOW},    {MIDDLE, MIDDLE},
+                                      {MIDDLE, HIGH}, {HIGH, MIDDLE}, {HIGH, HIGH}};
+    static const matrix_engine engine = {UNIT_MMA, {HLO_BF16, HLO_BF16}, HLO_F32};
     ir_builder *ir = tile->emitter->ir;
     ir_value *sums = carried_get(tile->emitter, tile->sums);
     split_words *rows = NEW_ARRAY(tile->emitter->memory, split_words, tile->down);
-    for (int i = 0; i < tile->down; i++, left += LEFT_WORDS)
-        rows[i] = split_into_tf32(ir, left);
+    for (int i = 0; i < tile->down; i++)
+        rows[i] = load_split(tile, left, tile->row, i * tile->row_step, slice, true);
     for (int j = 0; j < tile->across; j += 2) {
-        expression line =
-            index_affine(tile->emitter->indices, 1, tile->column, (int64_t)j * FRAGMENT_COLUMNS);
-        ir_value words[4];
-        load_words(tile, right, line, slice, false, false, words);
-        const split_words columns = split_into_tf32(ir, words);
+        const split_words columns =
+            load_split(tile, right, tile->column, j * FRAGMENT_COLUMNS, slice, false);
         for (int i = 0; i < 2 * tile->down; i++) {
             const ir_value zero = ir_real(ir, HLO_F32, 0);
             const int own = i % 2 * 2,
                       first = (i / 2 * tile->across + j + i % 2) * FRAGMENT_ELEMENTS;
             ir_value part[] = {zero, zero, zero, zero};
-            tensor_multiply_warp(ir, tile->engine, rows[i / 2].low, &columns.high[own], part);
-            tensor_multiply_warp(ir, tile->engine, rows[i / 2].high, &columns.low[own], part);
-            tensor_multiply_warp(ir, tile->engine, rows[i / 2].high, &columns.high[own], part);
+            for (size_t k = 0; k < COUNT_OF(products); k++)
+                tensor_multiply_warp(ir, &engine, rows[i / 2].terms[products[k][0]],
+                                     &columns.terms[products[k][1]][own], part);
             for (int k = 0; k < FRAGMENT_ELEMENTS; k++)
                 sums[first + k] = ir_add(ir, sums[first + k], part[k]);
         }
@@ -258,12 +286,23 @@ static void multiply_in_3xtf32(const warp_tile *tile, const ir_value *left, pane
     carried_set(tile->emitter, tile->sums, sums);
 }
 
-/* Lane 4g + t has line g at depth t, of either operand. */
+/* Lane 4g + t has line g at depth t of a slice, of either operand. With TMA's swizzle, half a warp
+ * would find those in half of the banks. It takes depths 0, 3, 12 and 15 instead, xored with twice
+ * the slice's number, which are apart whichever way the panel lies. */
+static expression depth_of_double(const warp_tile *tile, const panel_plan *planned, int slice)
+{
+    index_context *indices = tile->emitter->indices;
+    if (planned->fill != LOAD_TMA || planned->depth != 4 * slice_depth(tile))
+        return by_lane(tile, indices->zero, 1, 1, 4, slice * 4);
+    expression depth = by_lane(tile, indices->zero, slice % 2 ? -1 : 3, 1, 2, 2 * slice);
+    return by_lane(tile, depth, slice / 2 ? 4 : 12, 2, 2, 0);
+}
+
 static ir_value load_double(const warp_tile *tile, panel from, expression first, int offset,
                             int slice)
 {
     expression line = by_lane(tile, first, 1, 4, 8, offset);
-    expression depth = by_lane(tile, tile->emitter->indices->zero, 1, 1, 4, slice * 4);
+    expression depth = depth_of_double(tile, from.planned, slice);
     ir_value value;
     gpu_load(tile->emitter->ir, panel_address(tile->emitter, from, line, depth), HLO_F64, 1, false,
              &value);
@@ -292,10 +331,6 @@ static void multiply_doubles(const warp_tile *tile, panel left, panel right, int
 static void multiply_by_warp(const warp_tile *tile, const ir_value *left, bool takes_pairs,
                              panel right, int slice, bool adds)
 {
-    if (tile->engine->is_3xtf32) {
-        multiply_in_3xtf32(tile, left, right, slice);
-        return;
-    }
     ir_value *sums = starting_sums(tile, adds);
     for (int j = 0; j < tile->across; j += 2) {
         expression line =
@@ -312,15 +347,16 @@ static void multiply_by_warp(const warp_tile *tile, const ir_value *left, bool t
 
 int warp_part_count(const warp_tile *tile, panel left)
 {
-    return left.planned->depth / slice_depth(tile) / (tile->engine->accumulator == HLO_F64 ? 2 : 1);
+    return left.planned->depth / slice_depth(tile) / (takes_two_slices(tile->engine) ? 2 : 1);
 }
 
 void multiply_warp_part(const warp_tile *tiles, int count, panel left, const panel *rights,
                         int part, bool adds)
 {
-    if (tiles->engine->accumulator == HLO_F64) {
+    if (takes_two_slices(tiles->engine)) {
         for (int i = 0; i < count; i++)
-            multiply_doubles(&tiles[i], left, rights[i], 2 * part);
+            (tiles->engine->is_bf16x6 ? multiply_in_bf16x6 : multiply_doubles)(&tiles[i], left,
+                                                                               rights[i], 2 * part);
         return;
     }
     ir_value *words = NEW_ARRAY(tiles->emitter->memory, ir_value, tiles->down * LEFT_WORDS);

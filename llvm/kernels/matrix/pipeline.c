@@ -247,13 +247,14 @@ static void load_some_panels(const pipeline *self, const panel_job *jobs, LLVMVa
             panel_load(self->at, &jobs[i], self->rank, barrier);
 }
 
-static void load_mapped_panels(const pipeline *self, const panel_job *jobs, ir_value count)
+static void load_mapped_panels(const pipeline *self, const panel_job *jobs, ir_value count,
+                               unsigned panels)
 {
     LLVMValueRef barrier = barrier_of(self, FULL, count);
     int bytes = 0;
     for (int i = 0; i < self->planned->panel_count; i++) {
         const panel_plan *planned = &self->planned->panels[i];
-        if (planned->fill == LOAD_TMA)
+        if (planned->fill == LOAD_TMA && panels >> i & 1)
             bytes += planned->lines * planned->depth * hlo_type_bytes(planned->type);
     }
     element_emitter *emitter = self->at->emitter;
@@ -264,8 +265,8 @@ static void load_mapped_panels(const pipeline *self, const panel_job *jobs, ir_v
     if (self->early_panels)
         ELEMENT_IF (emitter, as_condition(emitter, ir_compare(emitter->ir, HLO_GE, count,
                                                               self->early_steps)))
-            load_some_panels(self, jobs, barrier, self->early_panels);
-    load_some_panels(self, jobs, barrier, ~self->early_panels);
+            load_some_panels(self, jobs, barrier, panels & self->early_panels);
+    load_some_panels(self, jobs, barrier, panels & ~self->early_panels);
 }
 
 /* The bytes may arrive before the barrier expects them. Its phase cannot end until the producer has
@@ -288,6 +289,18 @@ void pipeline_feed_early(pipeline *self, const main_loop *sweep, unsigned panels
         load_some_panels(self, jobs, barrier_of(self, FULL, count), panels);
         end_steps(emitter, &loop);
     }
+}
+
+static void load_missing_panels(const pipeline *self, const main_loop *sweep, const panel_job *jobs,
+                                ir_value count)
+{
+    element_emitter *emitter = self->at->emitter;
+    expression has_columns = sweep->has_columns ? sweep->has_columns : emitter->indices->zero;
+    if (sweep->has_columns)
+        ELEMENT_IF (emitter, has_columns)
+            load_mapped_panels(self, jobs, count, 1);
+    ELEMENT_IF (emitter, index_below(emitter->indices, has_columns, 1))
+        load_mapped_panels(self, jobs, count, ~0u);
 }
 
 static bool rounds_in_place(const pipeline_plan *planned)
@@ -341,7 +354,7 @@ static void feed_steps(pipeline *self, const main_loop *sweep)
     await_stage(self, EMPTY, count);
     if (has_fill(planned, LOAD_TMA))
         ELEMENT_IF (emitter, index_below(emitter->indices, self->thread, 1))
-            load_mapped_panels(self, jobs, count);
+            load_missing_panels(self, sweep, jobs, count);
     for (int i = 0; i < planned->panel_count; i++)
         if (planned->panels[i].fill == LOAD_CP_ASYNC)
             panel_copy(emitter, &jobs[i], index_constant(emitter->indices, 1));

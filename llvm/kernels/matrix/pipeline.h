@@ -47,6 +47,10 @@ typedef struct {
     /* wgmma may still be reading a stage when its step ends, but not when the next one does. The
      * kernel then calls `pipeline_release_last` once it has waited for it. */
     bool overlaps_steps;
+
+    /* For a producer, if set: the condition that the stages have all but the first panel already.
+     */
+    const index_expression *has_columns;
 } main_loop;
 
 /* The producer's part in a sweep. */

@@ -75,6 +75,44 @@ static void store_results(const run_batch *batch, const reduced_run *run, ir_val
     }
 }
 
+ir_value *combine_run(element_emitter *emitter, const reduced_run *run,
+                      const ir_value *const *terms, int count)
+{
+    return combine_terms(emitter, run->reduce, terms, 0, 1, count);
+}
+
+/* Of two totals, a lane keeps the one that a bit of its number names, and hands over the other. */
+static ir_value *trade_totals(const run_batch *batch, const hlo_instruction *reduce, int bit,
+                              const ir_value *first, const ir_value *second)
+{
+    element_emitter *emitter = batch->at->emitter;
+    index_context *indices = emitter->indices;
+    expression keeps_first =
+        index_below(indices, index_modulo(indices, batch->lane, 2L * bit), bit);
+    const int results = hlo_result_count(reduce);
+    ir_value *kept = NEW_ARRAY(emitter->memory, ir_value, results);
+    ir_value *others = NEW_ARRAY(emitter->memory, ir_value, results);
+    for (int i = 0; i < results; i++) {
+        kept[i] = element_choose(emitter, keeps_first, first[i], second[i]);
+        others[i] = gpu_shuffle_across(emitter->ir,
+                                       element_choose(emitter, keeps_first, second[i], first[i]),
+                                       u32(emitter->ir, bit));
+    }
+    reduction_step(emitter, reduce, kept, others);
+    return kept;
+}
+
+void store_among_four(const run_batch *batch, const reduced_run *run, ir_value *totals[4])
+{
+    element_emitter *emitter = batch->at->emitter;
+    const ir_value *lower = trade_totals(batch, run->reduce, 1, totals[0], totals[1]);
+    const ir_value *upper = trade_totals(batch, run->reduce, 1, totals[2], totals[3]);
+    const ir_value *total = trade_totals(batch, run->reduce, 2, lower, upper);
+    ir_value *result = reduction_start(emitter, run->reduce);
+    reduction_step(emitter, run->reduce, result, total);
+    store_results(batch, run, &result, 1, 1, emitter->indices->one);
+}
+
 static void reduce_columns(const run_batch *batch, const reduced_run *run,
                            const ir_value *const *terms)
 {

@@ -21,6 +21,14 @@ typedef struct {
 /* Room for a run's totals from one batch to the next. */
 carried_values begin_run(element_emitter *emitter, const reduced_run *run, int vector);
 
+/* Combines some terms of one result, given as [operand][term]. */
+ir_value *combine_run(element_emitter *emitter, const reduced_run *run,
+                      const ir_value *const *terms, int count);
+
+/* Four neighbouring lanes have totals of the same four results. Lane t of them stores the whole of
+ * number t, which belongs to the batch's one point. */
+void store_among_four(const run_batch *batch, const reduced_run *run, ir_value *totals[4]);
+
 /* Takes in a batch's terms, as [operand][point], and stores the results that are then complete. */
 void reduce_batch(const run_batch *batch, const reduced_run *run, carried_values carried,
                   const ir_value *const *terms);
