@@ -139,6 +139,30 @@ TEST_LOOP(dots_agree_with_the_reference, 30)
     check(&draw, architectures[_i % COUNT_OF(architectures)]);
 }
 
+/* Each block has several tiles, and all the steps of one fit in its stages. */
+TEST_LOOP(tall_and_shallow_dots_agree_with_the_reference, 2)
+{
+    static const char *const schedules[] = {"*columns=kept*", "*ping-pong*", "*kept ping-pong*",
+                                            "*kept epilogue-warps*"};
+    drawing draw = begin(3000000 + _i);
+    const typing *types = &typings[PICK(&draw, 0, 1, 2, 4, 6)];
+    int sizes[128] = {0};
+    sizes['n'] = 8 + below(&draw, 120);
+    sizes['m'] = 34000 / (sizes['n'] > 64 ? 2 : 1) + below(&draw, 500);
+    sizes['k'] = PICK(&draw, 16, 48, 80);
+    text_format(&draw.hlo,
+                "x = %s parameter(0)\ny = %s parameter(1)\n"
+                "p = %s dot(x, y), lhs_contracting_dims={1}, rhs_contracting_dims={1}%s\n",
+                shape_of(&draw, types->left, "mk", sizes),
+                shape_of(&draw, types->right, "nk", sizes),
+                shape_of(&draw, types->result, "mn", sizes), types->attributes);
+    text_append(&draw.hlo, "ROOT n = negate(p)\n}");
+    ASSERT_MATCHES_REFERENCE(draw.hlo.characters, 0, "sm_90a",
+                             .config = schedules[below(&draw, COUNT_OF(schedules))], .low = -3,
+                             .high = 3, .whole_numbers = true);
+    arena_destroy(draw.memory);
+}
+
 /* The weights `y`, from codes and a scale for each group of the depth. */
 static void dequantise(drawing *draw, const char *type, const char *order, const int *sizes)
 {
