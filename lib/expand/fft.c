@@ -201,17 +201,42 @@ static hlo_instruction *transform(hlo_builder *builder, const gpu_target *target
     return hlo_binary(builder, HLO_COMPLEX, parts[0], parts[1]);
 }
 
+/* The transpose that is all that reads a value, maybe after some elementwise work; or NULL. */
+static const hlo_instruction *transpose_after(const hlo_instruction *value)
+{
+    do
+        value = value->users.count == 1 && !hlo_is_root(value) ? value->users.items[0] : NULL;
+    while (value && hlo_opcode_is(value->opcode, HLO_ELEMENTWISE) &&
+           value->opcode != HLO_BITCAST_CONVERT);
+    return value && value->opcode == HLO_TRANSPOSE ? value : NULL;
+}
+
+/* Can a block hold enough lines for its stores to cover a sector, if those run across memory? */
+static bool can_store_across(const hlo_instruction *fft, const gpu_target *target)
+{
+    enum { SECTOR_LINES = 8 };
+    const hlo_list lengths = fft->attributes->fft_length;
+    return lengths.count == 1 && hlo_largest_prime_factor(lengths.items[0]) <= MAX_PRIME_RADIX &&
+           SECTOR_LINES * lengths.items[0] <=
+               hlo_longest_transformed(hlo_real_type(hlo_type_of(fft)), target->block_shared_bytes);
+}
+
 /* HLO transforms only the last dimensions, so a framework moves any others there and back. They are
- * transformed where they lie, and the two transposes then cancel. */
+ * transformed where they lie, and the two transposes then cancel. A result that is only transposed
+ * afterwards, as a spectrogram's is, is likewise made in its final order. */
 hlo_instruction *expand_fft(void *context, hlo_builder *builder, hlo_instruction *instruction)
 {
     const gpu_target *target = ((const pass_context *)context)->options->target;
+    arena *memory = hlo_builder_memory(builder);
     hlo_instruction *x = hlo_operand(instruction, 0);
-    if (x->opcode != HLO_TRANSPOSE || instruction->users.count != 1 ||
-        instruction->users.items[0]->opcode != HLO_TRANSPOSE)
-        return transform(builder, target, instruction, x,
-                         hlo_list_range(hlo_builder_memory(builder), 0, hlo_rank(x)).items);
-    const hlo_list axes = x->attributes->dimensions;
-    return hlo_transpose(
-        builder, transform(builder, target, instruction, hlo_operand(x, 0), axes.items), axes);
+    const hlo_instruction *after = transpose_after(instruction);
+    hlo_list axes = hlo_list_range(memory, 0, hlo_rank(x));
+    if (after && x->opcode == HLO_TRANSPOSE && hlo_operand(after, 0) == instruction) {
+        axes = x->attributes->dimensions;
+        x = hlo_operand(x, 0);
+    } else if (after && can_store_across(instruction, target)) {
+        axes = hlo_list_inverse(memory, after->attributes->dimensions);
+        x = hlo_transpose(builder, x, after->attributes->dimensions);
+    }
+    return hlo_transpose(builder, transform(builder, target, instruction, x, axes.items), axes);
 }

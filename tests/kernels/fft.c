@@ -89,3 +89,20 @@ TEST(a_window_and_a_power_spectrum_fuse)
         "  y = c64[9,201] fft(m), fft_type=RFFT, fft_length={400}  ROOT a = f32[9,201] abs(y) }");
     assert_run(&run, 1e-4, 1, 3600 * 2 + 400 * 4 + 9 * 201 * 4, 0);
 }
+
+/* Odd and even radices mirror their results differently. */
+static const int real_lengths[] = {2, 3, 20, 31, 42, 75, 256, 400, 1001, 3000};
+
+TEST_EACH(a_spectrogram_is_made_in_its_final_order, real_lengths)
+{
+    const int length = real_lengths[_i], kept = length / 2 + 1;
+    execution run =
+        EXECUTE(TEXT("ENTRY e { x = f32[2,19,%d] parameter(0)"
+                     "  y = c64[2,19,%d] fft(x), fft_type=RFFT, fft_length={%d}"
+                     "  ROOT t = c64[2,%d,19] transpose(negate(y)), dimensions={0,2,1} }",
+                     length, kept, length, kept));
+    assert_matches_reference(&run, tolerance_for(false, length));
+    if (length <= 1024)
+        ck_assert_int_eq(run.total.launches, 1);
+    execution_release(&run);
+}

@@ -1,9 +1,12 @@
 #include "kernel/fft/layout.h"
 
-#include "hlo/lines.h"
+#include "hlo/query.h"
+#include "kernel/lines/match.h"
+
+#include <math.h>
 
 enum {
-    BUTTERFLY_BYTES = 128, /* that a thread holds, unless the radix is a larger prime */
+    BUTTERFLY_BYTES = 160, /* that a thread holds, unless the radix is a larger prime */
     PREFERRED_THREADS = 128,
     MAX_THREADS = 512,
     MAX_BUTTERFLIES = 4, /* of a thread, in the step that has the fewest */
@@ -26,20 +29,32 @@ static bool deal_factors(int *radices, int steps, int64_t length, int largest)
     return true;
 }
 
+/* The values that a line's threads take through all the steps, with those of idle threads. */
+static int64_t values_taken(const fft_tiling *fft, int64_t length, int64_t threads)
+{
+    int64_t values = 0, done = 1;
+    FOR_EACH (radix, &fft->radices) {
+        values += round_up(fft_butterflies(fft, length, *radix, done), threads) * *radix;
+        done *= *radix;
+    }
+    return values;
+}
+
 /* Of the counts that suit some step, the one that leaves threads idle least. */
 static int choose_threads(const fft_tiling *fft, int64_t length)
 {
-    int64_t best = MAX_THREADS, least_work = INT64_MAX;
-    for (int each = 1; each <= MAX_BUTTERFLIES && least_work == INT64_MAX; each++) {
-        FOR_EACH (suited, &fft->radices) {
-            const int64_t threads = ceiling_divide(length / *suited, each);
-            int64_t work = 0;
-            FOR_EACH (radix, &fft->radices)
-                work += round_up(length / *radix, threads) * *radix;
-            if (threads <= MAX_THREADS && work < least_work) {
+    int64_t best = MAX_THREADS, least = INT64_MAX;
+    for (int each = 1; each <= MAX_BUTTERFLIES && least == INT64_MAX; each++) {
+        int64_t done = 1;
+        FOR_EACH (radix, &fft->radices) {
+            const int64_t threads =
+                ceiling_divide(fft_butterflies(fft, length, *radix, done), each);
+            const int64_t values = values_taken(fft, length, threads);
+            if (threads <= MAX_THREADS && values < least) {
                 best = threads;
-                least_work = work;
+                least = values;
             }
+            done *= *radix;
         }
     }
     return (int)best;
@@ -50,16 +65,22 @@ static int number_bytes(const hlo_instruction *hero)
     return 2 * hlo_type_bytes(hlo_type_of(hlo_operand(hero, 0)));
 }
 
-static fft_tiling *plan_line(arena *memory, const hlo_instruction *hero)
+static fft_tiling *plan_line(arena *memory, const kernel_problem *problem)
 {
+    const hlo_instruction *hero = problem->heroes.items[0];
+    const hero_needs *needs = problem->findings;
     const hlo_lines lines = hlo_lines_of(hero);
     fft_tiling *fft = NEW(memory, fft_tiling);
     do
         PUSH(memory, &fft->radices, 1);
     while (!deal_factors(fft->radices.items, fft->radices.count, lines.length,
                          BUTTERFLY_BYTES / number_bytes(hero)));
+    fft->is_real =
+        hlo_splat_value(hlo_operand(hero, 1)) == 0 && lines.result_length <= lines.length / 2 + 1;
     fft->threads = choose_threads(fft, lines.length);
     fft->lines_are_minor = lines.inner > 1;
+    fft->reads_along_lines =
+        !fft->lines_are_minor || (needs->reads_along_lines && fft->radices.count > 1);
     return fft;
 }
 
@@ -70,7 +91,7 @@ void list_fft_configs(const kernel_problem *problem, config_list *list)
     const hlo_type type = hlo_type_of(hlo_operand(hero, 0));
     const hlo_lines lines = hlo_lines_of(hero);
     const int64_t count = hlo_line_count(lines);
-    const fft_tiling *fft = plan_line(list->memory, hero);
+    const fft_tiling *fft = plan_line(list->memory, problem);
 
     /* Lines that run across memory come by the cache line, if the device is still kept busy. */
     int64_t wanted = PREFERRED_THREADS / fft->threads;
@@ -89,22 +110,42 @@ void list_fft_configs(const kernel_problem *problem, config_list *list)
                                            .vector = problem->vector});
 }
 
+/* The first step's threads write as far apart as it makes terms, which is no great harm unless that
+ * divides by 4. Lines that are read side by side start in different banks. */
+static void lay_out_shared(plan_kernel *kernel, fft_tiling *fft, int64_t length, int bytes)
+{
+    int64_t numbers = 0, done = 1;
+    for (int i = 0; i + 1 < fft->radices.count; i++) {
+        done *= fft->radices.items[i];
+        numbers = maximum(numbers, length / done * fft_terms(fft, done));
+    }
+    const int period = CACHE_LINE_BYTES / bytes;
+    fft->gap_period = fft_terms(fft, fft->radices.items[0]) % 4 ? 0 : period;
+    if (fft->reads_along_lines)
+        fft->pitch =
+            (int)(numbers + (fft->gap_period ? numbers / period : 0)) | fft->lines_are_minor;
+    numbers *= fft->lines;
+    if (numbers)
+        reserve_shared(
+            kernel,
+            (fft->pitch ? (int64_t)fft->pitch * fft->lines : numbers + numbers / period) * bytes);
+}
+
+static void count_work(plan_kernel *kernel, const kernel_problem *problem, const fft_tiling *fft)
+{
+    const hlo_lines lines = hlo_lines_of(problem->heroes.items[0]);
+    hold_elements(problem, ceiling_divide(lines.length, fft->threads), &kernel->work);
+    kernel->work.exchanges = 4 * (fft->radices.count - 1);
+}
+
 void lay_out_fft(arena *memory, plan_kernel *kernel, kernel_layout *layout)
 {
     const hlo_instruction *hero = layout->problem.heroes.items[0];
     const hlo_lines lines = hlo_lines_of(hero);
-    const int bytes = number_bytes(hero);
-    fft_tiling *fft = layout->fft = plan_line(memory, hero);
+    fft_tiling *fft = layout->fft = plan_line(memory, &layout->problem);
     fft->lines = kernel->config.rows;
     kernel->threads = (int)round_up((int64_t)fft->threads * fft->lines, WARP_SIZE);
     kernel->blocks = ceiling_divide(hlo_line_count(lines), fft->lines);
-    hold_elements(&layout->problem, ceiling_divide(lines.length, fft->threads), &kernel->work);
-    kernel->work.exchanges = 4 * (fft->radices.count - 1);
-
-    /* The first step writes a radix apart, which is no great harm unless that divides by 4. */
-    const int64_t numbers = fft->lines * lines.length;
-    const int period = CACHE_LINE_BYTES / bytes;
-    fft->gap_period = fft->radices.items[0] % 4 ? 0 : period;
-    if (fft->radices.count > 1)
-        reserve_shared(kernel, (numbers + numbers / period) * bytes);
+    lay_out_shared(kernel, fft, lines.length, number_bytes(hero));
+    count_work(kernel, &layout->problem, fft);
 }

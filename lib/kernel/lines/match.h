@@ -17,7 +17,7 @@ demands hero_demands(index_context *context, hlo_instructions order, const kerne
 /* Does anything read one of the hero's results? */
 bool is_result_used(const hlo_instruction *hero, int number);
 
-/* What a kind says of its hero. */
+/* What a kind says of its hero. It becomes the problem's `findings`. */
 typedef struct {
     const char *refusal;
 

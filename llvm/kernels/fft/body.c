@@ -3,6 +3,9 @@
  * line. The first step takes the operands and the last makes the outputs, both at adjacent places
  * in adjacent threads.
  *
+ * For a real line, only the butterflies of the first half of the terms run. Their upper results,
+ * conjugated and in reverse, are the lower results of the rest.
+ *
  * A thread with no butterfly works on a copy of another, and stores nothing. */
 #include "kernel/fft/layout.h"
 #include "llvm/kernels/fft/butterfly.h"
@@ -25,25 +28,45 @@ typedef struct {
     expressions terms;                        /* of each butterfly, in its shorter transforms */
 } fft_step;
 
+static bool is_mirrored(const fft_tiling *tiling, int radix, int result)
+{
+    return tiling->is_real && 2 * result >= radix;
+}
+
+/* The first and the last butterflies are their own mirror images, and so make some terms twice. */
+static expression is_new_term(index_context *indices, expression term, int radix, int result,
+                              int64_t done)
+{
+    const int64_t first = 2 * result > radix, count = (done + 1) / 2 - first;
+    return count ? index_below(indices, index_affine(indices, 1, term, -first), count)
+                 : index_constant(indices, 0);
+}
+
 static fft_step lay_out_step(const fft_kernel *kernel, int radix, int64_t done)
 {
     index_context *indices = kernel->emitter->indices;
     arena *memory = kernel->emitter->memory;
-    const int64_t butterflies = kernel->lines.length / radix;
+    const fft_tiling *tiling = kernel->tiling;
+    const int64_t butterflies = fft_butterflies(tiling, kernel->lines.length, radix, done);
     fft_step step = {0};
-    for (int64_t first = 0; first < butterflies; first += kernel->tiling->threads) {
+    for (int64_t first = 0; first < butterflies; first += tiling->threads) {
         expression number = index_affine(indices, 1, kernel->member, first);
         expression exists =
             index_both(indices, kernel->has_side, index_below(indices, number, butterflies));
         number = index_confine(indices, number, butterflies);
-        expression term = index_modulo(indices, number, done);
-        expression target =
-            index_combine(indices, done * radix, index_divide(indices, number, done), term);
+        expression term = index_modulo(indices, number, fft_terms(tiling, done));
+        expression start = index_affine(indices, fft_terms(tiling, done * radix),
+                                        index_divide(indices, number, fft_terms(tiling, done)), 0);
         PUSH(memory, &step.terms, term);
         for (int j = 0; j < radix; j++) {
+            const bool mirrors = is_mirrored(tiling, radix, j);
+            expression place =
+                index_affine(indices, mirrors ? -1 : 1, term, (mirrors ? radix - j : j) * done);
             PUSH(memory, &step.sources, index_affine(indices, 1, number, j * butterflies));
-            PUSH(memory, &step.targets, index_affine(indices, 1, target, j * done));
-            PUSH(memory, &step.conditions, exists);
+            PUSH(memory, &step.targets, index_combine(indices, 1, start, place));
+            PUSH(memory, &step.conditions,
+                 mirrors ? index_both(indices, exists, is_new_term(indices, term, radix, j, done))
+                         : exists);
         }
     }
     return step;
@@ -64,11 +87,11 @@ static expression shared_offset_of(const fft_kernel *kernel, expression place)
 {
     index_context *indices = kernel->emitter->indices;
     const fft_tiling *tiling = kernel->tiling;
-    expression slot = tiling->lines_are_minor
-                          ? index_combine(indices, tiling->lines, place, kernel->side)
-                          : index_combine(indices, kernel->lines.length, kernel->side, place);
+    expression slot =
+        tiling->pitch ? place : index_combine(indices, tiling->lines, place, kernel->side);
     if (tiling->gap_period)
         slot = index_combine(indices, 1, slot, index_divide(indices, slot, tiling->gap_period));
+    slot = index_combine(indices, tiling->pitch, kernel->side, slot);
     return index_affine(indices, 2, slot, 0);
 }
 
@@ -93,12 +116,13 @@ static void take_from_shared(const fft_kernel *kernel, const fft_step *step, com
     }
 }
 
+/* A term that a thread makes twice may as well be stored twice. */
 static void put_in_shared(const fft_kernel *kernel, const fft_step *step,
                           const complex_value *values, int radix)
 {
     for (int first = 0; first < step->targets.count; first += radix)
         ELEMENT_IF (kernel->emitter, step->conditions.items[first])
-            for (int i = first; i < first + radix; i++)
+            for (int i = first; i < first + radix && step->conditions.items[i]->high; i++)
                 store_run(kernel->emitter, kernel->at->shared,
                           shared_offset_of(kernel, step->targets.items[i]), 2,
                           (ir_value[]){values[i].real, values[i].imaginary});
@@ -135,6 +159,9 @@ static void emit_step(const fft_kernel *kernel, int radix, int64_t done)
             apply_twiddles(emitter->ir, own, radix, element_index(emitter, step.terms.items[i]),
                            done * radix);
         butterfly(emitter->ir, own, radix);
+        for (int j = 0; j < radix; j++)
+            if (is_mirrored(kernel->tiling, radix, j))
+                own[j].imaginary = ir_negate(emitter->ir, own[j].imaginary);
     }
     if (done * radix == kernel->lines.length) {
         make_outputs(kernel, &step, values);
@@ -146,30 +173,45 @@ static void emit_step(const fft_kernel *kernel, int radix, int64_t done)
     frame_barrier(kernel->at);
 }
 
-void emit_fft_body(const kernel_frame *at)
+/* Gives the thread its line, and its place among that line's threads. */
+static fft_kernel divide_threads(const kernel_frame *at, bool lines_are_minor)
 {
     element_emitter *emitter = at->emitter;
     index_context *indices = emitter->indices;
     const fft_tiling *tiling = emitter->kernel->layout->fft;
     fft_kernel kernel = {at, emitter, tiling, hlo_lines_of(hero_of(at))};
     const int64_t threads = (int64_t)tiling->threads * tiling->lines;
-    const int64_t minor = tiling->lines_are_minor ? tiling->lines : tiling->threads;
+    const int64_t minor = lines_are_minor ? tiling->lines : tiling->threads;
     expression thread = element_variable(
         emitter, element_index(emitter, index_confine(indices, at->thread, threads)), threads);
     expression low = index_modulo(indices, thread, minor),
                high = index_divide(indices, thread, minor);
     kernel.has_side = index_below(indices, at->thread, threads);
-    kernel.member = tiling->lines_are_minor ? high : low;
-    kernel.side = tiling->lines_are_minor ? low : high;
+    kernel.member = lines_are_minor ? high : low;
+    kernel.side = lines_are_minor ? low : high;
 
     const int64_t count = hlo_line_count(kernel.lines);
     expression line = index_combine(indices, tiling->lines, at->block, kernel.side);
     kernel.line_exists = index_below(indices, line, count);
     kernel.line = element_variable(
         emitter, element_index(emitter, index_confine(indices, line, count)), count);
+    return kernel;
+}
+
+void emit_fft_body(const kernel_frame *at)
+{
+    const fft_tiling *tiling = at->emitter->kernel->layout->fft;
+    fft_kernel kernel = divide_threads(at, !tiling->reads_along_lines);
     int64_t done = 1;
     FOR_EACH (radix, &tiling->radices) {
-        emit_step(&kernel, *radix, done);
+        /* No barrier follows the last step, so warps that have no part in it can leave. */
+        const int64_t working = radix == &LAST(&tiling->radices)
+                                    ? fft_butterflies(tiling, kernel.lines.length, *radix, done)
+                                    : tiling->threads;
+        ELEMENT_IF (at->emitter, index_below(at->emitter->indices, kernel.member, working))
+            emit_step(&kernel, *radix, done);
+        if (done == 1 && tiling->lines_are_minor && tiling->reads_along_lines)
+            kernel = divide_threads(at, true);
         done *= *radix;
     }
 }

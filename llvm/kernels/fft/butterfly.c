@@ -8,32 +8,52 @@
 /* Twiddles are products of a few roots that are computed, so that errors cannot pile up. */
 enum { TWIDDLE_STRIDE = 4 };
 
+/* Arithmetic that leaves out the zeros of real numbers. LLVM may not, for the sake of their signs.
+ */
+
+static bool is_zero(ir_value x)
+{
+    LLVMBool is_inexact;
+    return LLVMIsAConstantFP(x.llvm) && LLVMConstRealGetDouble(x.llvm, &is_inexact) == 0;
+}
+
+static ir_value add(ir_builder *ir, ir_value x, ir_value y)
+{
+    return is_zero(x) ? y : is_zero(y) ? x : ir_add(ir, x, y);
+}
+
+static ir_value multiply_add(ir_builder *ir, ir_value x, ir_value y, ir_value z)
+{
+    return is_zero(x) ? z : is_zero(z) ? ir_multiply(ir, x, y) : ir_multiply_add(ir, x, y, z);
+}
+
 static complex_value sum(ir_builder *ir, complex_value x, complex_value y)
 {
-    const ir_value real = ir_add(ir, x.real, y.real);
-    return (complex_value){real, ir_add(ir, x.imaginary, y.imaginary)};
+    const ir_value real = add(ir, x.real, y.real);
+    return (complex_value){real, add(ir, x.imaginary, y.imaginary)};
 }
 
 static complex_value difference(ir_builder *ir, complex_value x, complex_value y)
 {
-    const ir_value real = ir_subtract(ir, x.real, y.real);
-    return (complex_value){real, ir_subtract(ir, x.imaginary, y.imaginary)};
+    const ir_value real = ir_negate(ir, y.real);
+    return sum(ir, x, (complex_value){real, ir_negate(ir, y.imaginary)});
 }
 
 static complex_value product(ir_builder *ir, complex_value x, complex_value y)
 {
-    const ir_value lost = ir_negate(ir, ir_multiply(ir, x.imaginary, y.imaginary));
-    const ir_value real = ir_multiply_add(ir, x.real, y.real, lost);
-    const ir_value crossed = ir_multiply(ir, x.imaginary, y.real);
-    return (complex_value){real, ir_multiply_add(ir, x.real, y.imaginary, crossed)};
+    const ir_value zero = like(ir, x.real, 0);
+    const ir_value lost = ir_negate(ir, multiply_add(ir, x.imaginary, y.imaginary, zero));
+    const ir_value real = multiply_add(ir, x.real, y.real, lost);
+    const ir_value crossed = multiply_add(ir, x.imaginary, y.real, zero);
+    return (complex_value){real, multiply_add(ir, x.real, y.imaginary, crossed)};
 }
 
 /* x * number + y, or with no y, x * number. */
 static complex_value scaled(ir_builder *ir, complex_value x, double number, const complex_value *y)
 {
-    const ir_value real = y ? times_plus(ir, x.real, number, y->real) : times(ir, x.real, number);
-    return (complex_value){real, y ? times_plus(ir, x.imaginary, number, y->imaginary)
-                                   : times(ir, x.imaginary, number)};
+    const ir_value factor = like(ir, x.real, number), zero = like(ir, x.real, 0);
+    const ir_value real = multiply_add(ir, x.real, factor, y ? y->real : zero);
+    return (complex_value){real, multiply_add(ir, x.imaginary, factor, y ? y->imaginary : zero)};
 }
 
 static complex_value times_minus_i(ir_builder *ir, complex_value x)
