@@ -72,3 +72,17 @@ TEST(an_update_at_a_constant_start_is_clamped_and_stored_in_vectors)
     ck_assert(!strstr(run.ptx, "st.global.b32"));
     execution_release(&run);
 }
+
+/* A thread takes one column of several rows. The last block is not full. */
+TEST(concatenated_updates_are_taken_by_columns)
+{
+    ASSERT_MATCHES_REFERENCE(
+        "f { a = f32[] parameter(0)  b = f32[] parameter(1)  c = f32[] add(a, b) }\n"
+        "ENTRY e { x = f32[16,43] parameter(0)  i = s32[3204,1] parameter(1)"
+        "  u = f32[3204,10] parameter(2)  v = f32[33,3204] parameter(3)"
+        "  t = f32[3204,33] transpose(v), dimensions={1,0}  c = f32[3204,43] concatenate(u, t), "
+        "dimensions={1}"
+        "  ROOT s = f32[16,43] scatter(x, i, c), update_window_dims={1}, inserted_window_dims={0},"
+        "  scatter_dims_to_operand_dims={0}, index_vector_dim=1, to_apply=f }",
+        0, .whole_numbers = true, .config = "update*stride=43*");
+}

@@ -45,6 +45,34 @@ static bool is_private(const kernel_problem *problem, int vector)
                                 private_blocks(problem, vector));
 }
 
+/* How many parts of concatenations are tested for each update. */
+static int count_parts(const kernel_problem *problem)
+{
+    int parts = 0;
+    HLO_FOR_EACH_INSTRUCTION (each, problem->computation)
+        if (each->opcode == HLO_CONCATENATE &&
+            each->attributes->dimensions.items[0] == hlo_rank(each) - 1)
+            parts += each->operands.count;
+    return parts;
+}
+
+/* A thread that takes the same place in several rows finds its part of a concatenation once. */
+static void offer_columns(const kernel_problem *problem, kernel_config config, config_list *list)
+{
+    enum { TALLEST = 8 };
+    const hlo_instruction *updates = index_update_of(problem->heroes.items[0], 0);
+    if (config.unroll == 1 || !count_parts(problem) || hlo_rank(updates) < 2)
+        return;
+    const int64_t row = hlo_size(updates, hlo_rank(updates) - 1);
+    config.unroll = (int)common_divisor(TALLEST, problem->elements / row);
+    while (config.unroll > 1 &&
+           config.unroll * config.vector * problem->code_size > MAX_UNROLLED_CODE_SIZE)
+        config.unroll /= 2;
+    config.stride = (int)row;
+    if (config.unroll > 1 && row % config.vector == 0 && row >= WARP_SIZE && row <= INT32_MAX)
+        offer_config(list, config);
+}
+
 void list_update_configs(const kernel_problem *problem, config_list *list)
 {
     const hlo_instruction *scatter = problem->heroes.items[0];
@@ -68,6 +96,7 @@ void list_update_configs(const kernel_problem *problem, config_list *list)
         (int)clamp(minimum(bytes / ((int64_t)config.vector * element_bytes),
                            problem->elements / config.vector / threads_to_fill(&problem->scope)),
                    1, maximum(1, MAX_UNROLLED_CODE_SIZE / (config.vector * problem->code_size)));
+    offer_columns(problem, config, list);
     do
         offer_config(list, config);
     while (list->wants_all && (config.unroll /= 2));
@@ -82,6 +111,7 @@ void lay_out_update(arena *memory, plan_kernel *kernel, kernel_layout *layout)
         return;
     update_tiling *update = layout->update = NEW(memory, update_tiling);
     update->vectors = kernel->config.unroll;
+    update->stride = kernel->config.stride;
     update->is_private = is_private(problem, layout->vector);
     const int64_t tiles = ceiling_divide(problem->elements / layout->vector,
                                          (int64_t)kernel->threads * update->vectors);

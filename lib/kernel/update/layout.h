@@ -5,7 +5,8 @@
 #include "kernel/update/match.h"
 
 typedef struct update_tiling {
-    int vectors;   /* that a thread takes at once, a block's width apart */
+    int vectors; /* that a thread takes at once, a block's width apart or else `stride` elements */
+    int stride;
     int64_t trips; /* that a block makes, a grid's width apart */
 
     /* Each block scatters into an array of its own in shared memory, and at its end merges that

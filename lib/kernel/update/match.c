@@ -27,6 +27,16 @@ static hlo_instruction *update_at_root(const hlo_instructions *outputs)
     return update;
 }
 
+/* Atomics leave a thread no vector, over which to share what is the same along a window. */
+static void share_nothing(trace *tracing, demand *wanted)
+{
+    (void)tracing;
+    FOR_EACH (coordinate, wanted->point)
+        if (stride_along(*coordinate, wanted->lane))
+            return;
+    wanted->lane = NULL;
+}
+
 static bool trace_update(trace *tracing, hlo_instruction *update)
 {
     index_context *context = tracing->context;
@@ -40,6 +50,8 @@ static bool trace_update(trace *tracing, hlo_instruction *update)
     const index_read target = index_target_of(context, update, wanted.point);
     if (update->opcode == HLO_DYNAMIC_UPDATE_SLICE)
         tracing->own_offset = index_linearize(context, target.point, hlo_sizes(update));
+    if (update->opcode == HLO_SCATTER && scatter_may_collide(update))
+        tracing->on_broadcast = share_nothing;
     REQUIRE(trace_starts(tracing, update, &target, wanted));
     for (int i = 0; i < index_target_count(update); i++)
         trace_want(tracing, index_update_of(update, i), wanted);

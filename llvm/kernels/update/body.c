@@ -133,6 +133,27 @@ static void land(const kernel_frame *at, const landing *some)
             land_atomically(at, at->outputs[i], some);
 }
 
+/* The number of one of a thread's vectors, which is a copy of another unless `exists` holds. */
+static expression find_vector(const kernel_frame *at, expression tile, int i, expression *exists)
+{
+    index_context *indices = at->emitter->indices;
+    const kernel_layout *layout = at->emitter->kernel->layout;
+    const update_tiling *tiling = layout->update;
+    const int64_t across = tiling->stride / layout->vector;
+    const int64_t count =
+        layout->problem.elements / layout->vector / (across ? tiling->vectors : 1);
+    expression number =
+        index_combine(indices, at->emitter->kernel->threads,
+                      across ? tile : index_affine(indices, tiling->vectors, tile, i), at->thread);
+    *exists = index_below(indices, number, count);
+    number = index_confine(indices, number, count);
+    if (!across)
+        return number;
+    expression row =
+        index_affine(indices, tiling->vectors, index_divide(indices, number, across), i);
+    return index_combine(indices, across, row, index_modulo(indices, number, across));
+}
+
 /* All the updates and indices of a tile are loaded before the first branch. */
 static void scatter_tile(const kernel_frame *at, expression tile)
 {
@@ -140,17 +161,12 @@ static void scatter_tile(const kernel_frame *at, expression tile)
     index_context *indices = emitter->indices;
     const hlo_instruction *scatter = update_of(at);
     const kernel_layout *tiling = emitter->kernel->layout;
-    const int64_t vectors = tiling->problem.elements / tiling->vector;
     expressions offsets = {0}, conditions = {0};
     for (int i = 0; i < tiling->update->vectors; i++) {
-        expression vector =
-            index_combine(indices, emitter->kernel->threads,
-                          index_affine(indices, tiling->update->vectors, tile, i), at->thread);
+        expression exists, vector = find_vector(at, tile, i, &exists);
         for (int lane = 0; lane < tiling->vector; lane++) {
-            PUSH(emitter->memory, &conditions, index_below(indices, vector, vectors));
-            PUSH(emitter->memory, &offsets,
-                 index_affine(indices, tiling->vector, index_confine(indices, vector, vectors),
-                              lane));
+            PUSH(emitter->memory, &conditions, exists);
+            PUSH(emitter->memory, &offsets, index_affine(indices, tiling->vector, vector, lane));
         }
     }
     const tile_layout layout =
@@ -211,6 +227,8 @@ static void merge_private(const kernel_frame *at, expression offset, ir_value id
 static expression may_need_tile(const kernel_frame *at, expression tile)
 {
     const plan_kernel *kernel = at->emitter->kernel;
+    if (kernel->layout->update->stride) /* its updates are not one run */
+        return index_constant(at->emitter->indices, 1);
     const int64_t count =
         (int64_t)kernel->threads * kernel->layout->update->vectors * kernel->layout->vector;
     index_spans spans = {0};
