@@ -96,6 +96,11 @@ ir_value elementary_exp(ir_builder *ir, ir_value x)
     return ir_multiply(ir, rest, power_of_two(ir, biased));
 }
 
+ir_value elementary_rough_exp(ir_builder *ir, ir_value x)
+{
+    return hardware_exp2(ir, times(ir, x, M_LOG2E));
+}
+
 /* expm1(x) = 2 (s expm1(r) + s - 1/2), where x = n log(2) + r and s = 2^(n - 1), as 2^n itself may
  * overflow before the result does. */
 ir_value elementary_expm1(ir_builder *ir, ir_value x)

@@ -25,3 +25,6 @@ ir_value elementary_rsqrt(ir_builder *ir, ir_value x);
 /* These two branch to the library for huge arguments. */
 ir_value elementary_sin(ir_builder *ir, ir_value x);
 ir_value elementary_cos(ir_builder *ir, ir_value x);
+
+/* Its error grows with the argument, and it has no subnormals. */
+ir_value elementary_rough_exp(ir_builder *ir, ir_value x);

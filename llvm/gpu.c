@@ -85,9 +85,15 @@ void gpu_begin_kernel(ir_builder *ir, const char *name, int pointer_count, int t
     gpu_begin_mapped_kernel(ir, name, pointer_count, 0, threads);
 }
 
+void gpu_fit_blocks(ir_builder *ir, int blocks)
+{
+    LLVMAddTargetDependentFunctionAttr(ir->function, "nvvm.minctasm",
+                                       arena_format(ir->memory, "%d", blocks));
+}
+
 void gpu_use_all_registers(ir_builder *ir)
 {
-    LLVMAddTargetDependentFunctionAttr(ir->function, "nvvm.minctasm", "1");
+    gpu_fit_blocks(ir, 1);
 }
 
 LLVMValueRef gpu_in_block(ir_builder *ir, LLVMValueRef shared, ir_value rank)

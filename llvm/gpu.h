@@ -17,6 +17,7 @@ void gpu_end_kernel(ir_builder *ir);
 /* Lets ptxas take all the registers that it needs, where it would spill a few to fit more blocks.
  */
 void gpu_use_all_registers(ir_builder *ir);
+void gpu_fit_blocks(ir_builder *ir, int blocks); /* or all that leave room for so many */
 
 /* The same for a kernel whose one parameter is an array of such pointers, and the one at a u32. */
 void gpu_begin_table_kernel(ir_builder *ir, const char *name, int pointer_count, int threads);

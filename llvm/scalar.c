@@ -170,6 +170,9 @@ static ir_value apply_function(ir_builder *ir, const hlo_instruction *instructio
             wide[i] = scalar_convert(ir, operands[i], HLO_F64);
         return scalar_convert_unrounded(ir, math_library_call(ir, name, wide, count), type);
     }
+    if (instruction->opcode == HLO_EXPONENTIAL && type == HLO_F32 && hlo_is_rough(instruction) &&
+        !ir->math->libdevice)
+        return elementary_rough_exp(ir, operands[0]);
     if (type != HLO_F64 && functions[instruction->opcode].own && !ir->math->libdevice)
         return functions[instruction->opcode].own(ir, operands[0]);
     return math_library_call(ir, name, operands, count);

@@ -93,13 +93,16 @@ static bool dump_trial(const search *self, const char *name, const hlo_module *m
 /* Takes a module through the rest of the pipeline for a scope. NULL if it leaves a failure, or if
  * the dump cannot be written. */
 static const plan *compile(const search *self, const char *name, hlo_module *module,
-                           const kernel_scope *scope, diagnostic *failure)
+                           const kernel_scope *scope, int64_t parts, diagnostic *failure)
 {
     const placer *placing = self->placing;
     pipeline_options options = {.passes = placing->options->passes,
                                 .verify_each = placing->options->verify_each};
     options.passes.scope = scope->level;
     options.passes.cluster_blocks = scope->multiprocessors;
+    options.passes.keeps_weights =
+        scope_is_local(scope) &&
+        parts * scope->multiprocessors <= scope->target->machine->multiprocessors;
     const bool is_fused = run_passes_after(module, place_loops, &options, failure);
     if (!dump_trial(self, name, module) || !is_fused)
         return NULL;
@@ -115,7 +118,7 @@ static bool try_launches(search *self)
     alias_updated_state(module);
     diagnostic failure = {0};
     const kernel_scope scope = scope_of(self->placing->options->passes.target, SCOPE_LAUNCH);
-    const plan *program = compile(self, name, module, &scope, &failure);
+    const plan *program = compile(self, name, module, &scope, 1, &failure);
     if (!program)
         return record_failure(self, name, &failure);
     self->launches = estimate_launches(self->scratch, program);
@@ -139,11 +142,11 @@ static persistent_kernel *compile_persistent(const search *self, const alternati
     hlo_module *module = region_as_module(self->memory, way->part, CALLS_INLINED);
     if (way->cuts.count == 0)
         alias_updated_state(module);
-    const persistent_request request = {.module = module,
-                                        .program =
-                                            compile(self, way->name, module, &way->scope, failure),
-                                        .cuts = way->cuts,
-                                        .results = self->region->root->shape};
+    const persistent_request request = {
+        .module = module,
+        .program = compile(self, way->name, module, &way->scope, count_parts(way->cuts), failure),
+        .cuts = way->cuts,
+        .results = self->region->root->shape};
     persistent_kernel *kernel = request.program ? form_persistent_kernel(&request, failure) : NULL;
     if (!kernel ||
         (self->placing->options->verify_each && !verify_persistent_kernel(kernel, failure)))
@@ -234,7 +237,7 @@ static bool try_scope(const search *self, scope_level level, const char *each, a
     int blocks = MOST_CLUSTER_BLOCKS;
     while (blocks * count_parts(way.cuts) > target->machine->multiprocessors)
         blocks /= 2;
-    if (!is_allowed(self, level) ||
+    if (!is_allowed(self, level) || (parts_vote(way.cuts) && level != SCOPE_THREAD) ||
         (level == SCOPE_CLUSTER && (blocks < 2 || !target_has(target, FEATURE_CLUSTER_BARRIER))))
         return true;
     way.scope = sized_scope(target, level, blocks);
@@ -260,12 +263,14 @@ static alternative cut_region_by(const search *self, loop_cuts (*cut)(arena *, h
     return (alternative){.part = part->entry, .cuts = cuts};
 }
 
-static bool try_cuts(const search *self)
+static bool try_cuts(const search *self, const hlo_instruction *loop)
 {
     if (self->placing->options->passes.loops == LOOPS_IN_GRID)
         return true;
+    bool is_cut = false;
     for (size_t i = 0; i < COUNT_OF(cutters); i++) {
         const alternative way = cut_region_by(self, cutters[i].cut);
+        is_cut |= way.cuts.count;
         if (way.cuts.count == 0)
             record_refusal(self, cutters[i].name, cutters[i].refusal);
         else
@@ -276,7 +281,10 @@ static bool try_cuts(const search *self)
         larger.shares_loads = true;
         TRY(try_parts(self, "larger parts", larger));
     }
-    return true;
+    if (is_cut || !hlo_may_hold(loop->called.items[0], HLO_REDUCE))
+        return true;
+    const alternative way = cut_region_by(self, cut_loop_in_step);
+    return way.cuts.count == 0 || try_parts(self, "parts that vote", way);
 }
 
 static bool try_all(search *self, const hlo_instruction *control)
@@ -285,7 +293,7 @@ static bool try_all(search *self, const hlo_instruction *control)
     if (LAST(&self->row->trials).refusal)
         return true; /* the main compilation will meet the same, as an error */
     if (control->opcode == HLO_WHILE)
-        TRY(try_cuts(self));
+        TRY(try_cuts(self, control));
 
     /* Parts that each repeat much common work may be slower than one block, but not one warp. */
     for (scope_level level = self->row->kernel ? SCOPE_BLOCK : SCOPE_THREAD; level >= SCOPE_GRID;
@@ -424,7 +432,7 @@ static bool place_control(placer *placing, hlo_instruction *control, int depth)
 static bool try_neighbourhood(search *self, const neighbourhood *around, int64_t size)
 {
     hlo_module *part = region_as_module(self->memory, self->region, CALLS_INLINED);
-    const loop_cuts cuts = cut_region(self->scratch, part, size, around->axes);
+    const loop_cuts cuts = cut_region(self->scratch, part, size, around->axes, around->has_maps);
     if (cuts.count == 0)
         return true;
     TRY(try_launches(self));

@@ -59,6 +59,7 @@ const pass_entry pipeline_passes[] = {
     /* From core HLO to kernels. */
     {"features",  "puts the features of convolutions last",               choose_layouts, .begins_fusion = true},
     {"erfc",      "shortens the formula of the exact GELU",               shorten_erfc},
+    {"mirrors",   "sums a symmetric array along only one of its sides",   share_mirrored_sums},
     {"trips",     "records the trips of counted loops",                   count_trips},
     {"stack",     "drops the zeros that stacked outputs start from",      unfill_stacked_outputs},
     {"persistent", "makes each loop one kernel where that is cheaper",    .drive = place_loops, .follows_weights = true},

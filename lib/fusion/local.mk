@@ -31,6 +31,7 @@ libcompiler_a_SOURCES += \
 	lib/fusion/seed.c \
 	lib/fusion/shaping.c \
 	lib/fusion/shaping/counters.c \
+	lib/fusion/shaping/kept.c \
 	lib/fusion/shaping/moments.c \
 	lib/fusion/shaping/pieces.c \
 	lib/fusion/shaping/prologue.c \

@@ -34,6 +34,12 @@ typedef enum { HLO_UNIFORM, HLO_NORMAL } hlo_distribution;
     /* A while whose body is one trip of the program's loop and then, if that goes on, another. */  \
     X(MARK_DOUBLE_BUFFERED, "double_buffered")                                                      \
                                                                                                     \
+    /* In one part of a loop: an `or` that takes in the same value of all the other parts too. */   \
+    X(MARK_VOTES, "votes")                                                                          \
+                                                                                                    \
+    /* A reduce in a loop whose only matrices are weights that its threads keep in registers. */    \
+    X(MARK_KEEPS_TERMS, "keeps_terms")                                                              \
+                                                                                                    \
     /* A dynamic-update-slice that fills a loop's stacked output, and must not read the rest. */    \
     X(MARK_STACKS, "stacks")                                                                        \
                                                                                                     \

@@ -35,6 +35,8 @@ typedef struct {
     bool keeps_collectives; /* even those that move nothing between ranks */
     scope_level scope;      /* who runs the module's kernels */
     int cluster_blocks;     /* if that is a cluster */
+    bool
+        keeps_weights; /* in registers: the scope is local, and has its multiprocessors to itself */
     const struct config_preference *preference; /* see kernel/config.h; or NULL */
     unsigned forced_forms; /* for tests: a bit for each form that convolutions take, unpriced */
 } pass_options;

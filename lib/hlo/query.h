@@ -37,9 +37,10 @@ bool hlo_is_exact(const hlo_instruction *instruction);
 #define HLO_EXACT_MARK "precision=\"exact\""
 
 /* The result_accuracy of a division of floats that may be off by 2 ulps of f32, as all are in XLA.
- * That needs no branch, and divisions by one number share most of their work. */
+ * That needs no branch, and divisions by one number share most of their work. Also that of an
+ * exponential whose error may grow with its argument. */
 #define HLO_ROUGH_ACCURACY "{mode=rough}"
-bool hlo_is_rough(const hlo_instruction *division);
+bool hlo_is_rough(const hlo_instruction *instruction);
 
 /* Is it a sum or difference of two products that may be equal and opposite? They cancel only if
  * both are rounded, and otherwise sqrt(a b - c d) could be NaN, and z conj(z) not real. */

@@ -18,6 +18,7 @@ libcompiler_a_SOURCES += \
 	lib/passes/domains.c \
 	lib/passes/empty.c \
 	lib/passes/erfc.c \
+	lib/passes/mirrors.c \
 	lib/passes/flatten.c \
 	lib/passes/fold.c \
 	lib/passes/hoist.c \
@@ -46,7 +47,7 @@ libcompiler_a_SOURCES += \
 	lib/passes/loops/neighbours.c lib/passes/loops/neighbours.h \
 	lib/passes/loops/region.c lib/passes/loops/region.h \
 	lib/passes/loops/ties.c lib/passes/loops/ties.h \
-	lib/passes/loops/cut_trips.c \
+	lib/passes/loops/map.c lib/passes/loops/map.h \
 	lib/passes/unmark.c \
 	lib/passes/tuples.c \
 	lib/passes/traps.c \

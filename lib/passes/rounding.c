@@ -18,6 +18,8 @@
 #include "passes/passes.h"
 #include "passes/state.h"
 
+#include <math.h>
+
 bool is_worth_tf32(arena *memory, const hlo_instruction *product)
 {
     enum { FEWEST_MULTIPLY_ADDS = 1 << 21 };
@@ -103,14 +105,19 @@ static void find_recurrences(arena *scratch, const hlo_computation *body, map *r
     }
 }
 
+static bool is_reduce_by(const hlo_instruction *value, hlo_opcode wanted)
+{
+    hlo_opcode reducer;
+    return value->opcode == HLO_REDUCE && hlo_simple_reducer(value->called.items[0], &reducer) &&
+           reducer == wanted;
+}
+
 /* A product of f32 or f64 that a long sum takes by multiply-adds. */
 static bool is_summed_product(const hlo_instruction *value)
 {
     REQUIRE(value->opcode == HLO_MULTIPLY && !hlo_is_root(value) && may_skip_rounding(value));
     const hlo_instruction *sum = value->users.items[0];
-    hlo_opcode reducer;
-    return sum->opcode == HLO_REDUCE && !hlo_is_exact(sum) && index_depth(sum) > SHORT_DEPTH &&
-           hlo_simple_reducer(sum->called.items[0], &reducer) && reducer == HLO_ADD;
+    return is_reduce_by(sum, HLO_ADD) && !hlo_is_exact(sum) && index_depth(sum) > SHORT_DEPTH;
 }
 
 static hlo_instruction *allow_excess_precision(void *recurrent, UNUSED hlo_builder *builder,
@@ -133,13 +140,10 @@ static bool is_sum_of_exponentials(const hlo_instruction *value, int depth)
     enum { DEEPEST = 7 };
     const hlo_opcode opcode = value->opcode;
     if (opcode == HLO_EXPONENTIAL)
-        return !hlo_is_exact(value) && !value->attributes->result_accuracy;
-    hlo_opcode reducer;
-    const bool passes_on =
-        opcode == HLO_BROADCAST || opcode == HLO_RESHAPE ||
-        (opcode == HLO_CONVERT && hlo_is_float(hlo_type_of(value))) || opcode == HLO_ADD ||
-        (opcode == HLO_REDUCE && hlo_simple_reducer(value->called.items[0], &reducer) &&
-         reducer == HLO_ADD);
+        return !hlo_is_exact(value) && (!value->attributes->result_accuracy || hlo_is_rough(value));
+    const bool passes_on = opcode == HLO_BROADCAST || opcode == HLO_RESHAPE ||
+                           (opcode == HLO_CONVERT && hlo_is_float(hlo_type_of(value))) ||
+                           opcode == HLO_ADD || is_reduce_by(value, HLO_ADD);
     FOR_EACH (operand, &value->operands)
         if (passes_on && depth < DEEPEST && is_sum_of_exponentials(*operand, depth + 1))
             return true;
@@ -159,10 +163,43 @@ static hlo_instruction *allow_rough_division(UNUSED void *context, UNUSED hlo_bu
     return division;
 }
 
+/* Is it the greatest of some terms in each of a sum's rows, at least wherever that is finite? */
+static bool is_row_maximum(const hlo_instruction *shift, const hlo_instruction *terms,
+                           const hlo_instruction *sum)
+{
+    if (shift->opcode == HLO_SELECT && hlo_operand(shift, 0)->opcode == HLO_IS_FINITE &&
+        hlo_operand(hlo_operand(shift, 0), 0) == hlo_operand(shift, 1) &&
+        hlo_splat_value(hlo_operand(shift, 2)) == 0)
+        shift = hlo_operand(shift, 1);
+    return is_reduce_by(shift, HLO_MAXIMUM) && hlo_operand(shift, 0) == terms &&
+           hlo_splat_value(hlo_operand(shift, 1)) == -INFINITY &&
+           hlo_list_equal(shift->attributes->dimensions, sum->attributes->dimensions);
+}
+
+/* In sum(exp(x - max(x))) one term is 1. Beside that, the small ones need no great accuracy. */
+static hlo_instruction *allow_rough_exponential(UNUSED void *context, hlo_builder *builder,
+                                                hlo_instruction *term)
+{
+    const hlo_instruction *difference = hlo_operand(term, 0);
+    if (hlo_type_of(term) != HLO_F32 || hlo_is_root(term) || !may_skip_rounding(term) ||
+        term->attributes->result_accuracy || !is_reduce_by(term->users.items[0], HLO_ADD) ||
+        difference->opcode != HLO_SUBTRACT || hlo_operand(difference, 1)->opcode != HLO_BROADCAST)
+        return NULL;
+    const hlo_instruction *sum = term->users.items[0], *shifts = hlo_operand(difference, 1);
+    const hlo_list kept =
+        hlo_list_others(hlo_builder_memory(builder), hlo_rank(term), sum->attributes->dimensions);
+    if (!hlo_list_equal(shifts->attributes->dimensions, kept) ||
+        !is_row_maximum(hlo_operand(shifts, 0), hlo_operand(difference, 0), sum))
+        return NULL;
+    editable_attributes(term)->result_accuracy = HLO_ROUGH_ACCURACY;
+    return term;
+}
+
 bool settle_rounding(pass_context *pass)
 {
     static const hlo_rewriter contraction = {.on = {[HLO_ADD] = contract,
                                                     [HLO_SUBTRACT] = contract,
+                                                    [HLO_EXPONENTIAL] = allow_rough_exponential,
                                                     [HLO_DIVIDE] = allow_rough_division}};
     static const hlo_rewriter precision = {.otherwise = allow_excess_precision};
     TRY(hlo_rewrite_module(pass->module, &contraction, NULL, &pass->changed, pass->error));

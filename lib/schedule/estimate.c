@@ -97,6 +97,9 @@ static void add_inner_kernel(const plan_step *step, double times, persistent_wor
         .kept_bytes = kept_bytes * step->kernel->blocks,
         .block_kept_bytes = own->keeps_in_registers ? 0 : kept_bytes * own->slots * own->rounds};
     count_inner_kernel(total, &inner, times);
+    HLO_FOR_EACH_INSTRUCTION (each, problem->computation)
+        if (each->attributes->mark == HLO_MARK_VOTES)
+            count_barrier(total, SCOPE_GRID, times);
 }
 
 static void add_device_steps(const plan_steps *steps, double times, persistent_work *total)

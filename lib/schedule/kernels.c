@@ -99,7 +99,7 @@ static void lay_out_persistent(arena *memory, plan_kernel *kernel, const persist
     kernel->bytes_moved = inside->bytes_moved;
     kernel->scratch_bytes = inside->scratch_bytes * inside->part_count;
     kernel->counter_bytes = inside->counter_bytes;
-    kernel->is_cooperative = inside->scope == SCOPE_GRID;
+    kernel->is_cooperative = inside->scope == SCOPE_GRID || parts_vote(inside->cuts);
 }
 
 static plan_kernel *add_kernel(kernel_table *table, const hlo_instruction *fusion,

@@ -124,7 +124,8 @@ static bool runs_alone(const scheduler *self, const plan_step *step)
     if (step->kind == STEP_CALL)
         return step->call->instruction->attributes->has_side_effect;
     REQUIRE(step->kind == STEP_LAUNCH && step->kernel->is_cooperative);
-    return seconds_lost_beside_collective(estimate_step(step, self->target), step->kernel->blocks,
+    return !step->kernel->most_blocks ||
+           seconds_lost_beside_collective(estimate_step(step, self->target), step->kernel->blocks,
                                           self->target) >= seconds_in_flight(self);
 }
 

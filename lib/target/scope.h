@@ -30,6 +30,9 @@ enum { BLOCK_SCOPE_SHARED_BYTES = 16384 };
 enum {
     MOST_PERSISTENT_THREADS = 512, /* in a block, which leaves each 128 registers */
     MOST_CLUSTER_BLOCKS = 8,       /* on every GPU that has clusters */
+
+    /* Half of those registers may keep weights, where the block has a multiprocessor to itself. */
+    MOST_KEPT_REGISTER_BYTES = 256,
 };
 
 /* A cluster has the most blocks, unless `sized_scope` is given another number than 0. */

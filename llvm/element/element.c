@@ -311,6 +311,8 @@ static bool emit_reduction(void *context, const hlo_instruction *instruction)
     const request *asked = context;
     (is_prologue_reduce(instruction) ? collect_prologue : reduce_serially)(
         asked->emitter, instruction, asked->demands[instruction->id].layout, asked->values);
+    if (instruction->attributes->mark == HLO_MARK_VOTES)
+        *asked->values = asked->emitter->vote(asked->emitter->relocation, *asked->values);
     return true;
 }
 

@@ -39,6 +39,7 @@ typedef struct {
                                         const index_expression *offset);
     void *relocation;
     bool unrolls_loops;
+    ir_value (*vote)(void *context, ir_value own); /* for HLO_MARK_VOTES, with the same context */
 } element_emitter;
 
 element_emitter *element_emitter_create(arena *memory, ir_builder *ir, const plan_kernel *kernel,

@@ -42,6 +42,50 @@ static double force_on(const hlo_literal *own, int64_t i, const hlo_literal *oth
     return sum;
 }
 
+/* Some terms of d = x[i] - x[j] are summed both ways. */
+static const struct {
+    const char *terms;
+    bool is_shared;
+} mirrored[] = {
+    {"multiply(d, rsqrt(soft))", true},
+    {"divide(round-nearest-even(d), add(abs(d), ones))", true},
+    {"select(diagonal, zeros, add(d, d))", true},
+    {"exponential(negate(soft))", true},
+    {"multiply(add(a, b), d)", true},
+    {"multiply(a, d)", false},
+    {"floor(d)", false},
+    {"add(d, soft)", false},
+    {"select(upper, zeros, d)", false},
+    {"maximum(d, zeros)", false},
+    {"tanh(divide(ones, d))", false}, /* the diagonal is 1 either way */
+};
+
+TEST_EACH(a_symmetric_array_is_summed_once, mirrored)
+{
+    const char *hlo = test_fill(
+        test_memory(),
+        "sum { x = f32[] parameter(0)  y = f32[] parameter(1)  z = f32[] add(x, y) }\n"
+        "ENTRY e { x = f32[70] parameter(0)  zero = f32[] constant(0)"
+        "  zeros = $S broadcast(zero), dimensions={}"
+        "  ones = $S broadcast(f32[] constant(1)), dimensions={}"
+        "  i = s32[70,70] iota(), iota_dimension=0  j = s32[70,70] iota(), iota_dimension=1"
+        "  diagonal = compare(i, j), direction=EQ  upper = compare(i, j), direction=LT"
+        "  a = $S broadcast(x), dimensions={0}  b = $S broadcast(x), dimensions={1}"
+        "  d = subtract(a, b)  soft = add(multiply(d, d), ones)  t = $T"
+        "  across = reduce(t, zero), dimensions={1}, to_apply=sum"
+        "  down = reduce(negate(t), zero), dimensions={0}, to_apply=sum"
+        "  ROOT both = tuple(across, down) }",
+        "ST", "f32[70,70]", mirrored[_i].terms);
+    execution run = EXECUTE(hlo);
+    int sums = 0;
+    FOR_EACH (kernel, &run.program->kernels)
+        HLO_FOR_EACH_INSTRUCTION (each, (*kernel)->fusion->called.items[0])
+            sums += each->opcode == HLO_REDUCE;
+    ck_assert_int_eq(sums, 2 - mirrored[_i].is_shared);
+    assert_matches_reference(&run, 1e-4);
+    execution_release(&run);
+}
+
 /* The reference evaluator would store the terms, so some sums are worked out here. */
 TEST(both_directions_are_right)
 {

@@ -46,11 +46,22 @@ static const char *ensemble_text(ensemble pieces)
         or_else(pieces.initial_p, "c"), or_else(pieces.results, "last"));
 }
 
-static int count_cut_loops(const execution *run)
+static bool ends_by_vote(const plan_step *loop)
+{
+    FOR_EACH (test, &loop->bodies.items[0])
+        HLO_FOR_EACH_INSTRUCTION (each, inner_problem(*test)->computation)
+            if (each->attributes->mark == HLO_MARK_VOTES)
+                return true;
+    return false;
+}
+
+static int count_free_loops(const execution *run)
 {
     int count = 0;
     FOR_EACH (kernel, &run->program->kernels)
-        count += (*kernel)->persistent && (*kernel)->persistent->part_count == 300;
+        if ((*kernel)->persistent && (*kernel)->persistent->part_count == 300)
+            FOR_EACH (step, &(*kernel)->persistent->steps)
+                count += (*step)->kind == STEP_WHILE && !ends_by_vote(*step);
     return count;
 }
 
@@ -85,13 +96,15 @@ TEST_EACH(elements_stop_by_themselves_only_where_that_changes_nothing, ensembles
     execution run = EXECUTE(ensemble_text(ensembles[_i].pieces), .loops = LOOPS_IN_THREADS,
                             .low = ensembles[_i].low, .high = ensembles[_i].high);
     assert_matches_reference(&run, 0);
-    ck_assert_int_eq(count_cut_loops(&run), ensembles[_i].is_cut);
+    ck_assert_int_eq(count_free_loops(&run), ensembles[_i].is_cut);
     execution_release(&run);
 }
 
-TEST(an_ensemble_is_one_launch)
+/* In the second, the elements vote until all have taken their first steps. */
+TEST_LOOP(an_ensemble_is_one_launch, 2)
 {
-    execution run = EXECUTE(ensemble_text((ensemble){0}), .low = 1, .high = 60);
+    execution run = EXECUTE(ensemble_text((ensemble){.growth = _i ? FIRST_STEPS : NULL}),
+                            .loops = _i ? LOOPS_IN_THREADS : LOOPS_BY_COST, .low = 1, .high = 40);
     assert_matches_reference(&run, 0);
     ck_assert_int_eq(run.total.launches, 1);
     execution_release(&run);

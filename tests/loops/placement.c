@@ -177,6 +177,24 @@ TEST_LOOP(the_trips_of_a_map_run_at_once, 2)
     execution_release(&run);
 }
 
+TEST(the_work_after_a_map_joins_its_trips)
+{
+    execution run = EXECUTE(
+        "ENTRY e { a = f32[70,3,3] parameter(0)"
+        "  r = (f32[70,3,3], f32[70,3], f32[70,3,3], f32[70,3,3], s32[70]) custom-call(a),"
+        "  custom_call_target=\"cusolver_gesvdj_ffi\", backend_config={compute_uv = true, "
+        "full_matrices = true}"
+        "  s = get-tuple-element(r), index=1  u = get-tuple-element(r), index=2  v = "
+        "get-tuple-element(r), index=3"
+        "  scales = f32[70,3,3] broadcast(s), dimensions={0,2}"
+        "  back = f32[70,3,3] dot(multiply(u, scales), v), lhs_batch_dims={0}, rhs_batch_dims={0},"
+        "  lhs_contracting_dims={2}, rhs_contracting_dims={2}"
+        "  ROOT both = tuple(s, subtract(back, a)) }");
+    assert_matches_reference(&run, 1e-5);
+    ck_assert_int_eq(run.total.launches, 1);
+    execution_release(&run);
+}
+
 TEST_LOOP(a_large_array_that_a_loop_changes_in_part_stays_in_place, 2)
 {
     static const char hlo[] =

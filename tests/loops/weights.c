@@ -55,6 +55,32 @@ TEST_LOOP(a_block_reads_its_weights_once_however_many_trips_there_are, 2)
     ck_assert_uint_eq(requested[1], requested[0]);
 }
 
+/* The forward pass of a hidden Markov model: two reduces of one matrix, within each warp. */
+TEST(a_sum_of_kept_weights_needs_no_shared_memory)
+{
+    const char *step = scan_text((scan_example){
+        7, "f32[64]", "f32[]", "f32[7,64]", "f32[64,64]",
+        "from = f32[64,64] broadcast(h), dimensions={0}  paths = add(from, w)"
+        "  best = reduce(paths, f32[] constant(-inf)), dimensions={0}, to_apply=greater"
+        "  shifts = f32[64,64] broadcast(best), dimensions={1}"
+        "  total = reduce(exponential(subtract(paths, shifts)), f32[] constant(0)), "
+        "dimensions={0}, to_apply=sum"
+        "  x = f32[1,64] dynamic-slice(xs, t, zero), dynamic_slice_sizes={1,64}  seen = f32[64] "
+        "reshape(x)"
+        "  next_h = add(add(log(total), best), seen)  next_ys = f32[] copy(ys)"});
+    execution run = EXECUTE(
+        arena_format(
+            test_memory(),
+            "greater { x = f32[] parameter(0)  y = f32[] parameter(1)  z = maximum(x, y) }\n%s",
+            step),
+        .loops = LOOPS_IN_BLOCKS, .low = -60, .high = 60);
+    assert_matches_reference(&run, 1e-5);
+    const plan_step *keeping = keeping_step(&persistent_of(&run)->steps);
+    ck_assert_int_eq(inner_problem(keeping)->heroes.count, 2);
+    ck_assert_int_eq(keeping->kernel->shared_bytes, 0);
+    execution_release(&run);
+}
+
 TEST(a_grid_reads_the_weights_of_a_product_once)
 {
     uint64_t requested[2];

@@ -8,11 +8,13 @@
 typedef struct {
     arena *memory;
     const kernel_scope *scope;
-    map thin_dots; /* the verdict on each that was priced */
+    bool keeps_weights; /* as in the options */
+    map thin_dots;      /* the verdict on each that was priced */
 } shaping;
 
 hlo_rule merge_moments; /* on a reduce */
 hlo_rule reduce_by_strips, reduce_in_pieces, mark_prologue;
+hlo_rule mark_kept_terms; /* on a while */
 hlo_rule shape_quotient, shape_fused_quotients;
 hlo_rule shape_scatter, stack_by_next_count;
 hlo_rule respell_packed_weights, shape_dot, cut_reduce_of_product; /* in fusion/matrix/ */

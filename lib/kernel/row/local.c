@@ -59,11 +59,35 @@ static void offer_columns(const kernel_problem *problem, config_list *list)
     }
 }
 
+/* Weights in registers are never read again, so each team can lie within a warp. All must fit the
+ * scope at once, and hold their rows whole. */
+static void offer_kept_columns(const kernel_problem *problem, config_list *list)
+{
+    const row_findings *found = problem->findings;
+    FOR_EACH (hero, &problem->heroes)
+        if ((*hero)->attributes->mark != HLO_MARK_KEEPS_TERMS)
+            return;
+    const int width = (int)common_divisor(problem->vector, found->length);
+    for (int team = 2; team <= WARP_SIZE; team *= 2) {
+        config_list some = {.memory = list->memory};
+        offer_teams(
+            problem,
+            (kernel_config){.rows = 1, .vector = width, .stride = WARP_SIZE / team, .team = team},
+            &some);
+        const kernel_config *least = some.configs.items;
+        if (least && row_trips(found, least) == 0 && found->stack == 1 &&
+            found->rows * team <= (int64_t)problem->scope.threads * problem->scope.multiprocessors)
+            PUSH(list->memory, &list->configs, *least);
+    }
+}
+
 bool offer_local_teams(const kernel_problem *problem, config_list *list)
 {
     REQUIRE(scope_is_local(&problem->scope));
     config_list all = {.memory = list->memory};
     (problem->kind == KERNEL_ROW ? offer_rows : offer_columns)(problem, &all);
+    if (problem->kind == KERNEL_COLUMN)
+        offer_kept_columns(problem, &all);
     double seconds;
     offer_config(list, all.configs.items[cheapest_config(problem, &all, &seconds)]);
     return true;

@@ -216,7 +216,8 @@ static void assign_rounds(trace *tracing, row_findings *found)
 static void count_resources(trace *tracing, const row_findings *found)
 {
     kernel_problem *result = &tracing->result;
-    const int height = found->stack * (result->kind == KERNEL_ROW ? 1 : TYPICAL_VECTOR);
+    const bool may_be_flat = result->kind == KERNEL_ROW || scope_is_local(&result->scope);
+    const int height = found->stack * (may_be_flat ? 1 : TYPICAL_VECTOR);
     int totals = 0, cross_totals = 0, streamed = 0;
     FOR_EACH (hero, &result->heroes)
         totals += height * hlo_result_count(*hero);

@@ -115,6 +115,24 @@ static bool ends_by_position(const loop_axis *axis, const hlo_instruction *any)
            is_frozen_by(axis->memory, loop, flags_of_any(any));
 }
 
+/* Otherwise the positions can still agree on each trip whether to go on, if all come to the loop.
+ */
+static bool ends_by_vote(loop_axis *axis, const hlo_instruction *any)
+{
+    hlo_instruction *loop = MAP_GET(&axis->callers, any->parent);
+    REQUIRE(loop && loop->opcode == HLO_WHILE && any->parent == loop->called.items[0] &&
+            loop->parent == axis->may_vote && flags_of_any(any));
+    *MAP_SLOT(&axis->in_step, loop) = loop;
+    return true;
+}
+
+bool is_vote(const loop_axis *axis, const hlo_instruction *instruction)
+{
+    const hlo_instruction *loop = MAP_GET(&axis->callers, instruction->parent);
+    return MAP_GET(&axis->in_step, loop) && flags_of_any(instruction) &&
+           axis_of_array(axis, flags_of_any(instruction)) != NO_AXIS;
+}
+
 /* Sweeps */
 
 static bool ties_agree(const loop_axis *axis, const hlo_instruction *instruction, const int *ties)
@@ -145,7 +163,7 @@ static bool spread_to(loop_axis *axis, const hlo_instruction *instruction)
                 seek(axis, hlo_operand(instruction, i), ties[i]);
         return record(axis, own_key(instruction), dimension);
     }
-    return ends_by_position(axis, instruction);
+    return ends_by_position(axis, instruction) || ends_by_vote(axis, instruction);
 }
 
 static bool sweep(loop_axis *axis, const hlo_computation *computation);
@@ -171,16 +189,18 @@ static bool sweep(loop_axis *axis, const hlo_computation *computation)
     FOR_EACH (each, &order) {
         slot place;
         if (is_control(*each))
-            REQUIRE(sweep_control(axis, *each));
+            REQUIRE(MAP_GET(&axis->maps, *each) || sweep_control(axis, *each));
         else if ((*each)->opcode != HLO_TUPLE && !reads_slot(axis, *each, &place))
             REQUIRE(spread_to(axis, *each));
     }
     return true;
 }
 
-static loop_axis no_axis_yet(arena *memory)
+static loop_axis no_axis_yet(arena *memory, const hlo_computation *may_vote)
 {
-    return (loop_axis){memory, {.memory = memory}, {.memory = memory}, {.memory = memory}};
+    const map empty = {.memory = memory};
+    return (loop_axis){
+        memory, empty, empty, empty, .maps = empty, .in_step = empty, .may_vote = may_vote};
 }
 
 static bool settle(loop_axis *axis, const hlo_computation *whole)
@@ -194,17 +214,26 @@ static bool settle(loop_axis *axis, const hlo_computation *whole)
 }
 
 bool find_axis(loop_axis *found, arena *memory, const hlo_computation *whole, slot seed,
-               int dimension)
+               int dimension, bool may_vote)
 {
-    *found = no_axis_yet(memory);
+    *found = no_axis_yet(memory, may_vote ? whole : NULL);
     record(found, seed, dimension);
     return settle(found, whole);
 }
 
 bool follow_parameters(loop_axis *found, arena *memory, const hlo_computation *whole,
-                       hlo_list dimensions)
+                       hlo_list dimensions, int64_t trips)
 {
-    *found = no_axis_yet(memory);
+    *found = no_axis_yet(memory, whole);
+    HLO_FOR_EACH_INSTRUCTION (loop, whole) {
+        loop_map *mapping = loop->opcode == HLO_WHILE ? NEW(memory, loop_map) : NULL;
+        if (!mapping || !find_map(memory, loop, mapping) || mapping->trips != trips)
+            continue;
+        *MAP_SLOT(&found->maps, loop) = mapping;
+        for (int i = 0; i < hlo_result_count(loop); i++)
+            if (mapping->dimensions[i] != NO_AXIS)
+                record(found, (slot){loop, i}, mapping->dimensions[i]);
+    }
     for (int i = 0; i < dimensions.count; i++)
         if (dimensions.items[i] != NO_AXIS)
             record(found, own_key(whole->parameters.items[i]), (int)dimensions.items[i]);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/map.h"
+#include "passes/loops/map.h"
 #include "passes/loops/ties.h"
 
 typedef struct {
@@ -13,6 +14,11 @@ typedef struct {
     map axes;    /* from an array, or from a slot, to its dimension */
     map sought;  /* common arrays and dimensions, of which one position is wanted */
     bool has_grown;
+
+    /* Loops at the top of the region. Those whose trips are the positions have their loop_map.
+     * Those that end by a vote of all the positions, and so run in step, have anything. */
+    map maps, in_step;
+    const hlo_computation *may_vote; /* the region, or NULL if there are to be no votes */
 } loop_axis;
 
 /* One place in a tuple that control flow passes on. A loop has one for each element of its state,
@@ -24,13 +30,17 @@ typedef struct {
 } slot;
 
 /* Follows one dimension of a loop's state through all of a region, in which no computation is
- * shared. Fails if positions along it would ever meet. */
+ * shared. Fails if positions along it would ever meet, unless that is in a vote that is allowed. */
 bool find_axis(loop_axis *found, arena *memory, const hlo_computation *whole, slot seed,
-               int dimension);
+               int dimension, bool may_vote);
 
-/* The same from a dimension of each of the region's parameters, or NO_AXIS. */
+/* The same from a dimension of each of the region's parameters, or NO_AXIS; and from the results of
+ * any maps with `trips` trips, unless that is 0. It allows votes. */
 bool follow_parameters(loop_axis *found, arena *memory, const hlo_computation *whole,
-                       hlo_list dimensions);
+                       hlo_list dimensions, int64_t trips);
+
+/* Is this the `any` of a condition, which has to take in all the positions? */
+bool is_vote(const loop_axis *axis, const hlo_instruction *instruction);
 
 int axis_of_array(const loop_axis *axis, const hlo_instruction *array);
 int axis_of_slot(const loop_axis *axis, slot place);

@@ -45,6 +45,15 @@ static hlo_instruction *slice_at_position(cutter *cutting, hlo_instruction *whol
                              with_one(cutting, hlo_sizes(whole), dimension));
 }
 
+/* A reduce of one element, which no later pass has a reason to recast. */
+static hlo_instruction *build_vote(hlo_builder *builder, hlo_instruction *own)
+{
+    hlo_instruction *vote =
+        hlo_reduce(builder, HLO_OR, hlo_reshape(builder, own, HLO_LIST(1)), HLO_LIST(0));
+    editable_attributes(vote)->mark = HLO_MARK_VOTES;
+    return vote;
+}
+
 /* The like of an instruction on the parts of its operands that `ties` names. */
 static hlo_instruction *build_tied(cutter *cutting, const hlo_instruction *original, int dimension,
                                    const int *ties)
@@ -54,9 +63,11 @@ static hlo_instruction *build_tied(cutter *cutting, const hlo_instruction *origi
     for (int i = 0; i < original->operands.count; i++)
         PUSH(cutting->axis->memory, &request.operands,
              build(cutting, hlo_operand(original, i), ties[i]));
-    if (dimension == NO_AXIS)
-        return hlo_clone_instruction(cutting->builder.computation, original,
-                                     request.operands.items);
+    if (dimension == NO_AXIS) {
+        hlo_instruction *copy =
+            hlo_clone_instruction(cutting->builder.computation, original, request.operands.items);
+        return is_vote(cutting->axis, original) ? build_vote(&cutting->builder, copy) : copy;
+    }
 
     const hlo_shape part = {hlo_type_of(original),
                             with_one(cutting, hlo_sizes(original), dimension)};
@@ -118,6 +129,16 @@ static hlo_instruction *build_control(cutter *cutting, const hlo_instruction *co
     return hlo_build(&cutting->builder, &request);
 }
 
+static hlo_instruction *build_own_trip(cutter *cutting, const loop_map *mapping)
+{
+    hlo_instructions state = {0};
+    FOR_EACH (initial, &hlo_operand(mapping->loop, 0)->operands)
+        PUSH(cutting->axis->memory, &state, build(cutting, *initial, NO_AXIS));
+    if (!cutting->builder.error->failed)
+        build_trip(&cutting->builder, mapping, cutting->position, state);
+    return hlo_tuple(&cutting->builder, state);
+}
+
 /* Arrays */
 
 static bool is_whole(const cutter *cutting, const hlo_instruction *original)
@@ -143,8 +164,10 @@ static void note_other_forms(const cutter *cutting, const hlo_instruction *origi
 static hlo_instruction *build_anew(cutter *cutting, const hlo_instruction *original, int dimension)
 {
     hlo_builder *builder = &cutting->builder;
-    if (is_control(original))
-        return build_control(cutting, original);
+    if (is_control(original)) {
+        const loop_map *mapping = MAP_GET(&cutting->axis->maps, original);
+        return mapping ? build_own_trip(cutting, mapping) : build_control(cutting, original);
+    }
     if (original->opcode == HLO_PARAMETER) {
         hlo_instruction *whole =
             builder->computation->parameters.items[original->attributes->number];
@@ -211,7 +234,10 @@ static hlo_computation *build_part(hlo_module *module, const loop_axis *axis, sh
         PUSH(axis->memory, &results, build(&cutting, *result, dimension));
     }
     cutting.builder.computation->root = hlo_tuple(&cutting.builder, results);
+    HLO_FOR_EACH_INSTRUCTION (instruction, cutting.builder.computation)
+        hlo_remove_if_dead(instruction);
     cut->dimensions = (hlo_list){dimensions, results.count};
+    cut->has_votes = axis->in_step.count;
     return error.failed ? NULL : cutting.builder.computation;
 }
 
@@ -229,15 +255,24 @@ static bool cut_along(hlo_module *module, const loop_axis *axis, loop_cut *cut)
     return true;
 }
 
-loop_cuts cut_region(arena *scratch, hlo_module *module, int64_t size, hlo_list dimensions)
+loop_cuts cut_region(arena *scratch, hlo_module *module, int64_t size, hlo_list dimensions,
+                     bool has_maps)
 {
     loop_cuts cuts = {0};
-    loop_cut cut = {size};
+    loop_cut cut = {size, .is_of_trips = has_maps};
     loop_axis axis;
-    if (follow_parameters(&axis, scratch, module->entry, dimensions) &&
+    if (follow_parameters(&axis, scratch, module->entry, dimensions, has_maps ? size : 0) &&
         cut_along(module, &axis, &cut))
         PUSH(module->memory, &cuts, cut);
     return cuts;
+}
+
+loop_cuts cut_trips(arena *scratch, hlo_module *module)
+{
+    int64_t trips;
+    return hlo_known_trip_count(loop_of(module), &trips)
+               ? cut_region(scratch, module, trips, HLO_NO_LIST, true)
+               : (loop_cuts){0};
 }
 
 /* The largest state that changes, and if possible not an output that is only being stacked. */
@@ -257,7 +292,7 @@ static int main_state(const hlo_instruction *loop)
     return best;
 }
 
-static loop_cuts cut_axes(arena *scratch, hlo_module *module, int most)
+static loop_cuts cut_axes(arena *scratch, hlo_module *module, int most, bool may_vote)
 {
     loop_cuts cuts = {0};
     const int position = main_state(loop_of(module));
@@ -267,8 +302,8 @@ static loop_cuts cut_axes(arena *scratch, hlo_module *module, int most)
         loop_cut cut = {sizes.items[dimension]};
         loop_axis axis;
         if (cut.size > 1 && cut.size <= INT32_MAX &&
-            find_axis(&axis, scratch, module->entry, (slot){loop_of(module), position},
-                      dimension) &&
+            find_axis(&axis, scratch, module->entry, (slot){loop_of(module), position}, dimension,
+                      may_vote) &&
             cut_along(module, &axis, &cut))
             PUSH(module->memory, &cuts, cut);
     }
@@ -277,10 +312,15 @@ static loop_cuts cut_axes(arena *scratch, hlo_module *module, int most)
 
 loop_cuts cut_loop(arena *scratch, hlo_module *module)
 {
-    return cut_axes(scratch, module, HLO_MAX_RANK);
+    return cut_axes(scratch, module, HLO_MAX_RANK, false);
 }
 
 loop_cuts cut_loop_once(arena *scratch, hlo_module *module)
 {
-    return cut_axes(scratch, module, 1);
+    return cut_axes(scratch, module, 1, false);
+}
+
+loop_cuts cut_loop_in_step(arena *scratch, hlo_module *module)
+{
+    return cut_axes(scratch, module, 1, true);
 }

@@ -7,6 +7,8 @@
 typedef struct {
     int64_t size;
     hlo_list dimensions; /* for each result: where the axis is, or -1 if all parts agree on it */
+    bool is_of_trips;    /* the parts are the trips of a map, and each takes its operands whole */
+    bool has_votes;      /* the parts run some loop in step: see HLO_MARK_VOTES */
 } loop_cut;
 
 typedef VECTOR(loop_cut) loop_cuts;
@@ -19,15 +21,28 @@ loop_cuts cut_loop(arena *scratch, hlo_module *module);
 /* The same along only the first of those axes, so that the threads of a block share the others. */
 loop_cuts cut_loop_once(arena *scratch, hlo_module *module);
 
-/* The same for any region, along the axis that its parameters have at `dimensions`. */
-loop_cuts cut_region(arena *scratch, hlo_module *module, int64_t size, hlo_list dimensions);
+/* The same for a loop whose parts meet only to vote on whether it goes on. */
+loop_cuts cut_loop_in_step(arena *scratch, hlo_module *module);
 
-/* The same along the trips, if none of them depends on another (cut_trips.c). */
+/* The same for any region, along the axis that its parameters have at `dimensions`. If it
+ * `has_maps`, those with `size` trips have that axis too. */
+loop_cuts cut_region(arena *scratch, hlo_module *module, int64_t size, hlo_list dimensions,
+                     bool has_maps);
+
+/* The same along the trips, if none of them depends on another. */
 loop_cuts cut_trips(arena *scratch, hlo_module *module);
 
 static inline hlo_instruction *loop_of(const hlo_module *module)
 {
     return hlo_operand(hlo_operand(module->entry->root, 0), 0);
+}
+
+static inline bool parts_vote(loop_cuts cuts)
+{
+    FOR_EACH (cut, &cuts)
+        if (cut->has_votes)
+            return true;
+    return false;
 }
 
 static inline int64_t count_parts(loop_cuts cuts)

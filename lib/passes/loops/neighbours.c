@@ -35,7 +35,9 @@ static bool tie_call(const spreader *self, const hlo_instruction *call, int *tie
 {
     const loop_cut *cut = MAP_GET(self->cuts, call);
     for (int i = 0; i < call->operands.count; i++)
-        ties[i] = hlo_list_find(hlo_sizes(hlo_operand(call, i)), self->size);
+        ties[i] = cut && cut->is_of_trips
+                      ? NO_AXIS
+                      : hlo_list_find(hlo_sizes(hlo_operand(call, i)), self->size);
     return cut && cut->size == self->size;
 }
 
@@ -151,8 +153,17 @@ static hlo_instructions keep_convex(const spreader *self, hlo_instructions order
     return members;
 }
 
+static bool is_map(const spreader *self, const hlo_instruction *instruction)
+{
+    const loop_cut *cut = MAP_GET(self->cuts, instruction);
+    return cut && cut->is_of_trips && is_member(self, instruction);
+}
+
 static int axis_of_operand(const spreader *self, const hlo_instruction *array)
 {
+    FOR_EACH (user, &array->users)
+        if (is_map(self, *user))
+            return NO_AXIS;
     FOR_EACH (user, &array->users)
         for (int i = 0; is_member(self, *user) && i < (*user)->operands.count; i++)
             if (hlo_operand(*user, i) == array)
@@ -175,6 +186,9 @@ bool outline_neighbours(arena *memory, hlo_instruction *loop, const map *cuts, n
     REQUIRE(is_member(&self, loop) && working > 1);
 
     found->members = members;
+    found->has_maps = false;
+    FOR_EACH (member, &members)
+        found->has_maps |= is_map(&self, *member);
     found->outlined = outline_members(memory, members);
     const hlo_instructions operands = found->outlined.operands;
     int64_t *axes = NEW_ARRAY(memory, int64_t, operands.count);

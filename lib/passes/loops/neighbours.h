@@ -9,6 +9,7 @@ typedef struct {
     hlo_instructions members;
     region outlined;
     hlo_list axes; /* for each of its operands: the dimension that parts divide, or -1 */
+    bool has_maps; /* some of its loops were cut along their trips */
 } neighbourhood;
 
 /* Starts from the call of a loop. `cuts` has the loop_cut of each call that may be taken in. The

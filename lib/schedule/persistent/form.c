@@ -252,15 +252,16 @@ persistent_kernel *form_persistent_kernel(const persistent_request *request, dia
     hlo_module *module = request->module;
     const kernel_scope scope = request->program->scope;
     persistent_kernel *kernel = NEW(module->memory, persistent_kernel);
-    *kernel =
-        (persistent_kernel){.scope = scope.level,
-                            .cuts = request->cuts,
-                            .part_count = count_parts(request->cuts),
-                            .module = module,
-                            .results = request->results,
-                            .cluster = scope.level == SCOPE_CLUSTER ? scope.multiprocessors : 0,
-                            .starts_from = find_starts(module),
-                            .counter_bytes = scope.level == SCOPE_GRID ? GRID_BARRIER_BYTES : 0};
+    *kernel = (persistent_kernel){
+        .scope = scope.level,
+        .cuts = request->cuts,
+        .part_count = count_parts(request->cuts),
+        .module = module,
+        .results = request->results,
+        .cluster = scope.level == SCOPE_CLUSTER ? scope.multiprocessors : 0,
+        .starts_from = find_starts(module),
+        .counter_bytes =
+            scope.level == SCOPE_GRID || parts_vote(request->cuts) ? GRID_BARRIER_BYTES : 0};
     arena *scratch = arena_create();
     plan copies = {.target = scope.target, .scope = scope};
     former forming = {.module = module,

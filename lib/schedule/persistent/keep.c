@@ -15,9 +15,6 @@ enum { MOST_RESIDENT_THREADS = 2048, MOST_RESIDENT_BLOCKS = 32, RESERVED_SHARED_
 /* A product with a few vectors reduces a broadcast of its matrix, which is kept once for each. */
 enum { MOST_REPEATS = 4 };
 
-/* Half of a thread's registers, where its block has a multiprocessor to itself. */
-enum { MOST_KEPT_REGISTER_BYTES = 256 };
-
 /* An inner kernel's use of an operand, which a copy in shared memory could serve. */
 typedef struct {
     const plan_buffer **array; /* in its step */

@@ -26,8 +26,8 @@ struct persistent_kernel {
     /* The kernel's last operands, after those that the loop had. */
     VECTOR(const hlo_literal *) constants;
 
-    /* The launch. Inner kernels have the start of the shared memory, and the grid's barrier has the
-     * start of the counters. */
+    /* The launch. Inner kernels have the start of the shared memory, and the grid's barrier or the
+     * parts' ballot has the start of the counters. */
     int64_t blocks;      /* on the target's own card */
     int64_t most_blocks; /* that a grid has a use for; 0 in the other scopes */
     int cluster;         /* the blocks of a cluster; likewise */
@@ -40,6 +40,10 @@ struct persistent_kernel {
 };
 
 enum { INNER_SHARED_ALIGNMENT = 128 };
+
+/* Parts that vote must all be resident, on any GPU. Each multiprocessor is made to hold
+ * MOST_PERSISTENT_THREADS of them, and there are at least as many of those as a cluster needs. */
+enum { MOST_VOTING_PARTS = MOST_CLUSTER_BLOCKS * MOST_PERSISTENT_THREADS };
 
 typedef struct {
     hlo_module *module;  /* one part, fused for the scope; the kernel lives in its arena */

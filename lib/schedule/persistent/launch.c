@@ -168,6 +168,9 @@ static bool lay_out_memory(const former *forming, int64_t buffers_bytes)
 bool shape_launch(const former *forming, int64_t buffers_bytes)
 {
     const persistent_kernel *kernel = forming->kernel;
+    if (parts_vote(kernel->cuts) && kernel->part_count > MOST_VOTING_PARTS)
+        return diagnose(forming->refusal, NOWHERE, "only %d can be resident on every GPU",
+                        MOST_VOTING_PARTS);
     FOR_EACH (step, &forming->launches)
         adapt_inner_kernel(forming, *step);
     if (kernel->scope == SCOPE_THREAD) {

@@ -96,6 +96,13 @@ static expression relocate(void *context, LLVMValueRef array, expression offset)
     return offset;
 }
 
+static ir_value vote(void *context, ir_value own)
+{
+    const kernel_emitter *self = ((const part_view *)context)->kernel;
+    return any_in_grid(self->ir, self->at->counters, self->coordinates[0], self->kernel->part_count,
+                       own);
+}
+
 static const kept_weights *weights_of(const kernel_emitter *self, const plan_step *step)
 {
     return *MAP_SLOT(self->kept, step->device.kept_offset);
@@ -165,6 +172,7 @@ static void emit_inner_block(const kernel_emitter *self, const plan_step *step,
     part_view view = view_of(self, at.emitter);
     at.emitter->relocate = self->kernel->cuts.count ? relocate : NULL;
     at.emitter->relocation = &view;
+    at.emitter->vote = vote;
     at.emitter->unrolls_loops = step->device.scope == SCOPE_THREAD || has_short_loops(step);
     emit_body(&at);
     arena_destroy(memory);
@@ -448,7 +456,8 @@ void emit_persistent_body(const kernel_frame *at)
                            .pointers =
                                NEW_ARRAY(emitter->memory, LLVMValueRef, kernel->buffers.count),
                            .kept = &(map){.memory = emitter->memory}};
-    gpu_use_all_registers(emitter->ir);
+    gpu_fit_blocks(emitter->ir,
+                   parts_vote(kernel->cuts) ? MOST_PERSISTENT_THREADS / kernel->threads : 1);
     if (kernel->cluster)
         tensor_set_cluster(emitter->ir, kernel->cluster);
     const int64_t blocks = blocks_of(kernel, kernel->scope);

@@ -1,6 +1,9 @@
 #include "llvm/kernels/persistent/primitives.h"
 
 #include "base/integer.h"
+#include "target/target.h"
+#include "llvm/assembly.h"
+#include "llvm/formula.h"
 
 #include <string.h>
 
@@ -60,4 +63,54 @@ void grid_barrier(ir_builder *ir, LLVMValueRef counter)
         issue(ir, code, "l,r,~{memory}", (LLVMValueRef[]){counter, share.llvm}, 2);
     }
     gpu_wait_at(ir, WHOLE_BLOCK);
+}
+
+/* The ballot counts the warps that have voted in its first byte, and their ayes in the next. The
+ * last of them clears both, leaves the answer in bit 30, and turns the top bit over. No other
+ * memory is handed on, so there is no fence. */
+ir_value any_in_grid(ir_builder *ir, LLVMValueRef ballot, ir_value number, int64_t count,
+                     ir_value own)
+{
+    static const char gather[] = "{\n"
+                                 ".reg .pred aye;\n"
+                                 "setp.ne.u32 aye, $1, 0;\n"
+                                 "vote.sync.ballot.b32 $0, aye, $2;\n"
+                                 "}";
+    static const char wait[] = "{\n"
+                               ".reg .b32 turned;\n"
+                               ".reg .pred waits;\n"
+                               "WAIT${:uid}:\n"
+                               "ld.relaxed.gpu.global.u32 $0, [$1];\n"
+                               "xor.b32 turned, $0, $2;\n"
+                               "setp.ge.s32 waits, turned, 0;\n"
+                               "@waits bra WAIT${:uid};\n"
+                               "}";
+    const ir_value address = as_number(ir, ballot, HLO_U64), zero = like(ir, number, 0);
+    const ir_value is_in_full_warp = is(ir, number, HLO_LT, (double)(count - count % WARP_SIZE));
+    const ir_value lanes = ir_select(ir, is_in_full_warp, like(ir, number, UINT32_MAX),
+                                     like(ir, number, (double)ones((int)(count % WARP_SIZE))));
+    ir_value ayes = zero, before = zero, now = zero;
+    const ir_value flag = ir_resize(ir, own, HLO_U32);
+    assemble(ir, gather, (assembly_results){&ayes, 1}, IR_LIST(flag, lanes));
+    const ir_variable seen = ir_local(ir, zero);
+    IR_IF (ir, is(ir, masked(ir, number, WARP_SIZE - 1), HLO_EQ, 0)) {
+        const ir_value share =
+            ir_select(ir, is(ir, ayes, HLO_NE, 0), like(ir, zero, 0x101), like(ir, zero, 1));
+        assemble(ir, "atom.relaxed.gpu.global.add.u32 $0, [$1], $2;",
+                 (assembly_results){&before, 1}, IR_LIST(address, share));
+        const ir_value after = ir_add(ir, before, share);
+        IR_IF (ir,
+               is(ir, masked(ir, after, 0xff), HLO_EQ, (double)ceiling_divide(count, WARP_SIZE))) {
+            const ir_value answer =
+                ir_resize(ir, is(ir, masked(ir, after, 0xff00), HLO_NE, 0), HLO_U32);
+            const ir_value turn = masked(ir, ir_not(ir, before), UINT32_C(1) << 31);
+            ISSUE(ir, "st.relaxed.gpu.global.u32 [$0], $1;", address,
+                  ir_or(ir, turn, shifted(ir, answer, 30)));
+        }
+        assemble(ir, wait, (assembly_results){&now, 1, .come_early = true},
+                 IR_LIST(address, before));
+        ir_set(ir, seen, masked(ir, now, 1 << 30));
+    }
+    assemble(ir, gather, (assembly_results){&ayes, 1}, IR_LIST(ir_get(ir, seen), lanes));
+    return is(ir, ayes, HLO_NE, 0);
 }

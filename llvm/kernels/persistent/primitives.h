@@ -12,3 +12,8 @@ void prefetch_line(ir_builder *ir, LLVMValueRef address);
 /* Waits for all threads of a cooperative launch, and makes their writes visible. The low 31 bits of
  * the u32 at `counter` must be zero, and are so again afterwards. */
 void grid_barrier(ir_builder *ir, LLVMValueRef counter);
+
+/* Is a pred true in any of the first `count` threads of a cooperative launch? All of those must
+ * ask, each with its u32 `number` among them. The ballot is a u32 that starts as 0. */
+ir_value any_in_grid(ir_builder *ir, LLVMValueRef ballot, ir_value number, int64_t count,
+                     ir_value own);
