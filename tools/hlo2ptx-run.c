@@ -380,10 +380,8 @@ static bool measure(const job *self, const loaded_program *loaded, const run_dev
     figures.entry = entry_label(self->memory, loaded->entry);
     text out = {.memory = self->memory}, json = {.memory = self->memory};
     progress_say("measuring");
-    if (line->predict) {
-        warn_of_unseen_waits(&figures, &self->options.listener);
+    if (line->predict)
         print_prediction(&figures, line->profile, &out);
-    }
     if (line->benchmark_runs) {
         const char *label = line->predict ? "predicted_" : "";
         TRY(benchmark(loaded, self->memory, line->benchmark_runs, line->flush_l2, &figures.times));

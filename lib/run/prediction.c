@@ -58,16 +58,6 @@ report predicted_report(const loaded_program *self, arena *memory, timeline *lau
     return figures;
 }
 
-void warn_of_unseen_waits(const report *figures, const observer *listener)
-{
-    FOR_EACH (kernel, &figures->program->kernels)
-        if ((*kernel)->tasks && (*kernel)->is_cooperative)
-            observe_warning(listener,
-                            "the time of %s leaves out most waits between its stages, and is too "
-                            "low; --loops launches predicts them as launches",
-                            (*kernel)->name);
-}
-
 static int slowest_first(const void *left, const void *right)
 {
     const hlo2ptx_sim_prediction *a = *(void *const *)left, *b = *(void *const *)right;

@@ -14,6 +14,3 @@ const char *predicted_machine(const loaded_program *self);
 /* The figures of the last run, and its launches in order. */
 report predicted_report(const loaded_program *self, arena *memory, timeline *launches);
 void print_prediction(const report *figures, bool with_op_names, text *out);
-
-/* Of each task kernel on a grid, whose sampled blocks wait for others that are not replayed. */
-void warn_of_unseen_waits(const report *figures, const observer *listener);

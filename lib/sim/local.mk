@@ -69,6 +69,7 @@ libhlo2ptx_sim_la_SOURCES = \
 	lib/sim/predict/sample.h \
 	lib/sim/predict/sampling.c lib/sim/predict/sampling.h \
 	lib/sim/predict/sass.c lib/sim/predict/sass.h \
+	lib/sim/predict/signals.c lib/sim/predict/signals.h \
 	lib/sim/predict/toolkit.c lib/sim/predict/toolkit.h \
 	lib/sim/predict/trace.c lib/sim/predict/trace.h \
 	lib/sim/predict/units.c \

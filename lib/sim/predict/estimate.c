@@ -77,6 +77,28 @@ static estimate estimate_cooperative(estimator *self)
     return (estimate){result.first_seconds, result.bound};
 }
 
+/* Its blocks wait for each other in any pattern, so all are replayed, and each stands for itself. */
+static estimate estimate_all(estimator *self)
+{
+    const sampling *s = self->sampling;
+    walked_sample *walked = pool_allocate(self->memory, s->sample_count, sizeof *walked);
+    for (int i = 0; i < s->sample_count; i++) {
+        const sample *own = &s->samples[i];
+        warp_path *paths = pool_allocate(self->memory, s->warps, sizeof *paths);
+        for (int number = 0; number < s->warps; number++) {
+            const event *first = own->warps[number].events.items;
+            paths[number] = (warp_path){first, first + own->warps[number].events.count};
+        }
+        walked[own->number] = (walked_sample){own, paths};
+    }
+    self->plan.samples = walked;
+    self->plan.sample_count = s->sample_count;
+    self->plan.depth = 1;
+    self->plan.walker = self->walker;
+    const replay_result result = replay_setting_clock(self);
+    return (estimate){result.first_seconds, result.bound};
+}
+
 /* The first sample that did the same work and brought about as much from afar. */
 static int first_alike(const sampling *s, int index)
 {
@@ -157,7 +179,7 @@ estimate estimate_launch(pool *memory, const sampling *s, const footprint *f, bo
                       {s, f, .sample_count = 1, .depth = s->depth, .clusters = s->resident,
                        .rounds = 1, .clock_ghz = m->clock_ghz, .starts_early = starts_early},
                       MAX_REPLAYED_STEPS / (s->warps * s->depth)};
-    estimate made = s->grid_gates ? estimate_cooperative(&self) : estimate_waves(&self);
+    estimate made = s->traces_all ? estimate_all(&self) : s->grid_gates ? estimate_cooperative(&self) : estimate_waves(&self);
     made.memory_bytes = f->read_bytes + f->written_bytes;
     made.l2_bytes = f->l2_bytes;
     hold_to(&made, BOUND_DISPATCH, s->clusters * m->dispatch_ns);

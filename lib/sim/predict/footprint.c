@@ -159,7 +159,9 @@ static region_fate settle_range(footprint *f, const sampling *s, const region_gr
         f->atomic_turns = fmax(f->atomic_turns, g->bytes / distinct);
     double moved = distinct * (g->used.is_written ? 1 : 1 - share_held(&g->used));
     const bool overflows = total_bytes(&f->ranges) > capacity();
-    if (overflows && s->runs_abreast && !g->used.is_written) {
+    if (s->traces_all && !g->used.is_written) {
+        moved = fmax(fmin(g->missed_bytes, far) - (distinct - moved), 0);
+    } else if (overflows && s->runs_abreast && !g->used.is_written) {
         moved = fmin(fmax(moved, g->missed_bytes), far);
     } else if (overflows && far > 1.1 * distinct &&
                /* A cooperative launch goes over all its ranges before it comes back to one. */

@@ -10,6 +10,8 @@
 /* Blocks of fewer instructions get no witness, unless they end a trip of a loop. */
 enum { LEAST_WITNESSED = 8 };
 
+enum { LONGEST_SPIN = 32 }; /* instructions */
+
 /* The first row that has a PTX opcode decides. The first of its machine opcodes is the stand-in. */
 static const struct pairing {
     const char *ptx, *sass;
@@ -144,6 +146,7 @@ static void install(const prober *p, probe chosen)
         chosen.bypasses_l1 = strstr(anchor->opcode, ".BYPASS");
         chosen.counts_lanes = strstr(anchor->opcode, ".POPC");
         chosen.wraps = strstr(anchor->opcode, ".INC") || strstr(anchor->opcode, ".DEC");
+        chosen.returns = !strncmp(anchor->opcode, "ATOM", 4);
     }
     if (chosen.kind == PROBE_SIGNAL) {
         const char *opcode = pool_string(memory, chosen.opcodes, strcspn(chosen.opcodes, " "));
@@ -194,7 +197,7 @@ static void probe_block(const prober *p, const probe_list *candidates, bool need
     probe_list witnesses = {0};
     for (probe *each = candidates->items; each < candidates->items + candidates->count; each++) {
         const bool is_typical = can_witness(each, poorest) && each->anchors.count == copies;
-        each->leads = each->kind == PROBE_SIGNAL ||
+        each->leads = each->kind == PROBE_SIGNAL || (each->at->flags & FLAG_STRONG && each->anchors.count) ||
                       (each->kind == PROBE_ACCESS
                            ? each->anchors.count >= (poorest == PROBE_FLOAT ? copies : 1)
                            : is_typical);
@@ -209,6 +212,36 @@ static void probe_block(const prober *p, const probe_list *candidates, bool need
         install(p, witnesses.items[witnesses.count / 2]);
 }
 
+static const operand *address_of(const instruction *at)
+{
+    return at->operands + (at->operands[0].written ? at->vector : 0);
+}
+
+static bool is_updated(const installer *self, const function *f, const operand *address)
+{
+    for (const instruction *at = f->code; at < f->code + f->length; at++)
+        if ((!strncmp(self->text + at->position, "atom.", 5) ||
+             !strncmp(self->text + at->position, "red.", 4)) &&
+            address_of(at)->offset == address->offset &&
+            address_of(at)->displacement == address->displacement)
+            return true;
+    return false;
+}
+
+/* A grid barrier polls the address that it has updated, and this is any other short loop that polls.
+ */
+static bool polls_others(const installer *self, const function *f, const instruction *branch)
+{
+    if (!(branch->flags & FLAG_LOOPS) || !branch->target_count ||
+        branch - branch->targets[0] > LONGEST_SPIN)
+        return false;
+    for (const instruction *at = branch->targets[0]; at < branch; at++)
+        if (at->flags & FLAG_STRONG && at->space != SPACE_SHARED &&
+            !strncmp(self->text + at->position, "ld.", 3) && !is_updated(self, f, address_of(at)))
+            return true;
+    return false;
+}
+
 static void probe_function(const prober *p, const function *f)
 {
     installer *self = p->installer;
@@ -221,6 +254,7 @@ static void probe_function(const prober *p, const function *f)
     probe_list candidates = {0};
     for (const instruction *at = f->code, *first = at; at < f->code + f->length; at++) {
         const struct pairing *row = pairing_of(self, at);
+        p->code->polls_others |= polls_others(self, f, at);
         if (row) {
             APPEND(&self->scratch, &candidates,
                    (probe){at, .opcodes = row->sass, .kind = row->kind});

@@ -31,6 +31,7 @@ typedef struct probe {
     bool bypasses_l1;
     bool counts_lanes; /* it adds 1 in shared memory, for all the lanes at a word at once */
     bool wraps;        /* it is atom.inc or atom.dec */
+    bool returns;      /* it is an atomic whose result is used */
     int stand_in;      /* an instruction outside all blocks, for a signal that has no anchor */
 } probe;
 
@@ -39,6 +40,7 @@ typedef struct machine_code {
     LIST(probe) probes;     /* the first is unused */
     uint32_t spilled_bytes; /* of a thread's stores */
     bool counts_blocks;     /* it uses the results of atomics, so its blocks depend on each other */
+    bool polls_others;      /* it spins on a word that the thread has not just updated itself */
     name_table predictions; /* of its launches so far: see predict.c */
 } machine_code;
 

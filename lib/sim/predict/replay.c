@@ -7,6 +7,7 @@
 #include "sim/predict/replayer.h"
 
 #include <math.h>
+#include <stdio.h>
 
 /* A resource that is this busy is the bound. */
 static const double saturated = 0.75, near_tie = 0.9;
@@ -58,6 +59,50 @@ static void signal_gate(replayer *r, gate *g, deadline when)
         open_gate(r, g);
 }
 
+/* Words: see signals.h. An access has an event for each. */
+
+static const event *next_word(const runner *w, const event *e)
+{
+    return e + 1 < w->path->end && !e[1].probe ? e + 1 : NULL;
+}
+
+static void update_word(replayer *r, word_queue *queue, double now)
+{
+    const double last = queue->served[queue->updates];
+    queue->served[++queue->updates] = later(last, now) + r->meeting_cycles;
+    for (runner **link = &queue->waiting, *w; (w = *link);) {
+        if (w->awaited > queue->updates) {
+            link = &w->next_waiting;
+        } else {
+            *link = w->next_waiting;
+            schedule(r, w);
+        }
+    }
+}
+
+/* False if the warp is left waiting. As at a grid barrier, the poll that sees an update sets out a
+ * round trip after it: half for the update's way, and half for the poll before, which just missed
+ * it. The slowest of many pollers is that unlucky. */
+static bool pass_words(replayer *r, runner *w, const event *first)
+{
+    for (const event *e = first; e && e->flags & EVENT_SIGNALS && !w->has_signalled;
+         e = next_word(w, e))
+        update_word(r, &r->words[e->gate], w->ready);
+    w->has_signalled = true;
+    for (const event *e = first; e && e->flags & EVENT_AWAITS; e = next_word(w, e)) {
+        word_queue *queue = &r->words[e->gate];
+        if (queue->updates < e->updates) {
+            w->awaited = e->updates;
+            w->next_waiting = queue->waiting;
+            queue->waiting = w;
+            return false;
+        }
+        const double way = e->updates && !(e->flags & EVENT_SIGNALS) ? r->far_latency : 0;
+        wait_until(r, w, (deadline){queue->served[e->updates] + way, BOUND_FENCES});
+    }
+    return true;
+}
+
 /* Instructions */
 
 static void count_on(runner *w, int scoreboard, deadline end)
@@ -76,7 +121,7 @@ static void issue(replayer *r, runner *w, const sass_instruction *at, const even
         end = carry_out(r, w, at, e);
         if (e && e->flags & EVENT_SIGNALS && !w->has_signalled)
             signal_gate(r, gate_of(r, w, e), end);
-    } while (e && ++e < w->path->end && !e->probe);
+    } while (e && !(e->flags & EVENT_OF_WORD) && ++e < w->path->end && !e->probe);
     if (at->writes != NO_SCOREBOARD)
         count_on(w, at->writes, end);
     if (at->reads != NO_SCOREBOARD)
@@ -97,6 +142,8 @@ static void fill_seat(replayer *r, seat *place, double time)
     memset(place->fetch_ends, 0, (own->fetches + 1) * sizeof *place->fetch_ends);
     place->running = r->plan->sampling->warps;
     for (runner *w = place->runners; w < place->runners + place->running; w++) {
+        if (r->plan->walker)
+            *w->path = (warp_path){w->path->events, w->path->end, .share = 1, .rest = w->path->events};
         *w = (runner){w->path, w->path->steps.items, place, w->home, w->pipes, .ready = time};
         schedule(r, w);
     }
@@ -137,28 +184,72 @@ static bool pass_gate(replayer *r, runner *w, const event *e)
     return true;
 }
 
+static bool has_steps(const replayer *r, runner *w)
+{
+    if (w->path->steps.count && w->next < w->path->steps.items + w->path->steps.count)
+        return true;
+    if (!walk_on(r->plan->walker, r->path_memory, w->path))
+        return false;
+    w->next = w->path->steps.items;
+    return true;
+}
+
+static bool gives_way(replayer *r, runner *w)
+{
+    if (!r->turn_count || r->turns->time >= w->ready)
+        return false;
+    schedule(r, w);
+    return true;
+}
+
 /* Runs a warp for as long as no other is ready before it. */
 static void run_warp(replayer *r, runner *w)
 {
-    for (const step *end = w->path->steps.items + w->path->steps.count; w->next < end;) {
+    while (has_steps(r, w)) {
         const sass_instruction *at = &r->code[w->next->instruction];
         const event *e = w->next->event ? &w->path->events[w->next->event - 1] : NULL;
         for (unsigned left = at->waits; left; left &= left - 1)
             wait_until(r, w, w->scoreboards[__builtin_ctz(left)]);
-        if (e && e->flags & EVENT_AWAITS && !pass_gate(r, w, e))
-            return;
-        if (r->turn_count && r->turns->time < w->ready) {
-            schedule(r, w);
+        if (e && e->flags & EVENT_OF_WORD) {
+            if (gives_way(r, w) || !pass_words(r, w, e))
+                return;
+        } else if (e && e->flags & EVENT_AWAITS && !pass_gate(r, w, e)) {
             return;
         }
+        if (gives_way(r, w))
+            return;
         issue(r, w, at, e);
     }
     finish(r, w);
 }
 
+static double kept_share(const sampling *s)
+{
+    uint64_t events = 0;
+    for (int i = 0; i < s->sample_count; i++)
+        events += s->samples[i].work;
+    return events ? (double)s->kept_events / events : 1;
+}
+
+/* Where a walk has passed over an update, the oldest word that is waited for gets it now. */
+static bool supply_lost_updates(replayer *r)
+{
+    const sampling *s = r->plan->sampling;
+    if (kept_share(s) < 1)
+        return false;
+    for (size_t i = 0; i < s->words.count && !r->turn_count; i++)
+        while (r->words[i].waiting && !r->turn_count) {
+            fprintf(stderr, "LOST %zu\n", i);
+            update_word(r, &r->words[i], r->words[i].waiting->ready);
+        }
+    return r->turn_count;
+}
+
 /* The samples of a cooperative launch may not all make the same meetings. */
 static bool open_stuck_gates(replayer *r)
 {
+    if (r->plan->walker)
+        return supply_lost_updates(r);
     for (seat *place = r->seats; place < r->seats + r->seat_count; place++) {
         for (runner *w = place->runners; w < place->runners + r->plan->sampling->warps; w++) {
             const bool is_live = w->next < w->path->steps.items + w->path->steps.count;
@@ -186,22 +277,29 @@ static void seat_clusters(replayer *r, pool *memory)
     const int blocks = s->request->cluster[0] * s->request->cluster[1] * s->request->cluster[2];
     const int block_warps = s->warps / blocks;
     r->seat_count = plan->sample_count * plan->depth;
-    r->multiprocessor_count = plan->sample_count * blocks;
+    const int places = plan->walker ? (plan->sample_count - 1) / s->depth + 1 : plan->sample_count;
+    r->multiprocessor_count = places * blocks;
     multiprocessor *homes = pool_allocate(memory, r->multiprocessor_count, sizeof *homes);
     r->seats = pool_allocate(memory, r->seat_count, sizeof *r->seats);
     r->turns = pool_allocate(memory, r->seat_count * s->warps, sizeof *r->turns);
     r->grid_gates = pool_allocate(memory, s->grid_gates + 1, sizeof *r->grid_gates);
+    r->words = pool_allocate(memory, s->words.count, sizeof *r->words);
+    for (size_t i = 0; i < s->words.count; i++)
+        r->words[i].served = pool_allocate(memory, s->words.items[i].updates + 1, sizeof(double));
+    r->path_memory = memory;
     for (int i = 0; i < r->seat_count; i++) {
         seat *place = &r->seats[i];
+        const int own = plan->walker ? i % places : i / plan->depth;
+        const int layer = plan->walker ? i / places : i % plan->depth;
         place->walked = &plan->samples[i / plan->depth];
         place->gates = pool_allocate(memory, place->walked->sample->gates.count, sizeof(gate));
         place->fetch_ends =
             pool_allocate(memory, place->walked->sample->fetches + 1, sizeof(double));
         place->runners = pool_allocate(memory, s->warps, sizeof(runner));
         for (int number = 0; number < s->warps; number++) {
-            multiprocessor *home = &homes[i / plan->depth * blocks + number / block_warps];
+            multiprocessor *home = &homes[own * blocks + number / block_warps];
             const int scheduler =
-                (i % plan->depth * block_warps + number % block_warps) % SCHEDULERS;
+                (layer * block_warps + number % block_warps) % SCHEDULERS;
             place->runners[number] = (runner){&place->walked->paths[number], .home = home,
                                               .pipes = home->pipes[scheduler]};
         }
@@ -209,6 +307,18 @@ static void seat_clusters(replayer *r, pool *memory)
             count_grid_signals(r, place->walked);
         fill_seat(r, place, 0);
     }
+}
+
+/* The traces of all clusters were cut at one moment, if they were too long. Warps may then be left
+ * waiting for what came after it, and the rest of the run is taken to go at the same pace. */
+static void allow_for_cut(replayer *r)
+{
+    const sampling *s = r->plan->sampling;
+    for (const seat *place = r->seats; place < r->seats + r->seat_count; place++)
+        for (const runner *w = place->runners; w < place->runners + s->warps; w++)
+            r->first_end = r->last_end = later(r->last_end, w->ready);
+    r->share = kept_share(s);
+    fprintf(stderr, "finished %d of %d, share %g, events %lu\n", r->finished, r->seat_count, r->share, s->kept_events);
 }
 
 static bound greatest(const double *amounts, bound first, bound end)
@@ -268,5 +378,7 @@ replay_result replay(pool *memory, const replay_plan *plan)
     while (r.finished < r.seat_count * plan->rounds && r.share == 1 &&
            (r.turn_count || open_stuck_gates(&r)))
         run_warp(&r, take_earliest(&r));
+    if (plan->walker)
+        allow_for_cut(&r);
     return summarize(&r);
 }

@@ -21,6 +21,9 @@ typedef struct {
     int rounds;      /* times that each place is filled */
     double clock_ghz;
     bool starts_early; /* as a dependent launch */
+    /* If all clusters are traced, this makes their paths as they are needed. They then share
+     * multiprocessors with one another. */
+    walker *walker;
 } replay_plan;
 
 typedef struct {

@@ -55,6 +55,13 @@ typedef struct {
     struct runner *waiting;
 } gate;
 
+/* A word of device memory that blocks wait on. */
+typedef struct {
+    double *served; /* when each update had its turn, counting from 1 */
+    uint32_t updates;
+    struct runner *waiting;
+} word_queue;
+
 /* A place for a cluster. */
 typedef struct {
     const walked_sample *walked;
@@ -67,7 +74,7 @@ typedef struct {
 
 /* A warp. */
 typedef struct runner {
-    const warp_path *path;
+    warp_path *path;
     const step *next;
     seat *seat;
     multiprocessor *home;
@@ -75,6 +82,7 @@ typedef struct runner {
     struct runner *next_waiting;
     double ready;
     bool has_signalled;
+    uint32_t awaited; /* updates, of the word in whose queue it waits */
     deadline scoreboards[SCOREBOARDS], copies;
     double groups[SCOREBOARDS][GROUPS_KEPT]; /* the ends of what each counted last, in a ring */
     uint32_t group_counts[SCOREBOARDS];
@@ -95,6 +103,8 @@ typedef struct {
     seat *seats;
     int seat_count, multiprocessor_count;
     gate *grid_gates;
+    word_queue *words;
+    pool *path_memory;
     turn *turns; /* a heap */
     int turn_count;
 

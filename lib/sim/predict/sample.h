@@ -10,6 +10,7 @@ enum {
     EVENT_OF_GRID = 1 << 2, /* its gate is the launch's, and not the cluster's */
     EVENT_WRITES = 1 << 3,
     EVENT_STRONG = 1 << 4, /* an atomic or a poll */
+    EVENT_OF_WORD = 1 << 5, /* its gate is a word of device memory: see signals.h */
 };
 
 /* One execution of a probe by a warp. An event of no probe is a further signal of the one before.
@@ -23,6 +24,7 @@ typedef struct {
     /* With sectors, its own number among the cluster's fetches into L1. Without, that of the last
      * fetch whose lines it finds there, which may yet be on its way. Or 0. */
     uint32_t fetch;
+    uint32_t updates; /* of a word, that it waits for */
     uint16_t passes; /* through shared memory or L1 */
     uint8_t flags;
     uint8_t tiles; /* the eights of columns of a tcgen05.mma */
@@ -51,6 +53,9 @@ typedef struct {
         uint64_t address, total_before;
     } polls[MAX_POLLS];
     int poll_count;
+    /* Its last update of a word, and whether it has polled that word since. */
+    uint32_t updated_word, update;
+    bool has_polled_update;
 } warp_trace;
 
 /* Lines of device memory, hashed by address. */
@@ -64,6 +69,12 @@ typedef struct {
     uint64_t address;
     ARRAY(uint32_t) gates;
 } meeting_place;
+
+typedef struct {
+    uint64_t address;
+    uint32_t updates, ended; /* so far; and by the end of the last meeting at it */
+    uint32_t next;           /* in its bucket */
+} signal_word;
 
 typedef struct {
     uint64_t first, end;
@@ -82,6 +93,7 @@ enum {
     GRID_SAMPLES = 6, /* instead, of a cooperative launch */
     MAX_SAMPLES = 2 * MAX_ROLES + SPREAD_SAMPLES,
     MAX_MEETING_PLACES = 16,
+    WORD_BUCKETS = 4096,
 };
 
 /* In a dry run nothing is written. A cluster is dropped at its first access in a survey, and as a
@@ -144,7 +156,7 @@ typedef struct sampling {
     uint64_t opening; /* of the cluster last surveyed */
     role roles[MAX_ROLES];
     int role_count;
-    sample samples[MAX_SAMPLES];
+    sample *samples;
     int sample_count;
     ARRAY(region) regions; /* the first is unused */
     uint32_t *regions_of_probes;
@@ -157,6 +169,12 @@ typedef struct sampling {
     bool has_cut_early;      /* some early cluster was not watched to its end */
     meeting_place meeting_places[MAX_MEETING_PLACES];
     uint32_t grid_gates;
+
+    bool traces_all; /* every cluster is a sample: see signals.h */
+    uint64_t kept_events;
+    ARRAY(signal_word) words; /* the first is unused */
+    uint32_t word_buckets[WORD_BUCKETS];
+    struct used_line *l2_places; /* a line has one of these */
 
     /* The probe that is executing, and its event if that is kept. */
     const probe *probe;

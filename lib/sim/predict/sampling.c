@@ -35,9 +35,11 @@ static CUresult begin(sampling *s, const launch_request *request, const launch_s
     s->l2_sectors = fmin(m->l2_megabytes * 1e6 / s->resident / SECTOR_BYTES, INT32_MAX);
     s->regions_of_probes = calloc(s->code->probes.count, sizeof *s->regions_of_probes);
     s->has_run = calloc(s->clusters / CHAR_BIT + 1, 1);
+    s->traces_all = request->cooperative && s->code->polls_others;
+    s->samples = calloc(s->traces_all ? s->clusters : MAX_SAMPLES, sizeof *s->samples);
     s->setting.sampling = s;
     s->roles[s->role_count++].span = (cluster_span){0, s->clusters};
-    return s->regions_of_probes && s->has_run ? CUDA_SUCCESS : out_of_host_memory();
+    return s->regions_of_probes && s->has_run && s->samples ? CUDA_SUCCESS : out_of_host_memory();
 }
 
 static sample *sample_numbered(sampling *s, uint64_t number)
@@ -199,6 +201,8 @@ static CUresult take_samples(sampling *s)
     const int needed = s->sample_count;
     for (int i = 0; i < (s->request->cooperative ? GRID_SAMPLES : SPREAD_SAMPLES); i++)
         add_sample(s, spread_number(s, i));
+    for (uint64_t number = 0; s->traces_all && number < s->clusters; number++)
+        add_sample(s, number);
     if (s->request->cooperative || s->code->counts_blocks)
         return run_span(s, (cluster_span){0, s->clusters});
     int taken = 0;
@@ -314,7 +318,8 @@ CUresult send_scouts(sampling *s)
 
 void sampling_release(sampling *s)
 {
-    for (sample *each = s->samples; each < s->samples + s->sample_count; each++) {
+    for (int number = 0; number < s->sample_count; number++) {
+        sample *each = &s->samples[number];
         for (int i = 0; each->warps && i < s->warps; i++)
             free(each->warps[i].events.items);
         free(each->warps);
@@ -323,6 +328,9 @@ void sampling_release(sampling *s)
     }
     for (int i = 0; i < MAX_MEETING_PLACES; i++)
         free(s->meeting_places[i].gates.items);
+    free(s->samples);
+    free(s->words.items);
+    free(s->l2_places);
     free(s->has_run);
     free(s->regions.items);
     free(s->regions_of_probes);

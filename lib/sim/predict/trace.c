@@ -2,12 +2,15 @@
 
 #include "sim/predict/machines.h"
 #include "sim/predict/made_up.h"
-#include "sim/predict/sample.h"
+#include "sim/predict/signals.h"
 
 #include <stdlib.h>
 
 enum {
     MAX_SAMPLE_EVENTS = 1 << 19,
+    MAX_LAUNCH_EVENTS = 1 << 24, /* instead, where all clusters are traced */
+    MAX_SAMPLE_LINES = 2000,     /* that each of those remembers: about what L1 holds */
+    L2_PLACES = 1 << 20,
     MAX_EARLY_ACCESSES = 1 << 19,
     L2_THINNING = 32,
     NO_BARRIER = -1,
@@ -33,7 +36,10 @@ static void add_event(sampling *s, const warp *w, uint32_t number)
     s->unkept = (event){number};
     s->event = &s->unkept;
     w->cluster->watch.sample->work++;
-    if (t->total++ == t->events.count && t->events.count < (size_t)MAX_SAMPLE_EVENTS / s->warps) {
+    const bool has_room = s->traces_all ? s->kept_events < MAX_LAUNCH_EVENTS
+                                        : t->events.count < (size_t)MAX_SAMPLE_EVENTS / s->warps;
+    if (t->total++ == t->events.count && has_room) {
+        s->kept_events++;
         ADD(w->cluster->worker, &t->events, s->unkept);
         s->event = &t->events.items[t->events.count - 1];
     }
@@ -44,6 +50,7 @@ static void forget_since(const warp *w, uint64_t total)
     warp_trace *t = trace_of(w);
     w->cluster->watch.sample->work -= t->total - total;
     t->total = total;
+    sampling_of(w)->kept_events -= t->events.count - MIN(t->events.count, total);
     t->events.count = MIN(t->events.count, total);
 }
 
@@ -140,6 +147,20 @@ static void trace_poll(sampling *s, const warp *w, uint64_t address)
     at %= MAX_POLLS;
     t->polls[at] = (struct poll){number, address, t->total - 1};
     t->poll_count = at + 1;
+}
+
+/* Each further word of an access has an event of its own. Atomics that lanes spread over memory are
+ * taken for data. */
+static void trace_words(sampling *s, const warp *w, const memory_access *a)
+{
+    uint64_t last = 0;
+    EACH_ACTIVE (lane, a->kind == ACCESS_UPDATE && a->spread ? 0 : a->mask) {
+        if (a->addresses[lane] == last)
+            continue;
+        if (last)
+            add_event(s, w, 0);
+        signal_trace(s, w, last = a->addresses[lane], a->kind, s->probe->returns, s->event);
+    }
 }
 
 /* Memory */
@@ -243,6 +264,10 @@ static void trace_lines(sampling *s, const warp *w, const line_list *list, regio
 {
     sample *own = w->cluster->watch.sample;
     uint32_t fetch = 0;
+    if (s->traces_all && own->lines.count > MAX_SAMPLE_LINES) {
+        memset(own->lines.lines, 0, own->lines.capacity * sizeof *own->lines.lines);
+        own->lines.count = 0;
+    }
     for (int i = 0; i < list->count; i++) {
         used_line *line = use_line(w->cluster->worker, &own->lines, list->numbers[i]);
         const uint32_t age = own->clock - line->stamp, wanted = list->sectors[i];
@@ -333,6 +358,25 @@ static void trace_l2(sampling *s, const warp *w, uint64_t address, region *r)
     line->in_l2 |= sector;
 }
 
+/* Where all clusters are traced, every line is modelled, so that what one writes for another is
+ * seen to stay in L2. */
+static void trace_whole_l2(sampling *s, const warp *w, const line_list *list, region *r)
+{
+    if (!s->l2_places && !(s->l2_places = calloc(L2_PLACES, sizeof *s->l2_places)))
+        fault_out_of_memory(w->cluster->worker);
+    for (int i = 0; i < list->count; i++) {
+        const uint64_t number = list->numbers[i];
+        used_line *line = &s->l2_places[(number + (mix(0, number >> 6) >> 16)) % L2_PLACES];
+        const double age = (double)(s->l2_clock - line->stamp) * SECTOR_BYTES;
+        if (line->number != number || age >= settings.machine->l2_megabytes * 1e6)
+            *line = (used_line){number};
+        const int misses = __builtin_popcount(list->sectors[i] & ~line->in_l2);
+        r->missed_bytes += (uint64_t)misses * SECTOR_BYTES;
+        line->stamp = s->l2_clock += misses;
+        line->in_l2 |= list->sectors[i];
+    }
+}
+
 static region *region_of(sampling *s, const warp *w, const memory_access *a, const allocation *home)
 {
     uint32_t *first = &s->regions_of_probes[s->probe->at->probe];
@@ -372,9 +416,9 @@ static void trace_sampled(sampling *s, const warp *w, const memory_access *a, co
         trace_poll(s, w, address);
     else if (r->writes)
         trace_of(w)->poll_count = 0;
-    if (is_strong && a->kind != ACCESS_WRITE && !a->spread) {
+    if (is_strong && a->kind != ACCESS_WRITE && (!a->spread || s->traces_all)) {
         own->l1_floor = ++own->clock;
-        if (s->request->cooperative)
+        if (s->request->cooperative && !s->traces_all)
             trace_meeting(s, w, address, r->writes);
     }
     s->event->region = r - s->regions.items;
@@ -382,6 +426,10 @@ static void trace_sampled(sampling *s, const warp *w, const memory_access *a, co
     trace_lines(s, w, list, r, !r->writes && !is_strong && !a->bulk && !s->probe->bypasses_l1);
     if (!a->bulk)
         add_passes(s->event, list->count);
+    if (s->traces_all)
+        trace_whole_l2(s, w, list, r);
+    if (s->traces_all && is_strong)
+        trace_words(s, w, a);
 }
 
 void trace_global(warp *w, memory_access *a, lanes group, allocation *home)
@@ -404,7 +452,7 @@ void trace_global(warp *w, memory_access *a, lanes group, allocation *home)
     EACH_ACTIVE (lane, group) {
         r->low = MIN(r->low, a->addresses[lane] / SECTOR_BYTES * SECTOR_BYTES);
         r->high = MAX(r->high, round_up(a->addresses[lane] + 1, SECTOR_BYTES));
-        if (s->runs_abreast)
+        if (s->runs_abreast && !s->traces_all)
             trace_l2(s, w, a->addresses[lane], r);
     }
     if (!watch->is_early && !watch->sample)
@@ -425,7 +473,7 @@ void trace_start(sampling *s, cluster *c)
     sample *own = c->watch.sample;
     if (!s->regions.count)
         ADD(c->worker, &s->regions, (region){0});
-    c->watch.is_early = s->sample_count && trace_watches_early(s, c->watch.number) &&
+    c->watch.is_early = s->sample_count && !s->traces_all && trace_watches_early(s, c->watch.number) &&
                         (s->purpose == TO_SCOUT || s->wanted == s->clusters);
     c->watch.is_dropped = s->purpose == TO_SCOUT && !c->watch.is_early;
     if (!own)

@@ -10,7 +10,7 @@
 
 #include <string.h>
 
-enum { HELPER_LENGTH = 100, TO_EXIT = 0, ANY_COPIES = 0 };
+enum { STRETCH_STEPS = 1024, HELPER_LENGTH = 100, TO_EXIT = 0, ANY_COPIES = 0 };
 
 typedef struct {
     int from, probe, copies, may_loop;
@@ -256,15 +256,15 @@ static bool give_to_anchor(walker *self, const event *e)
     return false;
 }
 
-warp_path walk_trace(walker *self, pool *memory, const warp_trace *trace, int most)
+/* Goes from an event on until there are `most` steps, or `enough` at the end of a loop's trip, where
+ * no anchor stays open. Returns the first event that is left. */
+static const event *walk_from(walker *self, const event *e, int enough, int most)
 {
-    const event *e = trace->events.items;
-    self->path_memory = memory;
-    self->path = (warp_path){e, e + trace->events.count};
+    bool has_looped = e > self->path.events; /* in the PTX, since the walk last moved */
     self->open.count = self->floor = self->signal_floor = 0;
     memset(self->probes, 0, self->code->probes.count * sizeof *self->probes);
-    enter(self, 0);
-    bool has_looped = false; /* in the PTX, since the walk last moved */
+    if (!has_looped)
+        enter(self, 0);
     for (const probe *last = NULL; e < self->path.end && self->path.steps.count < most; e++) {
         if (!e->probe)
             continue;
@@ -273,6 +273,8 @@ warp_path walk_trace(walker *self, pool *memory, const warp_trace *trace, int mo
         last = p;
         if (give_to_anchor(self, e) || !p->leads || has_sunk(self, e, has_looped))
             continue;
+        if (p->anchors.count && has_looped && self->path.steps.count >= enough)
+            break;
         if (p->anchors.count) {
             go_to_anchor(self, e, has_looped);
             has_looped = false;
@@ -281,9 +283,41 @@ warp_path walk_trace(walker *self, pool *memory, const warp_trace *trace, int mo
         }
         give_to_anchor(self, e);
     }
-    const uint64_t walked = e - self->path.events;
-    self->path.share = walked < trace->total ? (double)walked / trace->total : 1;
-    if (self->path.share == 1 && !self->code->sass.blocks.items[self->block].exits)
+    return e;
+}
+
+static void walk_to_exit(walker *self)
+{
+    if (!self->code->sass.blocks.items[self->block].exits)
         follow(self, (route_key){self->block, TO_EXIT});
+}
+
+warp_path walk_trace(walker *self, pool *memory, const warp_trace *trace, int most)
+{
+    const event *first = trace->events.items;
+    self->path_memory = memory;
+    self->path = (warp_path){first, first + trace->events.count};
+    const uint64_t walked = walk_from(self, first, INT32_MAX, most) - first;
+    self->path.share = walked < trace->total ? (double)walked / trace->total : 1;
+    if (self->path.share == 1)
+        walk_to_exit(self);
     return self->path;
+}
+
+bool walk_on(walker *self, pool *memory, warp_path *walked)
+{
+    if (!walked->rest)
+        return false;
+    self->path_memory = memory;
+    self->path = *walked;
+    self->path.steps.count = 0;
+    self->block = walked->block;
+    self->path.rest = walk_from(self, walked->rest, STRETCH_STEPS, INT32_MAX);
+    self->path.block = self->block;
+    if (self->path.rest == walked->end) {
+        self->path.rest = NULL;
+        walk_to_exit(self);
+    }
+    *walked = self->path;
+    return walked->steps.count;
 }
