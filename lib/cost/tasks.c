@@ -2,25 +2,48 @@
 
 #include "base/integer.h"
 
+#include <math.h>
+
 /* A barrier, a row and its pointers from shared memory, and the branches to the row's code. */
 static const double dispatch_cycles = 250;
 
-/* A counter is released, polled and acquired just as a grid's barrier is. */
-double inner_tasks_seconds(const kernel_work *work, int resident, bool is_grid,
+/* A fence, an update of a counter and a poll, in loads from device memory. */
+static const double loads_per_handover = 1.3;
+
+/* Staged weights are counted as if they were in L2. */
+double inner_tasks_seconds(const kernel_work *work, int slots, int64_t staged_bytes, bool is_grid,
                            const gpu_target *target)
 {
     gpu_machine machine = *target->machine;
     machine.resident_threads =
-        (int)minimum(machine.resident_threads, (int64_t)resident * work->threads);
+        (int)minimum(machine.resident_threads, (int64_t)slots * work->threads);
     gpu_target narrowed = *target;
     narrowed.machine = &machine;
     kernel_scope scope = scope_of(&narrowed, SCOPE_GRID);
     scope.multiprocessors = is_grid ? machine.multiprocessors : 1;
+    scope.threads = machine.resident_threads;
 
-    const kernel_cost cost = cost_in_parts(work, &scope);
-    const int64_t turns = ceiling_divide(work->blocks, (int64_t)resident * scope.multiprocessors);
-    return is_grid * cost.gap + cost.running +
-           (double)turns * dispatch_cycles * machine.cycle_seconds;
+    kernel_work own = *work;
+    own.cached_bytes = staged_bytes;
+    const double each = (double)ceiling_divide(work->blocks, scope.multiprocessors);
+    const double turns = ceil(each / slots);
+    return cost_in_parts(&own, &scope).running * turns * fmin(slots, each) / each +
+           turns * dispatch_cycles * machine.cycle_seconds;
+}
+
+double least_task_seconds(const gpu_target *target)
+{
+    return dispatch_cycles * target->machine->cycle_seconds + cached_load_seconds(target);
+}
+
+double handover_seconds(const gpu_target *target)
+{
+    return loads_per_handover * target->machine->load_seconds;
+}
+
+double staging_seconds(double bytes, const gpu_target *target)
+{
+    return bytes / target->machine->bytes_per_second;
 }
 
 /* A grid meets before the flag is read, and after. */

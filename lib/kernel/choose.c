@@ -8,7 +8,7 @@
 /* A kind's best guess knows things that the counts do not, so another has to beat it clearly. */
 static const double clear_gain = 0.9;
 
-static config_list list_configs(arena *memory, const kernel_problem *problem, bool wants_all)
+config_list list_configs(arena *memory, const kernel_problem *problem, bool wants_all)
 {
 #define X(id, name, ...) [KERNEL_##id] = list_##name##_configs,
     static void (*const listers[])(const kernel_problem *, config_list *) = {KERNEL_KINDS(X)};

@@ -3,6 +3,8 @@
 
 #include "kernel/problem.h"
 
+config_list list_configs(arena *memory, const kernel_problem *problem, bool wants_all);
+
 /* Each of these sets the problem's `config`, `work` and `seconds`. */
 void configure(kernel_problem *problem, const kernel_config *config);
 void guess_config(kernel_problem *problem);

@@ -45,6 +45,7 @@ libcompiler_a_SOURCES += \
 	lib/kernel/row/match.c lib/kernel/row/match.h \
 	lib/kernel/scan/layout.c lib/kernel/scan/layout.h \
 	lib/kernel/scan/match.c \
+	lib/kernel/slices.c lib/kernel/slices.h \
 	lib/kernel/sort/layout.c lib/kernel/sort/layout.h \
 	lib/kernel/sort/match.c \
 	lib/kernel/stencil/layout.c lib/kernel/stencil/layout.h \

@@ -24,9 +24,12 @@ libcompiler_a_SOURCES += \
 	lib/schedule/plan.c lib/schedule/plan.h \
 	lib/schedule/report.c lib/schedule/report.h \
 	lib/schedule/signature.c lib/schedule/signature.h \
+	lib/schedule/tasks/bodies.c \
 	lib/schedule/tasks/form.c \
 	lib/schedule/tasks/kernel.h \
 	lib/schedule/tasks/launch.c \
+	lib/schedule/tasks/price.c \
 	lib/schedule/tasks/table.c lib/schedule/tasks/table.h \
+	lib/schedule/tasks/waits.c \
 	lib/schedule/verifier.c lib/schedule/verifier.h \
 	lib/schedule/workspace.c lib/schedule/workspace.h

@@ -1,6 +1,6 @@
 /* A kernel's entry: one body, or several fused horizontally. */
 #include "llvm/kernels/persistent/body.h"
-#include "llvm/kernels/tasks.h"
+#include "llvm/kernels/tasks/body.h"
 
 static void await_launches(const kernel_frame *at, const void *context)
 {

@@ -51,7 +51,10 @@ libbackend_a_SOURCES += \
 	llvm/kernels/sort/body.c \
 	llvm/kernels/sort/network.c llvm/kernels/sort/network.h \
 	llvm/kernels/sort/select.c llvm/kernels/sort/select.h \
-	llvm/kernels/tasks.c llvm/kernels/tasks.h \
+	llvm/kernels/tasks/body.c llvm/kernels/tasks/body.h \
+	llvm/kernels/tasks/counters.c \
+	llvm/kernels/tasks/interpreter.h \
+	llvm/kernels/tasks/loader.c \
 	llvm/kernels/team.c llvm/kernels/team.h \
 	llvm/kernels/stencil/body.c \
 	llvm/kernels/transpose/body.c \

@@ -221,6 +221,45 @@ TEST(empty_blocks_start_one_after_another)
     ck_assert_str_eq(PREDICT(kernel, 1, 32).bound, "launch latency");
 }
 
+/* Block b waits for the block before it, works for 2,000 ns, and sets a flag of its own. With a
+ * fence, a store and a poll, that is 2,900 ns each, of which a sample of blocks would see none but
+ * its own.
+ */
+TEST(blocks_that_pass_a_flag_on_run_one_after_another)
+{
+    enum { BLOCKS = 40 };
+    CUfunction kernel =
+        LOOP("mad.wide.u32 %d10, %b, 32, %out; setp.eq.u32 %p1, %b, 0; @%p1 bra GO;"
+             "POLL: ld.acquire.gpu.global.u32 %r21, [%d10];"
+             "setp.eq.u32 %p1, %r21, 0; @%p1 bra POLL; GO:",
+             .step = "fma.rn.f32 %r1, %r1, %r1, %t;", .trips = 2, .repeats = 250,
+             .after = "fence.acq_rel.gpu; st.relaxed.gpu.global.u32 [%d10 + 32], 1;");
+    const hlo2ptx_sim_prediction p =
+        PREDICT(kernel, BLOCKS, 32, .cooperative = true, .out = upload_zeros(32 * (BLOCKS + 1)));
+    ck_assert_str_eq(p.bound, "fences, polls and grid barriers");
+    EXPECT_NANOSECONDS(p.seconds, BLOCKS * (2000 + 3 * 300));
+}
+
+/* One block in the middle works for 20,000 ns. The last waits for a count of all, and then
+ * makes 30 fences. */
+TEST(a_counter_waits_for_its_slowest_block)
+{
+    CUfunction kernel = LOOP("setp.ne.u32 %p1, %b, 77; @%p1 bra DONE;",
+                             .step = "fma.rn.f32 %r1, %r1, %r1, %t;", .trips = 10, .repeats = 500,
+                             .after = "DONE: mad.wide.u32 %d10, %b, 0, %out;"
+                                      "@%first red.relaxed.gpu.global.add.u32 [%d10], 1;"
+                                      "setp.ne.u32 %p1, %b, 131; @%p1 bra END;"
+                                      "POLL: ld.acquire.gpu.global.u32 %r21, [%out];"
+                                      "setp.lt.u32 %p1, %r21, 132; @%p1 bra POLL;"
+                                      "mov.u32 %r20, 0; MORE: .pragma \"nounroll\";"
+                                      "fence.acq_rel.gpu; st.global.u32 [%out + 32], %r20;"
+                                      "add.u32 %r20, %r20, 1;"
+                                      "setp.lt.u32 %p1, %r20, 30; @%p1 bra MORE; END:");
+    const hlo2ptx_sim_prediction p =
+        PREDICT(kernel, MULTIPROCESSORS, 32, .cooperative = true, .out = upload_zeros(64));
+    EXPECT_NANOSECONDS(p.seconds, 20000 + 2 * 300 + 30 * 300);
+}
+
 /* A fence, an arrival and a poll each go to L2 and back, and the arrivals take turns. */
 TEST(a_grid_barrier_takes_three_trips_to_l2)
 {

@@ -68,6 +68,7 @@ CUfunction load_loop(const loop *given)
     repeat(&text, given->step, given->repeats);
     append(&text, "add.u32 %%r0, %%r0, 1; setp.lt.u32 %%p0, %%r0, %d; @%%p0 bra AGAIN;\n",
            given->trips);
+    append(&text, "%s\n", given->after ? given->after : "");
     repeat(&text, "cvt.rn.f32.f64 %r10, %d#; add.u32 %r9, %r9, %r#; xor.b32 %r9, %r9, %r10;",
            CHAINS);
     append(&text, "setp.eq.u32 %%p0, %%r9, 0x12345678; @%%p0 st.global.u32 [%%out], %%r9;");

@@ -25,6 +25,7 @@ typedef struct {
     const char *before, *body, *step;
     int trips, repeats;
     bool may_unroll;
+    const char *after; /* the loop */
 } loop;
 
 CUfunction load_loop(const loop *given);

@@ -1,6 +1,8 @@
 /* Task kernels. The simulator faults on any race between their inner kernels, and on a grid that is
  * stuck.
  */
+#include "hlo/literal.h"
+#include "kernel/layout.h"
 #include "schedule/tasks/kernel.h"
 #include "tests/support/execute.h"
 #include "tests/support/test.h"
@@ -60,6 +62,110 @@ TEST_EACH(equal_layers_share_their_code_on_any_number_of_blocks, devices)
     ck_assert_int_le(2 * tasks->bodies.count, tasks->row_count);
     execution_release(&run);
     arena_destroy(memory);
+}
+
+/* There are more products than pages, and the last slice of each is short. */
+TEST_EACH(weights_are_staged_in_a_ring_of_pages, devices)
+{
+    arena *memory = arena_create();
+    setenv("HLO2PTX_SIM_ARCH", devices[_i].device, 1);
+    setenv("HLO2PTX_SIM_SEED", devices[_i].order, 1);
+    text hlo = {.memory = memory};
+    text_append(&hlo, "ENTRY e { x0 = f32[1,328] parameter(0)");
+    for (int i = 0; i < 6; i++)
+        text_format(&hlo,
+                    "  w%d = f32[328,328] parameter(%d)  p%d = f32[1,328] dot(x%d, w%d),"
+                    "    lhs_contracting_dims={1}, rhs_contracting_dims={1}"
+                    "  x%d = f32[1,328] sine(p%d)",
+                    i, i + 1, i, i, i, i + 1, i);
+    text_append(&hlo, " }");
+    execution run = EXECUTE(text_string(&hlo), devices[_i].architecture, .loops = LOOPS_AS_TASKS,
+                            .low = -0.1, .high = 0.1);
+    assert_matches_reference(&run, 1e-5);
+    const task_kernel *tasks = only_tasks(&run);
+    ck_assert_int_gt(tasks->pages, 1);
+    FOR_EACH (body, &tasks->bodies)
+        ck_assert_int_eq(body->staged.count, 1);
+    execution_release(&run);
+    arena_destroy(memory);
+}
+
+/* With no fusion, these are row and loop kernels whose blocks have slices of several sizes. */
+static const char chain_of_rows[] = SUM
+    "ENTRY e { x = f32[96,8,24] parameter(0)  zero = f32[] constant(0)"
+    "  y = f32[96,8,24] multiply(x, x)  a = f32[96,8] reduce(y, zero), dimensions={2}, to_apply=sum"
+    "  b = f32[96,8] sqrt(a)  c = f32[96,8,16] broadcast(b), dimensions={0,1}"
+    "  d = f32[96,8,16] negate(c)"
+    "  e = f32[96] reduce(d, zero), dimensions={1,2}, to_apply=sum }";
+
+TEST_EACH(a_task_waits_for_the_tasks_whose_slices_it_reads, devices)
+{
+    setenv("HLO2PTX_SIM_ARCH", devices[_i].device, 1);
+    setenv("HLO2PTX_SIM_SEED", devices[_i].order, 1);
+    execution run =
+        EXECUTE(chain_of_rows, devices[_i].architecture, FUSION_OFF, .loops = LOOPS_AS_TASKS);
+    assert_matches_reference(&run, 1e-4);
+    ck_assert(only_tasks(&run)->has_flags);
+    execution_release(&run);
+}
+
+TEST(a_task_may_wait_for_more_rows_than_a_warp_has_lanes)
+{
+    enum { PARTS = 40 };
+    arena *memory = arena_create();
+    setenv("HLO2PTX_SIM_ARCH", "sm_87", 1);
+    setenv("HLO2PTX_SIM_SEED", "5", 1);
+    text hlo = {.memory = memory};
+    text_append(&hlo, "less { a = s32[] parameter(0)  b = s32[] parameter(1)"
+                      "  ROOT c = pred[] compare(a, b), direction=LT }"
+                      "ENTRY e { t0 = s32[24] parameter(0)");
+    for (int i = 0; i < PARTS; i++)
+        text_format(&hlo,
+                    "  x%d = s32[24] parameter(%d)"
+                    "  s%d = s32[24] sort(x%d), dimensions={0}, to_apply=less",
+                    i, i + 1, i, i);
+    text_append(&hlo, "  all = s32[960] concatenate(s0");
+    for (int i = 1; i < PARTS; i++)
+        text_format(&hlo, ", s%d", i);
+    text_append(&hlo, "), dimensions={0} }");
+    execution run = EXECUTE(text_string(&hlo), .loops = LOOPS_AS_TASKS);
+    assert_matches_reference(&run, 0);
+    ck_assert(only_tasks(&run)->has_long_waits);
+    execution_release(&run);
+    arena_destroy(memory);
+}
+
+TEST(attention_and_tensor_core_products_give_the_same_bits_in_any_order)
+{
+    static const char hlo[] =
+        SUM "max { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = f32[] maximum(a, b) }"
+            "ENTRY e { x = bf16[96,64] parameter(0)  w = bf16[64,64] parameter(1)"
+            "  k = bf16[256,64] parameter(2)  v = bf16[256,64] parameter(3)"
+            "  q = bf16[96,64] dot(x, w)" DOT
+            "  s = f32[96,256] dot(q, k), lhs_contracting_dims={1}, rhs_contracting_dims={1}"
+            "  low = f32[] constant(-inf)  zero = f32[] constant(0)"
+            "  m = f32[96] reduce(s, low), dimensions={1}, to_apply=max"
+            "  ms = f32[96,256] broadcast(m), dimensions={0}  d = f32[96,256] subtract(s, ms)"
+            "  e = f32[96,256] exponential(d)"
+            "  t = f32[96] reduce(e, zero), dimensions={1}, to_apply=sum"
+            "  ts = f32[96,256] broadcast(t), dimensions={0}  p = f32[96,256] divide(e, ts)"
+            "  n = bf16[96,256] convert(p)  o = bf16[96,64] dot(n, v)" DOT
+            "  y = f32[96,64] dot(o, w)" DOT " }";
+    setenv("HLO2PTX_SIM_ARCH", "sm_87", 1);
+    execution runs[2];
+    for (int i = 0; i < 2; i++) {
+        setenv("HLO2PTX_SIM_SEED", i ? "9" : "0", 1);
+        runs[i] = EXECUTE(hlo, .loops = LOOPS_AS_TASKS, .low = -0.5, .high = 0.5);
+    }
+    assert_matches_reference(runs, 1e-2);
+    ck_assert_mem_eq(runs[0].results[0]->data, runs[1].results[0]->data, sizeof(float[96][64]));
+    unsigned kinds = 0;
+    FOR_EACH (body, &only_tasks(runs)->bodies)
+        if (body->kernel->config.unit == UNIT_MMA)
+            kinds |= 1u << body->kernel->layout->problem.kind;
+    ck_assert_uint_eq(kinds, 1u << KERNEL_ATTENTION | 1u << KERNEL_GEMM);
+    execution_release(&runs[0]);
+    execution_release(&runs[1]);
 }
 
 TEST_LOOP(a_loop_that_ends_by_its_data_is_in_the_table, 2)

@@ -17,60 +17,17 @@ typedef struct {
     hlo_module *module;
     plan *program;
     bool is_forced, may_fill_device;
+    bool may_configure; /* unless a tuning file or a test picks the configurations */
     map kernels;
 } task_former;
-
-/* Prices */
-
-static double launch_seconds(const task_former *self, const plan_step *step)
-{
-    const plan *program = self->program;
-    const kernel_cost cost = cost_in_parts(&step->kernel->work, &program->scope);
-    const kernel_cost own = target_has(program->target, FEATURE_DEPENDENT_LAUNCH)
-                                ? cost_as_dependent_launch(cost, program->target->machine)
-                                : cost;
-    return own.gap + own.running;
-}
-
-static double task_seconds(const task_former *self, const task_table *table,
-                           const task_launch *launch, const plan_step *step)
-{
-    const task_body body = body_of(table, launch, step->kernel);
-    return inner_tasks_seconds(&step->kernel->work, body.slots * launch->blocks_each,
-                               launch->is_grid, self->program->target);
-}
-
-/* The longest path through a table's waits, as launches if `launch` is NULL. One block has only the
- * one path. */
-static double price(const task_former *self, const task_table *table, const task_launch *launch)
-{
-    double *ends = NEW_ARRAY(table->memory, double, table->rows.count);
-    double last_jump = 0, end = 0;
-    for (int i = 0; i < table->rows.count; i++) {
-        const task_row *row = &table->rows.items[i];
-        if (!row->step->kernel) {
-            end += row->runs * (launch ? jump_seconds(launch->is_grid, self->program->target)
-                                       : (row->jump != JUMP_ALWAYS) * decision_seconds());
-            last_jump = end;
-            continue;
-        }
-        double start = launch && !launch->is_grid ? end : last_jump;
-        FOR_EACH (earlier, &row->waits)
-            start = fmax(start, ends[*earlier]);
-        ends[i] = start + row->runs * (launch ? task_seconds(self, table, launch, row->step)
-                                              : launch_seconds(self, row->step));
-        end = fmax(end, ends[i]);
-    }
-    return end;
-}
 
 /* Stretches */
 
 /* How many steps from the start of a list fit one table. */
-static int count_fitting(plan_steps steps, int most_pointers)
+static int count_fitting(const task_former *self, plan_steps steps, int most_pointers)
 {
     arena *scratch = arena_create();
-    task_table table = task_table_create(scratch);
+    task_table table = task_table_create(scratch, &self->program->scope);
     int count = 0;
     for (; count < steps.count; count++) {
         add_task_rows(&table, steps.items[count]);
@@ -81,37 +38,53 @@ static int count_fitting(plan_steps steps, int most_pointers)
     return count;
 }
 
+static task_table table_of(const task_former *self, arena *memory, plan_steps steps)
+{
+    task_table table = task_table_create(memory, &self->program->scope);
+    FOR_EACH (step, &steps)
+        add_task_rows(&table, *step);
+    find_task_waits(&table, NULL);
+    return table;
+}
+
+static plan_step *launch_if_faster(task_former *self, task_table *table, bool is_grid)
+{
+    const gpu_target *target = self->program->target;
+    const double handicap =
+        target->machine->launch_seconds + launches_to_spare * start_seconds(SCOPE_LAUNCH, target);
+    const double limit =
+        self->is_forced ? INFINITY : clear_gain * price_table(table, NULL) - handicap;
+    if (table->rows.count < 2 || !table->body_count ||
+        (is_grid && least_grid_seconds(table) > limit))
+        return NULL;
+    const task_launch launch =
+        shape_task_launch(self->module->memory, table, is_grid, self->may_configure);
+    if (is_grid)
+        find_task_waits(table, &launch);
+    const double seconds = price_table(table, &launch);
+    if (seconds > limit || !task_table_fits(table, MAX_TABLE_POINTERS))
+        return NULL;
+    return launch_tasks(self->module, self->program, &self->kernels, table, &launch, seconds);
+}
+
 /* The launch of a task kernel for some steps, or NULL if they are better as they are. */
 static plan_step *try_tasks(task_former *self, plan_steps steps, bool is_grid)
 {
     arena *scratch = arena_create();
-    task_table table = task_table_create(scratch);
-    FOR_EACH (step, &steps)
-        add_task_rows(&table, *step);
-    find_task_waits(&table);
-    plan_step *made = NULL;
-    if (table.rows.count > 1 && table.body_count && task_table_fits(&table, MAX_TABLE_POINTERS)) {
-        const gpu_target *target = self->program->target;
-        const task_launch launch = shape_task_launch(&table, &self->program->scope, is_grid);
-        const double seconds = task_setup_seconds(is_grid, target) + price(self, &table, &launch);
-        const double handicap = target->machine->launch_seconds +
-                                launches_to_spare * start_seconds(SCOPE_LAUNCH, target);
-        if (self->is_forced || seconds + handicap < clear_gain * price(self, &table, NULL))
-            made =
-                launch_tasks(self->module, self->program, &self->kernels, &table, &launch, seconds);
-    }
+    task_table table = table_of(self, scratch, steps);
+    plan_step *made = launch_if_faster(self, &table, is_grid);
     arena_destroy(scratch);
     return made;
 }
 
-static bool is_faster_on_one_block(const task_former *self, const plan_step *step)
+static bool is_faster_on_one_block(const task_former *self, plan_step *step)
 {
     arena *scratch = arena_create();
-    task_table table = task_table_create(scratch);
-    add_task_rows(&table, step);
-    find_task_waits(&table);
-    const task_launch launch = shape_task_launch(&table, &self->program->scope, false);
-    const bool is_faster = price(self, &table, &launch) < price(self, &table, NULL);
+    task_table table = table_of(self, scratch, (plan_steps){&step, 1});
+    const task_launch launch = shape_task_launch(scratch, &table, false, false);
+    const bool is_faster =
+        price_table(&table, &launch) - task_setup_seconds(false, self->program->target) <
+        price_table(&table, NULL);
     arena_destroy(scratch);
     return is_faster;
 }
@@ -141,7 +114,7 @@ static void offer_to_one_block(task_former *self, plan_steps rest, plan_steps *a
         int count = 0;
         while (count < rest.count && is_faster_on_one_block(self, rest.items[count]))
             count++;
-        count = count_fitting((plan_steps){rest.items, count}, MAX_KERNEL_POINTERS);
+        count = count_fitting(self, (plan_steps){rest.items, count}, MAX_KERNEL_POINTERS);
         const plan_steps some = take_first(&rest, (int)maximum(count, 1));
         plan_step *made = count ? try_tasks(self, some, false) : NULL;
         keep(self, made ? (plan_steps){&made, 1} : some, arranged);
@@ -151,7 +124,7 @@ static void offer_to_one_block(task_former *self, plan_steps rest, plan_steps *a
 static void offer_to_grid(task_former *self, plan_steps rest, plan_steps *arranged)
 {
     while (rest.count) {
-        const int count = count_fitting(rest, MAX_TABLE_POINTERS);
+        const int count = count_fitting(self, rest, MAX_TABLE_POINTERS);
         const plan_steps some = take_first(&rest, (int)maximum(count, 1));
         plan_step *made = count && self->may_fill_device ? try_tasks(self, some, true) : NULL;
         if (made)
@@ -219,6 +192,7 @@ void form_task_kernels(hlo_module *module, plan *program, const pass_options *op
                         .program = program,
                         .is_forced = is_forced,
                         .may_fill_device = !plan_communicates(&program->steps),
+                        .may_configure = !options->preference || !options->preference->pick,
                         .kernels = {.memory = scratch}};
     arrange(&self, &program->steps);
     drop_members(scratch, program);

@@ -2,45 +2,78 @@
  *
  * Each launch of the stretch is an inner kernel, and a task is as many of an inner kernel's blocks
  * as one block of the task kernel holds at once. The blocks take the tasks in turn, in the table's
- * order. A task waits, on counters, only for the earlier inner kernels whose memory its own clashes
- * with. So the first task that has not ended can always run, however few blocks there are. */
+ * order. A task waits, on counters, only for earlier tasks whose memory its own clashes with. So
+ * the first row that has not ended can always run, however few blocks there are. */
 #pragma once
 
 #include "schedule/plan.h"
 
 /* The table is u32 words: rows of these, and then the lists that they point to. */
 enum {
-    TASK_BODY,       /* a position in `bodies`, or past those, one of the jumps */
-    TASK_POINTERS,   /* the word at which their positions among the kernel's are listed */
-    TASK_WAITS,      /* the word at which pairs of a row and its tasks start; or a jump's target */
-    TASK_WAIT_COUNT, /* of those pairs; or the value with which a jump is not taken */
-    TASK_ROW_WORDS,
+    TASK_COUNT,
+    TASK_START,    /* the block that takes the first, modulo the size of the grid */
+    TASK_LOADS,    /* the word at which its staged operands are listed; 0, or NO_LOOKING_PAST */
+    TASK_POINTERS, /* likewise, for their positions among the kernel's */
+
+    TASK_BODY,             /* a position in `bodies`, or past those, one of the jumps */
+    TASK_WAITS,            /* the word at which they are listed; or a jump's target */
+    TASK_WAIT_COUNT,       /* or the value with which a jump is not taken */
+    TASK_LATER_WAIT_COUNT, /* of those, the first so many differ from one task to the next */
+
+    TASK_COUNTER, /* the word of the counters to which a block adds 1 after its last task */
+    TASK_FLAGS,   /* if not 0, the first of some that each block sets, by its first task */
+    TASK_ROW_WORDS = 12,
 };
 
 /* A jump waits for all that is before it. Its one pointer is to what it reads: a pred, or an s32. A
- * jump's target follows another jump, so no row waits for one that was skipped. */
+ * jump's target follows another jump, so no row waits for one that was skipped. The last row of a
+ * table is its end. These rows have a task for every block, and nothing is loaded past them. */
 enum { JUMP_ON_FLAG, JUMP_ON_INDEX, JUMP_ALWAYS };
+enum { NO_LOOKING_PAST = 1, TASKS_OF_JUMP = INT32_MAX };
+
+/* A wait is for a counter to reach a number, or the size of the grid. If the number has
+ * WAIT_FOR_FLAG, the rest of it is the word at which a reach is listed, and the wait of task t is
+ * for the flag of the block that has task min((t * own + offset) / their, last). */
+enum { WAIT_COUNTER, WAIT_NUMBER, WAIT_WORDS };
+enum { REACH_OWN, REACH_OFFSET, REACH_THEIR, REACH_LAST, REACH_WORDS };
+enum { WAIT_FOR_FLAG = 1 << 30 };
+
+/* A list of staged operands ends with one of no bytes. Task t takes the t-th slice of each. */
+enum { LOAD_OPERAND, LOAD_SLICE_BYTES, LOAD_ALL_BYTES, LOAD_PAGE_OFFSET, LOAD_WORDS };
 
 enum {
-    TASK_COUNTER_BYTES = 32, /* a sector for each row, and a last for the grid's barrier */
-    FIRST_SLOT_BARRIER = 3,  /* those before are the block's, and attention's own */
+    COUNTER_WORDS = SECTOR_BYTES / 4, /* each has a sector, and the first is the grid's barrier */
+    FIRST_SLOT_BARRIER = 3,           /* those before are the block's, and attention's own */
 };
+
+/* Weights that are copied to a page of shared memory before their task starts. */
+typedef struct {
+    int operand;
+    int slice_bytes, page_offset;
+    int64_t bytes;
+} staged_operand;
 
 /* The code that equal inner kernels share. */
 typedef struct {
     const plan_kernel *kernel;
     int slots; /* its blocks in one task */
     int64_t tasks;
+    const int64_t *slices; /* of one of those blocks: see kernel/slices.h */
+    VECTOR(staged_operand) staged;
+    int page_bytes;
 } task_body;
 
+typedef VECTOR(task_body) task_bodies;
+
 /* Its first pointer is the table. Its last is the counters, unless it is a single block, which runs
- * the tasks in order and so has nothing to wait for. */
+ * the tasks in order and so has nothing to wait for. Its shared memory has the slots, then a ring
+ * of pages, and then a copy of the table. */
 struct task_kernel {
-    VECTOR(task_body) bodies;
-    int row_count, table_words;
-    bool has_jumps;
-    int table_offset; /* in shared memory, where each block copies it */
-    double seconds;   /* an estimate, from its start */
+    task_bodies bodies;
+    int row_count, table_words, counter_words;
+    bool has_jumps, has_flags, has_long_waits; /* the last: some row has more than a warp's lanes */
+    int pages_offset, page_bytes, pages, table_offset;
+    double seconds; /* an estimate, from its start */
 };
 
 int64_t slot_shared_bytes(const plan_kernel *inner);

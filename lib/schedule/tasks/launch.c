@@ -16,6 +16,9 @@ typedef struct {
     int read_count;
     map positions; /* from where a buffer starts to its position among the step's */
     VECTOR(uint32_t) words;
+    uint32_t *loads; /* where each body's are listed */
+    uint32_t next_reach;
+    int64_t next_block;
 } task_writer;
 
 static const plan_buffer *add_constant(task_writer *self, int64_t bytes, const void *data)
@@ -73,58 +76,156 @@ static void list_pointers(task_writer *self)
 
 /* Words */
 
-static int body_number(task_writer *self, const plan_kernel *inner)
-{
-    task_kernel *tasks = self->tasks;
-    for (int i = 0; i < tasks->bodies.count; i++)
-        if (tasks->bodies.items[i].kernel == inner)
-            return i;
-    PUSH(self->memory, &tasks->bodies, body_of(self->table, self->launch, inner));
-    return tasks->bodies.count - 1;
-}
+enum { VECTOR_WORDS = WIDEST_ACCESS_BYTES / sizeof(uint32_t) };
 
 static void add_word(task_writer *self, int64_t word)
 {
     PUSH(self->table->memory, &self->words, (uint32_t)word);
 }
 
+/* Returns where the next word will be. */
+static uint32_t align_words(task_writer *self, int multiple)
+{
+    while (self->words.count % multiple)
+        add_word(self, 0);
+    return (uint32_t)self->words.count;
+}
+
+static uint32_t *words_of_row(const task_writer *self, int number)
+{
+    return self->words.items + (ptrdiff_t)number * TASK_ROW_WORDS;
+}
+
+static const task_body *body_of_row(const task_writer *self, int number)
+{
+    return &self->launch->bodies.items[self->table->rows.items[number].body];
+}
+
+static uint32_t write_loads(task_writer *self, const task_body *body)
+{
+    if (!body->staged.count)
+        return 0;
+    const uint32_t position = align_words(self, VECTOR_WORDS);
+    FOR_EACH (staged, &body->staged) {
+        const int64_t load[] = {[LOAD_OPERAND] = staged->operand,
+                                [LOAD_SLICE_BYTES] = staged->slice_bytes,
+                                [LOAD_ALL_BYTES] = staged->bytes,
+                                [LOAD_PAGE_OFFSET] = staged->page_offset};
+        for (int i = 0; i < LOAD_WORDS; i++)
+            add_word(self, load[i]);
+    }
+    for (int i = 0; i < LOAD_WORDS; i++)
+        add_word(self, 0);
+    return position;
+}
+
+/* The reaches of all rows come together, in order, which keeps them aligned. */
+static void write_reaches(task_writer *self)
+{
+    self->next_reach = align_words(self, VECTOR_WORDS);
+    FOR_EACH (row, &self->table->rows)
+        FOR_EACH (wait, &row->waits) {
+            const int64_t reach[] = {[REACH_OWN] = wait->own,
+                                     [REACH_OFFSET] = wait->offset,
+                                     [REACH_THEIR] = wait->their,
+                                     [REACH_LAST] = body_of_row(self, wait->row)->tasks - 1};
+            for (int i = 0; wait->own && i < REACH_WORDS; i++)
+                add_word(self, reach[i]);
+        }
+}
+
+static void write_waits(task_writer *self, const task_row *row, uint32_t *words)
+{
+    words[TASK_WAITS] = align_words(self, WAIT_WORDS);
+    words[TASK_WAIT_COUNT] = (uint32_t)row->waits.count;
+    FOR_EACH (wait, &row->waits)
+        if (wait->own) {
+            add_word(self, words_of_row(self, wait->row)[TASK_FLAGS]);
+            add_word(self, WAIT_FOR_FLAG + self->next_reach);
+            self->next_reach += REACH_WORDS;
+            words[TASK_LATER_WAIT_COUNT]++;
+        }
+    FOR_EACH (wait, &row->waits)
+        if (!wait->own) {
+            add_word(self, words_of_row(self, wait->row)[TASK_COUNTER]);
+            add_word(self, body_of_row(self, wait->row)->tasks);
+        }
+    self->tasks->has_long_waits |= row->waits.count > WARP_SIZE;
+}
+
+static uint32_t take_counters(task_writer *self, int64_t count)
+{
+    const int first = self->tasks->counter_words;
+    self->tasks->counter_words += (int)round_up(count, COUNTER_WORDS);
+    return (uint32_t)first;
+}
+
+static void describe_tasks(task_writer *self, const task_row *row, uint32_t *words)
+{
+    const task_body *body = &self->launch->bodies.items[row->body];
+    words[TASK_COUNT] = (uint32_t)body->tasks;
+    words[TASK_START] = (uint32_t)self->next_block;
+    words[TASK_LOADS] = self->loads[row->body];
+    words[TASK_BODY] = (uint32_t)row->body;
+    self->next_block = (self->next_block + body->tasks) % self->launch->blocks;
+    if (!self->launch->is_grid)
+        return;
+    words[TASK_COUNTER] = take_counters(self, 1);
+    if (row->has_flags)
+        words[TASK_FLAGS] = take_counters(self, minimum(body->tasks, self->launch->blocks));
+    self->tasks->has_flags |= row->has_flags;
+    write_waits(self, row, words);
+}
+
 static void write_row(task_writer *self, const task_row *row)
 {
-    const plan_kernel *inner = row->step->kernel;
-    uint32_t words[TASK_ROW_WORDS] = {
-        [TASK_BODY] =
-            (uint32_t)(inner ? body_number(self, inner) : self->table->body_count + row->jump),
-        [TASK_POINTERS] = (uint32_t)self->words.count,
-        [TASK_WAIT_COUNT] = (uint32_t)row->value};
+    uint32_t words[TASK_ROW_WORDS] = {[TASK_POINTERS] = (uint32_t)self->words.count};
     FOR_EACH (buffer, &row->step->buffers) {
         const buffer_start start = start_of(*buffer);
         add_word(self, *(const int *)MAP_GET(&self->positions, start));
     }
-    words[TASK_WAITS] = (uint32_t)(inner ? self->words.count : row->target);
-    for (int i = 0; self->launch->is_grid && i < row->waits.count; i++) {
-        const int body =
-            body_number(self, self->table->rows.items[row->waits.items[i]].step->kernel);
-        add_word(self, row->waits.items[i]);
-        add_word(self, self->tasks->bodies.items[body].tasks);
-        words[TASK_WAIT_COUNT]++;
+    if (row->step->kernel) {
+        describe_tasks(self, row, words);
+    } else {
+        words[TASK_COUNT] = TASKS_OF_JUMP;
+        words[TASK_LOADS] = NO_LOOKING_PAST;
+        words[TASK_BODY] = (uint32_t)(self->table->body_count + row->jump);
+        words[TASK_WAITS] = (uint32_t)row->target;
+        words[TASK_WAIT_COUNT] = (uint32_t)row->value;
+        self->tasks->has_jumps = true;
     }
-    memcpy(self->words.items + (row - self->table->rows.items) * TASK_ROW_WORDS, words,
-           sizeof words);
-    self->tasks->has_jumps |= !inner;
+    memcpy(words_of_row(self, (int)(row - self->table->rows.items)), words, sizeof words);
 }
 
 static void write_table(task_writer *self)
 {
-    const int vector = WIDEST_ACCESS_BYTES / sizeof(uint32_t);
-    while (self->words.count < self->table->rows.count * TASK_ROW_WORDS)
+    const int rows = self->table->rows.count;
+    while (self->words.count < (rows + 1) * TASK_ROW_WORDS)
         add_word(self, 0);
+    words_of_row(self, rows)[TASK_COUNT] = TASKS_OF_JUMP;
+    words_of_row(self, rows)[TASK_LOADS] = NO_LOOKING_PAST;
+    self->loads = NEW_ARRAY(self->table->memory, uint32_t, self->launch->bodies.count);
+    for (int i = 0; i < self->launch->bodies.count; i++)
+        self->loads[i] = write_loads(self, &self->launch->bodies.items[i]);
+    write_reaches(self);
     FOR_EACH (row, &self->table->rows)
         write_row(self, row);
-    while (self->words.count % vector)
-        add_word(self, 0);
-    self->tasks->table_words = self->words.count;
+    self->tasks->table_words = (int)align_words(self, VECTOR_WORDS);
     self->step->buffers.items[0] =
         add_constant(self, self->words.count * (int64_t)sizeof(uint32_t), self->words.items);
+}
+
+/* The pages have what the slots and the table leave. */
+static void place_pages(task_writer *self)
+{
+    enum { MOST_PAGES = 4 };
+    task_kernel *tasks = self->tasks;
+    const int room = self->table->scope->shared_bytes - self->launch->slots_bytes -
+                     tasks->table_words * (int)sizeof(uint32_t);
+    tasks->pages_offset = self->launch->slots_bytes;
+    tasks->page_bytes = self->launch->page_bytes;
+    tasks->pages = tasks->page_bytes ? (int)minimum(room / tasks->page_bytes, MOST_PAGES) : 0;
+    tasks->table_offset = tasks->pages_offset + tasks->pages * tasks->page_bytes;
 }
 
 /* The kernel */
@@ -135,7 +236,7 @@ static plan_kernel describe_kernel(task_writer *self)
     const task_launch *launch = self->launch;
     plan_kernel made = {.operand_count = self->read_count,
                         .output_count = self->step->buffers.count - self->read_count,
-                        .threads = self->table->threads,
+                        .threads = launch->threads,
                         .shared_bytes =
                             tasks->table_offset + tasks->table_words * (int)sizeof(uint32_t),
                         .blocks = launch->blocks,
@@ -147,7 +248,7 @@ static plan_kernel describe_kernel(task_writer *self)
         PUSH(self->memory, &made.members, (plan_member){body->kernel});
     FOR_EACH (row, &self->table->rows)
         if (row->step->kernel) {
-            made.members.items[body_number(self, row->step->kernel)].count++;
+            made.members.items[row->body].count++;
             made.bytes_moved += row->step->kernel->bytes_moved;
         }
     return made;
@@ -158,7 +259,8 @@ static const plan_kernel *find_kernel(task_writer *self, map *known)
     plan_kernel made = describe_kernel(self);
     text key = {.memory = self->table->memory};
     text_format(&key, "%d %d %d:", made.operand_count, made.output_count, made.is_cooperative);
-    text_append_bytes(&key, made.members.items, (size_t)made.members.count * sizeof(plan_member));
+    FOR_EACH (row, &self->table->rows)
+        text_format(&key, "%p", (const void *)row->step->kernel);
     text_append_bytes(&key, self->words.items, (size_t)self->words.count * sizeof(uint32_t));
     void **slot = map_slot(known, key.characters, key.length);
     if (!*slot) {
@@ -175,8 +277,11 @@ static void list_inner_kernels(task_writer *self)
     map seen = {.memory = self->table->memory};
     FOR_EACH (row, &self->table->rows) {
         void **slot = MAP_SLOT(&seen, row->step);
-        if (!*slot && row->step->kernel)
-            PUSH(self->memory, &self->step->members, (plan_step *)row->step);
+        if (!*slot && row->step->kernel) {
+            PUSH(self->memory, &self->step->members, COPY_ARRAY(self->memory, row->step, 1));
+            LAST(&self->step->members)->kernel =
+                self->step->kernel->members.items[row->body].kernel;
+        }
         *slot = &seen;
     }
 }
@@ -191,15 +296,18 @@ plan_step *launch_tasks(hlo_module *module, plan *program, map *known, const tas
                         .tasks = NEW(module->memory, task_kernel),
                         .step = NEW(module->memory, plan_step),
                         .positions = {.memory = table->memory}};
-    *self.tasks = (task_kernel){
-        .row_count = table->rows.count, .table_offset = launch->shared_bytes, .seconds = seconds};
+    *self.tasks = (task_kernel){.bodies = launch->bodies,
+                                .row_count = table->rows.count,
+                                .counter_words = COUNTER_WORDS,
+                                .seconds = seconds};
     self.step->kind = STEP_LAUNCH;
     list_pointers(&self);
     write_table(&self);
+    place_pages(&self);
     if (launch->is_grid)
         PUSH(self.memory, &self.step->buffers,
-             add_constant(&self, (table->rows.count + INT64_C(1)) * TASK_COUNTER_BYTES, NULL));
-    list_inner_kernels(&self);
+             add_constant(&self, self.tasks->counter_words * (int64_t)sizeof(uint32_t), NULL));
     self.step->kernel = find_kernel(&self, known);
+    list_inner_kernels(&self);
     return self.step;
 }

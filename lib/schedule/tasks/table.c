@@ -6,25 +6,24 @@
 
 enum {
     MOST_ROWS = 512,
-    MOST_WORDS = 8192,
     MOST_BODIES = 48, /* all are one function, whose time to compile grows faster than its length */
-    USUAL_WAITS = 2,
+    LEAST_TABLE_BYTES = 4096,
+    MOST_TABLE_BYTES = 65536,
 
     LEAST_THREADS = 256,
     MOST_THREADS = 512,
-    MOST_REGISTERS = 1 << 16, /* of a block */
-    OWN_REGISTERS = 16,       /* of a thread, beside those of an inner kernel */
-    MOST_BLOCKS_EACH = 4,
-    MOST_SLOTS = 16 - FIRST_SLOT_BARRIER,
-    SLOT_ALIGNMENT = 128,
+    OWN_REGISTERS = 8, /* of a thread, beside those of an inner kernel */
 };
 
-task_table task_table_create(arena *memory)
+task_table task_table_create(arena *memory, const kernel_scope *scope)
 {
     return (task_table){.memory = memory,
+                        .scope = scope,
                         .kernels = {.memory = memory},
                         .pointers = {.memory = memory},
-                        .threads = LEAST_THREADS};
+                        .words = TASK_ROW_WORDS,
+                        .threads = LEAST_THREADS,
+                        .registers = OWN_REGISTERS};
 }
 
 /* Rows */
@@ -37,12 +36,12 @@ static bool can_run_as_tasks(const plan_kernel *kernel)
     REQUIRE(kernel->layout && !kernel->is_specialised && !kernel->most_blocks &&
             !kernel->is_cooperative && kernel->config.cluster <= 1);
     const kernel_problem *problem = &kernel->layout->problem;
-    const int64_t room = problem->scope.shared_bytes - MOST_WORDS * (int64_t)sizeof(uint32_t);
+    const int64_t room = problem->scope.shared_bytes - LEAST_TABLE_BYTES;
     return (kind_runs_in(problem->kind, SCOPE_GRID) ||
             kind_is(problem->kind, KIND_FUSES_HORIZONTALLY) ||
             kind_is(problem->kind, KIND_RUNS_AS_SOLE_TASK)) &&
            kernel->threads % WARP_SIZE == 0 && kernel->threads <= MOST_THREADS &&
-           kernel->blocks <= INT32_MAX / 2 && slot_shared_bytes(kernel) <= room;
+           kernel->blocks < WAIT_FOR_FLAG && slot_shared_bytes(kernel) <= room;
 }
 
 /* More than a table holds, if the step cannot be in one. */
@@ -91,7 +90,7 @@ static void add_row(task_table *table, task_row row)
 {
     const plan_kernel *kernel = row.step->kernel;
     PUSH(table->memory, &table->rows, row);
-    table->words += TASK_ROW_WORDS + 2 * USUAL_WAITS + row.step->buffers.count;
+    table->words += TASK_ROW_WORDS + USUAL_WAIT_WORDS + row.step->buffers.count + 1;
     FOR_EACH (buffer, &row.step->buffers) {
         const buffer_start start = start_of(*buffer);
         table->pointer_count += is_new(&table->pointers, &start, sizeof start);
@@ -99,7 +98,11 @@ static void add_row(task_table *table, task_row row)
     if (!kernel)
         return;
     const uintptr_t identity = (uintptr_t)kernel;
-    table->body_count += is_new(&table->kernels, &identity, sizeof identity);
+    if (!is_new(&table->kernels, &identity, sizeof identity))
+        return;
+    table->body_count++;
+    table->words += (kernel->operand_count + 2) * LOAD_WORDS;
+    table->shared_bytes = (int)maximum(table->shared_bytes, slot_shared_bytes(kernel));
     table->threads = (int)maximum(table->threads, kernel->threads);
     table->registers = (int)maximum(table->registers, kernel->work.registers + OWN_REGISTERS);
 }
@@ -165,87 +168,20 @@ void add_task_rows(task_table *table, const plan_step *step)
 bool task_table_fits(const task_table *table, int most_pointers)
 {
     enum { OWN_POINTERS = 2 };
-    return table->rows.count <= MOST_ROWS && table->words <= MOST_WORDS &&
+    const int64_t room =
+        minimum(table->scope->shared_bytes - maximum(table->shared_bytes, LEAST_SLOTS_BYTES),
+                MOST_TABLE_BYTES);
+    return table->rows.count <= MOST_ROWS && table->words * (int64_t)sizeof(uint32_t) <= room &&
            table->body_count <= MOST_BODIES &&
            table->pointer_count + OWN_POINTERS <= most_pointers &&
-           (table->threads == LEAST_THREADS || table->threads * table->registers <= MOST_REGISTERS);
+           (table->threads == LEAST_THREADS ||
+            table->threads * table->registers <= MULTIPROCESSOR_REGISTERS);
 }
 
-/* Waits */
-
-static bool share_memory(const plan_buffer *a, const plan_buffer *b)
+bool share_memory(const plan_buffer *a, const plan_buffer *b)
 {
     REQUIRE(a->space == b->space);
     if (a->space == SPACE_ARGUMENT)
         return (a->twin ? a->twin : a)->argument == (b->twin ? b->twin : b)->argument;
     return a->offset < b->offset + b->bytes && b->offset < a->offset + a->bytes;
-}
-
-bool steps_clash(const plan_step *a, const plan_step *b)
-{
-    for (int i = 0; i < a->buffers.count; i++)
-        for (int j = 0; j < b->buffers.count; j++)
-            if ((plan_step_writes(a, i) || plan_step_writes(b, j)) &&
-                share_memory(a->buffers.items[i], b->buffers.items[j]))
-                return true;
-    return false;
-}
-
-/* Going backwards finds the nearest first, so no wait is implied by another. Rows on the two sides
- * of a jump need none. */
-void find_task_waits(task_table *table)
-{
-    const ptrdiff_t count = table->rows.count;
-    bool *follows = NEW_ARRAY(table->memory, bool, count *count);
-    for (int later = 0; later < count; later++) {
-        task_row *row = &table->rows.items[later];
-        bool *own = follows + later * count;
-        for (int i = later - 1; row->step->kernel && i >= 0 && table->rows.items[i].step->kernel;
-             i--) {
-            if (own[i] || !steps_clash(row->step, table->rows.items[i].step))
-                continue;
-            PUSH(table->memory, &row->waits, i);
-            for (int j = 0; j < i; j++)
-                own[j] |= follows[i * count + j];
-            own[i] = true;
-        }
-        table->words += 2 * (row->waits.count - USUAL_WAITS);
-    }
-}
-
-/* The launch */
-
-int64_t slot_shared_bytes(const plan_kernel *inner)
-{
-    return round_up(inner->shared_bytes, SLOT_ALIGNMENT);
-}
-
-/* Slots have as much shared memory between them as the hungriest inner kernel needs for one. */
-task_launch shape_task_launch(const task_table *table, const kernel_scope *scope, bool is_grid)
-{
-    enum { LEAST_SHARED_BYTES = 16384 };
-    int64_t shared_bytes = LEAST_SHARED_BYTES;
-    FOR_EACH (row, &table->rows)
-        if (row->step->kernel)
-            shared_bytes = maximum(shared_bytes, slot_shared_bytes(row->step->kernel));
-    const kernel_work block = {.threads = table->threads,
-                               .registers = table->registers,
-                               .shared_bytes =
-                                   (int)shared_bytes + table->words * (int)sizeof(uint32_t)};
-    const int each = is_grid ? (int)minimum(resident_blocks(&block, scope), MOST_BLOCKS_EACH) : 1;
-    return (task_launch){.is_grid = is_grid,
-                         .blocks_each = each,
-                         .blocks = is_grid ? (int64_t)each * scope->multiprocessors : 1,
-                         .shared_bytes = (int)shared_bytes};
-}
-
-/* An inner kernel with few blocks spreads them over the grid. */
-task_body body_of(const task_table *table, const task_launch *launch, const plan_kernel *inner)
-{
-    int64_t slots = minimum(table->threads / inner->threads, MOST_SLOTS);
-    slots = minimum(slots, launch->shared_bytes / maximum(slot_shared_bytes(inner), 1));
-    slots = minimum(slots, ceiling_divide(inner->blocks, launch->blocks));
-    if (kind_is(inner->layout->problem.kind, KIND_RUNS_AS_SOLE_TASK))
-        slots = 1;
-    return (task_body){inner, (int)slots, ceiling_divide(inner->blocks, slots)};
 }

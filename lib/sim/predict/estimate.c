@@ -77,7 +77,8 @@ static estimate estimate_cooperative(estimator *self)
     return (estimate){result.first_seconds, result.bound};
 }
 
-/* Its blocks wait for each other in any pattern, so all are replayed, and each stands for itself. */
+/* Its blocks wait for each other in any pattern, so all are replayed, and each stands for itself.
+ */
 static estimate estimate_all(estimator *self)
 {
     const sampling *s = self->sampling;
@@ -179,7 +180,9 @@ estimate estimate_launch(pool *memory, const sampling *s, const footprint *f, bo
                       {s, f, .sample_count = 1, .depth = s->depth, .clusters = s->resident,
                        .rounds = 1, .clock_ghz = m->clock_ghz, .starts_early = starts_early},
                       MAX_REPLAYED_STEPS / (s->warps * s->depth)};
-    estimate made = s->traces_all ? estimate_all(&self) : s->grid_gates ? estimate_cooperative(&self) : estimate_waves(&self);
+    estimate made = s->traces_all   ? estimate_all(&self)
+                    : s->grid_gates ? estimate_cooperative(&self)
+                                    : estimate_waves(&self);
     made.memory_bytes = f->read_bytes + f->written_bytes;
     made.l2_bytes = f->l2_bytes;
     hold_to(&made, BOUND_DISPATCH, s->clusters * m->dispatch_ns);

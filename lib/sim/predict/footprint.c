@@ -160,8 +160,12 @@ static region_fate settle_range(footprint *f, const sampling *s, const region_gr
     double moved = distinct * (g->used.is_written ? 1 : 1 - share_held(&g->used));
     const bool overflows = total_bytes(&f->ranges) > capacity();
     if (s->traces_all && !g->used.is_written) {
-        moved = fmax(fmin(g->missed_bytes, far) - (distinct - moved), 0);
-    } else if (overflows && s->runs_abreast && !g->used.is_written) {
+        moved = fmax(g->missed_bytes - (distinct - moved), 0);
+        f->read_bytes += moved;
+        const double share = moved ? moved / g->missed_bytes : 0;
+        return (region_fate){share, share};
+    }
+    if (overflows && s->runs_abreast && !g->used.is_written) {
         moved = fmin(fmax(moved, g->missed_bytes), far);
     } else if (overflows && far > 1.1 * distinct &&
                /* A cooperative launch goes over all its ranges before it comes back to one. */

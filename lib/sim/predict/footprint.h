@@ -13,7 +13,7 @@ typedef struct {
 
 typedef LIST(range) range_list;
 
-/* What becomes of the far sectors of a region's events. */
+/* What becomes of the far sectors of a region's events, or of their fills if they have those. */
 typedef struct {
     double misses; /* the share that moves to or from device memory */
     double

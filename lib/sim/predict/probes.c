@@ -197,7 +197,8 @@ static void probe_block(const prober *p, const probe_list *candidates, bool need
     probe_list witnesses = {0};
     for (probe *each = candidates->items; each < candidates->items + candidates->count; each++) {
         const bool is_typical = can_witness(each, poorest) && each->anchors.count == copies;
-        each->leads = each->kind == PROBE_SIGNAL || (each->at->flags & FLAG_STRONG && each->anchors.count) ||
+        each->leads = each->kind == PROBE_SIGNAL ||
+                      (each->at->flags & FLAG_STRONG && each->anchors.count) ||
                       (each->kind == PROBE_ACCESS
                            ? each->anchors.count >= (poorest == PROBE_FLOAT ? copies : 1)
                            : is_typical);
@@ -228,7 +229,8 @@ static bool is_updated(const installer *self, const function *f, const operand *
     return false;
 }
 
-/* A grid barrier polls the address that it has updated, and this is any other short loop that polls.
+/* A grid barrier polls the address that it has updated, and this is any other short loop that
+ * polls.
  */
 static bool polls_others(const installer *self, const function *f, const instruction *branch)
 {

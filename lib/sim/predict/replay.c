@@ -7,7 +7,6 @@
 #include "sim/predict/replayer.h"
 
 #include <math.h>
-#include <stdio.h>
 
 /* A resource that is this busy is the bound. */
 static const double saturated = 0.75, near_tie = 0.9;
@@ -143,7 +142,8 @@ static void fill_seat(replayer *r, seat *place, double time)
     place->running = r->plan->sampling->warps;
     for (runner *w = place->runners; w < place->runners + place->running; w++) {
         if (r->plan->walker)
-            *w->path = (warp_path){w->path->events, w->path->end, .share = 1, .rest = w->path->events};
+            *w->path =
+                (warp_path){w->path->events, w->path->end, .share = 1, .rest = w->path->events};
         *w = (runner){w->path, w->path->steps.items, place, w->home, w->pipes, .ready = time};
         schedule(r, w);
     }
@@ -238,10 +238,8 @@ static bool supply_lost_updates(replayer *r)
     if (kept_share(s) < 1)
         return false;
     for (size_t i = 0; i < s->words.count && !r->turn_count; i++)
-        while (r->words[i].waiting && !r->turn_count) {
-            fprintf(stderr, "LOST %zu\n", i);
+        while (r->words[i].waiting && !r->turn_count)
             update_word(r, &r->words[i], r->words[i].waiting->ready);
-        }
     return r->turn_count;
 }
 
@@ -286,6 +284,7 @@ static void seat_clusters(replayer *r, pool *memory)
     r->words = pool_allocate(memory, s->words.count, sizeof *r->words);
     for (size_t i = 0; i < s->words.count; i++)
         r->words[i].served = pool_allocate(memory, s->words.items[i].updates + 1, sizeof(double));
+    r->fill_ends = pool_allocate(memory, s->fills.count, sizeof *r->fill_ends);
     r->path_memory = memory;
     for (int i = 0; i < r->seat_count; i++) {
         seat *place = &r->seats[i];
@@ -298,8 +297,7 @@ static void seat_clusters(replayer *r, pool *memory)
         place->runners = pool_allocate(memory, s->warps, sizeof(runner));
         for (int number = 0; number < s->warps; number++) {
             multiprocessor *home = &homes[own * blocks + number / block_warps];
-            const int scheduler =
-                (layer * block_warps + number % block_warps) % SCHEDULERS;
+            const int scheduler = (layer * block_warps + number % block_warps) % SCHEDULERS;
             place->runners[number] = (runner){&place->walked->paths[number], .home = home,
                                               .pipes = home->pipes[scheduler]};
         }
@@ -318,7 +316,6 @@ static void allow_for_cut(replayer *r)
         for (const runner *w = place->runners; w < place->runners + s->warps; w++)
             r->first_end = r->last_end = later(r->last_end, w->ready);
     r->share = kept_share(s);
-    fprintf(stderr, "finished %d of %d, share %g, events %lu\n", r->finished, r->seat_count, r->share, s->kept_events);
 }
 
 static bound greatest(const double *amounts, bound first, bound end)

@@ -104,6 +104,7 @@ typedef struct {
     int seat_count, multiprocessor_count;
     gate *grid_gates;
     word_queue *words;
+    double *fill_ends; /* 0 until known */
     pool *path_memory;
     turn *turns; /* a heap */
     int turn_count;

@@ -9,7 +9,7 @@ enum {
     EVENT_AWAITS = 1 << 1,
     EVENT_OF_GRID = 1 << 2, /* its gate is the launch's, and not the cluster's */
     EVENT_WRITES = 1 << 3,
-    EVENT_STRONG = 1 << 4, /* an atomic or a poll */
+    EVENT_STRONG = 1 << 4,  /* an atomic or a poll */
     EVENT_OF_WORD = 1 << 5, /* its gate is a word of device memory: see signals.h */
 };
 
@@ -24,8 +24,10 @@ typedef struct {
     /* With sectors, its own number among the cluster's fetches into L1. Without, that of the last
      * fetch whose lines it finds there, which may yet be on its way. Or 0. */
     uint32_t fetch;
+    /* Only where all clusters are traced. A fill brings sectors from device memory into L2. */
     uint32_t updates; /* of a word, that it waits for */
-    uint16_t passes; /* through shared memory or L1 */
+    uint32_t fill;    /* the last whose lines it reads, which may be its own; or 0 */
+    uint16_t passes;  /* through shared memory or L1 */
     uint8_t flags;
     uint8_t tiles; /* the eights of columns of a tcgen05.mma */
 } event;
@@ -175,6 +177,7 @@ typedef struct sampling {
     ARRAY(signal_word) words; /* the first is unused */
     uint32_t word_buckets[WORD_BUCKETS];
     struct used_line *l2_places; /* a line has one of these */
+    ARRAY(uint32_t) fills;       /* the sectors of each; the first is unused */
 
     /* The probe that is executing, and its event if that is kept. */
     const probe *probe;

@@ -331,6 +331,7 @@ void sampling_release(sampling *s)
     free(s->samples);
     free(s->words.items);
     free(s->l2_places);
+    free(s->fills.items);
     free(s->has_run);
     free(s->regions.items);
     free(s->regions_of_probes);

@@ -358,12 +358,16 @@ static void trace_l2(sampling *s, const warp *w, uint64_t address, region *r)
     line->in_l2 |= sector;
 }
 
-/* Where all clusters are traced, every line is modelled, so that what one writes for another is
- * seen to stay in L2. */
+/* Where all clusters are traced, every line is modelled. So what one writes for another is seen to
+ * stay in L2, and of those that read a line, only the ones that come early wait for its fill. */
 static void trace_whole_l2(sampling *s, const warp *w, const line_list *list, region *r)
 {
+    worker *self = w->cluster->worker;
     if (!s->l2_places && !(s->l2_places = calloc(L2_PLACES, sizeof *s->l2_places)))
-        fault_out_of_memory(w->cluster->worker);
+        fault_out_of_memory(self);
+    if (!s->fills.count)
+        ADD(self, &s->fills, 0);
+    uint32_t missed = 0;
     for (int i = 0; i < list->count; i++) {
         const uint64_t number = list->numbers[i];
         used_line *line = &s->l2_places[(number + (mix(0, number >> 6) >> 16)) % L2_PLACES];
@@ -371,10 +375,17 @@ static void trace_whole_l2(sampling *s, const warp *w, const line_list *list, re
         if (line->number != number || age >= settings.machine->l2_megabytes * 1e6)
             *line = (used_line){number};
         const int misses = __builtin_popcount(list->sectors[i] & ~line->in_l2);
-        r->missed_bytes += (uint64_t)misses * SECTOR_BYTES;
+        missed += misses;
         line->stamp = s->l2_clock += misses;
         line->in_l2 |= list->sectors[i];
+        if (r->writes || s->event == &s->unkept)
+            continue;
+        line->fetch = misses ? s->fills.count : line->fetch;
+        s->event->fill = MAX(s->event->fill, line->fetch);
     }
+    r->missed_bytes += (uint64_t)missed * SECTOR_BYTES;
+    if (s->event->fill == s->fills.count)
+        ADD(self, &s->fills, missed);
 }
 
 static region *region_of(sampling *s, const warp *w, const memory_access *a, const allocation *home)
@@ -473,7 +484,8 @@ void trace_start(sampling *s, cluster *c)
     sample *own = c->watch.sample;
     if (!s->regions.count)
         ADD(c->worker, &s->regions, (region){0});
-    c->watch.is_early = s->sample_count && !s->traces_all && trace_watches_early(s, c->watch.number) &&
+    c->watch.is_early = s->sample_count && !s->traces_all &&
+                        trace_watches_early(s, c->watch.number) &&
                         (s->purpose == TO_SCOUT || s->wanted == s->clusters);
     c->watch.is_dropped = s->purpose == TO_SCOUT && !c->watch.is_early;
     if (!own)

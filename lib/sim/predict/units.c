@@ -25,6 +25,28 @@ static void use_memory(replayer *r, double now, double cycles, bool writes)
     r->memory = later(r->memory, now) + cycles;
 }
 
+/* When a read of device memory that has just joined its queue will be answered. */
+static double memory_answer(const replayer *r, const multiprocessor *home)
+{
+    const double load = fmin(r->load / LOAD_WINDOW, 1);
+    const double queueing = r->machine->queueing_ns * r->plan->clock_ghz * load * load;
+    return later(home->link + r->memory_latency + queueing,
+                 r->memory + unhidden * r->memory_latency);
+}
+
+/* Whoever comes to a fill first in the replay is the one to miss. */
+static double await_fill(replayer *r, const multiprocessor *home, const event *e, double now)
+{
+    const double misses = r->plan->footprint->fates[e->region].misses;
+    double *filled = &r->fill_ends[e->fill];
+    if (!*filled && misses) {
+        use_memory(r, now, r->plan->sampling->fills.items[e->fill] * misses * r->memory_cycles,
+                   false);
+        *filled = now + misses * (later(memory_answer(r, home), now + r->memory_latency) - now);
+    }
+    return *filled;
+}
+
 /* Sends an event's sectors to L2, and returns when they have been served. */
 static double use_l2(replayer *r, multiprocessor *home, const event *e, double now)
 {
@@ -35,13 +57,12 @@ static double use_l2(replayer *r, multiprocessor *home, const event *e, double n
     const double latency =
         e->flags & EVENT_STRONG || e->far_sectors ? r->far_latency : r->l2_latency;
     double end = later(home->link + latency, r->l2 + unhidden * latency);
-    if (e->far_sectors && fate->misses) {
+    if (r->plan->walker && !writes) {
+        end = e->fill ? later(end, await_fill(r, home, e, now)) : end;
+    } else if (e->far_sectors && fate->misses) {
         use_memory(r, now, e->far_sectors * fate->misses * r->memory_cycles, writes);
-        const double load = fmin(r->load / LOAD_WINDOW, 1);
-        const double queueing = r->machine->queueing_ns * r->plan->clock_ghz * load * load;
-        const double from_memory = later(home->link + r->memory_latency + queueing,
-                                         r->memory + unhidden * r->memory_latency);
-        end = writes ? later(end, r->memory) : end + fate->exposure * later(from_memory - end, 0);
+        end = writes ? later(end, r->memory)
+                     : end + fate->exposure * later(memory_answer(r, home) - end, 0);
     }
     if (writes && e->flags & EVENT_OF_GRID)
         end = later(end, occupy(r, NO_CAUSE, &r->meeting, now, r->meeting_cycles) +
@@ -60,10 +81,12 @@ static double use_port(replayer *r, runner *w, bound resource, double passes)
 }
 
 /* If the warp is here before the one that fetched the line in the trace, it is the one to miss. */
-static deadline hit_l1(const replayer *r, const runner *w, const event *e, double now)
+static deadline hit_l1(replayer *r, const runner *w, const event *e, double now)
 {
     double *fetched = &w->seat->fetch_ends[e->fetch];
-    if (e->fetch && !*fetched)
+    if (e->fetch && !*fetched && r->plan->walker)
+        *fetched = later(now + r->l2_latency, e->fill ? await_fill(r, w->home, e, now) : 0);
+    else if (e->fetch && !*fetched)
         *fetched =
             now + r->l2_latency +
             r->plan->footprint->fates[e->region].exposure * (r->memory_latency - r->l2_latency);

@@ -256,8 +256,8 @@ static bool give_to_anchor(walker *self, const event *e)
     return false;
 }
 
-/* Goes from an event on until there are `most` steps, or `enough` at the end of a loop's trip, where
- * no anchor stays open. Returns the first event that is left. */
+/* Goes from an event on until there are `most` steps, or `enough` at the end of a loop's trip,
+ * where no anchor stays open. Returns the first event that is left. */
 static const event *walk_from(walker *self, const event *e, int enough, int most)
 {
     bool has_looped = e > self->path.events; /* in the PTX, since the walk last moved */

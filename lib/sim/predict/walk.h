@@ -11,7 +11,7 @@ typedef struct {
 typedef struct {
     const event *events, *end;
     LIST(step) steps;
-    double share; /* of the warp's whole run that the steps cover */
+    double share;      /* of the warp's whole run that the steps cover */
     const event *rest; /* where `walk_on` goes on from, or NULL at the end */
     int block;
 } warp_path;

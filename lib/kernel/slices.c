@@ -1,0 +1,166 @@
+/* A block's elements are given symbolic positions, and followed through the index maps. What is
+ * left of an offset without the block's own term then has bounds, which prove the slice or not. */
+#include "kernel/slices.h"
+
+#include "hlo/query.h"
+#include "hlo/visitor.h"
+#include "kernel/row/layout.h"
+
+typedef const index_expression *expression;
+
+enum { MOST_POINTS = 8 }; /* of one instruction */
+
+/* What a block needs of an instruction. */
+typedef struct {
+    VECTOR(const index_point *) points;
+    bool is_anywhere;
+} reach;
+
+typedef struct {
+    arena *memory;
+    index_context *indices;
+    const plan_kernel *kernel;
+    expression block;
+    reach *reaches; /* by instruction id */
+    int64_t *slices;
+} slicer;
+
+static void want(const slicer *self, const hlo_instruction *array, const index_point *point)
+{
+    reach *wanted = &self->reaches[array->id];
+    FOR_EACH (known, &wanted->points)
+        if (*known == point)
+            return;
+    if (point && wanted->points.count < MOST_POINTS)
+        PUSH(self->memory, &wanted->points, point);
+    else
+        wanted->is_anywhere = true;
+}
+
+static int64_t slice_at(const slicer *self, const hlo_instruction *array, const index_point *point)
+{
+    expression offset = index_linearize(self->indices, point, hlo_sizes(array));
+    const int64_t elements = index_stride(offset, self->block);
+    expression rest = index_combine(self->indices, -elements, self->block, offset);
+    const int bits = hlo_type_bits(hlo_type_of(array));
+    return rest->low >= 0 && rest->high < elements && (bits >= 8 || hlo_type_of(array) == HLO_PRED)
+               ? elements * hlo_type_bytes(hlo_type_of(array))
+               : 0;
+}
+
+static void store_at(const slicer *self, int number, const index_point *point)
+{
+    const hlo_instruction *output = self->kernel->layout->problem.outputs.items[number];
+    self->slices[self->kernel->operand_count + number] = slice_at(self, output, point);
+    want(self, output, point);
+}
+
+/* One of the `count` adjacent things that a block has. */
+static expression own_one(const slicer *self, int64_t count)
+{
+    return index_combine(self->indices, count, self->block, index_variable(self->indices, count));
+}
+
+static bool place_loop(const slicer *self)
+{
+    const kernel_layout *layout = self->kernel->layout;
+    REQUIRE(!layout->loop && layout->problem.elements % layout->vector == 0);
+    expression offset = own_one(self, (int64_t)self->kernel->threads * layout->vector);
+    for (int i = 0; i < layout->problem.outputs.count; i++)
+        store_at(
+            self, i,
+            index_delinearize(self->indices, offset, hlo_sizes(layout->problem.outputs.items[i])));
+    return true;
+}
+
+/* A thread past the last row takes a copy of that, which is in its block's slice. */
+static bool place_rows(const slicer *self)
+{
+    index_context *indices = self->indices;
+    const kernel_problem *problem = &self->kernel->layout->problem;
+    const row_findings *found = problem->findings;
+    const row_tiling *tiling = self->kernel->layout->row;
+    REQUIRE(tiling->team.splits == 1 && tiling->passes == 1 && !found->cross_reduces.count);
+    expression row =
+        index_combine(indices, found->rows / found->stack, index_variable(indices, found->stack),
+                      own_one(self, (int64_t)tiling->team.teams * tiling->height / found->stack));
+    expression column = index_variable(indices, found->length);
+    FOR_EACH (hero, &problem->heroes)
+        for (int i = 0; i < (*hero)->operands.count; i++)
+            want(self, hlo_operand(*hero, i),
+                 i < hlo_result_count(*hero) ? row_term_point(indices, *hero, row, column) : NULL);
+    for (int i = 0; i < problem->outputs.count; i++) {
+        const hlo_instruction *output = problem->outputs.items[i];
+        store_at(self, i,
+                 row_point(indices, problem->heroes.items[0], row_extent_of(found, output), output,
+                           row, column));
+    }
+    return true;
+}
+
+static bool is_hero(const slicer *self, const hlo_instruction *instruction)
+{
+    FOR_EACH (hero, &self->kernel->layout->problem.heroes)
+        if (*hero == instruction)
+            return true;
+    return false;
+}
+
+/* It goes only through instructions whose reads depend on no data and no condition. */
+static void follow(const slicer *self, const hlo_instruction *instruction)
+{
+    const reach *wanted = &self->reaches[instruction->id];
+    if (is_hero(self, instruction) || (!wanted->points.count && !wanted->is_anywhere))
+        return;
+    const bool is_plain = hlo_opcode_is(instruction->opcode, HLO_ELEMENTWISE) ||
+                          hlo_is_free_move(instruction) || instruction->opcode == HLO_SLICE;
+    if (wanted->is_anywhere || !is_plain) {
+        FOR_EACH (operand, &instruction->operands)
+            want(self, *operand, NULL);
+        return;
+    }
+    FOR_EACH (point, &wanted->points) {
+        const index_reads reads = index_reads_of(self->indices, instruction, *point, NULL);
+        FOR_EACH (read, &reads)
+            want(self, read->array, read->point);
+    }
+}
+
+static int64_t operand_slice(const slicer *self, const hlo_instruction *parameter)
+{
+    const reach *wanted = &self->reaches[parameter->id];
+    if (wanted->is_anywhere || !wanted->points.count)
+        return 0;
+    const int64_t bytes = slice_at(self, parameter, wanted->points.items[0]);
+    FOR_EACH (point, &wanted->points)
+        if (slice_at(self, parameter, *point) != bytes)
+            return 0;
+    return bytes % WIDEST_ACCESS_BYTES ? 0 : bytes;
+}
+
+static void slice_arrays(const slicer *self)
+{
+    const kernel_problem *problem = &self->kernel->layout->problem;
+    const bool has_rows = problem->kind == KERNEL_ROW || problem->kind == KERNEL_COLUMN;
+    if (!(problem->kind == KERNEL_LOOP ? place_loop(self) : has_rows && place_rows(self)))
+        return;
+    const hlo_instructions order = hlo_post_order(self->memory, problem->computation);
+    for (int i = order.count - 1; i >= 0; i--)
+        follow(self, order.items[i]);
+    for (int i = 0; i < self->kernel->operand_count; i++)
+        self->slices[i] = operand_slice(self, problem->computation->parameters.items[i]);
+}
+
+const int64_t *find_slices(arena *memory, const plan_kernel *kernel)
+{
+    int64_t *slices = NEW_ARRAY(memory, int64_t, kernel->operand_count + kernel->output_count);
+    if (kernel->blocks == 1 || kernel->layout->overhangs)
+        return slices;
+    arena *scratch = arena_create();
+    index_context *indices = index_context_create(scratch);
+    slice_arrays(&(slicer){scratch, indices, kernel, index_variable(indices, kernel->blocks),
+                           NEW_ARRAY(scratch, reach, kernel->layout->problem.computation->id_limit),
+                           slices});
+    arena_destroy(scratch);
+    return slices;
+}

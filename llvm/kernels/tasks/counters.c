@@ -1,0 +1,130 @@
+/* How tasks wait for each other. A block's barrier and one thread's fence release all that the
+ * block has done. One warp of each slot polls, a counter to a lane, and the slot's barrier passes
+ * on what that acquires (PTX ISA, "Release and acquire patterns"). */
+#include "llvm/assembly.h"
+#include "llvm/kernels/persistent/primitives.h"
+#include "llvm/kernels/tasks/interpreter.h"
+#include "llvm/sync.h"
+
+static LLVMValueRef counter_at(const interpreter *self, ir_value word)
+{
+    ir_builder *ir = self->ir;
+    LLVMValueRef counters = gpu_table_entry(ir, u32(ir, kernel_pointer_count(self->kernel) - 1));
+    return gpu_element_address(ir, counters, HLO_U32, word);
+}
+
+/* The block that has the task which a reach names, as its row's flags count blocks. */
+static ir_value reached_flag(const interpreter *self, ir_value position, ir_value task)
+{
+    ir_builder *ir = self->ir;
+    ir_value reach[REACH_WORDS];
+    words_at(self, position, REACH_WORDS, reach);
+    const ir_value start = ir_multiply(ir, task, reach[REACH_OWN]);
+    const ir_value their =
+        ir_divide(ir, ir_add(ir, start, reach[REACH_OFFSET]), reach[REACH_THEIR]);
+    return ir_remainder(ir, ir_minimum(ir, their, reach[REACH_LAST]), grid_size(self));
+}
+
+/* Lanes past the last wait repeat it. With none, they read the words before the list in vain. */
+static task_poll poll_of_lane(const interpreter *self, const ir_value *row, ir_value task,
+                              ir_value first, ir_value count)
+{
+    ir_builder *ir = self->ir;
+    const ir_value lane = masked(ir, gpu_fresh_thread_number(ir), WARP_SIZE - 1);
+    const ir_value own = ir_minimum(ir, plus(ir, ir_add(ir, first, lane), 1), count);
+    const ir_value waits = is(ir, count, HLO_NE, 0);
+    ir_value wait[WAIT_WORDS];
+    words_at(self, ir_add(ir, row[TASK_WAITS], times(ir, plus(ir, own, -1), WAIT_WORDS)),
+             WAIT_WORDS, wait);
+    const ir_variable counter = ir_local(ir, wait[WAIT_COUNTER]),
+                      number = ir_local(ir, ir_minimum(ir, wait[WAIT_NUMBER], grid_size(self)));
+    if (self->tasks->has_flags)
+        IR_IF (ir, ir_and(ir, waits, is(ir, wait[WAIT_NUMBER], HLO_GE, WAIT_FOR_FLAG))) {
+            const ir_value position = plus(ir, wait[WAIT_NUMBER], -WAIT_FOR_FLAG);
+            ir_set(ir, counter, ir_add(ir, wait[WAIT_COUNTER], reached_flag(self, position, task)));
+            ir_set(ir, number, u32(ir, 1));
+        }
+    return (task_poll){self, waits, ir_get(ir, counter), ir_get(ir, number)};
+}
+
+static void spin(const task_poll *poll)
+{
+    ir_builder *ir = poll->owner->ir;
+    ISSUE(ir,
+          "{\n"
+          ".reg .b32 now;\n"
+          ".reg .pred waits;\n"
+          "POLL${:uid}:\n"
+          "ld.acquire.gpu.global.u32 now, [$0];\n"
+          "setp.lt.u32 waits, now, $1;\n"
+          "vote.sync.any.pred waits, waits, -1;\n"
+          "@waits bra POLL${:uid};\n"
+          "}",
+          as_number(ir, counter_at(poll->owner, poll->counter), HLO_U64), poll->number);
+}
+
+/* Waits beyond a warp's lanes are made here, by the whole block. */
+task_poll begin_waits(const interpreter *self, const ir_value *row, ir_value task)
+{
+    ir_builder *ir = self->ir;
+    const ir_value count = ir_select(ir, ir_compare(ir, HLO_LT, task, grid_size(self)),
+                                     row[TASK_WAIT_COUNT], row[TASK_LATER_WAIT_COUNT]);
+    if (self->tasks->has_long_waits)
+        IR_FOR (ir, first, u32(ir, WARP_SIZE), count, u32(ir, WARP_SIZE)) {
+            first.unroll = 1;
+            const task_poll poll = poll_of_lane(self, row, task, first.counter, count);
+            IR_IF (ir, is(ir, gpu_thread_number(ir), HLO_LT, WARP_SIZE))
+                spin(&poll);
+            gpu_wait_at(ir, WHOLE_BLOCK);
+        }
+    return poll_of_lane(self, row, task, u32(ir, 0), count);
+}
+
+void end_waits(const kernel_frame *at, const void *context)
+{
+    const task_poll *poll = context;
+    ELEMENT_IF (at->emitter, as_condition(at->emitter, poll->waits)) {
+        ELEMENT_IF (at->emitter, index_below(at->emitter->indices, at->thread, WARP_SIZE))
+            spin(poll);
+        frame_barrier(at);
+    }
+}
+
+void announce_row(const interpreter *self)
+{
+    ir_builder *ir = self->ir;
+    IR_IF (ir, is(ir, gpu_thread_number(ir), HLO_EQ, 0)) {
+        ir_value row[TASK_ROW_WORDS];
+        read_row(self, self->row_number, TASK_COUNT, row);
+        read_row(self, self->row_number, TASK_COUNTER, row);
+        ISSUE(ir, "fence.acq_rel.gpu;\nred.relaxed.gpu.global.add.u32 [$0], 1;",
+              as_number(ir, counter_at(self, row[TASK_COUNTER]), HLO_U64));
+        if (self->tasks->has_flags)
+            IR_IF (ir, is(ir, row[TASK_FLAGS], HLO_NE, 0))
+                sync_store(ir, counter_at(self, ir_add(ir, row[TASK_FLAGS], first_task(self, row))),
+                           u32(ir, 1));
+    }
+}
+
+void await_all(const interpreter *self)
+{
+    if (self->is_grid)
+        grid_barrier(self->ir, counter_at(self, u32(self->ir, 0)));
+    else
+        gpu_wait_at(self->ir, WHOLE_BLOCK);
+}
+
+void clear_counters(const interpreter *self)
+{
+    ir_builder *ir = self->ir;
+    const ir_value zero = u32(ir, 0), zeros[] = {zero, zero, zero, zero};
+    const int threads = self->kernel->threads;
+    const ir_value own =
+        ir_add(ir, times(ir, gpu_block_number(ir), threads), gpu_thread_number(ir));
+    IR_FOR (ir, word, plus(ir, times(ir, own, VECTOR_WORDS), COUNTER_WORDS),
+            u32(ir, self->tasks->counter_words),
+            times(ir, grid_size(self), threads * VECTOR_WORDS)) {
+        word.unroll = 1;
+        gpu_store(ir, counter_at(self, word.counter), zeros, VECTOR_WORDS);
+    }
+}
