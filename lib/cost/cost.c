@@ -30,6 +30,9 @@ static const double dependent_gap_share = 0.5;
  * warpgroup's step spends on waits, votes and shuffles. */
 static const double issued_per_cycle = 112, special_per_cycle = 16, weighing_cycles = 300;
 
+/* From one instruction to the next of a warp that works alone on a few elements. */
+static const double closing_cycles = 2;
+
 /* A fence, an atomic and the first load after them, in loads from device memory. */
 static const double loads_per_handshake = 2.4;
 
@@ -284,7 +287,8 @@ static kernel_cost cost_on_device(const kernel_work *work, const kernel_scope *s
     /* Blocks meet when all else is done, so nothing hides that. */
     const double memory = memory_seconds(work, scope);
     const double meeting = work->handshakes * loads_per_handshake * machine->load_seconds +
-                           cycle * work->handed_bytes / link_bytes_per_cycle;
+                           cycle * work->handed_bytes / link_bytes_per_cycle +
+                           cycle * work->closing_operations * closing_cycles / waves;
     const double nearness = fmin(computing, memory) / fmax(computing, memory);
     return (kernel_cost){
         .gap = scope->level == SCOPE_LAUNCH ? machine->launch_seconds

@@ -53,11 +53,12 @@ typedef struct {
     int64_t idle_threads;                 /* of the last block, which `operations` leaves out */
 
     /* What one thread waits for, one after another. */
-    double loads;        /* round trips to memory */
-    double at_once;      /* elements whose instructions do not wait for one another; 0 for one */
-    double exchanges;    /* shuffles and barriers */
-    double handshakes;   /* meetings of blocks, through device memory */
-    double handed_bytes; /* that one block writes and reads for those */
+    double loads;     /* round trips to memory */
+    double at_once;   /* elements whose instructions do not wait for one another; 0 for one */
+    double exchanges; /* shuffles and barriers */
+    double closing_operations; /* at its end, while the others have nothing to do */
+    double handshakes;         /* meetings of blocks, through device memory */
+    double handed_bytes;       /* that one block writes and reads for those */
 
     /* What each block does before the rest, on data in L2. */
     struct {

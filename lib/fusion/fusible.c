@@ -36,6 +36,14 @@ static double unseen_seconds(const fusion_judge *judge)
     return unseen_share * start_seconds(judge->scope->level, judge->scope->target);
 }
 
+static bool is_sparse(const hlo_instruction *update)
+{
+    const int64_t whole = hlo_element_count(hlo_operand(update, 0)->shape);
+    return hlo_is_stacking(update) ||
+           (whole > SIZEABLE_ARRAY &&
+            whole > SPARSE_UPDATE_RATIO * hlo_element_count(index_update_of(update, 0)->shape));
+}
+
 static trial summarize(const fusion_judge *judge, const hlo_computation *computation,
                        arena *scratch)
 {
@@ -61,11 +69,7 @@ static trial summarize(const fusion_judge *judge, const hlo_computation *computa
             hlo_opcode_is(opcode, HLO_COSTLY) && hlo_list_product(index_sizes(instruction)) > 1;
         summary.only_moves &= opcode == HLO_CONVERT || estimate_operations(instruction) == 0;
     }
-    const int64_t updated = hlo_element_count(problem.outputs.items[0]->shape);
-    summary.is_sparse_update = problem.kind == KERNEL_UPDATE && updated > SIZEABLE_ARRAY &&
-                               updated > SPARSE_UPDATE_RATIO * problem.elements;
-    summary.is_sparse_update |=
-        problem.kind == KERNEL_UPDATE && hlo_is_stacking(problem.heroes.items[0]);
+    summary.is_sparse_update = problem.update && is_sparse(problem.update);
     return summary;
 }
 
@@ -160,13 +164,16 @@ static void debit(balance *books, const trial *added)
 
 /* A product that takes in a prologue, or starts to compute an operand, keeps its loads waiting. So
  * does attention that takes in a costly function. The model's errors do not favour that, so it has
- * to pay for itself. */
+ * to pay for itself. An update that starts to ride saves less than it seems to, since it would have
+ * shared a launch with whatever else is ready. */
 static void withdraw_favour(const fusion_judge *judge, balance *books, const trial *taken,
                             const trial *before, const trial *fused, int copies)
 {
-    if (fused->has_prologue > before->has_prologue ||
-        fused->computes_operand > before->computes_operand ||
-        (before->kind == KERNEL_ATTENTION && taken->is_costly))
+    if (before->kind == KERNEL_UPDATE && fused->kind != KERNEL_UPDATE && fused->is_sparse_update)
+        books->seconds_saved -= before->seconds - unseen_seconds(judge);
+    else if (fused->has_prologue > before->has_prologue ||
+             fused->computes_operand > before->computes_operand ||
+             (before->kind == KERNEL_ATTENTION && taken->is_costly))
         books->seconds_saved -= benefit_of_doubt * fused->seconds + unseen_seconds(judge) / copies;
 }
 

@@ -43,6 +43,7 @@ libcompiler_a_SOURCES += \
 	lib/kernel/row/layout.c lib/kernel/row/layout.h \
 	lib/kernel/row/local.c \
 	lib/kernel/row/match.c lib/kernel/row/match.h \
+	lib/kernel/row/partners.c lib/kernel/row/partners.h \
 	lib/kernel/scan/layout.c lib/kernel/scan/layout.h \
 	lib/kernel/scan/match.c \
 	lib/kernel/slices.c lib/kernel/slices.h \

@@ -46,6 +46,12 @@ typedef struct {
     /* The instructions that threads work on together, producers first: the reduces of a row kernel,
      * or the one product, scatter or dynamic-update-slice. */
     hlo_instructions heroes;
+
+    /* The scatter or dynamic-update-slice at the root, if the kernel writes only its updates, into
+     * outputs that hold its operands. It is an update kernel's hero. In any other kind it rides:
+     * the one item of `outputs` is then its update, and is stored where it says. */
+    const hlo_instruction *update;
+
     kernel_prologue prologue; /* `scope` has only the shared memory that this leaves */
 
     int64_t elements;     /* that the threads divide among them */

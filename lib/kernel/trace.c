@@ -41,6 +41,7 @@ trace trace_begin(const kind_search *search, kernel_kind kind, int64_t elements)
                     .scope = scope,
                     .prologue = prologue,
                     .outputs = search->outputs,
+                    .update = search->update,
                     .elements = elements,
                     .operands = NEW_ARRAY(memory, operand_use, computation->parameters.count)}};
 }
@@ -385,6 +386,10 @@ void trace_output(trace *tracing, const hlo_instruction *output, const index_poi
 {
     const demand wanted = {point, (double)hlo_element_count(output->shape), 1, 1, lane, NULL};
     trace_want(tracing, output, wanted);
+    if (tracing->result.update) {
+        const index_read target = index_target_of(tracing->context, tracing->result.update, point);
+        trace_starts(tracing, tracing->result.update, &target, wanted);
+    }
     tracing->result.traced.bytes += hlo_shape_bytes(output->shape);
     count_access(tracing, index_linearize(tracing->context, point, hlo_sizes(output)), &wanted,
                  hlo_type_of(output));

@@ -132,6 +132,8 @@ static const index_point *key_of(element_emitter *emitter, const index_access *a
     return index_point_of(emitter->indices, parts, COUNT_OF(parts));
 }
 
+/* The loads are plain. ptxas would move ones of read-only data down, past the wait for the kernels
+ * before. */
 void element_fetch_ahead(element_emitter *emitter, const hlo_instruction *parameter,
                          tile_layout layout)
 {
@@ -141,8 +143,11 @@ void element_fetch_ahead(element_emitter *emitter, const hlo_instruction *parame
     const index_accesses accesses =
         index_group_accesses(emitter->indices, parameter->shape, touches, layout.count, true);
     FOR_EACH (access, &accesses) {
+        if (element_recall(emitter, array, key_of(emitter, access)))
+            continue;
         LLVMValueRef address = element_address(emitter, array, type, access->offset);
-        const ir_value fetched = {gpu_fetch(emitter->ir, address, type, access->width, true), type};
+        const ir_value fetched = {gpu_fetch(emitter->ir, address, type, access->width, false),
+                                  type};
         gpu_pin_fetch(emitter->ir, fetched.llvm, type, access->width);
         element_remember(emitter, array, key_of(emitter, access),
                          COPY_ARRAY(emitter->memory, &fetched, 1));

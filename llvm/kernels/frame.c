@@ -104,6 +104,23 @@ tile_layout layout_at_offsets(element_emitter *emitter, expressions offsets, hlo
     return layout;
 }
 
+void frame_store(const kernel_frame *at, int output, tile_layout layout,
+                 const index_expression **conditions, const ir_value *values)
+{
+    element_emitter *emitter = at->emitter;
+    const kernel_problem *problem = &emitter->kernel->layout->problem;
+    const hlo_instruction *stored =
+        problem->update ? problem->update : problem->outputs.items[output];
+    tile_layout targets = {0};
+    for (int i = 0; problem->update && i < layout.count; i++) {
+        const index_read target = index_target_of(emitter->indices, stored, layout.items[i]);
+        PUSH(emitter->memory, &targets, target.point);
+        conditions[i] = index_both(emitter->indices, conditions[i], target.condition);
+    }
+    element_store(emitter, at->outputs[output], stored->shape, problem->update ? targets : layout,
+                  conditions, values);
+}
+
 void emit_outputs_at(const kernel_frame *at, expressions offsets,
                      const index_expression *const *conditions)
 {

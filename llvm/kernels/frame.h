@@ -92,6 +92,11 @@ const index_expression *frame_may_need_any(const kernel_frame *at, expressions o
 
 tile_layout layout_at_offsets(element_emitter *emitter, expressions offsets, hlo_list sizes);
 
+/* Stores a tile of an output, with a condition for each element. If the output is the update of a
+ * scatter or dynamic-update-slice, it goes where that puts it. */
+void frame_store(const kernel_frame *at, int output, tile_layout layout,
+                 const index_expression **conditions, const ir_value *values);
+
 /* Makes and stores every output at some offsets. See `element_store` for the conditions. */
 void emit_outputs_at(const kernel_frame *at, expressions offsets,
                      const index_expression *const *conditions);

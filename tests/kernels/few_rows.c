@@ -1,6 +1,8 @@
 /* Products of a few vectors and a large matrix, as in decoding, and what rides in them. */
 #include "kernel/layout.h"
+#include "kernel/row/match.h"
 #include "tests/support/execute.h"
+#include "tests/support/hlo.h"
 #include "tests/support/test.h"
 
 #include <string.h>
@@ -134,4 +136,70 @@ TEST_EACH(weights_that_are_packed_in_words_reach_the_tensor_cores_packed, packin
     ASSERT_MATCHES_REFERENCE(hlo, 0, "sm_90a", .config = packings[_i].config, .whole_numbers = true,
                              .inputs = (const hlo_literal *[]){NULL, words, NULL, NULL});
     arena_destroy(memory);
+}
+
+/* $M vectors make 3 heads of 16, which $R turns into k. That goes to a place in each cache. */
+static const char cached[] =
+    "HloModule m, input_output_alias={ {}: (0, {}, may-alias) }"
+    "put { a = f32[] parameter(0)  ROOT b = f32[] parameter(1) }"
+    "ENTRY e { cache = f32[$M,100,3,16] parameter(0)  x = f32[$M,64] parameter(1)"
+    "  w = f32[$W] parameter(2)  angles = f32[16] parameter(3)  at = s32[$M,1] parameter(4)"
+    "  p = f32[$M,48] dot(x, w), lhs_contracting_dims={1}, rhs_contracting_dims={$C}"
+    "  y = f32[$M,3,16] reshape(p)  s = f32[$M,3,16] broadcast(angles), dimensions={2}  $R"
+    "  t = f32[$M,3,16] multiply(turned, s)  k = f32[$M,3,16] add(y, t)  $U }";
+
+#define HALVES                                                     \
+    "low = f32[$M,3,8] slice(y), slice={[0:$M], [0:3], [0:8]}"     \
+    "  high = f32[$M,3,8] slice(y), slice={[0:$M], [0:3], [8:16]}" \
+    "  n = f32[$M,3,8] negate(high)  turned = f32[$M,3,16] concatenate(n, low), dimensions={2}"
+#define NEIGHBOURS                                                                       \
+    "two = f32[$M,24,2] reshape(y)  swapped = f32[$M,24,2] reverse(two), dimensions={2}" \
+    "  turned = f32[$M,3,16] reshape(swapped)"
+#define MIRRORED "turned = f32[$M,3,16] reverse(y), dimensions={2}"
+#define UNTURNED "turned = f32[$M,3,16] negate(s)"
+
+/* Half of the drawn places are negative, so that a scatter drops them and a slice clamps them. */
+#define SCATTERED                                                                           \
+    "ROOT new = f32[$M,100,3,16] scatter(cache, at, k), update_window_dims={1,2},"          \
+    " inserted_window_dims={1}, scatter_dims_to_operand_dims={1}, input_batching_dims={0}," \
+    " scatter_indices_batching_dims={0}, index_vector_dim=1, to_apply=put"
+#define SLICED                                                                   \
+    "first = s32[1,1] slice(at), slice={[0:1], [0:1]}  i = s32[] reshape(first)" \
+    "  zero = s32[] constant(0)  row = f32[$M,1,3,16] reshape(k)"                \
+    "  ROOT new = f32[$M,100,3,16] dynamic-update-slice(cache, row, zero, i, zero, zero)"
+
+static const struct {
+    const char *vectors, *contracted, *rotation, *update;
+    int partner_distance;
+    bool rides;
+} caches[] = {
+    {"1", "1", HALVES, SCATTERED, 8, true},   {"2", "1", HALVES, SCATTERED, 8, true},
+    {"1", "0", HALVES, SLICED, 8, true},      {"3", "0", HALVES, SCATTERED, 8, true},
+    {"2", "1", NEIGHBOURS, SLICED, 1, true},  {"2", "0", UNTURNED, SLICED, 0, true},
+    {"3", "1", UNTURNED, SCATTERED, 0, true}, {"1", "1", MIRRORED, SCATTERED, 0, false},
+};
+
+TEST_EACH(rotation_and_the_update_of_a_cache_ride_in_a_product, caches)
+{
+    const char *pattern = test_fill(test_memory(), cached, "MWCRU", "$M",
+                                    *caches[_i].contracted == '1' ? "48,64" : "64,48",
+                                    caches[_i].contracted, caches[_i].rotation, caches[_i].update);
+    const char *hlo = test_fill(test_memory(), pattern, "M", caches[_i].vectors);
+    for (unsigned number = 0; number < 4; number++) {
+        execution run = EXECUTE(hlo, "sm_90a", .config_number = number, .seed = number, .low = -9,
+                                .high = 9, .whole_numbers = true);
+        assert_matches_reference(&run, 0);
+        int products = 0;
+        FOR_EACH (kernel, &run.program->kernels) {
+            const kernel_problem *problem = (*kernel)->layout ? &(*kernel)->layout->problem : NULL;
+            if (!problem || (problem->kind != KERNEL_ROW && problem->kind != KERNEL_COLUMN))
+                continue;
+            const row_findings *found = problem->findings;
+            ck_assert_int_eq(found->partner_distance, caches[_i].partner_distance);
+            ck_assert_int_eq(problem->update != NULL, caches[_i].rides);
+            products++;
+        }
+        ck_assert_int_eq(products, 1);
+        execution_release(&run);
+    }
 }

@@ -40,7 +40,7 @@ static int widest_run(const kernel_problem *problem)
 }
 
 /* The most elements that a thread can keep, going by its code and by its registers. */
-static int64_t most_elements(const kernel_problem *problem)
+static int64_t most_in_all(const kernel_problem *problem)
 {
     const row_findings *found = problem->findings;
     if (streams_packed_weights(problem)) {
@@ -55,7 +55,13 @@ static int64_t most_elements(const kernel_problem *problem)
     FOR_EACH (cross, &found->cross_reduces)
         words += 2 * (int64_t)hlo_result_count(*cross);
     const int64_t by_registers = INT64_C(2) * MAX_ELEMENTS / maximum(words, 2);
-    return maximum(1, minimum(by_registers, MAX_UNROLLED_CODE_SIZE / problem->code_size));
+    return maximum(1, minimum(by_registers, MAX_UNROLLED_CODE_SIZE / found->element_code_size));
+}
+
+/* The same for one of two partners. */
+static int64_t most_elements(const kernel_problem *problem)
+{
+    return ceiling_divide(most_in_all(problem), row_partners(problem->findings));
 }
 
 /* A member takes all of its runs at once if it can hold them. */
@@ -80,7 +86,7 @@ static int wanted_blocks(const kernel_problem *problem, const kernel_config *con
     if (is_in_grid(problem))
         return 2;
     FOR_EACH (reduce, &problem->heroes)
-        if (hlo_result_count(*reduce) * config->rows * found->stack > PREFERRED_ELEMENTS)
+        if (hlo_result_count(*reduce) * config->rows * row_set_count(found) > PREFERRED_ELEMENTS)
             return ROW_RESIDENT_BLOCKS - 1;
     return ROW_RESIDENT_BLOCKS;
 }
@@ -91,7 +97,7 @@ static void offer_splits(const kernel_problem *problem, kernel_config config, co
     const row_findings *found = problem->findings;
     const int64_t trips = row_trips(found, &config);
     const bool may_split = problem->scope.multiprocessors > 1 && row_may_split(found) && trips > 1;
-    const int64_t groups = ceiling_divide(found->rows / found->stack,
+    const int64_t groups = ceiling_divide(found->rows / row_set_count(found),
                                           (int64_t)config.threads / config.team * config.rows);
     const int64_t filling =
         (int64_t)wanted_blocks(problem, &config) * problem->scope.multiprocessors / groups;
@@ -132,7 +138,7 @@ static int run_width(const kernel_problem *problem)
     const row_findings *found = problem->findings;
     const hlo_instruction *lead = problem->heroes.items[0];
     const hlo_list reduced = lead->attributes->dimensions;
-    bool is_contiguous = found->cross_reduces.count == 0 && found->stack == 1;
+    bool is_contiguous = found->cross_reduces.count == 0 && row_set_count(found) == 1;
     FOR_EACH (dimension, &reduced)
         is_contiguous &= *dimension >= hlo_rank(hlo_operand(lead, 0)) - reduced.count;
     const int widest = widest_run(problem);
@@ -155,7 +161,7 @@ static row_runs runs_for(const kernel_problem *problem, int height)
     const row_findings *found = problem->findings;
     row_runs runs = {.width = run_width(problem),
                      .height = height,
-                     .teams = found->rows / found->stack / height};
+                     .teams = found->rows / row_set_count(found) / height};
     runs.count = row_run_count(found, runs.width);
     runs.most = maximum(1, most_elements(problem) / runs.width);
     runs.preferred = clamp(PREFERRED_ELEMENTS / runs.width, 1, runs.most);
@@ -167,7 +173,8 @@ static row_runs runs_for(const kernel_problem *problem, int height)
     return runs;
 }
 
-/* Adjacent rows share the work on a product's vector, if there are still enough threads. */
+/* Adjacent rows share the work on a product's vector, if there are still enough threads. So do
+ * partners and sibling products, and more than four in all would only make blocks few and long. */
 static int tallest_rows(const kernel_problem *problem)
 {
     const row_findings *found = problem->findings;
@@ -175,13 +182,14 @@ static int tallest_rows(const kernel_problem *problem)
     if (found->common_lookups == 0 || !row_may_split(found) || found->length % width ||
         scope_is_nested(&problem->scope))
         return 1;
-    const int64_t runs = problem->elements / found->stack / width;
-    int height = (int)common_divisor(TALLEST_ROWS, found->rows / found->stack);
-    while (height > 1 &&
-           (runs / height < threads_to_fill(&problem->scope) ||
-            (streams_packed_weights(problem)
-                 ? height * width > most_elements(problem)
-                 : height * found->stack * width * problem->code_size > MAX_UNROLLED_CODE_SIZE)))
+    const int64_t runs = problem->elements / row_set_count(found) / width;
+    const int sharing = row_partners(found) * (problem->heroes.count > 1 ? 2 : 1);
+    int height = (int)common_divisor(TALLEST_ROWS / sharing, row_set_period(found));
+    while (height > 1 && (runs / height < threads_to_fill(&problem->scope) ||
+                          (streams_packed_weights(problem)
+                               ? height * width > most_elements(problem)
+                               : height * row_set_count(found) * width * problem->code_size >
+                                     MAX_UNROLLED_CODE_SIZE)))
         height /= 2;
     return height;
 }
@@ -334,7 +342,7 @@ static void offer_lanes(const kernel_problem *problem, int height, int64_t lanes
                         config_list *list)
 {
     const row_findings *found = problem->findings;
-    const int64_t threads_across = found->rows / found->stack / height;
+    const int64_t threads_across = found->rows / row_set_count(found) / height;
 
     /* Adjacent columns give wide reads of what is the same for all rows, such as the vector in a
      * product. But where a warp's members share cache lines, they would come between those. */
@@ -349,7 +357,7 @@ static void offer_lanes(const kernel_problem *problem, int height, int64_t lanes
     const bool is_few = threads_across < lanes * problem->scope.multiprocessors;
     const int64_t block = block_that_fits(
         problem, is_few && !row_may_split(found) ? MAX_ROW_THREADS : ROW_BLOCK_THREADS,
-        problem->heroes, (int64_t)height * found->stack);
+        problem->heroes, (int64_t)height * row_set_count(found));
     const int64_t wanted = ceiling_divide(runs, is_few ? minimum(preferred, 2) : preferred);
     const int64_t team = minimum(next_power_of_two(wanted), block / lanes);
     const int64_t fewest = maximum(lanes, WARP_SIZE / team);
@@ -385,14 +393,14 @@ static void offer_deep_blocks(const kernel_problem *problem, int height, int64_t
     if (list->configs.items[0].splits == 1 || scope_is_nested(&problem->scope) ||
         streams_packed_weights(problem) || lanes < LINE_LANES)
         return;
-    const int64_t threads_across = found->rows / found->stack / height;
+    const int64_t threads_across = found->rows / row_set_count(found) / height;
     const int multiprocessors = problem->scope.multiprocessors;
     while (lanes > 2 * SECTOR_LANES && 3 * threads_across < 2 * lanes * multiprocessors)
         lanes /= 2;
     if (3 * threads_across < lanes * multiprocessors)
         lanes /= 2;
-    const int64_t block =
-        block_that_fits(problem, MAX_ROW_THREADS, problem->heroes, (int64_t)height * found->stack);
+    const int64_t block = block_that_fits(problem, MAX_ROW_THREADS, problem->heroes,
+                                          (int64_t)height * row_set_count(found));
     const int64_t elements = (concatenates(problem) ? 1 : 2) * most_elements(problem);
     const int64_t team = block / lanes, steps = clamp(elements / height, 1, PREFERRED_ELEMENTS);
     const int64_t each = minimum(steps, ceiling_divide(found->length, team));
@@ -420,15 +428,19 @@ void list_column_configs(const kernel_problem *problem, config_list *list)
     const int multiprocessors = problem->scope.multiprocessors;
     const int64_t adjacent = common_divisor(
         found->adjacent_rows > 1 ? found->adjacent_rows : found->rows, found->rows / found->stack);
+    const int64_t run = common_divisor(adjacent, row_set_period(found));
 
     /* A thread takes the whole of a short run of rows, which its next column follows in memory. */
     const bool takes_run = adjacent <= TYPICAL_VECTOR && adjacent <= most_elements(problem);
-    const int height = (int)(takes_run ? adjacent : common_divisor(widest_run(problem), adjacent));
+    const int height = (int)(takes_run ? run : common_divisor(widest_run(problem), run));
 
     /* Narrow blocks, down to a cache line, where wide ones would be too few. */
-    const int64_t threads_across = found->rows / found->stack / height;
+    const int64_t threads_across = found->rows / row_set_count(found) / height;
     const int64_t most_lanes =
-        takes_run ? 1 : minimum(next_power_of_two(adjacent / height), WARP_SIZE);
+        takes_run
+            ? 1
+            : minimum(next_power_of_two(ceiling_divide(adjacent / height, row_partners(found))),
+                      WARP_SIZE);
     int64_t lanes = most_lanes;
     while (!streams_packed_weights(problem) && lanes > LINE_LANES &&
            lanes * height > WARP_SIZE / 2 &&

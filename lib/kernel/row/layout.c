@@ -112,12 +112,15 @@ static void count_sweeps(plan_kernel *kernel, const kernel_problem *problem, con
     const double trips = (double)ceiling_divide(row->trips, row->team.splits);
     const double sweeps = is_all_kept ? 1 : found->round_count + found->ends_with_rows;
     const double shared =
-        1 - 1.0 / (problem->kind == KERNEL_ROW ? kernel->config.rows : row->width);
+        1 - 1.0 / (problem->kind == KERNEL_ROW ? kernel->config.rows * row_partners(found)
+                                               : row->width);
     const double made = each * (double)(kernel->blocks * row->passes) * kernel->threads;
     work->operations += (problem->traced.operations - shared * found->common_operations) * made /
                             (double)problem->elements -
                         problem->traced.operations;
     work->lookups -= shared * found->common_lookups;
+    if (found->partner_distance) /* a rotation may have to make its own sines */
+        work->closing_operations = found->closing_operations * row->height;
     work->opening.is_beside_loads = scope_has(&problem->scope, FEATURE_DEPENDENT_LAUNCH);
     work->loads = (double)row->passes *
                   (fmax(work->loads, 1) - 1 + trips * sweeps + (row_rest_elements(row) > 0));
@@ -129,7 +132,7 @@ void lay_out_row(arena *memory, plan_kernel *kernel, kernel_layout *layout)
     const row_findings *found = problem->findings;
     const kernel_config *config = &kernel->config;
     row_tiling *row = layout->row = NEW(memory, row_tiling);
-    *row = (row_tiling){.height = config->rows * found->stack,
+    *row = (row_tiling){.height = config->rows * row_set_count(found),
                         .width = config->vector,
                         .vectors = config->unroll,
                         .runs = row_run_count(found, config->vector),
@@ -147,7 +150,7 @@ void lay_out_row(arena *memory, plan_kernel *kernel, kernel_layout *layout)
     kernel->blocks = row->team.groups * row->team.splits;
     team_reserve(&row->team, problem->heroes, kernel);
     team_count_work(&row->team, problem->heroes, found->round_count, kernel);
-    const int64_t held = (int64_t)config->rows * row->vectors * row->width;
+    const int64_t held = (int64_t)config->rows * row_partners(found) * row->vectors * row->width;
     hold_elements(problem, found->has_packed_weights ? held / TYPICAL_VECTOR : held, &kernel->work);
     kernel->work.registers += problem->registers / 2;
     if (found->cross_reduces.count)

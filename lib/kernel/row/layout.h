@@ -1,10 +1,10 @@
 /* The tiling of row and column kernels.
  *
  * A thread's tile is `height` rows by `vectors` runs of `width` adjacent columns. The rows are
- * adjacent, within each set of the problem's `stack`. The threads that share a row are a team,
- * whose members take the row's runs in turn. A row kernel's members are neighbouring lanes; in a
- * column kernel, neighbouring lanes are in different teams. Either way, a warp's accesses are
- * contiguous. */
+ * adjacent, within each of the sets that a stack and partners make. The threads that share a row
+ * are a team, whose members take the row's runs in turn. A row kernel's members are neighbouring
+ * lanes; in a column kernel, neighbouring lanes are in different teams. Either way, a warp's
+ * accesses are contiguous. */
 #pragma once
 
 #include "kernel/layout.h"

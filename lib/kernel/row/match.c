@@ -2,7 +2,7 @@
 
 #include "base/integer.h"
 #include "hlo/query.h"
-#include "kernel/trace.h"
+#include "kernel/row/partners.h"
 
 #include <math.h>
 
@@ -90,11 +90,27 @@ static bool is_wanted_only_at(const trace *tracing, const hlo_instruction *reduc
            index_linearize(tracing->context, wanted->items[0].point, index_sizes(reduce)) == offset;
 }
 
-/* Threads share a reduce that has the kernel's rows, if only its own row reads it. */
+/* All of a kernel's reduces must agree on the pairs. Code that skips dead rows does not know them.
+ */
+static bool is_wanted_in_pairs(const trace *tracing, const hlo_instruction *reduce,
+                               row_findings *found)
+{
+    REQUIRE(!scope_is_nested(&tracing->result.scope) && !found->cross_reduces.count);
+    FOR_EACH (each, &tracing->order)
+        REQUIRE((*each)->attributes->needed.count == 0);
+    const int64_t distance = find_partner_distance(tracing, reduce);
+    REQUIRE(distance && (!found->partner_distance || found->partner_distance == distance));
+    found->partner_distance = distance;
+    return true;
+}
+
+/* Threads share a reduce that has the kernel's rows, if only its own row reads it, or that and its
+ * partner. */
 static bool take_reduce(trace *tracing, hlo_instruction *instruction)
 {
-    const row_trace *own = tracing->kind_state;
-    const row_findings *found = &own->found;
+    row_trace *own = tracing->kind_state;
+    row_findings *found = &own->found;
+    const index_point *point = tracing->wanted[instruction->id].items[0].point;
     expression step = own->column;
     if (own->is_cross[instruction->id]) {
         step = own->row;
@@ -102,17 +118,17 @@ static bool take_reduce(trace *tracing, hlo_instruction *instruction)
             trace_refuse(tracing, "a column's total is read by another column");
     } else if (reduces_to(instruction, found->rows, found->length) &&
                !found->follows_cross[instruction->id] &&
-               is_wanted_only_at(tracing, instruction, own->row)) {
+               (is_wanted_only_at(tracing, instruction, own->row) ||
+                is_wanted_in_pairs(tracing, instruction, found))) {
+        if (found->partner_distance)
+            point = index_delinearize(tracing->context, own->row, index_sizes(instruction));
         PUSH(tracing->context->memory, &tracing->result.heroes, instruction);
     } else {
         return false;
     }
-    const demand whole = {tracing->wanted[instruction->id].items[0].point,
-                          (double)tracing->result.elements,
-                          1,
-                          1,
-                          own->lane,
-                          found->adjacent_rows < TYPICAL_VECTOR ? step : NULL};
+    const demand whole = {point,     (double)tracing->result.elements,
+                          1,         1,
+                          own->lane, found->adjacent_rows < TYPICAL_VECTOR ? step : NULL};
     trace_element(tracing, instruction, whole, step);
     return true;
 }
@@ -217,7 +233,7 @@ static void count_resources(trace *tracing, const row_findings *found)
 {
     kernel_problem *result = &tracing->result;
     const bool may_be_flat = result->kind == KERNEL_ROW || scope_is_local(&result->scope);
-    const int height = found->stack * (may_be_flat ? 1 : TYPICAL_VECTOR);
+    const int height = row_set_count(found) * (may_be_flat ? 1 : TYPICAL_VECTOR);
     int totals = 0, cross_totals = 0, streamed = 0;
     FOR_EACH (hero, &result->heroes)
         totals += height * hlo_result_count(*hero);
@@ -236,17 +252,48 @@ static void count_resources(trace *tracing, const row_findings *found)
         INT32_MAX);
 }
 
+/* Sorts the work into what a sweep does for each element, and what is left for each row. */
+static bool trace_by_extent(trace *tracing, row_findings *found)
+{
+    const kernel_problem *result = &tracing->result;
+    bool *is_swept = NEW_ARRAY(tracing->context->memory, bool, tracing->computation->id_limit);
+    FOR_EACH (output, &result->outputs)
+        is_swept[(*output)->id] = row_extent_of(found, *output) != EACH_ROW;
+    double code_size = 1;
+    for (int i = tracing->order.count - 1; i >= 0; i--) {
+        const hlo_instruction *each = tracing->order.items[i];
+        const double code_before = tracing->code_size, before = tracing->accounts[ONCE].operations;
+        REQUIRE(trace_back(tracing, i, i + 1));
+        is_swept[each->id] |= index_is_reduction(each) && index_depth(each) > SHORT_DEPTH;
+        FOR_EACH (operand, &each->operands)
+            is_swept[(*operand)->id] |= is_swept[each->id];
+        if (is_swept[each->id])
+            code_size += tracing->code_size - code_before;
+        else
+            found->closing_operations +=
+                (tracing->accounts[ONCE].operations - before) / (double)found->rows;
+    }
+    found->element_code_size =
+        (int)fmin(found->length > SHORT_DEPTH ? code_size : tracing->code_size + 1, 1e9);
+    return true;
+}
+
 static bool trace_rows(trace *tracing, row_trace *own)
 {
     row_findings *found = &own->found;
     find_cross_reduces(tracing, own);
     REQUIRE(want_outputs(tracing, own));
-    REQUIRE(trace_back(tracing, 0, tracing->order.count));
+    REQUIRE(trace_by_extent(tracing, found));
 
     /* The lead lays out the outputs, so it has to be a hero. The trace met them last to first. */
     hlo_instructions *heroes = &tracing->result.heroes;
     if (heroes->count == 0 || LAST(heroes) != own->lead)
         return trace_refuse(tracing, "a reduction is read by other rows than its own");
+    if (found->partner_distance && found->rows / found->stack % (2 * found->partner_distance))
+        return trace_refuse(tracing, "a pair of rows would have different vectors");
+    if (tracing->result.update &&
+        row_extent_of(found, tracing->result.outputs.items[0]) != EACH_ROW)
+        return trace_refuse(tracing, "an update takes only the rows' results");
     for (int i = 0, j = heroes->count - 1; i < j; i++, j--) {
         hlo_instruction *later = heroes->items[i];
         heroes->items[i] = heroes->items[j];

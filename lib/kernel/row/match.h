@@ -15,11 +15,19 @@ typedef struct {
      * vectors are. A thread then has the same rows of each. */
     int stack;
 
+    /* If not 0, rows come in pairs this far apart, and a thread has both: see partners.h. */
+    int64_t partner_distance;
+
     /* The work on what a thread's tile repeats. In a row kernel that is what is the same for
      * adjacent rows, such as those vectors; in a column kernel, for adjacent columns, such as
      * scales. */
     double common_operations, common_lookups;
     bool has_packed_weights; /* several to an integer */
+
+    /* The code for one element, and the operations for one row that come only after its last round.
+     * One thread does those for all of its rows in turn. */
+    int element_code_size;
+    double closing_operations;
 
     /* Reduces that do not feed one another share a round: one sweep of the row, and one barrier. */
     int round_count;
@@ -35,6 +43,22 @@ typedef struct {
 
 /* A reduce's `adjacent_rows`: the product of the sizes after the last dimension that it reduces. */
 int64_t row_adjacent_count(const hlo_instruction *reduce);
+
+static inline int row_partners(const row_findings *found)
+{
+    return found->partner_distance ? 2 : 1;
+}
+
+/* A thread has so many sets of adjacent rows, whose length must divide the second. */
+static inline int row_set_count(const row_findings *found)
+{
+    return found->stack * row_partners(found);
+}
+
+static inline int64_t row_set_period(const row_findings *found)
+{
+    return found->partner_distance ? found->partner_distance : found->rows / found->stack;
+}
 
 /* With one round, and nothing after it that needs the row, blocks can take a piece of it each. */
 static inline bool row_may_split(const row_findings *found)

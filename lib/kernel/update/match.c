@@ -69,14 +69,58 @@ static bool trace_update(trace *tracing, hlo_instruction *update)
     return true;
 }
 
+/* Does it only overwrite, each element once, at places that no reduction has to find? */
+static bool may_ride(const kind_search *search, const hlo_instruction *update)
+{
+    const hlo_instruction *values = index_update_of(update, 0);
+    REQUIRE(!scope_is_nested(search->scope) && search->outputs.count == 1 &&
+            index_target_count(update) == 1 && !hlo_is_stacking(update) &&
+            hlo_operand(update, 0)->users.count == 1 && values != hlo_operand(update, 0));
+    if (update->opcode == HLO_SCATTER) {
+        const hlo_computation *combiner = update->called.items[0];
+        REQUIRE(!scatter_may_collide(update) && combiner->root == combiner->parameters.items[1]);
+    }
+    bool *has_reduction = NEW_ARRAY(search->context->memory, bool, search->computation->id_limit);
+    FOR_EACH (each, &search->order) {
+        REQUIRE((*each)->attributes->needed.count == 0);
+        has_reduction[(*each)->id] = index_is_reduction(*each);
+        FOR_EACH (operand, &(*each)->operands)
+            has_reduction[(*each)->id] |= has_reduction[(*operand)->id];
+    }
+    const int position = update->opcode == HLO_SCATTER ? 2 : 1;
+    for (int i = 0; i < update->operands.count; i++)
+        REQUIRE(has_reduction[hlo_operand(update, i)->id] == (i == position));
+    return true;
+}
+
+/* The reduction that makes the updates can store them too, as a decoder's products do for its
+ * cache. That saves a launch only if it leaves room beside it for its siblings. Otherwise the
+ * update costs nothing as it is, since it shares the launch of one of those. */
+static void match_as_rider(kind_search *search, const hlo_instruction *update)
+{
+    enum { SIBLINGS = 4 };
+    hlo_instruction *values = (hlo_instruction *)index_update_of(update, 0);
+    kind_search riding = *search;
+    riding.outputs = (hlo_instructions){COPY_ARRAY(search->context->memory, &values, 1), 1};
+    match_row(&riding);
+    match_column(&riding);
+    const kernel_work *work = &riding.best.work;
+    if (!riding.best.refusal &&
+        SIBLINGS * work->blocks * work->threads <= threads_to_fill(search->scope))
+        search->best = riding.best;
+}
+
 void match_update(kind_search *search)
 {
     hlo_instruction *update = update_at_root(&search->outputs);
     if (!update)
         return;
+    search->update = update;
     trace tracing =
         trace_begin(search, KERNEL_UPDATE, hlo_element_count(index_update_of(update, 0)->shape));
     trace_update(&tracing, update);
     trace_end(search, &tracing);
+    if (may_ride(search, update))
+        match_as_rider(search, update);
     search->is_settled = true;
 }

@@ -23,9 +23,9 @@ int64_t bytes_touched(const plan_step *step, int position)
     const kernel_problem *problem = inner_problem(step);
     if (!plan_step_writes(step, position))
         return problem->operands[position].bytes_read;
-    if (problem->kind != KERNEL_UPDATE)
-        return whole;
-    return minimum(whole, problem->elements * hlo_type_bytes(hlo_type_of(*problem->outputs.items)));
+    return problem->update
+               ? minimum(whole, hlo_shape_bytes(index_update_of(problem->update, 0)->shape))
+               : whole;
 }
 
 bool feeds_panel(const plan_step *step, int position)

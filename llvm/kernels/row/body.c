@@ -179,8 +179,8 @@ static void store_outputs(const row_kernel *kernel, row_extent extent, const lin
             continue;
         expressions exists = {0};
         const tile_layout layout = layout_of(kernel, extent, output, columns, &exists);
-        element_store(kernel->emitter, kernel->at->outputs[i], output->shape, layout, exists.items,
-                      element_emit(kernel->emitter, output, layout));
+        frame_store(kernel->at, i, layout, exists.items,
+                    element_emit(kernel->emitter, output, layout));
     }
 }
 
@@ -432,10 +432,19 @@ static void find_rows(row_kernel *kernel)
     expression exists = index_below(indices, number, count);
     number = element_variable(emitter,
                               element_index(emitter, index_confine(indices, number, count)), count);
-    const int stack = kernel->found->stack, adjacent = height / stack;
+    const row_findings *found = kernel->found;
+    const int adjacent = height / row_set_count(found), partners = row_partners(found);
+    const int64_t apart = found->partner_distance;
+    expression first = index_affine(indices, adjacent, number, 0);
+    if (apart) /* each run of first partners is followed by their second ones */
+        first = index_combine(
+            indices, 2 * apart, index_divide(indices, number, apart / adjacent),
+            index_affine(indices, adjacent, index_modulo(indices, number, apart / adjacent), 0));
     for (int i = 0; i < height; i++) {
-        const int64_t offset = i / adjacent * (kernel->found->rows / stack) + i % adjacent;
-        add_line(emitter, &kernel->rows, index_affine(indices, adjacent, number, offset), exists);
+        const int set = i / adjacent;
+        const int64_t offset =
+            set / partners * (found->rows / found->stack) + set % partners * apart + i % adjacent;
+        add_line(emitter, &kernel->rows, index_affine(indices, 1, first, offset), exists);
     }
 }
 
