@@ -8,6 +8,7 @@
 
 #include "expand/sort_keys.h"
 #include "hlo/lines.h"
+#include "hlo/query.h"
 #include "hlo/range.h"
 
 #include <math.h>
@@ -30,6 +31,7 @@ typedef struct {
     hlo_computation *keys; /* what the comparator means, or NULL */
     int64_t limit;         /* if not 0, there is one key, and it is below this */
     int64_t wanted;        /* of each line, from its start */
+    int *digits;           /* of each key: how many of its lowest bytes may differ */
 } sorting;
 
 static int64_t length_of(const sorting *sort)
@@ -37,12 +39,54 @@ static int64_t length_of(const sorting *sort)
     return hlo_size(sort->arrays.items[0], 1);
 }
 
-/* What a pass orders by. */
+/* What a pass orders by. Narrow keys make short records. */
 static hlo_instructions keys_of(hlo_builder *builder, const sorting *sort)
 {
     const hlo_instructions compared = {sort->arrays.items, sort->compared};
-    return sort->keys ? apply_to_elements(builder, sort->keys, compared, (hlo_instructions){0})
-                      : compared;
+    if (!sort->keys)
+        return compared;
+    const hlo_instructions keys =
+        apply_to_elements(builder, sort->keys, compared, (hlo_instructions){0});
+    for (int i = 0; sort->digits && i < keys.count; i++)
+        keys.items[i] = hlo_convert(
+            builder, keys.items[i],
+            hlo_integer_type(HLO_UNSIGNED, DIGIT_BITS * (int)next_power_of_two(sort->digits[i])));
+    return keys;
+}
+
+/* The integer that a key is made from by flipping some of its bits, as for a sign or a direction.
+ */
+static const hlo_instruction *before_flips(const hlo_instruction *key)
+{
+    while (key->opcode == HLO_NOT ||
+           (key->opcode == HLO_BITCAST_CONVERT &&
+            hlo_type_bits(hlo_type_of(key)) == hlo_type_bits(hlo_type_of(hlo_operand(key, 0)))) ||
+           (key->opcode == HLO_XOR && !isnan(hlo_splat_value(hlo_operand(key, 1)))))
+        key = hlo_operand(key, 0);
+    return key;
+}
+
+/* Experts' numbers and the order that another sort has found are small, whatever their type. */
+static int digits_of(const sorting *sort, const hlo_instruction *key)
+{
+    const hlo_range range = sort->limit ? (hlo_range){0, (double)sort->limit - 1}
+                                        : hlo_integer_range(before_flips(key));
+    int digits = 1;
+    while (digits < hlo_type_bytes(hlo_type_of(key)) &&
+           (range.low < 0 || range.high >= ldexp(1, digits * DIGIT_BITS)))
+        digits++;
+    return digits;
+}
+
+static void find_keys(hlo_builder *builder, sorting *sort)
+{
+    sort->keys = keys_of_comparator(builder, sort->comparator);
+    const hlo_instructions keys = keys_of(builder, sort);
+    if (!sort->keys || builder->error->failed)
+        return;
+    sort->digits = NEW_ARRAY(hlo_builder_memory(builder), int, keys.count);
+    for (int i = 0; i < keys.count; i++)
+        sort->digits[i] = digits_of(sort, keys.items[i]);
 }
 
 static void reorder(hlo_builder *builder, sorting *sort, int64_t segment, int64_t sorted_length)
@@ -77,15 +121,6 @@ static void sort_by_comparing(hlo_builder *builder, sorting *sort, int64_t longe
     }
 }
 
-static int digits_of(const sorting *sort, const hlo_instruction *key)
-{
-    int digits = 1;
-    while (digits < hlo_type_bytes(hlo_type_of(key)) &&
-           (sort->limit == 0 || (sort->limit - 1) >> digits * DIGIT_BITS))
-        digits++;
-    return digits;
-}
-
 static void partition(hlo_builder *builder, sorting *sort, int key, int digit,
                       hlo_instruction *all_counts)
 {
@@ -108,7 +143,7 @@ static void partition(hlo_builder *builder, sorting *sort, int key, int digit,
 static void sort_by_digits(hlo_builder *builder, sorting *sort, hlo_instructions keys)
 {
     for (int key = keys.count - 1; key >= 0; key--) {
-        const int digits = digits_of(sort, keys.items[key]);
+        const int digits = sort->digits[key];
         hlo_instruction *counts = hlo_build(
             builder,
             &(hlo_request){HLO_COUNT_DIGITS, {keys.items + key, 1}, .attributes.k = digits});
@@ -134,8 +169,8 @@ static bool suits_digits(const sorting *sort, hlo_instructions keys, int64_t lon
     REQUIRE(sort->keys && length > longest && bytes_from(sort, 0) <= MAX_PARTITIONED_BYTES);
     REQUIRE(SELECTED_SHARE * sort->wanted > longest && FEW_WANTED * sort->wanted > length);
     int digits = 0;
-    FOR_EACH (key, &keys)
-        digits += digits_of(sort, *key);
+    for (int i = 0; i < keys.count; i++)
+        digits += sort->digits[i];
     const int merges = __builtin_ctzll(next_power_of_two(ceiling_divide(length, longest)));
     return digits <= merges + 1;
 }
@@ -143,7 +178,7 @@ static bool suits_digits(const sorting *sort, hlo_instructions keys, int64_t lon
 static void sort_lines(hlo_builder *builder, sorting *sort)
 {
     arena *memory = hlo_builder_memory(builder);
-    sort->keys = keys_of_comparator(builder, sort->comparator);
+    find_keys(builder, sort);
     const hlo_instructions keys = keys_of(builder, sort), all = sort->arrays;
     if (builder->error->failed)
         return;

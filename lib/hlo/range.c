@@ -47,22 +47,38 @@ static hlo_range combine_operands(hlo_opcode opcode, const hlo_instruction *x, i
     return combine(opcode, left, range_of(hlo_operand(x, first + 1), visits));
 }
 
+/* A result of a tuple, or of a partition, which only moves its operand's elements. */
+static hlo_range range_of_result(const hlo_instruction *x, int *visits)
+{
+    const hlo_instruction *results = hlo_operand(x, 0);
+    const int number = (int)x->attributes->number;
+    switch (results->opcode) {
+    case HLO_TUPLE: return range_of(hlo_operand(results, number), visits);
+    case HLO_PARTITION: return range_of(hlo_operand(results, 2 + number), visits);
+    default: return range_of_type(hlo_type_of(x));
+    }
+}
+
 static hlo_range before_wrapping(const hlo_instruction *x, int *visits)
 {
     const double splat = hlo_splat_value(x);
     if (!isnan(splat))
         return (hlo_range){splat, splat};
     switch (x->opcode) {
+    case HLO_IOTA: return (hlo_range){0, (double)hlo_size(x, x->attributes->number) - 1};
+    case HLO_GET_TUPLE_ELEMENT: return range_of_result(x, visits);
     case HLO_BROADCAST:
     case HLO_CONVERT:
     case HLO_GATHER:
     case HLO_RESHAPE:
+    case HLO_REVERSE:
     case HLO_SLICE:
     case HLO_TRANSPOSE: return range_of(hlo_operand(x, 0), visits);
     case HLO_ADD:
     case HLO_AND:
     case HLO_MAXIMUM:
     case HLO_MINIMUM:
+    case HLO_PAD:
     case HLO_SUBTRACT: return combine_operands(x->opcode, x, 0, visits);
     case HLO_CLAMP: {
         const hlo_range raised = combine_operands(HLO_MAXIMUM, x, 0, visits);

@@ -270,3 +270,30 @@ TEST_LOOP(a_sort_that_is_read_at_small_indices_is_a_selection, 2)
     ck_assert_int_lt(run.total.bytes_moved, 1.2 * 2 * 20000 * sizeof(float));
     execution_release(&run);
 }
+
+/* Bounds on a key, and how many passes its bytes then take. */
+static const struct {
+    const char *direction;
+    int low, high, length, launches;
+} small_keys[] = {
+    {"LT", 0, 255, 9000, 1 + 1}, {"GT", 0, 255, 9000, 1 + 1},
+    {"GT", 0, 256, 9000, 1 + 2}, {"LT", -1, 100, 9000, 1 + 1}, /* by merging */
+    {"LT", 0, 256, 700, 1},      {"GT", 3, 65536, 700, 1},
+};
+
+TEST_EACH(keys_that_are_known_to_be_small_are_sorted_by_their_low_bytes, small_keys)
+{
+    const __typeof__(*small_keys) *keys = &small_keys[_i];
+    execution run =
+        EXECUTE(TEXT("order { " PARAMETERS "ROOT r = pred[] compare(a, b), direction=%2$s }"
+                     "ENTRY e { x = s32[%5$d] parameter(0)  low = s32[] constant(%3$d)"
+                     "  high = s32[] constant(%4$d)  k = s32[%5$d] clamp(low, x, high)"
+                     "  i = s32[%5$d] iota(), iota_dimension=0"
+                     "  s = (s32[%5$d], s32[%5$d]) sort(k, i), dimensions={0}, is_stable=true,"
+                     " to_apply=order  ROOT r = s32[%5$d] get-tuple-element(s), index=1 }",
+                     "s32", keys->direction, keys->low, keys->high, keys->length),
+                .low = -40, .high = 1.2 * keys->high);
+    assert_matches_reference(&run, 0);
+    ck_assert_int_eq(run.total.launches, keys->launches);
+    execution_release(&run);
+}

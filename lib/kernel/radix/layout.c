@@ -44,7 +44,7 @@ static void tile_partition(arena *memory, plan_kernel *kernel, kernel_layout *la
     radix->look_back = (look_back_plan){
         lines.outer, ceiling_divide(lines.length, size), DIGIT_VALUES, 1, HLO_U32, FAN_IN};
     plan_look_back(kernel, &radix->look_back);
-    kernel->work.exchanges = 4 * radix->elements + 20;
+    kernel->work.exchanges = radix->elements + 20;
 
     radix->bins_offset = reserve_shared(kernel, (int64_t)WARPS * DIGIT_VALUES * WORD_BYTES);
     radix->sums_offset = reserve_shared(kernel, (int64_t)WARPS * hlo_type_bytes(HLO_U64));

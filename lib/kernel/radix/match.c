@@ -7,7 +7,7 @@ static hero_needs needs_of_partition(const hlo_instruction *hero)
     int bytes = 0;
     for (int i = 0; i < hlo_result_count(hero); i++)
         bytes += hlo_type_bytes(hlo_result_shape(hero, i)->type);
-    return (hero_needs){bytes > MAX_PARTITIONED_BYTES ? "it moves too many arrays" : NULL, 100, 4};
+    return (hero_needs){bytes > MAX_PARTITIONED_BYTES ? "it moves too many arrays" : NULL, 72, 4};
 }
 
 void match_radix(kind_search *search)
