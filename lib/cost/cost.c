@@ -183,7 +183,7 @@ static double step_seconds(const main_loop_work *loop, double together, const gp
     const double products = product_seconds(loop, machine),
                  issue = issue_seconds(loop->operations, machine);
     const bool is_f64_mma = loop->unit == UNIT_MMA && loop->element_bytes == 8;
-    const double share = loop->is_serial                 ? serial_unhidden_share
+    const double share = loop->is_serial ? serial_unhidden_share * (1 - loop->covered_share)
                          : is_asynchronous || is_f64_mma ? 0
                                                          : mma_unhidden_share;
     const double working = loop->weighing_groups ? weighing_seconds(loop, together, machine)

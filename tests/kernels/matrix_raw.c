@@ -55,9 +55,9 @@ TEST_LOOP(raw_rows_equal_their_formula, 4 * COUNT_OF(formulas))
                              .high = 8, .whole_numbers = true);
 }
 
-static const char *const shared_configs[] = {"*tile=128x64x*rows=raw cluster=2*",
-                                             "*wgmma tile=256x64x*rows=raw*",
-                                             "*unit=mma tile=128x64x*rows=raw split-k=*"};
+static const char *const shared_configs[] = {
+    "*tile=128x64x*rows=raw cluster=2*", "*wgmma tile=256x64x*rows=raw*",
+    "*wgmma tile=128x256x*rows=raw*", "*unit=mma tile=128x64x*rows=raw split-k=*"};
 
 TEST_EACH(raw_rows_suit_clusters_tall_tiles_and_splits, shared_configs)
 {

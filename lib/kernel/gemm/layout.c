@@ -153,6 +153,11 @@ static void count_raw_rows(const gemm_findings *found, const kernel_config *conf
                         sides * SIDE_OPERATIONS;
     loop->lookups += (double)sides / WARP_SIZE;
     loop->is_serial = config->unit == UNIT_WGMMA;
+
+    /* Fitted to the predictor. With 128 sums in each thread, the tensor cores all but never wait.
+     */
+    const double narrowness = 64.0 / gemm_accumulator_registers(found, config, engine);
+    loop->covered_share = fmax(1 - narrowness * narrowness, 0);
 }
 
 /* A skewed vector takes about as many instructions as two plain ones. */
