@@ -194,13 +194,27 @@ static int tallest_rows(const kernel_problem *problem)
     return height;
 }
 
+/* With cross reduces a multiprocessor has one block, whose teams would all wait at each barrier
+ * while none of them loads. So a warp may take up all of a thread's registers to do without. */
+static bool warp_holds_row(const kernel_problem *problem, row_runs runs)
+{
+    enum { SPARE_REGISTERS = 32 };
+    const row_findings *found = problem->findings;
+    const int64_t each = ceiling_divide(runs.count, WARP_SIZE);
+    return each <= runs.most ||
+           (found->cross_reduces.count && !scope_is_nested(&problem->scope) &&
+            each * runs.width * problem->code_size <= 2 * MAX_UNROLLED_CODE_SIZE &&
+            row_cross_registers(problem, each * runs.width) + SPARE_REGISTERS <=
+                MOST_THREAD_REGISTERS);
+}
+
 /* One warp is best while it can hold the row, since it needs no barrier. Fewer threads than a warp
  * still have to cover a cache line. */
 static int64_t threads_for_row(const kernel_problem *problem, row_runs runs)
 {
     const row_findings *found = problem->findings;
     int64_t threads = ceiling_divide(runs.count, runs.preferred);
-    if (runs.count <= WARP_SIZE * runs.most || runs.height > 1) {
+    if (warp_holds_row(problem, runs) || runs.height > 1) {
         const int64_t least = minimum(runs.count, maximum(LINE_LANES, WARP_SIZE / runs.width));
         threads = next_power_of_two(clamp(threads, least, WARP_SIZE));
     } else if (row_may_split(found) && runs.count > MAX_ROW_THREADS * runs.most) {
