@@ -101,6 +101,16 @@ ir_value elementary_rough_exp(ir_builder *ir, ir_value x)
     return hardware_exp2(ir, times(ir, x, M_LOG2E));
 }
 
+ir_value elementary_rough_exp2(ir_builder *ir, ir_value x)
+{
+    return hardware_exp2(ir, x);
+}
+
+ir_value elementary_coarse_reciprocal(ir_builder *ir, ir_value x)
+{
+    return hardware(ir, "llvm.nvvm.rcp.approx.ftz.f", x);
+}
+
 /* expm1(x) = 2 (s expm1(r) + s - 1/2), where x = n log(2) + r and s = 2^(n - 1), as 2^n itself may
  * overflow before the result does. */
 ir_value elementary_expm1(ir_builder *ir, ir_value x)

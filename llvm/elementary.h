@@ -28,3 +28,7 @@ ir_value elementary_cos(ir_builder *ir, ir_value x);
 
 /* Its error grows with the argument, and it has no subnormals. */
 ir_value elementary_rough_exp(ir_builder *ir, ir_value x);
+
+/* These have no subnormals either. */
+ir_value elementary_rough_exp2(ir_builder *ir, ir_value x);
+ir_value elementary_coarse_reciprocal(ir_builder *ir, ir_value x);

@@ -170,9 +170,12 @@ static ir_value apply_function(ir_builder *ir, const hlo_instruction *instructio
             wide[i] = scalar_convert(ir, operands[i], HLO_F64);
         return scalar_convert_unrounded(ir, math_library_call(ir, name, wide, count), type);
     }
-    if (instruction->opcode == HLO_EXPONENTIAL && type == HLO_F32 && hlo_is_rough(instruction) &&
-        !ir->math->libdevice)
-        return elementary_rough_exp(ir, operands[0]);
+    if (type != HLO_F64 && hlo_is_rough(instruction) && !ir->math->libdevice) {
+        if (instruction->opcode == HLO_EXPONENTIAL)
+            return elementary_rough_exp(ir, operands[0]);
+        if (instruction->opcode == HLO_EXP2)
+            return elementary_rough_exp2(ir, operands[0]);
+    }
     if (type != HLO_F64 && functions[instruction->opcode].own && !ir->math->libdevice)
         return functions[instruction->opcode].own(ir, operands[0]);
     return math_library_call(ir, name, operands, count);
@@ -270,6 +273,8 @@ static ir_value apply_to_floats(ir_builder *ir, const hlo_instruction *instructi
     case HLO_ROUND_NEAREST_EVEN: return IR_INTRINSIC(ir, "roundeven", x);
     case HLO_SQRT: return IR_INTRINSIC(ir, "sqrt", x);
     case HLO_DIVIDE:
+        if (x.type != HLO_F64 && hlo_is_coarse(instruction))
+            return ir_multiply(ir, x, elementary_coarse_reciprocal(ir, operands[1]));
         return x.type != HLO_F64 && hlo_is_rough(instruction)
                    ? IR_APPLY(ir, "llvm.nvvm.div.full", x.type, x, operands[1])
                    : ir_divide(ir, x, operands[1]);

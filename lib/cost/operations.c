@@ -21,8 +21,10 @@ static int costly_operations(const hlo_instruction *instruction)
     switch (instruction->opcode) {
     case HLO_RSQRT: return NEARLY_ONE;
     case HLO_TANH: return type == HLO_BF16 ? NEARLY_ONE : USUAL;
+    case HLO_EXP2:
     case HLO_EXPONENTIAL:
-    case HLO_DIVIDE: return hlo_is_rough(instruction) ? NEARLY_ONE / 2 : USUAL;
+    case HLO_DIVIDE:
+        return hlo_is_rough(instruction) || hlo_is_coarse(instruction) ? NEARLY_ONE / 2 : USUAL;
     default: return USUAL;
     }
 }

@@ -144,10 +144,20 @@ bool hlo_known_trip_count(const hlo_instruction *loop, int64_t *trips)
     return loop->attributes->is_counted;
 }
 
+static bool has_accuracy(const hlo_instruction *instruction, const char *mode)
+{
+    const char *accuracy = instruction->attributes->result_accuracy;
+    return accuracy && strcmp(accuracy, mode) == 0 && !hlo_is_exact(instruction);
+}
+
 bool hlo_is_rough(const hlo_instruction *division)
 {
-    const char *accuracy = division->attributes->result_accuracy;
-    return accuracy && strcmp(accuracy, HLO_ROUGH_ACCURACY) == 0 && !hlo_is_exact(division);
+    return has_accuracy(division, HLO_ROUGH_ACCURACY);
+}
+
+bool hlo_is_coarse(const hlo_instruction *division)
+{
+    return has_accuracy(division, HLO_COARSE_ACCURACY);
 }
 
 bool hlo_is_unfilled(const hlo_instruction *instruction)

@@ -38,9 +38,14 @@ bool hlo_is_exact(const hlo_instruction *instruction);
 
 /* The result_accuracy of a division of floats that may be off by 2 ulps of f32, as all are in XLA.
  * That needs no branch, and divisions by one number share most of their work. Also that of an
- * exponential whose error may grow with its argument. */
+ * exponential or an exp2 whose error may grow with its argument, and that has no subnormals. */
 #define HLO_ROUGH_ACCURACY "{mode=rough}"
 bool hlo_is_rough(const hlo_instruction *instruction);
+
+/* That of a division that may take the hardware's reciprocal, which is 0 where it would be
+ * subnormal. */
+#define HLO_COARSE_ACCURACY "{mode=coarse}"
+bool hlo_is_coarse(const hlo_instruction *division);
 
 /* Is it a sum or difference of two products that may be equal and opposite? They cancel only if
  * both are rounded, and otherwise sqrt(a b - c d) could be NaN, and z conj(z) not real. */

@@ -3,6 +3,7 @@
  * work than the product before it. This pass finds either spelling, and puts the cheapest formula
  * that is as good in its place: a dozen operations, where the result is rounded to 16 bits. */
 #include "hlo/notation.h"
+#include "hlo/query.h"
 #include "hlo/visitor.h"
 #include "parse/shorthands/shorthands.h"
 #include "passes/passes.h"
@@ -93,13 +94,22 @@ static hlo_type type_as_seen(const hlo_instruction *value)
     return hlo_type_of(is_narrowed ? user : value);
 }
 
+/* f16 has nothing as small as the subnormals of f32, so its power of two need not make those. */
+static hlo_instruction *apply_narrow(hlo_builder *builder, hlo_type type, hlo_instruction *x)
+{
+    hlo_instruction *reflected = apply(builder, hlo_type_name(type), x);
+    if (type == HLO_F16 && reflected->opcode == HLO_SELECT)
+        editable_attributes(hlo_operand(reflected, 2))->result_accuracy = HLO_ROUGH_ACCURACY;
+    return reflected;
+}
+
 static hlo_instruction *shorten(void *context, hlo_builder *builder, hlo_instruction *select)
 {
     const spellings *known = context;
     hlo_instruction *exported = argument_of(select, known->exported);
     hlo_instruction *x = exported ? exported : argument_of(select, known->own);
     if (x && type_as_seen(select) != HLO_F32)
-        return apply(builder, hlo_type_name(type_as_seen(select)), x);
+        return apply_narrow(builder, type_as_seen(select), x);
     return exported ? build_special(builder, "erfc", HLO_OPERANDS(x)) : NULL;
 }
 

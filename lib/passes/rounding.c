@@ -150,6 +150,35 @@ static bool is_sum_of_exponentials(const hlo_instruction *value, int depth)
     return false;
 }
 
+/* Does a value reach nothing but a rounding to 16 bits or fewer, by way of products? Those pass its
+ * relative error on, and make it no larger. */
+static bool is_only_seen_narrow(const hlo_instruction *value)
+{
+    for (; !hlo_is_narrow_float(hlo_type_of(value)); value = value->users.items[0]) {
+        REQUIRE(value->users.count == 1 && !hlo_is_root(value));
+        const hlo_instruction *user = value->users.items[0];
+        REQUIRE(!hlo_is_exact(user) &&
+                (user->opcode == HLO_MULTIPLY || hlo_is_free_move(user) ||
+                 (user->opcode == HLO_CONVERT && hlo_is_narrow_float(hlo_type_of(user)))));
+    }
+    return true;
+}
+
+/* The exponential in 1 / (1 + exp(x)), if nothing else reads it or the sum. */
+static hlo_instruction *exponential_of_sigmoid(const hlo_instruction *division)
+{
+    const hlo_instruction *sum = hlo_operand(division, 1);
+    if (hlo_splat_value(hlo_operand(division, 0)) != 1 || sum->opcode != HLO_ADD ||
+        !may_skip_rounding(sum))
+        return NULL;
+    const int side = hlo_splat_value(hlo_operand(sum, 0)) == 1;
+    hlo_instruction *term = hlo_operand(sum, side);
+    return term->opcode == HLO_EXPONENTIAL && hlo_splat_value(hlo_operand(sum, !side)) == 1 &&
+                   may_skip_rounding(term)
+               ? term
+               : NULL;
+}
+
 /* Rounding a quotient correctly gains nothing where its divisor is an approximation. */
 static hlo_instruction *allow_rough_division(UNUSED void *context, UNUSED hlo_builder *builder,
                                              hlo_instruction *division)
@@ -159,7 +188,12 @@ static hlo_instruction *allow_rough_division(UNUSED void *context, UNUSED hlo_bu
         division->attributes->result_accuracy ||
         !is_sum_of_exponentials(hlo_operand(division, 1), 0))
         return NULL;
-    editable_attributes(division)->result_accuracy = HLO_ROUGH_ACCURACY;
+    hlo_instruction *exponential = exponential_of_sigmoid(division);
+    const bool is_coarse = exponential && is_only_seen_narrow(division);
+    if (is_coarse)
+        editable_attributes(exponential)->result_accuracy = HLO_ROUGH_ACCURACY;
+    editable_attributes(division)->result_accuracy =
+        is_coarse ? HLO_COARSE_ACCURACY : HLO_ROUGH_ACCURACY;
     return division;
 }
 

@@ -122,6 +122,48 @@ TEST_EACH(only_a_sum_of_exponentials_is_divided_by_roughly, divisions)
     execution_release(&run);
 }
 
+static const struct {
+    const char *uses;
+    bool is_coarse;
+} sigmoids[] = {
+    {"m = f32[999] multiply(x, s)  ROOT r = bf16[999] convert(m)", true},
+    {"ROOT r = f16[999] convert(s)", true},
+    {"ROOT m = f32[999] multiply(x, s)", false},
+    {"m = f32[999] subtract(one, s)  ROOT r = bf16[999] convert(m)", false},
+};
+
+TEST_EACH(a_sigmoid_is_coarse_only_if_a_rounding_hides_that, sigmoids)
+{
+    execution run = EXECUTE(
+        test_fill(test_memory(),
+                  "x = f32[999] parameter(0)  c = f32[] constant(1)"
+                  "  one = f32[999] broadcast(c), dimensions={}  s = f32[999] logistic(x)  $U",
+                  "U", sigmoids[_i].uses),
+        .low = -100, .high = 100);
+    assert_matches_reference(&run, strstr(sigmoids[_i].uses, "16") ? 0x1p-7 : 1e-6);
+    ck_assert_int_eq(strstr(run.ptx, "div.full.f32") == NULL, sigmoids[_i].is_coarse);
+    execution_release(&run);
+}
+
+/* Its rows' neighbours are in L1, but each plane would come from L2 once for every tap. */
+TEST(a_stencil_is_tiled_across_its_planes)
+{
+    text body = {.memory = test_memory()};
+    text_append(&body, "x = f32[264,264,256] parameter(0)"
+                       "  s0 = f32[256,256,256] slice(x), slice={[4:260], [4:260], [0:256]}");
+    for (int i = 1; i <= 16; i++) {
+        const int shift = (i - 1) % 8 + ((i - 1) % 8 >= 4);
+        const int plane = i <= 8 ? shift : 4, row = i <= 8 ? 4 : shift;
+        text_format(&body,
+                    "  t%d = f32[256,256,256] slice(x), slice={[%d:%d], [%d:%d], [0:256]}"
+                    "  s%d = f32[256,256,256] add(s%d, t%d)",
+                    i, plane, plane + 256, row, row + 256, i, i - 1, i);
+    }
+    execution run = compile_for_test(text_string(&body), (execute_options){"sm_90a"});
+    ck_assert_int_eq(run.program->kernels.items[0]->config.stride, 256 * 256);
+    execution_release(&run);
+}
+
 /* $D stands for 62 dimensions of size 1. */
 static const char *const at_the_greatest_rank[] = {
     "x = c64[$D3,4] parameter(0)  ROOT r = c64[$D3,4] multiply(x, x)",
