@@ -153,7 +153,7 @@ static bool add_tier(compiler *self, int number, const hlo_module *module, hlo_l
 /* The export's constraints may leave a tier with no sizes at all. It is then left out. */
 static bool read_tiers(compiler *self, int number, weight_binder *binder)
 {
-    const size_table *table = self->result->modules.items[number]->sizes;
+    size_table *table = self->result->modules.items[number]->sizes;
     if (!table || self->options->parse.leaves_sizes_open)
         return true;
     const tier_list tiers = choose_tiers(self->memory, table);
@@ -161,6 +161,10 @@ static bool read_tiers(compiler *self, int number, weight_binder *binder)
         const hlo_module *module = parse_entry(self, number, *ceilings);
         TRY(module ? add_tier(self, number, module, *ceilings, binder) : !self->error->is_internal);
         *self->error = (diagnostic){0};
+        if (module && module->sizes) {
+            note_narrower_tier(table, *ceilings);
+            table = module->sizes;
+        }
     }
     return true;
 }

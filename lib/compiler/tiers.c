@@ -94,3 +94,10 @@ tier_list choose_tiers(arena *memory, const size_table *table)
     }
     return chosen_tiers(memory, table);
 }
+
+void note_narrower_tier(size_table *table, hlo_list ceilings)
+{
+    for (int i = 0; i < table->free.count; i++)
+        if (ceilings.items[i] < table->formulas.symbols.items[i].high)
+            table->free.items[i].small = ceilings.items[i] + 1;
+}

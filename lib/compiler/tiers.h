@@ -10,3 +10,6 @@ typedef VECTOR(hlo_list) tier_list;
 /* The greatest value of each free size in each tier, from the widest tier to the narrowest. The
  * whole range is not among them. */
 tier_list choose_tiers(arena *memory, const size_table *table);
+
+/* Tells the table of a range or a tier where the next narrower tier ends. */
+void note_narrower_tier(size_table *table, hlo_list ceilings);

@@ -369,3 +369,19 @@ double cost_seconds(const kernel_work *work, const kernel_scope *scope)
     const kernel_cost cost = cost_in_parts(work, scope);
     return cost.gap + cost.running;
 }
+
+double cost_of_share(const kernel_work *work, double share, int64_t launched_blocks,
+                     const kernel_scope *scope)
+{
+    kernel_work part = *work;
+    int64_t *counts[] = {&part.bytes, &part.written_bytes, &part.cached_bytes, &part.blocks};
+    for (size_t i = 0; i < COUNT_OF(counts); i++)
+        *counts[i] = (int64_t)ceil((double)*counts[i] * share);
+    double *amounts[] = {&part.streamed_bytes, &part.reread_bytes, &part.scattered_accesses,
+                         &part.lookups, &part.operations};
+    for (size_t i = 0; i < COUNT_OF(amounts); i++)
+        *amounts[i] *= share;
+    const double idle = (double)maximum(launched_blocks - part.blocks, 0);
+    return cost_seconds(&part, scope) +
+           idle * dispatch_cycles * scope->target->machine->cycle_seconds;
+}

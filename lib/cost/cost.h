@@ -73,6 +73,10 @@ typedef struct {
 /* From the end of the kernel before it to its own end. */
 double cost_seconds(const kernel_work *work, const kernel_scope *scope);
 
+/* The same if only a share of the work is needed. The rest of the launch's blocks start and end. */
+double cost_of_share(const kernel_work *work, double share, int64_t launched_blocks,
+                     const kernel_scope *scope);
+
 /* The same in parts, for a launch that follows its predecessor sooner, or that several kernels
  * share. */
 typedef struct {

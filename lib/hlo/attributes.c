@@ -45,6 +45,7 @@ static const field fields[] = {
     FIELD(left_side), FIELD(lower), FIELD(unit_diagonal), FIELD(transpose_a),
     FIELD(distribution), FIELD(kind), FIELD(mark), FIELD(placement), FIELD(needed),
     FIELD(is_counted), FIELD(trip_count),
+    FIELD(live_terms),
     FIELD(replica_groups.sizes), FIELD(replica_groups.members), FIELD(channel),
     FIELD(use_global_device_ids), FIELD(has_dynamic_root),
     FIELD(custom_call_target), FIELD(backend_config), FIELD(has_side_effect),

@@ -77,6 +77,22 @@ typedef enum {
 #undef X
 } hlo_mark;
 
+/* The elements whose position i along a dimension has (i / stride) % period below the run-size
+ * whose number is `size`. An attribute lists these four for one limit after another. */
+typedef struct {
+    int64_t dimension, stride, period, size;
+} hlo_limit;
+
+static inline int hlo_limit_count(hlo_list limits)
+{
+    return limits.count / 4;
+}
+static inline hlo_limit hlo_limit_at(hlo_list limits, int number)
+{
+    const int64_t *own = limits.items + (ptrdiff_t)4 * number;
+    return (hlo_limit){own[0], own[1], own[2], own[3]};
+}
+
 /* Each list has an item for every dimension of the window. Strides and dilations are 1 or more. */
 typedef struct {
     hlo_list sizes, strides, padding_low, padding_high, base_dilations, window_dilations, reversals;
@@ -148,10 +164,14 @@ typedef struct {
     bool is_counted;
     int64_t trip_count;
 
-    /* Ours: the only elements that can reach a result, as four numbers for each limit on them: a
-     * dimension, a stride, a period and the number of a run-size (passes/sizes/regions.h). For a
-     * scatter or a dynamic-update-slice, they are elements of its updates. */
+    /* Ours: limits on the elements that can reach a result. For a scatter or a
+     * dynamic-update-slice, they are elements of its updates. */
     hlo_list needed;
+
+    /* Ours, of a dot or convolution: limits on its steps, as on an array of one dimension. The
+     * terms outside them count as zero. Their factors are zeros in each run of `index_term_granule`
+     * steps that has a live term, and may be anything elsewhere. */
+    hlo_list live_terms;
 
     hlo_groups replica_groups; /* or source_target_pairs */
     int64_t channel;

@@ -194,6 +194,7 @@ static const char *const marks[] = {HLO_MARKS(MARK_NAME) NULL};
 const hlo_syntax hlo_common_syntax[] = {
     {"mark", FIELD(CHOICE, mark), HLO_OPTIONAL, marks},
     {"needed", FIELD(LIST, needed)},
+    {"live_terms", FIELD(LIST, live_terms)},
     {"excess_precision", FIELD(BOOLEAN, excess_precision)},
     {"control-predecessors", KIND(CONTROL)},
     {"sharding", HLO_SYNTAX_ANNOTATION, offsetof(hlo_origin, sharding)},

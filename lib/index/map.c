@@ -442,12 +442,57 @@ index_read index_target_of(index_context *context, const hlo_instruction *instru
     return finish(&write);
 }
 
+/* Limits */
+
+expression index_limited(index_context *context, hlo_limit limit, const index_point *point)
+{
+    return index_modulo(context, index_divide(context, point->items[limit.dimension], limit.stride),
+                        limit.period);
+}
+
+bool index_is_digit(expression x, expression variable, index_digit *digit)
+{
+    if (x == variable) {
+        *digit = (index_digit){1, variable->high + 1};
+        return true;
+    }
+    REQUIRE((x->kind == INDEX_QUOTIENT || x->kind == INDEX_REMAINDER) &&
+            index_is_digit(x->operand, variable, digit) && digit->period % x->constant == 0);
+    digit->stride *= x->kind == INDEX_QUOTIENT ? x->constant : 1;
+    digit->period = x->kind == INDEX_QUOTIENT ? digit->period / x->constant : x->constant;
+    return true;
+}
+
 /* Matrices */
+
+/* Of a convolution's result, whose width comes just before its features. The sides of a patch
+ * divide the image's, and it has to be worth a copy of its own. */
+static int64_t strip_width(const hlo_instruction *convolution)
+{
+    enum { NARROWEST = 8, WIDEST = 32, WANTED_STRIPS = 8, SMALLEST_PATCH = 64 };
+    const hlo_convolution_labels *labels = &convolution->attributes->labels[2];
+    const hlo_list needed = convolution->attributes->needed;
+    const int last = labels->spatial.count - 1, across = hlo_rank(convolution) - 2;
+    if (last < 1 || labels->spatial.items[last] != across ||
+        labels->spatial.items[last - 1] != across - 1 || labels->feature != across + 1)
+        return 0;
+    const int64_t width = hlo_size(convolution, across) / index_phases(convolution, last);
+    const int64_t height = hlo_size(convolution, across - 1) / index_phases(convolution, last - 1);
+    const int64_t strip =
+        common_divisor(width, clamp(next_power_of_two(width / WANTED_STRIPS), NARROWEST, WIDEST));
+    if (strip < NARROWEST || strip == width || strip * height % SMALLEST_PATCH)
+        return 0;
+    for (int i = 0; i < hlo_limit_count(needed); i++)
+        if (hlo_limit_at(needed, i).dimension == across)
+            return strip;
+    return 0;
+}
 
 bool index_as_matrix(arena *memory, const hlo_instruction *instruction, index_matrix *matrix)
 {
     const hlo_attributes *attributes = instruction->attributes;
     const int rank = hlo_rank(instruction);
+    matrix->strip = instruction->opcode == HLO_CONVOLUTION ? strip_width(instruction) : 0;
     if (instruction->opcode == HLO_DOT) {
         const int first_column = rank - hlo_dot_free_dimensions(memory, instruction, 1).count;
         matrix->batch = hlo_list_range(memory, 0, attributes->batch[0].count);
@@ -475,12 +520,36 @@ bool index_as_matrix(arena *memory, const hlo_instruction *instruction, index_ma
     return true;
 }
 
+int64_t index_term_granule(const hlo_instruction *product)
+{
+    enum { DEEPEST_STEP_BYTES = 256 };
+    return DEEPEST_STEP_BYTES / minimum(hlo_type_bytes(hlo_type_of(hlo_operand(product, 0))),
+                                        hlo_type_bytes(hlo_type_of(hlo_operand(product, 1))));
+}
+
 bool is_worth_tiling(arena *memory, const hlo_instruction *product, index_matrix *matrix)
 {
     enum { SHORTEST_SIDE = 4, SMALLEST_AREA = 128 };
     return index_depth(product) > SHORT_DEPTH && index_as_matrix(memory, product, matrix) &&
            minimum(matrix->row_count, matrix->column_count) >= SHORTEST_SIDE &&
            matrix->row_count * matrix->column_count >= SMALLEST_AREA;
+}
+
+/* `sizes` end in a height, a width and a 1. */
+static const index_point *down_strips(index_context *context, expression row, hlo_list sizes,
+                                      int64_t strip)
+{
+    const int down = sizes.count - 3, across = down + 1;
+    int64_t *cut = COPY_ARRAY(context->memory, sizes.items, sizes.count);
+    cut[down] = sizes.items[across] / strip;
+    cut[across] = sizes.items[down];
+    cut[across + 1] = strip;
+    const index_point *digits = index_delinearize(context, row, (hlo_list){cut, sizes.count});
+    expression *at = COPY_ARRAY(context->memory, digits->items, digits->count);
+    at[down] = digits->items[across];
+    at[across] = index_combine(context, strip, digits->items[down], digits->items[across + 1]);
+    at[across + 1] = context->zero;
+    return index_point_of(context, at, sizes.count);
 }
 
 /* The batch is [phases..., group]. */
@@ -499,7 +568,9 @@ static const index_point *convolution_point(index_context *context, const hlo_in
     }
     const index_point *phase =
         index_delinearize(context, index_divide(context, batch, groups), (hlo_list){phases, rank});
-    const index_point *in_phase = index_delinearize(context, row, (hlo_list){rows, rank});
+    const index_point *in_phase =
+        matrix->strip ? down_strips(context, row, (hlo_list){rows, rank}, matrix->strip)
+                      : index_delinearize(context, row, (hlo_list){rows, rank});
     expression at[HLO_MAX_RANK];
     for (int i = 0; i < rank; i++)
         at[i] = index_combine(context, phases[i], in_phase->items[i], phase->items[i]);

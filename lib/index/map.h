@@ -62,15 +62,35 @@ int index_target_count(const hlo_instruction *instruction);
 index_read index_target_of(index_context *context, const hlo_instruction *instruction,
                            const index_point *point);
 
+/* What a limit compares with its size, at a point. */
+const index_expression *index_limited(index_context *context, hlo_limit limit,
+                                      const index_point *point);
+
+/* Is x `(variable / stride) % period`, where those two divide the variable's range? */
+typedef struct {
+    int64_t stride, period;
+} index_digit;
+
+bool index_is_digit(const index_expression *x, const index_expression *variable,
+                    index_digit *digit);
+
 /* A dot or convolution as a batch of matrices: the dimensions of its result that make up each of
  * the three. Its left operand depends on no column, its right on no row. The batch of a convolution
- * is its phases, which share dimensions with the rows, and its groups, which share the columns'. */
+ * is its phases, which share dimensions with the rows, and its groups, which share the columns'.
+ *
+ * Where a run may need only some of an image's width, the rows go down one strip of that many
+ * pixels and then down the next. A tile is then a patch, and little of it lies past the run's
+ * width. */
 typedef struct {
     hlo_list batch, rows, columns;
     int64_t batch_count, row_count, column_count;
+    int64_t strip; /* or 0 */
 } index_matrix;
 
 bool index_as_matrix(arena *memory, const hlo_instruction *instruction, index_matrix *matrix);
+
+/* A power of two. A kernel leaves out a product's dead terms in runs that divide this. */
+int64_t index_term_granule(const hlo_instruction *product);
 
 /* A thread runs a reduction of up to this many steps as straight code. */
 enum { SHORT_DEPTH = 8 };

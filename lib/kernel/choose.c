@@ -8,6 +8,9 @@
 /* A kind's best guess knows things that the counts do not, so another has to beat it clearly. */
 static const double clear_gain = 0.9;
 
+/* Of a small run's time and of a middling one's, in a geometric mean with that at the bounds. */
+static const double lesser_run_weight = 0.2;
+
 config_list list_configs(arena *memory, const kernel_problem *problem, bool wants_all)
 {
 #define X(id, name, ...) [KERNEL_##id] = list_##name##_configs,
@@ -18,12 +21,23 @@ config_list list_configs(arena *memory, const kernel_problem *problem, bool want
     return list;
 }
 
-static double price(arena *scratch, const kernel_problem *problem, const kernel_config *config)
+static double price(const plan_kernel *kernel, const kernel_scope *scope)
+{
+    return fits_scope(kernel, scope) ? cost_seconds(&kernel->work, scope) : INFINITY;
+}
+
+/* A kernel for a range of sizes is also priced for lesser runs, which its kind's guess ignores. */
+static double final_price(arena *scratch, const kernel_problem *problem,
+                          const kernel_config *config, bool is_guess)
 {
     plan_kernel kernel = {0};
     lay_out(scratch, problem, config, &kernel);
-    return fits_scope(&kernel, &problem->scope) ? cost_seconds(&kernel.work, &problem->scope)
-                                                : INFINITY;
+    const double whole = price(&kernel, &problem->scope), share = kernel.layout->small_share;
+    if (share == 0 || share == 1 || !isfinite(whole))
+        return whole * (is_guess ? clear_gain : 1);
+    const double lesser = cost_of_share(&kernel.work, share, kernel.blocks, &problem->scope) *
+                          cost_of_share(&kernel.work, sqrt(share), kernel.blocks, &problem->scope);
+    return whole * pow(lesser / (whole * whole), lesser_run_weight);
 }
 
 int cheapest_config(const kernel_problem *problem, const config_list *list, double *seconds)
@@ -31,7 +45,9 @@ int cheapest_config(const kernel_problem *problem, const config_list *list, doub
     int best = 0;
     *seconds = INFINITY;
     for (int i = 0; i < list->configs.count; i++) {
-        const double own = price(list->memory, problem, &list->configs.items[i]);
+        plan_kernel kernel = {0};
+        lay_out(list->memory, problem, &list->configs.items[i], &kernel);
+        const double own = price(&kernel, &problem->scope);
         if (own < *seconds) {
             *seconds = own;
             best = i;
@@ -91,7 +107,7 @@ void choose_config(kernel_problem *problem, const config_preference *preference)
     VECTOR(candidate) candidates = {0};
     FOR_EACH (config, &list.configs) {
         const bool is_guess = config == list.configs.items;
-        const double seconds = price(scratch, problem, config) * (is_guess ? clear_gain : 1);
+        const double seconds = final_price(scratch, problem, config, is_guess);
         if (is_guess || isfinite(seconds))
             PUSH(scratch, &candidates,
                  ((candidate){config, preference && has_tile(config, preference->tile), seconds}));

@@ -25,7 +25,8 @@ typedef struct {
 
     /* With this, a box's rows are pixels: see matrix/im2col.h. */
     bool is_im2col;
-    int64_t steps[3], lower[3], upper[3];
+    int64_t lower[3], upper[3];
+    int64_t steps[3]; /* between the elements of a box, from the second axis on; 0 stands for 1 */
 } plan_tensor_map;
 
 /* An operand of a kernel that may start before the ones that it depends on have ended. */

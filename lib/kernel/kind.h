@@ -29,7 +29,10 @@ typedef enum {
      * nest or fuse horizontally can be tasks without this. */
     KIND_RUNS_AS_SOLE_TASK = 1 << 4,
 
-    SIMPLE_KIND = KIND_FUSES_HORIZONTALLY,
+    /* A block can do the work of several in turn (live.h). */
+    KIND_TAKES_TURNS = 1 << 5,
+
+    SIMPLE_KIND = KIND_FUSES_HORIZONTALLY | KIND_TAKES_TURNS,
     REDUCING_KIND = SIMPLE_KIND | KIND_AWAITS_LATE | KIND_KEEPS_WEIGHTS | KIND_TAKES_PROLOGUE,
 } kind_trait;
 
@@ -71,7 +74,7 @@ typedef enum {
     X(COLUMN, column, HLO_INPUT_FUSION, SCOPE_WARP, REDUCING_KIND)                                  \
                                                                                                     \
     /* A loop whose transposes pass through shared memory, a tile at a time. */                     \
-    X(TRANSPOSE, transpose, HLO_LOOP_FUSION, SCOPE_BLOCK, KIND_FUSES_HORIZONTALLY)
+    X(TRANSPOSE, transpose, HLO_LOOP_FUSION, SCOPE_BLOCK, SIMPLE_KIND)
 /* clang-format on */
 
 typedef enum {

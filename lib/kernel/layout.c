@@ -1,6 +1,7 @@
 #include "kernel/layout.h"
 
 #include "base/integer.h"
+#include "kernel/live.h"
 #include "kernel/prologue.h"
 
 #include <math.h>
@@ -23,6 +24,7 @@ void lay_out(arena *memory, const kernel_problem *problem, const kernel_config *
     layouts[problem->kind](memory, kernel, layout);
     kernel->work.blocks = maximum(kernel->work.blocks, kernel->blocks);
     kernel->work.threads = kernel->threads;
+    shorten_grid(kernel, layout);
     if (problem->serial_depth > 1) /* each trip of a thread's own loop waits, in any kind */
         kernel->work.loads = fmax(kernel->work.loads, problem->traced.loads);
     if (problem->prologue.reduces.count) {

@@ -11,6 +11,10 @@ struct kernel_layout {
     bool overhangs; /* past an edge, a thread reads the elements of others in place of its own */
     int prologue_offset; /* in shared memory, after all that the kind has */
 
+    /* Where sizes are chosen at run time (live.h). Each is 0 if it does not apply. */
+    int64_t turns;      /* the blocks that a shortened grid stands for */
+    double small_share; /* of the blocks, that a small run needs */
+
     union { /* the rest, for the kinds that have more to say: see their folders */
 #define X(id, name, ...) struct name##_tiling *name;
         KERNEL_KINDS(X)

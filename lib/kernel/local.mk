@@ -22,6 +22,7 @@ libcompiler_a_SOURCES += \
 	lib/kernel/layout.c lib/kernel/layout.h \
 	lib/kernel/lines/layout.c lib/kernel/lines/layout.h \
 	lib/kernel/lines/match.c lib/kernel/lines/match.h \
+	lib/kernel/live.c lib/kernel/live.h \
 	lib/kernel/loop/layout.c lib/kernel/loop/layout.h \
 	lib/kernel/loop/match.c \
 	lib/kernel/lu/layout.c lib/kernel/lu/layout.h \

@@ -35,6 +35,7 @@ libcompiler_a_SOURCES += \
 	lib/passes/signature.c lib/passes/signature.h \
 	lib/passes/simplify.c \
 	lib/passes/sizes/boundary.c lib/passes/sizes/needed.c lib/passes/sizes/sizes.h \
+	lib/passes/sizes/terms.c lib/passes/sizes/terms.h \
 	lib/passes/sizes/regions.c lib/passes/sizes/regions.h \
 	lib/passes/barriers.c \
 	lib/passes/batch_products.c lib/passes/scanned.c lib/passes/scanned.h lib/passes/stack.c \

@@ -7,6 +7,8 @@ static hlo2ptx_status encode(const gpu_device *gpu, const hlo2ptx_tensor_map *ma
     if (!gpu->driver.encode_map || (map->is_im2col && !gpu->driver.encode_im2col))
         return hlo2ptx_fail(HLO2PTX_TOO_OLD, "the driver has no tensor maps: install a newer one");
     uint32_t steps[] = {1, 1, 1, 1, 1};
+    for (int i = 0; i < 3 && map->steps[i]; i++)
+        steps[1 + i] = (uint32_t)map->steps[i];
     const uint32_t box[] = {(uint32_t)map->box[0], (uint32_t)map->box[1], (uint32_t)map->box[2], 1,
                             1};
     const int64_t row_bytes = map->box[0] * map->element_bytes;
@@ -29,7 +31,6 @@ static hlo2ptx_status encode(const gpu_device *gpu, const hlo2ptx_tensor_map *ma
 
     int lower[3] = {0}, upper[3] = {0};
     for (int64_t i = 0; i < map->rank - 2; i++) {
-        steps[1 + i] = (uint32_t)map->steps[i];
         lower[i] = (int)map->lower[i];
         upper[i] = (int)map->upper[i];
     }

@@ -1,10 +1,13 @@
 #include "sizes/table.h"
 
+#include "base/integer.h"
+
 enum { SAMPLE_COUNT = 256 };
 
 size_table *size_table_create(arena *memory)
 {
     size_table *table = NEW(memory, size_table);
+    table->small_values.memory = memory;
     table->formulas = (size_context){.memory = memory, .interned = {.memory = memory}};
     return table;
 }
@@ -96,4 +99,17 @@ hlo_instruction *build_size(hlo_builder *builder, const size_formula *x, hlo_typ
     const hlo_request request = {HLO_RUN_SIZE, .shape = &(hlo_shape){is_wide ? HLO_S64 : HLO_S32},
                                  .attributes.number = number_size(builder->computation->module, x)};
     return hlo_convert(builder, hlo_build(builder, &request), type);
+}
+
+int64_t size_in_small_run(size_table *table, const size_formula *x)
+{
+    const int64_t *known = MAP_GET(&table->small_values, x);
+    if (known)
+        return *known;
+    int64_t symbols[MAX_SIZE_SYMBOLS];
+    for (int i = 0; i < table->free.count; i++)
+        symbols[i] = maximum(table->free.items[i].small, table->formulas.symbols.items[i].low);
+    const int64_t value = size_value_at(&table->formulas, x, symbols);
+    *MAP_SLOT(&table->small_values, x) = COPY_ARRAY(table->formulas.memory, &value, 1);
+    return value;
 }

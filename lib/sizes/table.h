@@ -11,7 +11,8 @@ typedef struct {
     const char *symbol; /* the export's formula for it, or NULL */
     size_range given;   /* the formulas' own range is less what the export rules out */
     hlo_list stops;     /* between those ends: where the user has asked for tiers to end */
-    bool is_open;       /* it has no option, and is only being listed */
+    int64_t small; /* in a small run, of those that no narrower tier takes; or 0 for the least */
+    bool is_open;  /* it has no option, and is only being listed */
 } free_size;
 
 /* Checked before each run. In the message, {0} stands for the first value, as it does in JAX. */
@@ -27,6 +28,7 @@ struct size_table {
     VECTOR(size_requirement) requirements;
     VECTOR(size_list) arrays; /* for each parameter, then each result: its sizes, if any varies */
     int parameter_count;      /* among those; prepared weights are parameters too, later */
+    map small_values;         /* what `size_in_small_run` has found, by formula */
 };
 
 /* A run passes their values as a kernel's parameters, of which every driver takes 4096 bytes. */
@@ -40,6 +42,9 @@ void require_of_sizes(size_table *table, size_requirement requirement);
 /* Gives the symbols one of a series of values, of which the first are the least and the greatest.
  * Says whether the requirements allow them. */
 bool sample_sizes(size_table *table, int number, int64_t *symbols);
+
+/* A formula's value where each free size is `small`. */
+int64_t size_in_small_run(size_table *table, const size_formula *x);
 
 /* Are two sizes equal wherever the requirements hold? What cannot be proved is tried at sample
  * points, and is then required too, so that a yes can never lead to a wrong result. */

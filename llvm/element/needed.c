@@ -84,37 +84,36 @@ static bounds bounds_of(element_emitter *emitter, expression x, index_spans span
                     index_divide(indices, whole.high, x->constant)};
 }
 
-expression limited_digit(element_emitter *emitter, const int64_t *limit, const index_point *point)
-{
-    index_context *indices = emitter->indices;
-    return index_modulo(indices, index_divide(indices, point->items[limit[0]], limit[1]), limit[2]);
-}
-
-expression element_may_need(element_emitter *emitter, const hlo_instruction *array,
-                            const index_point *point, index_spans spans)
+static expression may_be_within(element_emitter *emitter, hlo_list limits, const index_point *point,
+                                index_spans spans)
 {
     index_context *indices = emitter->indices;
     ir_builder *ir = emitter->ir;
-    const hlo_list limits = array->attributes->needed;
     expression all = index_constant(indices, 1);
-    for (const int64_t *limit = limits.items; limit && limit < limits.items + limits.count;
-         limit += NEEDED_LIMIT_NUMBERS) {
-        expression least = bounds_of(emitter, limited_digit(emitter, limit, point), spans).low;
+    for (int i = 0; i < hlo_limit_count(limits); i++) {
+        const hlo_limit limit = hlo_limit_at(limits, i);
+        expression least = bounds_of(emitter, index_limited(indices, limit, point), spans).low;
         if (index_is_constant(least) && least->low <= 0)
             continue;
         const ir_value position = ir_resize(ir, element_index(emitter, least), HLO_S32);
         all = index_both(indices, all,
                          as_condition(emitter, ir_compare(ir, HLO_LT, position,
-                                                          gpu_run_size(ir, limit[3], HLO_S32))));
+                                                          gpu_run_size(ir, limit.size, HLO_S32))));
     }
     return all;
 }
 
-bool has_needed_limits(hlo_instructions arrays)
+expression element_may_need(element_emitter *emitter, const hlo_instruction *array,
+                            const index_point *point, index_spans spans)
 {
-    FOR_EACH (array, &arrays)
-        REQUIRE((*array)->attributes->needed.count);
-    return true;
+    return may_be_within(emitter, array->attributes->needed, point, spans);
+}
+
+expression may_be_live_term(element_emitter *emitter, const hlo_instruction *product,
+                            expression step)
+{
+    return may_be_within(emitter, product->attributes->live_terms,
+                         index_point_of(emitter->indices, &step, 1), (index_spans){0});
 }
 
 bool has_masked_terms(const hlo_instruction *reduce)

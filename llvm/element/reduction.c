@@ -4,6 +4,7 @@
 #include "hlo/visitor.h"
 #include "kernel/layout.h"
 #include "kernel/prologue.h"
+#include "llvm/element/needed.h"
 #include "llvm/scalar.h"
 
 /* Computations of scalars */
@@ -165,6 +166,11 @@ static void take_steps(element_emitter *emitter, const hlo_instruction *reductio
         ir_value *own = terms + (ptrdiff_t)i * operands;
         const index_expression *is_inside = reads.items[i].items[0].condition;
         if (is_product(reduction)) {
+            const index_expression *is_live = may_be_live_term(
+                emitter, reduction, index_affine(emitter->indices, 1, first, i % steps));
+            for (int side = 0; side < 2; side++)
+                own[side] = element_choose(emitter, is_live, own[side],
+                                           ir_constant(emitter->ir, own[side].type, 0));
             own[0] = element_choose(emitter, is_inside, own[0],
                                     ir_constant(emitter->ir, own[0].type, 0));
             reduction_step(emitter, reduction, total, own);

@@ -65,19 +65,11 @@ void for_flat_tiles(const kernel_frame *at,
 const index_expression *frame_may_need(const kernel_frame *at, const index_expression *offset,
                                        index_spans spans)
 {
-    element_emitter *emitter = at->emitter;
-    const kernel_problem *problem = &emitter->kernel->layout->problem;
-    const bool is_update = problem->kind == KERNEL_UPDATE;
-    const hlo_instructions arrays = is_update ? problem->heroes : problem->outputs;
-    const index_expression *any = index_constant(emitter->indices, !has_needed_limits(arrays));
-    for (int i = 0; i < arrays.count && !any->low; i++) {
-        const hlo_list sizes =
-            hlo_sizes(is_update ? index_update_of(arrays.items[i], 0) : arrays.items[i]);
-        const index_point *point = index_delinearize(emitter->indices, offset, sizes);
-        any =
-            element_either(emitter, any, element_may_need(emitter, arrays.items[i], point, spans));
-    }
-    return any;
+    if (!has_needed_limits(limited_arrays(&at->emitter->kernel->layout->problem)))
+        return at->emitter->indices->one;
+    made_elements made = {.spans = spans};
+    frame_add_outputs(at, offset, &made);
+    return may_need_made(at->emitter, &made);
 }
 
 const index_expression *frame_may_need_any(const kernel_frame *at, expressions offsets)

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "kernel/layout.h"
-#include "llvm/element/needed.h"
+#include "llvm/element/live_axis.h"
 
 typedef struct kernel_frame kernel_frame;
 
@@ -89,6 +89,24 @@ void for_flat_tiles(const kernel_frame *at,
 const index_expression *frame_may_need(const kernel_frame *at, const index_expression *offset,
                                        index_spans spans);
 const index_expression *frame_may_need_any(const kernel_frame *at, expressions offsets);
+
+/* Turns (turns.c) */
+
+/* A kernel's work as units, of which each block takes some in a row. */
+typedef struct {
+    int64_t units, units_each;
+    void (*list)(const kernel_frame *at, const index_expression *unit, made_elements *made);
+    void (*emit)(const kernel_frame *at); /* the work of one block */
+} block_work;
+
+/* Emits a body. If its grid was shortened, each block stands in turn for some that the run needs.
+ */
+void frame_take_turns(const kernel_frame *at, block_work work);
+
+/* For `list`: the outputs at an offset, and those of a flat tiling's vector. */
+void frame_add_outputs(const kernel_frame *at, const index_expression *offset, made_elements *made);
+void frame_list_vectors(const kernel_frame *at, const index_expression *number,
+                        made_elements *made);
 
 tile_layout layout_at_offsets(element_emitter *emitter, expressions offsets, hlo_list sizes);
 

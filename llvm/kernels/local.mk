@@ -58,4 +58,5 @@ libbackend_a_SOURCES += \
 	llvm/kernels/team.c llvm/kernels/team.h \
 	llvm/kernels/stencil/body.c \
 	llvm/kernels/transpose/body.c \
+	llvm/kernels/turns.c \
 	llvm/kernels/update/body.c

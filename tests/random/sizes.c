@@ -3,6 +3,8 @@
 #include "base/integer.h"
 #include "tests/random/steps.h"
 
+#include <string.h>
+
 enum { RANK = 3, RUNS = 3 };
 
 typedef struct {
@@ -325,6 +327,49 @@ static array convolve(writer *self, array x, int axis)
     return tamed(self, result, count);
 }
 
+/* The array is one image. With `axis` 2 it is transposed, and so has phases. */
+static array convolve_image(writer *self, array x, int axis)
+{
+    if (x.sizes[2].varies)
+        return x;
+    const int stride = axis == 1 ? 2 : 1, spacing = axis == 2 ? 2 : 1,
+              depth = (int)x.sizes[2].bound;
+    array result = x;
+    for (int i = 0; i < 2; i++)
+        result.sizes[i].bound = ceiling_divide(x.sizes[i].bound * spacing, stride);
+    result.sizes[2].bound = DRAW_AMONG(self->random, int, 16, 32, 64);
+    const array flat = as_factor(
+        self, add_parameter(self, (array){"", {{9}, x.sizes[2], result.sizes[2]}, "f32"}));
+    x = as_factor(self, x);
+    const char *type =
+        FORMAT(self, "tensor<3x3x%dx%dx%s>", depth, (int)result.sizes[2].bound, x.type);
+    const char *weights =
+        WRITE(self, "stablehlo.reshape %s : (%s) -> %s", flat.name, type_text(self, flat), type);
+    const char *one = WRITE(self, "stablehlo.constant dense<1> : tensor<1xi32>");
+    const char *shape = WRITE(
+        self,
+        "stablehlo.concatenate %s, %s, dim = 0 : (tensor<1xi32>, tensor<3xi32>) -> tensor<4xi32>",
+        one, shape_of(self, x));
+    const char *types[] = {
+        FORMAT(self, "tensor<1x%s", type_text(self, x) + strlen("tensor<")),
+        FORMAT(self, "tensor<1x%s", type_text(self, result) + strlen("tensor<"))};
+    const char *image = WRITE(self, "stablehlo.dynamic_reshape %s, %s : (%s, tensor<4xi32>) -> %s",
+                              x.name, shape, type_text(self, x), types[0]);
+    image = WRITE(
+        self,
+        "stablehlo.convolution(%s, %s) dim_numbers = [b, 0, 1, f]x[0, 1, i, o]->[b, 0, 1, f], "
+        "window = {stride = [%d, %d], pad = [[1, %d], [1, %d]], lhs_dilate = [%d, %d]} "
+        "{batch_group_count = 1 : i64, feature_group_count = 1 : i64} : (%s, %s) -> %s",
+        image, weights, stride, stride, spacing, spacing, spacing, spacing, types[0], type,
+        types[1]);
+    result.name =
+        WRITE(self,
+              "stablehlo.reduce(%s init: %s) applies stablehlo.add across dimensions = [0] : "
+              "(%s, tensor<f32>) -> %s",
+              image, start_of(self, true), types[1], type_text(self, result));
+    return tamed(self, result, integer(self, 9 * depth));
+}
+
 /* Finite and never zero, whatever is in x. */
 static array waves_like(writer *self, array x)
 {
@@ -393,10 +438,27 @@ static array attend(writer *self, array x, int axis)
     return binary(self, "add", x, product(self, softmax(self, scores, 2), x, 1));
 }
 
-static array (*const steps[])(writer *self, array x, int axis) = {
-    centre,      softmax, add_positions,   transpose,       reverse,        sort,     pad,
-    concatenate, pool,    reshape,         convolve,        convolve,       convolve, pair_rows,
-    attend,      attend,  kernel_gradient, kernel_gradient, kernel_gradient};
+static array (*const steps[])(writer *self, array x, int axis) = {centre,
+                                                                  softmax,
+                                                                  add_positions,
+                                                                  transpose,
+                                                                  reverse,
+                                                                  sort,
+                                                                  pad,
+                                                                  concatenate,
+                                                                  pool,
+                                                                  reshape,
+                                                                  convolve,
+                                                                  convolve,
+                                                                  convolve,
+                                                                  pair_rows,
+                                                                  attend,
+                                                                  attend,
+                                                                  kernel_gradient,
+                                                                  kernel_gradient,
+                                                                  kernel_gradient,
+                                                                  convolve_image,
+                                                                  convolve_image};
 
 /* The trial */
 
@@ -405,7 +467,7 @@ static array draw_input(generator *random, text *out)
 {
     array x = {.type = "f32"};
     x.sizes[2].bound = DRAW_AMONG(random, int, 3, 16, 32, 64, 72);
-    x.sizes[0].bound = 2 + draw(random, 6);
+    x.sizes[0].bound = chance(random, 30) ? 8 : 2 + draw(random, 6);
     x.sizes[1].bound = chance(random, 50) ? 32 << draw(random, 4) : 2 + draw(random, 200);
     const int varying = DRAW_AMONG(random, int, 1, 2, 2, 3, 3, 3, 4, 6, 7);
     const bool has_tiers = chance(random, 15);

@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 #include "kernel/gemm/phases.h"
+#include "kernel/live.h"
 #include "kernel/matrix/runs.h"
 #include "kernel/matrix/work.h"
 
@@ -265,6 +266,11 @@ void lay_out_gemm(arena *memory, plan_kernel *kernel, kernel_layout *layout)
     gemm->stacked_batches = found->gathers_columns ? found->operands->shape.batch_count : 1;
     layout->overhangs = found->operands[0].lines % ((int64_t)config->rows * config->cluster) ||
                         found->operands[1].lines % config->columns;
+
+    const int64_t down =
+        found->operands->shape.batch_count *
+        ceiling_divide(found->operands->lines, (int64_t)config->rows * config->cluster);
+    layout->small_share = (double)parts_in_small_run(problem, down) / (double)down;
 
     const bool is_persistent = gemm->pipeline.has_producer;
     gemm->streams_once = is_persistent && (found->operands[0].lines <= config->rows ||

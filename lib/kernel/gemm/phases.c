@@ -20,7 +20,8 @@ int64_t gemm_tap_steps(const kernel_problem *problem, const kernel_config *confi
 {
     const hlo_instruction *product = product_of(problem);
     if (product->opcode != HLO_CONVOLUTION || index_has_features_first(product) ||
-        config->raw_rows || scope_is_nested(&problem->scope))
+        config->raw_rows || product->attributes->live_terms.count ||
+        scope_is_nested(&problem->scope))
         return 0;
     int64_t sizes[HLO_MAX_RANK];
     const hlo_list digits = index_step_sizes(product, sizes);

@@ -41,7 +41,7 @@ static int block_for_tile(int64_t threads, int64_t loaded_elements, const kernel
 }
 
 /* A thread for each whole vector, then one for each element that is left. */
-static int64_t flat_threads(const kernel_problem *problem, int vector)
+int64_t flat_threads(const kernel_problem *problem, int vector)
 {
     return problem->elements / vector + problem->elements % vector;
 }

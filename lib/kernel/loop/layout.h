@@ -18,3 +18,6 @@ void loop_offsets(index_context *context, const loop_tiling *shape, int vector,
 /* Gives a thread one vector, as a kernel of any kind may that only goes through its elements. */
 kernel_config flat_config(const kernel_problem *problem, int widest_vector);
 void lay_out_flat(plan_kernel *kernel, const kernel_layout *layout);
+
+/* The threads of a flat tiling: one for each vector, and one for each element after the last. */
+int64_t flat_threads(const kernel_problem *problem, int vector);

@@ -164,7 +164,8 @@ static bool describe_raw(index_context *context, hlo_instructions order,
 const raw_operand *find_raw_operand(index_context *context, hlo_instructions order,
                                     const matrix_operand *operand)
 {
-    if (operand->product->opcode != HLO_DOT || operand->depth % RAW_SLICE_DEPTH ||
+    if (operand->product->opcode != HLO_DOT || operand->product->attributes->live_terms.count ||
+        operand->depth % RAW_SLICE_DEPTH ||
         (operand->parameter && hlo_type_bytes(operand_type(operand)) > 1))
         return NULL;
     raw_operand *raw = NEW(context->memory, raw_operand);

@@ -45,6 +45,30 @@ static void describe_im2col(const matrix_operand *operand, plan_tensor_map *desc
     }
 }
 
+static bool takes_patches(const matrix_operand *operand)
+{
+    return operand->im2col && operand->is_depth_minor && operand->shape.strip;
+}
+
+/* Rows that go down strips need no im2col: those of a tile are a plain box of the images. */
+static void describe_patches(panel_plan *panel, plan_tensor_map *described)
+{
+    const matrix_operand *operand = panel->operand;
+    const hlo_instruction *convolution = operand->product;
+    const int down = hlo_rank(convolution) - 3;
+    const int64_t height =
+        hlo_size(convolution, down) /
+        index_phases(convolution, convolution->attributes->window.sizes.count - 2);
+    const int64_t across = common_divisor(panel->box_rows, operand->shape.strip);
+    const int64_t lines =
+        across == operand->shape.strip ? common_divisor(panel->box_rows / across, height) : 1;
+    panel->box_rows = (int)(across * lines);
+    described->is_im2col = false;
+    described->box[1] = across * described->steps[0];
+    described->box[2] = lines * described->steps[1];
+    described->steps[2] = 0;
+}
+
 plan_tensor_map fit_tensor_map(panel_plan *panel)
 {
     const matrix_operand *operand = panel->operand;
@@ -63,6 +87,8 @@ plan_tensor_map fit_tensor_map(panel_plan *panel)
         describe_im2col(operand, &described);
     else
         describe_strided(panel, &described);
+    if (takes_patches(operand))
+        describe_patches(panel, &described);
     return described;
 }
 
@@ -98,6 +124,9 @@ tma_place tma_place_of(index_context *context, const matrix_operand *operand, op
     inside.line = index_confine(context, place.line, operand->lines);
     inside.depth = index_confine(context, place.depth, operand->depth);
     tma_place found = im2col_place(context, operand, inside);
+    for (int i = 0; takes_patches(operand) && i < operand->im2col->rank - 2; i++)
+        found.coordinates[1 + i] =
+            index_combine(context, 1, found.offsets[i], found.coordinates[1 + i]);
     found.exists =
         index_both(context, found.exists, index_below(context, place.line, operand->lines));
     found.exists =

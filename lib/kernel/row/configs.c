@@ -3,6 +3,7 @@
 #include "base/integer.h"
 #include "hlo/query.h"
 #include "kernel/choose.h"
+#include "kernel/live.h"
 #include "kernel/row/layout.h"
 #include "kernel/trace.h"
 
@@ -108,7 +109,15 @@ static void offer_splits(const kernel_problem *problem, kernel_config config, co
                   trips / (is_in_grid(problem) || found->has_packed_weights ? 1 : LEAST_TRIPS_EACH))
             : 1;
     offer_config(list, config);
-    const int64_t others[] = {1, filling / 2, filling, 2 * filling};
+    const int64_t for_small_run =
+        minimum(problem->scope.multiprocessors / parts_in_small_run(problem, groups),
+                most_skippable_blocks(&problem->scope) / groups);
+    const int64_t others[] = {1,
+                              filling / 2,
+                              filling,
+                              2 * filling,
+                              maximum(for_small_run, filling),
+                              maximum(for_small_run / 4, filling)};
     for (size_t i = 0; may_split && list->wants_all && i < COUNT_OF(others); i++) {
         config.splits = (int)clamp(others[i], 1, trips);
         offer_config(list, config);

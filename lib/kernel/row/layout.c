@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 #include "hlo/query.h"
+#include "kernel/live.h"
 #include "kernel/trace.h"
 
 #include <math.h>
@@ -148,6 +149,8 @@ void lay_out_row(arena *memory, plan_kernel *kernel, kernel_layout *layout)
     row->team.groups = ceiling_divide(found->rows, (int64_t)row->team.teams * row->height);
     kernel->threads = config->threads;
     kernel->blocks = row->team.groups * row->team.splits;
+    layout->small_share =
+        (double)parts_in_small_run(problem, row->team.groups) / (double)row->team.groups;
     team_reserve(&row->team, problem->heroes, kernel);
     team_count_work(&row->team, problem->heroes, found->round_count, kernel);
     const int64_t held = (int64_t)config->rows * row_partners(found) * row->vectors * row->width;

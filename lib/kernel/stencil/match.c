@@ -132,7 +132,7 @@ static bool take_window(trace *tracing, hlo_instruction *instruction)
 void match_stencil(kind_search *search)
 {
     hlo_instruction *hero = search->best.refusal ? only_window(search->order) : NULL;
-    if (!hero)
+    if (!hero || hero->attributes->live_terms.count)
         return;
     stencil_findings *found = NEW(search->context->memory, stencil_findings);
     find_axes(hero, found);

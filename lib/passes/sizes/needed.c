@@ -6,8 +6,8 @@
 #include "hlo/visitor.h"
 #include "index/map.h"
 #include "passes/loops/ties.h"
-#include "passes/sizes/regions.h"
 #include "passes/sizes/sizes.h"
+#include "passes/sizes/terms.h"
 #include "passes/support.h"
 #include "sizes/table.h"
 
@@ -21,12 +21,13 @@ typedef struct {
     const region_context *context;
     hlo_computation *computation;
     need *needs;
+    bool is_fused;
 } walk;
 
 static const need everything = {true};
 
 static walk walk_back(const region_context *context, hlo_computation *computation,
-                      const need *results);
+                      const need *results, bool is_fused);
 
 static need either(const region_context *context, need x, need y)
 {
@@ -54,9 +55,9 @@ static need *needs_of_results(const walk *self, const hlo_instruction *x)
     return each;
 }
 
-static void mark(const region_context *context, hlo_instruction *x, region part)
+/* It leaves out any limit that a kernel could not test. */
+static hlo_list list_limits(const region_context *context, hlo_module *module, region part)
 {
-    hlo_module *module = x->parent->module;
     VECTOR(int64_t) numbers = {0};
     FOR_EACH (limit, &part) {
         if (module->run_sizes.count >= MAX_RUN_SIZES || limit->size->range.high > INT32_MAX ||
@@ -67,7 +68,13 @@ static void mark(const region_context *context, hlo_instruction *x, region part)
         for (size_t i = 0; i < COUNT_OF(items); i++)
             PUSH(context->memory, &numbers, items[i]);
     }
-    const hlo_list list = {numbers.items, numbers.count};
+    return (hlo_list){numbers.items, numbers.count};
+}
+
+static void mark(const region_context *context, hlo_instruction *x, region part)
+{
+    hlo_module *module = x->parent->module;
+    const hlo_list list = list_limits(context, module, part);
     if (!hlo_list_equal(list, x->attributes->needed))
         editable_attributes(x)->needed = hlo_list_copy(module->memory, list);
 }
@@ -77,7 +84,7 @@ static void mark(const region_context *context, hlo_instruction *x, region part)
 static const need *needs_of_argument(const region_context *context, hlo_computation *callee,
                                      const need *results)
 {
-    const walk inner = walk_back(context, callee, results);
+    const walk inner = walk_back(context, callee, results, false);
     return needs_of_results(&inner, callee->parameters.items[0]);
 }
 
@@ -121,7 +128,7 @@ static void walk_branches(const walk *self, const hlo_instruction *conditional)
 static void walk_fusion(const walk *self, const hlo_instruction *fusion)
 {
     const walk inner =
-        walk_back(self->context, fusion->called.items[0], needs_of_results(self, fusion));
+        walk_back(self->context, fusion->called.items[0], needs_of_results(self, fusion), true);
     for (int i = 0; i < fusion->operands.count; i++) {
         hlo_instruction *parameter = inner.computation->parameters.items[i];
         want(self, hlo_operand(fusion, i), inner.needs[parameter->id]);
@@ -212,13 +219,32 @@ static region *operand_regions(const region_context *context, const hlo_instruct
     return reads;
 }
 
+/* This is the one mark that a kernel has to obey, so those that are fused already are left alone.
+ */
+static void limit_terms(const walk *self, hlo_instruction *product, region *reads)
+{
+    const region_context *context = self->context;
+    hlo_module *module = product->parent->module;
+    if (self->is_fused || !is_worth_tiling(context->memory, product, &(index_matrix){0}))
+        return;
+    const live_terms live = find_live_terms(context, product);
+    const hlo_list list = list_limits(context, module, live.steps);
+    if (live.steps.count == 0 || hlo_limit_count(list) < live.steps.count)
+        return;
+    editable_attributes(product)->live_terms = hlo_list_copy(module->memory, list);
+    for (int side = 0; side < 2; side++)
+        reads[side] = region_intersection(context, live.reads[side], reads[side]);
+}
+
 static void walk_array(const walk *self, hlo_instruction *x)
 {
     const need *results = needs_of_results(self, x);
     need made = {0};
     for (int i = 0; i < hlo_result_count(x); i++)
         made = either(self->context, made, results[i]);
-    const region *reads = operand_regions(self->context, x, made.part);
+    region *reads = operand_regions(self->context, x, made.part);
+    if (x->opcode == HLO_DOT || x->opcode == HLO_CONVOLUTION)
+        limit_terms(self, x, reads);
     for (int i = 0; i < x->operands.count; i++)
         want(self, hlo_operand(x, i), (need){true, reads[i]});
     if (x->opcode == HLO_SCATTER || x->opcode == HLO_DYNAMIC_UPDATE_SLICE)
@@ -229,10 +255,10 @@ static void walk_array(const walk *self, hlo_instruction *x)
 
 /* With no `results`, all of each is needed. */
 static walk walk_back(const region_context *context, hlo_computation *computation,
-                      const need *results)
+                      const need *results, bool is_fused)
 {
     const walk self = {context, computation,
-                       NEW_ARRAY(context->memory, need, computation->id_limit)};
+                       NEW_ARRAY(context->memory, need, computation->id_limit), is_fused};
     const hlo_instruction *root = computation->root;
     for (int i = 0; root->opcode == HLO_TUPLE && i < root->operands.count; i++)
         want(&self, hlo_operand(root, i), results ? results[i] : everything);
@@ -258,7 +284,7 @@ bool mark_needed_elements(pass_context *pass)
         return true;
     const region_context context = {pass->scratch, module, &module->sizes->formulas,
                                     index_context_create(pass->scratch)};
-    walk_back(&context, module->entry, NULL);
+    walk_back(&context, module->entry, NULL, false);
     pass->changed = true;
     return module->run_sizes.count <= MAX_RUN_SIZES ||
            diagnose(pass->error, module->entry->root->origin.where,

@@ -24,6 +24,8 @@
 #include "llvm/sync.h"
 #include "llvm/tensor.h"
 
+#include <assert.h>
+
 typedef const index_expression *expression;
 
 typedef struct {
@@ -162,7 +164,21 @@ static step_digits steps_of_phase(const gemm_kernel *kernel, expression batch, i
     return digits;
 }
 
-/* Each split takes an equal part of the steps. */
+/* Those with a term that the run's sizes leave live. */
+static const live_axis *find_live_steps(const gemm_kernel *kernel)
+{
+    const matrix_operand *operand = kernel->findings->operands;
+    const hlo_list limits = operand->product->attributes->live_terms;
+    if (limits.count == 0)
+        return NULL;
+    live_axis *steps = NEW(kernel->emitter->memory, live_axis);
+    *steps = (live_axis){operand->depth, kernel->emitter->kernel->config.depth};
+    assert(index_term_granule(operand->product) % steps->tile_lines == 0);
+    limit_axis_by(kernel->emitter, steps, limits);
+    return steps;
+}
+
+/* Each split takes an equal part of the steps. Of the live ones, that may be none. */
 static void find_steps(const gemm_kernel *kernel, const gemm_turn *turn, expression batch,
                        main_loop *loop)
 {
@@ -172,8 +188,9 @@ static void find_steps(const gemm_kernel *kernel, const gemm_turn *turn, express
     const int64_t tap_steps = gemm_tap_steps(&emitter->kernel->layout->problem, config);
     if (tap_steps)
         loop->taken = steps_of_phase(kernel, batch, tap_steps);
-    const ir_value count =
-        tap_steps ? count_taken_steps(emitter, &loop->taken) : u32(ir, loop->step_count);
+    loop->taken.live = find_live_steps(kernel);
+    const ir_value count = tap_steps || loop->taken.live ? count_taken_steps(emitter, &loop->taken)
+                                                         : u32(ir, loop->step_count);
     const hlo_type type = loop->step_count * config->splits > UINT32_MAX ? HLO_U64 : HLO_U32;
     ir_value *ends[] = {&loop->first, &loop->limit};
     for (int i = 0; i < 2; i++) {
@@ -358,7 +375,7 @@ static warp_tile *multiply(const gemm_kernel *kernel, const main_loop *loop, con
         await_tiles(totals, count);
         const ir_value has_steps =
             ir_compare(kernel->emitter->ir, HLO_LT, loop->first, loop->limit);
-        ELEMENT_IF (kernel->emitter, may_skip_steps(kernel)
+        ELEMENT_IF (kernel->emitter, may_skip_steps(kernel) || loop->taken.live
                                          ? as_condition(kernel->emitter, has_steps)
                                          : kernel->emitter->indices->one)
             pipeline_release_last(kernel->pipeline);

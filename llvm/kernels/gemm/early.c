@@ -9,7 +9,7 @@ static bool may_start_early(const kernel_frame *at)
     const gemm_findings *found = layout->problem.findings;
     REQUIRE(frame_is_early(at) && at->wait->is_for_each_thread && layout->gemm->streams_once);
     HLO_FOR_EACH_INSTRUCTION (each, layout->problem.computation)
-        REQUIRE(each->attributes->needed.count == 0);
+        REQUIRE(!each->attributes->needed.count && !each->attributes->live_terms.count);
     return !layout->problem.prologue.reduces.count && !found->guards[0];
 }
 

@@ -7,7 +7,7 @@ static void emit_outputs(const kernel_frame *at, expressions offsets)
     emit_outputs_at(at, offsets, NULL);
 }
 
-void emit_loop_body(const kernel_frame *at)
+static void emit_block(const kernel_frame *at)
 {
     element_emitter *emitter = at->emitter;
     index_context *indices = emitter->indices;
@@ -28,4 +28,26 @@ void emit_loop_body(const kernel_frame *at)
         ELEMENT_IF (emitter, frame_may_need_any(at, offsets))
             emit_outputs(at, offsets);
     }
+}
+
+static void list_tile(const kernel_frame *at, const index_expression *thread, made_elements *made)
+{
+    const kernel_layout *layout = at->emitter->kernel->layout;
+    const int tile = layout->loop->height * layout->vector;
+    const index_expression **offsets =
+        NEW_ARRAY(at->emitter->memory, const index_expression *, tile);
+    loop_offsets(at->emitter->indices, layout->loop, layout->vector, thread, offsets);
+    for (int i = 0; i < tile; i += layout->vector)
+        frame_add_outputs(at, add_span(at->emitter, &made->spans, offsets[i], layout->vector),
+                          made);
+}
+
+void emit_loop_body(const kernel_frame *at)
+{
+    const plan_kernel *kernel = at->emitter->kernel;
+    const kernel_layout *layout = kernel->layout;
+    const int64_t threads =
+        flat_threads(&layout->problem, layout->vector) / (layout->loop ? layout->loop->height : 1);
+    frame_take_turns(at, (block_work){threads, kernel->threads,
+                                      layout->loop ? list_tile : frame_list_vectors, emit_block});
 }

@@ -1,37 +1,10 @@
-/* The tiles that a run needs, where sizes are chosen at run time. They are numbered anew from 0, so
- * that they spread over the device as those of a compile at the run's sizes would.
- *
- * That leaves out only what ends at the border of a tile. So a kernel also asks of each tile that
- * it is given whether it may be needed. */
+/* The tiles of a batch of matrices that a run needs, where sizes are chosen at run time. */
 #pragma once
 
-#include "llvm/element/needed.h"
+#include "llvm/element/live_axis.h"
 
 /* Tiles go down a group of rows, then across, then on to the next group and the next matrix. */
 enum { LIVE_MATRIX, LIVE_DOWN, LIVE_ACROSS, LIVE_AXES };
-
-/* Elements of some arrays, for all values of the spans. */
-typedef struct {
-    hlo_instructions arrays;
-    VECTOR(const index_point *) points;
-    index_spans spans;
-} made_elements;
-
-void add_made(element_emitter *emitter, made_elements *made, hlo_instruction *array,
-              const index_point *point);
-
-/* The needed tiles along an axis are those whose (number / stride) % period is below `live`. */
-typedef struct {
-    int64_t stride, period;
-    ir_value live;
-} live_digit;
-
-typedef struct {
-    int64_t lines, tile_lines;
-
-    VECTOR(live_digit) digits; /* the lowest first */
-    ir_value count;
-} live_axis;
 
 typedef struct live_tiles live_tiles;
 typedef void list_made(const live_tiles *tiles, const index_expression *const lines[LIVE_AXES],

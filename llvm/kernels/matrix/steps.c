@@ -1,8 +1,12 @@
 #include "llvm/kernels/matrix/steps.h"
 
+#include "llvm/formula.h"
+
 ir_value count_taken_steps(element_emitter *emitter, const step_digits *digits)
 {
     ir_builder *ir = emitter->ir;
+    if (digits->live)
+        return digits->live->count;
     ir_value count = ir_integer(ir, HLO_U32, digits->inner);
     for (int i = 0; i < digits->sizes.count; i++) {
         const int64_t size = digits->sizes.items[i];
@@ -18,6 +22,11 @@ ir_value count_taken_steps(element_emitter *emitter, const step_digits *digits)
 const index_expression *find_taken_step(element_emitter *emitter, const step_digits *digits,
                                         const index_expression *number)
 {
+    if (digits->live) {
+        const ir_value last = plus(emitter->ir, digits->live->count, -1);
+        return find_live_tile(emitter, digits->live,
+                              ir_minimum(emitter->ir, element_index(emitter, number), last));
+    }
     if (digits->sizes.count == 0)
         return number;
     index_context *indices = emitter->indices;

@@ -1,14 +1,16 @@
 /* A main loop that leaves out some of its operands' steps, and numbers the others without gaps. */
 #pragma once
 
-#include "llvm/element/element.h"
+#include "llvm/element/live_axis.h"
 
 /* A step's number has digits, of which the fastest is `inner`. Each of the others lacks its last
- * value where its condition in `is_whole` fails. With no digits, no step is left out. */
+ * value where its condition in `is_whole` fails. With no digits, no step is left out but by `live`.
+ */
 typedef struct {
     int64_t inner;
     hlo_list sizes;
     const index_expression *is_whole[HLO_MAX_RANK];
+    const live_axis *live; /* or NULL */
 } step_digits;
 
 /* How many steps are taken: u32. */

@@ -466,7 +466,7 @@ static void fetch_first_tile(row_kernel *kernel)
         kernel->first_trip = first;
 }
 
-void emit_row_body(const kernel_frame *at)
+static void emit_block(const kernel_frame *at)
 {
     element_emitter *emitter = at->emitter;
     index_context *indices = emitter->indices;
@@ -490,7 +490,8 @@ void emit_row_body(const kernel_frame *at)
 
     /* Outside a cluster, neighbouring blocks have neighbouring groups of rows, and the same split.
      */
-    const int64_t splits = tiling->team.splits, groups_at_once = emitter->kernel->blocks / splits;
+    const int64_t splits = tiling->team.splits,
+                  groups_at_once = maximum(all->turns, emitter->kernel->blocks) / splits;
     const bool is_cluster = tiling->team.is_cluster;
     const index_point *place = index_delinearize(indices, at->block,
                                                  is_cluster ? HLO_LIST(groups_at_once, splits)
@@ -518,6 +519,32 @@ void emit_row_body(const kernel_frame *at)
     if (kernel.cross_reduces.count)
         team_conclude(&kernel.cross_threads, kernel.cross_reduces, index_constant(indices, 0),
                       at->block, finish_columns, &kernel);
+}
+
+static void list_rows(const kernel_frame *at, expression team_number, made_elements *made)
+{
+    element_emitter *emitter = at->emitter;
+    index_context *indices = emitter->indices;
+    const kernel_problem *problem = &emitter->kernel->layout->problem;
+    const row_findings *found = problem->findings;
+    const int adjacent = emitter->kernel->config.rows;
+    expression row =
+        add_span(emitter, &made->spans, index_affine(indices, adjacent, team_number, 0), adjacent);
+    row = index_combine(indices, found->rows / found->stack,
+                        add_span(emitter, &made->spans, indices->zero, found->stack), row);
+    expression column = add_span(emitter, &made->spans, indices->zero, found->length);
+    FOR_EACH (output, &problem->outputs)
+        add_made(emitter, made, *output,
+                 row_point(indices, problem->heroes.items[0], row_extent_of(found, *output),
+                           *output, row, column));
+}
+
+void emit_row_body(const kernel_frame *at)
+{
+    const kernel_layout *layout = at->emitter->kernel->layout;
+    const row_findings *found = layout->problem.findings;
+    frame_take_turns(at, (block_work){found->rows / layout->row->height, layout->row->team.teams,
+                                      list_rows, emit_block});
 }
 
 void emit_column_body(const kernel_frame *at)

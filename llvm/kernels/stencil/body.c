@@ -288,7 +288,7 @@ static void make_windows(stencil *self)
     }
 }
 
-void emit_stencil_body(const kernel_frame *at)
+static void emit_block(const kernel_frame *at)
 {
     element_emitter *emitter = at->emitter;
     const kernel_layout *layout = emitter->kernel->layout;
@@ -308,4 +308,30 @@ void emit_stencil_body(const kernel_frame *at)
             emit_outputs_at(at, offsets, self.is_own.items);
         }
     }
+}
+
+/* The last tile along a dimension that they do not divide starts early, and counts as anywhere. */
+static void list_tile(const kernel_frame *at, expression thread, made_elements *made)
+{
+    element_emitter *emitter = at->emitter;
+    const kernel_layout *layout = emitter->kernel->layout;
+    const stencil self = {emitter, emitter->indices, layout->problem.heroes.items[0],
+                          layout->problem.findings};
+    const hlo_list sizes = index_sizes(self.hero);
+    const index_point *tile = locate_tile(&self, thread);
+    expression offset = self.indices->zero;
+    for (int i = 0; i < sizes.count; i++) {
+        const int64_t side = layout->stencil->sides[i], size = sizes.items[i];
+        expression first = index_affine(self.indices, size % side ? 0 : side, tile->items[i], 0);
+        offset = index_combine(self.indices, size, offset,
+                               add_span(emitter, &made->spans, first, size % side ? size : side));
+    }
+    frame_add_outputs(at, offset, made);
+}
+
+void emit_stencil_body(const kernel_frame *at)
+{
+    const plan_kernel *kernel = at->emitter->kernel;
+    frame_take_turns(
+        at, (block_work){kernel->layout->stencil->threads, kernel->threads, list_tile, emit_block});
 }

@@ -97,7 +97,19 @@ static void move_tiles(const kernel_frame *at, const patches *own, bool is_inwar
     }
 }
 
-static expression may_need_tile(const kernel_frame *at)
+static hlo_list tile_counts(const kernel_frame *at)
+{
+    const transpose_tiling *tiling = at->emitter->kernel->layout->transpose;
+    const transpose_findings *found = at->emitter->kernel->layout->problem.findings;
+    return hlo_list_copy(
+        at->emitter->memory,
+        HLO_LIST(found->batch,
+                 ceiling_divide(found->height, (int64_t)tiling->side * tiling->patch_height),
+                 ceiling_divide(found->width, (int64_t)tiling->side * tiling->patch_width)));
+}
+
+/* The offsets of a block's tile, and of what follows its rows where it overhangs. */
+static expression span_tile(const kernel_frame *at, expression block, index_spans *spans)
 {
     element_emitter *emitter = at->emitter;
     index_context *indices = emitter->indices;
@@ -105,17 +117,18 @@ static expression may_need_tile(const kernel_frame *at)
     const transpose_findings *found = emitter->kernel->layout->problem.findings;
     const int height = tiling->side * tiling->patch_height,
               width = tiling->side * tiling->patch_width;
-    const index_point *tile =
-        index_delinearize(indices, at->block,
-                          HLO_LIST(found->batch, ceiling_divide(found->height, height),
-                                   ceiling_divide(found->width, width)));
-    index_spans spans = {0};
-    expression row = add_span(emitter, &spans, index_affine(indices, height, tile->items[1], 0),
+    const index_point *tile = index_delinearize(indices, block, tile_counts(at));
+    expression row = add_span(emitter, spans, index_affine(indices, height, tile->items[1], 0),
                               minimum(height, found->height));
-    expression column = add_span(emitter, &spans, index_affine(indices, width, tile->items[2], 0),
+    expression column = add_span(emitter, spans, index_affine(indices, width, tile->items[2], 0),
                                  minimum(width, found->width));
     row = index_combine(indices, found->height, tile->items[0], row);
-    return frame_may_need(at, index_combine(indices, found->width, row, column), spans);
+    return index_combine(indices, found->width, row, column);
+}
+
+static void list_tile(const kernel_frame *at, expression block, made_elements *made)
+{
+    frame_add_outputs(at, span_tile(at, block, &made->spans), made);
 }
 
 static void transpose_tile(const kernel_frame *at)
@@ -136,8 +149,15 @@ static void transpose_tile(const kernel_frame *at)
     }
 }
 
+static void emit_block(const kernel_frame *at)
+{
+    index_spans spans = {0};
+    expression offset = span_tile(at, at->block, &spans);
+    ELEMENT_IF (at->emitter, frame_may_need(at, offset, spans))
+        transpose_tile(at);
+}
+
 void emit_transpose_body(const kernel_frame *at)
 {
-    ELEMENT_IF (at->emitter, may_need_tile(at))
-        transpose_tile(at);
+    frame_take_turns(at, (block_work){hlo_list_product(tile_counts(at)), 1, list_tile, emit_block});
 }

@@ -1,6 +1,7 @@
 /* The update kernel: each thread puts some updates into outputs that already hold the operands. */
 #include "base/integer.h"
 #include "hlo/query.h"
+#include "kernel/loop/layout.h"
 #include "kernel/update/layout.h"
 #include "llvm/element/reduction.h"
 #include "llvm/kernels/frame.h"
@@ -260,10 +261,18 @@ static void emit_scatter(const kernel_frame *at)
     }
 }
 
+static void emit_slice(const kernel_frame *at)
+{
+    for_flat_tiles(at, emit_dynamic_update);
+}
+
 void emit_update_body(const kernel_frame *at)
 {
-    if (update_of(at)->opcode == HLO_SCATTER)
-        emit_scatter(at);
-    else
-        for_flat_tiles(at, emit_dynamic_update);
+    const plan_kernel *kernel = at->emitter->kernel;
+    const kernel_layout *layout = kernel->layout;
+    const bool is_scatter = update_of(at)->opcode == HLO_SCATTER;
+    frame_take_turns(
+        at, (block_work){flat_threads(&layout->problem, layout->vector),
+                         (int64_t)kernel->threads * (is_scatter ? layout->update->vectors : 1),
+                         frame_list_vectors, is_scatter ? emit_scatter : emit_slice});
 }
