@@ -58,7 +58,7 @@ static const double epilogue_warps_slowdown = 2.3, epilogue_unhidden_share = 0.2
                     epilogue_crowding = 0.03;
 
 /* In ping-pong, a warpgroup takes its half of an epilogue with the pipes to itself. */
-static const double lone_group_share = 0.8;
+static const double lone_group_share = 0.9;
 
 /* Memory is slower by this much with as many writes as reads. Some scattered sectors are in L1. */
 static const double turnaround_loss = 0.065, scattered_access_bytes = 24;
@@ -200,11 +200,25 @@ static double step_seconds(const main_loop_work *loop, double together, const gp
     return fmax(busy, (alone + computing_slowdown * computing) / together);
 }
 
+/* In ping-pong, a stage is free only once the second warpgroup is done with it. Unless there are
+ * stages for two tiles, the first then waits for memory. */
+static double ping_pong_seconds(const main_loop_work *work, double epilogue, double loop,
+                                const gpu_machine *machine)
+{
+    const double late_bytes = (2 * work->steps - work->stages) * work->loaded_bytes;
+    const double reloading =
+        1.5 * loop / work->steps + machine->load_seconds +
+        late_bytes * machine->multiprocessors / machine->cache_bytes_per_second;
+    return fmax(fmax(loop, loop / 2 + lone_group_share * epilogue), (late_bytes > 0) * reloading) +
+           epilogue_unhidden_share * epilogue;
+}
+
 /* What shows of an epilogue beside the main loop of the next tile. */
-static double exposed_seconds(const main_loop_work *work, double epilogue, double loop)
+static double exposed_seconds(const main_loop_work *work, double epilogue, double loop,
+                              const gpu_machine *machine)
 {
     if (work->is_ping_pong)
-        return fmax(lone_group_share * epilogue - loop / 2, 0) + epilogue_unhidden_share * epilogue;
+        return ping_pong_seconds(work, epilogue, loop, machine) - loop;
     return fmax(epilogue_warps_slowdown * epilogue - loop, 0) + epilogue_unhidden_share * epilogue +
            epilogue_crowding * loop;
 }
@@ -278,8 +292,9 @@ static kernel_cost cost_on_device(const kernel_work *work, const kernel_scope *s
         const double loop =
             work->main_loop.steps * step_seconds(&work->main_loop, together, machine);
         if (work->main_loop.has_epilogue_warps || work->main_loop.is_ping_pong)
-            computing = computing / turns +
-                        (turns - 1) * exposed_seconds(&work->main_loop, computing / turns, loop);
+            computing =
+                computing / turns +
+                (turns - 1) * exposed_seconds(&work->main_loop, computing / turns, loop, machine);
         computing += turns * loop;
     }
     computing = fmax(computing, blocks * dispatch_cycles * cycle);

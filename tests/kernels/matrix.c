@@ -134,11 +134,10 @@ TEST_LOOP(tma_brings_f64_either_way_round_with_no_bank_conflicts, 2)
     assert_exact_in(run, 1);
 }
 
-/* Blocks have several tiles of one or two steps, and so go round their stages more than once. */
+/* Blocks have several tiles of two or four steps, and so go round their stages more than once. */
 static const struct {
     const char *rows, *depth, *columns, *config;
 } shallow[] = {
-    {"4300", "16", "200", "*tile=128x64x* stages=? ping-pong=1 cluster=2"},
     {"25500", "72", "56", "*tile=64x64x* columns=kept"},
     {"17000", "200", "72", "*tile=128x64x* columns=kept ping-pong=1"},
 };

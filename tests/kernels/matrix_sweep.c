@@ -142,7 +142,7 @@ TEST_LOOP(dots_agree_with_the_reference, 30)
 /* Each block has several tiles, and all the steps of one fit in its stages. */
 TEST_LOOP(tall_and_shallow_dots_agree_with_the_reference, 2)
 {
-    static const char *const schedules[] = {"*columns=kept*", "*ping-pong*", "*kept ping-pong*",
+    static const char *const schedules[] = {"*columns=kept*", "*ping-pong*",
                                             "*kept epilogue-warps*"};
     drawing draw = begin(3000000 + _i);
     const typing *types = &typings[PICK(&draw, 0, 1, 2, 4, 6)];

@@ -313,17 +313,6 @@ static bool holds_runs(const draft *self)
     return true;
 }
 
-/* A warpgroup has the tensor cores to itself for a whole tile, whose stages then wait for the
- * other. So they must all fit. */
-static bool may_ping_pong(const draft *self)
-{
-    const kernel_config *config = &self->config;
-    return config->unit == UNIT_WGMMA && config->warps_down == 2 * WARPGROUP_WARPS &&
-           !config->raw_rows && !config->epilogue_warps &&
-           gemm_step_count(self->found, config) <= config->stages &&
-           gemm_tile_count(self->found, config) > self->problem->scope.multiprocessors;
-}
-
 /* If a tile takes the stages once round, or a whole fraction of that, each stage always has the
  * same step. A block whose tiles are all below one another then need not load their columns again.
  */
@@ -338,23 +327,19 @@ static bool may_keep_columns(const draft *self)
            multiprocessors % ceiling_divide(operands[1].lines, config->columns) == 0;
 }
 
-static void offer_ping_pong(draft self, config_list *list)
-{
-    self.config.ping_pong = 1;
-    if (may_ping_pong(&self))
-        offer_config(list, self.config);
-}
-
+/* In ping-pong a warpgroup has the tensor cores to itself for a whole tile, whose stages then wait
+ * for the other. That leaves time to load only rows. */
 static void offer_schedules(draft self, config_list *list)
 {
     offer_splits(&self, list);
-    offer_ping_pong(self, list);
     self.config.kept_columns = 1;
     self.config.stages -= (int)(self.config.stages % gemm_step_count(self.found, &self.config));
     if (!may_keep_columns(&self))
         return;
     offer_config(list, self.config);
-    offer_ping_pong(self, list);
+    self.config.ping_pong = 1;
+    if (self.config.warps_down == 2 * WARPGROUP_WARPS && !self.config.epilogue_warps)
+        offer_config(list, self.config);
 }
 
 static void offer_clusters(draft self, config_list *list)
