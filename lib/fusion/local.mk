@@ -19,6 +19,7 @@ libcompiler_a_SOURCES += \
 	lib/fusion/matrix/precision.c \
 	lib/fusion/matrix/reduces.c \
 	lib/fusion/matrix/shaping.c \
+	lib/fusion/matrix/statistics.c lib/fusion/matrix/statistics.h \
 	lib/fusion/matrix/thin.c lib/fusion/matrix/thin.h \
 	lib/fusion/merge.c lib/fusion/merge.h \
 	lib/fusion/merger.c \

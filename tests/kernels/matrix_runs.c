@@ -34,6 +34,18 @@ static const char with_sums_of_heads[] =
         "  s = f32[$M,8] reduce(h, five), dimensions={2}, to_apply=sum"
         "  ROOT t = (f32[$M,$N], f32[$M,8]) tuple(d, s) }";
 
+/* A norm of the rows, whose scale multiplies `what`: they, or the next product of them. */
+#define WITH_SCALE_OF(what)                                                                   \
+    SUM "ENTRY e { " PRODUCT "  square = f32[$M,$N] multiply(d, d)  zero = f32[] constant(0)" \
+        "  s = f32[$M] reduce(square, zero), dimensions={1}, to_apply=sum"                    \
+        "  w = f32[$N,16] parameter(3)  a = f32[$M,$N] abs(d)"                                \
+        "  next = f32[$M,16] dot(d, w), lhs_contracting_dims={1}, rhs_contracting_dims={0} " what
+
+static const char scaled_later[] = WITH_SCALE_OF(
+    "scale = f32[$M,16] broadcast(s), dimensions={0}  ROOT m = f32[$M,16] add(next, scale) }");
+static const char scaled_at_once[] = WITH_SCALE_OF(
+    "scale = f32[$M,$N] broadcast(s), dimensions={0}  ROOT m = f32[$M,$N] add(a, scale) }");
+
 /* Orin's memory is slow enough for small arrays to be worth cutting. None fills its last tiles. */
 static const struct {
     const char *pattern, *rows, *columns, *architecture;
@@ -41,6 +53,7 @@ static const struct {
 } cases[] = {
     {nearest, "1000", "320", "sm_87", 2},
     {nearest, "1000", "304", "sm_87", 2},
+    {scaled_later, "1000", "320", "sm_87", 2},
     {with_column_sums, "1008", "300", "sm_87", 2},
     {with_sums_of_heads, "1000", "256", "sm_87", 1},
     {with_sums_of_heads, "200", "256", "sm_90a", 1},
@@ -104,6 +117,15 @@ TEST(a_sum_of_narrow_floats_is_still_rounded_once)
         ck_assert_uint_eq(hlo_literal_bits(run.results[1], column),
                           hlo_float_encode(HLO_BF16, sum));
     }
+    execution_release(&run);
+}
+
+TEST(a_norm_that_has_its_rows_at_hand_takes_its_own_statistics)
+{
+    execution run = compile_for_test(test_fill(test_memory(), scaled_at_once, "MN", "8192", "1024"),
+                                     (execute_options){.architecture = "sm_90a"});
+    ck_assert_int_eq(run.program->kernels.count, 2);
+    ck_assert_int_eq(run.program->kernels.items[0]->output_count, 1);
     execution_release(&run);
 }
 

@@ -5,29 +5,37 @@
  *     reduce(x[m, n], m)  =>  reduce(reduce(x[m / 16, 16, n], 1), 0)
  *
  * That is of use only if no kernel would have x in registers anyway, as a softmax's or a norm's
- * does. The first form is an argmin over distances, and the second the gradient of a bias. */
+ * does. The first form is an argmin over distances, and the second the gradient of a bias. Where x
+ * is stored as well, the first form gives its rows' statistics: see statistics.h. */
 #include "base/integer.h"
+#include "fusion/matrix/statistics.h"
 #include "fusion/shaping/rules.h"
 #include "hlo/query.h"
 #include "kernel/gemm/match.h"
 #include "kernel/matrix/runs.h"
 #include "passes/support.h"
 
-enum { MOST_VISITS = 64 };
+enum { MOST_VISITS = 64, FEWEST_RUNS = 4 };
 
-typedef struct {
-    const hlo_instruction *dot;
-    bool is_shared; /* something on the way from it has another user */
-} origin;
-
-/* Follows elementwise instructions back to a dot. */
-static origin find_dot(const hlo_instruction *x, int *visits)
+/* Follows so many elementwise instructions back, at most. */
+static reduce_origin find_dot_within(hlo_instruction *x, int steps, int *visits)
 {
-    origin found = {x->opcode == HLO_DOT ? x : NULL};
-    const bool goes_on = hlo_opcode_is(x->opcode, HLO_ELEMENTWISE) && ++*visits <= MOST_VISITS;
+    reduce_origin found = {x->opcode == HLO_DOT ? x : NULL};
+    const bool goes_on =
+        steps > 0 && hlo_opcode_is(x->opcode, HLO_ELEMENTWISE) && ++*visits <= MOST_VISITS;
     for (int i = 0; goes_on && !found.dot && i < x->operands.count; i++)
-        found = find_dot(hlo_operand(x, i), visits);
-    found.is_shared |= x->users.count > 1;
+        found = find_dot_within(hlo_operand(x, i), steps - 1, visits);
+    if (found.dot && (x->users.count > 1 || hlo_is_root(x)))
+        found.stored = x;
+    return found;
+}
+
+/* A near one comes first, since a residual leads back to all the earlier layers'. */
+static reduce_origin find_dot(hlo_instruction *x)
+{
+    reduce_origin found = {0};
+    for (int steps = 1; !found.dot && steps <= MOST_VISITS; steps += 1 + steps / 4)
+        found = find_dot_within(x, steps, &(int){0});
     return found;
 }
 
@@ -118,12 +126,30 @@ static hlo_instruction *in_two_parts(hlo_builder *builder, const hlo_instruction
     return reduce_like(builder, reduce, parts, run - 1);
 }
 
+static hlo_instruction *cut_columns(const shaping *shaper, hlo_builder *builder,
+                                    hlo_instruction *reduce, reduce_origin from)
+{
+    const hlo_instruction *x = hlo_operand(reduce, 0);
+    const int last = hlo_rank(x) - 1;
+    const int64_t columns = hlo_size(x, last), run = common_divisor(columns, LONGEST_COLUMN_RUN);
+    if (run < SHORTEST_COLUMN_RUN || columns / run < FEWEST_RUNS ||
+        (from.stored && are_terms_at_hand(shaper->memory, reduce, from)))
+        return NULL;
+    const hlo_list sizes =
+        hlo_list_join(hlo_builder_memory(builder), (hlo_list){hlo_sizes(x).items, last},
+                      HLO_LIST(columns / run, run));
+    hlo_instruction *cut = in_two_parts(builder, reduce, sizes, last + 1);
+    if (!from.stored || is_cheaper_in_epilogue(reduce, cut, from, shaper->scope))
+        return cut;
+    hlo_remove_if_dead(cut);
+    return NULL;
+}
+
 hlo_instruction *cut_reduce_of_product(void *context, hlo_builder *builder, hlo_instruction *reduce)
 {
-    enum { FEWEST_RUNS = 4 };
     const shaping *shaper = context;
-    const hlo_instruction *x = hlo_operand(reduce, 0);
-    const origin from = find_dot(x, &(int){0});
+    hlo_instruction *x = hlo_operand(reduce, 0);
+    const reduce_origin from = find_dot(x);
     const int rank = hlo_rank(x);
     const int64_t elements = hlo_element_count(x->shape);
     index_matrix matrix;
@@ -133,22 +159,17 @@ hlo_instruction *cut_reduce_of_product(void *context, hlo_builder *builder, hlo_
         !is_worth_tiling(shaper->memory, from.dot, &matrix) ||
         (double)hlo_shape_bytes(x->shape) / byte_rate(shaper->scope) <
             2 * start_seconds(shaper->scope->level, shaper->scope->target) ||
-        matrix.column_count != hlo_size(x, rank - 1) || !may_start_twice(reduce) ||
-        is_spread_over(reduce, elements, &(int){0}))
+        matrix.column_count != hlo_size(x, rank - 1) || !may_start_twice(reduce))
         return NULL;
 
     const hlo_list reduced = reduce->attributes->dimensions;
-    const int64_t columns = matrix.column_count, run = common_divisor(columns, LONGEST_COLUMN_RUN);
+    const int64_t columns = matrix.column_count;
     const bool has_columns = hlo_list_find(reduced, rank - 1) >= 0;
-    if (has_columns && reduced.count == 1 && !from.is_shared && run >= SHORTEST_COLUMN_RUN &&
-        columns / run >= FEWEST_RUNS)
-        return in_two_parts(builder, reduce,
-                            hlo_list_join(hlo_builder_memory(builder),
-                                          (hlo_list){hlo_sizes(x).items, rank - 1},
-                                          HLO_LIST(columns / run, run)),
-                            rank);
+    if (has_columns && reduced.count == 1)
+        return cut_columns(shaper, builder, reduce, from);
     if (!has_columns && reduced.count == rank - 1 && matrix.row_count % FRAGMENT_ROWS == 0 &&
         matrix.row_count / FRAGMENT_ROWS >= FEWEST_RUNS && columns % 4 == 0 &&
+        !is_spread_over(reduce, elements, &(int){0}) &&
         !meets_other_reduce(from.dot, reduce, &(map){.memory = shaper->memory}, &(int){0}))
         return in_two_parts(builder, reduce,
                             HLO_LIST(elements / columns / FRAGMENT_ROWS, FRAGMENT_ROWS, columns),

@@ -15,12 +15,8 @@
 enum { FEWEST_USES_FOR_COPY = 256, SMALLEST_COPIED = 1 << 16 };
 
 /* x => slice(pad(x)), with rows that start on 16 bytes. The pad may also join x's producer. */
-static hlo_instruction *with_aligned_rows(hlo_builder *builder, hlo_instruction *x)
+static hlo_instruction *with_padded_rows(hlo_builder *builder, hlo_instruction *x)
 {
-    if (x->opcode == HLO_TRANSPOSE) {
-        hlo_instruction *inner = with_aligned_rows(builder, hlo_operand(x, 0));
-        return inner == hlo_operand(x, 0) ? x : hlo_build_like(builder, x, HLO_OPERANDS(inner));
-    }
     const int last = hlo_rank(x) - 1, unit = WIDEST_ACCESS_BYTES / hlo_type_bytes(hlo_type_of(x));
     const int64_t length = hlo_size(x, last);
     const bool is_padded = x->opcode == HLO_SLICE && x->attributes->starts.items[last] == 0 &&
@@ -34,7 +30,35 @@ static hlo_instruction *with_aligned_rows(hlo_builder *builder, hlo_instruction 
     return hlo_slice_along(builder, x, last, 0, length);
 }
 
-/* Tensor cores take 8-bit operands only with the depth minor. */
+/* The same for the array under any transposes, which the product reads as it lies. */
+static hlo_instruction *with_aligned_rows(hlo_builder *builder, hlo_instruction *x)
+{
+    if (x->opcode != HLO_TRANSPOSE)
+        return with_padded_rows(builder, x);
+    hlo_instruction *inner = with_aligned_rows(builder, hlo_operand(x, 0));
+    return inner == hlo_operand(x, 0) ? x : hlo_build_like(builder, x, HLO_OPERANDS(inner));
+}
+
+static bool has_depth_last(const hlo_instruction *dot, int side)
+{
+    const hlo_instruction *x = hlo_operand(dot, side);
+    int64_t minor = hlo_rank(x) - 1;
+    if (x->opcode == HLO_TRANSPOSE)
+        minor = hlo_list_find(x->attributes->dimensions, minor);
+    return hlo_list_find(dot->attributes->contracting[side], minor) >= 0;
+}
+
+/* Tensor cores take 8-bit operands only with the depth minor. wgmma takes tf32 only if one of the
+ * two has it so, and neither has in the gradient of a layer's weights. */
+static bool wants_depth_last(const hlo_instruction *dot, const matrix_engine *engine, int side)
+{
+    if (engine->unit != UNIT_WGMMA || engine->types[side] != HLO_F32)
+        return hlo_type_bytes(engine->types[side]) == 1;
+    return !has_depth_last(dot, 0) && !has_depth_last(dot, 1) &&
+           side == (hlo_element_count(hlo_operand(dot, 1)->shape) <=
+                    hlo_element_count(hlo_operand(dot, 0)->shape));
+}
+
 static hlo_instruction *with_depth_last(hlo_builder *builder, hlo_instruction *x,
                                         hlo_attributes *dot, int side)
 {
@@ -64,9 +88,9 @@ static hlo_instruction *offer_copies(hlo_builder *builder, hlo_instruction *dot,
         if ((side ? matrix->row_count : matrix->column_count) < FEWEST_USES_FOR_COPY ||
             hlo_element_count((*x)->shape) < SMALLEST_COPIED)
             continue;
-        if (hlo_type_bytes(engine.types[side]) == 1)
+        if (wants_depth_last(dot, &engine, side))
             *x = with_depth_last(builder, *x, &request.attributes, side);
-        *x = with_aligned_rows(builder, *x);
+        *x = (*x == hlo_operand(dot, side) ? with_aligned_rows : with_padded_rows)(builder, *x);
         changed |= *x != hlo_operand(dot, side);
     }
     return changed ? hlo_build(builder, &request) : NULL;

@@ -69,6 +69,12 @@ static inline hlo_type operand_type(const matrix_operand *operand)
                                           : hlo_operand(operand->product, operand->side));
 }
 
+/* Is it only moved, and yet without so much as a word that is always adjacent and aligned? */
+static inline bool is_loaded_singly(const matrix_operand *operand)
+{
+    return operand->parameter && !operand->run_bytes;
+}
+
 static inline bool has_tensor_map(const matrix_operand *operand)
 {
     return operand->is_strided || operand->im2col;

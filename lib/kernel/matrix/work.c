@@ -34,7 +34,7 @@ void count_panel(const panel_plan *panel, element_work each, main_loop_work *loo
     if (panel->fill == LOAD_COMPUTED) {
         /* The trace takes neighbours to share a load and an index, as they do not if what is only
          * moved has no runs. */
-        const double apart = operand->parameter && !operand->run_bytes ? TYPICAL_VECTOR : 1;
+        const double apart = is_loaded_singly(operand) ? TYPICAL_VECTOR : 1;
         const double operations = elements * (apart * each.operations + PACKING_OPERATIONS);
         loop->operations += operations;
         loop->computing += operations;

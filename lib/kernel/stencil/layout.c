@@ -25,6 +25,16 @@ static double reach(stencil_axis axis, int64_t results, int64_t taps)
     return (double)minimum(results * taps, span / common_divisor(axis.stride, axis.dilation) + 1);
 }
 
+stencil_findings stencil_as_configured(const kernel_problem *problem, const kernel_config *config)
+{
+    stencil_findings found = *(const stencil_findings *)problem->findings;
+    if (config->unroll) {
+        found.steps = config->unroll;
+        found.sweeps_lines = false;
+    }
+    return found;
+}
+
 /* What a thread does in one trip. */
 typedef struct {
     double trips;
@@ -33,7 +43,8 @@ typedef struct {
 
 static trip_counts count_trip(const kernel_problem *problem, const kernel_config *config)
 {
-    const stencil_findings *found = problem->findings;
+    const stencil_findings configured = stencil_as_configured(problem, config),
+                           *found = &configured;
     const stencil_axis across = found->across, down = found->down;
     const hlo_instruction *hero = hero_of(problem);
     const int64_t taps = clamp(found->steps / across.tap_steps, 1, across.taps);
@@ -61,7 +72,8 @@ static int total_words(const kernel_problem *problem, const kernel_config *confi
 static int count_registers(const kernel_problem *problem, const kernel_config *config)
 {
     enum { ADDRESSING = 28 };
-    const stencil_findings *found = problem->findings;
+    const stencil_findings configured = stencil_as_configured(problem, config),
+                           *found = &configured;
     const trip_counts trip = count_trip(problem, config);
     const bool is_shared = found->sweeps_lines && config->rows > 1;
     const double words = input_bytes(problem) / 4.0;
@@ -72,7 +84,8 @@ static int count_registers(const kernel_problem *problem, const kernel_config *c
 
 static bool fits(const kernel_problem *problem, const kernel_config *config)
 {
-    const stencil_findings *found = problem->findings;
+    const stencil_findings configured = stencil_as_configured(problem, config),
+                           *found = &configured;
     const int tile = config->rows * config->columns * config->vector;
     const double code =
         tile * (found->steps * estimate_operations(hero_of(problem)) + found->epilogue_size) +
@@ -103,6 +116,15 @@ static int team_for(const kernel_problem *problem, const kernel_config *config)
     return count <= INT32_MAX ? (int)count : 1;
 }
 
+static bool may_be_one_trip(const kernel_problem *problem, const kernel_config *config)
+{
+    enum { MOST_STEPS = 64, MOST_WAVES = 2 };
+    const stencil_findings *found = problem->findings;
+    return config->rows == 1 && config->unroll > found->steps && config->unroll <= MOST_STEPS &&
+           problem->elements / config->columns / config->vector <=
+               MOST_WAVES * threads_to_fill(&problem->scope);
+}
+
 static void offer_tiles(const kernel_problem *problem, int vector, config_list *list)
 {
     enum { TALLEST = 4 };
@@ -119,6 +141,9 @@ static void offer_tiles(const kernel_problem *problem, int vector, config_list *
                                     .threads = BLOCK_THREADS};
             config.team = team_for(problem, &config);
             if (fits(problem, &config))
+                offer_config(list, config);
+            config.unroll = (int)minimum(index_depth(hero_of(problem)), INT32_MAX);
+            if (may_be_one_trip(problem, &config) && fits(problem, &config))
                 offer_config(list, config);
         }
 }

@@ -70,32 +70,53 @@ hlo_instruction *taps_as_features(hlo_builder *builder, const hlo_instruction *o
     return as_result(builder, original, move_dimension(builder, terms, 0, rank + 1));
 }
 
-/* The same for the taps of one line. A pixel is read once for each line, but makes far fewer terms.
- */
-hlo_instruction *line_of_taps(hlo_builder *builder, const hlo_instruction *original)
+/* The same for the taps along the last few dimensions. A pixel is read once for each tap of the
+ * others, but makes far fewer terms. */
+static hlo_instruction *last_taps_as_features(hlo_builder *builder, const hlo_instruction *original,
+                                              int dimensions)
 {
     enum { MOST_TAPS = 9, MOST_TERMS = 64 };
-    const int last = hlo_rank(original) - 3;
-    if (has_groups(original) || last < 1)
+    const int rank = hlo_rank(original) - 2, first = rank - dimensions;
+    const int64_t outputs = outputs_of_group(original), inputs = inputs_of_group(original);
+    if (has_groups(original) || first < 1 || inputs <= maximum(SHORT_DEPTH, outputs))
         return NULL;
-    const window_axis axis = axis_of(original, last);
-    const int64_t outputs = outputs_of_group(original);
-    if (axis.taps == 1 || axis.taps > MOST_TAPS || axis.taps * outputs > MOST_TERMS ||
-        inputs_of_group(original) <= maximum(SHORT_DEPTH, outputs))
-        return NULL;
+    int64_t count = outputs;
+    for (int i = first; i < rank; i++) {
+        const int64_t taps = axis_of(original, i).taps;
+        count *= taps;
+        if (taps == 1 || taps > MOST_TAPS || count > MOST_TERMS)
+            return NULL;
+    }
 
     convolution_parts parts = take_apart(builder, original);
-    hlo_instruction *kernel = move_dimension(builder, parts.kernel, last, last + 1);
     parts.type = hlo_accumulator_type(original);
-    const int64_t count = axis.taps * outputs;
-    kernel = pad_to(builder, join_dimensions(builder, kernel, last + 1, 2), last + 1,
-                    round_up(count, WIDEST_ACCESS_BYTES / hlo_type_bytes(parts.type)));
-    parts.kernel = split_dimension(builder, kernel, last, HLO_LIST(1, inputs_of_group(original)));
-    parts.axes[last] = (window_axis){.taps = 1, .stride = 1, .base_dilation = 1, .dilation = 1};
-    hlo_instruction *terms = take_every(builder, convolve(builder, &parts), last + 2, 0, 1, count);
-    terms = split_dimension(builder, terms, last + 2, HLO_LIST(axis.taps, outputs));
-    terms = sum_shifted(builder, terms, last + 2, last + 1, axis, places_along(original, last));
-    return as_result(builder, original, join_dimensions(builder, terms, last + 2, 2));
+    hlo_instruction *kernel = move_dimension(builder, parts.kernel, rank, first);
+    parts.kernel =
+        pad_to(builder, join_dimensions(builder, kernel, first + 1, dimensions + 1), first + 1,
+               round_up(count, WIDEST_ACCESS_BYTES / hlo_type_bytes(parts.type)));
+    for (int i = first; i < rank; i++) {
+        parts.kernel = split_dimension(builder, parts.kernel, i, HLO_LIST(1, inputs));
+        parts.axes[i] = (window_axis){.taps = 1, .stride = 1, .base_dilation = 1, .dilation = 1};
+    }
+    hlo_instruction *terms = take_every(builder, convolve(builder, &parts), rank + 1, 0, 1, count);
+    for (int i = first; i < rank; i++) {
+        const window_axis axis = axis_of(original, i);
+        count /= axis.taps;
+        terms = split_dimension(builder, terms, rank + 1, HLO_LIST(axis.taps, count));
+        terms = sum_shifted(builder, terms, rank + 1, i + 1, axis, places_along(original, i));
+        terms = join_dimensions(builder, terms, rank + 1, 2);
+    }
+    return as_result(builder, original, terms);
+}
+
+hlo_instruction *line_of_taps(hlo_builder *builder, const hlo_instruction *original)
+{
+    return last_taps_as_features(builder, original, 1);
+}
+
+hlo_instruction *plane_of_taps(hlo_builder *builder, const hlo_instruction *original)
+{
+    return last_taps_as_features(builder, original, 2);
 }
 
 static int64_t elements_in_row(const hlo_instruction *x)

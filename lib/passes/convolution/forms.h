@@ -11,14 +11,17 @@
 
 /* clang-format off */
 #define CONVOLUTION_FORMS(X) /* id, function; the convolution that one makes may take later ones */ \
+    X(COMMON_DILATION,    without_common_dilation)                                                   \
     X(PHASES_AS_FEATURES, phases_as_features)                                                        \
     X(WHOLE_PHASES,       with_whole_phases)                                                         \
     X(TAPS_AS_FEATURES,   taps_as_features)                                                          \
     X(LINE_OF_TAPS,       line_of_taps)                                                              \
+    X(PLANE_OF_TAPS,      plane_of_taps)                                                             \
     X(OVERLAPPING_LINES,  overlapping_lines)                                                         \
     X(LINE_AS_FEATURES,   line_as_features)                                                          \
     X(DEPTHWISE,          as_depthwise)                                                              \
     X(STRIPS,             by_strips)                                                                 \
+    X(THIN_STRIPS,        by_thin_strips)                                                            \
     X(REDUCE,             as_reduce)                                                                 \
     X(MERGED_GROUPS,      with_merged_groups)                                                        \
     X(PADDED_INPUT,       with_padded_input)                                                         \

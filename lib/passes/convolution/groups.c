@@ -38,16 +38,17 @@ hlo_instruction *as_depthwise(hlo_builder *builder, const hlo_instruction *origi
 /* The gradient of a kernel. It has few results, and its window is as large as its images. Its
  * "batch" is the input features of the convolution that it is the gradient of. */
 
-/* As many strips as fill a device with their features, while their sums stay few beside the images.
+/* As many strips as fill a device with their features, while each has so many terms for each of its
+ * sums.
  */
-static int64_t most_strips(const hlo_instruction *gradient)
+static int64_t most_strips(const hlo_instruction *gradient, double least_terms)
 {
-    enum { AMPLE_FEATURES = 1 << 18, LEAST_TERMS_FOR_EACH_SUM = 4 };
+    enum { AMPLE_FEATURES = 1 << 18 };
     const int64_t groups = gradient->attributes->batch_group_count;
     const int64_t sums = hlo_element_count(gradient->shape) / groups;
-    return minimum(AMPLE_FEATURES / (inputs_of_group(gradient) * groups),
-                   hlo_list_product(gradient->attributes->window.sizes) /
-                       (LEAST_TERMS_FOR_EACH_SUM * sums));
+    const double terms = (double)hlo_list_product(gradient->attributes->window.sizes);
+    return clamp(AMPLE_FEATURES / (inputs_of_group(gradient) * groups), 1,
+                 maximum((int64_t)(terms / (least_terms * (double)sums)), 1));
 }
 
 /* Both operands are [spatial..., strip, feature], and get that many times the strips. */
@@ -80,7 +81,8 @@ static void cut_into_strips(hlo_builder *builder, convolution_parts *parts, int 
  * with the whole window's sums in registers. A small reduce adds the strips up. Lines are cut
  * first, since each is read again for each row of the window, and a short one is then still cached.
  */
-hlo_instruction *by_strips(hlo_builder *builder, const hlo_instruction *original)
+static hlo_instruction *in_strips(hlo_builder *builder, const hlo_instruction *original,
+                                  double least_terms)
 {
     enum { SHORTEST_LINE = 7 };
     const hlo_attributes *attributes = original->attributes;
@@ -92,7 +94,7 @@ hlo_instruction *by_strips(hlo_builder *builder, const hlo_instruction *original
 
     convolution_parts parts = take_apart(builder, original);
     parts.input = move_dimension(builder, parts.input, 0, rank + 1);
-    int64_t most = maximum(most_strips(original), 1);
+    int64_t most = most_strips(original, least_terms);
     for (int i = rank - 1; i >= 0; i--) {
         int64_t strips = clamp(parts.axes[i].taps / (i ? SHORTEST_LINE : 1), 1, most);
         while (parts.axes[i].taps % strips)
@@ -112,6 +114,19 @@ hlo_instruction *by_strips(hlo_builder *builder, const hlo_instruction *original
     hlo_instruction *each =
         split_dimension(builder, convolve(builder, &parts), rank + 1, HLO_LIST(all_strips, groups));
     return as_result(builder, original, hlo_reduce(builder, HLO_ADD, each, HLO_LIST(rank + 1)));
+}
+
+/* The strips' sums stay few beside the images. */
+hlo_instruction *by_strips(hlo_builder *builder, const hlo_instruction *original)
+{
+    return in_strips(builder, original, 4);
+}
+
+/* Small images under a large window would leave too few threads, each with a long chain of loads.
+ */
+hlo_instruction *by_thin_strips(hlo_builder *builder, const hlo_instruction *original)
+{
+    return in_strips(builder, original, 0.5);
 }
 
 /* One reduce that sums several arrays, each by itself. */

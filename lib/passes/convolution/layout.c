@@ -134,6 +134,17 @@ static hlo_list best_order(arena *memory, const hlo_instruction *convolution, in
                       : with_last(memory, labels, labels->batch);
 }
 
+/* The gradient of a kernel has long sums, and so takes tiles even for one output feature. */
+static bool makes_tiles(arena *memory, const hlo_instruction *convolution)
+{
+    enum { MANY_ROWS = 64 };
+    index_matrix matrix;
+    return is_worth_tiling(memory, convolution, &matrix) ||
+           (!makes_images(memory, convolution) && index_as_matrix(memory, convolution, &matrix) &&
+            matrix.batch_count == 1 && matrix.row_count >= MANY_ROWS &&
+            hlo_size(convolution, convolution->attributes->labels[2].batch) > SHORT_DEPTH);
+}
+
 /* One that makes no tiles is as good in any order, and turns only if an operand has. What follows
  * the gradient of a kernel keeps its order. */
 static hlo_instruction *turn_convolution(void *context, hlo_builder *builder,
@@ -144,7 +155,7 @@ static hlo_instruction *turn_convolution(void *context, hlo_builder *builder,
     hlo_request request = {HLO_CONVOLUTION, HLO_OPERANDS(NULL, NULL), .shape = convolution->shape,
                            .attributes = *convolution->attributes};
     hlo_list orders[3];
-    bool changes = false, turns = is_worth_tiling(memory, convolution, &(index_matrix){0});
+    bool changes = false, turns = makes_tiles(memory, convolution);
     for (int i = 0; i < 3; i++) {
         orders[i] = best_order(memory, convolution, i);
         relabel(memory, &request.attributes.labels[i], orders[i]);

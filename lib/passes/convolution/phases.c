@@ -70,6 +70,41 @@ hlo_instruction *phases_as_features(hlo_builder *builder, const hlo_instruction 
     return as_result(builder, original, result);
 }
 
+/* If the input and the window are both dilated by a multiple of g, only every gth result meets any
+ * element. Those are a convolution with that much less of each dilation, and the rest are zeros. */
+hlo_instruction *without_common_dilation(hlo_builder *builder, const hlo_instruction *original)
+{
+    const int rank = hlo_rank(original) - 2;
+    window_axis axes[MOST_SPATIAL_DIMENSIONS], spreads[MOST_SPATIAL_DIMENSIONS];
+    bool applies = false;
+    for (int i = 0; i < rank; i++) {
+        const window_axis axis = axes[i] = axis_of(original, i);
+        const int64_t common =
+            axis.stride > 1 ? 1 : common_divisor(axis.base_dilation, axis.dilation);
+        const int64_t first = floor_modulo(axis.low, common), places = places_along(original, i);
+        const int64_t last = places - 1 - floor_modulo(places - 1 - first, common);
+        if (last < first)
+            return NULL;
+        spreads[i] =
+            (window_axis){.low = first, .high = places - 1 - last, .base_dilation = common};
+        axes[i].low = floor_divide(axis.low, common);
+        axes[i].high = floor_divide(axis.high, common);
+        axes[i].base_dilation /= common;
+        axes[i].dilation /= common;
+        applies |= common > 1;
+    }
+    if (!applies || original->attributes->batch_group_count > 1)
+        return NULL;
+
+    convolution_parts parts = take_apart(builder, original);
+    for (int i = 0; i < rank; i++)
+        parts.axes[i] = axes[i];
+    hlo_instruction *result = convolve(builder, &parts);
+    for (int i = 0; i < rank; i++)
+        result = pad_for_window(builder, result, 1 + i, spreads[i]);
+    return as_result(builder, original, result);
+}
+
 /* Phases are a batch only if they have equally many results, so a few more are made and cut off. */
 hlo_instruction *with_whole_phases(hlo_builder *builder, const hlo_instruction *original)
 {

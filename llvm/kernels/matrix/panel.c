@@ -184,10 +184,14 @@ void panel_round_copies(element_emitter *emitter, const panel_job *job)
 
 /* Computed panels */
 
-/* A panel that lies the other way than its operand is turned in squares of a word's side. */
+/* A panel that lies the other way than its operand is turned in squares of a word's side. An
+ * operand that must be loaded an element at a time is taken in words, so that a warp's loads lie
+ * together. */
 static patch_form computed_form(const panel_plan *planned)
 {
-    const int size = hlo_type_bytes(planned->type), width = WIDEST_ACCESS_BYTES / size;
+    const int size = hlo_type_bytes(planned->type);
+    const int width =
+        is_loaded_singly(planned->operand) ? (int)maximum(4 / size, 1) : WIDEST_ACCESS_BYTES / size;
     if (planned->is_depth_minor != planned->operand->is_depth_minor)
         return (patch_form){4 / size, 4 / size};
     return planned->is_depth_minor ? (patch_form){1, width} : (patch_form){width, 1};

@@ -292,8 +292,9 @@ static void emit_block(const kernel_frame *at)
 {
     element_emitter *emitter = at->emitter;
     const kernel_layout *layout = emitter->kernel->layout;
-    stencil self = {emitter, emitter->indices, layout->problem.heroes.items[0],
-                    layout->problem.findings};
+    const stencil_findings found =
+        stencil_as_configured(&layout->problem, &emitter->kernel->config);
+    stencil self = {emitter, emitter->indices, layout->problem.heroes.items[0], &found};
     const int64_t threads = layout->stencil->threads;
     expression in_grid =
         index_combine(self.indices, emitter->kernel->threads, at->block, at->thread);
