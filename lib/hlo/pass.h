@@ -38,7 +38,7 @@ typedef struct {
     bool
         keeps_weights; /* in registers: the scope is local, and has its multiprocessors to itself */
     const struct config_preference *preference; /* see kernel/config.h; or NULL */
-    unsigned forced_forms; /* for tests: a bit for each form that convolutions take, unpriced */
+    unsigned forced_forms; /* for tests: a bit for each form that is taken unpriced */
 } pass_options;
 
 /* Tasks share their blocks, so their kernels do without what belongs to a whole launch. */

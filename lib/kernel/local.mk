@@ -1,6 +1,7 @@
 libcompiler_a_SOURCES += \
 	lib/kernel/problem.c lib/kernel/problem.h \
 	lib/kernel/attention/configs.c lib/kernel/attention/configs.h \
+	lib/kernel/attention/form.c \
 	lib/kernel/attention/layout.c lib/kernel/attention/layout.h \
 	lib/kernel/attention/mask.c lib/kernel/attention/mask.h \
 	lib/kernel/attention/match.c lib/kernel/attention/match.h \

@@ -1,5 +1,7 @@
 libbackend_a_SOURCES += \
+	llvm/kernels/attention/batch_sum.c llvm/kernels/attention/batch_sum.h \
 	llvm/kernels/attention/body.c \
+	llvm/kernels/attention/column_product.c llvm/kernels/attention/column_product.h \
 	llvm/kernels/attention/fragments.h \
 	llvm/kernels/attention/issuer.c \
 	llvm/kernels/attention/main_loop.c \

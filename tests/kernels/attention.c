@@ -30,6 +30,7 @@ static const example examples[] = {
     {"bf16", 2, 2, 300, 16, LENGTHS, SINKS("3"), "sm_80", 1, .sinks = 3},
     {"f16", 1, 40, 40, 16, PLAIN, SINKS("1"), "sm_80", 3, .sinks = 1},
 
+    {"f16", 256, 5, 5, 16, CAUSAL, FORWARD, "sm_90a", 1},
     {"f16", 2, 40, 72, 16, CAUSAL, EXTREMES, "sm_80", 1},
 
     /* The weights are wanted too, so a second sweep stores them. */
@@ -137,6 +138,28 @@ static const example copied[] = {
 TEST_EACH(every_user_of_the_scores_sees_the_same_ones, copied)
 {
     run_example(&copied[_i]);
+}
+
+#define BY_LOG_OF_SUM                                                                            \
+    "finite = pred[B,Q] is-finite(m)  zeros = f32[B,Q] broadcast(zero), dimensions={}\n"         \
+    "m2 = f32[B,Q] select(finite, m, zeros)  ms2 = f32[B,Q,K] broadcast(m2), dimensions={0,1}\n" \
+    "d2 = f32[B,Q,K] subtract(x, ms2)  e2 = f32[B,Q,K] exponential(d2)\n"                        \
+    "l2 = f32[B,Q] reduce(e2, zero), dimensions={2}, to_apply=sum  log = f32[B,Q] log(l2)\n"     \
+    "both = f32[B,Q] add(log, m2)  spread = f32[B,Q,K] broadcast(both), dimensions={0,1}\n"      \
+    "d3 = f32[B,Q,K] subtract(x, spread)  p2 = f32[B,Q,K] exponential(d3)\n"                     \
+    "w2 = T[B,Q,K] convert(p2)\n" WEIGHTED_BY("w2")
+
+TEST(a_softmax_that_cannot_run_online_takes_more_sweeps)
+{
+    arena *memory = arena_create();
+    example of = {"bf16", 32, 2048, 2048, 64, CAUSAL, BY_LOG_OF_SUM, "sm_90a", 3};
+    execution run =
+        compile_for_test(spell(memory, &of), (execute_options){.architecture = "sm_90a"});
+    ck_assert_int_le(run.program->workspace_bytes, INT64_C(64) * of.batch * of.queries);
+    execution_release(&run);
+    arena_destroy(memory);
+    run_example(
+        &(example){"bf16", 2, 70, 90, 16, CAUSAL, BY_LOG_OF_SUM, "sm_90a", 3, .is_unpriced = true});
 }
 
 /* The gradient of the scores sums to 0 over the keys, or else their mean gets into that of the

@@ -1,5 +1,6 @@
 #include "tests/kernels/attention_examples.h"
 
+#include "fusion/attention/sweep.h"
 #include "tests/support/test.h"
 
 #include <string.h>
@@ -50,7 +51,8 @@ hlo2ptx_sim_counters run_example(const example *of)
     arena *memory = arena_create();
     execution run = EXECUTE(spell(memory, of), .architecture = of->architecture,
                             .tile = {of->tile_rows, of->tile_rows}, .config = of->config,
-                            .low = of->high ? of->low : -1, .high = of->high ? of->high : 1);
+                            .forms = of->is_unpriced * FORM_SWEEPS, .low = of->high ? of->low : -1,
+                            .high = of->high ? of->high : 1);
     assert_matches_reference(&run, of->tolerance                   ? of->tolerance
                                    : strcmp(of->type, "bf16") == 0 ? 1e-2
                                                                    : 2e-3);

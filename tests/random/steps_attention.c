@@ -361,6 +361,11 @@ static void gradient(generator *self)
     give_result(it, over_queries(it, slope, it->q), steepest * (double)terms, error);
     if (chance(self, 85))
         give_result(it, over_queries(it, dropped, cotangent), 4 * (double)terms, error);
+    if (chance(self, 30)) { /* of a bias */
+        const int64_t axis = draw(self, QUERY_AXIS);
+        give_result(it, hlo_reduce(builder, HLO_ADD, slope, HLO_LIST(axis)),
+                    steepest * (double)hlo_size(slope, axis), error);
+    }
 }
 
 const step attention_steps[] = {{forward, 4}, {decode, 1}, {gradient, 1}, {0}};

@@ -4,6 +4,9 @@
 #include "fusion/merge.h"
 #include "hlo/query.h"
 #include "kernel/attention/match.h"
+#include "kernel/choose.h"
+
+#include <math.h>
 
 /* Of the cheap instructions that a sweep repeats from outside it, such as those of a mask. */
 enum { MOST_REPEATED = 96 };
@@ -90,6 +93,19 @@ static const char *refusal_of(const merge *merging, const kernel_scope *scope)
         analyze_fusion(trial->memory, merge_draft(trial->memory, merging, trial), scope);
     hlo_module_destroy(trial);
     return problem.refusal ? problem.refusal : problem.kind == KERNEL_ATTENTION ? NULL : no_sweep;
+}
+
+double price_sweep(arena *memory, const sweep_draft *draft, const kernel_scope *scope)
+{
+    const merge merging = gather_sweep(memory, draft, ON_TRIAL);
+    hlo_module *trial = hlo_module_create("trial");
+    kernel_problem problem =
+        analyze_fusion(trial->memory, merge_draft(trial->memory, &merging, trial), scope);
+    const bool is_sweep = !problem.refusal && problem.kind == KERNEL_ATTENTION;
+    if (is_sweep)
+        choose_config(&problem, NULL);
+    hlo_module_destroy(trial);
+    return is_sweep ? problem.seconds : INFINITY;
 }
 
 void remove_unused_from(arena *memory, hlo_computation *computation, int first_id)

@@ -21,5 +21,8 @@ typedef VECTOR(sweep_draft) sweep_drafts;
 /* Returns NULL, or with nothing changed the reason why the kind refuses one. */
 const char *commit_sweeps(arena *memory, sweep_drafts drafts, const kernel_scope *scope);
 
+/* The cost model's time for one, or infinity if the kind refuses it. */
+double price_sweep(arena *memory, const sweep_draft *draft, const kernel_scope *scope);
+
 /* Removes what is unused among the instructions from an id on. */
 void remove_unused_from(arena *memory, hlo_computation *computation, int first_id);

@@ -15,6 +15,8 @@
 #include "hlo/visitor.h"
 #include "kernel/attention/match.h"
 
+#include <math.h>
+
 /* A sweep with such a sink can wait for any other, and none waits for it. */
 static bool is_last_to_be_needed(const score_region *region, const region_sink *sink)
 {
@@ -39,25 +41,93 @@ static bool can_join(const score_region *region, region_sink *const *together, i
         products += together[i]->kind == SINK_PRODUCT;
         features += together[i]->kind == SINK_PRODUCT ? features_of(together[i]) : 0;
     }
-    return !sink->is_swept && sink->kind != SINK_STORE && together[0]->kind != SINK_STORE &&
+    return !sink->is_swept && !is_by_score(sink) && !is_by_score(together[0]) &&
            sink->sums_over == together[0]->sums_over && products <= MAX_SWEPT_PRODUCTS &&
            count + 1 - products <= MAX_SWEPT_REDUCTIONS && features <= WARP_FEATURES &&
            is_last_to_be_needed(region, together[0]) && is_last_to_be_needed(region, sink);
 }
 
-static void sweep_the_rest(region_rewrite *rewrite)
+typedef struct {
+    region_sink *sinks[MAX_SWEPT_PRODUCTS + MAX_SWEPT_REDUCTIONS + 1];
+    int count;
+    int draft; /* its position */
+} sink_group;
+
+typedef VECTOR(sink_group) sink_groups;
+
+static sink_groups sweep_the_rest(region_rewrite *rewrite)
 {
     const score_region *region = &rewrite->region;
+    sink_groups groups = {0};
     FOR_EACH (sink, &region->sinks) {
         if (sink->is_swept)
             continue;
-        region_sink *together[MAX_SWEPT_PRODUCTS + MAX_SWEPT_REDUCTIONS] = {sink};
-        int count = 1;
+        sink_group group = {{sink}, 1, rewrite->drafts.count};
         FOR_EACH (other, &region->sinks)
-            if (other > sink && can_join(region, together, count, other))
-                together[count++] = other;
-        sweep_again(rewrite, together, count);
+            if (other > sink && can_join(region, group.sinks, group.count, other))
+                group.sinks[group.count++] = other;
+        sweep_again(rewrite, group.sinks, group.count);
+        PUSH(region->memory, &groups, group);
     }
+    return groups;
+}
+
+static bool starts_with_product(const score_region *region, const sink_group *group,
+                                digit_role role)
+{
+    return group->sinks[0]->kind == SINK_PRODUCT && group->sinks[0]->sums_over == role &&
+           is_last_to_be_needed(region, group->sinks[0]);
+}
+
+/* The sweep for a gradient's keys has the weights of the product for its queries too. If it takes
+ * that along, the scores and their gradient are made once less. */
+static bool join_sweeps(region_rewrite *rewrite, sink_group of_keys, const sink_group *of_queries,
+                        bool is_forced)
+{
+    const score_region *region = &rewrite->region;
+    REQUIRE(of_queries->count == 1 && starts_with_product(region, of_queries, ROLE_KEY) &&
+            starts_with_product(region, &of_keys, ROLE_QUERY));
+    of_keys.sinks[of_keys.count++] = of_queries->sinks[0];
+    sweep_again(rewrite, of_keys.sinks, of_keys.count);
+    const sweep_draft joined = POP(&rewrite->drafts);
+    sweep_draft *drafts = rewrite->drafts.items;
+    const double seconds = price_sweep(region->memory, &joined, region->scope);
+    REQUIRE(isfinite(seconds));
+    REQUIRE(is_forced ||
+            seconds < price_sweep(region->memory, &drafts[of_keys.draft], region->scope) +
+                          price_sweep(region->memory, &drafts[of_queries->draft], region->scope));
+    drafts[of_keys.draft] = joined;
+    rewrite->drafts.count--;
+    for (int i = of_queries->draft; i < rewrite->drafts.count; i++)
+        drafts[i] = drafts[i + 1];
+    return true;
+}
+
+/* A block then takes all the keys of a head, and cannot leave out what a run's sizes make dead. */
+static void join_gradient(const pass_context *pass, region_rewrite *rewrite, sink_groups groups)
+{
+    FOR_EACH (of_keys, &groups)
+        FOR_EACH (of_queries, &groups)
+            if (pass->module->sizes || join_sweeps(rewrite, *of_keys, of_queries,
+                                                   pass->options->forced_forms & FORM_SWEEPS))
+                return;
+}
+
+/* Some softmaxes cannot run online, such as exp(x - logsumexp(x)). Each of their sinks then waits
+ * for a sweep of its own, which has to be cheaper than writing the scores and reading them twice.
+ */
+static bool beats_storing(const region_rewrite *rewrite)
+{
+    enum { LEAST_TRAFFIC = 3 };
+    const score_region *region = &rewrite->region;
+    double seconds = 0;
+    bool has_product = false;
+    FOR_EACH (sink, &region->sinks)
+        has_product |= sink->kind == SINK_PRODUCT;
+    FOR_EACH (draft, &rewrite->drafts)
+        seconds += has_product ? price_sweep(region->memory, draft, region->scope) : INFINITY;
+    const double bytes = (double)hlo_shape_bytes(region->members.items[0]->shape);
+    return seconds < LEAST_TRAFFIC * bytes / byte_rate(region->scope);
 }
 
 /* Returns NULL, or why the scores stay in memory. */
@@ -71,11 +141,13 @@ static const char *fuse_scores(pass_context *pass, arena *memory, hlo_instructio
     if (!find_region(memory, dot, &pass->scope, &rewrite.region))
         return rewrite.region.refusal;
     rewrite.ceiling = find_ceiling(&rewrite.region, &rewrite.builder);
-    const char *refusal = "its exponential is not of the scores less their maximum";
-    if (sweep_with_softmax(&rewrite)) {
-        sweep_the_rest(&rewrite);
-        refusal = commit_sweeps(memory, rewrite.drafts, &pass->scope);
-    }
+    const bool is_online = sweep_with_softmax(&rewrite);
+    join_gradient(pass, &rewrite, sweep_the_rest(&rewrite));
+    const char *refusal =
+        is_online || pass->options->forced_forms & FORM_SWEEPS || beats_storing(&rewrite)
+            ? commit_sweeps(memory, rewrite.drafts, &pass->scope)
+            : "its exponential is not of the scores less their maximum, and it "
+              "is too small for more sweeps";
     remove_unused_from(memory, computation, first_id);
     return refusal;
 }

@@ -43,7 +43,7 @@ hlo_instruction *rebuild_operand(sweep *self, hlo_instruction *x, array_view vie
 }
 
 hlo_instruction *build_dot(const sweep *self, const hlo_instruction *original, hlo_type type,
-                           hlo_instructions operands, int64_t right_depth, hlo_mark mark)
+                           hlo_instructions operands, hlo_list depths, hlo_mark mark)
 {
     if (!operands.items[0] || !operands.items[1])
         return NULL;
@@ -51,7 +51,7 @@ hlo_instruction *build_dot(const sweep *self, const hlo_instruction *original, h
         HLO_DOT, operands,
         .shape = hlo_shape_with_type(hlo_builder_memory(self->builder), original->shape, type),
         .attributes = {.batch = {HLO_LIST(0), HLO_LIST(0)},
-                       .contracting = {HLO_LIST(2), HLO_LIST(right_depth)},
+                       .contracting = {HLO_LIST(depths.items[0]), HLO_LIST(depths.items[1])},
                        .algorithm = original->attributes->algorithm,
                        .mark = mark}};
     return hlo_build(self->builder, &request);
@@ -81,7 +81,7 @@ static hlo_instruction *rebuild_score(sweep *self, const hlo_instruction *dot)
         if (operands[i] && is_split_for_tf32(dot, self->region->scope))
             operands[i] = split_for_tf32(self->builder, operands[i], role);
     }
-    return build_dot(self, dot, hlo_type_of(dot), (hlo_instructions){operands, 2}, 2,
+    return build_dot(self, dot, hlo_type_of(dot), (hlo_instructions){operands, 2}, HLO_LIST(2, 2),
                      self->kept == ROLE_QUERY ? HLO_MARK_SCORES_BY_QUERY : HLO_MARK_SCORES_BY_KEY);
 }
 
@@ -169,6 +169,11 @@ static hlo_instruction *rebuild_elementwise(sweep *self, hlo_instruction *x)
             return NULL;
     if (reciprocal)
         return hlo_multiply(self->builder, operands[0], operands[1]);
+    if (x->opcode == HLO_CONVERT) /* each dot may have its own, and a sweep needs only one */
+        FOR_EACH (user, &operands[0]->users)
+            if ((*user)->id >= self->first_id && (*user)->opcode == HLO_CONVERT &&
+                hlo_type_of(*user) == hlo_type_of(x))
+                return *user;
     const hlo_instructions rebuilt = {operands, x->operands.count};
     const hlo_mark mark = approximation_of(self, x);
     return mark == HLO_UNMARKED ? hlo_build_like(self->builder, x, rebuilt)

@@ -17,7 +17,8 @@ typedef struct {
     digit_role kept, summed;
     int first_id; /* of what is built here */
 
-    map rebuilt; /* from members, and from the results of sinks */
+    map rebuilt;  /* from members, and from the results of sinks */
+    map unscaled; /* from members that are multiples of others: those, in the same type */
     VECTOR(known_operand) operands;
     VECTOR(region_sink *) sinks;
 
@@ -41,6 +42,7 @@ hlo_instruction *rebuild_operand(sweep *self, hlo_instruction *x, array_view vie
  * reductions that the sweep has so far and of values that do not wait for it. */
 hlo_instruction *rebuild_statistic(sweep *self, hlo_instruction *x, array_view view);
 
-/* A canonical dot in place of `original`. NULL if an operand is. */
+/* A canonical dot in place of `original`. `depths` has the dimension of each operand that
+ * it sums over. NULL if an operand is. */
 hlo_instruction *build_dot(const sweep *self, const hlo_instruction *original, hlo_type type,
-                           hlo_instructions operands, int64_t right_depth, hlo_mark mark);
+                           hlo_instructions operands, hlo_list depths, hlo_mark mark);

@@ -1,10 +1,13 @@
 #include "fusion/attention/region.h"
 
+#include "base/integer.h"
 #include "hlo/query.h"
 #include "kernel/attention/match.h"
 
 enum {
-    FEWEST_KEYS = 16,
+    FEWEST_KEYS = 16, /* or else the next two: many heads are still bound by memory */
+    FEWEST_KEYS_OF_MANY = 4,
+    MANY_HEADS = 256,
     MOST_MEMBERS = 256,
     MOST_DIGITS = 16,
     FARTHEST_SCORE = 6,
@@ -181,25 +184,39 @@ static bool is_swept_reduce(const hlo_instruction *reduce, hlo_opcode *opcode)
     return *opcode == (hlo_literal_bits(initial, 0) ? HLO_AND : HLO_OR);
 }
 
-/* A sweep takes the dimensions of one role, if the reduce has all of those. */
+/* A sweep can sum over digits of the batch that are neighbours in its number. */
+static bool view_addends(array_view summed, region_sink *sink)
+{
+    int64_t limit = 0;
+    sink->addends = view_extent(summed, ROLE_BATCH);
+    sink->addend_stride = INT64_MAX;
+    FOR_EACH (digit, &summed) {
+        sink->addend_stride = minimum(sink->addend_stride, digit->weight);
+        limit = maximum(limit, digit->weight * digit->size);
+    }
+    return sink->reducer == HLO_ADD && summed.count && limit == sink->addends * sink->addend_stride;
+}
+
+/* A sweep takes the dimensions of one role, if the reduce has all of those, or some of the batch.
+ */
 static bool view_reduce_sink(const score_region *region, const array_view *scores, digit_role role,
                              region_sink *sink)
 {
     arena *memory = region->memory;
     const hlo_list reduced = sink->instruction->attributes->dimensions;
-    VECTOR(int64_t) swept = {0}, others = {0};
+    VECTOR(int64_t) taken = {0}, others = {0};
     FOR_EACH (dimension, &reduced)
         if (view_is_all(scores[*dimension], role))
-            PUSH(memory, &swept, *dimension);
-    REQUIRE(are_all(region, scores, (hlo_list){swept.items, swept.count}, role) &&
-            region->extents[role] > 1);
-    const hlo_list kept =
-        hlo_list_others(memory, hlo_rank(sink->member), (hlo_list){swept.items, swept.count});
+            PUSH(memory, &taken, *dimension);
+    const hlo_list swept = {taken.items, taken.count};
+    REQUIRE(role == ROLE_BATCH ? view_addends(view_join(memory, scores, swept), sink)
+                               : are_all(region, scores, swept, role) && region->extents[role] > 1);
+    const hlo_list kept = hlo_list_others(memory, hlo_rank(sink->member), swept);
     for (int i = 0; i < kept.count; i++)
         if (hlo_list_find(reduced, kept.items[i]) >= 0)
             PUSH(memory, &others, i);
-    sink->kind = SINK_REDUCTION;
-    sink->sums_over = role;
+    sink->kind = role == ROLE_BATCH ? SINK_BATCH_SUM : SINK_REDUCTION;
+    sink->sums_over = role == ROLE_BATCH ? ROLE_KEY : role;
     sink->view = view_join(memory, scores, kept);
     sink->sizes = hlo_list_pick(memory, hlo_sizes(sink->member), kept);
     sink->others = (hlo_list){others.items, others.count};
@@ -227,7 +244,8 @@ static bool add_sink(score_region *region, hlo_instruction *user, hlo_instructio
         REQUIRE(view_dot_sink(region, hlo_operand(user, 1) == member, scores, &sink));
     } else if (!scores || !is_swept_reduce(user, &sink.reducer) ||
                !(view_reduce_sink(region, scores, ROLE_KEY, &sink) ||
-                 view_reduce_sink(region, scores, ROLE_QUERY, &sink))) {
+                 view_reduce_sink(region, scores, ROLE_QUERY, &sink) ||
+                 view_reduce_sink(region, scores, ROLE_BATCH, &sink))) {
         add_store(region, member);
         return true;
     }
@@ -312,7 +330,7 @@ static bool is_worth_sweeping(score_region *region)
     int products = 0, stores = 0;
     FOR_EACH (sink, &region->sinks) {
         products += sink->kind == SINK_PRODUCT;
-        stores += sink->kind == SINK_STORE;
+        stores += is_by_score(sink);
     }
     bool is_split = false;
     FOR_EACH (member, &region->members)
@@ -345,8 +363,9 @@ static bool grow(score_region *region, hlo_instruction *dot, int query_side)
              is_in_region(region, sink->instruction)))
             return refuse(region, "a dot multiplies scores by scores");
     REQUIRE(find_softmax(region));
-    if (region->extents[ROLE_KEY] < FEWEST_KEYS)
-        return refuse(region, "it has fewer than 16 keys");
+    if (region->extents[ROLE_KEY] <
+        (region->extents[ROLE_BATCH] >= MANY_HEADS ? FEWEST_KEYS_OF_MANY : FEWEST_KEYS))
+        return refuse(region, "it has fewer than 16 keys, or than 4 with many heads");
     return is_worth_sweeping(region);
 }
 

@@ -3,7 +3,8 @@
  * A region starts from a shallow dot whose result reaches a maximum. It takes in the elementwise
  * instructions, reshapes and transposes that follow, and the other shallow dots that feed those, as
  * a gradient has. All that uses the region is a sink: a reduction or a dot over the keys or the
- * queries, or else something that needs one member stored. The other members never are. */
+ * queries, a sum over the batch, or else something that needs one member stored. The other members
+ * never are. */
 #pragma once
 
 #include "fusion/attention/view.h"
@@ -15,7 +16,7 @@ typedef struct {
     array_view operands[2]; /* of those that are not in the region */
 } dot_views;
 
-typedef enum { SINK_PRODUCT, SINK_REDUCTION, SINK_STORE } sink_kind;
+typedef enum { SINK_PRODUCT, SINK_REDUCTION, SINK_BATCH_SUM, SINK_STORE } sink_kind;
 
 typedef struct {
     sink_kind kind;
@@ -26,9 +27,16 @@ typedef struct {
     hlo_list sizes;
     dot_views dot;
     hlo_opcode reducer;
-    hlo_list others; /* dimensions that a reduction takes as well, after the sweep */
+    hlo_list others;                /* dimensions that a reduction takes as well, after the sweep */
+    int64_t addends, addend_stride; /* of a sum over the batch: its members that go into one */
     bool is_swept;
 } region_sink;
+
+/* Has it a result for each query and key? Then it takes a sweep to itself. */
+static inline bool is_by_score(const region_sink *sink)
+{
+    return sink->kind == SINK_STORE || sink->kind == SINK_BATCH_SUM;
+}
 
 /* Is it a reduction with one result for each query? */
 static inline bool is_row_statistic(const region_sink *sink)

@@ -15,6 +15,7 @@ static sweep begin_sweep(region_rewrite *rewrite, digit_role summed)
                    summed == ROLE_KEY ? ROLE_QUERY : ROLE_KEY,
                    summed,
                    rewrite->builder.computation->id_limit,
+                   {.memory = rewrite->region.memory},
                    {.memory = rewrite->region.memory}};
 }
 
@@ -31,9 +32,11 @@ static hlo_instruction *build_product(sweep *self, const region_sink *sink, weig
     const int side = !sink->dot.query_side;
     hlo_instruction *values =
         rebuild_operand(self, hlo_operand(original, side), sink->dot.operands[side],
-                        HLO_LIST(ROLE_BATCH, self->summed, ROLE_FEATURE));
+                        HLO_LIST(ROLE_BATCH, sink->sums_over, ROLE_FEATURE));
     return build_dot(self, original, weights.factor ? HLO_F32 : hlo_type_of(original),
-                     HLO_OPERANDS(weights.terms, values), 1, HLO_MARK_WEIGHTED_VALUES);
+                     HLO_OPERANDS(weights.terms, values),
+                     HLO_LIST(sink->sums_over == self->summed ? 2 : 1, 1),
+                     HLO_MARK_WEIGHTED_VALUES);
 }
 
 /* The kernel reduces only floats, so any(p) is count(p) > 0, and all(p) is count(!p) == 0. */
@@ -58,6 +61,19 @@ static hlo_instruction *build_reduction(sweep *self, const region_sink *sink, we
                       hlo_convert(builder, weights.terms, goes_on ? HLO_F32 : type), HLO_LIST(2));
 }
 
+static hlo_instruction *build_batch_sum(const sweep *self, const region_sink *sink,
+                                        hlo_instruction *terms)
+{
+    hlo_builder *builder = self->builder;
+    const int64_t kept = hlo_size(terms, 0) / sink->addends;
+    const int64_t rows = hlo_size(terms, 1), columns = hlo_size(terms, 2);
+    terms = hlo_reshape(
+        builder, hlo_convert(builder, terms, HLO_F32),
+        HLO_LIST(kept / sink->addend_stride, sink->addends, sink->addend_stride, rows, columns));
+    return hlo_reshape(builder, hlo_reduce(builder, HLO_ADD, terms, HLO_LIST(1)),
+                       HLO_LIST(kept, rows, columns));
+}
+
 static bool take_sink(sweep *self, region_sink *sink, hlo_instruction *made)
 {
     REQUIRE(made);
@@ -71,7 +87,9 @@ static bool add_sink(sweep *self, region_sink *sink, weighting weights)
     REQUIRE(weights.terms);
     hlo_instruction *made = sink->kind == SINK_PRODUCT     ? build_product(self, sink, weights)
                             : sink->kind == SINK_REDUCTION ? build_reduction(self, sink, weights)
-                                                           : weights.terms;
+                            : sink->kind == SINK_BATCH_SUM
+                                ? build_batch_sum(self, sink, weights.terms)
+                                : weights.terms;
     if (made && (weights.factor || weights.is_kept))
         made = apply_weighting(self->builder, made, weights);
     if (made && !sink->others.count)
@@ -84,8 +102,9 @@ static bool add_sink(sweep *self, region_sink *sink, weighting weights)
 static hlo_instruction *replacement_of(const sweep *self, const region_sink *sink,
                                        hlo_instruction *made)
 {
-    const int64_t roles[] = {ROLE_BATCH, self->kept,
-                             sink->kind == SINK_STORE ? self->summed : ROLE_FEATURE};
+    const int64_t roles[] = {ROLE_BATCH,
+                             sink->sums_over == self->summed ? self->kept : self->summed,
+                             is_by_score(sink) ? self->summed : ROLE_FEATURE};
     made = view_from_canonical(self->builder, made, sink->view, (hlo_list){roles, hlo_rank(made)},
                                sink->sizes);
     if (sink->others.count)
@@ -123,8 +142,11 @@ static hlo_instruction *rebuild_unscaled(sweep *self, hlo_instruction *member, d
     *power = hlo_splat_value(hlo_operand(x, 1));
     if (frexp(*power, &exponent) != 0.5 || *power > 1 || *power < 0x1p-8)
         return NULL;
-    return hlo_convert(self->builder, rebuild(self, hlo_operand(x, 0), self->region->views[x->id]),
-                       type);
+    hlo_instruction *made = MAP_GET(&self->unscaled, x);
+    if (!made)
+        made = *MAP_SLOT(&self->unscaled, x) = hlo_convert(
+            self->builder, rebuild(self, hlo_operand(x, 0), self->region->views[x->id]), type);
+    return made;
 }
 
 /* The gradient of the scores has their scale, which is cheaper to apply to a product than to its

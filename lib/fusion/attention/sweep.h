@@ -6,6 +6,9 @@
 #include "fusion/attention/commit.h"
 #include "kernel/matrix/operand.h"
 
+/* A bit of `forced_forms`: scores are swept, and a gradient in one sweep, whatever that costs. */
+enum { FORM_SWEEPS = 1 << 30 };
+
 /* What the sweeps of one region share. */
 typedef struct {
     score_region region;
@@ -23,5 +26,6 @@ typedef struct {
  * region has no softmax. */
 bool sweep_with_softmax(region_rewrite *rewrite);
 
-/* Sinks that sum over the same role, and take the softmax's maximum and sums from memory. */
+/* Sinks that take the softmax's maximum and sums from memory. They sum over the same role as the
+ * first, but for one product that may sum over the other. */
 void sweep_again(region_rewrite *rewrite, region_sink *const *sinks, int count);

@@ -14,7 +14,13 @@ enum {
     HELD_REGISTERS = 128 /* for what is loaded from tensor memory at once */
 };
 
-enum { FEWEST_COLUMNS = 16, FEWEST_STEPS_IN_SPLIT = 4, MOST_SPLITS = 32, GROUP_ROWS = 64 };
+enum {
+    FEWEST_COLUMNS = 16,
+    FEWEST_STEPS_IN_SPLIT = 4,
+    MOST_SPLITS = 32,
+    MOST_BATCH_SPLITS = 128,
+    GROUP_ROWS = 64
+};
 
 int attention_tile_registers(const attention_findings *found, const kernel_config *config)
 {
@@ -28,7 +34,12 @@ int attention_tile_registers(const attention_findings *found, const kernel_confi
     int weights = 0;
     for (int i = 0; i < found->products.count; i++)
         weights += config->lookahead || product_unit(found, config, i) == UNIT_MMA;
-    int registers = config->columns * (2 * found->scores.count + weights) / 4;
+    int registers =
+        config->columns * (2 * (found->scores.count + !!found->batch_sum) + weights) / 4;
+    if (found->column_product) /* whose sums take the place of the scores */
+        registers = (int)maximum(registers,
+                                 config->columns * found->products.count / 4 +
+                                     config->columns * column_features(found) / (2 * config->rows));
     for (int i = 0; i < found->products.count; i++)
         registers += warp_features(&found->values[i], config) / 2;
     return registers * config->rows / (FRAGMENT_ROWS * config->warps_down);
@@ -85,7 +96,7 @@ static config_search begin_search(const attention_findings *found, const kernel_
         else
             search.shares_panels = true;
     }
-    search.can_look_ahead &= search.warps_across == 1;
+    search.can_look_ahead &= search.warps_across == 1 && !found->column_product;
     search.suits_producer &= search.warps_across == 1 || found->products.count == 1;
     return search;
 }
@@ -118,17 +129,19 @@ static int shared_bytes_of(const config_search *search, const kernel_config *con
 static void offer_splits(const config_search *search, kernel_config config)
 {
     const int warps = config.warps_down * config.warps_across;
-    const int bytes = shared_bytes_of(search, &config, &(attention_tiling){.tile_count = 0});
+    const int bytes = shared_bytes_of(search, &config, &(attention_tiling){.job_count = 0});
     const kernel_work block = {.threads = warps * WARP_SIZE, .shared_bytes = bytes};
     const int64_t resident = clamp((1 + config.raw_columns) * WARPGROUP_WARPS / warps, 1,
                                    resident_blocks(&block, search->scope));
+    const attention_findings *found = search->found;
     const int64_t filling =
-        resident * search->scope->multiprocessors / tile_count(search->found, config.rows);
-    const int64_t steps = ceiling_divide(search->found->column_count, config.columns);
+        resident * search->scope->multiprocessors / count_jobs(found, config.rows, config.columns);
+    const int64_t steps = found->batch_sum ? count_addends(found)
+                                           : ceiling_divide(found->column_count, config.columns);
+    const int most = found->column_product ? 1 : found->batch_sum ? MOST_BATCH_SPLITS : MOST_SPLITS;
     const int64_t wanted[] = {filling, filling / 2, 2 * filling};
     for (size_t i = 0; i < COUNT_OF(wanted); i++) {
-        config.splits =
-            (int)clamp(minimum(wanted[i], steps / FEWEST_STEPS_IN_SPLIT), 1, MOST_SPLITS);
+        config.splits = (int)clamp(minimum(wanted[i], steps / FEWEST_STEPS_IN_SPLIT), 1, most);
         offer_config(search->list, config);
     }
 }
@@ -188,7 +201,8 @@ static bool find_stages(const config_search *search, kernel_config *config, memo
 static int even_columns(const attention_findings *found, int most)
 {
     const int64_t steps = ceiling_divide(found->column_count, most);
-    return (int)round_up(ceiling_divide(found->column_count, steps), FEWEST_COLUMNS);
+    return (int)round_up(ceiling_divide(found->column_count, steps),
+                         found->column_product ? GROUP_ROWS : FEWEST_COLUMNS);
 }
 
 /* As in FlashAttention-3: where a softmax takes about as long as the products, and for long enough.
@@ -203,7 +217,8 @@ static bool wants_turns(const attention_findings *found, const kernel_config *co
 
 static void offer_turns(const config_search *search, kernel_config config)
 {
-    const bool can_take_turns = config.unit == UNIT_WGMMA && config.rows > GROUP_ROWS;
+    const bool can_take_turns =
+        config.unit == UNIT_WGMMA && config.rows > GROUP_ROWS && !search->found->column_product;
     config.ping_pong = can_take_turns && wants_turns(search->found, &config);
     offer_splits(search, config);
     config.ping_pong = can_take_turns && !config.ping_pong;
@@ -215,6 +230,16 @@ static void offer_turns(const config_search *search, kernel_config config)
 static bool is_serialised(const attention_findings *found, const kernel_config *config)
 {
     return config->unit == UNIT_WGMMA && found->column_count + FRAGMENT_COLUMNS <= config->columns;
+}
+
+/* Can the warps divide a product over the rows? A warpgroup must start at a strip of the rows. */
+static bool divides_column_product(const attention_findings *found, const kernel_config *config)
+{
+    enum { STRIP_FEATURES = 64 };
+    const int across = column_warps_across(config);
+    const int granule = config->unit == UNIT_WGMMA && across > 1 ? STRIP_FEATURES : FEWEST_COLUMNS;
+    return config->warps_across == 1 && config->rows <= 2 * GROUP_ROWS &&
+           column_features(found) % (across * granule) == 0;
 }
 
 /* Offers a block with the longest step that fits, from `most` columns down to `fewest`. One that
@@ -235,8 +260,9 @@ static void offer_block(const config_search *search, kernel_config config, int f
                     ? even_columns(found, width)
                     : (int)clamp(next_power_of_two(found->column_count), fewest, width);
 
-            if (!is_serialised(found, &config) && fits_registers(search, &config) &&
-                find_stages(search, &config, wanted)) {
+            if (!is_serialised(found, &config) &&
+                (!found->column_product || divides_column_product(found, &config)) &&
+                fits_registers(search, &config) && find_stages(search, &config, wanted)) {
                 offer_turns(search, config);
                 break;
             }
@@ -338,14 +364,25 @@ static bool prefers_three_groups(const config_search *search)
     return false;
 }
 
+/* Many sequences of one step each have nothing to pipeline. Their latencies are hidden only by
+ * several blocks to a multiprocessor, which a producer's warps would leave no room for. */
+static bool are_many_and_short(const attention_findings *found, const kernel_scope *scope)
+{
+    return maximum(found->row_count, found->column_count) <= GROUP_ROWS && !found->batch_sum &&
+           found->batch_count >= INT64_C(4) * scope->multiprocessors;
+}
+
 static void offer_all(const attention_findings *found, const kernel_scope *scope, config_list *list)
 {
     const config_search search = begin_search(found, scope, list);
-    const bool prefers_tall =
-        found->row_count > 64 && 4 * tile_count(found, 128) >= INT64_C(3) * scope->multiprocessors;
+    const bool prefers_tall = found->row_count > 64 &&
+                              (found->column_product ||
+                               4 * tile_count(found, 128) >= INT64_C(3) * scope->multiprocessors);
     const matrix_unit unit =
         search.suits_producer && found->row_count > 32 ? best_unit_of(scope->features) : UNIT_NONE;
-    if (unit == UNIT_TCGEN05)
+    if (are_many_and_short(found, scope) && !search.raw)
+        offer_warps(&search, false);
+    if (unit == UNIT_TCGEN05 && !found->column_product && !found->batch_sum)
         offer_issued(&search);
     if (unit == UNIT_MMA && !search.has_gathers)
         offer_specialised(&search, prefers_tall);
@@ -357,7 +394,7 @@ static void offer_all(const attention_findings *found, const kernel_scope *scope
         if (found->row_count > 2 * GROUP_ROWS)
             offer_warpgroups(&search, 3);
     }
-    if (search.raw)
+    if (search.raw && !found->column_product)
         offer_raw(&search);
     offer_warps(&search, prefers_tall);
 }

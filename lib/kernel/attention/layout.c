@@ -6,13 +6,14 @@
 
 #include <math.h>
 
+enum { WORD_BYTES = 4 };
+
 /* A trip of the loop that merges splits, in handshakes. */
 static const double merging_share = 0.35;
 
 static void plan_split_kv(plan_kernel *kernel, const attention_findings *found,
                           attention_tiling *attention)
 {
-    enum { WORD_BYTES = 4 };
     const kernel_config *config = &kernel->config;
     int64_t words = (found->maximum != NULL) + found->reductions.count;
     for (int i = 0; i < found->products.count; i++)
@@ -20,7 +21,7 @@ static void plan_split_kv(plan_kernel *kernel, const attention_findings *found,
     attention->partial_words = (int)round_up(words, SECTOR_BYTES / WORD_BYTES);
     const int64_t rows = found->batch_count * found->row_count * config->splits;
     kernel->scratch_bytes = rows * attention->partial_words * WORD_BYTES;
-    kernel->counter_bytes = attention->tile_count * WORD_BYTES;
+    kernel->counter_bytes = attention->job_count * WORD_BYTES;
 
     /* The last block takes each of a thread's rows in turn, with a few splits in flight. */
     const int thread_rows = found->row_count > FRAGMENT_ROWS / 2 ? 2 : 1;
@@ -30,6 +31,49 @@ static void plan_split_kv(plan_kernel *kernel, const attention_findings *found,
     kernel->work.handed_bytes = (double)minimum(config->rows, found->row_count) * (double)words *
                                 WORD_BYTES * (1 + config->splits);
     kernel->bytes_moved += 2 * (rows * words * WORD_BYTES + kernel->counter_bytes);
+}
+
+/* Each block leaves all its sums, and the last adds them up. */
+static void plan_split_batch(plan_kernel *kernel, const attention_tiling *attention)
+{
+    const kernel_config *config = &kernel->config;
+    const int64_t bytes = (int64_t)config->rows * config->columns * WORD_BYTES;
+    kernel->scratch_bytes = kernel->blocks * bytes;
+    kernel->counter_bytes = attention->job_count * WORD_BYTES;
+    kernel->work.handshakes = 1 + merging_share * config->splits;
+    kernel->work.handed_bytes = (double)bytes * (1 + config->splits);
+    kernel->bytes_moved += 2 * (kernel->scratch_bytes + kernel->counter_bytes);
+}
+
+/* The sums of a product over the rows go to the scratch and back between any two tiles. */
+static void plan_column_sums(plan_kernel *kernel, const attention_findings *found,
+                             const kernel_scope *scope, const attention_tiling *attention)
+{
+    static const double cached_share = 0.6;
+    if (attention->tiles_down == 1)
+        return;
+    const int64_t bytes =
+        round_up(found->column_count, kernel->config.columns) * column_features(found) * WORD_BYTES;
+    kernel->scratch_bytes = kernel->blocks * bytes;
+    kernel->bytes_moved += 2 * kernel->scratch_bytes;
+
+    main_loop_work *loop = &kernel->work.main_loop;
+    const double traffic = 2.0 * kernel->config.columns * column_features(found) * WORD_BYTES *
+                           (1 - 1 / (double)attention->tiles_down);
+    loop->loaded_bytes += traffic;
+    loop->operations += traffic / WIDEST_ACCESS_BYTES;
+
+    /* L2 has to hold all that each block goes over in one tile, and its outputs. */
+    const int64_t blocks = minimum(kernel->blocks, (int64_t)scope->multiprocessors *
+                                                       resident_blocks(&kernel->work, scope));
+    const double step_bytes = loop->loaded_bytes - traffic;
+    const double in_use =
+        (double)blocks *
+        ((double)bytes + step_bytes * (double)found->column_count / kernel->config.columns);
+    const double again = traffic + step_bytes * (1 - 1 / (double)attention->tiles_down);
+    kernel->work.streamed_bytes += in_use > cached_share * scope->target->machine->cache_bytes
+                                       ? again * loop->steps * (double)attention->job_count
+                                       : (double)kernel->scratch_bytes;
 }
 
 /* Lane instructions for one score, and how many of them are for the special function unit. */
@@ -42,7 +86,7 @@ static double operations_of(const attention_findings *found, const hlo_instructi
 {
     enum { SOFT_CAP_OPERATIONS = 5 };
     static const double rounding = 1.5;
-    const bool is_packed = x->users.count == 1 && x->users.items[0]->opcode == HLO_DOT;
+    const bool is_packed = x->users.count && x->users.items[0]->opcode == HLO_DOT;
     const bool rounds = hlo_is_narrow_float(hlo_type_of(x)) &&
                         hlo_opcode_is(x->opcode, HLO_ROUNDS) && !x->attributes->excess_precision &&
                         !is_packed;
@@ -63,7 +107,8 @@ static score_work count_score(const attention_findings *found, const kernel_conf
 {
     enum { POLYNOMIAL_OPERATIONS = 6 };
     static const double packing = 0.5;
-    score_work work = {.operations = found->reductions.count + (found->maximum != NULL)};
+    score_work work = {.operations =
+                           found->reductions.count + (found->maximum || found->batch_sum)};
     FOR_EACH (score, &found->scores)
         work.operations += operations_of(found, *score);
     FOR_EACH (each, &found->swept) {
@@ -124,14 +169,19 @@ static void count_conversions(const attention_findings *found, const kernel_conf
 
 /* A tile finds its steps, waits for its first scores and its last products with nothing else to do,
  * and turns its results over. A producer's pipelines have to be set up and filled once. */
-static void count_waits(plan_kernel *kernel, const attention_tiling *attention)
+static void count_waits(plan_kernel *kernel, const attention_findings *found,
+                        const attention_tiling *attention)
 {
     enum { TILE_EXCHANGES = 24, PIPELINE_LOADS = 8 };
     kernel_work *work = &kernel->work;
     work->loads = kernel->most_blocks && attention->pipelines[OWN_PIPELINE].has_producer ? 0 : 2;
+    const double visits = (double)(found->column_product ? attention->tiles_down
+                                                         : ceiling_divide(count_addends(found),
+                                                                          kernel->config.splits));
+    work->loads = visits * (work->loads + !!found->batch_sum);
     if (!attention->pipelines->has_producer)
         return;
-    work->exchanges += TILE_EXCHANGES;
+    work->exchanges += visits * TILE_EXCHANGES / (found->batch_sum ? 4 : 1);
     work->opening.loads = PIPELINE_LOADS;
 }
 
@@ -146,6 +196,20 @@ static void discount_closed_columns(const attention_findings *found, const kerne
     work->bytes -= (int64_t)((1 - found->openings.reach) * fmin(streamed, read));
 }
 
+static void count_column_product(const attention_findings *found, const kernel_config *config,
+                                 const attention_tiling *attention, kernel_work *work)
+{
+    const int across = column_warps_across(config), features = column_features(found);
+    count_product(
+        &(kernel_config){.warps_down = config->warps_down / across, .warps_across = across},
+        &attention->product_engines[found->column_weights],
+        (product_size){config->columns, features, config->rows, 1}, &work->main_loop);
+    work->main_loop.shared_bytes += attention->column_product.weights.bytes;
+    work->main_loop.weighing_groups = config->unit == UNIT_WGMMA; /* they meet in every step */
+    count_epilogue(&found->column_outputs,
+                   (double)(found->batch_count * found->column_count) * features, work);
+}
+
 static void count_work(plan_kernel *kernel, const attention_findings *found,
                        const attention_tiling *attention)
 {
@@ -154,7 +218,8 @@ static void count_work(plan_kernel *kernel, const attention_findings *found,
     kernel_work *work = &kernel->work;
     main_loop_work *loop = &work->main_loop;
     const int makers = shares_weights(config) ? 1 : config->warps_across; /* of each score */
-    const double turns = (double)(attention->tile_count * config->splits);
+    const double turns = (double)(attention->job_count * config->splits);
+    const double tiles = (double)(found->batch_count * attention->tiles_down * config->splits);
     count_streams(found, attention, loop);
     count_conversions(found, config, loop);
     for (int i = 0; i < found->scores.count * makers; i++)
@@ -185,15 +250,19 @@ static void count_work(plan_kernel *kernel, const attention_findings *found,
             loop->multiply_adds += 0.5 * config->rows * features * config->columns;
         count_product(config, engine, (product_size){config->rows, features, config->columns, 0},
                       loop);
-        count_epilogue(&found->outputs[i], turns * config->rows * features, work);
+        count_epilogue(&found->outputs[i], tiles * config->rows * features, work);
     }
+    for (int i = 0; found->batch_sum && i < found->scores.count; i++)
+        loop->loaded_bytes += attention->own[i].bytes;
     loop->unit = config->unit;
     loop->stages = config->stages;
     loop->is_serial = true;
     loop->looks_ahead = config->lookahead;
     loop->weighing_groups = config->unit == UNIT_WGMMA ? config->warps_down / WARPGROUP_WARPS : 0;
+    if (found->column_product)
+        count_column_product(found, config, attention, work);
     work->blocks = (int64_t)turns;
-    count_waits(kernel, attention);
+    count_waits(kernel, found, attention);
     discount_closed_columns(found, config, work);
     work->registers = (int)minimum(OTHER_REGISTERS + attention_tile_registers(found, config), 255);
 }
@@ -240,7 +309,13 @@ void lay_out_attention(arena *memory, plan_kernel *kernel, kernel_layout *layout
     if (kernel->config.unit == UNIT_TCGEN05)
         plan_softmax(found, attention);
     kernel->work.main_loop.steps = schedule_tiles(kernel, found, scope, attention);
-    if (kernel->config.splits > 1)
+    if (kernel->config.splits > 1 && found->batch_sum)
+        plan_split_batch(kernel, attention);
+    else if (kernel->config.splits > 1)
         plan_split_kv(kernel, found, attention);
     count_work(kernel, found, attention);
+    kernel->work.threads = kernel->threads;
+    kernel->work.shared_bytes = kernel->shared_bytes;
+    if (found->column_product)
+        plan_column_sums(kernel, found, scope, attention);
 }

@@ -1,5 +1,9 @@
 /* How a sweep is laid out: its shared memory, and the order of its tiles. A tile is some rows of
- * one member of the batch. With split-KV, several blocks each take a share of a tile's columns. */
+ * one member of the batch. With split-KV, several blocks each take a share of a tile's columns.
+ *
+ * A job is what one block has to do by itself. That is one tile, unless a sink sums across tiles.
+ * For a product over the rows it is all the tiles of a member. For a sum over the batch it is one
+ * step of one tile in each of the addends, and split-K then shares those out. */
 #pragma once
 
 #include "kernel/attention/match.h"
@@ -30,9 +34,17 @@ typedef struct attention_tiling {
     warp_memory staged,
         epilogue; /* unless the kernel is persistent, the second is the pipelines' */
 
-    /* A persistent block takes tile after tile, and its producer runs ahead into the next. */
+    /* A persistent block takes job after job, and its producer runs ahead into the next. */
     bool is_persistent;
-    int64_t tiles_down, tile_count;
+    int64_t tiles_down, job_count;
+
+    /* A product over the rows takes its weights from shared memory, where they lie transposed in
+     * `buffers` panels that steps use in turn. Its other operand is one of `own`, seen the other
+     * way round. Between tiles its sums wait in the scratch, where each thread has its own. */
+    struct {
+        panel_plan weights, rows;
+        int buffers;
+    } column_product;
 
     /* Tiles are ordered by sections of this many members of the batch, whose keys L2 can hold.
      * Within one, the longest tiles of all members come first. */
@@ -62,6 +74,34 @@ static inline int warp_features(const matrix_operand *values, const kernel_confi
 {
     return config->warps_across == 1 ? padded_features(values->lines)
                                      : (int)(values->lines + 127) / 128 * 64;
+}
+
+static inline int64_t count_jobs(const attention_findings *found, int rows, int columns)
+{
+    const int64_t tiles_down = found->column_product ? 1 : (found->row_count - 1) / rows + 1;
+    const int64_t steps = found->batch_sum ? (found->column_count - 1) / columns + 1 : 1;
+    return found->batch_count / count_addends(found) * tiles_down * steps;
+}
+
+/* Of a product over the rows: its features, and the warps that share them. The rest of the warps
+ * share the step's columns. */
+static inline int column_features(const attention_findings *found)
+{
+    return padded_features(hlo_size(found->column_product, 2));
+}
+
+static inline int column_warps_across(const kernel_config *config)
+{
+    return (config->warps_down * FRAGMENT_ROWS - 1) / config->columns + 1;
+}
+
+/* A warp that has no part in the pipeline fetches a step's sums of that product ahead of time, into
+ * the memory of its epilogue. These are their bytes, or 0. */
+static inline int fetched_sum_bytes(const attention_findings *found, const kernel_config *config)
+{
+    return found->column_product && config_has_producer(config) && found->row_count > config->rows
+               ? config->columns * column_features(found) * (int)sizeof(float) / config->warps_down
+               : 0;
 }
 
 /* Of the splits that the last block merges: those whose loads a thread has in flight together. */
@@ -112,6 +152,6 @@ void plan_attention_memory(arena *memory, plan_kernel *kernel, const attention_f
                            const kernel_scope *scope, attention_tiling *attention);
 
 /* Sets the order of the tiles and the kernel's blocks. Returns the steps that a block takes for a
- * tile, on average over the busiest multiprocessor's (schedule.c). */
+ * job, on average over the busiest multiprocessor's (schedule.c). */
 double schedule_tiles(plan_kernel *kernel, const attention_findings *found,
                       const kernel_scope *scope, attention_tiling *attention);

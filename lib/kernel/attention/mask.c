@@ -325,7 +325,7 @@ static bool empties_sinks(const closed_sweep *sweep)
             REQUIRE(value_of(sweep, hlo_operand(*sink, 0)).state == ZERO &&
                     ((*sink)->opcode == HLO_DOT || reducer_of(*sink) == HLO_ADD));
     }
-    return true;
+    return !found->batch_sum || value_of(sweep, batch_terms(found)).state == ZERO;
 }
 
 static bool try_gate(index_context *context, const attention_findings *found,

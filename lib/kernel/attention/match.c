@@ -1,240 +1,16 @@
 #include "kernel/attention/match.h"
 
-#include "base/integer.h"
-#include "hlo/builder.h"
-#include "hlo/query.h"
 #include "kernel/attention/configs.h"
 #include "kernel/matrix/work.h"
 
-#include <math.h>
 typedef const index_expression *expression;
-
-static bool has_mark(const hlo_instruction *x, hlo_mark mark)
-{
-    return x->attributes->mark == mark;
-}
-
-static bool has_form(const hlo_instruction *dot, int64_t right_depth)
-{
-    const hlo_attributes *attributes = dot->attributes;
-    REQUIRE(dot->opcode == HLO_DOT);
-    for (int side = 0; side < 2; side++)
-        REQUIRE(hlo_rank(hlo_operand(dot, side)) == 3 &&
-                hlo_list_equal(attributes->batch[side], HLO_LIST(0)) &&
-                hlo_list_equal(attributes->contracting[side], HLO_LIST(side ? right_depth : 2)));
-    return true;
-}
-
-static bool is_score(const hlo_instruction *dot)
-{
-    return (has_mark(dot, HLO_MARK_SCORES_BY_QUERY) || has_mark(dot, HLO_MARK_SCORES_BY_KEY)) &&
-           has_form(dot, 2);
-}
-
-static bool is_weighted_sum(const hlo_instruction *dot)
-{
-    return has_mark(dot, HLO_MARK_WEIGHTED_VALUES) && has_form(dot, 1);
-}
-
-bool is_attention_dot(const hlo_instruction *dot)
-{
-    return is_score(dot) || is_weighted_sum(dot);
-}
-
-hlo_opcode reducer_of(const hlo_instruction *reduce)
-{
-    return reduce->called.items[0]->root->opcode;
-}
-
-const char *why_unfit_for_attention(const hlo_instruction *dot, int64_t features,
-                                    const kernel_scope *scope)
-{
-    matrix_engine engine;
-    if (!scope_has(scope, FEATURE_MMA))
-        return "the target's tensor cores are not used";
-    if (hlo_is_exact(dot))
-        return "a part of it is marked exact";
-    if (!hlo_is_float(hlo_type_of(dot)) || hlo_accumulator_type(dot) != HLO_F32)
-        return "a dot does not sum in f32";
-    if (!find_tensor_engine(dot, UNIT_MMA, scope, &engine))
-        return "a dot has an f32 operand, and is too small or too precise for tf32";
-    if (features * hlo_type_bytes(engine.types[0]) > LONGEST_KEY_BYTES)
-        return "a head has more than 576 features, or 288 in f32";
-    return NULL;
-}
-
-bool is_plain_float_reduce(const hlo_instruction *reduce, hlo_opcode *opcode)
-{
-    REQUIRE(reduce->opcode == HLO_REDUCE && reduce->operands.count == 2);
-    const hlo_type type = hlo_type_of(reduce);
-    const hlo_literal *initial = hlo_splat_literal(hlo_operand(reduce, 1));
-    REQUIRE((type == HLO_F32 || type == HLO_F16 || type == HLO_BF16) && initial &&
-            hlo_simple_reducer(reduce->called.items[0], opcode));
-    const double start = hlo_literal_real(initial, 0);
-    return *opcode == HLO_ADD       ? start == 0
-           : *opcode == HLO_MAXIMUM ? start == -INFINITY
-                                    : *opcode == HLO_MINIMUM && start == INFINITY;
-}
-
-bool is_linear_in(const hlo_instruction *instruction, int position)
-{
-    switch (instruction->opcode) {
-    case HLO_CONVERT: return is_score_type(hlo_type_of(instruction));
-    case HLO_NEGATE:
-    case HLO_MULTIPLY: return true;
-    case HLO_DIVIDE: return position == 0;
-    case HLO_SELECT:
-        return position > 0 && hlo_splat_value(hlo_operand(instruction, 3 - position)) == 0;
-    default: return false;
-    }
-}
-
-/* The form */
 
 typedef struct {
     const kind_search *search;
     attention_findings findings;
-    bool *is_swept, *is_late; /* by instruction id: is it made from the scores; from a sink? */
-    hlo_instructions sinks;
-    expression batch, row, column, features[MAX_SWEPT_PRODUCTS];
+    expression batch, row, column, features[MAX_SWEPT_PRODUCTS], column_feature;
+    expression row_offset; /* in each of `row_outputs` */
 } attention_trace;
-
-/* What a softmax would subtract: the reduce, or the greater of that and another value. */
-static const hlo_instruction *raised_maximum(const hlo_instruction *reduce)
-{
-    const hlo_instruction *user = reduce->users.count == 1 ? reduce->users.items[0] : NULL;
-    return user && !hlo_is_root(reduce) && user->opcode == HLO_MAXIMUM &&
-                   hlo_operand(user, 0) == reduce && hlo_operand(user, 1) != reduce
-               ? user
-               : reduce;
-}
-
-static bool is_softmax_difference(const attention_trace *own, const hlo_instruction *x)
-{
-    const hlo_instruction *greatest = own->findings.maximum;
-    REQUIRE(greatest && x->opcode == HLO_SUBTRACT && x->users.count == 1 && !hlo_is_root(x));
-    const hlo_instruction *spread = hlo_operand(x, 1);
-    return hlo_operand(x, 0) == hlo_operand(greatest, 0) && spread->opcode == HLO_BROADCAST &&
-           hlo_operand(spread, 0) == raised_maximum(greatest) &&
-           hlo_list_equal(spread->attributes->dimensions, HLO_LIST(0, 1));
-}
-
-/* Is it the maximum in exp(x - maximum(x))? */
-static bool starts_softmax(const hlo_instruction *reduce)
-{
-    FOR_EACH (spread, &raised_maximum(reduce)->users)
-        FOR_EACH (difference, &(*spread)->users)
-            if ((*difference)->opcode == HLO_SUBTRACT && (*difference)->users.count == 1 &&
-                hlo_operand(*difference, 0) == hlo_operand(reduce, 0) &&
-                (*difference)->users.items[0]->opcode == HLO_EXPONENTIAL)
-                return true;
-    return false;
-}
-
-static bool classify_elementwise(attention_trace *own, hlo_instruction *x)
-{
-    attention_findings *found = &own->findings;
-    PUSH(own->search->context->memory, &found->swept, x);
-    own->is_swept[x->id] = true;
-    if (is_softmax_difference(own, x))
-        return x->users.items[0]->opcode == HLO_EXPONENTIAL;
-    if (x->opcode == HLO_EXPONENTIAL && is_softmax_difference(own, hlo_operand(x, 0))) {
-        REQUIRE(!found->exponential);
-        found->exponential = x;
-        found->is_scaled[x->id] = true;
-        return true;
-    }
-    for (int i = 0; i < x->operands.count; i++) {
-        const int id = hlo_operand(x, i)->id;
-        if (!own->is_late[id])
-            continue;
-        REQUIRE(found->is_scaled[id] && !found->is_scaled[x->id] && is_linear_in(x, i));
-        found->is_scaled[x->id] = true;
-        found->is_guarded[x->id] = found->is_guarded[id] || x->opcode == HLO_SELECT;
-        FOR_EACH (other, &x->operands)
-            found->scales_by_scores |= own->is_swept[(*other)->id] && (*other)->id != id;
-    }
-    return true;
-}
-
-static bool classify_sink(attention_trace *own, hlo_instruction *x)
-{
-    arena *memory = own->search->context->memory;
-    attention_findings *found = &own->findings;
-    const int weights = hlo_operand(x, 0)->id, other = hlo_operand(x, 1)->id;
-    REQUIRE(own->is_swept[weights] && !own->is_swept[other] && !own->is_late[other]);
-    PUSH(memory, &own->sinks, x);
-    own->is_late[x->id] = true;
-    hlo_opcode opcode;
-    if (x->opcode == HLO_DOT) {
-        PUSH(memory, &found->products, x);
-        return is_weighted_sum(x) && suits_attention(x, hlo_size(x, 2), own->search->scope);
-    }
-    REQUIRE(is_plain_float_reduce(x, &opcode) &&
-            hlo_list_equal(x->attributes->dimensions, HLO_LIST(2)));
-    REQUIRE(opcode == HLO_ADD || !own->is_late[weights]);
-    if (opcode != HLO_MAXIMUM || !starts_softmax(x)) {
-        PUSH(memory, &found->reductions, x);
-        return true;
-    }
-    REQUIRE(!found->maximum);
-    found->maximum = x;
-    if (raised_maximum(x) != x)
-        found->least_maximum = hlo_operand(raised_maximum(x), 1);
-    return true;
-}
-
-static bool classify(attention_trace *own, hlo_instruction *x)
-{
-    attention_findings *found = &own->findings;
-    bool follows_scores = false;
-    FOR_EACH (operand, &x->operands) {
-        follows_scores |= own->is_swept[(*operand)->id];
-        own->is_late[x->id] |= own->is_late[(*operand)->id];
-    }
-    if (is_score(x)) {
-        PUSH(own->search->context->memory, &found->scores, x);
-        own->is_swept[x->id] = true;
-        return !follows_scores && !own->is_late[x->id] &&
-               suits_attention(x, index_depth(x), own->search->scope) &&
-               hlo_list_equal(hlo_sizes(x), hlo_sizes(found->scores.items[0])) &&
-               has_mark(x, found->scores.items[0]->attributes->mark);
-    }
-    if (!follows_scores)
-        return true;
-    if (hlo_opcode_is(x->opcode, HLO_ELEMENTWISE))
-        return classify_elementwise(own, x);
-    return (x->opcode == HLO_DOT || x->opcode == HLO_REDUCE) && classify_sink(own, x);
-}
-
-static bool has_canonical_form(attention_trace *own)
-{
-    const kind_search *search = own->search;
-    arena *memory = search->context->memory;
-    attention_findings *found = &own->findings;
-    own->is_swept = NEW_ARRAY(memory, bool, search->computation->id_limit);
-    own->is_late = NEW_ARRAY(memory, bool, search->computation->id_limit);
-    found->is_scaled = NEW_ARRAY(memory, bool, search->computation->id_limit);
-    found->is_guarded = NEW_ARRAY(memory, bool, search->computation->id_limit);
-    FOR_EACH (each, &search->order)
-        REQUIRE(classify(own, *each));
-    for (int i = 0; i < search->outputs.count; i++) {
-        if (!own->is_swept[search->outputs.items[i]->id])
-            continue;
-        REQUIRE(!own->is_late[search->outputs.items[i]->id]);
-        PUSH(memory, &found->stored, i);
-    }
-    REQUIRE(!found->maximum == !found->exponential && (!found->stored.count || !own->sinks.count));
-    REQUIRE(!found->least_maximum || !own->is_late[found->least_maximum->id]);
-    const hlo_instruction *first = found->scores.items[0];
-    found->batch_count = hlo_size(first, 0);
-    found->row_count = hlo_size(first, 1);
-    found->column_count = hlo_size(first, 2);
-    found->rows_are_queries = has_mark(first, HLO_MARK_SCORES_BY_QUERY);
-    return found->scores.count <= MAX_SWEPT_SCORES && found->products.count <= MAX_SWEPT_PRODUCTS &&
-           found->reductions.count <= MAX_SWEPT_REDUCTIONS &&
-           maximum(found->row_count, found->column_count) < INT32_MAX / 2;
-}
 
 /* Operands and outputs */
 
@@ -331,7 +107,7 @@ static void describe_operands(attention_trace *own)
     }
     FOR_EACH (each, &found->swept)
         FOR_EACH (operand, &(*each)->operands)
-            if (!own->is_swept[(*operand)->id] && !own->is_late[(*operand)->id] &&
+            if (!found->is_swept[(*operand)->id] && !found->is_late[(*operand)->id] &&
                 is_same_for_every_key(own, *operand))
                 PUSH(search->context->memory, &found->by_query, *operand);
 }
@@ -341,24 +117,30 @@ static bool assign_outputs(attention_trace *own)
 {
     const kind_search *search = own->search;
     attention_findings *found = &own->findings;
-    found->row_outputs = begin_outputs(search, found->scores, own->sinks);
+    found->row_outputs = begin_outputs(search, found->scores, found->sinks);
     for (int i = 0; i < found->products.count; i++)
         found->outputs[i] =
-            begin_outputs(search, (hlo_instructions){&found->products.items[i], 1}, own->sinks);
+            begin_outputs(search, (hlo_instructions){&found->products.items[i], 1}, found->sinks);
+    if (found->column_product)
+        found->column_outputs =
+            begin_outputs(search, (hlo_instructions){&found->column_product, 1}, found->sinks);
+    const int64_t row_elements = found->batch_sum ? hlo_element_count(found->batch_sum->shape)
+                                                  : found->batch_count * found->row_count;
     for (int position = 0; position < search->outputs.count; position++) {
         const hlo_instruction *output = search->outputs.items[position];
-        if (own->is_swept[output->id])
+        if (found->is_swept[output->id])
             continue;
         matrix_outputs *home = &found->row_outputs;
         for (int i = 0; i < found->products.count; i++)
             home = found->outputs[i].is_product_made[output->id] ? &found->outputs[i] : home;
-        REQUIRE(home != &found->row_outputs ||
-                hlo_element_count(output->shape) == found->batch_count * found->row_count);
+        if (found->column_product && found->column_outputs.is_product_made[output->id])
+            home = &found->column_outputs;
+        REQUIRE(home != &found->row_outputs || hlo_element_count(output->shape) == row_elements);
         PUSH(search->context->memory, &home->positions, position);
     }
     for (int i = 0; i < found->products.count; i++)
         REQUIRE(orient_outputs(search, &found->outputs[i]));
-    return true;
+    return !found->column_product || orient_outputs(search, &found->column_outputs);
 }
 
 /* The trace */
@@ -399,7 +181,13 @@ static bool take_hero(trace *tracing, hlo_instruction *instruction)
     discount_shared_operands(tracing, found, instruction);
     if (!has_instruction(tracing->result.heroes, instruction))
         return false;
-    const index_point *made = score_point(own, hlo_rank(instruction));
+    const index_point *made =
+        instruction == found->batch_sum
+            ? index_delinearize(tracing->context, own->row_offset, hlo_sizes(instruction))
+            : score_point(own, hlo_rank(instruction));
+    if (instruction == found->column_product)
+        made = product_point(tracing->context, &found->column_outputs, own->batch, own->column,
+                             own->column_feature);
     for (int i = 0; i < found->scores.count; i++) {
         if (found->scores.items[i] != instruction)
             continue;
@@ -416,8 +204,10 @@ static bool take_hero(trace *tracing, hlo_instruction *instruction)
         trace_tile_operand(tracing, own, &found->values[i], own->features[i], own->column,
                            found->product_engines[i].types[0]);
     }
-    if (!is_score(instruction))
-        trace_want(tracing, hlo_operand(instruction, 0),
+    if (!is_score_dot(instruction) && instruction != found->column_product)
+        trace_want(tracing,
+                   instruction == found->batch_sum ? batch_terms(found)
+                                                   : hlo_operand(instruction, 0),
                    (demand){score_point(own, 3), (double)tracing->result.elements, 1, 1,
                             own->column, NULL});
     const demands *wanted = &tracing->wanted[instruction->id];
@@ -426,12 +216,27 @@ static bool take_hero(trace *tracing, hlo_instruction *instruction)
     return true;
 }
 
+static void trace_row_outputs(trace *tracing, attention_trace *own)
+{
+    index_context *context = tracing->context;
+    const attention_findings *found = &own->findings;
+    own->row_offset = found->batch_sum
+                          ? index_variable(context, hlo_element_count(found->batch_sum->shape))
+                          : index_combine(context, found->row_count, own->batch, own->row);
+    FOR_EACH (position, &found->row_outputs.positions) {
+        const hlo_instruction *output = own->search->outputs.items[*position];
+        trace_output(tracing, output,
+                     index_delinearize(context, own->row_offset, hlo_sizes(output)),
+                     found->batch_sum ? own->row_offset : own->row);
+    }
+}
+
 static bool trace_attention(trace *tracing, attention_trace *own)
 {
     const kind_search *search = own->search;
     index_context *context = search->context;
     attention_findings *found = &own->findings;
-    if (!has_canonical_form(own) || !assign_outputs(own))
+    if (!has_canonical_form(search, found) || !assign_outputs(own))
         return trace_refuse(tracing, "it would not be one sweep of attention");
     own->batch = index_variable(context, found->batch_count);
     own->row = index_variable(context, found->row_count);
@@ -446,18 +251,18 @@ static bool trace_attention(trace *tracing, attention_trace *own)
 
     FOR_EACH (score, &found->scores)
         PUSH(context->memory, &tracing->result.heroes, *score);
-    FOR_EACH (sink, &own->sinks)
+    FOR_EACH (sink, &found->sinks)
         PUSH(context->memory, &tracing->result.heroes, *sink);
     for (int i = 0; i < found->products.count; i++) {
         own->features[i] = index_variable(context, found->values[i].lines);
         trace_matrix_outputs(tracing, &found->outputs[i], own->batch, own->row, own->features[i]);
     }
-    expression offset = index_combine(context, found->row_count, own->batch, own->row);
-    FOR_EACH (position, &found->row_outputs.positions) {
-        const hlo_instruction *output = search->outputs.items[*position];
-        trace_output(tracing, output, index_delinearize(context, offset, hlo_sizes(output)),
-                     own->row);
+    if (found->column_product) {
+        own->column_feature = index_variable(context, hlo_size(found->column_product, 2));
+        trace_matrix_outputs(tracing, &found->column_outputs, own->batch, own->column,
+                             own->column_feature);
     }
+    trace_row_outputs(tracing, own);
     FOR_EACH (position, &found->stored)
         trace_output(tracing, search->outputs.items[*position], score_point(own, 3), own->column);
     REQUIRE(trace_back(tracing, 0, search->order.count));
@@ -471,7 +276,7 @@ void match_attention(kind_search *search)
 {
     const hlo_instruction *score = NULL;
     FOR_EACH (each, &search->order)
-        score = !score && is_score(*each) ? *each : score;
+        score = !score && is_score_dot(*each) ? *each : score;
     if (!score)
         return;
     attention_trace *own = NEW(search->context->memory, attention_trace);

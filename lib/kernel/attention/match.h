@@ -8,6 +8,12 @@
  * one maximum over the columns, and exp(x - maximum(x)), in which all that follows is linear. The
  * sinks are then scaled down whenever the maximum so far grows. That is an online softmax. With an
  * attention sink it subtracts maximum(maximum(x), least), and the maximum so far starts from that.
+ *
+ * A sweep with no softmax may have one sink that sums across tiles. One block then visits all of
+ * those in turn, so the sum has a fixed order and no block waits for another:
+ *
+ *     a dot over the rows, of another product's weights and a score's own rows
+ *     reduce(reshape(x)[outer, addend, inner, row, column]) over the addends, and no other sink
  */
 #pragma once
 
@@ -28,13 +34,17 @@ struct attention_findings {
     bool rows_are_queries;
 
     hlo_instructions scores, products;
-    hlo_instructions reductions;            /* but for the softmax's maximum */
-    VECTOR(int) stored;                     /* the outputs that have the shape of the scores */
-    hlo_instruction *maximum, *exponential; /* of the softmax, or NULL */
-    hlo_instruction *least_maximum;         /* [batch, row], or NULL */
-    hlo_instructions swept;                 /* all from the scores to the sinks, producers first */
-    bool *is_scaled;                        /* by instruction id: is it linear in `exponential`? */
-    bool *is_guarded;      /* likewise: and by way of a select, which may remove it? */
+    hlo_instructions reductions;                 /* but for the softmax's maximum */
+    VECTOR(int) stored;                          /* the outputs that have the shape of the scores */
+    hlo_instruction *maximum, *exponential;      /* of the softmax, or NULL */
+    hlo_instruction *least_maximum;              /* [batch, row], or NULL */
+    hlo_instruction *column_product, *batch_sum; /* those sinks, or NULL */
+    int column_weights, column_score; /* the product and the score whose operands the first has */
+    hlo_instructions swept;           /* all from the scores to the sinks, producers first */
+    hlo_instructions sinks;
+    bool *is_swept, *is_late; /* by instruction id: is it made from the scores; from a sink? */
+    bool *is_scaled;          /* likewise: is it linear in `exponential`? */
+    bool *is_guarded;         /* likewise: and by way of a select, which may remove it? */
     bool scales_by_scores; /* is anything linear in `exponential` also made from them otherwise? */
     hlo_instructions by_query; /* other operands that are the same for every key */
 
@@ -45,7 +55,8 @@ struct attention_findings {
     const raw_operand *raw_keys[MAX_SWEPT_SCORES], *raw_values[MAX_SWEPT_PRODUCTS];
     int lenders[MAX_SWEPT_PRODUCTS]; /* the score whose panel of keys also holds the values, or -1
                                       */
-    matrix_outputs outputs[MAX_SWEPT_PRODUCTS], row_outputs;
+    matrix_outputs outputs[MAX_SWEPT_PRODUCTS], column_outputs;
+    matrix_outputs row_outputs; /* of the reductions, or of the sum over the batch */
     attention_mask mask;
     mask_openings openings;
     staged_operands staged;
@@ -56,6 +67,26 @@ struct attention_findings {
     element_work computing_own; /* the same for the blocks' own rows */
 };
 
+/* The members of the batch that go into one sum, and how far apart they are. */
+static inline int64_t count_addends(const attention_findings *found)
+{
+    return found->batch_sum ? hlo_size(hlo_operand(found->batch_sum, 0), 1) : 1;
+}
+
+static inline int64_t addend_stride(const attention_findings *found)
+{
+    return hlo_size(found->batch_sum, 1);
+}
+
+static inline hlo_instruction *batch_terms(const attention_findings *found)
+{
+    return hlo_operand(hlo_operand(found->batch_sum, 0), 0);
+}
+
+/* Fills in the findings from `batch_count` to `scales_by_scores` (form.c). */
+bool has_canonical_form(const kind_search *search, attention_findings *found);
+
+bool is_score_dot(const hlo_instruction *dot);
 bool is_attention_dot(const hlo_instruction *dot);
 
 /* Add, maximum or minimum. */

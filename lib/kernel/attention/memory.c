@@ -1,7 +1,7 @@
 /* Attention's shared memory:
  *
- *     keys | values | own rows | for each warp, staged operands or the epilogue | mailbox | ticket
- * | barriers
+ *     keys | values | own rows | weights of a product over the rows |
+ *     for each warp, staged operands or the epilogue | mailbox | ticket | barriers
  */
 #include "base/integer.h"
 #include "kernel/attention/configs.h"
@@ -93,6 +93,30 @@ static int mailbox_bytes(const attention_findings *found, const kernel_config *c
            WARPGROUP_WARPS * WARP_SIZE * WIDEST_ACCESS_BYTES;
 }
 
+/* With a producer nothing else keeps the warps in step, so one may be a step ahead. Returns the
+ * bytes of the weights. */
+static int plan_column_product(const attention_findings *found, const kernel_config *config,
+                               const kernel_scope *scope, attention_tiling *attention)
+{
+    static const matrix_operand in_registers = {.is_depth_minor = false};
+    if (!found->column_product)
+        return 0;
+    attention->column_product.weights =
+        plan_panel(&in_registers, &attention->product_engines[found->column_weights], 0,
+                   config->columns, config->rows, scope);
+    attention->column_product.buffers = 1 + config_has_producer(config);
+    return attention->column_product.buffers * attention->column_product.weights.bytes;
+}
+
+static panel_plan turned(panel_plan panel)
+{
+    const int lines = panel.lines;
+    panel.lines = panel.depth;
+    panel.depth = lines;
+    panel.is_depth_minor = !panel.is_depth_minor;
+    return panel;
+}
+
 static int bytes_of(const pipeline_plan *pipeline)
 {
     return pipeline->stages * pipeline->stage_bytes;
@@ -157,22 +181,29 @@ void plan_attention_memory(arena *memory, plan_kernel *kernel, const attention_f
     add_streams(memory, kernel, found, scope, attention);
     add_own_rows(memory, kernel, found, scope, attention);
     const int mailbox = mailbox_bytes(found, config);
-    const int staged = plan_staged_operands(found, config, attention);
+    const int weights = plan_column_product(found, config, scope, attention);
+    const int staged = (int)round_up(plan_staged_operands(found, config, attention), 128);
 
     /* What is left goes to an epilogue that can overlap the next tile's loads, then to its rows. */
     pipeline_plan *own = &attention->pipelines[OWN_PIPELINE];
+    const int fetched = fetched_sum_bytes(found, config);
     const int for_warp =
-        (int)round_up(maximum(staged, found->products.count ? STAGING_BYTES : 0), 128);
-    int room = scope->shared_bytes - BARRIERS_BYTES - mailbox - warps * for_warp;
+        (int)round_up(fetched ? staged + maximum(fetched, STAGING_BYTES)
+                              : maximum(staged, found->products.count ? STAGING_BYTES : 0),
+                      128);
+    int room = scope->shared_bytes - BARRIERS_BYTES - mailbox - weights - warps * for_warp;
     for (int i = 0; i < ATTENTION_PIPELINES; i++)
         room -= bytes_of(&attention->pipelines[i]);
-    attention->is_persistent =
-        attention->pipelines->has_producer && config->splits == 1 && room >= 0;
+    attention->is_persistent = attention->pipelines->has_producer &&
+                               (config->splits == 1 || found->batch_sum) && room >= 0;
     own->stages += attention->is_persistent && own->has_producer && room >= own->stage_bytes;
 
-    const int bytes = place_pipelines(attention);
-    if (attention->is_persistent) {
+    attention->column_product.weights.offset = place_pipelines(attention);
+    attention->column_product.rows = turned(attention->own[found->column_score]);
+    const int bytes = attention->column_product.weights.offset + weights;
+    if (attention->is_persistent || found->column_product) {
         attention->staged = attention->epilogue = (warp_memory){bytes, for_warp};
+        attention->epilogue.offset += fetched ? staged : 0;
     } else {
         attention->staged = (warp_memory){(int)maximum(bytes, warps * STAGING_BYTES), staged};
         attention->epilogue = (warp_memory){0, STAGING_BYTES};

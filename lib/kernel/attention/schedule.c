@@ -95,19 +95,36 @@ static double balance(const attention_findings *found, const kernel_config *conf
     return least;
 }
 
+/* Jobs of several tiles are taken in order. The scratch has room only for the blocks that the
+ * target's own card runs. `mean` is the steps of a whole tile. */
+static double schedule_visits(plan_kernel *kernel, const attention_findings *found, int blocks,
+                              const attention_tiling *attention, double mean)
+{
+    const kernel_config *config = &kernel->config;
+    const double all = (double)ceiling_divide(found->column_count, config->columns);
+    if (attention->is_persistent && config->splits == 1 && kernel->blocks > blocks &&
+        kernel->blocks < INT32_MAX / 2) {
+        kernel->most_blocks = found->column_product ? blocks : kernel->blocks;
+        kernel->blocks = blocks;
+    }
+    if (found->batch_sum)
+        return (double)ceiling_divide(count_addends(found), config->splits) * mean / all;
+    return (double)attention->tiles_down * mean + all - steps_of(found, config, attention, 0);
+}
+
 double schedule_tiles(plan_kernel *kernel, const attention_findings *found,
                       const kernel_scope *scope, attention_tiling *attention)
 {
     const kernel_config *config = &kernel->config;
     attention->tiles_down = ceiling_divide(found->row_count, config->rows);
-    attention->tile_count = found->batch_count * attention->tiles_down;
+    attention->job_count = count_jobs(found, config->rows, config->columns);
     attention->section = largest_section(found, config, scope, attention);
     FOR_EACH (staged, &found->staged)
         attention->batch_period =
             staged->batch_period ? staged->batch_period : attention->batch_period;
 
     const int blocks = scope->multiprocessors;
-    const int64_t rounds = ceiling_divide(attention->tile_count, blocks);
+    const int64_t rounds = ceiling_divide(attention->job_count, blocks);
     const int ranks = (int)minimum(attention->tiles_down, MOST_RANKS_FOLLOWED);
     double mean = 0, longest = 0;
     for (int i = 0; i < ranks; i++) {
@@ -116,9 +133,11 @@ double schedule_tiles(plan_kernel *kernel, const attention_findings *found,
         mean += steps / ranks;
         longest = fmax(longest, steps);
     }
-    kernel->blocks = attention->tile_count * config->splits;
+    kernel->blocks = attention->job_count * config->splits;
+    if (found->column_product || found->batch_sum)
+        return schedule_visits(kernel, found, blocks, attention, mean);
     if (attention->is_persistent && rounds > 1 && mean <= LONGEST_PERSISTENT_STEPS &&
-        attention->tile_count < INT32_MAX / 2) {
+        attention->job_count < INT32_MAX / 2) {
         kernel->most_blocks = kernel->blocks;
         kernel->blocks = blocks;
     }

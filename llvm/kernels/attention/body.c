@@ -9,9 +9,11 @@
  *         with split-KV, merge the totals of the tile's blocks                  split_kv.c
  *         emit the outputs from the maximum, the reductions and the products    outputs.c
  *
+ * A sink that sums across tiles is in column_product.c or batch_sum.c.
  * On tcgen05, issuer.c takes the place of main_loop.c.
  * A warp has whole rows of the scores, so it needs nothing of the others but the panels. */
-#include "llvm/kernels/attention/fragments.h"
+#include "llvm/kernels/attention/batch_sum.h"
+#include "llvm/kernels/attention/column_product.h"
 #include "llvm/kernels/attention/turns.h"
 
 typedef const index_expression *expression;
@@ -85,20 +87,26 @@ static void sweep_tile(void *context, attention_tile *tile, step_range steps)
     create_fragments(sweep);
     describe_places(tile, sweep->scores);
     begin_softmax(tile);
+    if (tile->found->column_product)
+        begin_column_sums(tile, steps);
     (tile->config->unit == UNIT_TCGEN05 ? weigh_held_steps : multiply_steps)(sweep, steps);
 }
 
 static void finish_tile(void *context, attention_tile *tile)
 {
     const fragment_sweep *sweep = context;
+    const bool is_split = tile->config->splits > 1;
     end_softmax(tile);
-    if (tile->config->splits == 1) {
-        write_outputs(sweep);
-        return;
-    }
-    ELEMENT_IF (tile->emitter, hand_in_split(sweep)) {
-        merge_splits(sweep);
-        write_outputs(sweep);
+    ELEMENT_IF (tile->emitter, is_split ? hand_in_split(sweep) : tile->emitter->indices->one) {
+        if (tile->found->batch_sum) {
+            if (is_split)
+                merge_batch_sums(tile);
+            write_batch_sum(tile);
+        } else {
+            if (is_split)
+                merge_splits(sweep);
+            write_outputs(sweep);
+        }
     }
 }
 

@@ -38,6 +38,16 @@ void weigh_held_steps(fragment_sweep *sweep, step_range steps);
 const index_expression *hand_in_split(const fragment_sweep *sweep);
 void merge_splits(const fragment_sweep *sweep);
 
+/* The scratch as slots, in each of which every thread has as many f32 of its own (split_kv.c). */
+void store_in_slot(const attention_tile *tile, const index_expression *slot, carried_values sums);
+enum { SLOT_VECTOR = 4 };
+LLVMValueRef address_in_slot(const attention_tile *tile, const index_expression *slot, int count,
+                             int first);
+ir_value *load_from_slot(const attention_tile *tile, const index_expression *slot, int count);
+
+/* The epilogue's shared memory, once the warp has read what was staged there (outputs.c). */
+LLVMValueRef claim_staging(const attention_tile *tile);
+
 /* From the totals of a whole tile (outputs.c). */
 void write_outputs(const fragment_sweep *sweep);
 

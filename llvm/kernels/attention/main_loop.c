@@ -11,6 +11,7 @@
  *     warpgroup 1     weights(0)  start  weights(1)       start */
 #include "base/integer.h"
 #include "llvm/formula.h"
+#include "llvm/kernels/attention/column_product.h"
 #include "llvm/kernels/attention/quantised.h"
 #include "llvm/kernels/attention/staged.h"
 #include "llvm/kernels/attention/turns.h"
@@ -76,7 +77,7 @@ void fill_own_rows(fragment_sweep *sweep)
 {
     const attention_tile *tile = sweep->tile;
     pipeline *role = &sweep->pipelines[KEY_PIPELINE];
-    if (tile->emitter->kernel->most_blocks)
+    if (tile->emitter->kernel->most_blocks || tile->found->column_product || tile->found->batch_sum)
         pipeline_barrier(role);
     for (int i = 0; i < tile->found->scores.count; i++)
         pipeline_fill_own(role, (panel){&tile->tiling->own[i], role->at->shared}, own_origin(tile));
@@ -103,6 +104,10 @@ static packed_weights prepare_products(const fragment_sweep *sweep, const step_w
     packed_weights packed = {0};
     for (int i = 0; i < tile->found->products.count; i++) {
         const warp_tile *product = &sweep->products[i];
+        if (made->are_packed[i]) {
+            packed.of[i] = (packed_values){made->weights[i], tile->places.count / 2};
+            continue;
+        }
         for (int j = 0; j < tile->places.count; j++)
             made->weights[i][j] =
                 scalar_convert_unrounded(ir, made->weights[i][j], product->engine->types[0]);
@@ -160,6 +165,13 @@ static void take_step(const fragment_sweep *sweep, const pipeline_step *step, co
         else
             multiply_values(&sweep->products[i], packed.of[i], values);
     }
+    if (!tile->found->column_product)
+        return;
+    const column_step across =
+        share_weights(tile, step->number, packed.of[tile->found->column_weights],
+                      ir_integer(tile->emitter->ir, HLO_U32, 0));
+    start_column_product(&across, role->at->shared);
+    finish_column_product(&across);
 }
 
 static void take_steps_together(fragment_sweep *sweep, step_range steps)
@@ -264,6 +276,21 @@ static void make_products(const consumer *self, const packed_weights *packed)
     for (int i = 0; i < tile->found->products.count; i++)
         await_tiles(&self->sweep->products[i], 1);
     pipeline_release(self->values, 1);
+}
+
+static void make_products_both_ways(const consumer *self, expression step,
+                                    const packed_weights *packed)
+{
+    const attention_tile *tile = self->sweep->tile;
+    const column_step across = share_weights(tile, step, packed->of[tile->found->column_weights],
+                                             ir_get(tile->emitter->ir, self->keys->taken));
+    if (self->values != self->keys)
+        pipeline_take(self->values);
+    start_products(self->sweep, packed, pipeline_stage(self->values, 1));
+    start_column_product(&across, self->own);
+    await_tiles(self->sweep->products, tile->found->products.count);
+    pipeline_release(self->values, 1);
+    finish_column_product(&across);
 }
 
 static int age_of_values(const consumer *self)
@@ -386,6 +413,7 @@ static void consume_steps(const consumer *self, step_range steps)
     const ir_value goes_on = ir_compare(ir, HLO_LT, next, steps.limit);
     expression number = element_variable(emitter, step, step_count);
     await_staged(tile, &staged, number);
+    fetch_column_sums(tile, number);
     step_weights made = weigh_scores(sweep, number);
     if (tile->config->lookahead)
         catch_up(self, &made, ir_compare(ir, HLO_NE, step, steps.first), goes_on);
@@ -394,7 +422,9 @@ static void consume_steps(const consumer *self, step_range steps)
         pin_all(ir, packed.of[i].items, packed.of[i].count);
     if (shares_weights(tile->config))
         send_weights(tile, packed.of[0], made.corrections);
-    if (!tile->config->lookahead)
+    if (tile->found->column_product)
+        make_products_both_ways(self, number, &packed);
+    else if (!tile->config->lookahead)
         make_products(self, &packed);
     IR_IF (ir, goes_on) {
         element_begin_scope(emitter);

@@ -71,13 +71,23 @@ static void write_row(const attention_tile *tile, int row, const row_values *red
     }
 }
 
+/* The epilogue takes the warps' parts to be STAGING_BYTES apart. */
+LLVMValueRef claim_staging(const attention_tile *tile)
+{
+    const warp_memory *staging = &tile->tiling->epilogue;
+    if (tile->found->staged.count)
+        tensor_warp_barrier(tile->emitter->ir);
+    return shared_at(tile->emitter, tile->role->at->shared,
+                     index_affine(tile->emitter->indices, staging->stride - STAGING_BYTES,
+                                  tile->role->warp, staging->offset));
+}
+
 void write_outputs(const fragment_sweep *sweep)
 {
     const attention_tile *tile = sweep->tile;
     element_emitter *emitter = tile->emitter;
     index_context *indices = emitter->indices;
     const attention_findings *found = tile->found;
-    const warp_memory *staging = &tile->tiling->epilogue;
     epilogue work = {.batch = tile->batch, .row = tile->first_row, .column = indices->zero};
     work.rows = finish_rows(sweep, &work.row_count);
     for (int row = 0; found->row_outputs.positions.count && row < tile->row_count; row++)
@@ -86,12 +96,7 @@ void write_outputs(const fragment_sweep *sweep)
     if (found->products.count == 0)
         return;
 
-    /* The epilogue takes the warps' parts to be STAGING_BYTES apart. */
-    work.staging = shared_at(
-        emitter, tile->role->at->shared,
-        index_affine(indices, staging->stride - STAGING_BYTES, tile->role->warp, staging->offset));
-    if (found->staged.count)
-        tensor_warp_barrier(emitter->ir);
+    work.staging = claim_staging(tile);
     for (int i = 0; i < found->products.count; i++) {
         work.outputs = &found->outputs[i];
         work.tiles = &sweep->products[i];

@@ -2,9 +2,11 @@
 
 #include "hlo/query.h"
 #include "llvm/elementary.h"
+#include "llvm/encoding.h"
 #include "llvm/kernels/attention/mask.h"
 #include "llvm/kernels/attention/staged.h"
 #include "llvm/kernels/lines.h"
+#include "llvm/scalar.h"
 
 typedef const index_expression *expression;
 
@@ -107,22 +109,44 @@ static step_scores as_plain(const step_scores *scores)
     return plain;
 }
 
+/* With no mask, the step that is not plain is the last, and most of its columns are known to exist
+ * or not to. */
+static step_scores as_cut(const step_scores *scores)
+{
+    const attention_tile *tile = scores->tile;
+    if (tile->found->mask.gate)
+        return *scores;
+    return lay_out_step(tile, index_constant(tile->emitter->indices, count_steps(tile) - 1),
+                        scores->accumulators);
+}
+
 static void emit_wanted(const step_scores *scores, wanted_values *wanted, int count, bool is_plain)
 {
     element_emitter *emitter = scores->tile->emitter;
     ir_builder *ir = emitter->ir;
     element_begin_scope(emitter);
-    const step_scores taken = is_plain ? as_plain(scores) : *scores;
+    const step_scores taken = is_plain ? as_plain(scores) : as_cut(scores);
     define_step(&taken);
     for (wanted_values *each = wanted; each < wanted + count; each++) {
-        ir_value *values =
+        const hlo_type type = hlo_type_of(each->masked);
+        const ir_value *made =
             element_emit(emitter, is_plain ? each->plain : each->masked, taken.points);
-        for (int i = 0; i < taken.points.count; i++) {
-            values[i] = hlo_is_float(values[i].type)
-                            ? ir_reinterpret(ir, values[i], hlo_type_of(each->masked))
-                            : values[i];
-            values[i] = element_choose(emitter, taken.column_exists.items[i], values[i],
-                                       like(ir, values[i], each->filler));
+        const ir_value filler = like(ir, ir_constant(ir, type, 0), each->filler);
+        ir_value *values = NEW_ARRAY(emitter->memory, ir_value, scores->points.count);
+        for (int i = 0; i < scores->points.count; i++)
+            values[i] = filler;
+        for (int i = 0, j = 0; j < taken.points.count; i++) {
+            if (scores->numbers.items[i] != taken.numbers.items[j])
+                continue;
+            values[i] = hlo_is_float(type) ? ir_reinterpret(ir, made[j], type) : made[j];
+            values[i] = element_choose(emitter, taken.column_exists.items[j++], values[i], filler);
+        }
+        for (ptrdiff_t i = 0; each->packs_for && i < each->values.count; i++) {
+            ir_value pair[2];
+            for (int j = 0; j < 2; j++)
+                pair[j] =
+                    scalar_convert_unrounded(ir, values[2 * i + j], each->packs_for->types[0]);
+            values[i] = encoding_pack(ir, pair, 2);
         }
         carried_set(emitter, each->values, values);
     }
@@ -136,8 +160,9 @@ expression emit_masked(const step_scores *scores, wanted_values *wanted, int cou
     ir_value *zeros = NEW_ARRAY(emitter->memory, ir_value, scores->points.count);
     for (wanted_values *each = wanted; each < wanted + count; each++) {
         for (int i = 0; i < scores->points.count; i++)
-            zeros[i] = ir_constant(ir, hlo_type_of(each->masked), 0);
-        each->values = carry_values(emitter, zeros, scores->points.count);
+            zeros[i] = ir_constant(ir, each->packs_for ? HLO_U32 : hlo_type_of(each->masked), 0);
+        each->values =
+            carry_values(emitter, zeros, scores->points.count / (each->packs_for ? 2 : 1));
     }
     expression is_plain = is_plain_step(scores);
     if (index_is_constant(is_plain)) {

@@ -48,8 +48,9 @@ void define_step(const step_scores *scores);
 typedef struct {
     const hlo_instruction *masked;
     double filler;
-    const hlo_instruction *plain; /* what is wanted in its place in a plain step */
-    carried_values values;        /* as f32, if it is a float */
+    const hlo_instruction *plain;   /* what is wanted in its place in a plain step */
+    const matrix_engine *packs_for; /* if set, each two become a word of its left operand */
+    carried_values values;          /* or else they are f32, if they are floats */
 } wanted_values;
 
 /* Most steps need neither the mask nor the filler, so there is a copy of the code without them.

@@ -230,6 +230,19 @@ static const hlo_instruction *terms_of(const hlo_instruction *sink)
 
 enum { MAX_SINKS = MAX_SWEPT_REDUCTIONS + MAX_SWEPT_PRODUCTS };
 
+/* Weights that are made on two paths are packed on each, or else all would be held as f32 where
+ * those meet. With a lookahead, the last step's words are still in use. */
+static const matrix_engine *packs_early_for(const step_scores *scores, int product)
+{
+    const attention_tile *tile = scores->tile;
+    const matrix_engine *engine = &tile->tiling->product_engines[product];
+    const bool packs = engine->unit != UNIT_TCGEN05 && hlo_type_bytes(engine->types[0]) == 2 &&
+                       !tile->config->lookahead && tile->row_count == 2 &&
+                       scores->points.count == tile->places.count &&
+                       !is_scaled_sink(tile->found, tile->found->products.items[product]);
+    return packs ? engine : NULL;
+}
+
 /* The operand of each reduction, then of each product. */
 static void emit_terms(const step_scores *scores, ir_value *terms[MAX_SINKS])
 {
@@ -244,7 +257,8 @@ static void emit_terms(const step_scores *scores, ir_value *terms[MAX_SINKS])
         terms[i] = is_scaled_sink(found, sink) ? emit_scaled(scores, operand) : NULL;
         if (!terms[i])
             unscaled[unscaled_count++] = (wanted_values){
-                operand, i < reductions ? reduce_identity(reducer_of(sink)) : 0, operand};
+                operand, i < reductions ? reduce_identity(reducer_of(sink)) : 0, operand,
+                i < reductions ? NULL : packs_early_for(scores, i - reductions)};
     }
     if (unscaled_count)
         emit_masked(scores, unscaled, unscaled_count);
@@ -313,6 +327,19 @@ static void store_scores(const step_scores *scores)
     }
 }
 
+static void add_to_batch_sums(const step_scores *scores)
+{
+    const attention_tile *tile = scores->tile;
+    ir_builder *ir = tile->emitter->ir;
+    wanted_values wanted = {batch_terms(tile->found), 0, batch_terms(tile->found)};
+    emit_masked(scores, &wanted, 1);
+    const ir_value *terms = carried_get(tile->emitter, wanted.values);
+    for (int i = 0; i < scores->points.count; i++) {
+        const ir_variable sum = tile->batch_sums.variables[scores->numbers.items[i]];
+        ir_set(ir, sum, ir_add(ir, ir_get(ir, sum), terms[i]));
+    }
+}
+
 step_weights weigh_step(const attention_tile *tile, expression step, ir_value *const *accumulators)
 {
     element_emitter *emitter = tile->emitter;
@@ -324,6 +351,8 @@ step_weights weigh_step(const attention_tile *tile, expression step, ir_value *c
     if (found->scales_by_scores || found->stored.count || (found->maximum && found->staged.count))
         define_step(&scores);
     store_scores(&scores);
+    if (found->batch_sum)
+        add_to_batch_sums(&scores);
 
     ir_value *terms[MAX_SINKS];
     emit_terms(&scores, terms);
@@ -333,7 +362,12 @@ step_weights weigh_step(const attention_tile *tile, expression step, ir_value *c
         else
             add_terms(&scores, i, terms[i], made.corrections);
     for (int i = 0; i < found->products.count; i++) {
-        const ir_value *own = terms[found->reductions.count + i];
+        ir_value *own = terms[found->reductions.count + i];
+        made.are_packed[i] = packs_early_for(&scores, i) != NULL;
+        if (made.are_packed[i]) {
+            made.weights[i] = own;
+            continue;
+        }
         made.weights[i] = NEW_ARRAY(emitter->memory, ir_value, tile->places.count);
         for (int j = 0; j < tile->places.count; j++)
             made.weights[i][j] = ir_constant(emitter->ir, own->type, 0);

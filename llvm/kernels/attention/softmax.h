@@ -9,6 +9,7 @@ void begin_softmax(attention_tile *tile);
 
 typedef struct {
     ir_value *weights[MAX_SWEPT_PRODUCTS]; /* for each of the thread's places */
+    bool are_packed[MAX_SWEPT_PRODUCTS];   /* or else a word for each two */
 
     /* For each row: an f32 by which the products that `is_scaled_sink` must be multiplied before
      * these weights are added. Unset for a row that never exists, and without a softmax. */

@@ -1,11 +1,41 @@
 /* Split-KV: several blocks share the columns of a tile. Each block's totals are relative to its own
  * maximum, so they are merged just as the steps of one block are. */
 #include "llvm/formula.h"
-#include "llvm/kernels/attention/fragments.h"
+#include "llvm/kernels/attention/batch_sum.h"
 #include "llvm/kernels/lines.h"
 #include "llvm/tensor.h"
 
 typedef const index_expression *expression;
+
+/* Slots */
+
+LLVMValueRef address_in_slot(const attention_tile *tile, expression slot, int count, int first)
+{
+    index_context *indices = tile->emitter->indices;
+    expression word = index_combine(indices, (int64_t)count * tile->role->threads, slot,
+                                    index_affine(indices, SLOT_VECTOR, tile->role->thread,
+                                                 (int64_t)first * tile->role->threads));
+    return element_address(tile->emitter, tile->role->at->scratch, HLO_F32, word);
+}
+
+void store_in_slot(const attention_tile *tile, expression slot, carried_values sums)
+{
+    const ir_value *values = carried_get(tile->emitter, sums);
+    for (int i = 0; i < sums.count; i += SLOT_VECTOR)
+        gpu_store(tile->emitter->ir, address_in_slot(tile, slot, sums.count, i), &values[i],
+                  SLOT_VECTOR);
+}
+
+ir_value *load_from_slot(const attention_tile *tile, expression slot, int count)
+{
+    ir_value *values = NEW_ARRAY(tile->emitter->memory, ir_value, count);
+    for (int i = 0; i < count; i += SLOT_VECTOR)
+        gpu_load(tile->emitter->ir, address_in_slot(tile, slot, count, i), HLO_F32, SLOT_VECTOR,
+                 false, &values[i]);
+    return values;
+}
+
+/* Totals of rows */
 
 /* One or two adjacent totals of a row, and where a block leaves them. */
 typedef struct {
@@ -87,7 +117,9 @@ expression hand_in_split(const fragment_sweep *sweep)
     element_emitter *emitter = tile->emitter;
     ir_builder *ir = emitter->ir;
     const kernel_frame *at = tile->role->at;
-    for (int row = 0; row < tile->row_count; row++)
+    if (tile->found->batch_sum)
+        hand_in_batch_sum(tile);
+    for (int row = 0; !tile->found->batch_sum && row < tile->row_count; row++)
         ELEMENT_IF (emitter, tile->row_exists[row])
             store_row(sweep, row);
 

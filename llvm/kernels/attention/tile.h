@@ -27,6 +27,8 @@ typedef struct {
 
     /* From the scheduler (tiles.h). */
     const index_expression *number, *split, *batch, *first_row;
+    const index_expression *summed_batch,
+        *own_step;          /* where a sum over the batch lies in its result */
     const live_tiles *live; /* or NULL if every run needs them all */
     step_range wholly_open; /* the last run of steps in which the mask closes nothing */
 
@@ -46,6 +48,8 @@ typedef struct {
      * ends. */
     const index_expression *rows[MAX_THREAD_ROWS], *row_exists[MAX_THREAD_ROWS];
     carried_values maximum, reference, reductions[MAX_SWEPT_REDUCTIONS];
+
+    carried_values batch_sums; /* an f32 for each of the places */
 } attention_tile;
 
 static inline int64_t count_steps(const attention_tile *tile)

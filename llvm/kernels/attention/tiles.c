@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 #include "llvm/formula.h"
+#include "llvm/kernels/attention/batch_sum.h"
 
 typedef const index_expression *expression;
 
@@ -38,6 +39,8 @@ static void list_outputs(const live_tiles *tiles, const expression lines[LIVE_AX
 
 static const live_tiles *find_live_tiles(const attention_tile *tile)
 {
+    if (tile->found->column_product || tile->found->batch_sum)
+        return NULL;
     live_tiles *live = NEW(tile->emitter->memory, live_tiles);
     *live = (live_tiles){
         tile->emitter,
@@ -51,7 +54,7 @@ static const live_tiles *find_live_tiles(const attention_tile *tile)
 static ir_value count_tiles(const attention_tile *tile)
 {
     return tile->live ? tile->live->count
-                      : ir_integer(tile->emitter->ir, HLO_U32, tile->tiling->tile_count);
+                      : ir_integer(tile->emitter->ir, HLO_U32, tile->tiling->job_count);
 }
 
 /* A pred. */
@@ -111,6 +114,13 @@ typedef struct {
     step_range open, careful;
 } tile_steps;
 
+static tile_steps only_step(ir_builder *ir, step_range open, ir_value step)
+{
+    const ir_value next = plus(ir, step, 1), has_begun = ir_compare(ir, HLO_GE, step, open.first);
+    const ir_value is_open = ir_and(ir, has_begun, ir_compare(ir, HLO_LT, step, open.limit));
+    return (tile_steps){{step, ir_select(ir, is_open, next, step)}, {step, next}};
+}
+
 static tile_steps find_steps(attention_tile *tile)
 {
     ir_builder *ir = tile->emitter->ir;
@@ -120,6 +130,8 @@ static tile_steps find_steps(attention_tile *tile)
     step_range open = find_open_steps(tile);
     if (tile->found->maximum && mask_has_floor(&tile->found->mask))
         open.limit = ir_select(ir, is(ir, open.limit, HLO_EQ, 0), all, open.limit);
+    if (tile->found->batch_sum)
+        return only_step(ir, open, element_index(tile->emitter, tile->own_step));
     if (splits == 1)
         return (tile_steps){open, {zero, all}};
 
@@ -153,6 +165,82 @@ static ir_value sweep_tile(attention_tile *tile, const tile_work *work, ir_value
     const ir_value skips =
         ir_or(ir, skips_first, ir_compare(ir, HLO_NE, taken.limit, steps.careful.limit));
     return ir_and(ir, skips, finds_query_below_floor(tile));
+}
+
+/* Jobs. Each of these returns what `sweep_tile` does, for any of its tiles. */
+
+static ir_value visit_rows(attention_tile *tile, const tile_work *work, expression number,
+                           ir_value is_careful)
+{
+    element_emitter *emitter = tile->emitter;
+    index_context *indices = emitter->indices;
+    ir_builder *ir = emitter->ir;
+    const int64_t count = tile->tiling->tiles_down, rows = tile->config->rows;
+    const ir_variable has_failed = ir_local(ir, ir_integer(ir, HLO_PRED, false));
+    tile->number = tile->batch = number;
+    ELEMENT_FOR (emitter, loop, count) {
+        loop.loop.unroll = 1;
+        tile->first_row = index_affine(indices, -rows, loop.trip, (count - 1) * rows);
+        const ir_value is_last =
+            element_condition(emitter, index_below(indices, tile->first_row, 1));
+        const ir_value fails = sweep_tile(tile, work, ir_or(ir, is_careful, is_last));
+        ir_set(ir, has_failed, ir_or(ir, ir_get(ir, has_failed), fails));
+        if (!tile->role->is_producer)
+            work->finish(work->context, tile);
+    }
+    return ir_get(ir, has_failed);
+}
+
+static ir_value visit_addends(attention_tile *tile, const tile_work *work, expression number,
+                              ir_value is_careful)
+{
+    element_emitter *emitter = tile->emitter;
+    index_context *indices = emitter->indices;
+    ir_builder *ir = emitter->ir;
+    const int64_t count = count_addends(tile->found), stride = addend_stride(tile->found);
+    const index_point *place = index_delinearize(
+        indices, number,
+        HLO_LIST(tile->found->batch_count / count, tile->tiling->tiles_down, count_steps(tile)));
+    tile->number = number;
+    tile->summed_batch = place->items[0];
+    tile->first_row = index_affine(indices, tile->config->rows, place->items[1], 0);
+    tile->own_step = place->items[2];
+    if (!tile->role->is_producer)
+        begin_batch_sum(tile);
+
+    expression first =
+        index_combine(indices, count * stride, index_divide(indices, tile->summed_batch, stride),
+                      index_modulo(indices, tile->summed_batch, stride));
+    const ir_variable has_failed = ir_local(ir, ir_integer(ir, HLO_PRED, false));
+    const ir_value split = element_index(emitter, tile->split);
+    IR_FOR (ir, loop, split, like(ir, split, (double)count),
+            like(ir, split, tile->config->splits)) {
+        loop.unroll = 1;
+        element_begin_scope(emitter);
+        tile->batch =
+            index_combine(indices, stride, element_variable(emitter, loop.counter, count), first);
+        const ir_value fails = sweep_tile(tile, work, is_careful);
+        ir_set(ir, has_failed, ir_or(ir, ir_get(ir, has_failed), fails));
+        element_end_scope(emitter);
+    }
+    return ir_get(ir, has_failed);
+}
+
+static ir_value sweep_job(attention_tile *tile, const tile_work *work, expression number,
+                          ir_value is_careful)
+{
+    if (tile->found->column_product)
+        return visit_rows(tile, work, number, is_careful);
+    if (tile->found->batch_sum)
+        return visit_addends(tile, work, number, is_careful);
+    locate(tile, number);
+    return sweep_tile(tile, work, is_careful);
+}
+
+static void finish_job(attention_tile *tile, const tile_work *work)
+{
+    if (!tile->role->is_producer && !tile->found->column_product)
+        work->finish(work->context, tile);
 }
 
 /* The loop of the two passes. Where the mask has no floor there is only one, and no loop. */
@@ -189,11 +277,9 @@ static void take_one_tile(attention_tile *tile, const tile_work *work)
     ELEMENT_IF (emitter, tile->live
                              ? as_condition(emitter, has_work(tile, element_index(emitter, number)))
                              : indices->one) {
-        locate(tile, number);
         const passes both = begin_passes(tile);
-        end_passes(tile, both, sweep_tile(tile, work, ir_get(emitter->ir, both.is_careful)));
-        if (!tile->role->is_producer)
-            work->finish(work->context, tile);
+        end_passes(tile, both, sweep_job(tile, work, number, ir_get(emitter->ir, both.is_careful)));
+        finish_job(tile, work);
     }
 }
 
@@ -219,12 +305,11 @@ static void take_round(attention_tile *tile, const tile_work *work, ir_value rou
                 pipeline_any(tile->role, is(ir, ir_and(ir, ir_get(ir, failures), bit), HLO_NE, 0)));
     IR_IF (ir, ir_get(ir, is_taken)) {
         element_begin_scope(emitter);
-        locate(tile, element_variable(emitter, number, tile->tiling->tile_count));
-        const ir_value has_failed = sweep_tile(tile, work, is_careful);
+        expression job = element_variable(emitter, number, tile->tiling->job_count);
+        const ir_value has_failed = sweep_job(tile, work, job, is_careful);
         ir_set(ir, failures,
                ir_or(ir, ir_get(ir, failures), ir_select(ir, has_failed, bit, like(ir, bit, 0))));
-        if (!tile->role->is_producer)
-            work->finish(work->context, tile);
+        finish_job(tile, work);
         element_end_scope(emitter);
     }
 }

@@ -1,0 +1,75 @@
+/* Sinks that sum across tiles. */
+#include "tests/kernels/attention_examples.h"
+#include "tests/support/test.h"
+
+/* Under LATE the first queries have no key, so each head is swept twice. */
+static const example joined[] = {
+    {"bf16", 2, 70, 50, 32, CAUSAL, BACKWARD, "sm_80", 2},
+    {"f16", 2, 150, 150, 24, WINDOW, BACKWARD, "sm_80", 2},
+    {"f16", 1, 140, 140, 16, LATE("-1e9"), BOTH, "sm_80", 3, 128},
+    {"f16", 2, 140, 270, 32, LATE("-1e9"), BACKWARD, "sm_90a", 2, 128},
+    {"bf16", 1, 100, 150, 128, CAUSAL, BACKWARD, "sm_90a", 2, 128},
+    {"f16", 140, 70, 70, 16, WINDOW, BACKWARD, "sm_90a", 2, 64},
+    {"f16", 1, 136, 136, 32, CAUSAL, BACKWARD, "sm_120a", 2, .config = "*load=tma*"},
+    {"bf16", 1, 70, 150, 16, CAUSAL, BOTH, "sm_90a", 3, .low = 4, .high = 6, .tolerance = 3e-2},
+};
+
+TEST_EACH(one_sweep_makes_all_three_gradients, joined)
+{
+    example of = joined[_i];
+    of.is_unpriced = true;
+    run_example(&of);
+}
+
+static int count_kernels(example of)
+{
+    arena *memory = arena_create();
+    execution run =
+        compile_for_test(spell(memory, &of), (execute_options){.architecture = "sm_90a"});
+    const int count = run.program->kernels.count;
+    execution_release(&run);
+    arena_destroy(memory);
+    return count;
+}
+
+TEST(one_sweep_is_chosen_where_the_heads_fill_the_device)
+{
+    ck_assert_int_eq(count_kernels((example){"bf16", 1056, 256, 256, 64, CAUSAL, BACKWARD}), 2);
+    ck_assert_int_eq(count_kernels((example){"bf16", 8, 4096, 4096, 64, CAUSAL, BACKWARD}), 3);
+}
+
+#define MASKED_BIAS                                                                          \
+    LOW("-1e9")                                                                              \
+    SHIFTED("last", "i", "-3")                                                               \
+    "bias = T[Q,K] parameter(3)  wide = f32[Q,K] convert(bias)\n"                            \
+    "biases = f32[B,Q,K] broadcast(wide), dimensions={1,2}  y = f32[B,Q,K] add(s, biases)\n" \
+    "open = pred[B,Q,K] compare(j, last), direction=LT  x = f32[B,Q,K] select(open, y, low)\n"
+
+#define OF_BIAS(terms)                                                      \
+    GRADIENTS_FROM("4")                                                     \
+    "db = f32[Q,K] reduce(" terms ", zero), dimensions={0}, to_apply=sum\n" \
+    "narrow = T[Q,K] convert(db)  ROOT r = (T[B,Q,D], T[Q,K]) tuple(dq, narrow) }"
+
+static const example biased[] = {
+    {"f16", 3, 75, 141, 16, MASKED_BIAS, OF_BIAS("dx"), "sm_80", 3},
+    {"f16", 3, 136, 200, 16, MASKED_BIAS, OF_BIAS("dx"), "sm_90a", 3},
+    {"f16", 2, 72, 136, 16, MASKED_BIAS, OF_BIAS("ds"), "sm_90a", 3},
+    {"f16", 19, 49, 49, 16, LOADED_BIAS, OF_BIAS("dx"), "sm_90a", 3, .config = "*wgmma*split-k*"},
+    {"f16", 19, 20, 30, 16, LOADED_BIAS, OF_BIAS("dx"), "sm_80", 3, .config = "*split-k*"},
+};
+
+TEST_EACH(a_shared_bias_has_its_gradient_summed_in_the_sweep, biased)
+{
+    run_example(&biased[_i]);
+}
+
+TEST(the_gradient_of_a_bias_stores_no_scores)
+{
+    arena *memory = arena_create();
+    const example of = {"bf16", 16, 2048, 2048, 64, LOADED_BIAS, OF_BIAS("dx")};
+    execution run =
+        compile_for_test(spell(memory, &of), (execute_options){.architecture = "sm_90a"});
+    ck_assert_int_le(run.program->workspace_bytes, INT64_C(64) * of.batch * of.queries);
+    execution_release(&run);
+    arena_destroy(memory);
+}
