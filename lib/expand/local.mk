@@ -33,4 +33,5 @@ libcompiler_a_SOURCES += \
 	lib/expand/scatter.c \
 	lib/expand/select_and_scatter.c \
 	lib/expand/sort.c lib/expand/sort_keys.c lib/expand/sort_keys.h \
+	lib/expand/sort_shortcut.c lib/expand/sorted_region.c lib/expand/sorted_region.h \
 	lib/expand/vocabulary.c lib/expand/vocabulary.h

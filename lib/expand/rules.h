@@ -19,6 +19,9 @@ hlo_rule expand_rng_bit_generator, expand_stochastic_convert;
 /* Replaces every rng. That is more than a rule can do, since a loop has to carry a seed. */
 bool expand_rngs(pass_context *pass);
 
+/* Selects the start of each long sort of which a run is likely to need no more, as in top-p. */
+bool shorten_sorts(pass_context *pass);
+
 /* Sorts `*keys` along an axis, stably and in the total order, and returns where each came from.
  * HLO_LT is ascending and HLO_GT descending. */
 hlo_instruction *sort_with_origins(hlo_builder *builder, hlo_instruction **keys, int64_t axis,

@@ -236,7 +236,7 @@ static hlo_instruction *narrow_conditional(arena *memory, hlo_builder *builder,
     if (keeps_all)
         return NULL;
 
-    hlo_request request = {.opcode = HLO_CONDITIONAL};
+    hlo_request request = {HLO_CONDITIONAL, .attributes.mark = conditional->attributes->mark};
     PUSH(memory, &request.operands, hlo_operand(conditional, 0));
     for (int i = 0; i < conditional->called.count; i++) {
         arguments[i].kept =

@@ -87,7 +87,7 @@ static hlo_instruction *flatten_conditional(void *context, hlo_builder *builder,
     if (hlo_type_of(index) == HLO_PRED) /* the branch for true is the first */
         index = hlo_convert(builder, hlo_unary(builder, HLO_NOT, index), HLO_S32);
 
-    hlo_request request = {.opcode = HLO_CONDITIONAL};
+    hlo_request request = {HLO_CONDITIONAL, .attributes.mark = conditional->attributes->mark};
     PUSH(memory, &request.operands, index);
     for (int i = 0; i < conditional->called.count; i++) {
         hlo_instruction *argument = flatten(memory, builder, hlo_operand(conditional, 1 + i));

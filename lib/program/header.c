@@ -159,7 +159,7 @@ static void print_measures(const host_program *program, const host_entry *entry,
 static bool waits_for_device(const plan_steps *steps)
 {
     FOR_EACH (step, steps) {
-        if ((*step)->kind == STEP_WHILE || (*step)->kind == STEP_CHOOSE)
+        if ((*step)->kind == STEP_WHILE || ((*step)->kind == STEP_CHOOSE && !(*step)->is_shortcut))
             return true;
         FOR_EACH (body, &(*step)->bodies)
             if (waits_for_device(body))

@@ -142,8 +142,10 @@ static void add_body(step_writer *self, const plan_steps *steps)
             break;
         case STEP_WHILE: add_control(self, step, (hlo2ptx_step){.kind = HLO2PTX_WHILE}); break;
         case STEP_CHOOSE:
-            add_control(self, step,
-                        (hlo2ptx_step){.kind = HLO2PTX_CHOOSE, .count = step->bodies.count});
+            add_control(
+                self, step,
+                (hlo2ptx_step){.kind = step->is_shortcut ? HLO2PTX_SHORTCUT : HLO2PTX_CHOOSE,
+                               .count = step->bodies.count});
             break;
         }
     }

@@ -141,6 +141,7 @@ enum {
     HLO2PTX_WHILE,    /* a body; then, if the byte in buffer `first` is not 0, another and again */
     HLO2PTX_CHOOSE, /* of `count` bodies, the one that the s32 in buffer `first` names, or the last
                      */
+    HLO2PTX_SHORTCUT, /* the same, but the last is always right, so the host need not wait to see */
 };
 
 /* An entry's control flow, as a tree in prefix order. The runtime makes a graph of it where it can,

@@ -45,10 +45,12 @@ static int64_t count_inner(const hlo2ptx_step *step, bool *has_conditions)
 static int64_t count_step(const hlo2ptx_step *step, bool *has_conditions)
 {
     const int64_t inner = count_inner(step, has_conditions);
-    *has_conditions |= step->kind == HLO2PTX_WHILE || step->kind == HLO2PTX_CHOOSE;
+    *has_conditions |= step->kind == HLO2PTX_WHILE || step->kind == HLO2PTX_CHOOSE ||
+                       step->kind == HLO2PTX_SHORTCUT;
     switch (step->kind) {
     case HLO2PTX_COMMANDS: return step->count;
     case HLO2PTX_WHILE: return 2 * inner + 2; /* its test is there twice */
+    case HLO2PTX_SHORTCUT:
     case HLO2PTX_CHOOSE: return inner + step->count;
     case HLO2PTX_REPEAT: {
         const int64_t round = trips_in_a_round(step->count, inner);
@@ -374,6 +376,7 @@ static hlo2ptx_status add_steps(graph_builder *self, const hlo2ptx_step *steps, 
         case HLO2PTX_BODY: PROPAGATE(add_body(self, step, 1)); break;
         case HLO2PTX_REPEAT: PROPAGATE(add_repeat(self, step)); break;
         case HLO2PTX_WHILE: PROPAGATE(add_while(self, step)); break;
+        case HLO2PTX_SHORTCUT:
         case HLO2PTX_CHOOSE: PROPAGATE(add_branches(self, step, step + 1, 0)); break;
         default:
             for (int64_t i = 0; i < step->count; i++)

@@ -127,7 +127,9 @@ static uint32_t read_decision(hlo2ptx_runner *runner, int64_t buffer, size_t byt
 /* A negative choice is large as an unsigned one, and so takes the last body too. */
 static const hlo2ptx_step *chosen_body(hlo2ptx_runner *runner, const hlo2ptx_step *step)
 {
-    const uint32_t choice = read_decision(runner, step->first, sizeof(int32_t));
+    const uint32_t choice = step->kind == HLO2PTX_SHORTCUT
+                                ? UINT32_MAX
+                                : read_decision(runner, step->first, sizeof(int32_t));
     const hlo2ptx_step *body = step + 1;
     for (int64_t i = 0; i < choice && i < step->count - 1; i++)
         body = step_after(body);

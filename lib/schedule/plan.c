@@ -392,6 +392,7 @@ static bool plan_conditional(frame *here, const hlo_instruction *conditional)
         PUSH(planning->scratch, &results, claim(here, conditional, i));
 
     plan_step *step = add_step(here, STEP_CHOOSE);
+    step->is_shortcut = conditional->attributes->mark == HLO_MARK_SHORTCUT;
     step->placement = placement_of(planning->program->placements, conditional);
     use_in(here, step, value_of(here, hlo_operand(conditional, 0))->at);
     for (int i = 0; i < conditional->called.count; i++) {

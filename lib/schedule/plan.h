@@ -101,6 +101,8 @@ struct plan_step {
     VECTOR(plan_steps) bodies;
     int64_t trip_count; /* of a while: the most trips of the program's loop that one round takes */
 
+    bool is_shortcut; /* a choice whose last body is always right */
+
     /* A copy between a parameter and the result aliased to it, which costs nothing in place. */
     bool joins_alias;
 

@@ -10,6 +10,7 @@ enum {
     PREFERRED_TEAM = 8, /* at least, so that a line's accesses are contiguous */
     MAX_EXTRACTED = 16,
     MAX_LONE_WARP_CANDIDATES = 256,
+    STAGE_OPERATIONS = 8,     /* for each candidate, in a stage of the network */
     SELECTION_EXCHANGES = 80, /* of all its passes, each of which counts digits and sums the bins */
 };
 
@@ -136,6 +137,9 @@ void lay_out_sort(arena *memory, plan_kernel *kernel, kernel_layout *layout)
         kernel->work.lookups += (double)(2 * teams * size);
     }
     if (sort->method == SORT_SELECTING) {
+        const int candidates = sort->network.threads * sort->network.elements;
+        const int stages = __builtin_ctz(candidates) * (__builtin_ctz(candidates) + 1) / 2;
+        kernel->work.operations += (double)(teams * candidates * stages * STAGE_OPERATIONS);
         kernel->work.exchanges += SELECTION_EXCHANGES;
         kernel->work.lookups += (double)(teams * segment) / 2;
     }
