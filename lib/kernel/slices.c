@@ -81,6 +81,7 @@ static bool place_rows(const slicer *self)
     const row_findings *found = problem->findings;
     const row_tiling *tiling = self->kernel->layout->row;
     REQUIRE(tiling->team.splits == 1 && tiling->passes == 1 && !found->cross_reduces.count);
+    REQUIRE(!found->partner_distance && !problem->update); /* whose places are not in this order */
     expression row =
         index_combine(indices, found->rows / found->stack, index_variable(indices, found->stack),
                       own_one(self, (int64_t)tiling->team.teams * tiling->height / found->stack));

@@ -203,3 +203,24 @@ TEST_EACH(rotation_and_the_update_of_a_cache_ride_in_a_product, caches)
         execution_release(&run);
     }
 }
+
+/* A block's rows are not one slice of the cache, so its readers must wait for all of them. */
+TEST(a_task_that_reads_the_cache_waits_for_the_product_that_updates_it)
+{
+    const char *pattern =
+        test_fill(test_memory(), cached, "MWCRU", "$M", "48,64", "1", HALVES,
+                  "first = s32[1,1] slice(at), slice={[0:1], [0:1]}  i = s32[] reshape(first)"
+                  "  zero = s32[] constant(0)  row = f32[1,1,3,16] reshape(k)"
+                  "  new = f32[1,100,3,16] dynamic-update-slice(cache, row, zero, i, zero, zero)"
+                  "  twice = f32[1,100,3,16] add(new, new)"
+                  "  ROOT both = (f32[1,100,3,16], f32[1,100,3,16]) tuple(new, twice)");
+    const char *hlo = test_fill(test_memory(), pattern, "M", "1");
+    const char *module = arena_format(
+        test_memory(), "HloModule m, input_output_alias={ {0}: (0, {}, may-alias) } %s",
+        strstr(hlo, "put {"));
+    execution run = EXECUTE(module, "sm_90a", .loops = LOOPS_AS_TASKS, .low = -9, .high = 9,
+                            .whole_numbers = true);
+    assert_matches_reference(&run, 0);
+    ck_assert_int_eq(run.total.launches, 1);
+    execution_release(&run);
+}
