@@ -253,3 +253,23 @@ TEST(column_sums_fit_the_smallest_shared_memory)
     ck_assert_int_le(run.program->kernels.items[0]->shared_bytes, 64 << 10);
     execution_release(&run);
 }
+
+/* A length that is odd has edges, and one that is long is swept in a loop. */
+static const char *const reordered_lengths[] = {"256", "333", "20000"};
+
+TEST_EACH(rows_are_written_in_another_order, reordered_lengths)
+{
+    execution run = EXECUTE(
+        test_fill(
+            test_memory(),
+            "sum { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = f32[] add(a, b) }"
+            "ENTRY e { x = f32[5,9,$N] parameter(0)  zero = f32[] constant(0)"
+            "  s = f32[5,9] reduce(x, zero), dimensions={2}, to_apply=sum"
+            "  b = f32[5,9,$N] broadcast(s), dimensions={0,1}  d = f32[5,9,$N] subtract(x, b)"
+            "  t = f32[9,5,$N] transpose(d), dimensions={1,0,2}  ROOT r = f32[45,$N] reshape(t) }",
+            "N", reordered_lengths[_i]),
+        .whole_numbers = true);
+    assert_matches_reference(&run, 0);
+    ck_assert_int_eq(run.total.launches, 1);
+    execution_release(&run);
+}

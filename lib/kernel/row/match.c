@@ -42,10 +42,37 @@ row_extent row_extent_of(const row_findings *found, const hlo_instruction *outpu
     return hlo_element_count(output->shape) == found->rows ? EACH_ROW : EACH_ELEMENT;
 }
 
+/* The transpose that an array is, but for a reshape, if that only puts whole rows of the lead's
+ * operand in another order, as from batch first to sequence first. Otherwise NULL. */
+static const hlo_instruction *reordering_of(const hlo_instruction *array,
+                                            const hlo_instruction *lead)
+{
+    const hlo_instruction *moved = array->opcode == HLO_RESHAPE ? hlo_operand(array, 0) : array;
+    const hlo_list sizes = hlo_sizes(hlo_operand(lead, 0));
+    if (moved->opcode != HLO_TRANSPOSE ||
+        !hlo_list_equal(hlo_sizes(hlo_operand(moved, 0)), sizes) ||
+        hlo_list_equal(hlo_sizes(moved), sizes))
+        return NULL;
+    FOR_EACH (reduced, &lead->attributes->dimensions)
+        if (moved->attributes->dimensions.items[*reduced] != *reduced)
+            return NULL;
+    return row_adjacent_count(lead) == 1 ? moved : NULL;
+}
+
 const index_point *row_point(index_context *context, const hlo_instruction *lead, row_extent extent,
                              const hlo_instruction *array, const index_expression *row,
                              const index_expression *column)
 {
+    const hlo_instruction *moved = extent == EACH_ELEMENT ? reordering_of(array, lead) : NULL;
+    if (moved) {
+        const index_point *term = row_term_point(context, lead, row, column);
+        expression at[HLO_MAX_RANK];
+        for (int i = 0; i < term->count; i++)
+            at[i] = term->items[moved->attributes->dimensions.items[i]];
+        const index_point *point = index_point_of(context, at, term->count);
+        return index_delinearize(context, index_linearize(context, point, hlo_sizes(moved)),
+                                 hlo_sizes(array));
+    }
     if (extent == EACH_ELEMENT &&
         hlo_list_equal(index_sizes(array), hlo_sizes(hlo_operand(lead, 0))))
         return row_term_point(context, lead, row, column);
