@@ -54,8 +54,8 @@ static const double f64_gap_share = 0.22;
 
 /* Epilogue warps are fewer than those that multiply, which still have to stage their tile.
  * The main loop has less shared memory. */
-static const double epilogue_warps_slowdown = 2.3, epilogue_unhidden_share = 0.2,
-                    epilogue_crowding = 0.03;
+static const double epilogue_warps_slowdown = 2.3, many_warps_slowdown = 1.6,
+                    epilogue_unhidden_share = 0.2, epilogue_crowding = 0.03;
 
 /* In ping-pong, a warpgroup takes its half of an epilogue with the pipes to itself. */
 static const double lone_group_share = 0.9;
@@ -219,7 +219,9 @@ static double exposed_seconds(const main_loop_work *work, double epilogue, doubl
 {
     if (work->is_ping_pong)
         return ping_pong_seconds(work, epilogue, loop, machine) - loop;
-    return fmax(epilogue_warps_slowdown * epilogue - loop, 0) + epilogue_unhidden_share * epilogue +
+    const double slowdown =
+        work->has_many_epilogue_warps ? many_warps_slowdown : epilogue_warps_slowdown;
+    return fmax(slowdown * epilogue - loop, 0) + epilogue_unhidden_share * epilogue +
            epilogue_crowding * loop;
 }
 

@@ -34,6 +34,7 @@ typedef struct {
     bool has_producer;       /* so the warps that multiply do not meet at a barrier in each step */
     bool is_ping_pong;       /* one warpgroup multiplies while the other does what follows */
     bool has_epilogue_warps; /* what follows the loop runs beside that of the block's next turn */
+    bool has_many_epilogue_warps; /* seven, and not three */
 } main_loop_work;
 
 typedef struct {

@@ -199,6 +199,25 @@ TEST_EACH(epilogue_warps_write_every_tile_once, handed)
     assert_exact_in(EXECUTE_EXACTLY(hlo, .architecture = "sm_90a", .config = handed[_i].config), 1);
 }
 
+static const struct {
+    const char *rows, *depth, *columns, *config;
+} long_epilogues[] = {
+    {"850", "16", "2180", "*tile=128x64x*epilogue-warps=7 cluster=2"},
+    {"2180", "256", "520", "*tile=128x64x*epilogue-warps=7 split-k=2"},
+};
+
+TEST_EACH(a_long_epilogue_has_a_fourth_warpgroup, long_epilogues)
+{
+    const char *hlo = test_fill(
+        test_memory(),
+        "ENTRY e { x = bf16[$M,$K] parameter(0)  y = bf16[$N,$K] parameter(1)"
+        "  r = f32[$M,$N] parameter(2)  p = f32[$M,$N] dot(x, y)" DOT_TRANSPOSED
+        "  a = f32[$M,$N] add(p, r)  ROOT s = f32[$M,$N] remainder(a, r) }",
+        "MKN", long_epilogues[_i].rows, long_epilogues[_i].depth, long_epilogues[_i].columns);
+    assert_exact_in(
+        EXECUTE_EXACTLY(hlo, .architecture = "sm_90a", .config = long_epilogues[_i].config), 1);
+}
+
 /* One group is empty, one has three tiles, the last starts its tile early, and rows are left over.
  */
 TEST_EACH(a_ragged_dot_multiplies_only_the_tiles_that_it_uses, architectures)

@@ -365,6 +365,21 @@ static bool may_have_epilogue_warps(const draft *self)
            !(config->raw_rows && config->rows * config->columns > 128 * 192);
 }
 
+/* A long epilogue, such as a GELU's, needs more warps than that to keep up. Threads then start with
+ * 128 registers, and ptxas refuses a wgmma whose own operands do not fit in those. */
+static bool suits_fourth_group(const draft *self)
+{
+    enum { LONG_EPILOGUE = 8, WIDEST_WGMMA = 192 };
+    const kernel_config *config = &self->config;
+    const matrix_operand *operands = self->found->operands;
+    const int products = self->found->outputs.products.count;
+    const double results =
+        (double)(operands->shape.batch_count * operands[0].lines) * (double)operands[1].lines;
+    return self->problem->traced.operations >= LONG_EPILOGUE * results &&
+           config->warps_down == 2 * WARPGROUP_WARPS && !config->raw_rows &&
+           hlo_type_bytes(self->engine.types[0]) == 2 && products * config->columns <= WIDEST_WGMMA;
+}
+
 /* Where mma.sync is the best that there is, as it always is for f64, TMA may still feed it. It
  * rounds f32 as it copies. Rows of f64 are as long as its swizzle: see `depth_of_double`. */
 static void offer_specialised(draft self, config_list *list)
@@ -420,7 +435,11 @@ static void offer_form(const kernel_problem *problem, const tile_form *form, boo
     offer_clusters(self, list);
     offer_specialised(self, list);
     self.config.epilogue_warps = WARPGROUP_WARPS - 1;
-    if (may_have_epilogue_warps(&self))
+    if (!may_have_epilogue_warps(&self))
+        return;
+    offer_clusters(self, list);
+    self.config.epilogue_warps += WARPGROUP_WARPS;
+    if (suits_fourth_group(&self))
         offer_clusters(self, list);
 }
 

@@ -18,7 +18,14 @@ enum { BYTES_WORTH_A_LEVEL = 160 << 10 };
 enum { LOADED_REGISTERS = 96 };
 
 /* Of a thread of the producer's group, if it has epilogue warps. That leaves 184 for the others. */
-enum { EPILOGUE_REGISTERS = 136 };
+/* Two groups of epilogue warps have what the warps that multiply can do without. */
+static int epilogue_registers(const kernel_config *config)
+{
+    enum { OF_ONE_GROUP = 136, OF_EACH_OF_TWO = 88 };
+    return !config->epilogue_warps                    ? 0
+           : config->epilogue_warps < WARPGROUP_WARPS ? OF_ONE_GROUP
+                                                      : OF_EACH_OF_TWO;
+}
 
 /* Two slots of sums if there is room, and after them one step's scales. */
 static tensor_memory_plan plan_tensor_memory(const gemm_findings *found,
@@ -39,13 +46,12 @@ static void lay_out_pipeline(arena *memory, plan_kernel *kernel, const kernel_pr
     const gemm_findings *found = problem->findings;
     const kernel_config *config = &kernel->config;
     pipeline_plan *pipeline = &gemm->pipeline;
-    *pipeline =
-        (pipeline_plan){.stages = config->stages,
-                        .warps = config->warps_down * config->warps_across,
-                        .has_producer = config_has_producer(config),
-                        .epilogue_warps = config->epilogue_warps,
-                        .producer_registers = config->epilogue_warps ? EPILOGUE_REGISTERS : 0,
-                        .cluster = config->cluster};
+    *pipeline = (pipeline_plan){.stages = config->stages,
+                                .warps = config->warps_down * config->warps_across,
+                                .has_producer = config_has_producer(config),
+                                .epilogue_warps = config->epilogue_warps,
+                                .producer_registers = epilogue_registers(config),
+                                .cluster = config->cluster};
     for (int i = 0; i <= found->outputs.products.count; i++) {
         panel_plan panel = plan_panel(&found->operands[i], &gemm->engine, i > 0,
                                       i ? gemm_loaded_columns(config) : config->rows, config->depth,
@@ -210,6 +216,7 @@ static void count_work(plan_kernel *kernel, const kernel_problem *problem, const
                   loop);
     if (config->raw_rows)
         count_raw_rows(found, config, &gemm->engine, loop);
+    loop->has_many_epilogue_warps = config->epilogue_warps > WARPGROUP_WARPS;
     loop->has_epilogue_warps = config->epilogue_warps || config->unit == UNIT_TCGEN05;
     loop->has_producer = gemm->pipeline.has_producer;
     loop->is_ping_pong = config->ping_pong;

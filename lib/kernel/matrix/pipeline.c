@@ -60,14 +60,18 @@ void add_to_pipeline(arena *memory, plan_kernel *kernel, pipeline_plan *pipeline
     pipeline->panels[pipeline->panel_count++] = panel;
 }
 
+int producer_groups(const pipeline_plan *pipeline)
+{
+    return pipeline->has_producer ? 1 + pipeline->epilogue_warps / WARPGROUP_WARPS : 0;
+}
+
 void finish_pipeline(plan_kernel *kernel, pipeline_plan *pipeline, int bytes)
 {
     pipeline->barrier_offset = bytes;
     kernel->shared_bytes = bytes +
                            (pipeline->has_producer ? 2 * pipeline->stages * BARRIER_BYTES : 0) +
                            (pipeline->epilogue_warps ? 2 * BARRIER_BYTES : 0);
-    kernel->threads =
-        WARP_SIZE * (pipeline->warps + (pipeline->has_producer ? WARPGROUP_WARPS : 0));
+    kernel->threads = WARP_SIZE * (pipeline->warps + producer_groups(pipeline) * WARPGROUP_WARPS);
     kernel->is_specialised = pipeline->has_producer;
 }
 

@@ -65,7 +65,7 @@ typedef struct pipeline_plan {
     int warps;          /* that multiply; they come first in the block */
     bool has_producer;  /* one more group of warps fills the pipeline, and mbarriers keep the two in
                            step */
-    int epilogue_warps; /* of the producer's group: they write the tiles that the others make */
+    int epilogue_warps; /* after the producer's: they write the tiles that the others make */
     int cluster;
     int barrier_offset;
     tensor_memory_plan tensor_memory; /* the same in all of a kernel's pipelines */
@@ -90,3 +90,6 @@ void finish_pipeline(plan_kernel *kernel, pipeline_plan *pipeline, int bytes);
 
 /* After that, and once the pipelines are linked: gives them tensor memory, and an issuer. */
 void add_tensor_memory(plan_kernel *kernel, pipeline_plan *pipeline, tensor_memory_plan planned);
+
+/* The warpgroups that the producer and the epilogue warps fill. */
+int producer_groups(const pipeline_plan *pipeline);

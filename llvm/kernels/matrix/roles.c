@@ -65,7 +65,7 @@ static void share_registers(const pipeline *self)
     const pipeline_plan *planned = self->planned;
     const int groups = planned->warps / WARPGROUP_WARPS;
     const int all = self->at->emitter->kernel->threads / PRODUCER_THREADS;
-    const int for_issuer = all > groups + 1 ? FOR_MAPS : 0;
+    const int for_issuer = all > groups + producer_groups(planned) ? FOR_MAPS : 0;
     const int total = OF_ALL_GROUPS / all / GRANULE * GRANULE * all - for_issuer;
     const int producer = planned->producer_registers ? planned->producer_registers
                          : has_any_copies(planned)   ? FOR_COPIES
@@ -74,7 +74,8 @@ static void share_registers(const pipeline *self)
         tensor_set_registers(self->at->emitter->ir,
                              self->is_issuer     ? for_issuer
                              : self->is_producer ? producer
-                                                 : (total - producer) / groups / GRANULE * GRANULE,
+                                                 : (total - producer_groups(planned) * producer) /
+                                                       groups / GRANULE * GRANULE,
                              !self->is_producer);
 }
 
@@ -89,7 +90,8 @@ static void run_producer(pipeline *self, void (*emit)(pipeline *self, void *cont
     index_context *indices = emitter->indices;
     self->is_producer = true;
     self->threads = PRODUCER_THREADS;
-    self->thread = index_modulo(indices, self->at->thread, PRODUCER_THREADS);
+    self->thread = index_modulo(indices, self->at->thread,
+                                (int64_t)producer_groups(self->planned) * PRODUCER_THREADS);
     if (!has_issuer(self->planned))
         share_registers(self);
     ELEMENT_IF (emitter, index_below(indices, self->thread, active_producers(self->planned)))
@@ -145,13 +147,12 @@ static void run_multipliers(pipeline *self, ir_value warp,
     emit(self, context);
 }
 
-/* They are the last of the producer's group. */
+/* They follow the producer's warp. */
 static void run_epilogue_warps(pipeline self, ir_value warp,
                                void (*emit)(pipeline *self, void *context), void *context)
 {
     element_emitter *emitter = self.at->emitter;
-    const int count = self.planned->epilogue_warps,
-              first = self.planned->warps + WARPGROUP_WARPS - count;
+    const int count = self.planned->epilogue_warps, first = self.planned->warps + 1;
     ELEMENT_IF (emitter, as_condition(emitter, is(emitter->ir, warp, HLO_GE, first))) {
         self.is_producer = false;
         self.is_epilogue_warp = true;
