@@ -181,7 +181,8 @@ static bool trace_parameter(trace *tracing, const hlo_instruction *parameter)
         tracing->accounts[wanted->account].operations += issued * wanted->evaluations;
         result->read_operations += wanted->account == ONCE ? issued * wanted->evaluations : 0;
         count_access(tracing, offset, wanted, hlo_type_of(parameter));
-        repeats = fmax(repeats, wanted->account == ONCE ? wanted->repeats : 0);
+        if (wanted->account == ONCE) /* a slice of a broadcast, as in a roll, takes fewer copies */
+            repeats = fmax(repeats, fmin(wanted->repeats, wanted->evaluations / elements - 1));
         tracing->code_size += operations * wanted->copies;
         result->traced.loads =
             fmax(result->traced.loads, wanted->trips * (1 + wanted->indirections));

@@ -123,9 +123,12 @@ void lay_out_update(arena *memory, plan_kernel *kernel, kernel_layout *layout)
     kernel->work.idle_threads /= update->vectors;
     kernel->work.loads *= (double)update->trips;
 
-    /* Each atomic takes a turn at its bank of shared memory, or a trip to L2. */
+    /* Each atomic takes a turn at its bank of shared memory, or a trip to L2. Lanes that add 1 to
+     * the same word of shared memory share their turn. */
+    const bool counts = hlo_is_integer(hlo_result_shape(scatter, 0)->type) &&
+                        hlo_splat_value(index_update_of(scatter, 0)) == 1;
     if (update->is_private)
-        kernel->work.lookups += (double)problem->elements;
+        kernel->work.lookups += (double)problem->elements / (counts ? 4 : 1);
     else if (scatter_may_collide(scatter))
         kernel->work.loads++;
     if (!update->is_private && !has_adjacent_targets(scatter))
