@@ -121,10 +121,12 @@ static void offer_to_one_block(task_former *self, plan_steps rest, plan_steps *a
     }
 }
 
+/* So do these, unless they are asked for. */
 static void offer_to_grid(task_former *self, plan_steps rest, plan_steps *arranged)
 {
     while (rest.count) {
-        const int count = count_fitting(self, rest, MAX_TABLE_POINTERS);
+        const int count =
+            count_fitting(self, rest, self->is_forced ? MAX_TABLE_POINTERS : MAX_KERNEL_POINTERS);
         const plan_steps some = take_first(&rest, (int)maximum(count, 1));
         plan_step *made = count && self->may_fill_device ? try_tasks(self, some, true) : NULL;
         if (made)
