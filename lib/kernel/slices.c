@@ -22,7 +22,7 @@ typedef struct {
     const plan_kernel *kernel;
     expression block;
     reach *reaches; /* by instruction id */
-    int64_t *slices;
+    array_slice *slices;
 } slicer;
 
 static void want(const slicer *self, const hlo_instruction *array, const index_point *point)
@@ -37,15 +37,31 @@ static void want(const slicer *self, const hlo_instruction *array, const index_p
         wanted->is_anywhere = true;
 }
 
-static int64_t slice_at(const slicer *self, const hlo_instruction *array, const index_point *point)
+static int64_t slice_elements(const slicer *self, expression offset)
 {
-    expression offset = index_linearize(self->indices, point, hlo_sizes(array));
     const int64_t elements = index_stride(offset, self->block);
     expression rest = index_combine(self->indices, -elements, self->block, offset);
-    const int bits = hlo_type_bits(hlo_type_of(array));
-    return rest->low >= 0 && rest->high < elements && (bits >= 8 || hlo_type_of(array) == HLO_PRED)
-               ? elements * hlo_type_bytes(hlo_type_of(array))
-               : 0;
+    return rest->low >= 0 && rest->high < elements ? elements : 0;
+}
+
+/* A line is the whole array, or else its last dimensions, as many as can be. */
+static array_slice slice_at(const slicer *self, const hlo_instruction *array,
+                            const index_point *point)
+{
+    const hlo_type type = hlo_type_of(array);
+    const hlo_list sizes = hlo_sizes(array);
+    const int64_t bytes = hlo_type_bits(type) >= 8 || type == HLO_PRED ? hlo_type_bytes(type) : 0;
+    expression offset = index_linearize(self->indices, point, sizes);
+    array_slice slice = {bytes * slice_elements(self, offset)};
+    int64_t line = hlo_list_product(sizes);
+    for (int i = 0; !slice.bytes && i + 1 < sizes.count; i++) {
+        line /= sizes.items[i];
+        if (sizes.items[i] > 1 || slice.line_bytes)
+            slice = (array_slice){
+                bytes * slice_elements(self, index_modulo(self->indices, offset, line)),
+                bytes * line};
+    }
+    return slice;
 }
 
 static void store_at(const slicer *self, int number, const index_point *point)
@@ -127,16 +143,19 @@ static void follow(const slicer *self, const hlo_instruction *instruction)
     }
 }
 
-static int64_t operand_slice(const slicer *self, const hlo_instruction *parameter)
+static array_slice operand_slice(const slicer *self, const hlo_instruction *parameter)
 {
     const reach *wanted = &self->reaches[parameter->id];
+    const array_slice none = {0};
     if (wanted->is_anywhere || !wanted->points.count)
-        return 0;
-    const int64_t bytes = slice_at(self, parameter, wanted->points.items[0]);
-    FOR_EACH (point, &wanted->points)
-        if (slice_at(self, parameter, *point) != bytes)
-            return 0;
-    return bytes % WIDEST_ACCESS_BYTES ? 0 : bytes;
+        return none;
+    const array_slice slice = slice_at(self, parameter, wanted->points.items[0]);
+    FOR_EACH (point, &wanted->points) {
+        const array_slice other = slice_at(self, parameter, *point);
+        if (other.bytes != slice.bytes || other.line_bytes != slice.line_bytes)
+            return none;
+    }
+    return (slice.bytes | slice.line_bytes) % WIDEST_ACCESS_BYTES ? none : slice;
 }
 
 static void slice_arrays(const slicer *self)
@@ -152,9 +171,10 @@ static void slice_arrays(const slicer *self)
         self->slices[i] = operand_slice(self, problem->computation->parameters.items[i]);
 }
 
-const int64_t *find_slices(arena *memory, const plan_kernel *kernel)
+const array_slice *find_slices(arena *memory, const plan_kernel *kernel)
 {
-    int64_t *slices = NEW_ARRAY(memory, int64_t, kernel->operand_count + kernel->output_count);
+    array_slice *slices =
+        NEW_ARRAY(memory, array_slice, kernel->operand_count + kernel->output_count);
     if (kernel->blocks == 1 || kernel->layout->overhangs)
         return slices;
     arena *scratch = arena_create();

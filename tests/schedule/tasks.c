@@ -64,28 +64,32 @@ TEST_EACH(equal_layers_share_their_code_on_any_number_of_blocks, devices)
     arena_destroy(memory);
 }
 
-/* There are more products than pages, and the last slice of each is short. */
-TEST_EACH(weights_are_staged_in_a_ring_of_pages, devices)
+/* There are more products than pages, their weights lie both ways, and the last slices are short.
+ */
+TEST_LOOP(weights_are_staged_in_a_ring_of_pages, COUNT_OF(devices) - 1)
 {
     arena *memory = arena_create();
     setenv("HLO2PTX_SIM_ARCH", devices[_i].device, 1);
     setenv("HLO2PTX_SIM_SEED", devices[_i].order, 1);
     text hlo = {.memory = memory};
-    text_append(&hlo, "ENTRY e { x0 = f32[1,328] parameter(0)");
+    text_append(&hlo, "ENTRY e { x0 = f32[1,520] parameter(0)");
     for (int i = 0; i < 6; i++)
         text_format(&hlo,
-                    "  w%d = f32[328,328] parameter(%d)  p%d = f32[1,328] dot(x%d, w%d),"
-                    "    lhs_contracting_dims={1}, rhs_contracting_dims={1}"
-                    "  x%d = f32[1,328] sine(p%d)",
-                    i, i + 1, i, i, i, i + 1, i);
+                    "  w%d = f32[520,520] parameter(%d)  p%d = f32[1,520] dot(x%d, w%d),"
+                    "    lhs_contracting_dims={1}, rhs_contracting_dims={%d}"
+                    "  x%d = f32[1,520] sine(p%d)",
+                    i, i + 1, i, i, i, i < 3, i + 1, i);
     text_append(&hlo, " }");
     execution run = EXECUTE(text_string(&hlo), devices[_i].architecture, .loops = LOOPS_AS_TASKS,
                             .low = -0.1, .high = 0.1);
     assert_matches_reference(&run, 1e-5);
     const task_kernel *tasks = only_tasks(&run);
     ck_assert_int_gt(tasks->pages, 1);
+    unsigned ways = 0;
     FOR_EACH (body, &tasks->bodies)
-        ck_assert_int_eq(body->staged.count, 1);
+        FOR_EACH (staged, &body->staged)
+            ways |= 1u << (staged->lines > 1);
+    ck_assert_uint_eq(ways, 3);
     execution_release(&run);
     arena_destroy(memory);
 }

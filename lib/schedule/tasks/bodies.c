@@ -4,14 +4,13 @@
 #include "cost/tasks.h"
 #include "kernel/choose.h"
 #include "kernel/layout.h"
-#include "kernel/slices.h"
 #include "passes/sizes/sizes.h"
 #include "schedule/tasks/table.h"
 
 enum {
     MOST_SLOTS = 16 - FIRST_SLOT_BARRIER,
     SLOT_ALIGNMENT = 128,
-    LEAST_PAGES = 3,
+    LEAST_PAGES = 2,
     LEAST_STAGED_BYTES = 512, /* of a task: less takes longer to stage than to wait for */
     WARPGROUP_THREADS = 128,  /* a warp for each scheduler, which has a quarter of the registers */
     MOST_GRID_THREADS = 512,
@@ -45,7 +44,7 @@ static int64_t *find_weights(const task_table *table, const plan_kernel *kernel)
 {
     int64_t *bytes = NEW_ARRAY(table->memory, int64_t, kernel->operand_count);
     for (int i = 0; i < kernel->operand_count; i++) {
-        bytes[i] = INT32_MAX;
+        bytes[i] = INT64_MAX;
         FOR_EACH (row, &table->rows) {
             const plan_step *step = row->step;
             if (step->kernel != kernel || !bytes[i])
@@ -55,6 +54,7 @@ static int64_t *find_weights(const task_table *table, const plan_kernel *kernel)
                            ? 0
                            : minimum(bytes[i], step->buffers.items[i]->bytes);
         }
+        bytes[i] *= bytes[i] <= INT32_MAX;
     }
     return bytes;
 }
@@ -67,18 +67,32 @@ static int page_room(const task_table *table, const task_launch *launch)
                                                                         : 0;
 }
 
+/* A slice that is narrower than a sector would have L2 serve each sector twice. */
 static void stage_weights(const body_maker *self, task_body *body)
 {
     for (int i = 0; i < body->kernel->operand_count; i++) {
-        const int64_t slice = body->slices[i] * body->slots, bytes = self->weight_bytes[i];
-        const bool is_read_whole = body->kernel->layout->problem.operands[i].bytes_read >= bytes;
-        if (slice < LEAST_STAGED_BYTES || !bytes || bytes % WIDEST_ACCESS_BYTES || !is_read_whole ||
-            body->page_bytes + slice > page_room(self->table, self->launch))
+        const int64_t bytes = self->weight_bytes[i];
+        const int64_t line = body->slices[i].line_bytes ? body->slices[i].line_bytes : bytes;
+        const int64_t slice = minimum(body->slices[i].bytes * body->slots, line);
+        if (!bytes || slice < SECTOR_BYTES || line % WIDEST_ACCESS_BYTES || bytes % line ||
+            body->kernel->layout->problem.operands[i].bytes_read < bytes)
+            continue;
+        const int64_t lines = bytes / line, taken = lines * slice;
+        if (taken < LEAST_STAGED_BYTES || (lines > 1 && taken * slice > UINT32_MAX) ||
+            body->page_bytes + taken > page_room(self->table, self->launch))
             continue;
         PUSH(self->memory, &body->staged,
-             ((staged_operand){i, (int)slice, body->page_bytes, bytes}));
-        body->page_bytes += (int)slice;
+             ((staged_operand){i, (int)slice, body->page_bytes, line, lines}));
+        body->page_bytes += (int)taken;
     }
+}
+
+int64_t staged_bytes(const task_body *body)
+{
+    int64_t bytes = 0;
+    FOR_EACH (staged, &body->staged)
+        bytes += staged->lines * staged->line_bytes;
+    return bytes;
 }
 
 /* An inner kernel with few blocks spreads them over the grid. */
@@ -101,11 +115,8 @@ static task_body body_of(const body_maker *self, const plan_kernel *inner)
 
 double body_seconds(const task_table *table, const task_launch *launch, const task_body *body)
 {
-    int64_t staged_bytes = 0;
-    FOR_EACH (staged, &body->staged)
-        staged_bytes += staged->bytes;
-    return inner_tasks_seconds(&body->kernel->work, body->slots, staged_bytes, launch->is_grid,
-                               table->scope->target);
+    return inner_tasks_seconds(&body->kernel->work, body->slots, staged_bytes(body),
+                               launch->is_grid, table->scope->target);
 }
 
 /* The workspace is packed, and outputs are placed over operands, for the launch's configuration. */
@@ -126,7 +137,11 @@ static task_body configure_body(const body_maker *self, task_body best)
     if (!kind_is(problem->kind, KIND_FUSES_HORIZONTALLY))
         return best;
     double least = body_seconds(self->table, self->launch, &best);
-    const config_list list = list_configs(self->table->memory, problem, true);
+    kernel_problem in_grid = *problem;
+    in_grid.scope.level = SCOPE_GRID;
+    config_list list = list_configs(self->table->memory, problem, true);
+    if (kind_runs_in(problem->kind, SCOPE_GRID))
+        offer_config(&list, list_configs(self->table->memory, &in_grid, false).configs.items[0]);
     FOR_EACH (config, &list.configs) {
         plan_kernel *other = NEW(self->memory, plan_kernel);
         *other = (plan_kernel){self->kernel->name, .fusion = self->kernel->fusion,

@@ -6,6 +6,7 @@
  * the first row that has not ended can always run, however few blocks there are. */
 #pragma once
 
+#include "kernel/slices.h"
 #include "schedule/plan.h"
 
 /* The table is u32 words: rows of these, and then the lists that they point to. */
@@ -38,8 +39,18 @@ enum { WAIT_COUNTER, WAIT_NUMBER, WAIT_WORDS };
 enum { REACH_OWN, REACH_OFFSET, REACH_THEIR, REACH_LAST, REACH_WORDS };
 enum { WAIT_FOR_FLAG = 1 << 30 };
 
-/* A list of staged operands ends with one of no bytes. Task t takes the t-th slice of each. */
-enum { LOAD_OPERAND, LOAD_SLICE_BYTES, LOAD_ALL_BYTES, LOAD_PAGE_OFFSET, LOAD_WORDS };
+/* A list of staged operands. Task t takes the t-th slice of each, with its lines packed together.
+ */
+enum {
+    LOAD_OPERAND,
+    LOAD_PAGE_OFFSET,
+    LOAD_PAGE_BYTES,
+    LOAD_IS_LAST,
+    LOAD_SLICE_BYTES,
+    LOAD_LINE_BYTES,
+    LOAD_RECIPROCAL, /* 2^32 over the slice's bytes, rounded up; or 0 if there is one line */
+    LOAD_WORDS = 8,
+};
 
 enum {
     COUNTER_WORDS = SECTOR_BYTES / 4, /* each has a sector, and the first is the grid's barrier */
@@ -49,8 +60,8 @@ enum {
 /* Weights that are copied to a page of shared memory before their task starts. */
 typedef struct {
     int operand;
-    int slice_bytes, page_offset;
-    int64_t bytes;
+    int slice_bytes, page_offset; /* the first is of one line */
+    int64_t line_bytes, lines;
 } staged_operand;
 
 /* The code that equal inner kernels share. */
@@ -58,7 +69,7 @@ typedef struct {
     const plan_kernel *kernel;
     int slots; /* its blocks in one task */
     int64_t tasks;
-    const int64_t *slices; /* of one of those blocks: see kernel/slices.h */
+    const array_slice *slices; /* of one of those blocks */
     VECTOR(staged_operand) staged;
     int page_bytes;
 } task_body;

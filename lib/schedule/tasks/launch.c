@@ -107,15 +107,18 @@ static uint32_t write_loads(task_writer *self, const task_body *body)
         return 0;
     const uint32_t position = align_words(self, VECTOR_WORDS);
     FOR_EACH (staged, &body->staged) {
-        const int64_t load[] = {[LOAD_OPERAND] = staged->operand,
-                                [LOAD_SLICE_BYTES] = staged->slice_bytes,
-                                [LOAD_ALL_BYTES] = staged->bytes,
-                                [LOAD_PAGE_OFFSET] = staged->page_offset};
+        const int64_t load[LOAD_WORDS] = {
+            [LOAD_OPERAND] = staged->operand,
+            [LOAD_PAGE_OFFSET] = staged->page_offset,
+            [LOAD_PAGE_BYTES] = staged->lines * staged->slice_bytes,
+            [LOAD_IS_LAST] = staged == &LAST(&body->staged),
+            [LOAD_SLICE_BYTES] = staged->slice_bytes,
+            [LOAD_LINE_BYTES] = staged->line_bytes,
+            [LOAD_RECIPROCAL] =
+                staged->lines > 1 ? ceiling_divide(INT64_C(1) << 32, staged->slice_bytes) : 0};
         for (int i = 0; i < LOAD_WORDS; i++)
             add_word(self, load[i]);
     }
-    for (int i = 0; i < LOAD_WORDS; i++)
-        add_word(self, 0);
     return position;
 }
 

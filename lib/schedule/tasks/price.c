@@ -56,19 +56,17 @@ static double add_to_grid(timetable *self, const task_row *row)
     const double ready =
         end_of_waits(self, row) + (row->waits.count ? row->runs * handover_seconds(target) : 0);
     const double start = fmax(ready, self->free_at[self->start]);
-    double staged_bytes = 0, end = 0;
-    FOR_EACH (staged, &body->staged)
-        staged_bytes += (double)staged->bytes;
-    if (staged_bytes) {
-        self->streamed = fmax(self->streamed, self->staged_at) +
-                         row->runs * staging_seconds(staged_bytes, target);
+    const double staged = (double)staged_bytes(body);
+    double end = 0;
+    if (staged) {
+        self->streamed =
+            fmax(self->streamed, self->staged_at) + row->runs * staging_seconds(staged, target);
         self->staged_at = start;
     }
     for (int64_t task = 0; task < minimum(body->tasks, blocks); task++) {
         double *free_at = &self->free_at[(self->start + task) % blocks];
         const double turns = (double)ceiling_divide(body->tasks - task, blocks);
-        *free_at =
-            fmax(fmax(*free_at, ready) + turns * turn, staged_bytes ? self->streamed + turn : 0);
+        *free_at = fmax(fmax(*free_at, ready) + turns * turn, staged ? self->streamed + turn : 0);
         end = fmax(end, *free_at);
     }
     self->start = (self->start + body->tasks) % blocks;

@@ -101,10 +101,12 @@ static void add_row(task_table *table, task_row row)
     if (!is_new(&table->kernels, &identity, sizeof identity))
         return;
     table->body_count++;
-    table->words += (kernel->operand_count + 2) * LOAD_WORDS;
+    table->words += (kernel->operand_count + 1) * LOAD_WORDS;
     table->shared_bytes = (int)maximum(table->shared_bytes, slot_shared_bytes(kernel));
     table->threads = (int)maximum(table->threads, kernel->threads);
-    table->registers = (int)maximum(table->registers, kernel->work.registers + OWN_REGISTERS);
+    table->registers =
+        (int)maximum(table->registers, minimum(kernel->work.registers + OWN_REGISTERS,
+                                               MULTIPROCESSOR_REGISTERS / kernel->threads));
 }
 
 static void add_rows(task_table *table, const plan_step *step, double runs);

@@ -64,6 +64,8 @@ typedef struct {
  * configuration than its launch has. The bodies live in `memory`. */
 task_launch shape_task_launch(arena *memory, task_table *table, bool is_grid, bool may_configure);
 
+int64_t staged_bytes(const task_body *body); /* by all its tasks */
+
 /* From the start of a body's tasks to their end, apart from what comes from device memory. */
 double body_seconds(const task_table *table, const task_launch *launch, const task_body *body);
 

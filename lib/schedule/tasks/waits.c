@@ -25,8 +25,9 @@ static bool clash(const plan_step *a, int i, const plan_step *b, int j)
 static int64_t task_slice(const task_body *body, int position)
 {
     const plan_kernel *kernel = body->kernel;
-    return position < kernel->operand_count + kernel->output_count
-               ? body->slices[position] * body->slots
+    return position < kernel->operand_count + kernel->output_count &&
+                   !body->slices[position].line_bytes
+               ? body->slices[position].bytes * body->slots
                : 0;
 }
 

@@ -462,7 +462,7 @@ static void take_turn(const gemm_kernel *kernel, expression number, ir_value has
     ELEMENT_IF (emitter, index_below(emitter->indices, turn.split, 1))
         prefetch_epilogue(kernel->pipeline, &work);
     work.tiles = multiply(kernel, &loop, &work);
-    if (kernel->early_panels)
+    if (kernel->early_panels && kernel->pipeline->planned->has_producer)
         frame_await_again(kernel->waiting);
     if (kernel->tiling->staging_offset == 0)
         pipeline_vacate(kernel->pipeline);
@@ -483,17 +483,18 @@ static void take_turn_if_needed(const gemm_kernel *kernel, expression number, ir
         take_turn(kernel, number, has_next);
 }
 
-/* The warps that multiply need not wait until they have their first sums. */
+/* Beside a producer, the warps that multiply need not wait until they have their first sums. */
 static void start_early(const gemm_kernel *kernel, expression first)
 {
     pipeline *self = kernel->pipeline;
-    if (self->is_producer && !self->is_issuer) {
+    const bool loads = self->is_producer || !self->planned->has_producer;
+    if (loads && !self->is_issuer) {
         const gemm_turn turn = describe_turn(kernel, first);
         const epilogue work = locate(kernel, turn.number);
         const main_loop loop = main_loop_for(kernel, &turn, &work);
         pipeline_feed_early(self, &loop, kernel->early_panels);
     }
-    if (self->is_producer || self->is_epilogue_warp)
+    if (loads || self->is_epilogue_warp)
         frame_await_again(kernel->waiting);
 }
 

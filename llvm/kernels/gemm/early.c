@@ -7,7 +7,9 @@ static bool may_start_early(const kernel_frame *at)
 {
     const kernel_layout *layout = at->emitter->kernel->layout;
     const gemm_findings *found = layout->problem.findings;
-    REQUIRE(frame_is_early(at) && at->wait->is_for_each_thread && layout->gemm->streams_once);
+    REQUIRE(frame_is_early(at));
+    REQUIRE(at->wait->is_for_each_thread ? layout->gemm->streams_once
+                                         : !layout->gemm->pipeline.has_producer);
     HLO_FOR_EACH_INSTRUCTION (each, layout->problem.computation)
         REQUIRE(!each->attributes->needed.count && !each->attributes->live_terms.count);
     return !layout->problem.prologue.reduces.count && !found->guards[0];
@@ -19,11 +21,13 @@ unsigned find_early_panels(const kernel_frame *at)
         return 0;
     const plan_kernel *kernel = at->emitter->kernel;
     const gemm_findings *found = kernel->layout->problem.findings;
+    const pipeline_plan *planned = &kernel->layout->gemm->pipeline;
+    const load_path fill = planned->has_producer ? LOAD_TMA : LOAD_CP_ASYNC;
     unsigned panels = 0;
     for (int i = 0; i <= found->outputs.products.count; i++) {
         const matrix_operand *operand = &found->operands[i];
         if (frame_has_at_start(at, hlo_operand(operand->product, operand->side)))
-            panels |= (unsigned)(kernel->layout->gemm->pipeline.panels[i].fill == LOAD_TMA) << i;
+            panels |= (unsigned)(planned->panels[i].fill == fill) << i;
         else if (i == 0 && kernel->config.raw_rows) /* the multipliers load their sides */
             return 0;
     }

@@ -2,7 +2,9 @@
  * producer starts that stream before it waits for the vectors:
  *
  *     producer      weights of the first stages | wait | their vectors | the other steps
- *     multipliers   scales and zero points      | steps, as they arrive       | wait | epilogue */
+ *     multipliers   scales and zero points      | steps, as they arrive       | wait | epilogue
+ *
+ * A task has no producer. All its warps copy the first stages' weights, and then wait together. */
 #pragma once
 
 #include "llvm/kernels/frame.h"

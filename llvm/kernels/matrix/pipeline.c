@@ -55,7 +55,8 @@ static bool copies_late(const pipeline_plan *planned)
 static void copy_up_to(const pipeline *self, const pipeline_step *step, double share)
 {
     for (int i = 0; i < self->planned->panel_count; i++)
-        if (is_filled_by(&self->planned->panels[i], LOAD_CP_ASYNC))
+        if (is_filled_by(&self->planned->panels[i], LOAD_CP_ASYNC) &&
+            !(self->early_panels >> i & 1))
             panel_copy_some(self->at->emitter, &step->jobs[i], step->is_wanted, step->started,
                             share);
 }
@@ -134,6 +135,23 @@ static void fill_kept(pipeline *self, const main_loop *sweep, int number)
     }
 }
 
+/* These join the group of the first step's other copies. */
+static void copy_early(const pipeline *self, const main_loop *sweep)
+{
+    element_emitter *emitter = self->at->emitter;
+    ir_builder *ir = emitter->ir;
+    ir_loop loop = begin_steps(
+        emitter, sweep->first,
+        ir_minimum(ir, sweep->limit, plus(ir, sweep->first, self->planned->stages - 1)));
+    expression step = element_variable(emitter, loop.counter, sweep->step_count);
+    for (int i = 0; i < self->planned->panel_count; i++) {
+        const panel_job job = job_for(self, sweep, i, step, stage_base(self, loop.counter));
+        if (self->early_panels >> i & 1)
+            panel_copy(emitter, &job, emitter->indices->one);
+    }
+    end_steps(emitter, &loop);
+}
+
 static void begin_together(pipeline *self, pipeline_step *step)
 {
     element_emitter *emitter = self->at->emitter;
@@ -147,6 +165,7 @@ static void begin_together(pipeline *self, pipeline_step *step)
     start_filling(self, step, early.counter);
     finish_filling(self, step);
     end_steps(emitter, &early);
+    self->early_panels = 0;
 
     step->loop = begin_steps(emitter, sweep->first, sweep->limit);
     if (has_fill(self->planned, LOAD_CP_ASYNC))
@@ -275,9 +294,13 @@ void pipeline_feed_early(pipeline *self, const main_loop *sweep, unsigned panels
 {
     element_emitter *emitter = self->at->emitter;
     ir_builder *ir = emitter->ir;
+    self->early_panels = panels;
+    if (!self->planned->has_producer) {
+        copy_early(self, sweep);
+        return;
+    }
     const ir_value limit =
         ir_minimum(ir, sweep->limit, plus(ir, sweep->first, self->planned->stages));
-    self->early_panels = panels;
     self->early_steps = ir_subtract(ir, limit, sweep->first);
     ELEMENT_IF (emitter, index_below(emitter->indices, self->thread, 1)) {
         ir_loop loop = begin_steps(emitter, sweep->first, limit);

@@ -56,8 +56,8 @@ typedef struct {
 /* The producer's part in a sweep. */
 void pipeline_feed(pipeline *self, const main_loop *sweep);
 
-/* Before its first sweep: starts some of the panels that TMA loads, for as many of that sweep's
- * steps as there are stages. `panels` has a bit for each. */
+/* Before its first sweep: starts some of the panels that TMA loads, or with no producer cp.async,
+ * for as many of that sweep's steps as start together. `panels` has a bit for each. */
 void pipeline_feed_early(pipeline *self, const main_loop *sweep, unsigned panels);
 
 /* The part of the warps that multiply. */

@@ -9,7 +9,6 @@
  * A row's first task falls to the block after the one that had the last of the row before. */
 #include "llvm/kernels/tasks/body.h"
 
-#include "llvm/assembly.h"
 #include "llvm/kernels/tasks/interpreter.h"
 
 /* The task at hand. */
@@ -33,6 +32,30 @@ static LLVMValueRef staged_array(const task *self, const staged_operand *staged)
     return LLVMBuildGEP2(ir->builder, LLVMInt8TypeInContext(ir->context), page, &offset, 1, "");
 }
 
+typedef struct {
+    const element_emitter *emitter;
+    const task_body *body;
+} packed_lines;
+
+/* A page has only a slice of each line, so its lines are nearer together than the array's. */
+static const index_expression *offset_in_page(void *context, LLVMValueRef array,
+                                              const index_expression *offset)
+{
+    const packed_lines *self = context;
+    const element_emitter *emitter = self->emitter;
+    const hlo_instructions parameters = emitter->kernel->layout->problem.computation->parameters;
+    FOR_EACH (staged, &self->body->staged) {
+        if (emitter->operands[staged->operand] != array || staged->lines == 1)
+            continue;
+        const int bytes = hlo_type_bytes(hlo_type_of(parameters.items[staged->operand]));
+        const int64_t line = staged->line_bytes / bytes;
+        return index_combine(emitter->indices, staged->slice_bytes / bytes,
+                             index_divide(emitter->indices, offset, line),
+                             index_modulo(emitter->indices, offset, line));
+    }
+    return offset;
+}
+
 static void run_in_slot(const task *self, const task_body *body, ir_value slot, ir_value block,
                         ir_value thread)
 {
@@ -52,6 +75,9 @@ static void run_in_slot(const task *self, const task_body *body, ir_value slot, 
                                               times(ir, slot, (double)slot_shared_bytes(&inner)));
     kernel_frame at =
         frame_for(memory, ir, &inner, pointers, block, thread, inner.shared_bytes ? shared : NULL);
+    packed_lines pages = {at.emitter, body};
+    at.emitter->relocate = offset_in_page;
+    at.emitter->relocation = &pages;
     if (inner.threads < owner->kernel->threads)
         at.barrier = (block_barrier){plus(ir, slot, FIRST_SLOT_BARRIER), inner.threads};
     frame_wait wait = {.emit = end_waits, .context = &self->poll};

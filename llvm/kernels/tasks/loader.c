@@ -41,23 +41,28 @@ static ir_value find_task(const interpreter *self, ir_value *row)
     return task;
 }
 
+/* The last slice may run past the ends of the lines. */
 static void copy_slice(const interpreter *self, const ir_value *row, const ir_value *load,
                        ir_value task)
 {
     ir_builder *ir = self->ir;
     const ir_value start = ir_multiply(ir, task, load[LOAD_SLICE_BYTES]);
-    const ir_value bytes =
-        ir_minimum(ir, load[LOAD_SLICE_BYTES], ir_subtract(ir, load[LOAD_ALL_BYTES], start));
-    LLVMValueRef from =
-        gpu_element_address(ir, pointer_of_row(self, row, load[LOAD_OPERAND]), HLO_U8, start);
+    LLVMValueRef from = pointer_of_row(self, row, load[LOAD_OPERAND]);
     LLVMValueRef to = gpu_element_address(ir, present_page(self), HLO_U8, load[LOAD_PAGE_OFFSET]);
     const ir_value copier = plus(ir, gpu_fresh_thread_number(ir), -WARP_SIZE);
-    IR_FOR (ir, at, times(ir, copier, WIDEST_ACCESS_BYTES), bytes,
+    IR_FOR (ir, at, times(ir, copier, WIDEST_ACCESS_BYTES), load[LOAD_PAGE_BYTES],
             u32(ir, (int64_t)(self->kernel->threads - WARP_SIZE) * WIDEST_ACCESS_BYTES)) {
         at.unroll = 1;
-        tensor_copy(ir, gpu_element_address(ir, to, HLO_U8, at.counter),
-                    gpu_element_address(ir, from, HLO_U8, at.counter), WIDEST_ACCESS_BYTES,
-                    u32(ir, WIDEST_ACCESS_BYTES));
+        const ir_value scaled = ir_multiply(ir, ir_resize(ir, at.counter, HLO_U64),
+                                            ir_resize(ir, load[LOAD_RECIPROCAL], HLO_U64));
+        const ir_value line = ir_resize(ir, shifted(ir, scaled, -32), HLO_U32);
+        const ir_value along = ir_subtract(ir, ir_add(ir, start, at.counter),
+                                           ir_multiply(ir, line, load[LOAD_SLICE_BYTES]));
+        const ir_value source = ir_add(ir, ir_multiply(ir, line, load[LOAD_LINE_BYTES]), along);
+        IR_IF (ir, ir_compare(ir, HLO_LT, along, load[LOAD_LINE_BYTES]))
+            tensor_copy(ir, gpu_element_address(ir, to, HLO_U8, at.counter),
+                        gpu_element_address(ir, from, HLO_U8, source), WIDEST_ACCESS_BYTES,
+                        u32(ir, WIDEST_ACCESS_BYTES));
     }
 }
 
@@ -69,11 +74,11 @@ static void load_task(const interpreter *self)
     IR_IF (ir, is(ir, row[TASK_LOADS], HLO_NE, NO_LOOKING_PAST)) {
         const ir_variable position = ir_local(ir, row[TASK_LOADS]);
         LLVMBasicBlockRef each = ir_do(ir);
-        words_at(self, ir_get(ir, position), LOAD_WORDS, load);
+        for (int i = 0; i < LOAD_WORDS; i += VECTOR_WORDS)
+            words_at(self, plus(ir, ir_get(ir, position), i), VECTOR_WORDS, load + i);
         ir_set(ir, position, plus(ir, ir_get(ir, position), LOAD_WORDS));
-        const ir_value next = word_at(self, plus(ir, ir_get(ir, position), LOAD_SLICE_BYTES));
         copy_slice(self, row, load, task);
-        ir_while(ir, each, is(ir, next, HLO_NE, 0));
+        ir_while(ir, each, is(ir, load[LOAD_IS_LAST], HLO_EQ, 0));
         ir_set(ir, self->loaded_tasks, ir_add(ir, ir_get(ir, self->loaded_tasks), grid_size(self)));
     }
     tensor_commit_copies(ir);
