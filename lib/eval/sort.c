@@ -1,6 +1,7 @@
 /* Sorts of all kinds, by a merge sort of positions: stable, and safe whatever a comparator says. */
 #include "eval/function.h"
 #include "hlo/lines.h"
+#include "hlo/query.h"
 
 #include <string.h>
 
@@ -18,7 +19,9 @@ static bool make_sorter(const operation *step, int64_t length, sorter *sorting)
     *sorting = (sorter){
         .step = step,
         .comparator = step->instruction->called.count ? eval_function(step, 0) : NULL,
-        .key_count = step->instruction->opcode == HLO_PARTITION ? 1 : step->operand_count,
+        .key_count = step->instruction->opcode == HLO_PARTITION
+                         ? 1
+                         : hlo_line_operands(step->instruction).count,
         .arguments = NEW_ARRAY(step->scratch, element, 2 * step->operand_count),
         .length = length,
         .positions = eval_scratch(step, length, sizeof(int64_t)),
@@ -104,6 +107,14 @@ bool eval_top_k(const operation *step)
     return true;
 }
 
+static int64_t live_length(const operation *step)
+{
+    const int64_t length = hlo_lines_of(step->instruction).length;
+    if (!hlo_live_length(step->instruction))
+        return length;
+    return minimum((uint32_t)eval_get(step->operands[step->operand_count - 1], 0).bits, length);
+}
+
 bool eval_argsort(const operation *step)
 {
     const hlo_lines lines = hlo_lines_of(step->instruction);
@@ -112,10 +123,13 @@ bool eval_argsort(const operation *step)
     TRY(make_sorter(step, lines.length, &sorting));
     for (int64_t line = 0, written = 0; line < lines.outer; line++) {
         for (int64_t first = 0; first < lines.length; first += segment) {
-            sorting.length = minimum(segment, lines.length - first);
+            const int64_t kept =
+                minimum(minimum(segment, lines.length - first), step->attributes->k);
+            sorting.length = clamp(live_length(step) - first, 0, segment);
             sort_line(&sorting, line * lines.length + first, 1);
-            for (int64_t i = 0; i < minimum(sorting.length, step->attributes->k); i++)
-                eval_put_wide(step->result, written++, sorting.positions[i] % lines.length);
+            for (int64_t i = 0; i < kept; i++)
+                eval_put_wide(step->result, written++,
+                              i < sorting.length ? sorting.positions[i] % lines.length : first + i);
         }
     }
     return true;
@@ -124,9 +138,10 @@ bool eval_argsort(const operation *step)
 bool eval_count_digits(const operation *step)
 {
     const hlo_lines lines = hlo_lines_of(step->instruction);
+    const int64_t live = live_length(step);
     for (int64_t i = 0; i < eval_count(step->operands[0]); i++) {
         const uint64_t key = eval_get(step->operands[0], i).bits;
-        for (int64_t digit = 0; digit < step->attributes->k; digit++) {
+        for (int64_t digit = 0; digit < step->attributes->k && i % lines.length < live; digit++) {
             const int64_t bin = i / lines.length * lines.result_length + digit * DIGIT_VALUES +
                                 (int64_t)((key >> digit * DIGIT_BITS) % DIGIT_VALUES);
             eval_put(step->result, bin, (element){eval_get(step->result, bin).bits + 1});
@@ -140,10 +155,11 @@ bool eval_partition(const operation *step)
     const hlo_lines lines = hlo_lines_of(step->instruction);
     sorter sorting;
     TRY(make_sorter(step, lines.length, &sorting));
+    sorting.length = live_length(step);
     for (int64_t start = 0; start < eval_count(step->operands[0]); start += lines.length) {
         sort_line(&sorting, start, 1);
-        for (int part = 0; 2 + part < step->operand_count; part++)
-            for (int64_t i = 0; i < lines.length; i++)
+        for (int part = 0; part < hlo_result_count(step->instruction); part++)
+            for (int64_t i = 0; i < sorting.length; i++)
                 eval_put(eval_part(step->result, part), start + i,
                          eval_get(step->operands[2 + part], sorting.positions[i]));
     }

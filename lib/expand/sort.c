@@ -32,6 +32,7 @@ typedef struct {
     int64_t limit;         /* if not 0, there is one key, and it is below this */
     int64_t wanted;        /* of each line, from its start */
     int *digits;           /* of each key: how many of its lowest bytes may differ */
+    hlo_instruction *live; /* the live length of the lines, or NULL */
 } sorting;
 
 static int64_t length_of(const sorting *sort)
@@ -89,6 +90,25 @@ static void find_keys(hlo_builder *builder, sorting *sort)
         sort->digits[i] = digits_of(sort, keys.items[i]);
 }
 
+static hlo_instruction *build_on_lines(hlo_builder *builder, const sorting *sort,
+                                       hlo_request request)
+{
+    request.operands.capacity = request.operands.count;
+    if (sort->live)
+        PUSH(hlo_builder_memory(builder), &request.operands, sort->live);
+    return hlo_build(builder, &request);
+}
+
+/* What the segments keep of the live elements still comes first. */
+static hlo_instruction *count_kept(hlo_builder *builder, hlo_instruction *live, int64_t segment,
+                                   int64_t k)
+{
+    hlo_instruction *whole = combine_number(builder, HLO_DIVIDE, live, (double)segment);
+    whole = combine_number(builder, HLO_MULTIPLY, whole, (double)k);
+    hlo_instruction *rest = combine_number(builder, HLO_REMAINDER, live, (double)segment);
+    return add(builder, whole, combine_number(builder, HLO_MINIMUM, rest, (double)k));
+}
+
 static void reorder(hlo_builder *builder, sorting *sort, int64_t segment, int64_t sorted_length)
 {
     const hlo_request request = {HLO_ARGSORT,
@@ -97,7 +117,9 @@ static void reorder(hlo_builder *builder, sorting *sort, int64_t segment, int64_
                                  .attributes = {.segment_length = segment,
                                                 .k = minimum(sort->wanted, segment),
                                                 .sorted_length = sorted_length}};
-    hlo_instruction *origins = hlo_build(builder, &request);
+    hlo_instruction *origins = build_on_lines(builder, sort, request);
+    if (sort->live && sort->wanted < segment && segment < length_of(sort))
+        sort->live = count_kept(builder, sort->live, segment, sort->wanted);
     FOR_EACH (array, &sort->arrays)
         *array = gather_along(builder, *array, origins, 1);
 }
@@ -134,7 +156,7 @@ static void partition(hlo_builder *builder, sorting *sort, int key, int digit,
          hlo_slice_along(builder, all_counts, 1, first, first + DIGIT_VALUES));
     FOR_EACH (array, &sort->arrays)
         PUSH(memory, &request.operands, *array);
-    hlo_instruction *moved = hlo_build(builder, &request);
+    hlo_instruction *moved = build_on_lines(builder, sort, request);
     if (!builder->error->failed)
         sort->arrays = unpack_results(builder, moved);
 }
@@ -144,9 +166,9 @@ static void sort_by_digits(hlo_builder *builder, sorting *sort, hlo_instructions
 {
     for (int key = keys.count - 1; key >= 0; key--) {
         const int digits = sort->digits[key];
-        hlo_instruction *counts = hlo_build(
-            builder,
-            &(hlo_request){HLO_COUNT_DIGITS, {keys.items + key, 1}, .attributes.k = digits});
+        hlo_instruction *counts = build_on_lines(
+            builder, sort,
+            (hlo_request){HLO_COUNT_DIGITS, {keys.items + key, 1}, .attributes.k = digits});
         for (int digit = 0; digit < digits; digit++)
             partition(builder, sort, key, digit, counts);
     }
@@ -308,7 +330,7 @@ static void add_compared(hlo_builder *outer, sorting *sort, const hlo_instructio
     arena *memory = hlo_builder_memory(outer);
     const hlo_computation *original = instruction->called.items[0];
     hlo_builder builder = hlo_builder_for_new(outer, original->name);
-    const int count = instruction->operands.count;
+    const int count = hlo_line_operands(instruction).count;
     hlo_instruction **arguments = NEW_ARRAY(memory, hlo_instruction *, 2 * count);
     for (int i = 0; i < count; i++) {
         const hlo_type type = hlo_type_of(hlo_operand(instruction, i));
@@ -340,18 +362,20 @@ hlo_instruction *expand_sort(void *context, hlo_builder *builder, hlo_instructio
     (void)context;
     const int64_t axis = instruction->attributes->dimensions.items[0];
     const hlo_instructions results =
-        operand_range(builder, instruction, 0, instruction->operands.count);
+        operand_range(builder, instruction, 0, hlo_line_operands(instruction).count);
+    hlo_instruction *live = hlo_live_length(instruction);
     int64_t wanted[2] = {1, 1};
     for (int i = 0; i < results.count; i++)
         for (int from_end = 0; from_end < 2; from_end++)
             wanted[from_end] =
                 maximum(wanted[from_end], result_length_read(instruction, i, from_end));
     const bool is_mirrored =
-        wanted[1] < wanted[0] || (wanted[1] == wanted[0] && is_only_reversed(instruction, axis));
+        !live &&
+        (wanted[1] < wanted[0] || (wanted[1] == wanted[0] && is_only_reversed(instruction, axis)));
     const hlo_list mirror = {instruction->attributes->dimensions.items, is_mirrored};
 
     int *places = NEW_ARRAY(hlo_builder_memory(builder), int, results.count);
-    sorting sort = {.wanted = wanted[is_mirrored]};
+    sorting sort = {.wanted = wanted[is_mirrored], .live = live};
     add_compared(builder, &sort, instruction, is_mirrored, places);
     for (int i = 0; i < results.count; i++)
         if (places[i] < 0 && result_length_read(instruction, i, false))
@@ -422,8 +446,8 @@ hlo_instruction *expand_topk(void *context, hlo_builder *builder, hlo_instructio
     (void)context;
     const hlo_attributes *attributes = instruction->attributes;
     hlo_instruction *values = hlo_operand(instruction, 0);
-    hlo_instruction *origins =
-        order_values(builder, (sorting){.wanted = attributes->k}, &values, hlo_rank(values) - 1,
-                     attributes->largest ? HLO_GT : HLO_LT);
+    hlo_instruction *origins = order_values(
+        builder, (sorting){.wanted = attributes->k, .live = hlo_live_length(instruction)}, &values,
+        hlo_rank(values) - 1, attributes->largest ? HLO_GT : HLO_LT);
     return hlo_tuple(builder, HLO_OPERANDS(values, origins));
 }

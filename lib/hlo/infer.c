@@ -1,4 +1,5 @@
 #include "hlo/infer_rules.h"
+#include "hlo/lines.h"
 
 #include <inttypes.h>
 
@@ -311,7 +312,7 @@ const hlo_shape *hlo_infer_shape(arena *memory, const hlo_instruction *instructi
         .instruction = instruction,
         .attributes = instruction->attributes,
         .given = instruction->shape,
-        .operand_count = instruction->operands.count,
+        .operand_count = hlo_line_operands(instruction).count,
     };
     return infer(&state) ? state.result : NULL;
 }

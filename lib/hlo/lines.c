@@ -16,6 +16,24 @@ hlo_lines hlo_lines_of(const hlo_instruction *instruction)
                        hlo_result_shape(instruction, 0)->sizes.items[axis]};
 }
 
+hlo_instruction *hlo_live_length(const hlo_instruction *instruction)
+{
+    const hlo_opcode opcode = instruction->opcode;
+    const bool is_ours =
+        opcode == HLO_ARGSORT || opcode == HLO_COUNT_DIGITS || opcode == HLO_PARTITION;
+    if (instruction->operands.count < 2 || !(is_ours || opcode == HLO_SORT || opcode == HLO_TOPK))
+        return NULL;
+    hlo_instruction *last = LAST(&instruction->operands);
+    const bool is_scalar = last->shape->type == HLO_S32 && hlo_rank(last) == 0;
+    return is_scalar && (is_ours || last->parent->module->sizes) ? last : NULL;
+}
+
+hlo_instructions hlo_line_operands(const hlo_instruction *instruction)
+{
+    const int count = instruction->operands.count - (hlo_live_length(instruction) != NULL);
+    return (hlo_instructions){instruction->operands.items, count, count};
+}
+
 /* The keys and positions have to fit 32 registers of each thread, and shared memory on any GPU. */
 int64_t hlo_longest_sorted(hlo_instructions keys)
 {

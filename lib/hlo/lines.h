@@ -30,7 +30,11 @@
  * have whole numbers: the place that each step swaps with, and then zeros; and the row that ends in
  * each place. As in LAPACK, a multiplier is a product with the pivot's reciprocal; but both are
  * first divided by HLO_TINY_PIVOT if the pivot is under that. Each step of an element is one
- * multiply-add. */
+ * multiply-add.
+ *
+ * Where sizes are chosen at run time, an operation that orders lines may have one more operand, an
+ * s32 scalar: their live length. The elements from there on are left out, and the results that they
+ * would have given may be anything. That goes for XLA's sort and topk too. */
 #pragma once
 
 #include "base/integer.h"
@@ -57,6 +61,10 @@ typedef struct {
 } hlo_lines;
 
 hlo_lines hlo_lines_of(const hlo_instruction *instruction);
+
+/* An instruction's live length, or NULL; and its other operands. */
+hlo_instruction *hlo_live_length(const hlo_instruction *instruction);
+hlo_instructions hlo_line_operands(const hlo_instruction *instruction);
 
 static inline int64_t hlo_line_count(hlo_lines lines)
 {

@@ -234,68 +234,34 @@ bounded_list bounded_scan(const padder *self, bounded_request *request)
 
 /* Orders */
 
-/* Takes a flag before the comparator's own elements, and puts those that have it last. */
-static hlo_computation *build_dead_last(const padder *self, const hlo_computation *comparator)
+/* Gives the operation the live length of its lines (hlo/lines.h). */
+static void add_live_length(const padder *self, bounded_request *request, formula length)
 {
-    hlo_builder inner = hlo_builder_for_new(self->builder, "dead_last");
-    hlo_instruction *first = hlo_parameter(&inner, &(hlo_shape){HLO_U8});
-    hlo_instruction *second = hlo_parameter(&inner, first->shape);
-    FOR_EACH (parameter, &comparator->parameters)
-        hlo_parameter(&inner, (*parameter)->shape);
-    hlo_instruction *own = hlo_inline_computation(inner.computation, comparator,
-                                                  inner.computation->parameters.items + 2);
-    hlo_instruction *differ = hlo_compare(&inner, HLO_NE, first, second);
-    inner.computation->root =
-        hlo_select(&inner, differ, hlo_compare(&inner, HLO_LT, first, second), own);
-    return inner.computation;
+    if (!size_varies(length))
+        return;
+    request->operands.capacity = request->operands.count;
+    PUSH(self->memory, &request->operands, (bounded){build_size(self->builder, length, HLO_S32)});
 }
 
 bounded_list bounded_sort(const padder *self, bounded_request *request)
 {
-    hlo_builder *builder = self->builder;
-    const hlo_list along = request->request.attributes.dimensions;
     unify_all(self, request->operands, -1);
     const size_list sizes = request->operands.items->sizes;
-    hlo_instruction *is_live = build_is_live(self, sizes, along);
-    if (!is_live)
-        return build_at_bounds(self, request, sizes);
-    bounded_list arrays = one_result(
-        self, (bounded){hlo_convert(builder, hlo_unary(builder, HLO_NOT, is_live), HLO_U8), sizes});
-    FOR_EACH (x, &request->operands)
-        PUSH(self->memory, &arrays, (bounded){masked(self, *x, along, NULL), sizes});
-    hlo_computation *comparator = build_dead_last(self, request->request.called.items[0]);
-    request->operands = arrays;
-    request->request.called = (hlo_computations){&comparator, 1};
-    const bounded_list results = build_at_bounds(self, request, sizes);
-    return (bounded_list){results.items + 1, results.count - 1};
+    add_live_length(self, request, sizes.items[request->request.attributes.dimensions.items[0]]);
+    return build_at_bounds(self, request, sizes);
 }
 
-/* Ties go to the lower index, and so to a live element. Floats are in their total order, which ends
- * in NaNs; a narrow one is widened, since kernels need not keep the bits of its NaNs. */
 bounded_list bounded_top_k(const padder *self, bounded_request *request)
 {
-    hlo_builder *builder = self->builder;
-    bounded *x = request->operands.items;
-    const int last = x->sizes.count - 1;
-    const hlo_type given = hlo_type_of(x->array);
-    const bool largest = request->request.attributes.largest;
+    const bounded x = request->operands.items[0];
+    const int last = x.sizes.count - 1;
     formula k = request->given.sizes.items[0];
-    require_at_most(self, k, x->sizes.items[last]);
-    if (size_varies(x->sizes.items[last])) {
-        x->array = widened(builder, x->array);
-        const hlo_type type = hlo_type_of(x->array);
-        uint64_t worst = UINT64_MAX >> (64 - hlo_type_bits(type) + !largest);
-        if (!hlo_is_float(type))
-            hlo_identity_bits(largest ? HLO_MAXIMUM : HLO_MINIMUM, type, &worst);
-        x->array = masked(self, *x, HLO_LIST(last), hlo_scalar_bits(builder, type, worst));
-    }
+    require_at_most(self, k, x.sizes.items[last]);
     formula most =
-        size_minimum(self->formulas, k, size_constant(self->formulas, hlo_size(x->array, last)));
+        size_minimum(self->formulas, k, size_constant(self->formulas, hlo_size(x.array, last)));
     request->given.sizes = (size_list){&most, 1, 1};
-    const bounded_list results =
-        build_at_bounds(self, request, size_list_with(self->formulas, x->sizes, last, k));
-    results.items->array = hlo_convert(builder, results.items->array, given);
-    return results;
+    add_live_length(self, request, x.sizes.items[last]);
+    return build_at_bounds(self, request, size_list_with(self->formulas, x.sizes, last, k));
 }
 
 /* Transforms and solves */

@@ -177,3 +177,11 @@ expression find_live_tile(element_emitter *emitter, const live_axis *axis, ir_va
     }
     return element_variable(emitter, number, tile_count(axis));
 }
+
+ir_value end_of_live_tiles(ir_builder *ir, const live_axis *axis)
+{
+    FOR_EACH (digit, &axis->digits)
+        if (digit->stride * digit->period == tile_count(axis))
+            return times(ir, digit->live, (double)digit->stride);
+    return ir_integer(ir, HLO_U32, tile_count(axis));
+}

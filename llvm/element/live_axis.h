@@ -41,6 +41,9 @@ void limit_axis(element_emitter *emitter, live_axis *axis, const made_elements *
 /* The same from limits on the lines themselves. */
 void limit_axis_by(element_emitter *emitter, live_axis *axis, hlo_list limits);
 
+/* No tile from this one on is needed: u32. */
+ir_value end_of_live_tiles(ir_builder *ir, const live_axis *axis);
+
 /* The tile that has a new number, which must be below the count. */
 const index_expression *find_live_tile(element_emitter *emitter, const live_axis *axis,
                                        ir_value number);

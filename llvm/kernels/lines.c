@@ -83,6 +83,55 @@ void store_line_results(const kernel_frame *at, expressions offsets, expressions
         store_output(at, i, kept_offsets, kept_conditions);
 }
 
+ir_value live_line_length(const kernel_frame *at)
+{
+    ir_builder *ir = at->emitter->ir;
+    const int64_t length = hlo_lines_of(hero_of(at)).length;
+    const hlo_instruction *given = hlo_live_length(hero_of(at));
+    if (!given)
+        return u32(ir, length);
+    const ir_value live = ir_reinterpret(ir, element_emit_scalar(at->emitter, given), HLO_U32);
+    return ir_minimum(ir, live, u32(ir, length));
+}
+
+void add_line_outputs(const kernel_frame *at, const index_expression *outer,
+                      const index_expression *position, made_elements *made)
+{
+    element_emitter *emitter = at->emitter;
+    index_context *indices = emitter->indices;
+    const hlo_lines lines = hlo_lines_of(hero_of(at));
+    outer = outer ? outer : add_span(emitter, &made->spans, indices->zero, lines.outer);
+    position =
+        position ? position : add_span(emitter, &made->spans, indices->zero, lines.result_length);
+    const index_expression *step = index_combine(indices, lines.result_length, outer, position);
+    FOR_EACH (output, &emitter->kernel->layout->problem.outputs) {
+        const int64_t each = lines.inner * output_multiple(hero_of(at), *output);
+        const index_expression *offset =
+            add_span(emitter, &made->spans, index_affine(indices, each, step, 0), each);
+        add_made(emitter, made, *output, index_delinearize(indices, offset, hlo_sizes(*output)));
+    }
+}
+
+ir_value needed_line_length(const kernel_frame *at)
+{
+    live_axis axis = {hlo_lines_of(hero_of(at)).result_length, 1};
+    const index_expression *position = index_variable(at->emitter->indices, axis.lines);
+    made_elements made = {0};
+    add_line_outputs(at, NULL, position, &made);
+    limit_axis(at->emitter, &axis, &made, position);
+    return end_of_live_tiles(at->emitter->ir, &axis);
+}
+
+live_axis find_live_lines(const kernel_frame *at, int64_t each)
+{
+    live_axis axis = {hlo_lines_of(hero_of(at)).outer * each, 1};
+    const index_expression *tile = index_variable(at->emitter->indices, axis.lines);
+    made_elements made = {0};
+    add_line_outputs(at, index_divide(at->emitter->indices, tile, each), NULL, &made);
+    limit_axis(at->emitter, &axis, &made, tile);
+    return axis;
+}
+
 ir_value load_element(ir_builder *ir, LLVMValueRef array, hlo_type type, ir_value index)
 {
     ir_value value;

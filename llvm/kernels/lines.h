@@ -20,6 +20,23 @@ ir_value *line_operands(const kernel_frame *at, int count, expressions offsets);
 void store_line_results(const kernel_frame *at, expressions offsets, expressions conditions,
                         ir_value *results);
 
+/* Where sizes are chosen at run time */
+
+/* The hero's live length as u32, or with none that of its lines. */
+ir_value live_line_length(const kernel_frame *at);
+
+/* Adds what is made of the hero's results at a place in [outer, length, inner]. NULL stands for
+ * any.
+ */
+void add_line_outputs(const kernel_frame *at, const index_expression *outer,
+                      const index_expression *position, made_elements *made);
+
+/* How many positions of each line a run needs outputs for, from the first on: u32. */
+ir_value needed_line_length(const kernel_frame *at);
+
+/* The outer positions that a run needs, each of which is so many tiles. */
+live_axis find_live_lines(const kernel_frame *at, int64_t each);
+
 /* An array that the tiling has reserved. */
 static inline LLVMValueRef shared_array(const kernel_frame *at, int offset)
 {

@@ -8,21 +8,37 @@
 
 #include "kernel/scan/layout.h"
 
-look_back look_back_begin(const kernel_frame *at, const look_back_plan *tree)
+static ir_value count_turns(const look_back *looking)
 {
+    return ir_multiply(looking->at->emitter->ir, looking->chains.count, looking->tiles);
+}
+
+const index_expression *look_back_has_turn(const look_back *looking)
+{
+    element_emitter *emitter = looking->at->emitter;
+    const ir_value turns = count_turns(looking);
+    if (turns.llvm == u32(emitter->ir, emitter->kernel->blocks).llvm)
+        return emitter->indices->one;
+    return as_condition(emitter, ir_compare(emitter->ir, HLO_LT,
+                                            element_index(emitter, looking->at->block), turns));
+}
+
+void look_back_begin(look_back *looking)
+{
+    const kernel_frame *at = looking->at;
     element_emitter *emitter = at->emitter;
     ir_builder *ir = emitter->ir;
-    const int64_t blocks = tree->chains * tree->tiles;
-    LLVMValueRef slot = shared_array(at, tree->turn_offset);
+    LLVMValueRef slot = shared_array(at, looking->tree->turn_offset);
     ELEMENT_IF (emitter, index_below(emitter->indices, at->thread, 1))
-        store_element(ir, slot, u32(ir, 0), sync_count_up(ir, at->counters, u32(ir, blocks - 1)));
+        store_element(ir, slot, u32(ir, 0),
+                      sync_count_up(ir, at->counters, plus(ir, count_turns(looking), -1)));
     frame_barrier(at);
 
     /* Chains take turns, so that what a tile waits for began as long ago as can be. */
-    const index_expression *turn =
-        element_variable(emitter, load_element(ir, slot, HLO_U32, u32(ir, 0)), blocks);
-    return (look_back){at, tree, index_modulo(emitter->indices, turn, tree->chains),
-                       index_divide(emitter->indices, turn, tree->chains)};
+    const ir_value turn = load_element(ir, slot, HLO_U32, u32(ir, 0)),
+                   chains = looking->chains.count;
+    looking->chain = find_live_tile(emitter, &looking->chains, ir_remainder(ir, turn, chains));
+    looking->tile = element_variable(emitter, ir_divide(ir, turn, chains), looking->tree->tiles);
 }
 
 /* The way up the tree */
@@ -39,8 +55,7 @@ static node leaf_of(const look_back *looking)
     element_emitter *emitter = looking->at->emitter;
     const ir_value tile = element_index(emitter, looking->tile);
     const ir_value chain = element_index(emitter, looking->chain);
-    return (node){tile, u32(emitter->ir, looking->tree->tiles),
-                  times(emitter->ir, chain, (double)looking->tree->groups)};
+    return (node){tile, looking->tiles, times(emitter->ir, chain, (double)looking->tree->groups)};
 }
 
 static carried_values start_climb(const look_back *looking)

@@ -16,11 +16,16 @@
 typedef struct {
     const kernel_frame *at;
     const look_back_plan *tree;
+    live_axis chains; /* that the run needs */
+    ir_value tiles;   /* of each of those: u32 */
     const index_expression *chain, *tile;
 } look_back;
 
-/* For the whole block, which passes a barrier. */
-look_back look_back_begin(const kernel_frame *at, const look_back_plan *tree);
+/* A condition: does this block get a tile? If not, it has no part in what follows. */
+const index_expression *look_back_has_turn(const look_back *looking);
+
+/* Sets the chain and the tile. It is for the whole block, which passes a barrier. */
+void look_back_begin(look_back *looking);
 
 /* A total is some values, which are counts if there is no `reduction` to combine them. */
 typedef struct {

@@ -283,6 +283,32 @@ static array pool(writer *self, array x, int axis)
               axis == 2, is_sum ? "add" : "maximum", type_text(self, x), type_text(self, result)));
 }
 
+/* A cumulative sum or maximum, in either direction, with a window for the greatest size. */
+static array accumulate(writer *self, array x, int axis)
+{
+    const int reach = (int)x.sizes[axis].bound - 1, before = chance(self->random, 50) ? reach : 0;
+    const bool is_sum = chance(self->random, 50);
+    if ((int64_t)reach * x.sizes[0].bound * x.sizes[1].bound * x.sizes[2].bound >
+        50 * self->random->budget)
+        return x;
+    text padding = {.memory = self->random->memory};
+    for (int i = 0; i < RANK; i++)
+        text_format(&padding, "%s[%d, %d]", i ? ", " : "", i == axis ? before : 0,
+                    i == axis ? reach - before : 0);
+    const array all =
+        named(x, WRITE(self,
+                       "\"stablehlo.reduce_window\"(%s, %s) <{window_dimensions = array<i64: %s>, "
+                       "padding = dense<[%s]> : tensor<3x2xi64>}> ({\n"
+                       "    ^bb0(%%a: tensor<f32>, %%b: tensor<f32>):\n"
+                       "      %%r = stablehlo.%s %%a, %%b : tensor<f32>\n"
+                       "      stablehlo.return %%r : tensor<f32>\n"
+                       "    }) : (%s, tensor<f32>) -> %s",
+                       x.name, start_of(self, is_sum), on_axis(self, axis, reach + 1, 1),
+                       text_string(&padding), is_sum ? "add" : "maximum", type_text(self, x),
+                       type_text(self, x)));
+    return tamed(self, all, size_of(self, x, axis));
+}
+
 /* Joins a dimension to the next, or swaps their sizes. */
 static array reshape(writer *self, array x, int axis)
 {
@@ -458,7 +484,9 @@ static array (*const steps[])(writer *self, array x, int axis) = {centre,
                                                                   kernel_gradient,
                                                                   kernel_gradient,
                                                                   convolve_image,
-                                                                  convolve_image};
+                                                                  convolve_image,
+                                                                  accumulate,
+                                                                  sort};
 
 /* The trial */
 

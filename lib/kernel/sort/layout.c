@@ -16,7 +16,7 @@ enum {
 
 static record_form choose_record(arena *memory, const hlo_instruction *hero, int64_t size)
 {
-    const int keys = hero->operands.count;
+    const int keys = hlo_line_operands(hero).count;
     record_form form = {.field_of = NEW_ARRAY(memory, int, keys + 1),
                         .position_bits = __builtin_ctzll(size) + 1};
     for (int i = 0, used = 0; i <= keys; i++) {
@@ -86,7 +86,7 @@ void lay_out_sort(arena *memory, plan_kernel *kernel, kernel_layout *layout)
     const hlo_lines lines = hlo_lines_of(hero);
     const int64_t segment = minimum(hero->attributes->segment_length, lines.length);
     const int64_t k = minimum(hero->attributes->k, segment);
-    const int64_t longest = hlo_longest_sorted(hero->operands);
+    const int64_t longest = hlo_longest_sorted(hlo_line_operands(hero));
     const bool merges = hero->attributes->sorted_length > 0;
     const int64_t size = merges ? minimum(1 << MERGED_LEVELS, longest) : next_power_of_two(segment);
 
@@ -101,7 +101,7 @@ void lay_out_sort(arena *memory, plan_kernel *kernel, kernel_layout *layout)
 
     const bool keeps_few = !merges && SELECTED_SHARE * k <= size;
     const bool fits_warp = size * MAX_SORTING_THREADS <= longest * WARP_SIZE;
-    if (keeps_few && !fits_warp && hero->operands.count == 1 && !hero->called.count) {
+    if (keeps_few && !fits_warp && hlo_line_operands(hero).count == 1 && !hero->called.count) {
         while (layout->vector * DIGIT_VALUES > size)
             layout->vector /= 2;
         tile_selection(kernel, layout, segment);

@@ -3,9 +3,9 @@
  * It goes backwards, as any analysis of liveness does. A scatter needs no update that its indices
  * drop, `select(iota < n, x, 0)` needs x only below n, and the index maps carry such limits on. So
  * it trusts nothing that the translation knew, and holds whatever passes have run in between. */
+#include "hlo/lines.h"
 #include "hlo/visitor.h"
 #include "index/map.h"
-#include "passes/loops/ties.h"
 #include "passes/sizes/sizes.h"
 #include "passes/sizes/terms.h"
 #include "passes/support.h"
@@ -183,16 +183,30 @@ static void scatter_reads(const region_context *context, const hlo_instruction *
     }
 }
 
+/* Lines are independent of one another, and a prefix of a scan needs only that of its operands. */
+static bool is_passed_back(const hlo_instruction *x, region_limit limit)
+{
+    if (x->opcode != HLO_ACCUMULATE)
+        return limit.dimension == 0 && x->opcode != HLO_DFT && x->opcode != HLO_ELIMINATE;
+    const int64_t axis = x->attributes->dimensions.items[0];
+    return limit.dimension != axis ||
+           (!x->attributes->is_reverse && limit.stride * limit.period == hlo_lines_of(x).length);
+}
+
 static void line_reads(const region_context *context, const hlo_instruction *x, region made,
                        region *reads)
 {
-    int *ties = NEW_ARRAY(context->memory, int, x->operands.count);
-    FOR_EACH (limit, &made) {
-        if (!find_ties(x, (int)limit->dimension, ties))
+    const hlo_instruction *live = hlo_live_length(x);
+    const size_formula *length = live ? size_in(context, live) : NULL;
+    for (int i = 0; i < x->operands.count; i++) {
+        if (hlo_rank(hlo_operand(x, i)) == 0)
             continue;
-        for (int i = 0; i < x->operands.count; i++)
-            if (ties[i] == limit->dimension)
+        FOR_EACH (limit, &made)
+            if (is_passed_back(x, *limit))
                 PUSH(context->memory, &reads[i], *limit);
+        const bool is_counts = x->opcode == HLO_PARTITION && i == 1;
+        if (length && !is_counts)
+            PUSH(context->memory, &reads[i], {1, 1, hlo_lines_of(x).length, length});
     }
 }
 
@@ -207,9 +221,10 @@ static region *operand_regions(const region_context *context, const hlo_instruct
         *reads = region_reshaped(context, made, hlo_sizes(x), hlo_sizes(hlo_operand(x, 0)));
     else if (opcode == HLO_SCATTER)
         scatter_reads(context, x, made, reads);
-    else if (made.count && hlo_opcode_is(opcode, HLO_ON_LINES))
+    else if (hlo_opcode_is(opcode, HLO_ON_LINES))
         line_reads(context, x, made, reads);
-    else if (made.count && (hlo_opcode_is(opcode, HLO_MOVES) || index_is_reduction(x)))
+    else if (opcode == HLO_GATHER ||
+             (made.count && (hlo_opcode_is(opcode, HLO_MOVES) || index_is_reduction(x))))
         regions_read(context, x, made, reads);
     if (opcode == HLO_SELECT)
         reads[1] = region_intersection(context, region_where(context, hlo_operand(x, 0)), made);

@@ -1,6 +1,8 @@
 #include "passes/sizes/regions.h"
 
 #include "base/integer.h"
+#include "hlo/lines.h"
+#include "hlo/query.h"
 #include "index/map.h"
 
 typedef const size_formula *formula;
@@ -93,22 +95,55 @@ region region_reshaped(const region_context *context, region x, hlo_list from, h
 
 /* Index maps */
 
-static formula size_in(const region_context *context, const hlo_instruction *x)
+/* The reader made it a run-size, and an expansion may have computed with that. */
+static formula apply_to_sizes(const region_context *context, const hlo_instruction *x)
+{
+    size_context *formulas = context->formulas;
+    formula left = size_in(context, hlo_operand(x, 0));
+    formula right = left ? size_in(context, hlo_operand(x, 1)) : NULL;
+    if (!right || left->range.low < 0 || right->range.low < 0)
+        return NULL;
+    formula made = x->opcode == HLO_ADD        ? size_add(formulas, left, right)
+                   : x->opcode == HLO_MULTIPLY ? size_multiply(formulas, left, right)
+                   : x->opcode == HLO_MINIMUM  ? size_minimum(formulas, left, right)
+                   : right->range.low == 0     ? NULL
+                   : x->opcode == HLO_DIVIDE   ? size_divide(formulas, left, right)
+                                               : size_modulo(formulas, left, right);
+    return made && made->range.high <= INT32_MAX ? made : NULL;
+}
+
+const size_formula *size_in(const region_context *context, const hlo_instruction *x)
 {
     while (x->opcode == HLO_BROADCAST || x->opcode == HLO_DOMAIN ||
            (x->opcode == HLO_CONVERT && hlo_type_of(x) == HLO_S64))
         x = hlo_operand(x, 0);
-    return x->opcode == HLO_RUN_SIZE ? context->module->run_sizes.items[x->attributes->number]
-                                     : NULL;
+    if (x->opcode == HLO_RUN_SIZE)
+        return context->module->run_sizes.items[x->attributes->number];
+    if (hlo_rank(x) || hlo_type_of(x) != HLO_S32)
+        return NULL;
+    switch (x->opcode) {
+    case HLO_CONSTANT: return size_constant(context->formulas, (int64_t)hlo_splat_value(x));
+    case HLO_ADD:
+    case HLO_MULTIPLY:
+    case HLO_MINIMUM:
+    case HLO_DIVIDE:
+    case HLO_REMAINDER: return apply_to_sizes(context, x);
+    default: return NULL;
+    }
 }
 
-/* Of an index that is read from an array, which may be `minimum(..., size)`. */
+/* Of an index that is read from an array, which may be `minimum(..., size)` or the order of a
+ * line's live elements. */
 static formula greatest_element(const region_context *context, expression x)
 {
     const hlo_instruction *array = x->array;
     while (array->opcode == HLO_RESHAPE)
         array = hlo_operand(array, 0);
-    formula size = array->opcode == HLO_MINIMUM ? size_in(context, hlo_operand(array, 1)) : NULL;
+    const bool is_order = array->opcode == HLO_ARGSORT && hlo_live_length(array);
+    formula size =
+        is_order || array->opcode == HLO_MINIMUM ? size_in(context, LAST(&array->operands)) : NULL;
+    if (size && is_order)
+        size = size_affine(context->formulas, 1, size, -1);
     return size ? size_maximum(context->formulas, size, size_constant(context->formulas, x->low))
                 : size_constant(context->formulas, x->high);
 }

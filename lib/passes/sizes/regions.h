@@ -34,6 +34,9 @@ region region_reshaped(const region_context *context, region x, hlo_list from, h
 int regions_read(const region_context *context, const hlo_instruction *instruction, region made,
                  region *reads);
 
+/* The formula that each element of an integer array equals, or NULL. */
+const size_formula *size_in(const region_context *context, const hlo_instruction *x);
+
 /* Where a pred may be true. */
 region region_where(const region_context *context, const hlo_instruction *condition);
 

@@ -20,19 +20,29 @@ typedef struct {
     hlo_lines lines;
     LLVMValueRef bins;
     ir_value thread;
+    ir_value live_length;
     expression line;
 } radix_kernel;
 
-/* A thread's elements. Those that do not exist stand at the offsets of others. */
+/* A thread's elements. Those that do not exist stand at the offsets of others, and are not live. */
 typedef struct {
     expressions offsets, conditions;
 } radix_tile;
+
+static expression is_live(const radix_kernel *kernel, expression column)
+{
+    element_emitter *emitter = kernel->emitter;
+    if (!hlo_live_length(hero_of(kernel->at)))
+        return index_below(emitter->indices, column, kernel->lines.length);
+    const ir_value position = ir_resize(emitter->ir, element_index(emitter, column), HLO_U32);
+    return as_condition(emitter, ir_compare(emitter->ir, HLO_LT, position, kernel->live_length));
+}
 
 static void add_column(const radix_kernel *kernel, radix_tile *tile, expression column)
 {
     index_context *indices = kernel->emitter->indices;
     const int64_t length = kernel->lines.length;
-    PUSH(kernel->emitter->memory, &tile->conditions, index_below(indices, column, length));
+    PUSH(kernel->emitter->memory, &tile->conditions, is_live(kernel, column));
     PUSH(kernel->emitter->memory, &tile->offsets,
          index_combine(indices, length, kernel->line, index_confine(indices, column, length)));
 }
@@ -72,9 +82,10 @@ static void count_tile(const radix_kernel *kernel, expression number, int digits
                    index_affine(emitter->indices, vector, first,
                                 (int64_t)(i - i % vector) * DIGIT_VALUES + i % vector));
     const ir_value *keys = line_operand(kernel->at, 0, tile.offsets);
-    for (int start = 0; start < elements; start += vector) {
+    const int together = hlo_live_length(hero_of(kernel->at)) ? 1 : vector;
+    for (int start = 0; start < elements; start += together) {
         ELEMENT_IF (emitter, tile.conditions.items[start]) {
-            for (int i = 0; i < vector * digits; i++) {
+            for (int i = 0; i < together * digits; i++) {
                 const int digit = i % digits;
                 const ir_value rest = shifted(ir, keys[start + i / digits], -digit * DIGIT_BITS);
                 const ir_value value = masked(ir, ir_resize(ir, rest, HLO_U32), DIGIT_VALUES - 1);
@@ -97,12 +108,16 @@ static void emit_counting(radix_kernel *kernel)
     const radix_tiling *tiling = kernel->tiling;
     const int digits = (int)hero_of(at)->attributes->k;
     expression piece = index_modulo(indices, at->block, tiling->pieces);
-    kernel->line = index_divide(indices, at->block, tiling->pieces);
     for (int digit = 0; digit < digits; digit++)
         set_bin(kernel, digit, u32(ir, 0));
     frame_barrier(kernel->at);
-    ELEMENT_FOR (emitter, loop, tiling->trips)
-        count_tile(kernel, index_combine(indices, tiling->pieces, loop.trip, piece), digits);
+    ELEMENT_FOR (emitter, loop, tiling->trips) {
+        expression tile = index_combine(indices, tiling->pieces, loop.trip, piece);
+        ELEMENT_IF (emitter,
+                    is_live(kernel, index_affine(indices, (int64_t)DIGIT_VALUES * tiling->elements,
+                                                 tile, 0)))
+            count_tile(kernel, tile, digits);
+    }
     frame_barrier(kernel->at);
 
     expression first = index_affine(indices, kernel->lines.result_length, kernel->line, 0);
@@ -144,8 +159,8 @@ static void emit_counting(radix_kernel *kernel)
  *     thread d looks back for how many of d came earlier
  *
  * Counting comes first so that the others have published by the time that this tile looks back, and
- * so that no rank has to wait in a register. Past the end of a line the digit is the greatest, so
- * those elements come last. */
+ * so that no rank has to wait in a register. Past a line's live length the digit is the greatest,
+ * so those elements come last. */
 
 /* All that an element keeps of its digit: the offset in bytes of that bin of its warp's. */
 static ir_value offset_of_bin(const radix_kernel *kernel, ir_value digit)
@@ -248,7 +263,7 @@ static void store_partitioned(const radix_kernel *kernel, expression tile_start)
     }
 }
 
-static void emit_partition(radix_kernel *kernel)
+static void emit_partition(radix_kernel *kernel, look_back looking)
 {
     const kernel_frame *at = kernel->at;
     element_emitter *emitter = kernel->emitter;
@@ -258,7 +273,7 @@ static void emit_partition(radix_kernel *kernel)
     const int elements = tiling->elements, results = hlo_result_count(hero_of(at));
     for (int warp = 0; warp < WARPS; warp++)
         set_bin(kernel, warp, u32(ir, 0));
-    const look_back looking = look_back_begin(at, &tiling->look_back);
+    look_back_begin(&looking);
     kernel->line = looking.chain;
 
     /* A warp's elements are in order by register, and then by lane. */
@@ -303,14 +318,37 @@ static void emit_partition(radix_kernel *kernel)
     look_back_end(&looking);
 }
 
+static void count_if_needed(radix_kernel *kernel)
+{
+    element_emitter *emitter = kernel->emitter;
+    kernel->line = index_divide(emitter->indices, kernel->at->block, kernel->tiling->pieces);
+    made_elements made = {0};
+    add_line_outputs(kernel->at, kernel->line, NULL, &made);
+    ELEMENT_IF (emitter, may_need_made(emitter, &made))
+        emit_counting(kernel);
+}
+
+/* Elements past the live length stay where they are, as those past the end of a line would. */
+static void partition_if_needed(radix_kernel *kernel)
+{
+    const kernel_frame *at = kernel->at;
+    ir_builder *ir = kernel->emitter->ir;
+    const int each = DIGIT_VALUES * kernel->tiling->elements;
+    const ir_value length = ir_maximum(ir, kernel->live_length, needed_line_length(at));
+    const look_back looking = {at, &kernel->tiling->look_back, find_live_lines(at, 1),
+                               hlo_live_length(hero_of(at))
+                                   ? ir_divide(ir, plus(ir, length, each - 1), u32(ir, each))
+                                   : u32(ir, kernel->tiling->look_back.tiles)};
+    ELEMENT_IF (kernel->emitter, look_back_has_turn(&looking))
+        emit_partition(kernel, looking);
+}
+
 void emit_radix_body(const kernel_frame *at)
 {
     const radix_tiling *tiling = at->emitter->kernel->layout->radix;
     radix_kernel kernel = {at, at->emitter, tiling, hlo_lines_of(hero_of(at))};
     kernel.bins = shared_array(at, tiling->bins_offset);
     kernel.thread = element_index(at->emitter, at->thread);
-    if (hero_of(at)->opcode == HLO_COUNT_DIGITS)
-        emit_counting(&kernel);
-    else
-        emit_partition(&kernel);
+    kernel.live_length = live_line_length(at);
+    (hero_of(at)->opcode == HLO_COUNT_DIGITS ? count_if_needed : partition_if_needed)(&kernel);
 }

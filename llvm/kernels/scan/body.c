@@ -28,6 +28,8 @@ typedef struct {
     hlo_lines lines;
     int count; /* of the results */
     look_back looking;
+    ir_value first_tile, tile_count; /* of a strip, that a run needs */
+    bool skips_tiles;
     expression strip, strip_exists;
     expression side, lane, warp; /* this thread's place across the lines, and along them */
 } scan_kernel;
@@ -288,7 +290,10 @@ static void emit_own_tile(const scan_kernel *kernel, const carried_values *carri
 {
     element_emitter *emitter = kernel->emitter;
     index_context *indices = emitter->indices;
-    expression tile = kernel->looking.tile;
+    expression tile = element_variable(
+        emitter,
+        ir_add(emitter->ir, kernel->first_tile, element_index(emitter, kernel->looking.tile)),
+        kernel->tiling->tiles);
     if (kernel->tiling->across > 1 || kernel->lines.length % kernel->tiling->run == 0) {
         emit_tile(kernel, tile, carried);
         return;
@@ -300,7 +305,81 @@ static void emit_own_tile(const scan_kernel *kernel, const carried_values *carri
         emit_tile(kernel, index_constant(indices, last), carried);
 }
 
-void emit_scan_body(const kernel_frame *at)
+static bool is_masked_by_identity(const hlo_instruction *scan)
+{
+    const hlo_instruction *terms = hlo_operand(scan, 0);
+    const hlo_literal *filler =
+        terms->opcode == HLO_SELECT ? hlo_splat_literal(hlo_operand(terms, 2)) : NULL;
+    hlo_opcode opcode;
+    uint64_t identity;
+    return filler && hlo_simple_reducer(scan->called.items[0], &opcode) &&
+           hlo_identity_bits(opcode, hlo_type_of(terms), &identity) &&
+           (hlo_literal_bits(filler, 0) == identity ||
+            (opcode == HLO_ADD && hlo_literal_bits(filler, 0) == 0));
+}
+
+/* How many of a line's first terms may add anything, where a mask makes the rest the identity. */
+static ir_value unmasked_length(const scan_kernel *kernel)
+{
+    element_emitter *emitter = kernel->emitter;
+    index_context *indices = emitter->indices;
+    hlo_instruction *terms = hlo_operand(kernel->hero, 0);
+    live_axis axis = {kernel->lines.length, 1};
+    made_elements made = {0};
+    expression position = index_variable(indices, axis.lines);
+    if (kernel->count == 1 && is_masked_by_identity(kernel->hero)) {
+        expression at[HLO_MAX_RANK];
+        for (int i = 0; i < hlo_rank(terms); i++)
+            at[i] = i == kernel->hero->attributes->dimensions.items[0]
+                        ? position
+                        : index_variable(indices, hlo_size(terms, i));
+        add_made(emitter, &made, hlo_operand(terms, 1),
+                 index_point_of(indices, at, hlo_rank(terms)));
+    }
+    limit_axis(emitter, &axis, &made, position);
+    return end_of_live_tiles(emitter->ir, &axis);
+}
+
+/* The dead end of a line comes last, or in reverse first. */
+static void find_needed_tiles(scan_kernel *kernel)
+{
+    ir_builder *ir = kernel->emitter->ir;
+    const scan_tiling *tiling = kernel->tiling;
+    const int each = tiling->warps * tiling->rounds * tiling->lanes * tiling->run;
+    kernel->first_tile = u32(ir, 0);
+    kernel->tile_count = u32(ir, tiling->tiles);
+    kernel->skips_tiles = tiling->tiles > 1 && kernel->lines.length <= INT32_MAX &&
+                          has_needed_limits(kernel->emitter->kernel->layout->problem.outputs);
+    if (!kernel->skips_tiles)
+        return;
+    const ir_value needed = needed_line_length(kernel->at);
+    if (!kernel->hero->attributes->is_reverse) {
+        kernel->tile_count = ir_divide(ir, plus(ir, needed, each - 1), u32(ir, each));
+        return;
+    }
+    const ir_value live = ir_maximum(ir, needed, unmasked_length(kernel));
+    kernel->first_tile =
+        ir_divide(ir, ir_subtract(ir, u32(ir, kernel->lines.length), live), u32(ir, each));
+    kernel->tile_count = ir_subtract(ir, kernel->tile_count, kernel->first_tile);
+}
+
+static expression is_needed_tile(const scan_kernel *kernel, expression tile)
+{
+    element_emitter *emitter = kernel->emitter;
+    if (!kernel->skips_tiles)
+        return emitter->indices->one;
+    const ir_value later =
+        ir_subtract(emitter->ir, element_index(emitter, tile), kernel->first_tile);
+    return as_condition(emitter, ir_compare(emitter->ir, HLO_LT, later, kernel->tile_count));
+}
+
+static void list_strip(const kernel_frame *at, expression strip, made_elements *made)
+{
+    const scan_tiling *tiling = at->emitter->kernel->layout->scan;
+    add_line_outputs(at, index_divide(at->emitter->indices, strip, tiling->strips), NULL, made);
+}
+
+static void emit_block(const kernel_frame *at)
 {
     element_emitter *emitter = at->emitter;
     index_context *indices = emitter->indices;
@@ -318,12 +397,17 @@ void emit_scan_body(const kernel_frame *at)
     for (int line = 0; line < tiling->width; line++)
         carried[line] = carry_values(emitter, initial, kernel.count);
 
+    find_needed_tiles(&kernel);
     if (tiling->looks_back) {
-        kernel.looking = look_back_begin(at, &tiling->look_back);
-        kernel.strip = kernel.looking.chain;
-        kernel.strip_exists = index_constant(indices, 1);
-        emit_own_tile(&kernel, carried);
-        look_back_end(&kernel.looking);
+        kernel.looking = (look_back){at, &tiling->look_back, find_live_lines(at, tiling->strips),
+                                     kernel.tile_count};
+        ELEMENT_IF (emitter, look_back_has_turn(&kernel.looking)) {
+            look_back_begin(&kernel.looking);
+            kernel.strip = kernel.looking.chain;
+            kernel.strip_exists = index_constant(indices, 1);
+            emit_own_tile(&kernel, carried);
+            look_back_end(&kernel.looking);
+        }
         return;
     }
     const int64_t strips = kernel.lines.outer * tiling->strips;
@@ -331,6 +415,20 @@ void emit_scan_body(const kernel_frame *at)
     kernel.strip_exists = index_below(indices, strip, strips);
     kernel.strip = element_variable(
         emitter, element_index(emitter, index_confine(indices, strip, strips)), strips);
-    ELEMENT_FOR (emitter, loop, tiling->tiles)
-        emit_tile(&kernel, loop.trip, carried);
+    made_elements made = {0};
+    list_strip(at,
+               add_span(emitter, &made.spans, index_affine(indices, tiling->teams, at->block, 0),
+                        tiling->teams),
+               &made);
+    ELEMENT_IF (emitter, may_need_made(emitter, &made))
+        ELEMENT_FOR (emitter, loop, tiling->tiles)
+            ELEMENT_IF (emitter, is_needed_tile(&kernel, loop.trip))
+                emit_tile(&kernel, loop.trip, carried);
+}
+
+void emit_scan_body(const kernel_frame *at)
+{
+    const scan_tiling *tiling = at->emitter->kernel->layout->scan;
+    frame_take_turns(at, (block_work){hlo_lines_of(hero_of(at)).outer * tiling->strips,
+                                      tiling->teams, list_strip, emit_block});
 }

@@ -100,6 +100,27 @@ static void sort_records(const sort_kernel *kernel, record *records)
                      position_of(&kernel->sorter, records[i]));
 }
 
+/* Where few of a long segment's elements may be live, each thread takes adjacent ones, so that the
+ * first threads have them all. */
+static void sort_whole(sort_kernel *kernel)
+{
+    element_emitter *emitter = kernel->emitter;
+    const network_tiling *tiling = &kernel->tiling->network;
+    if (!hlo_live_length(hero_of(kernel->at)) || tiling->threads <= WARP_SIZE) {
+        sort_records(kernel, load_segment(kernel));
+        return;
+    }
+    expressions offsets = {0};
+    ir_value *positions = NEW_ARRAY(emitter->memory, ir_value, tiling->elements);
+    for (int i = 0; i < tiling->elements; i++) {
+        expression position = index_affine(emitter->indices, tiling->elements, kernel->member, i);
+        positions[i] = element_index(emitter, position);
+        PUSH(emitter->memory, &offsets, offset_at(kernel, position));
+    }
+    kernel->sorter.is_packed = true;
+    sort_records(kernel, load_records(&kernel->sorter, offsets, positions));
+}
+
 static void take_extracted(const void *context, expression rank, record least)
 {
     const sort_kernel *kernel = context;
@@ -295,15 +316,20 @@ static sort_kernel locate(const kernel_frame *at)
         expression rest = index_affine(indices, -1, kernel.start, kernel.lines.length);
         count = ir_minimum(emitter->ir, count, element_index(emitter, rest));
     }
+    if (hlo_live_length(hero_of(at))) {
+        const ir_value start = element_index(emitter, kernel.start);
+        const ir_value end = ir_maximum(emitter->ir, live_line_length(at), start);
+        count = ir_minimum(emitter->ir, count, ir_subtract(emitter->ir, end, start));
+    }
     kernel.sorter = (network){at, tiling, element_index(emitter, kernel.member), count};
     return kernel;
 }
 
-void emit_sort_body(const kernel_frame *at)
+static void sort_segments(const kernel_frame *at)
 {
     sort_kernel kernel = locate(at);
     switch (kernel.tiling->method) {
-    case SORT_WHOLE: sort_records(&kernel, load_segment(&kernel)); break;
+    case SORT_WHOLE: sort_whole(&kernel); break;
     case SORT_EXTRACTING:
         network_extract(&kernel.sorter, load_segment(&kernel), kernel.tiling->kept, take_extracted,
                         &kernel);
@@ -313,4 +339,36 @@ void emit_sort_body(const kernel_frame *at)
     }
     frame_barrier(at);
     store_order(&kernel);
+}
+
+static void list_team(const kernel_frame *at, expression number, made_elements *made)
+{
+    index_context *indices = at->emitter->indices;
+    const sort_tiling *tiling = at->emitter->kernel->layout->sort;
+    const hlo_lines lines = hlo_lines_of(hero_of(at));
+    const int64_t k = minimum(hero_of(at)->attributes->k, lines.result_length);
+    const index_point *place =
+        index_delinearize(indices, number, HLO_LIST(lines.outer, tiling->segments, tiling->tiles));
+    expression first = index_combine(indices, k, place->items[1],
+                                     index_affine(indices, tiling->kept, place->items[2], 0));
+    add_line_outputs(at, place->items[0], add_span(at->emitter, &made->spans, first, tiling->kept),
+                     made);
+}
+
+static void emit_block(const kernel_frame *at)
+{
+    element_emitter *emitter = at->emitter;
+    const int teams = emitter->kernel->layout->sort->teams;
+    made_elements made = {0};
+    expression first = index_affine(emitter->indices, teams, at->block, 0);
+    list_team(at, add_span(emitter, &made.spans, first, teams), &made);
+    ELEMENT_IF (emitter, may_need_made(emitter, &made))
+        sort_segments(at);
+}
+
+void emit_sort_body(const kernel_frame *at)
+{
+    const sort_tiling *tiling = at->emitter->kernel->layout->sort;
+    const int64_t teams = hlo_lines_of(hero_of(at)).outer * tiling->segments * tiling->tiles;
+    frame_take_turns(at, (block_work){teams, tiling->teams, list_team, emit_block});
 }

@@ -30,7 +30,7 @@ static record make_record(const network *sorter, const ir_value *keys, ir_value 
     const record_form *form = &sorter->tiling->record;
     const ir_value is_padding = ir_compare(ir, HLO_GE, position, sorter->count);
     ir_value *made = new_record(sorter);
-    for (int i = 0; i < hero->operands.count; i++) {
+    for (int i = 0; i < hlo_line_operands(hero).count; i++) {
         const int field = form->field_of[i];
         if (hero->called.count) {
             made[field] = keys[i];
@@ -47,7 +47,7 @@ static record make_record(const network *sorter, const ir_value *keys, ir_value 
 record *load_records(const network *sorter, expressions offsets, const ir_value *positions)
 {
     arena *memory = sorter->at->emitter->memory;
-    const int count = hero_of(sorter->at)->operands.count;
+    const int count = hlo_line_operands(hero_of(sorter->at)).count;
     const ir_value *keys = line_operands(sorter->at, count, offsets);
     record *records = NEW_ARRAY(memory, record, offsets.count);
     for (int i = 0; i < offsets.count; i++)
@@ -189,26 +189,70 @@ static record from_shared(const network *sorter, int element, ir_value mask)
     return other;
 }
 
-/* One stage: each record meets its like in thread `member ^ mask`, and the thread that has `bit`,
- * the highest of the mask, keeps the greater. */
-static void exchange(const network *sorter, record *records, ir_value bit, ir_value mask,
-                     bool spans_warps)
+/* The threads that take part in a sort: a power of two. */
+static ir_value count_active(const network *sorter)
 {
     ir_builder *ir = sorter->at->emitter->ir;
-    const int count = sorter->tiling->network.elements;
+    const network_tiling *tiling = &sorter->tiling->network;
+    if (!sorter->is_packed)
+        return u32(ir, tiling->threads);
+    const ir_value last =
+        plus(ir, ir_maximum(ir, sorter->count, u32(ir, 2 * tiling->elements)), -1);
+    const ir_value zeros = IR_INTRINSIC(ir, "ctlz", ir_divide(ir, last, u32(ir, tiling->elements)),
+                                        ir_integer(ir, HLO_PRED, true));
+    return ir_shift_left(ir, u32(ir, 1), ir_subtract(ir, u32(ir, 32), zeros));
+}
+
+/* A condition. A warp that has none of those threads only meets the barriers. */
+static const index_expression *is_active(const network *sorter)
+{
+    element_emitter *emitter = sorter->at->emitter;
+    ir_builder *ir = emitter->ir;
+    if (!sorter->is_packed)
+        return emitter->indices->one;
+    const ir_value threads = ir_maximum(ir, count_active(sorter), u32(ir, WARP_SIZE));
+    return as_condition(emitter, ir_compare(ir, HLO_LT, sorter->member, threads));
+}
+
+/* Changes the carried records in the active warps. */
+static void change_records(const network *sorter, const carried_values *carried, record *records,
+                           void (*change)(const network *sorter, record *records))
+{
+    ELEMENT_IF (sorter->at->emitter, is_active(sorter)) {
+        get_records(sorter, carried, records);
+        change(sorter, records);
+        set_records(sorter, carried, records);
+    }
+}
+
+static void share_records(const network *sorter, record *records)
+{
+    for (int i = 0; i < sorter->tiling->network.elements; i++)
+        for (int field = 0; field < field_count(sorter); field++)
+            store_element(sorter->at->emitter->ir, exchange_row(sorter, field, i), sorter->member,
+                          records[i][field]);
+}
+
+/* One stage: each record meets its like in thread `member ^ mask`, and the thread that has `bit`,
+ * the highest of the mask, keeps the greater. */
+static void exchange(const network *sorter, const carried_values *carried, record *records,
+                     ir_value bit, ir_value mask, bool spans_warps)
+{
+    ir_builder *ir = sorter->at->emitter->ir;
     if (spans_warps) {
-        for (int i = 0; i < count; i++)
-            for (int field = 0; field < field_count(sorter); field++)
-                store_element(ir, exchange_row(sorter, field, i), sorter->member,
-                              records[i][field]);
+        change_records(sorter, carried, records, share_records);
         frame_barrier(sorter->at);
     }
-    const ir_value is_upper = is(ir, ir_and(ir, sorter->member, bit), HLO_NE, 0);
-    for (int i = 0; i < count; i++) {
-        record other =
-            spans_warps ? from_shared(sorter, i, mask) : from_lane(sorter, records[i], mask);
-        const ir_value takes = ir_xor(ir, precedes(sorter, other, records[i]), is_upper);
-        records[i] = either(sorter, takes, other, records[i]);
+    ELEMENT_IF (sorter->at->emitter, is_active(sorter)) {
+        get_records(sorter, carried, records);
+        const ir_value is_upper = is(ir, ir_and(ir, sorter->member, bit), HLO_NE, 0);
+        for (int i = 0; i < sorter->tiling->network.elements; i++) {
+            record other =
+                spans_warps ? from_shared(sorter, i, mask) : from_lane(sorter, records[i], mask);
+            const ir_value takes = ir_xor(ir, precedes(sorter, other, records[i]), is_upper);
+            records[i] = either(sorter, takes, other, records[i]);
+        }
+        set_records(sorter, carried, records);
     }
     if (spans_warps)
         frame_barrier(sorter->at);
@@ -227,9 +271,7 @@ static void exchange_from(const network *sorter, record *records, ir_value top, 
         IR_IF (ir, is(ir, ir_get(ir, next_bit), HLO_GE, least)) {
             LLVMBasicBlockRef stages = ir_do(ir);
             const ir_value bit = ir_get(ir, next_bit), lower = shifted(ir, bit, -1);
-            get_records(sorter, carried, records);
-            exchange(sorter, records, bit, ir_get(ir, next_mask), spans_warps);
-            set_records(sorter, carried, records);
+            exchange(sorter, carried, records, bit, ir_get(ir, next_mask), spans_warps);
             ir_set(ir, next_bit, lower);
             ir_set(ir, next_mask, lower);
             ir_while(ir, stages, is(ir, lower, HLO_GE, least));
@@ -251,10 +293,10 @@ void network_sort(const network *sorter, record *records)
 {
     ir_builder *ir = sorter->at->emitter->ir;
     const network_tiling *tiling = &sorter->tiling->network;
-    sort_own(sorter, records);
+    const carried_values *carried = carry_records(sorter, records);
+    change_records(sorter, carried, records, sort_own);
     if (tiling->threads == 1)
         return;
-    const carried_values *carried = carry_records(sorter, records);
     const ir_variable next_run = ir_local(ir, u32(ir, 1));
     LLVMBasicBlockRef merges = ir_do(ir);
     const ir_value run = ir_get(ir, next_run), doubled = shifted(ir, run, 1);
@@ -266,10 +308,11 @@ void network_sort(const network *sorter, record *records)
         records[i] = first;
     }
     exchange_from(sorter, records, run, plus(ir, doubled, -1));
-    merge_own(sorter, records);
     set_records(sorter, carried, records);
+    change_records(sorter, carried, records, merge_own);
     ir_set(ir, next_run, doubled);
-    ir_while(ir, merges, is(ir, doubled, HLO_LT, tiling->threads));
+    ir_while(ir, merges, ir_compare(ir, HLO_LT, doubled, count_active(sorter)));
+    get_records(sorter, carried, records);
 }
 
 /* Each thread's records are a sorted queue, and the least of their heads leaves. */
@@ -281,8 +324,8 @@ void network_extract(const network *sorter, record *records, int count,
     ir_builder *ir = emitter->ir;
     const network_tiling *tiling = &sorter->tiling->network;
     const hlo_instruction *hero = hero_of(sorter->at);
-    ir_value *zeros = NEW_ARRAY(emitter->memory, ir_value, hero->operands.count);
-    for (int i = 0; i < hero->operands.count; i++)
+    ir_value *zeros = NEW_ARRAY(emitter->memory, ir_value, hlo_line_operands(hero).count);
+    for (int i = 0; i < hlo_line_operands(hero).count; i++)
         zeros[i] = ir_constant(ir, hlo_type_of(hlo_operand(hero, i)), 0);
     record padding =
         make_record(sorter, zeros, u32(ir, (int64_t)tiling->threads * tiling->elements));

@@ -14,6 +14,7 @@ typedef struct {
     const sort_tiling *tiling;
     ir_value member; /* this thread's number in the team */
     ir_value count;  /* positions from this on are padding, and come last */
+    bool is_packed;  /* the first threads have those before it, so the later warps can rest */
 } network;
 
 /* Records of the hero's keys at some offsets. A position may be up to the number of records. */
