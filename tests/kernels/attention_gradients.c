@@ -21,6 +21,18 @@ TEST_EACH(one_sweep_makes_all_three_gradients, joined)
     run_example(&of);
 }
 
+static const example wide[] = {
+    {"bf16", 1, 70, 70, 256, CAUSAL, BACKWARD, "sm_90a", 3, .config = "*wgmma*warps=4x2*"},
+    {"f16", 1, 40, 40, 144, LATE("-1e9"), BACKWARD, "sm_80", 3, .config = "*warps=?x2*"},
+};
+
+TEST_EACH(warps_lie_across_the_gradients_of_wide_keys_and_values, wide)
+{
+    example of = wide[_i];
+    of.is_unpriced = true;
+    run_example(&of);
+}
+
 static int count_kernels(example of)
 {
     arena *memory = arena_create();

@@ -72,44 +72,46 @@ static sink_groups sweep_the_rest(region_rewrite *rewrite)
     return groups;
 }
 
-static bool starts_with_product(const score_region *region, const sink_group *group,
-                                digit_role role)
+static bool starts_with_product(const score_region *region, const sink_group *group)
 {
-    return group->sinks[0]->kind == SINK_PRODUCT && group->sinks[0]->sums_over == role &&
-           is_last_to_be_needed(region, group->sinks[0]);
+    return group->sinks[0]->kind == SINK_PRODUCT && is_last_to_be_needed(region, group->sinks[0]);
 }
 
-/* The sweep for a gradient's keys has the weights of the product for its queries too. If it takes
- * that along, the scores and their gradient are made once less. */
-static bool join_sweeps(region_rewrite *rewrite, sink_group of_keys, const sink_group *of_queries,
+/* The sweep for a gradient's keys may take along another's one product, so that the scores are made
+ * once less. That is the product for the queries, which has the same weights, or else one that has
+ * too many features for the same warps. */
+static bool join_sweeps(region_rewrite *rewrite, const sink_group *taker, const sink_group *giver,
                         bool is_forced)
 {
+    static const double tolerated_slowdown = 1.08; /* as for any fusion */
     const score_region *region = &rewrite->region;
-    REQUIRE(of_queries->count == 1 && starts_with_product(region, of_queries, ROLE_KEY) &&
-            starts_with_product(region, &of_keys, ROLE_QUERY));
-    of_keys.sinks[of_keys.count++] = of_queries->sinks[0];
-    sweep_again(rewrite, of_keys.sinks, of_keys.count);
+    REQUIRE(giver->count == 1 && starts_with_product(region, giver) &&
+            starts_with_product(region, taker) && taker->sinks[0]->sums_over == ROLE_QUERY);
+    sink_group both = *taker;
+    both.sinks[both.count++] = giver->sinks[0];
+    sweep_again(rewrite, both.sinks, both.count);
     const sweep_draft joined = POP(&rewrite->drafts);
     sweep_draft *drafts = rewrite->drafts.items;
     const double seconds = price_sweep(region->memory, &joined, region->scope);
     REQUIRE(isfinite(seconds));
-    REQUIRE(is_forced ||
-            seconds < price_sweep(region->memory, &drafts[of_keys.draft], region->scope) +
-                          price_sweep(region->memory, &drafts[of_queries->draft], region->scope));
-    drafts[of_keys.draft] = joined;
+    REQUIRE(is_forced || seconds / tolerated_slowdown <
+                             price_sweep(region->memory, &drafts[taker->draft], region->scope) +
+                                 price_sweep(region->memory, &drafts[giver->draft], region->scope));
+    drafts[taker->draft] = joined;
     rewrite->drafts.count--;
-    for (int i = of_queries->draft; i < rewrite->drafts.count; i++)
+    for (int i = giver->draft; i < rewrite->drafts.count; i++)
         drafts[i] = drafts[i + 1];
     return true;
 }
 
-/* A block then takes all the keys of a head, and cannot leave out what a run's sizes make dead. */
+/* A block that takes all the keys of a head cannot leave out what a run's sizes make dead. */
 static void join_gradient(const pass_context *pass, region_rewrite *rewrite, sink_groups groups)
 {
-    FOR_EACH (of_keys, &groups)
-        FOR_EACH (of_queries, &groups)
-            if (pass->module->sizes || join_sweeps(rewrite, *of_keys, of_queries,
-                                                   pass->options->forced_forms & FORM_SWEEPS))
+    const bool is_forced = pass->options->forced_forms & FORM_SWEEPS;
+    FOR_EACH (taker, &groups)
+        FOR_EACH (giver, &groups)
+            if ((giver->sinks[0]->sums_over == ROLE_QUERY ? giver > taker : !pass->module->sizes) &&
+                join_sweeps(rewrite, taker, giver, is_forced))
                 return;
 }
 

@@ -76,7 +76,7 @@ static config_search begin_search(const attention_findings *found, const kernel_
     config_search search = {found,
                             scope,
                             list,
-                            .warps_across = 1,
+                            .warps_across = has_wide_products(found) ? 2 : 1,
                             .suits_producer = scope_has(scope, FEATURE_TMA),
                             .can_look_ahead =
                                 found->products.count && found->column_count > FEWEST_COLUMNS};
@@ -88,7 +88,6 @@ static config_search begin_search(const attention_findings *found, const kernel_
     }
     for (int i = 0; i < found->products.count; i++) {
         const matrix_operand *values = &found->values[i];
-        search.warps_across = values->lines > WARP_FEATURES ? 2 : search.warps_across;
         search.can_look_ahead &= found->product_engines[i].types[1] != HLO_F32;
         if (found->lenders[i] < 0)
             note_stream(&search, values, values->lines, &found->product_engines[i],
@@ -97,7 +96,9 @@ static config_search begin_search(const attention_findings *found, const kernel_
             search.shares_panels = true;
     }
     search.can_look_ahead &= search.warps_across == 1 && !found->column_product;
-    search.suits_producer &= search.warps_across == 1 || found->products.count == 1;
+    search.suits_producer &=
+        search.warps_across == 1 || found->products.count == 1 ||
+        found->product_engines[0].types[0] == found->product_engines[1].types[0];
     return search;
 }
 

@@ -42,7 +42,7 @@ static bool lends_values(const attention_trace *own, int score, int product)
     REQUIRE(values->lines == keys->depth ||
             (values->lines < keys->depth && keys->is_depth_minor &&
              keys->depth % STRIP_FEATURES == 0 && values->lines % STRIP_FEATURES == 0));
-    REQUIRE(values->lines <= WARP_FEATURES || values->lines % (2 * STRIP_FEATURES) == 0);
+    REQUIRE(!has_wide_products(found) || values->lines % (2 * STRIP_FEATURES) == 0);
     expression feature = index_variable(context, values->lines);
     const operand_source key =
         operand_source_at(context, keys, (operand_place){own->batch, own->column, feature});
@@ -52,15 +52,16 @@ static bool lends_values(const attention_trace *own, int score, int product)
 }
 
 /* Codes of 8 bits, with the features of a key adjacent, and in whole chunks and fragments. */
-static const raw_operand *find_raw_cache(const kind_search *search, const matrix_operand *operand,
-                                         const matrix_engine *engine, bool is_keys)
+static const raw_operand *find_raw_cache(const kind_search *search, const attention_findings *found,
+                                         const matrix_operand *operand, const matrix_engine *engine,
+                                         bool is_keys)
 {
     enum { MOST_SIDES = 16 };
     if (hlo_type_bytes(engine->types[1]) != 2 ||
         is_copied_as(operand, engine->types[1], search->scope) ||
         !scope_has(search->scope, FEATURE_CP_ASYNC) ||
         (is_keys ? operand->depth : operand->lines) % RAW_CHUNK_DEPTH ||
-        (!is_keys && operand->lines > WARP_FEATURES))
+        (!is_keys && has_wide_products(found)))
         return NULL;
     const raw_operand *raw = find_raw_operand(search->context, search->order, operand);
     if (!raw || raw_code_bits(raw) != 8 || (is_keys && !raw->source.is_depth_minor))
@@ -97,10 +98,10 @@ static void describe_operands(attention_trace *own)
                            &found->product_engines[i]);
     for (int i = 0; i < found->scores.count; i++)
         found->raw_keys[i] =
-            find_raw_cache(search, &found->keys[i], &found->score_engines[i], true);
+            find_raw_cache(search, found, &found->keys[i], &found->score_engines[i], true);
     for (int i = 0; i < found->products.count; i++) {
         found->raw_values[i] =
-            find_raw_cache(search, &found->values[i], &found->product_engines[i], false);
+            find_raw_cache(search, found, &found->values[i], &found->product_engines[i], false);
         found->lenders[i] = found->scores.count - 1;
         while (found->lenders[i] >= 0 && !lends_values(own, found->lenders[i], i))
             found->lenders[i]--;

@@ -67,6 +67,15 @@ struct attention_findings {
     element_work computing_own; /* the same for the blocks' own rows */
 };
 
+/* Has one warp too few registers for the accumulators of all the products? */
+static inline bool has_wide_products(const attention_findings *found)
+{
+    int64_t features = 0;
+    FOR_EACH (product, &found->products)
+        features += hlo_size(*product, 2);
+    return features > WARP_FEATURES;
+}
+
 /* The members of the batch that go into one sum, and how far apart they are. */
 static inline int64_t count_addends(const attention_findings *found)
 {

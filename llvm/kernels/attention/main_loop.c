@@ -333,15 +333,16 @@ static void catch_up(const consumer *self, step_weights *made, ir_value has_prod
         pipeline_release(self->values, age_of_values(self));
 }
 
-/* Where two warpgroups each have half of a product's features, the first makes the weights for
+/* Where two warpgroups each have half of each product's features, the first makes the weights for
  * both. A message is those, and then with a softmax each row's correction. */
 
-static void send_weights(const attention_tile *tile, packed_values weights,
+static void send_weights(const attention_tile *tile, const packed_weights *packed,
                          const ir_value *corrections)
 {
     packed_values message = {0};
-    FOR_EACH (word, &weights)
-        PUSH(tile->emitter->memory, &message, *word);
+    for (int i = 0; i < tile->found->products.count; i++)
+        FOR_EACH (word, &packed->of[i])
+            PUSH(tile->emitter->memory, &message, *word);
     for (int row = 0; tile->found->maximum && row < tile->row_count; row++)
         PUSH(tile->emitter->memory, &message,
              corrections[row].llvm ? corrections[row] : ir_real(tile->emitter->ir, HLO_F32, 1));
@@ -351,8 +352,9 @@ static void send_weights(const attention_tile *tile, packed_values weights,
 static void follow_step(const consumer *self)
 {
     const attention_tile *tile = self->sweep->tile;
-    const warp_tile *product = self->sweep->products;
-    const int words = tile->places.count * hlo_type_bytes(product->engine->types[0]) / 4;
+    const warp_tile *products = self->sweep->products;
+    const int each = tile->places.count * hlo_type_bytes(products->engine->types[0]) / 4;
+    const int words = each * tile->found->products.count;
     const int corrections = tile->found->maximum ? tile->row_count : 0;
     ir_value *message = NEW_ARRAY(tile->emitter->memory, ir_value, words + corrections);
     for (int i = 0; i < words + corrections; i++)
@@ -361,10 +363,14 @@ static void follow_step(const consumer *self)
     if (self->keys != self->values)
         pipeline_release(self->keys, 1);
     receive_values(tile, message, words + corrections);
-    for (int row = 0;
-         row < corrections && is_scaled_sink(tile->found, tile->found->products.items[0]); row++)
-        scale_row(product, row, message[words + row]);
-    make_products(self, &(packed_weights){{{message, words}}});
+    packed_weights packed = {0};
+    for (int i = 0; i < tile->found->products.count; i++) {
+        packed.of[i] = (packed_values){&message[(ptrdiff_t)i * each], each};
+        for (int row = 0; row < corrections; row++)
+            if (is_scaled_sink(tile->found, tile->found->products.items[i]))
+                scale_row(&products[i], row, message[words + row]);
+    }
+    make_products(self, &packed);
 }
 
 static void share_totals(const attention_tile *tile, bool sends)
@@ -421,7 +427,7 @@ static void consume_steps(const consumer *self, step_range steps)
     for (int i = 0; tile->config->lookahead && i < tile->found->products.count; i++)
         pin_all(ir, packed.of[i].items, packed.of[i].count);
     if (shares_weights(tile->config))
-        send_weights(tile, packed.of[0], made.corrections);
+        send_weights(tile, &packed, made.corrections);
     if (tile->found->column_product)
         make_products_both_ways(self, number, &packed);
     else if (!tile->config->lookahead)
