@@ -27,7 +27,8 @@ static void plan_split_kv(plan_kernel *kernel, const attention_findings *found,
     const int thread_rows = found->row_count > FRAGMENT_ROWS / 2 ? 2 : 1;
     kernel->work.handshakes =
         1 + merging_share * thread_rows *
-                (double)ceiling_divide(config->splits, splits_in_flight(words));
+                (double)ceiling_divide(config->splits / merging_teams(found, config),
+                                       splits_in_flight(words));
     kernel->work.handed_bytes = (double)minimum(config->rows, found->row_count) * (double)words *
                                 WORD_BYTES * (1 + config->splits);
     kernel->bytes_moved += 2 * (rows * words * WORD_BYTES + kernel->counter_bytes);

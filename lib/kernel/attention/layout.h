@@ -6,6 +6,7 @@
  * step of one tile in each of the addends, and split-K then shares those out. */
 #pragma once
 
+#include "base/integer.h"
 #include "kernel/attention/match.h"
 #include "kernel/layout.h"
 #include "kernel/matrix/pipeline.h"
@@ -108,6 +109,13 @@ static inline int fetched_sum_bytes(const attention_findings *found, const kerne
 static inline int splits_in_flight(int64_t partial_words)
 {
     return partial_words <= 96 ? 4 : partial_words <= 192 ? 2 : 1;
+}
+
+/* A warp has lanes for eight rows at a time. With fewer, it merges the splits in so many teams. */
+static inline int merging_teams(const attention_findings *found, const kernel_config *config)
+{
+    const int64_t room = FRAGMENT_ROWS / 2 / next_power_of_two(found->row_count);
+    return room > 1 && config->splits >= 4 ? (int)common_divisor(room, config->splits) : 1;
 }
 
 /* On tcgen05, tensor memory has slots for a step's scores, and then the products of each 128 rows.

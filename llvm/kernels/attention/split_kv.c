@@ -83,13 +83,12 @@ static totals totals_of_row(const fragment_sweep *sweep, int row)
     return all;
 }
 
-static LLVMValueRef address_of(const fragment_sweep *sweep, int row, expression split,
+static LLVMValueRef address_of(const fragment_sweep *sweep, expression row, expression split,
                                const total *kept)
 {
     const attention_tile *tile = sweep->tile;
     index_context *indices = tile->emitter->indices;
-    expression number =
-        index_combine(indices, tile->found->row_count, tile->batch, tile->rows[row]);
+    expression number = index_combine(indices, tile->found->row_count, tile->batch, row);
     number = index_combine(indices, tile->config->splits, number, split);
     return element_address(tile->emitter, tile->role->at->scratch, HLO_F32,
                            index_combine(indices, tile->tiling->partial_words, number, kept->word));
@@ -107,7 +106,8 @@ static void store_row(const fragment_sweep *sweep, int row)
         for (int i = 0; i < each->count; i++)
             values[i] = ir_get(emitter->ir, each->variables[i]);
         ELEMENT_IF (emitter, each->count == 1 ? leads : index_constant(indices, 1))
-            gpu_store(emitter->ir, address_of(sweep, row, tile->split, each), values, each->count);
+            gpu_store(emitter->ir, address_of(sweep, tile->rows[row], tile->split, each), values,
+                      each->count);
     }
 }
 
@@ -137,14 +137,11 @@ expression hand_in_split(const fragment_sweep *sweep)
     return as_condition(emitter, ir_compare(ir, HLO_EQ, before, last));
 }
 
-static void merge_split(const fragment_sweep *sweep, int row, totals all, expression split)
+/* `added` has two values for each total. */
+static void merge_totals(ir_builder *ir, totals all, const ir_value *added)
 {
-    const attention_tile *tile = sweep->tile;
-    ir_builder *ir = tile->emitter->ir;
     ir_value kept_scale = {0}, added_scale = {0};
     FOR_EACH (each, &all) {
-        ir_value added[2];
-        gpu_load(ir, address_of(sweep, row, split, each), HLO_F32, each->count, false, added);
         for (int i = 0; i < each->count; i++) {
             ir_value kept = ir_get(ir, each->variables[i]);
             if (each->is_maximum) {
@@ -160,24 +157,67 @@ static void merge_split(const fragment_sweep *sweep, int row, totals all, expres
             }
             ir_set(ir, each->variables[i], kept);
         }
+        added += 2;
+    }
+}
+
+/* Merges every `stride`th split, from `first` on. */
+static void merge_row(const fragment_sweep *sweep, totals all, expression row, expression first,
+                      int stride)
+{
+    const attention_tile *tile = sweep->tile;
+    element_emitter *emitter = tile->emitter;
+    ir_builder *ir = emitter->ir;
+    ir_value *added = NEW_ARRAY(emitter->memory, ir_value, 2 * all.count);
+    FOR_EACH (each, &all)
+        for (int i = 0; i < each->count; i++)
+            ir_set(ir, each->variables[i], ir_real(ir, HLO_F32, reduce_identity(each->reducer)));
+    ELEMENT_FOR (emitter, loop, tile->config->splits / stride) {
+        loop.loop.unroll = splits_in_flight(tile->tiling->partial_words);
+        expression split = index_combine(emitter->indices, stride, loop.trip, first);
+        for (ptrdiff_t i = 0; i < all.count; i++)
+            gpu_load(ir, address_of(sweep, row, split, &all.items[i]), HLO_F32, all.items[i].count,
+                     false, &added[2 * i]);
+        merge_totals(ir, all, added);
+    }
+}
+
+/* The lanes whose rows do not exist each take some splits of a row that does. */
+static void merge_in_teams(const fragment_sweep *sweep, int teams)
+{
+    const attention_tile *tile = sweep->tile;
+    element_emitter *emitter = tile->emitter;
+    index_context *indices = emitter->indices;
+    ir_builder *ir = emitter->ir;
+    const int rows = (int)next_power_of_two(tile->found->row_count);
+    const totals all = totals_of_row(sweep, 0);
+    expression row = index_modulo(indices, tile->local_rows[0], rows);
+    merge_row(sweep, all, index_confine(indices, row, tile->found->row_count),
+              index_modulo(indices, index_divide(indices, tile->local_rows[0], rows), teams),
+              teams);
+    ir_value *added = NEW_ARRAY(emitter->memory, ir_value, 2 * all.count);
+    ELEMENT_FOR (emitter, loop, __builtin_ctz((unsigned)teams)) {
+        loop.loop.unroll = 1;
+        const ir_value apart = ir_shift_left(ir, u32(ir, (int64_t)rows * tile->lanes_per_row),
+                                             element_index(emitter, loop.trip));
+        for (int i = 0; i < all.count; i++)
+            for (int j = 0; j < all.items[i].count; j++)
+                added[2 * i + j] =
+                    gpu_shuffle_across(ir, ir_get(ir, all.items[i].variables[j]), apart);
+        merge_totals(ir, all, added);
     }
 }
 
 void merge_splits(const fragment_sweep *sweep)
 {
     const attention_tile *tile = sweep->tile;
-    element_emitter *emitter = tile->emitter;
-    for (int row = 0; row < tile->row_count; row++) {
-        ELEMENT_IF (emitter, tile->row_exists[row]) {
-            const totals all = totals_of_row(sweep, row);
-            FOR_EACH (each, &all)
-                for (int i = 0; i < each->count; i++)
-                    ir_set(emitter->ir, each->variables[i],
-                           ir_real(emitter->ir, HLO_F32, reduce_identity(each->reducer)));
-            ELEMENT_FOR (emitter, loop, tile->config->splits) {
-                loop.loop.unroll = splits_in_flight(tile->tiling->partial_words);
-                merge_split(sweep, row, all, loop.trip);
-            }
-        }
+    const int teams = merging_teams(tile->found, tile->config);
+    if (teams > 1) {
+        merge_in_teams(sweep, teams);
+        return;
     }
+    for (int row = 0; row < tile->row_count; row++)
+        ELEMENT_IF (tile->emitter, tile->row_exists[row])
+            merge_row(sweep, totals_of_row(sweep, row), tile->rows[row],
+                      tile->emitter->indices->zero, 1);
 }
