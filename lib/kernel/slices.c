@@ -8,7 +8,7 @@
 
 typedef const index_expression *expression;
 
-enum { MOST_POINTS = 8 }; /* of one instruction */
+enum { MOST_POINTS = 32 }; /* of one instruction */
 
 /* What a block needs of an instruction. */
 typedef struct {
@@ -22,12 +22,12 @@ typedef struct {
     const plan_kernel *kernel;
     expression block;
     reach *reaches; /* by instruction id */
-    array_slice *slices;
+    reach *stores;  /* by output */
 } slicer;
 
-static void want(const slicer *self, const hlo_instruction *array, const index_point *point)
+/* NULL stands for any point. */
+static void add_point(const slicer *self, reach *wanted, const index_point *point)
 {
-    reach *wanted = &self->reaches[array->id];
     FOR_EACH (known, &wanted->points)
         if (*known == point)
             return;
@@ -35,6 +35,11 @@ static void want(const slicer *self, const hlo_instruction *array, const index_p
         PUSH(self->memory, &wanted->points, point);
     else
         wanted->is_anywhere = true;
+}
+
+static void want(const slicer *self, const hlo_instruction *array, const index_point *point)
+{
+    add_point(self, &self->reaches[array->id], point);
 }
 
 static int64_t slice_elements(const slicer *self, expression offset)
@@ -66,9 +71,8 @@ static array_slice slice_at(const slicer *self, const hlo_instruction *array,
 
 static void store_at(const slicer *self, int number, const index_point *point)
 {
-    const hlo_instruction *output = self->kernel->layout->problem.outputs.items[number];
-    self->slices[self->kernel->operand_count + number] = slice_at(self, output, point);
-    want(self, output, point);
+    add_point(self, &self->stores[number], point);
+    want(self, self->kernel->layout->problem.outputs.items[number], point);
 }
 
 /* One of the `count` adjacent things that a block has. */
@@ -89,19 +93,10 @@ static bool place_loop(const slicer *self)
     return true;
 }
 
-/* A thread past the last row takes a copy of that, which is in its block's slice. */
-static bool place_rows(const slicer *self)
+static void place_row(const slicer *self, expression row, expression column)
 {
     index_context *indices = self->indices;
     const kernel_problem *problem = &self->kernel->layout->problem;
-    const row_findings *found = problem->findings;
-    const row_tiling *tiling = self->kernel->layout->row;
-    REQUIRE(tiling->team.splits == 1 && tiling->passes == 1 && !found->cross_reduces.count);
-    REQUIRE(!found->partner_distance && !problem->update); /* whose places are not in this order */
-    expression row =
-        index_combine(indices, found->rows / found->stack, index_variable(indices, found->stack),
-                      own_one(self, (int64_t)tiling->team.teams * tiling->height / found->stack));
-    expression column = index_variable(indices, found->length);
     FOR_EACH (hero, &problem->heroes)
         for (int i = 0; i < (*hero)->operands.count; i++)
             want(self, hlo_operand(*hero, i),
@@ -109,9 +104,21 @@ static bool place_rows(const slicer *self)
     for (int i = 0; i < problem->outputs.count; i++) {
         const hlo_instruction *output = problem->outputs.items[i];
         store_at(self, i,
-                 row_point(indices, problem->heroes.items[0], row_extent_of(found, output), output,
-                           row, column));
+                 row_point(indices, problem->heroes.items[0],
+                           row_extent_of(problem->findings, output), output, row, column));
     }
+}
+
+/* A thread past the last row takes a copy of that, which is in its block's slice. */
+static bool place_rows(const slicer *self)
+{
+    const row_findings *found = self->kernel->layout->problem.findings;
+    const row_tiling *tiling = self->kernel->layout->row;
+    REQUIRE(tiling->team.splits == 1 && tiling->passes == 1 && !found->cross_reduces.count);
+    expression number = own_one(self, tiling->team.teams);
+    expression column = index_variable(self->indices, found->length);
+    for (int i = 0; i < tiling->height; i++)
+        place_row(self, row_of_team(self->indices, found, tiling->height, number, i), column);
     return true;
 }
 
@@ -143,45 +150,58 @@ static void follow(const slicer *self, const hlo_instruction *instruction)
     }
 }
 
-static array_slice operand_slice(const slicer *self, const hlo_instruction *parameter)
+static array_slice slice_of(const slicer *self, const hlo_instruction *array, const reach *used,
+                            int unit)
 {
-    const reach *wanted = &self->reaches[parameter->id];
     const array_slice none = {0};
-    if (wanted->is_anywhere || !wanted->points.count)
+    if (used->is_anywhere || !used->points.count)
         return none;
-    const array_slice slice = slice_at(self, parameter, wanted->points.items[0]);
-    FOR_EACH (point, &wanted->points) {
-        const array_slice other = slice_at(self, parameter, *point);
+    const array_slice slice = slice_at(self, array, used->points.items[0]);
+    FOR_EACH (point, &used->points) {
+        const array_slice other = slice_at(self, array, *point);
         if (other.bytes != slice.bytes || other.line_bytes != slice.line_bytes)
             return none;
     }
-    return (slice.bytes | slice.line_bytes) % WIDEST_ACCESS_BYTES ? none : slice;
+    return (slice.bytes | slice.line_bytes) % unit ? none : slice;
 }
 
-static void slice_arrays(const slicer *self)
+/* An update that rides puts its elements wherever its indices say. */
+static void slice_arrays(const slicer *self, array_slice *slices)
 {
     const kernel_problem *problem = &self->kernel->layout->problem;
     const bool has_rows = problem->kind == KERNEL_ROW || problem->kind == KERNEL_COLUMN;
     if (!(problem->kind == KERNEL_LOOP ? place_loop(self) : has_rows && place_rows(self)))
         return;
+    for (int i = 0; problem->update && i < problem->update->operands.count; i++)
+        if (hlo_operand(problem->update, i) != problem->outputs.items[0])
+            want(self, hlo_operand(problem->update, i), NULL);
     const hlo_instructions order = hlo_post_order(self->memory, problem->computation);
     for (int i = order.count - 1; i >= 0; i--)
         follow(self, order.items[i]);
-    for (int i = 0; i < self->kernel->operand_count; i++)
-        self->slices[i] = operand_slice(self, problem->computation->parameters.items[i]);
+    FOR_EACH (parameter, &problem->computation->parameters)
+        *slices++ =
+            slice_of(self, *parameter, &self->reaches[(*parameter)->id], WIDEST_ACCESS_BYTES);
+    for (int i = 0; !problem->update && i < problem->outputs.count; i++)
+        slices[i] = slice_of(self, problem->outputs.items[i], &self->stores[i], 1);
 }
 
+/* Where a grid is shortened, a block takes the turns of several. */
 const array_slice *find_slices(arena *memory, const plan_kernel *kernel)
 {
+    const kernel_layout *layout = kernel->layout;
     array_slice *slices =
         NEW_ARRAY(memory, array_slice, kernel->operand_count + kernel->output_count);
-    if (kernel->blocks == 1 || kernel->layout->overhangs)
+    if (kernel->blocks == 1 || layout->overhangs || layout->turns)
         return slices;
     arena *scratch = arena_create();
     index_context *indices = index_context_create(scratch);
-    slice_arrays(&(slicer){scratch, indices, kernel, index_variable(indices, kernel->blocks),
-                           NEW_ARRAY(scratch, reach, kernel->layout->problem.computation->id_limit),
-                           slices});
+    const slicer self = {scratch,
+                         indices,
+                         kernel,
+                         index_variable(indices, kernel->blocks),
+                         NEW_ARRAY(scratch, reach, layout->problem.computation->id_limit),
+                         NEW_ARRAY(scratch, reach, layout->problem.outputs.count)};
+    slice_arrays(&self, slices);
     arena_destroy(scratch);
     return slices;
 }

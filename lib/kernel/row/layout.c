@@ -7,6 +7,22 @@
 
 #include <math.h>
 
+const index_expression *row_of_team(index_context *indices, const row_findings *found, int height,
+                                    const index_expression *number, int position)
+{
+    const int adjacent = height / row_set_count(found), partners = row_partners(found);
+    const int64_t apart = found->partner_distance;
+    const index_expression *first = index_affine(indices, adjacent, number, 0);
+    if (apart) /* each run of first partners is followed by their second ones */
+        first = index_combine(
+            indices, 2 * apart, index_divide(indices, number, apart / adjacent),
+            index_affine(indices, adjacent, index_modulo(indices, number, apart / adjacent), 0));
+    const int set = position / adjacent;
+    return index_affine(indices, 1, first,
+                        set / partners * (found->rows / found->stack) + set % partners * apart +
+                            position % adjacent);
+}
+
 int64_t row_run_count(const row_findings *found, int width)
 {
     const bool has_edges = found->length % width && found->rows > 1;

@@ -49,6 +49,10 @@ enum { ROW_RESIDENT_BLOCKS = 4, ROW_BLOCK_THREADS = 256 };
 /* Lists the configurations for a cluster, a block or a warp (local.c). False in any other scope. */
 bool offer_local_teams(const kernel_problem *problem, config_list *list);
 
+/* One of the `height` rows of a team, whose number counts through all the groups. */
+const index_expression *row_of_team(index_context *indices, const row_findings *found, int height,
+                                    const index_expression *number, int position);
+
 int64_t row_run_count(const row_findings *found, int width);
 int64_t row_trips(const row_findings *found, const kernel_config *config);
 

@@ -432,20 +432,9 @@ static void find_rows(row_kernel *kernel)
     expression exists = index_below(indices, number, count);
     number = element_variable(emitter,
                               element_index(emitter, index_confine(indices, number, count)), count);
-    const row_findings *found = kernel->found;
-    const int adjacent = height / row_set_count(found), partners = row_partners(found);
-    const int64_t apart = found->partner_distance;
-    expression first = index_affine(indices, adjacent, number, 0);
-    if (apart) /* each run of first partners is followed by their second ones */
-        first = index_combine(
-            indices, 2 * apart, index_divide(indices, number, apart / adjacent),
-            index_affine(indices, adjacent, index_modulo(indices, number, apart / adjacent), 0));
-    for (int i = 0; i < height; i++) {
-        const int set = i / adjacent;
-        const int64_t offset =
-            set / partners * (found->rows / found->stack) + set % partners * apart + i % adjacent;
-        add_line(emitter, &kernel->rows, index_affine(indices, 1, first, offset), exists);
-    }
+    for (int i = 0; i < height; i++)
+        add_line(emitter, &kernel->rows, row_of_team(indices, kernel->found, height, number, i),
+                 exists);
 }
 
 /* A dependent launch loads a thread's first tile of weights while the kernel before it still runs.
