@@ -167,7 +167,7 @@ static void count_raw_rows(const gemm_findings *found, const kernel_config *conf
     loop->covered_share = fmax(1 - narrowness * narrowness, 0);
 }
 
-/* A skewed vector takes about as many instructions as two plain ones. */
+/* A skewed vector takes about as many instructions as four plain ones. */
 static void count_outputs(const gemm_findings *found, const kernel_config *config,
                           const gemm_tiling *gemm, kernel_work *work)
 {
@@ -176,7 +176,7 @@ static void count_outputs(const gemm_findings *found, const kernel_config *confi
                         config->rows * config->columns;
     if (is_piece_skewed(&outputs, piece_width(&outputs, gemm->engine.accumulator,
                                               config->columns / config->warps_across, false)))
-        outputs.vector = outputs.skewed_vector / 2;
+        outputs.vector = outputs.skewed_vector / 4;
     count_epilogue(&outputs, gemm->reduces_fragments ? 0 : sums, work);
 }
 
