@@ -29,6 +29,8 @@ const char *config_line(arena *memory, kernel_kind kind, const kernel_config *co
     print_field(&line, "lookahead", config->lookahead, 0, 0);
     if (config->raw_rows)
         text_append(&line, " rows=raw");
+    if (config->shared_taps)
+        text_append(&line, " taps=shared");
     if (config->raw_columns)
         text_append(&line, " columns=raw");
     if (config->kept_columns)

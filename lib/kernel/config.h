@@ -19,12 +19,13 @@ typedef struct {
     int epilogue_warps; /* that write one tile while the others multiply the next */
     int raw_rows;       /* 1 if the rows are copied as stored, and computed in registers */
     int raw_columns;    /* the same for attention's keys and values */
-    int kept_columns;   /* 1 if the stages keep their columns from one tile to the next */
-    int threads;        /* of a block */
-    int team;           /* threads of a block that share a row */
-    int stride;         /* between a team's threads, or between the rows of a thread's tile */
-    int vector;         /* adjacent elements that a thread takes together */
-    int unroll;         /* vectors that it has in flight */
+    int shared_taps;  /* 1 if a step is a line of a convolution's taps, which share their pixels */
+    int kept_columns; /* 1 if the stages keep their columns from one tile to the next */
+    int threads;      /* of a block */
+    int team;         /* threads of a block that share a row */
+    int stride;       /* between a team's threads, or between the rows of a thread's tile */
+    int vector;       /* adjacent elements that a thread takes together */
+    int unroll;       /* vectors that it has in flight */
 } kernel_config;
 
 static inline bool config_has_producer(const kernel_config *config)

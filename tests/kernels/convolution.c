@@ -317,6 +317,37 @@ TEST_LOOP(im2col_agrees_with_the_reference, 12)
     arena_destroy(draw.memory);
 }
 
+/* Lines of all lengths, so that a tile has one or many, and starts anywhere in them. */
+TEST_LOOP(taps_that_share_their_pixels_agree_with_the_reference, 8)
+{
+    static const char *const types[] = {"bf16", "f16", "f32", "s8"};
+    static const char *const configs[] = {"*=128x64x*taps=shared*", "*=256x32x*taps=shared*",
+                                          "*=128x32x*taps=shared*", "*taps=shared cluster=2"};
+    drawing draw = begin(6000000 + _i);
+    sketch drawn = {.type = types[below(&draw, COUNT_OF(types))], .rank = PICK(&draw, 1, 2, 2, 3)};
+    drawn.groups = PICK(&draw, 1, 1, 2);
+    const int size = drawn.type[0] == 's' ? 1 : strcmp(drawn.type, "f32") == 0 ? 4 : 2;
+    label(draw.memory, &drawn, layouts[size != 2 || below(&draw, 2)]);
+    const int inputs = PICK(&draw, 64, 128) / size;
+    size_features(&drawn, 3, inputs, 32);
+    for (int i = 0; i < drawn.rank; i++) {
+        const bool is_last = i == drawn.rank - 1;
+        drawn.sizes[0]['0' + i] = (int[]){180, 14, 7}[drawn.rank - 1] + below(&draw, 4);
+        const int taps = drawn.sizes[1]['0' + i] = 2 + below(&draw, is_last ? 4 : 1);
+        drawn.axes[i].stride = is_last ? 1 : PICK(&draw, 1, 1, 2);
+        drawn.axes[i].dilation = PICK(&draw, 1, 1, 2);
+        drawn.axes[i].low = below(&draw, 3);
+        drawn.axes[i].high = (taps - 1) * drawn.axes[i].dilation - below(&draw, 3);
+        drawn.axes[i].base_dilation = 1;
+        drawn.axes[i].reversal = below(&draw, 4) == 0;
+    }
+    check(&draw, spell(draw.memory, &drawn),
+          (execute_options){.architecture = "sm_90a",
+                            .forms = 1U << FORM_COUNT,
+                            .config = configs[_i % COUNT_OF(configs)]});
+    arena_destroy(draw.memory);
+}
+
 static const struct {
     const char *architecture, *config;
 } phase_kernels[] = {{"sm_80", "gemm unit=mma tile=64x64x64 *stages=4"},

@@ -45,6 +45,9 @@ static const tile_form tile_forms[] = {
     {UNIT_WGMMA,  64,  32, 256, 4, 1, false, true}, {UNIT_WGMMA, 64, 16, 256, 4, 1, false, true},
     {UNIT_WGMMA, 128,  32, 256, 8, 1, false, true}, {UNIT_WGMMA, 128, 16, 256, 8, 1, false, true},
 
+    /* A narrow convolution. */
+    {UNIT_WGMMA, 256,  32, 128, 8, 1, false, true},
+
     {UNIT_FMA, 128, 128,  64, 2, 4}, {UNIT_FMA, 128,  64,  64, 4, 2},
     {UNIT_FMA,  64,  64,  64, 2, 2}, {UNIT_FMA,  64,  64,  64, 2, 4},
     {UNIT_FMA,  32,  32, 128, 2, 4}, {UNIT_FMA,  32,  32,  64, 2, 4},
@@ -214,6 +217,19 @@ static bool fits_registers(const draft *self)
     return accumulators <= MOST_ACCUMULATORS;
 }
 
+/* Of one stage. */
+static int row_bytes(const draft *self)
+{
+    const kernel_config *config = &self->config;
+    const shared_taps *taps = self->found->taps;
+    const int bits = config->raw_rows ? raw_code_bits(self->found->raw_rows)
+                                      : hlo_type_bits(self->engine.types[0]);
+    return bits *
+           (config->shared_taps ? shared_pixel_count(taps, config->rows) * taps->channels
+                                : config->rows * config->depth) /
+           8;
+}
+
 static int scale_bytes(const draft *self)
 {
     const scaled_operands *scaled = self->found->scaled;
@@ -249,10 +265,9 @@ static int choose_stages(const draft *self)
     const int room =
         self->problem->scope.shared_bytes - (has_producer ? staging + BARRIERS_BYTES : 0);
     const int bits = hlo_type_bits(self->engine.types[0]);
-    const int row_bits = config->raw_rows ? raw_code_bits(self->found->raw_rows) : bits;
-    const int stage_bytes = (config->rows * row_bits + self->found->outputs.products.count *
-                                                           gemm_loaded_columns(config) * bits) *
-                            config->depth / 8;
+    const int column_bytes = self->found->outputs.products.count * gemm_loaded_columns(config) *
+                             config->depth * bits / 8;
+    const int stage_bytes = row_bytes(self) + column_bytes;
     const int64_t wanted = has_producer ? most_stages_ahead(self)
                            : gemm_computed_elements(self->problem, config, &self->engine)
                                ? 2
@@ -338,7 +353,8 @@ static void offer_schedules(draft self, config_list *list)
         return;
     offer_config(list, self.config);
     self.config.ping_pong = 1;
-    if (self.config.warps_down == 2 * WARPGROUP_WARPS && !self.config.epilogue_warps)
+    if (self.config.warps_down == 2 * WARPGROUP_WARPS && !self.config.epilogue_warps &&
+        !self.config.shared_taps)
         offer_config(list, self.config);
 }
 
@@ -376,8 +392,37 @@ static bool suits_fourth_group(const draft *self)
     const double results =
         (double)(operands->shape.batch_count * operands[0].lines) * (double)operands[1].lines;
     return self->problem->traced.operations >= LONG_EPILOGUE * results &&
-           config->warps_down == 2 * WARPGROUP_WARPS && !config->raw_rows &&
+           config->warps_down == 2 * WARPGROUP_WARPS && !config->raw_rows && !config->shared_taps &&
            hlo_type_bytes(self->engine.types[0]) == 2 && products * config->columns <= WIDEST_WGMMA;
+}
+
+static void offer_epilogues(draft self, config_list *list)
+{
+    offer_clusters(self, list);
+    self.config.epilogue_warps = WARPGROUP_WARPS - 1;
+    if (!may_have_epilogue_warps(&self))
+        return;
+    offer_clusters(self, list);
+    self.config.epilogue_warps += WARPGROUP_WARPS;
+    if (suits_fourth_group(&self))
+        offer_clusters(self, list);
+}
+
+/* The rows pass through registers, beside the sums, so it takes two warpgroups at once to keep the
+ * tensor cores busy. One copy has all the pixels. */
+static void offer_shared_taps(draft self, config_list *list)
+{
+    enum { MOST_ACCUMULATORS = 64, MOST_PIXELS = 1024 };
+    const shared_taps *taps = self.found->taps;
+    kernel_config *config = &self.config;
+    if (!taps || config->unit != UNIT_WGMMA || config->warps_down != 2 * WARPGROUP_WARPS ||
+        config->raw_rows || has_short_sums(&self.engine) || !is_all_by_tma(&self) ||
+        shared_pixel_count(taps, config->rows) > MOST_PIXELS ||
+        gemm_accumulator_registers(self.found, config, &self.engine) > MOST_ACCUMULATORS)
+        return;
+    config->shared_taps = 1;
+    config->depth = taps->taps * taps->channels;
+    offer_epilogues(self, list);
 }
 
 /* Where mma.sync is the best that there is, as it always is for f64, TMA may still feed it. It
@@ -432,15 +477,9 @@ static void offer_form(const kernel_problem *problem, const tile_form *form, boo
     if ((raw_rows && !suits_raw_rows(&self)) || !holds_runs(&self) || !fits_registers(&self) ||
         (unit_is_asynchronous(form->unit) && !suits_producer(&self)))
         return;
-    offer_clusters(self, list);
+    offer_epilogues(self, list);
     offer_specialised(self, list);
-    self.config.epilogue_warps = WARPGROUP_WARPS - 1;
-    if (!may_have_epilogue_warps(&self))
-        return;
-    offer_clusters(self, list);
-    self.config.epilogue_warps += WARPGROUP_WARPS;
-    if (suits_fourth_group(&self))
-        offer_clusters(self, list);
+    offer_shared_taps(self, list);
 }
 
 static config_list all_configs(arena *memory, const kernel_problem *problem)

@@ -58,6 +58,12 @@ static void lay_out_pipeline(arena *memory, plan_kernel *kernel, const kernel_pr
                                       &problem->scope);
         if (i == 0 && config->raw_rows)
             panel = plan_source_panel(&found->raw_rows->source, config->rows, config->depth);
+        if (i == 0 && config->shared_taps) {
+            panel = plan_panel(&found->taps->pixels, &gemm->engine, 0,
+                               shared_pixel_count(found->taps, config->rows), found->taps->channels,
+                               &problem->scope);
+            panel.step_depth = config->depth;
+        }
         if (found->scaled)
             panel = plan_source_panel(&found->scaled->codes[i], panel.lines, config->depth);
         panel.is_paired = config->unit == UNIT_TCGEN05 && config->cluster > 1;
@@ -218,6 +224,7 @@ static void count_work(plan_kernel *kernel, const kernel_problem *problem, const
         count_raw_rows(found, config, &gemm->engine, loop);
     loop->has_many_epilogue_warps = config->epilogue_warps > WARPGROUP_WARPS;
     loop->has_epilogue_warps = config->epilogue_warps || config->unit == UNIT_TCGEN05;
+    loop->operations += config->shared_taps * config->rows * config->depth / 8.0; /* ldmatrix */
     loop->has_producer = gemm->pipeline.has_producer;
     loop->is_ping_pong = config->ping_pong;
     loop->stages = config->stages;

@@ -63,6 +63,7 @@ static bool arrange(const kind_search *search, const trace *tracing, gemm_findin
     findings->raw_rows = findings->scaled
                              ? NULL
                              : find_raw_operand(search->context, search->order, findings->operands);
+    findings->taps = find_shared_taps(search->context->memory, findings->operands);
     kernel_problem bare = tracing->result;
     bare.findings = findings;
     return has_gemm_config(&bare);

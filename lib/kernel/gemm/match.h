@@ -2,6 +2,7 @@
  * one. */
 #pragma once
 
+#include "kernel/gemm/taps.h"
 #include "kernel/matrix/engine.h"
 #include "kernel/matrix/outputs.h"
 #include "kernel/matrix/raw.h"
@@ -10,6 +11,7 @@
 typedef struct {
     matrix_operand operands[1 + MAX_SIBLING_PRODUCTS]; /* the rows, then each product's columns */
     const raw_operand *raw_rows;                       /* or NULL if they have no such form */
+    const shared_taps *taps;                           /* likewise */
     const scaled_operands *scaled;                     /* likewise, of both operands */
     matrix_outputs outputs;
 

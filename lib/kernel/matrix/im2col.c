@@ -86,14 +86,13 @@ static bool find_strides(index_context *context, const matrix_operand *operand, 
     return source.condition->low == 1 && index_is_constant(rest) && view->start % unit == 0;
 }
 
-/* The spatial axes share 16 bits for their offsets, and as many for each corner. */
 static bool find_bounding_box(index_context *context, const matrix_operand *operand,
                               im2col_view *view)
 {
     const hlo_instruction *convolution = operand->product;
     const hlo_window *window = &convolution->attributes->window;
     const int count = window->sizes.count;
-    const int64_t limit = INT64_C(1) << 16 / count;
+    const int64_t limit = im2col_field_limit(view);
     const operand_place first = {context->zero, context->zero, context->zero};
     const operand_place last = {context->zero, index_constant(context, operand->lines - 1),
                                 index_constant(context, operand->depth - 1)};

@@ -24,6 +24,13 @@ struct im2col_view {
     int64_t channels;        /* that follow one another in the operand, under one offset */
 };
 
+/* The spatial axes share 16 bits for their offsets, and as many for each corner, which has a sign.
+ */
+static inline int64_t im2col_field_limit(const im2col_view *view)
+{
+    return INT64_C(1) << 16 / (view->rank - 2);
+}
+
 /* NULL if TMA cannot read the operand so. It must be a parameter that is only moved. */
 const im2col_view *find_im2col_view(index_context *context, const matrix_operand *operand);
 

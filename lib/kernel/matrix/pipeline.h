@@ -38,6 +38,7 @@ typedef struct {
     bool swizzles_pairs; /* of pieces, for a unit that takes 32 bytes from each of four rows */
     int offset, bytes;
     bool steps_along_lines; /* and not along the depth */
+    int step_depth;         /* from one step to the next, if that is not its own depth */
     int tensor_map;         /* its number, if the panel is mapped */
     int box_rows;           /* of a strip, that one of its copies takes */
     int sharers;            /* blocks of a cluster that each load a part of it for all */

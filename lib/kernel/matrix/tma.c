@@ -5,6 +5,8 @@
 
 typedef const index_expression *expression;
 
+enum { MOST_BOX_ROWS = 256 };
+
 static void describe_strided(const panel_plan *panel, plan_tensor_map *described)
 {
     const matrix_operand *operand = panel->operand;
@@ -79,6 +81,8 @@ plan_tensor_map fit_tensor_map(panel_plan *panel)
         int *along_depth = panel->is_depth_minor ? &panel->span : &panel->box_rows;
         *along_depth = (int)common_divisor(*along_depth, operand->run_depth);
     }
+    if (!operand->im2col && panel->box_rows > MOST_BOX_ROWS)
+        panel->box_rows = (int)common_divisor(panel->box_rows, MOST_BOX_ROWS);
     plan_tensor_map described = {.operand = (int)operand->parameter->attributes->number,
                                  .element_bytes = hlo_type_bytes(panel->type),
                                  .box = {panel->span, panel->box_rows, 1},

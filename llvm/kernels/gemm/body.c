@@ -18,6 +18,7 @@
 #include "llvm/kernels/gemm/live_turns.h"
 #include "llvm/kernels/gemm/prefetch.h"
 #include "llvm/kernels/gemm/split_k.h"
+#include "llvm/kernels/gemm/taps.h"
 #include "llvm/kernels/lines.h"
 #include "llvm/kernels/matrix/epilogue.h"
 #include "llvm/kernels/matrix/raw.h"
@@ -227,6 +228,7 @@ static main_loop main_loop_for(const gemm_kernel *kernel, const gemm_turn *turn,
     const matrix_engine *engine = &kernel->tiling->engine;
     main_loop loop = {.step_count = gemm_step_count(kernel->findings, config),
                       .overlaps_steps = !has_short_sums(engine) && !config->raw_rows &&
+                                        !config->shared_taps &&
                                         !loads_rows(engine, kernel->tiling->pipeline.panels)};
     find_steps(kernel, turn, work->batch, &loop);
     if (may_skip_steps(kernel))
@@ -353,6 +355,11 @@ static warp_tile *multiply(const gemm_kernel *kernel, const main_loop *loop, con
         multiply_raw_rows(rows, kernel->pipeline, loop);
         return totals;
     }
+    const shared_taps *taps = kernel->findings->taps;
+    const expression *first_pixels =
+        config->shared_taps
+            ? find_first_pixels(taps, tiles, work->row, kernel->tiling->pipeline.panels->lines)
+            : NULL;
     if (config->ping_pong)
         tensor_await_turn(kernel->emitter->ir, barrier_of_group(kernel, 0));
     PIPELINE_FOR(kernel->pipeline, step, loop)
@@ -361,7 +368,10 @@ static warp_tile *multiply(const gemm_kernel *kernel, const main_loop *loop, con
         for (int i = 0; i < count; i++)
             rights[i] = pipeline_panel(kernel->pipeline, &step, 1 + i);
         const panel left = pipeline_panel(kernel->pipeline, &step, 0);
-        multiply_step(kernel, &step, tiles, left, rights, tiles == totals);
+        if (first_pixels)
+            multiply_shared_taps(taps, first_pixels, tiles, count, left, rights);
+        else
+            multiply_step(kernel, &step, tiles, left, rights, tiles == totals);
         if (loop->overlaps_steps)
             tensor_await_products(kernel->emitter->ir, 1);
         else

@@ -26,7 +26,9 @@ static panel_job job_for(const pipeline *self, const main_loop *sweep, int numbe
     if (planned->steps_along_lines)
         job.origin.line = index_combine(indices, planned->lines, step, job.origin.line);
     else
-        job.origin.depth = index_combine(indices, planned->depth, step, job.origin.depth);
+        job.origin.depth =
+            index_combine(indices, planned->step_depth ? planned->step_depth : planned->depth, step,
+                          job.origin.depth);
     return job;
 }
 
