@@ -11,8 +11,8 @@ static const double dispatch_cycles = 250;
 static const double loads_per_handover = 1.3;
 
 /* Staged weights are counted as if they were in L2. */
-double inner_tasks_seconds(const kernel_work *work, int slots, int64_t staged_bytes, bool is_grid,
-                           const gpu_target *target)
+double inner_tasks_seconds(const kernel_work *work, int slots, int64_t staged_bytes,
+                           int multiprocessors, const gpu_target *target)
 {
     gpu_machine machine = *target->machine;
     machine.resident_threads =
@@ -20,7 +20,7 @@ double inner_tasks_seconds(const kernel_work *work, int slots, int64_t staged_by
     gpu_target narrowed = *target;
     narrowed.machine = &machine;
     kernel_scope scope = scope_of(&narrowed, SCOPE_GRID);
-    scope.multiprocessors = is_grid ? machine.multiprocessors : 1;
+    scope.multiprocessors = multiprocessors;
     scope.threads = machine.resident_threads;
 
     kernel_work own = *work;

@@ -6,8 +6,8 @@
 
 /* All the tasks of an inner kernel, of `slots` of its blocks each, once they may start. Some of its
  * bytes may be in shared memory by then. No task takes less than the second of these. */
-double inner_tasks_seconds(const kernel_work *work, int slots, int64_t staged_bytes, bool is_grid,
-                           const gpu_target *target);
+double inner_tasks_seconds(const kernel_work *work, int slots, int64_t staged_bytes,
+                           int multiprocessors, const gpu_target *target);
 double least_task_seconds(const gpu_target *target);
 
 /* From the end of a task until one that waits for it goes on. */

@@ -26,6 +26,7 @@ typedef struct {
     const task_table *table;
     const task_launch *launch;
     const plan_kernel *kernel; /* as its launches have it */
+    int64_t blocks;            /* of the grid, that are left to it */
     int64_t *weight_bytes;     /* by operand: its size, if it is the same weights in every row */
 } body_maker;
 
@@ -103,9 +104,9 @@ static task_body body_of(const body_maker *self, const plan_kernel *inner)
     slots = minimum(slots, launch->slots_bytes / maximum(slot_shared_bytes(inner), 1));
     if (kind_is(inner->layout->problem.kind, KIND_RUNS_AS_SOLE_TASK))
         slots = 1;
-    const int64_t each = ceiling_divide(inner->blocks, launch->blocks);
+    const int64_t each = ceiling_divide(inner->blocks, self->blocks);
     slots = ceiling_divide(each, ceiling_divide(each, slots));
-    task_body body = {inner, (int)slots, ceiling_divide(inner->blocks, slots)};
+    task_body body = {inner, (int)slots, ceiling_divide(inner->blocks, slots), self->blocks};
     if (launch->is_grid) {
         body.slices = find_slices(self->memory, inner);
         stage_weights(self, &body);
@@ -113,10 +114,10 @@ static task_body body_of(const body_maker *self, const plan_kernel *inner)
     return body;
 }
 
-double body_seconds(const task_table *table, const task_launch *launch, const task_body *body)
+double body_seconds(const task_table *table, const task_body *body)
 {
     return inner_tasks_seconds(&body->kernel->work, body->slots, staged_bytes(body),
-                               launch->is_grid, table->scope->target);
+                               (int)body->blocks, table->scope->target);
 }
 
 /* The workspace is packed, and outputs are placed over operands, for the launch's configuration. */
@@ -136,7 +137,7 @@ static task_body configure_body(const body_maker *self, task_body best)
     const kernel_problem *problem = &self->kernel->layout->problem;
     if (!kind_is(problem->kind, KIND_FUSES_HORIZONTALLY))
         return best;
-    double least = body_seconds(self->table, self->launch, &best);
+    double least = body_seconds(self->table, &best);
     kernel_problem in_grid = *problem;
     in_grid.scope.level = SCOPE_GRID;
     config_list list = list_configs(self->table->memory, problem, true);
@@ -150,7 +151,7 @@ static task_body configure_body(const body_maker *self, task_body best)
         if (!may_replace(self, other))
             continue;
         const task_body body = body_of(self, other);
-        const double seconds = body_seconds(self->table, self->launch, &body);
+        const double seconds = body_seconds(self->table, &body);
         if (seconds < least) {
             least = seconds;
             best = body;
@@ -177,8 +178,9 @@ task_launch shape_task_launch(arena *memory, task_table *table, bool is_grid, bo
             row->body++;
         if (!kernel || row->body < kernels.count)
             continue;
-        const body_maker maker = {memory, table, &launch, kernel,
-                                  is_grid ? find_weights(table, kernel) : NULL};
+        const int64_t blocks = maximum((int64_t)((1 - row->crowding) * (double)launch.blocks), 1);
+        const body_maker maker = {memory, table,  &launch,
+                                  kernel, blocks, is_grid ? find_weights(table, kernel) : NULL};
         task_body body = body_of(&maker, kernel);
         if (is_grid && may_configure)
             body = configure_body(&maker, body);

@@ -69,6 +69,7 @@ typedef struct {
     const plan_kernel *kernel;
     int slots; /* its blocks in one task */
     int64_t tasks;
+    int64_t blocks;            /* of the grid, that it counts on having to itself */
     const array_slice *slices; /* of one of those blocks */
     VECTOR(staged_operand) staged;
     int page_bytes;

@@ -41,8 +41,8 @@ static double add_launch(timetable *self, const task_row *row)
 
 static double add_to_block(timetable *self, const task_row *row)
 {
-    return self->end + row->runs * body_seconds(self->table, self->launch,
-                                                &self->launch->bodies.items[row->body]);
+    return self->end +
+           row->runs * body_seconds(self->table, &self->launch->bodies.items[row->body]);
 }
 
 /* Staged weights set out when the last row that had any starts. */
@@ -51,8 +51,8 @@ static double add_to_grid(timetable *self, const task_row *row)
     const gpu_target *target = self->table->scope->target;
     const task_body *body = &self->launch->bodies.items[row->body];
     const int64_t blocks = self->launch->blocks;
-    const double turn = row->runs * body_seconds(self->table, self->launch, body) /
-                        (double)ceiling_divide(body->tasks, blocks);
+    const double turn = row->runs * body_seconds(self->table, body) /
+                        (double)ceiling_divide(body->tasks, body->blocks);
     const double ready =
         end_of_waits(self, row) + (row->waits.count ? row->runs * handover_seconds(target) : 0);
     const double start = fmax(ready, self->free_at[self->start]);

@@ -147,6 +147,18 @@ static void add_branches(task_table *table, const plan_step *choice, int number,
     table->rows.items[end].target = table->rows.count;
 }
 
+/* The members of a horizontal fusion run together, each on its share of the blocks. */
+static void add_members(task_table *table, const plan_steps *members, double runs)
+{
+    double all = 0;
+    FOR_EACH (member, members)
+        all += cost_in_parts(&(*member)->kernel->work, table->scope).busy;
+    FOR_EACH (member, members) {
+        const double own = cost_in_parts(&(*member)->kernel->work, table->scope).busy;
+        add_row(table, (task_row){*member, runs, .crowding = all > 0 ? 1 - own / all : 0});
+    }
+}
+
 static void add_rows(task_table *table, const plan_step *step, double runs)
 {
     if (step->kind == STEP_WHILE)
@@ -157,7 +169,7 @@ static void add_rows(task_table *table, const plan_step *step, double runs)
         for (int64_t trip = 0; trip < step->trip_count && step->bodies.items->count; trip++)
             add_all(table, step->bodies.items, runs);
     else if (step->members.count)
-        add_all(table, &step->members, runs);
+        add_members(table, &step->members, runs);
     else
         add_row(table, (task_row){step, runs});
 }

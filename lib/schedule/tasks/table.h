@@ -14,6 +14,7 @@ typedef struct {
     const plan_step *step; /* a launch that is no horizontal fusion; or what jumps */
     double runs;           /* in one launch, as estimated */
     int jump, value, target;
+    double crowding; /* the share of the grid that the launches beside it need, if there are any */
     int body;
     VECTOR(task_wait) waits; /* none of which the others imply */
     bool has_flags;
@@ -67,7 +68,7 @@ task_launch shape_task_launch(arena *memory, task_table *table, bool is_grid, bo
 int64_t staged_bytes(const task_body *body); /* by all its tasks */
 
 /* From the start of a body's tasks to their end, apart from what comes from device memory. */
-double body_seconds(const task_table *table, const task_launch *launch, const task_body *body);
+double body_seconds(const task_table *table, const task_body *body);
 
 /* With no launch, all waits are for whole rows, as those of launches are (waits.c). */
 void find_task_waits(task_table *table, const task_launch *launch);
