@@ -182,8 +182,9 @@ static row_runs runs_for(const kernel_problem *problem, int height)
     return runs;
 }
 
-/* Adjacent rows share the work on a product's vector, if there are still enough threads. So do
- * partners and sibling products, and more than four in all would only make blocks few and long. */
+/* Adjacent rows share the work on a product's vector, if there are still enough threads. Sibling
+ * products share it already. They take fewer rows where more would need a barrier, or so many
+ * registers that some blocks are left for a second wave. */
 static int tallest_rows(const kernel_problem *problem)
 {
     const row_findings *found = problem->findings;
@@ -192,8 +193,13 @@ static int tallest_rows(const kernel_problem *problem)
         scope_is_nested(&problem->scope))
         return 1;
     const int64_t runs = problem->elements / row_set_count(found) / width;
-    const int sharing = row_partners(found) * (problem->heroes.count > 1 ? 2 : 1);
-    int height = (int)common_divisor(TALLEST_ROWS / sharing, row_set_period(found));
+    const int terms = problem->heroes.count * row_partners(found) * width;
+    int height = (int)common_divisor(TALLEST_ROWS / row_partners(found), row_set_period(found));
+    const bool warps_fill =
+        found->rows / TALLEST_ROWS * WARP_SIZE >= threads_to_fill(&problem->scope);
+    if (height > 2 && problem->heroes.count > 1 &&
+        (height * terms > MAX_PACKED_ELEMENTS || !warps_fill))
+        height /= 2;
     while (height > 1 && (runs / height < threads_to_fill(&problem->scope) ||
                           (streams_packed_weights(problem)
                                ? height * width > most_elements(problem)
