@@ -17,6 +17,7 @@ enum {
 enum {
     FEWEST_COLUMNS = 16,
     FEWEST_STEPS_IN_SPLIT = 4,
+    FEW_SPLITS = 4, /* which merge so soon that half as many steps will do */
     MOST_SPLITS = 32,
     MOST_BATCH_SPLITS = 128,
     GROUP_ROWS = 64
@@ -140,9 +141,11 @@ static void offer_splits(const config_search *search, kernel_config config)
     const int64_t steps = found->batch_sum ? count_addends(found)
                                            : ceiling_divide(found->column_count, config.columns);
     const int most = found->column_product ? 1 : found->batch_sum ? MOST_BATCH_SPLITS : MOST_SPLITS;
+    const int64_t by_steps =
+        maximum(steps / FEWEST_STEPS_IN_SPLIT, steps >= 2 * FEW_SPLITS ? FEW_SPLITS : 1);
     const int64_t wanted[] = {filling, filling / 2, 2 * filling};
     for (size_t i = 0; i < COUNT_OF(wanted); i++) {
-        config.splits = (int)clamp(minimum(wanted[i], steps / FEWEST_STEPS_IN_SPLIT), 1, most);
+        config.splits = (int)clamp(minimum(wanted[i], by_steps), 1, most);
         offer_config(search->list, config);
     }
 }
