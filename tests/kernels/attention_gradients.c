@@ -1,4 +1,4 @@
-/* Sinks that sum across tiles. */
+/* The forms that the gradient of attention takes. */
 #include "tests/kernels/attention_examples.h"
 #include "tests/support/test.h"
 
@@ -31,6 +31,33 @@ TEST_EACH(warps_lie_across_the_gradients_of_wide_keys_and_values, wide)
     example of = wide[_i];
     of.is_unpriced = true;
     run_example(&of);
+}
+
+/* As JAX makes it where the scores are asked for in f32. */
+#define IN_F32(shape, name)                                                             \
+    GRADIENTS "k2 = f32[K,B,D] convert(k)  q2 = f32[B,Q,D] convert(q)\n"                \
+              "dq2 = f32[B,Q,D] dot(dqk, k2), lhs_batch_dims={0}, rhs_batch_dims={1}, " \
+              "lhs_contracting_dims={2}, rhs_contracting_dims={0}\n"                    \
+              "dk2 = f32[B,K,D] dot(dqk, q2), lhs_batch_dims={0}, rhs_batch_dims={0}, " \
+              "lhs_contracting_dims={1}, rhs_contracting_dims={1}\n"                    \
+              "ROOT r = (" shape ", f32[B,K,D]) tuple(" name ", dk2) }"
+#define UNROUNDED                                                                      \
+    "v2 = f32[B,K,D] convert(v)  ROOT r = f32[B,Q,D] dot(p, v2), lhs_batch_dims={0}, " \
+    "rhs_batch_dims={0}, lhs_contracting_dims={2}, rhs_contracting_dims={1} }"
+
+/* tf32 would be ten times further off. */
+static const example in_two_parts[] = {
+    {"bf16", 1, 150, 150, 96, CAUSAL, IN_F32("f32[B,Q,D]", "dq2"), "sm_90a", 3, .tolerance = 2e-5},
+    {"bf16", 1, 150, 150, 96, CAUSAL, IN_F32("f32[B,Q,D]", "dq2"), "sm_80", 3, .tolerance = 2e-5},
+    {"bf16", 1, 130, 260, 64, CAUSAL, UNROUNDED, "sm_90a", 1, .tolerance = 2e-5,
+     .config = "*lookahead=1*"},
+    {"bf16", 1, 96, 96, 256, CAUSAL, IN_F32("T[B,D,K]", "dv"), "sm_90a", 2,
+     .config = "*wgmma*warps=4x2*", .is_unpriced = true},
+};
+
+TEST_EACH(weights_in_f32_meet_values_in_bf16_as_two_parts, in_two_parts)
+{
+    run_example(&in_two_parts[_i]);
 }
 
 static int count_kernels(example of)

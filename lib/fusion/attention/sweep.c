@@ -26,6 +26,19 @@ static hlo_instruction *rebuild_member(sweep *self, const region_sink *sink)
     return rebuild(self, sink->member, self->region->views[sink->member->id]);
 }
 
+/* If an array was widened from bf16, and has only been moved since: the same in bf16. Or NULL. */
+static hlo_instruction *narrowed(hlo_builder *builder, hlo_instruction *x)
+{
+    if (x->opcode == HLO_CONVERT && hlo_type_of(hlo_operand(x, 0)) == HLO_BF16)
+        return hlo_operand(x, 0);
+    hlo_instruction *inner = hlo_is_free_move(x) ? narrowed(builder, hlo_operand(x, 0)) : NULL;
+    if (!inner)
+        return NULL;
+    const hlo_shape *shape = hlo_shape_with_type(hlo_builder_memory(builder), x->shape, HLO_BF16);
+    return hlo_build(builder, &(hlo_request){x->opcode, HLO_OPERANDS(inner), .shape = shape,
+                                             .attributes = *x->attributes});
+}
+
 static hlo_instruction *build_product(sweep *self, const region_sink *sink, weighting weights)
 {
     const hlo_instruction *original = sink->instruction;
@@ -33,6 +46,11 @@ static hlo_instruction *build_product(sweep *self, const region_sink *sink, weig
     hlo_instruction *values =
         rebuild_operand(self, hlo_operand(original, side), sink->dot.operands[side],
                         HLO_LIST(ROLE_BATCH, sink->sums_over, ROLE_FEATURE));
+    hlo_instruction *narrow =
+        values && hlo_type_of(values) == HLO_F32 && !original->attributes->algorithm
+            ? narrowed(self->builder, values)
+            : NULL;
+    values = narrow ? narrow : values; /* see `weight_parts` */
     return build_dot(self, original, weights.factor ? HLO_F32 : hlo_type_of(original),
                      HLO_OPERANDS(weights.terms, values),
                      HLO_LIST(sink->sums_over == self->summed ? 2 : 1, 1),

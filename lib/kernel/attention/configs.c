@@ -34,7 +34,8 @@ int attention_tile_registers(const attention_findings *found, const kernel_confi
     /* Without a lookahead, wgmma's weights take the place of its scores. */
     int weights = 0;
     for (int i = 0; i < found->products.count; i++)
-        weights += config->lookahead || product_unit(found, config, i) == UNIT_MMA;
+        weights += found->weight_parts[i] *
+                   (config->lookahead || product_unit(found, config, i) == UNIT_MMA);
     int registers =
         config->columns * (2 * (found->scores.count + !!found->batch_sum) + weights) / 4;
     if (found->column_product) /* whose sums take the place of the scores */
@@ -386,7 +387,8 @@ static void offer_all(const attention_findings *found, const kernel_scope *scope
         search.suits_producer && found->row_count > 32 ? best_unit_of(scope->features) : UNIT_NONE;
     if (are_many_and_short(found, scope) && !search.raw)
         offer_warps(&search, false);
-    if (unit == UNIT_TCGEN05 && !found->column_product && !found->batch_sum)
+    if (unit == UNIT_TCGEN05 && count_weight_parts(found) == found->products.count &&
+        !found->column_product && !found->batch_sum)
         offer_issued(&search);
     if (unit == UNIT_MMA && !search.has_gathers)
         offer_specialised(&search, prefers_tall);

@@ -107,7 +107,7 @@ static score_work count_score(const attention_findings *found, const kernel_conf
                               const attention_tiling *attention, double traced)
 {
     enum { POLYNOMIAL_OPERATIONS = 6 };
-    static const double packing = 0.5;
+    static const double packing = 0.5, splitting = 2.5;
     score_work work = {.operations =
                            found->reductions.count + (found->maximum || found->batch_sum)};
     FOR_EACH (score, &found->scores)
@@ -124,9 +124,9 @@ static score_work count_score(const attention_findings *found, const kernel_conf
         traced -= estimate_operations(*each);
     }
     for (int i = 0; i < found->products.count; i++)
-        work.operations += packing + (found->maximum != NULL) *
-                                         (double)warp_features(&found->values[i], config) /
-                                         config->columns;
+        work.operations += packing + splitting * (found->weight_parts[i] - 1) +
+                           (found->maximum != NULL) *
+                               (double)warp_features(&found->values[i], config) / config->columns;
     work.operations += fmax(traced, 0);
     return work;
 }
@@ -249,8 +249,10 @@ static void count_work(plan_kernel *kernel, const attention_findings *found,
         const matrix_engine *engine = &attention->product_engines[i];
         if (engine->unit != config->unit) /* mma.sync takes half as long again as wgmma */
             loop->multiply_adds += 0.5 * config->rows * features * config->columns;
-        count_product(config, engine, (product_size){config->rows, features, config->columns, 0},
-                      loop);
+        count_product(
+            config, engine,
+            (product_size){config->rows, features, found->weight_parts[i] * config->columns, 0},
+            loop);
         count_epilogue(&found->outputs[i], tiles * config->rows * features, work);
     }
     for (int i = 0; found->batch_sum && i < found->scores.count; i++)

@@ -61,7 +61,8 @@ static const raw_operand *find_raw_cache(const kind_search *search, const attent
         is_copied_as(operand, engine->types[1], search->scope) ||
         !scope_has(search->scope, FEATURE_CP_ASYNC) ||
         (is_keys ? operand->depth : operand->lines) % RAW_CHUNK_DEPTH ||
-        (!is_keys && has_wide_products(found)))
+        (!is_keys &&
+         (has_wide_products(found) || count_weight_parts(found) > found->products.count)))
         return NULL;
     const raw_operand *raw = find_raw_operand(search->context, search->order, operand);
     if (!raw || raw_code_bits(raw) != 8 || (is_keys && !raw->source.is_depth_minor))
@@ -93,9 +94,17 @@ static void describe_operands(attention_trace *own)
     for (int i = 0; i < found->scores.count; i++)
         find_tensor_engine(found->scores.items[i], UNIT_MMA, search->scope,
                            &found->score_engines[i]);
-    for (int i = 0; i < found->products.count; i++)
-        find_tensor_engine(found->products.items[i], UNIT_MMA, search->scope,
-                           &found->product_engines[i]);
+    for (int i = 0; i < found->products.count; i++) {
+        const hlo_instruction *product = found->products.items[i];
+        matrix_engine *engine = &found->product_engines[i];
+        find_tensor_engine(product, UNIT_MMA, search->scope, engine);
+        const bool splits = engine->types[0] == HLO_F32 &&
+                            hlo_type_of(hlo_operand(product, 0)) == HLO_F32 &&
+                            hlo_type_of(hlo_operand(product, 1)) == HLO_BF16;
+        found->weight_parts[i] = 1 + splits;
+        if (splits)
+            *engine = (matrix_engine){UNIT_MMA, {HLO_BF16, HLO_BF16}, HLO_F32};
+    }
     for (int i = 0; i < found->scores.count; i++)
         found->raw_keys[i] =
             find_raw_cache(search, found, &found->keys[i], &found->score_engines[i], true);

@@ -63,9 +63,19 @@ struct attention_findings {
 
     matrix_engine score_engines[MAX_SWEPT_SCORES],
         product_engines[MAX_SWEPT_PRODUCTS]; /* for mma */
+
+    /* Weights in f32 meet values in bf16 as two parts of that type, which is more accurate than
+     * tf32, and leaves the values as they are. Other weights are one part. */
+    int weight_parts[MAX_SWEPT_PRODUCTS];
+
     element_work computing;     /* for all the keys and values that are not copied, once */
     element_work computing_own; /* the same for the blocks' own rows */
 };
+
+static inline int count_weight_parts(const attention_findings *found)
+{
+    return found->weight_parts[0] + found->weight_parts[1];
+}
 
 /* Has one warp too few registers for the accumulators of all the products? */
 static inline bool has_wide_products(const attention_findings *found)

@@ -89,7 +89,7 @@ static int mailbox_bytes(const attention_findings *found, const kernel_config *c
 {
     if (!shares_weights(config))
         return 0;
-    return found->products.count * config->rows * config->columns *
+    return count_weight_parts(found) * config->rows * config->columns *
                hlo_type_bytes(found->product_engines->types[0]) +
            WARPGROUP_WARPS * WARP_SIZE * WIDEST_ACCESS_BYTES;
 }

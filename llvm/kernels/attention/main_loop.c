@@ -96,22 +96,59 @@ typedef struct {
     packed_values of[MAX_SWEPT_PRODUCTS];
 } packed_weights;
 
+/* The words of the upper halves of some f32, which cannot overflow, and then those of the rest. */
+static packed_values pack_in_two_parts(const warp_tile *product, const ir_value *weights, int count,
+                                       int depth)
+{
+    ir_builder *ir = product->emitter->ir;
+    packed_values both = {0};
+    ir_value *parts = NEW_ARRAY(product->emitter->memory, ir_value, count);
+    for (int part = 0; part < 2; part++) {
+        for (int i = 0; i < count; i++) {
+            const ir_value bits = masked(ir, ir_reinterpret(ir, weights[i], HLO_U32), ~ones(16));
+            const ir_value upper = ir_reinterpret(ir, bits, HLO_F32);
+            parts[i] =
+                ir_reinterpret(ir, part ? ir_subtract(ir, weights[i], upper) : upper, HLO_BF16);
+        }
+        const packed_values words = pack_values(product, parts, depth);
+        FOR_EACH (word, &words)
+            PUSH(product->emitter->memory, &both, *word);
+    }
+    return both;
+}
+
+static packed_values pack_weights(const fragment_sweep *sweep, const step_weights *made, int number)
+{
+    const attention_tile *tile = sweep->tile;
+    const warp_tile *product = &sweep->products[number];
+    ir_value *weights = made->weights[number];
+    if (made->are_packed[number])
+        return (packed_values){weights, tile->places.count / 2};
+    if (tile->found->weight_parts[number] > 1)
+        return pack_in_two_parts(product, weights, tile->places.count, tile->config->columns);
+    for (int i = 0; i < tile->places.count; i++)
+        weights[i] =
+            scalar_convert_unrounded(tile->emitter->ir, weights[i], product->engine->types[0]);
+    return pack_values(product, weights, tile->config->columns);
+}
+
+static void multiply_weights(const fragment_sweep *sweep, int number, packed_values weights,
+                             panel values)
+{
+    const int each = weights.count / sweep->tile->found->weight_parts[number];
+    for (int first = 0; first < weights.count; first += each)
+        multiply_values(&sweep->products[number], (packed_values){&weights.items[first], each},
+                        values);
+}
+
 /* Nothing may be running on the products, since it also corrects them. */
 static packed_weights prepare_products(const fragment_sweep *sweep, const step_weights *made)
 {
     const attention_tile *tile = sweep->tile;
-    ir_builder *ir = tile->emitter->ir;
     packed_weights packed = {0};
     for (int i = 0; i < tile->found->products.count; i++) {
         const warp_tile *product = &sweep->products[i];
-        if (made->are_packed[i]) {
-            packed.of[i] = (packed_values){made->weights[i], tile->places.count / 2};
-            continue;
-        }
-        for (int j = 0; j < tile->places.count; j++)
-            made->weights[i][j] =
-                scalar_convert_unrounded(ir, made->weights[i][j], product->engine->types[0]);
-        packed.of[i] = pack_values(product, made->weights[i], tile->config->columns);
+        packed.of[i] = pack_weights(sweep, made, i);
         for (int row = 0; row < tile->row_count; row++)
             if (made->corrections[row].llvm &&
                 is_scaled_sink(tile->found, tile->found->products.items[i]))
@@ -163,7 +200,7 @@ static void take_step(const fragment_sweep *sweep, const pipeline_step *step, co
         if (caches[score_count + i].raw)
             multiply_raw_values(&caches[score_count + i], step->number, packed.of[i], values);
         else
-            multiply_values(&sweep->products[i], packed.of[i], values);
+            multiply_weights(sweep, i, packed.of[i], values);
     }
     if (!tile->found->column_product)
         return;
@@ -210,7 +247,7 @@ static void start_products(const fragment_sweep *sweep, const packed_weights *pa
                                    ? tiling->pipelines[VALUE_PIPELINE].panels
                                    : &tiling->pipelines[KEY_PIPELINE].panels[found->scores.count];
     for (int i = 0; i < found->products.count; i++)
-        multiply_values(&sweep->products[i], packed->of[i], (panel){&values[i], stage});
+        multiply_weights(sweep, i, packed->of[i], (panel){&values[i], stage});
 }
 
 typedef struct {
@@ -309,7 +346,7 @@ static void look_ahead(const consumer *self, const packed_weights *packed)
         pipeline_take(self->values);
     start_products(self->sweep, packed, pipeline_stage(self->values, age_of_values(self)));
     yield_tensor_cores(self);
-    await_scores(self, tile->found->products.count);
+    await_scores(self, count_weight_parts(tile->found));
 }
 
 /* Waits for the products that `look_ahead` left running, and for the keys that it takes next. That
@@ -354,7 +391,7 @@ static void follow_step(const consumer *self)
     const attention_tile *tile = self->sweep->tile;
     const warp_tile *products = self->sweep->products;
     const int each = tile->places.count * hlo_type_bytes(products->engine->types[0]) / 4;
-    const int words = each * tile->found->products.count;
+    const int words = each * count_weight_parts(tile->found);
     const int corrections = tile->found->maximum ? tile->row_count : 0;
     ir_value *message = NEW_ARRAY(tile->emitter->memory, ir_value, words + corrections);
     for (int i = 0; i < words + corrections; i++)
@@ -364,8 +401,8 @@ static void follow_step(const consumer *self)
         pipeline_release(self->keys, 1);
     receive_values(tile, message, words + corrections);
     packed_weights packed = {0};
-    for (int i = 0; i < tile->found->products.count; i++) {
-        packed.of[i] = (packed_values){&message[(ptrdiff_t)i * each], each};
+    for (int i = 0, first = 0; i < tile->found->products.count; first += packed.of[i++].count) {
+        packed.of[i] = (packed_values){&message[first], each * tile->found->weight_parts[i]};
         for (int row = 0; row < corrections; row++)
             if (is_scaled_sink(tile->found, tile->found->products.items[i]))
                 scale_row(&products[i], row, message[words + row]);

@@ -238,6 +238,7 @@ static const matrix_engine *packs_early_for(const step_scores *scores, int produ
     const matrix_engine *engine = &tile->tiling->product_engines[product];
     const bool packs = engine->unit != UNIT_TCGEN05 && hlo_type_bytes(engine->types[0]) == 2 &&
                        !tile->config->lookahead && tile->row_count == 2 &&
+                       tile->found->weight_parts[product] == 1 &&
                        scores->points.count == tile->places.count &&
                        !is_scaled_sink(tile->found, tile->found->products.items[product]);
     return packs ? engine : NULL;
