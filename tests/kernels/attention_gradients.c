@@ -2,8 +2,15 @@
 #include "tests/kernels/attention_examples.h"
 #include "tests/support/test.h"
 
+#define UNMASKED                                                                          \
+    "yes = pred[] constant(true)  open = pred[B,Q,K] broadcast(yes), dimensions={}  x = " \
+    "f32[B,Q,K] copy(s)\n"
+
 /* Under LATE the first queries have no key, so each head is swept twice. */
 static const example joined[] = {
+    {"bf16", 1, 64, 88, 32, UNMASKED, BACKWARD, "sm_80", 2, 64},
+    {"bf16", 2, 197, 197, 32, UNMASKED, BACKWARD, "sm_90a", 2},
+    {"bf16", 2, 128, 300, 32, UNMASKED, BACKWARD, "sm_90a", 2},
     {"bf16", 2, 70, 50, 32, CAUSAL, BACKWARD, "sm_80", 2},
     {"f16", 2, 150, 150, 24, WINDOW, BACKWARD, "sm_80", 2},
     {"f16", 1, 140, 140, 16, LATE("-1e9"), BOTH, "sm_80", 3, 128},

@@ -14,9 +14,10 @@ static expression is_first_visit(const attention_tile *tile)
     return index_below(indices, index_affine(indices, 1, tile->first_row, -last_row), 1);
 }
 
-static expression negated(index_context *indices, expression condition)
+static expression is_later_visit(const attention_tile *tile)
 {
-    return index_below(indices, condition, 1);
+    return index_below(tile->emitter->indices, tile->first_row,
+                       (tile->tiling->tiles_down - 1) * tile->config->rows);
 }
 
 /* Sums */
@@ -77,7 +78,7 @@ void fetch_column_sums(const attention_tile *tile, expression step)
     const int count = fetched_sum_bytes(tile->found, tile->config) / WARP_SIZE / (int)sizeof(float);
     if (count == 0)
         return;
-    ELEMENT_IF (emitter, negated(emitter->indices, is_first_visit(tile))) {
+    ELEMENT_IF (emitter, is_later_visit(tile)) {
         for (int i = 0; i < count; i += SLOT_VECTOR)
             tensor_copy(emitter->ir, fetched_at(tile, i),
                         address_in_slot(tile, slot_of(tile, step), count, i), WIDEST_ACCESS_BYTES,
@@ -153,7 +154,7 @@ void start_column_product(const column_step *self, LLVMValueRef own)
 {
     const attention_tile *tile = self->tile;
     element_emitter *emitter = tile->emitter;
-    ELEMENT_IF (emitter, negated(emitter->indices, is_first_visit(tile)))
+    ELEMENT_IF (emitter, is_later_visit(tile))
         carried_set(emitter, self->sums.sums, load_sums(tile, self->step, self->sums.sums.count));
     pipeline_barrier(tile->role);
     multiply_panels(&self->sums, 1, self->weights,
@@ -166,10 +167,10 @@ void finish_column_product(const column_step *self)
     element_emitter *emitter = tile->emitter;
     index_context *indices = emitter->indices;
     await_tiles(&self->sums, 1);
-    expression is_last_visit = index_below(indices, tile->first_row, 1);
-    ELEMENT_IF (emitter, negated(indices, is_last_visit))
+    expression past_first_row = index_affine(indices, 1, tile->first_row, -1);
+    ELEMENT_IF (emitter, index_below(indices, past_first_row, tile->found->row_count))
         store_in_slot(tile, slot_of(tile, self->step), self->sums.sums);
-    ELEMENT_IF (emitter, is_last_visit) {
+    ELEMENT_IF (emitter, index_below(indices, tile->first_row, 1)) {
         expression row = index_affine(indices, tile->config->columns, self->step, 0);
         LLVMValueRef staging = claim_staging(tile);
         emit_epilogue(tile->role, &(epilogue){&tile->found->column_outputs, &self->sums,
