@@ -256,6 +256,45 @@ static bool ends_epilogue(const hlo_instruction *instruction)
     return instruction->attributes->mark == HLO_MARK_ENDS_EPILOGUE;
 }
 
+/* Visits all that x depends on but what is seen already, and says whether a loop is among that. */
+static bool visits_loop(arena *scratch, const hlo_instruction *x, bool *is_seen)
+{
+    VECTOR(const hlo_instruction *) pending = {0};
+    bool has_loop = false;
+    PUSH(scratch, &pending, x);
+    while (pending.count) {
+        x = POP(&pending);
+        has_loop |= x->opcode == HLO_WHILE;
+        FOR_EACH (operand, &x->operands) {
+            if (!is_seen[(*operand)->id])
+                PUSH(scratch, &pending, *operand);
+            is_seen[(*operand)->id] = true;
+        }
+    }
+    return has_loop;
+}
+
+/* The gradient of tied embeddings is such a pair. One term frees the logits' gradient at once, and
+ * the other comes only after all the layers. */
+static const char *why_held_through_loop(const hlo_instruction *producer,
+                                         const hlo_instruction *consumer)
+{
+    enum { LARGE_BYTES = 1 << 28, SHRINKAGE = 4 };
+    int64_t held = 0;
+    FOR_EACH (operand, &producer->operands)
+        if (maker_of(*operand)->opcode != HLO_PARAMETER)
+            held += hlo_shape_bytes((*operand)->shape);
+    if (held < LARGE_BYTES || held < SHRINKAGE * hlo_shape_bytes(producer->shape) ||
+        !hlo_may_hold(producer->parent, HLO_WHILE))
+        return NULL;
+    arena *scratch = arena_create();
+    bool *is_seen = NEW_ARRAY(scratch, bool, producer->parent->id_limit);
+    visits_loop(scratch, producer, is_seen);
+    const bool waits = visits_loop(scratch, consumer, is_seen);
+    arena_destroy(scratch);
+    return waits ? "its large operands would stay in memory through a loop" : NULL;
+}
+
 static const char *why_not_feeding(const hlo_instruction *producer, const hlo_instruction *consumer)
 {
     if (find_in(producer, ends_epilogue))
@@ -265,8 +304,9 @@ static const char *why_not_feeding(const hlo_instruction *producer, const hlo_in
     if (is_scatter(producer) || why_not_loop_fusible(consumer))
         if (why_not_loop_fusible(producer))
             return why_not_loop_fusible(producer);
-    return either(why_nested_loop(producer, consumer),
-                  is_reduction_to_vector(consumer) ? why_layouts_hinder_reduction(producer) : NULL);
+    return either(
+        either(why_nested_loop(producer, consumer), why_held_through_loop(producer, consumer)),
+        is_reduction_to_vector(consumer) ? why_layouts_hinder_reduction(producer) : NULL);
 }
 
 const char *why_not_into_consumer(arena *memory, hlo_instruction *producer,

@@ -148,3 +148,18 @@ TEST(a_trial_says_which_kind_a_pair_makes_and_what_it_saves)
     ck_assert(judge_into_consumers(&judge, negate).seconds_saved > 0);
     ASSERT_REFUSED(judge_into_consumers(&judge, negate->users.items[0]).refusal, "in memory");
 }
+
+TEST(what_frees_a_large_array_does_not_wait_for_a_loop)
+{
+    const hlo_module *module =
+        test_parse(SUM "again { s = f32[8192] parameter(0)  ROOT b = pred[] constant(false) }"
+                       "trip { s = f32[8192] parameter(0)  ROOT n = f32[8192] negate(s) }"
+                       "ENTRY main { x = f32[16384,8192] parameter(0)  z = f32[] constant(0)"
+                       "  large = f32[16384,8192] exponential(x)"
+                       "  small = f32[8192] reduce(large, z), dimensions={0}, to_apply=sum"
+                       "  start = f32[8192] parameter(1)  soon = f32[8192] multiply(small, start)"
+                       "  late = f32[8192] while(soon), condition=again, body=trip"
+                       "  ROOT both = f32[8192] add(small, late) }");
+    ck_assert_ptr_null(why_not_into_consumer(test_memory(), AT("small"), AT("soon")));
+    ASSERT_REFUSED(why_not_into_consumer(test_memory(), AT("small"), AT("both")), "through a loop");
+}
