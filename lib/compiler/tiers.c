@@ -49,13 +49,19 @@ static tier_list tiers_at_stops(arena *memory, const size_table *table)
  * runs are bound by launches and weights whatever their tiles. */
 static const double stops_of_range[] = {10 / 12., 7 / 12., 4 / 12.};
 
+static int count_later_axes(const size_table *table)
+{
+    int count = 0;
+    FOR_EACH (size, &table->free)
+        count += size->axis > 0;
+    return count;
+}
+
 /* At powers of two, which are what tiles divide. Skipping does well along a first axis and badly
  * along the others, so where there are both, the first shrinks only in the narrowest tier. */
 static int64_t next_ceiling(const size_table *table, int symbol, int tier, int64_t wider)
 {
-    int later_axes = 0;
-    FOR_EACH (size, &table->free)
-        later_axes += size->axis > 0;
+    const int later_axes = count_later_axes(table);
     if (later_axes && table->free.items[symbol].axis == 0 &&
         tier + 1 < (int)COUNT_OF(stops_of_range))
         return wider;
@@ -67,12 +73,13 @@ static int64_t next_ceiling(const size_table *table, int symbol, int tier, int64
     return maximum(range.low, (int64_t)exp2(fmin(round(exponent), below_wider)));
 }
 
-/* Each costs a compilation. */
+/* Each costs a compilation, which masks along several axes make a long one. Such a program goes
+ * without the widest. */
 static tier_list chosen_tiers(arena *memory, const size_table *table)
 {
     tier_list all = {0};
     hlo_list wider = whole_range(memory, table);
-    for (int tier = 0; tier < (int)COUNT_OF(stops_of_range); tier++) {
+    for (int tier = count_later_axes(table) > 1; tier < (int)COUNT_OF(stops_of_range); tier++) {
         hlo_list ceilings = wider;
         for (int i = 0; i < table->free.count; i++)
             ceilings =

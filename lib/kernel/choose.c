@@ -26,6 +26,13 @@ static double price(const plan_kernel *kernel, const kernel_scope *scope)
     return fits_scope(kernel, scope) ? cost_seconds(&kernel->work, scope) : INFINITY;
 }
 
+static double price_share(const plan_kernel *kernel, double share)
+{
+    const kernel_layout *layout = kernel->layout;
+    return cost_of_share(share <= layout->split_share ? layout->split_work : &kernel->work, share,
+                         kernel->blocks, &layout->problem.scope);
+}
+
 /* A kernel for a range of sizes is also priced for lesser runs, which its kind's guess ignores. */
 static double final_price(arena *scratch, const kernel_problem *problem,
                           const kernel_config *config, bool is_guess)
@@ -35,8 +42,7 @@ static double final_price(arena *scratch, const kernel_problem *problem,
     const double whole = price(&kernel, &problem->scope), share = kernel.layout->small_share;
     if (share == 0 || share == 1 || !isfinite(whole))
         return whole * (is_guess ? clear_gain : 1);
-    const double lesser = cost_of_share(&kernel.work, share, kernel.blocks, &problem->scope) *
-                          cost_of_share(&kernel.work, sqrt(share), kernel.blocks, &problem->scope);
+    const double lesser = price_share(&kernel, share) * price_share(&kernel, sqrt(share));
     return whole * pow(lesser / (whole * whole), lesser_run_weight);
 }
 

@@ -12,8 +12,10 @@ struct kernel_layout {
     int prologue_offset; /* in shared memory, after all that the kind has */
 
     /* Where sizes are chosen at run time (live.h). Each is 0 if it does not apply. */
-    int64_t turns;      /* the blocks that a shortened grid stands for */
-    double small_share; /* of the blocks, that a small run needs */
+    int64_t turns;                 /* the blocks that a shortened grid stands for */
+    double small_share;            /* of the blocks, that a small run needs */
+    double split_share;            /* up to which a run splits all its tiles, */
+    const kernel_work *split_work; /* and the work if the whole did */
 
     union { /* the rest, for the kinds that have more to say: see their folders */
 #define X(id, name, ...) struct name##_tiling *name;

@@ -3,7 +3,7 @@
 #include "base/integer.h"
 #include "hlo/query.h"
 #include "kernel/choose.h"
-#include "kernel/layout.h"
+#include "kernel/live.h"
 
 #include <string.h>
 
@@ -292,6 +292,30 @@ static bool may_cluster(const draft *self)
 /* A last wave that wastes less of the whole than this is not worth scratch memory and counters. */
 static const double least_idle_share = 0.04;
 
+bool splits_at_bounds(const kernel_problem *problem, const kernel_config *config)
+{
+    const int multiprocessors = problem->scope.multiprocessors;
+    const int64_t last = gemm_tile_count(problem->findings, config) %
+                         (multiprocessors - multiprocessors % config->cluster);
+    return last && last * config->splits <= multiprocessors;
+}
+
+/* A run of small sizes may leave multiprocessors idle where the bounds do not. */
+static void offer_small_splits(const draft *self, config_list *list)
+{
+    enum { MOST_SPLITS = 4, FEWEST_STEPS = 16 };
+    kernel_config config = self->config;
+    if (!list->wants_all || !config_has_producer(&config) || scope_is_nested(&self->problem->scope))
+        return;
+    const int64_t tiles = gemm_tile_count(self->found, &config);
+    const int64_t fewest = round_up(parts_in_small_run(self->problem, tiles), config.cluster);
+    for (config.splits = 2; config.splits <= MOST_SPLITS; config.splits *= 2)
+        if (fewest < tiles && fewest * config.splits <= self->problem->scope.multiprocessors &&
+            gemm_step_count(self->found, &config) >= (int64_t)FEWEST_STEPS * config.splits &&
+            !splits_at_bounds(self->problem, &config))
+            offer_config(list, config);
+}
+
 /* Split-K fills the multiprocessors that the tiles leave idle: in the last wave of a persistent
  * kernel, or else in the only one. */
 static void offer_splits(const draft *self, config_list *list)
@@ -299,6 +323,7 @@ static void offer_splits(const draft *self, config_list *list)
     enum { FEWEST_STEPS = 2, MOST_BLOCKS_EACH = 4 };
     kernel_config config = self->config;
     offer_config(list, config);
+    offer_small_splits(self, list);
     const int64_t multiprocessors = self->problem->scope.multiprocessors;
     const bool is_persistent = config_has_producer(&config);
     const int64_t tiles = gemm_tile_count(self->found, &config);
@@ -482,10 +507,10 @@ static void offer_form(const kernel_problem *problem, const tile_form *form, boo
     offer_shared_taps(self, list);
 }
 
-static config_list all_configs(arena *memory, const kernel_problem *problem)
+static config_list all_configs(arena *memory, const kernel_problem *problem, bool wants_all)
 {
     const gemm_findings *found = problem->findings;
-    config_list all = {.memory = memory};
+    config_list all = {.memory = memory, .wants_all = wants_all};
     for (const tile_form *form = tile_forms; form < tile_forms + COUNT_OF(tile_forms); form++) {
         if (form->is_only_tile_across && found->operands[1].lines > form->columns)
             continue;
@@ -501,7 +526,8 @@ bool has_gemm_config(const kernel_problem *problem)
 {
     const gemm_findings *found = problem->findings;
     arena *scratch = arena_create();
-    const bool has_one = !found->outputs.runs.count || all_configs(scratch, problem).configs.count;
+    const bool has_one =
+        !found->outputs.runs.count || all_configs(scratch, problem, false).configs.count;
     arena_destroy(scratch);
     return has_one;
 }
@@ -509,7 +535,7 @@ bool has_gemm_config(const kernel_problem *problem)
 /* The best guess is the cheapest. */
 void list_gemm_configs(const kernel_problem *problem, config_list *list)
 {
-    config_list all = all_configs(list->memory, problem);
+    config_list all = all_configs(list->memory, problem, list->wants_all);
     offer_config(list, all.configs.items[cheapest_config(problem, &all, &(double){0})]);
     for (int i = 0; list->wants_all && i < all.configs.count; i++)
         offer_config(list, all.configs.items[i]);

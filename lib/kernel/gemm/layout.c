@@ -124,7 +124,7 @@ static void lay_out_splits(plan_kernel *kernel, const gemm_findings *found, gemm
         LOADED_REGISTERS / gemm_accumulator_registers(found, config, &gemm->engine);
     const int64_t trips = ceiling_divide(gemm->fan_in, maximum(most, 1));
     gemm->members_at_once = (int)ceiling_divide(gemm->fan_in, trips);
-    const int64_t slots = gemm->split_tiles * config->splits;
+    const int64_t slots = gemm->splittable_tiles * config->splits;
     kernel->scratch_bytes = slots * gemm->slot_bytes;
     kernel->counter_bytes = 2 * slots * gemm->pipeline.warps * (int64_t)sizeof(uint32_t);
     kernel->bytes_moved += 2 * (kernel->scratch_bytes + kernel->counter_bytes);
@@ -263,6 +263,36 @@ static void count_work(plan_kernel *kernel, const kernel_problem *problem, const
                             MOST_THREAD_REGISTERS);
 }
 
+/* No tile is split at the bounds, but those of a small run are. */
+static void lay_out_small_splits(arena *memory, plan_kernel *kernel, kernel_layout *layout,
+                                 int64_t wave)
+{
+    const gemm_findings *found = layout->problem.findings;
+    const kernel_config *config = &kernel->config;
+    gemm_tiling *gemm = layout->gemm, all_split = *gemm;
+    plan_kernel split = *kernel;
+    all_split.splittable_tiles = all_split.split_tiles = gemm->whole_tiles;
+    all_split.whole_tiles = 0;
+    all_split.turns *= config->splits;
+    all_split.steps = ceiling_divide(gemm->steps, config->splits);
+    lay_out_splits(&split, found, &all_split);
+    count_work(&split, &layout->problem, &all_split);
+    split.work.threads = kernel->threads;
+    split.work.shared_bytes = kernel->shared_bytes;
+    layout->split_work = COPY_ARRAY(memory, &split.work, 1);
+
+    gemm->splittable_tiles = wave / config->cluster / config->splits * config->cluster;
+    layout->split_share = (double)gemm->splittable_tiles / (double)gemm->whole_tiles;
+    split = *kernel;
+    lay_out_splits(&split, found, gemm);
+    kernel->scratch_bytes = split.scratch_bytes;
+    kernel->counter_bytes = split.counter_bytes;
+    count_work(kernel, &layout->problem, gemm);
+    gemm->turns = round_up(gemm->turns, wave / config->cluster);
+    kernel->blocks = wave;
+    kernel->most_blocks = gemm->turns * config->cluster > wave ? gemm->turns * config->cluster : 0;
+}
+
 void lay_out_gemm(arena *memory, plan_kernel *kernel, kernel_layout *layout)
 {
     const kernel_problem *problem = &layout->problem;
@@ -292,7 +322,11 @@ void lay_out_gemm(arena *memory, plan_kernel *kernel, kernel_layout *layout)
     const int64_t tiles = gemm_tile_count(found, config);
     const int64_t wave =
         problem->scope.multiprocessors - problem->scope.multiprocessors % config->cluster;
-    gemm->split_tiles = config->splits == 1 ? 0 : is_persistent ? tiles % wave : tiles;
+    const bool splits_small_runs = is_persistent && !splits_at_bounds(problem, config);
+    gemm->split_tiles = config->splits == 1 || splits_small_runs ? 0
+                        : is_persistent                          ? tiles % wave
+                                                                 : tiles;
+    gemm->splittable_tiles = gemm->split_tiles;
     gemm->whole_tiles = tiles - gemm->split_tiles;
     gemm->turns = (gemm->whole_tiles + gemm->split_tiles * config->splits) / config->cluster;
     gemm->steps =
@@ -302,5 +336,8 @@ void lay_out_gemm(arena *memory, plan_kernel *kernel, kernel_layout *layout)
         kernel->most_blocks = gemm->turns * config->cluster;
     if (gemm->split_tiles)
         lay_out_splits(kernel, found, gemm);
-    count_work(kernel, problem, gemm);
+    if (splits_small_runs && config->splits > 1)
+        lay_out_small_splits(memory, kernel, layout, wave);
+    else
+        count_work(kernel, problem, gemm);
 }

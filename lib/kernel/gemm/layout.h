@@ -24,6 +24,10 @@ typedef struct gemm_tiling {
     int64_t stacked_batches; /* that count as one matrix for this, since they may share columns */
 
     int64_t whole_tiles, split_tiles;
+
+    /* The tiles that the scratch is for. Where sizes are chosen at run time, they may be more than
+     * are split at the bounds: a run splits its last wave if that has no more. */
+    int64_t splittable_tiles;
     int64_t turns;
     int64_t steps; /* of the longest turn */
 

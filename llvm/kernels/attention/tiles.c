@@ -80,7 +80,8 @@ static void locate(attention_tile *tile, expression number)
     tile->number = number;
     if (tile->live) {
         expression firsts[LIVE_AXES];
-        locate_live_tile(tile->live, element_index(emitter, number), firsts);
+        locate_live_tile(tile->live, element_index(emitter, number), emitter->indices->zero,
+                         firsts);
         tile->batch = firsts[LIVE_DOWN];
         tile->first_row = firsts[LIVE_ACROSS];
         return;

@@ -49,11 +49,10 @@ static epilogue locate_live(const gemm_kernel *kernel, expression number)
 {
     element_emitter *emitter = kernel->emitter;
     expression firsts[LIVE_AXES];
-    locate_live_tile(&kernel->live->tiles, element_index(emitter, number), firsts);
+    locate_live_tile(&kernel->live->tiles, element_index(emitter, number), kernel->pipeline->rank,
+                     firsts);
     return (epilogue){&kernel->findings->outputs, .batch = firsts[LIVE_MATRIX],
-                      .row = index_combine(emitter->indices, emitter->kernel->config.rows,
-                                           kernel->pipeline->rank, firsts[LIVE_DOWN]),
-                      .column = firsts[LIVE_ACROSS]};
+                      .row = firsts[LIVE_DOWN], .column = firsts[LIVE_ACROSS]};
 }
 
 /* A cluster takes tiles one below the other. Their numbers go down a group of such rows, then
@@ -434,7 +433,7 @@ static expression sum_any_splits(const gemm_kernel *kernel, const gemm_turn *tur
                                  const warp_tile *tiles)
 {
     index_context *indices = kernel->emitter->indices;
-    if (!kernel->tiling->split_tiles)
+    if (!kernel->tiling->splittable_tiles)
         return indices->one;
     const split_tile part = {.tiles = tiles,
                              .tile_count = kernel->product_count,

@@ -44,11 +44,11 @@ static ir_value count_split(const live_tiles *tiles)
     const plan_kernel *kernel = tiles->emitter->kernel;
     const gemm_tiling *tiling = kernel->layout->gemm;
     const int cluster = kernel->config.cluster;
-    if (!tiling->split_tiles || !tiling->whole_tiles)
+    if (!tiling->splittable_tiles || !tiling->whole_tiles)
         return tiling->split_tiles ? tiles->count : u32(ir, 0);
     const ir_value last = ir_remainder(ir, tiles->count, u32(ir, kernel->blocks / cluster));
-    return ir_select(ir, ir_compare(ir, HLO_LE, last, u32(ir, tiling->split_tiles / cluster)), last,
-                     u32(ir, 0));
+    return ir_select(ir, ir_compare(ir, HLO_LE, last, u32(ir, tiling->splittable_tiles / cluster)),
+                     last, u32(ir, 0));
 }
 
 const live_turns *count_live_turns(element_emitter *emitter)
@@ -62,9 +62,10 @@ const live_turns *count_live_turns(element_emitter *emitter)
         emitter,
         list_outputs,
         {{hlo_element_count(found->outputs.products.items[0]->shape) / (rows * columns), 1},
-         {rows, height},
+         {rows, config->rows},
          {columns, config->columns}},
-        minimum(emitter->kernel->layout->gemm->group_rows, ceiling_divide(rows, height))};
+        minimum(emitter->kernel->layout->gemm->group_rows, ceiling_divide(rows, height)),
+        .cluster = config->cluster};
     if (!count_live_tiles(&live->tiles))
         return NULL;
     live->split = count_split(&live->tiles);
@@ -80,7 +81,7 @@ gemm_turn describe_live_turn(const live_turns *live, expression turn)
     const kernel_config *config = &emitter->kernel->config;
     const gemm_tiling *tiling = emitter->kernel->layout->gemm;
     expression zero = emitter->indices->zero;
-    if (!tiling->split_tiles)
+    if (!tiling->splittable_tiles)
         return (gemm_turn){turn, zero, zero, zero};
     const ir_value place = ir_minimum(ir, element_index(emitter, turn), plus(ir, live->count, -1));
     const ir_value before = ir_minimum(ir, place, live->whole),
@@ -93,7 +94,7 @@ gemm_turn describe_live_turn(const live_turns *live, expression turn)
         tiling->whole_tiles ? as_condition(emitter, ir_compare(ir, HLO_GE, place, live->whole))
                             : emitter->indices->one,
         element_variable(emitter, ir_divide(ir, later, tiles), config->splits),
-        element_variable(emitter, number, tiling->split_tiles / config->cluster)};
+        element_variable(emitter, number, tiling->splittable_tiles / config->cluster)};
 }
 
 expression turn_may_be_needed(const live_turns *live, expression turn)

@@ -16,6 +16,7 @@ struct live_tiles {
     live_axis axes[LIVE_AXES];
     int64_t group;
     bool goes_backwards; /* across */
+    int cluster;         /* so many needed tiles going down have one number; 0 stands for 1 */
 
     ir_value count;
 };
@@ -23,10 +24,11 @@ struct live_tiles {
 /* Fills in the rest. False if every run needs all the tiles. */
 bool count_live_tiles(live_tiles *tiles);
 
-/* The first lines of the tile with a number below the count. */
-void locate_live_tile(const live_tiles *tiles, ir_value number,
+/* The first lines of the tile with a number below the count, for the block of some rank in its
+ * cluster. If the needed tiles run out, that is the one after the last. */
+void locate_live_tile(const live_tiles *tiles, ir_value number, const index_expression *rank,
                       const index_expression *firsts[LIVE_AXES]);
 
-/* A condition: may any be needed of what `list` names for the tile with that number? One past the
+/* A condition: may any be needed of what `list` names for the tiles with that number? One past the
  * count stands for the last. */
 const index_expression *tile_may_need(const live_tiles *tiles, ir_value number, list_made *list);

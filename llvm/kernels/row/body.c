@@ -230,8 +230,8 @@ static expression may_need_group(const row_kernel *kernel)
     return any;
 }
 
-/* A trip is of no use if all its terms are masked, and no element that it stores is needed. That
- * is the same in every round, so none looks for what another has not kept. */
+/* A thread's trip is of no use if all its terms are masked, and no element that it stores is
+ * needed. That is the same in every round, so none looks for what another has not kept. */
 static expression may_need_trip(const row_kernel *kernel, expression trip)
 {
     element_emitter *emitter = kernel->emitter;
@@ -242,11 +242,13 @@ static expression may_need_trip(const row_kernel *kernel, expression trip)
         may_skip &= has_masked_terms(*hero);
     if (!may_skip)
         return index_constant(indices, 1);
-    const int64_t count = (int64_t)tiling->team.count * tiling->vectors * tiling->width;
     index_spans spans = {0};
     expression row = span_rows(kernel, &spans), any = index_constant(indices, 0);
-    expression column = add_span(emitter, &spans, index_affine(indices, count, trip, 0),
-                                 count + (kernel->first_run ? tiling->width - 1 : 0));
+    expression run =
+        add_span(emitter, &spans, index_affine(indices, tiling->vectors, trip, 0), tiling->vectors);
+    run = index_combine(indices, tiling->team.count, run, kernel->threads.member);
+    expression column = add_span(emitter, &spans, index_affine(indices, tiling->width, run, 0),
+                                 tiling->width + (kernel->first_run ? tiling->width - 1 : 0));
     FOR_EACH (hero, &kernel->problem->heroes)
         any = element_either(
             emitter, any,
