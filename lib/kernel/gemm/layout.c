@@ -167,10 +167,10 @@ static void count_raw_rows(const gemm_findings *found, const kernel_config *conf
     loop->lookups += (double)sides / WARP_SIZE;
     loop->is_serial = config->unit == UNIT_WGMMA;
 
-    /* Fitted to the predictor. With 128 sums in each thread, the tensor cores all but never wait.
-     */
-    const double narrowness = 64.0 / gemm_accumulator_registers(found, config, engine);
-    loop->covered_share = fmax(1 - narrowness * narrowness, 0);
+    /* Fitted to the predictor, for quantised weights: with 128 sums in each thread, the tensor
+     * cores do not wait. */
+    if (raw_code_bits(found->raw_rows) < 16)
+        loop->covered_share = fmax(gemm_accumulator_registers(found, config, engine) / 64.0 - 1, 0);
 }
 
 /* A skewed vector takes about as many instructions as four plain ones. */
