@@ -16,6 +16,7 @@
 #include "passes/support.h"
 #include "schedule/estimate.h"
 #include "schedule/launch_times.h"
+#include "schedule/persistent/evict.h"
 #include "schedule/persistent/verifier.h"
 #include "schedule/verifier.h"
 
@@ -29,10 +30,6 @@ static const double least_overhead_share = 0.2, least_time_left = 1.0 / 3;
 /* Estimates do not show all of how launches overlap, nor that the parts of a minor axis access
  * device memory with gaps. So a grid, and such parts, must win by this much. */
 static const double clear_gain = 0.85;
-
-/* Such a product hides its launch, and only a kernel of its own has the best of the tensor cores.
- */
-static const double large_product_multiplies = 4e9;
 
 enum { LEAST_LARGE_DEPTH = 256, MOST_INSTRUCTIONS = 8192, SHALLOW_NEST = 8 };
 
@@ -92,8 +89,8 @@ static bool dump_trial(const search *self, const char *name, const hlo_module *m
 
 /* Takes a module through the rest of the pipeline for a scope. NULL if it leaves a failure, or if
  * the dump cannot be written. */
-static const plan *compile(const search *self, const char *name, hlo_module *module,
-                           const kernel_scope *scope, int64_t parts, diagnostic *failure)
+static plan *compile(const search *self, const char *name, hlo_module *module,
+                     const kernel_scope *scope, int64_t parts, diagnostic *failure)
 {
     const placer *placing = self->placing;
     pipeline_options options = {.passes = placing->options->passes,
@@ -106,7 +103,7 @@ static const plan *compile(const search *self, const char *name, hlo_module *mod
     const bool is_fused = run_passes_after(module, place_loops, &options, failure);
     if (!dump_trial(self, name, module) || !is_fused)
         return NULL;
-    const plan *program = plan_module(module, &options.passes, placing->table, failure);
+    plan *program = plan_module(module, &options.passes, placing->table, failure);
     return program && (!options.verify_each || verify_plan(program, failure)) ? program : NULL;
 }
 
@@ -136,24 +133,36 @@ typedef struct {
     bool shares_loads; /* its threads do, where those of the ways before it do not */
 } alternative;
 
+static persistent_kernel *form(const search *self, const persistent_request *request,
+                               diagnostic *failure)
+{
+    persistent_kernel *kernel = form_persistent_kernel(request, failure);
+    if (!kernel ||
+        (self->placing->options->verify_each && !verify_persistent_kernel(kernel, failure)))
+        return NULL;
+    kernel->operations = self->launches.operations;
+    kernel->seconds = estimate_persistent_kernel(kernel, request->program->target);
+    return kernel;
+}
+
 static persistent_kernel *compile_persistent(const search *self, const alternative *way,
                                              diagnostic *failure)
 {
     hlo_module *module = region_as_module(self->memory, way->part, CALLS_INLINED);
     if (way->cuts.count == 0)
         alias_updated_state(module);
-    const persistent_request request = {
-        .module = module,
-        .program = compile(self, way->name, module, &way->scope, count_parts(way->cuts), failure),
-        .cuts = way->cuts,
-        .results = self->region->root->shape};
-    persistent_kernel *kernel = request.program ? form_persistent_kernel(&request, failure) : NULL;
-    if (!kernel ||
-        (self->placing->options->verify_each && !verify_persistent_kernel(kernel, failure)))
-        return NULL;
-    kernel->operations = self->launches.operations;
-    kernel->seconds = estimate_persistent_kernel(kernel, request.program->target);
-    return kernel;
+    plan *program = compile(self, way->name, module, &way->scope, count_parts(way->cuts), failure);
+    const persistent_request request = {.module = module,
+                                        .program = program,
+                                        .cuts = way->cuts,
+                                        .results = self->region->root->shape};
+    persistent_kernel *kernel = program ? form(self, &request, failure) : NULL;
+    if (!kernel || !evict_idle_arrays(self->scratch, program, kernel))
+        return kernel;
+    persistent_kernel *leaner = form(self, &request, failure);
+    return failure->is_internal                          ? NULL
+           : leaner && leaner->seconds < kernel->seconds ? leaner
+                                                         : kernel;
 }
 
 static bool is_forced(const search *self)
@@ -304,13 +313,16 @@ static bool try_all(search *self, const hlo_instruction *control)
 
 /* Which regions */
 
-static bool is_large_product(const hlo_instruction *instruction)
+/* A deep product has the best of the tensor cores only in a launch of its own. This one is so long
+ * that the launch is too small a share of its time for a trial. */
+static bool hides_its_launch(const hlo_instruction *instruction, const gpu_target *target)
 {
     REQUIRE(instruction->opcode == HLO_DOT || instruction->opcode == HLO_CONVOLUTION);
     const int64_t depth = index_depth(instruction);
+    const double multiply_adds = (double)hlo_element_count(instruction->shape) * (double)depth;
     return depth >= LEAST_LARGE_DEPTH &&
-           (double)hlo_element_count(instruction->shape) * (double)depth >=
-               large_product_multiplies;
+           start_seconds(SCOPE_LAUNCH, target) <=
+               least_overhead_share * least_product_seconds(multiply_adds, target);
 }
 
 static const char *why_not_worth_trying(const placer *placing, arena *scratch, hlo_computation *top)
@@ -322,8 +334,9 @@ static const char *why_not_worth_trying(const placer *placing, arena *scratch, h
         HLO_FOR_EACH_INSTRUCTION (instruction, *computation) {
             if (hlo_involves_ranks(instruction))
                 return "it involves other ranks";
-            if (placing->options->passes.loops == LOOPS_BY_COST && is_large_product(instruction))
-                return "it has a product of billions of multiplies";
+            if (placing->options->passes.loops == LOOPS_BY_COST &&
+                hides_its_launch(instruction, placing->options->passes.target))
+                return "it has a product that hides its launch";
         }
     }
     return count > MOST_INSTRUCTIONS ? "it has too many instructions for one kernel" : NULL;

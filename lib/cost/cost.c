@@ -33,6 +33,9 @@ static const double issued_per_cycle = 112, special_per_cycle = 16, weighing_cyc
 /* From one instruction to the next of a warp that works alone on a few elements. */
 static const double closing_cycles = 2;
 
+/* Arithmetic alone issues on nearly every cycle, where mixed code leaves gaps. */
+static const double gapless_share = 0.7;
+
 /* A fence, an atomic and the first load after them, in loads from device memory. */
 static const double loads_per_handshake = 2.4;
 
@@ -112,6 +115,18 @@ double operation_rate(const kernel_scope *scope)
     return scope->level == SCOPE_THREAD
                ? 1 / instruction_seconds
                : machine->operations_per_second * scope->multiprocessors / machine->multiprocessors;
+}
+
+double arithmetic_share(void)
+{
+    return gapless_share;
+}
+
+double least_product_seconds(double multiply_adds, const gpu_target *target)
+{
+    const gpu_machine *machine = target->machine;
+    return multiply_adds / fmax(fmax(machine->wgmma_per_second, machine->mma_per_second),
+                                machine->operations_per_second);
 }
 
 int resident_blocks(const kernel_work *work, const kernel_scope *scope)

@@ -97,6 +97,12 @@ double start_seconds(scope_level level, const gpu_target *target);
 double byte_rate(const kernel_scope *scope);
 double operation_rate(const kernel_scope *scope);
 
+/* The share of the usual time for an instruction that arithmetic alone takes. */
+double arithmetic_share(void);
+
+/* The least time of a product on the tensor cores, with a launch to itself. */
+double least_product_seconds(double multiply_adds, const gpu_target *target);
+
 /* How many of a kernel's blocks one multiprocessor holds at once. */
 int resident_blocks(const kernel_work *work, const kernel_scope *scope);
 

@@ -14,7 +14,9 @@ static const double least_share_of_operations = 0.25;
 
 /* Past this a thread's arrays spill from its registers, and most operations need a load. */
 enum { REGISTER_BYTES = 768, SPILLED_SLOWDOWN = 3 };
-enum { USUAL_REGISTERS = 64 };
+
+/* The indices of each inner kernel are made once, and then held. */
+enum { USUAL_REGISTERS = 64, KERNELS_IN_USUAL_REGISTERS = 64 };
 
 void count_barrier(persistent_work *total, scope_level barrier, double times)
 {
@@ -58,8 +60,8 @@ static kernel_cost cost_in_threads(const persistent_work *total, const inner_wor
     const bool is_part = total->scope.level == SCOPE_THREAD;
     const double operations = inner->work->operations;
     kernel_cost cost = {.running = operations / operation_rate(&thread),
-                        .busy =
-                            operations * (is_part ? 1 : total->threads) / operation_rate(&block)};
+                        .busy = operations * (is_part ? arithmetic_share() : total->threads) /
+                                operation_rate(&block)};
     if (inner->awaits_device) {
         cost.running += (double)inner->rounds * cached_load_seconds(target);
         cost.busy += is_part * inner->device_bytes / scattered_bytes_per_second;
@@ -72,6 +74,7 @@ void count_inner_kernel(persistent_work *total, const inner_work *inner, double 
     const kernel_cost cost = (inner->scope == SCOPE_GRID     ? cost_in_grid
                               : inner->scope == SCOPE_THREAD ? cost_in_threads
                                                              : cost_in_local_scope)(total, inner);
+    total->inner_kernels++;
     total->chain_seconds += times * cost.running;
     total->busy_seconds += times * cost.busy;
 }
@@ -81,9 +84,10 @@ double persistent_seconds(const persistent_work *total)
     const gpu_target *target = total->scope.target;
     const kernel_scope whole = scope_of(target, SCOPE_LAUNCH),
                        block = scope_of(target, SCOPE_BLOCK);
-    const kernel_work launch = {.threads = total->threads,
-                                .registers = USUAL_REGISTERS,
-                                .shared_bytes = total->shared_bytes};
+    const kernel_work launch = {
+        .threads = total->threads,
+        .registers = USUAL_REGISTERS * (1 + (total->inner_kernels > KERNELS_IN_USUAL_REGISTERS)),
+        .shared_bytes = total->shared_bytes};
     const int64_t turns = ceiling_divide(total->blocks, whole.multiprocessors);
     const double waves = (double)ceiling_divide(turns, resident_blocks(&launch, &whole));
     const double chain = total->chain_seconds + (double)total->copied_bytes / byte_rate(&block);

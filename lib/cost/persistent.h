@@ -15,6 +15,7 @@ typedef struct {
     /* The counting functions add to these: one part's chain of steps, and for how long it keeps
      * each of its multiprocessors from other parts. */
     double chain_seconds, busy_seconds;
+    int inner_kernels;
 } persistent_work;
 
 /* One run of an inner kernel. */

@@ -200,10 +200,16 @@ static const char *why_not_absorbed(fusion_judge *judge, hlo_instruction *fusion
                                                   : NULL;
 }
 
+static bool is_lone_reshape(const hlo_instruction *fusion)
+{
+    const hlo_instruction *root = fusion->called.items[0]->root;
+    return root->opcode == HLO_RESHAPE && hlo_operand(root, 0)->opcode == HLO_PARAMETER;
+}
+
 static fusion_verdict judge_into(fusion_judge *judge, hlo_instruction *producer,
                                  hlo_instructions consumers, bool is_by_bytes)
 {
-    if (consumers.count > MAX_DUPLICATES)
+    if (consumers.count > (is_lone_reshape(producer) ? MAX_RESHAPE_DUPLICATES : MAX_DUPLICATES))
         return no("it has too many consumers");
     if (consumers.count > 1 && alone(judge, producer)->has_reduction)
         return no("copies of a reduction could round differently");

@@ -14,8 +14,9 @@ enum {
     MAX_FUSION_INSTRUCTIONS = 768,
     MAX_FUSION_CODE_SIZE = 1536, /* see `kernel_problem` */
     MAX_FUSION_INDEX_SIZE = 256,
-    MAX_FUSION_REGISTERS = 160, /* likewise */
-    MAX_DUPLICATES = 32,        /* of one producer */
+    MAX_FUSION_REGISTERS = 160,   /* likewise */
+    MAX_DUPLICATES = 32,          /* of one producer */
+    MAX_RESHAPE_DUPLICATES = 256, /* which add no code */
 };
 
 /* Rules (rules.c). Each takes an instruction of core HLO, fused or not. */

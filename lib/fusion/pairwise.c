@@ -16,8 +16,7 @@
 #include "hlo/visitor.h"
 
 enum {
-    LEAST_TERMS = 1 << 22, /* fewer are stored in L2 */
-    LEAST_GROWTH = 64,     /* from the arrays that the terms are made of */
+    LEAST_GROWTH = 64, /* from the arrays that the terms are made of */
     MOST_COMPONENTS = 4,
     MOST_COPIES = 4,
 };
@@ -47,6 +46,13 @@ typedef struct {
     VECTOR(direction *) directions;
 } finder;
 
+/* Terms that L2 can hold, beside what is made of them, take no trip to memory and little workspace.
+ * They are left to ordinary fusion, which prices storing them against computing them again. */
+static bool outgrows_cache(int64_t terms, const gpu_target *target)
+{
+    return 2 * (double)terms * sizeof(float) > target->machine->cache_bytes;
+}
+
 static bool is_short_reduction(const hlo_instruction *x)
 {
     return (x->opcode == HLO_REDUCE || x->opcode == HLO_DOT) && index_depth(x) <= SHORT_DEPTH;
@@ -62,9 +68,11 @@ static void find_facts(const finder *finding, const hlo_instruction *x)
 {
     array_facts *own = &finding->of[x->id];
     own->is_costly = hlo_opcode_is(x->opcode, HLO_COSTLY) || is_short_reduction(x);
-    own->is_pairwise = !hlo_is_tuple(x->shape) && hlo_element_count(x->shape) >= LEAST_TERMS &&
-                       (hlo_opcode_is(x->opcode, HLO_ELEMENTWISE | HLO_MOVES) ||
-                        x->opcode == HLO_IOTA || is_short_reduction(x));
+    own->is_pairwise =
+        !hlo_is_tuple(x->shape) &&
+        outgrows_cache(hlo_element_count(x->shape), finding->pass->options->target) &&
+        (hlo_opcode_is(x->opcode, HLO_ELEMENTWISE | HLO_MOVES) || x->opcode == HLO_IOTA ||
+         is_short_reduction(x));
     FOR_EACH (operand, &x->operands) {
         const array_facts *other = &finding->of[(*operand)->id];
         const int level = other->level + is_pairwise_sum(finding, *operand);

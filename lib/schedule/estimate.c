@@ -5,6 +5,7 @@
 #include "cost/steps.h"
 #include "hlo/visitor.h"
 #include "index/map.h"
+#include "kernel/update/match.h"
 
 #include <math.h>
 
@@ -70,6 +71,21 @@ static double unrolled_operations(const plan_step *step, double device_bytes)
     return fmax(operations, 1);
 }
 
+/* The lanes of a warp take the parts of a concatenation in turn, and each waits for its own loads.
+ * In shared memory, an atomic sum of floats is a loop that compares and swaps. */
+static double serial_loads(const kernel_problem *problem)
+{
+    enum { LOADS_PER_SWAP = 4 };
+    double loads = 0;
+    HLO_FOR_EACH_INSTRUCTION (each, problem->computation) {
+        if (each->opcode == HLO_CONCATENATE)
+            loads += each->operands.count - 1;
+        if (each->opcode == HLO_SCATTER && scatter_may_collide(each))
+            loads += LOADS_PER_SWAP;
+    }
+    return loads;
+}
+
 static void add_inner_kernel(const plan_step *step, double times, persistent_work *total)
 {
     const kernel_problem *problem = inner_problem(step);
@@ -88,6 +104,8 @@ static void add_inner_kernel(const plan_step *step, double times, persistent_wor
     if (total->scope.level == SCOPE_THREAD && problem->kind == KERNEL_LOOP &&
         step->kernel->blocks == 1)
         work.operations = fmin(work.operations, unrolled_operations(step, device_bytes));
+    if (own->scope == SCOPE_WARP || own->scope == SCOPE_BLOCK)
+        work.loads += serial_loads(problem) * fmax(problem->traced.loads, 1);
     const inner_work inner = {
         .scope = own->scope,
         .work = &work,

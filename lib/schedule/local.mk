@@ -11,6 +11,7 @@ libcompiler_a_SOURCES += \
 	lib/schedule/origins.c lib/schedule/origins.h \
 	lib/schedule/overlap.c lib/schedule/overlap.h \
 	lib/schedule/persistent/barriers.c \
+	lib/schedule/persistent/evict.c lib/schedule/persistent/evict.h \
 	lib/schedule/persistent/explain.c lib/schedule/persistent/explain.h \
 	lib/schedule/persistent/form.c \
 	lib/schedule/persistent/former.h \

@@ -140,3 +140,29 @@ TEST(the_count_of_a_loop_of_launches_has_no_launch_of_its_own)
     ck_assert_int_eq(loops, 1);
     execution_release(&run);
 }
+
+/* With all three squares in shared memory, a multiprocessor would hold three of its four parts. */
+TEST(an_idle_array_leaves_shared_memory_to_save_a_wave)
+{
+    const char *hlo =
+        test_fill(test_memory(),
+                  "sum { x = s32[] parameter(0)  y = s32[] parameter(1)  z = add(x, y) }\n"
+                  "more { $P  ROOT go = compare(t, s32[] constant(2)), direction=LT }\n"
+                  "step { $P  x = get-tuple-element(p), index=1  zero = s32[] constant(0)"
+                  "  row = s32[325,1,65] reshape(x)  down = $S broadcast(x), dimensions={0,1}"
+                  "  a = dynamic-update-slice(down, row, zero, t, zero)"
+                  "  b = dynamic-update-slice(not(down), row, zero, t, zero)"
+                  "  c = dynamic-update-slice(negate(down), row, zero, t, zero)"
+                  "  y = reduce(xor(multiply(a, b), c), zero), dimensions={1}, to_apply=sum"
+                  "  ROOT r = tuple(add(t, s32[] constant(1)), y) }\n"
+                  "ENTRY e { x = s32[325,65] parameter(0)  start = tuple(s32[] constant(0), x)"
+                  "  end = while(start), condition=more, body=step  ROOT y = "
+                  "get-tuple-element(end), index=1 }",
+                  "PS", "p = (s32[], s32[325,65]) parameter(0)  t = get-tuple-element(p), index=0",
+                  "s32[325,65,65]");
+    execution run = EXECUTE(hlo, .loops = LOOPS_IN_WARPS);
+    ck_assert_int_eq(persistent_of(&run)->least_resident, 4);
+    ck_assert_int_ge(persistent_of(&run)->scratch_bytes, sizeof(int32_t[65][65]));
+    assert_matches_reference(&run, 0);
+    execution_release(&run);
+}

@@ -5,7 +5,7 @@
 #include "expand/algebra/routines.h"
 
 /* From so many right sides on, half a strip still fills the device. */
-enum { MANY_COLUMNS = 2048 };
+enum { MANY_COLUMNS = 2048, FEW_PANELS = 4 };
 
 /* Where a loop that takes `step` rows on each trip has come to. An upper triangle is solved from
  * the bottom. */
@@ -87,11 +87,32 @@ static hlo_instruction *solve_panel(hlo_builder *builder, hlo_instruction *a, hl
                         n);
 }
 
+/* A few panels are written out. Their products are then no larger than they need be, and no launch
+ * has to find where the panel starts. */
+static hlo_instruction *solve_few_panels(hlo_builder *builder, hlo_instruction *a,
+                                         hlo_instruction *b, int64_t panel, triangle_form form)
+{
+    const int64_t n = hlo_size(a, ROWS);
+    if (n == panel)
+        return solve_panel(builder, a, b, form);
+    const int64_t own = form.is_upper ? n - panel : 0, rest = form.is_upper ? 0 : panel;
+    hlo_instruction *columns = take_columns(builder, a, own, own + panel);
+    hlo_instruction *square = take_rows(builder, columns, own, own + panel);
+    hlo_instruction *x =
+        solve_panel(builder, square, take_rows(builder, b, own, own + panel), form);
+    b = take_rows(builder, b, rest, rest + n - panel);
+    b = less_product(builder, b, take_rows(builder, columns, rest, rest + n - panel), x);
+    a = take_columns(builder, take_rows(builder, a, rest, rest + n - panel), rest,
+                     rest + n - panel);
+    hlo_instruction *others = solve_few_panels(builder, a, b, panel, form);
+    return form.is_upper ? joined(builder, others, x, ROWS) : joined(builder, x, others, ROWS);
+}
+
 static hlo_instruction *solve_strip(hlo_builder *builder, hlo_instruction *a, hlo_instruction *b,
                                     strip rows, triangle_form form)
 {
-    if (rows.width == rows.panel)
-        return solve_panel(builder, a, b, form);
+    if (rows.width <= FEW_PANELS * rows.panel)
+        return solve_few_panels(builder, a, b, rows.panel, form);
     hlo_loop panels = begin_loop(builder, "solve_panels", rows.width / rows.panel);
     carry(&panels, &a);
     carry(&panels, &b);

@@ -100,6 +100,9 @@ void list_fft_configs(const kernel_problem *problem, config_list *list)
         wanted =
             maximum(next_power_of_two(wanted), clamp(spread, SECTOR_BYTES / hlo_type_bytes(type),
                                                      CACHE_LINE_BYTES / number_bytes(hero)));
+        if (2 * ceiling_divide(count, wanted) <= problem->scope.multiprocessors &&
+            !fft->reads_along_lines)
+            wanted /= 2;
     }
     const int64_t most =
         minimum(hlo_longest_transformed(type, problem->scope.shared_bytes) / lines.length,
@@ -131,11 +134,38 @@ static void lay_out_shared(plan_kernel *kernel, fft_tiling *fft, int64_t length,
             (fft->pitch ? (int64_t)fft->pitch * fft->lines : numbers + numbers / period) * bytes);
 }
 
+/* How many times as many cache lines a warp touches if its lanes go across the lines. A block's run
+ * of them may be short, and need not start at a cache line. */
+static double spread_of_accesses(const fft_tiling *fft, hlo_lines lines, int part_bytes)
+{
+    const double run = (double)(minimum(minimum(fft->lines, lines.inner), WARP_SIZE) * part_bytes);
+    const double straddles = lines.inner % fft->lines ? run / CACHE_LINE_BYTES : 0;
+    return lines.inner == fft->lines ? 1 : (1 + straddles) * fmax(1, CACHE_LINE_BYTES / run);
+}
+
+/* The trace has counted a complex transform with no idle threads, and whole cache lines. */
 static void count_work(plan_kernel *kernel, const kernel_problem *problem, const fft_tiling *fft)
 {
-    const hlo_lines lines = hlo_lines_of(problem->heroes.items[0]);
-    hold_elements(problem, ceiling_divide(lines.length, fft->threads), &kernel->work);
-    kernel->work.exchanges = 4 * (fft->radices.count - 1);
+    enum { WHOLE_PASS = 2 }; /* the lookups that a cycle of the shared-memory port is worth */
+    const hlo_instruction *hero = problem->heroes.items[0];
+    const hero_needs *needs = problem->findings;
+    const hlo_lines lines = hlo_lines_of(hero);
+    const int exchanges = fft->radices.count - 1;
+    const double elements = (double)problem->elements;
+    const int64_t spared = fft->is_real ? lines.length / 2 : 0; /* by the first step's zeros */
+    const double made = (double)(values_taken(fft, lines.length, fft->threads) - spared) /
+                        (double)(lines.length * fft->radices.count);
+    kernel_work *work = &kernel->work;
+    hold_elements(problem, ceiling_divide(lines.length, fft->threads), work);
+    work->operations += (made - 1) * needs->operations * elements;
+    work->exchanges = 4 * exchanges;
+    const double along = fft->reads_along_lines * elements * number_bytes(hero);
+    const double across = fmax((double)work->bytes - along, (double)work->bytes / 2);
+    if (fft->lines_are_minor)
+        work->lookups +=
+            across / CACHE_LINE_BYTES * spread_of_accesses(fft, lines, number_bytes(hero) / 2);
+    work->lookups +=
+        WHOLE_PASS * made * elements * 2 * exchanges * number_bytes(hero) / CACHE_LINE_BYTES;
 }
 
 void lay_out_fft(arena *memory, plan_kernel *kernel, kernel_layout *layout)

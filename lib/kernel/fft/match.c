@@ -7,7 +7,7 @@ static hero_needs needs_of_fft(const hlo_instruction *hero, const kernel_scope *
         return (hero_needs){"a line is too long for a block to transform"};
     if (hlo_largest_prime_factor(length) > MAX_PRIME_RADIX)
         return (hero_needs){"its length has a large prime factor"};
-    return (hero_needs){NULL, 5 * __builtin_ctzll(next_power_of_two(length)), minimum(length, 16)};
+    return (hero_needs){NULL, 3 * __builtin_ctzll(next_power_of_two(length)), minimum(length, 16)};
 }
 
 /* A block takes a few neighbouring lines whole, so its operands may lie either way in memory. */

@@ -253,7 +253,7 @@ static void count_work(plan_kernel *kernel, const kernel_problem *problem, const
         const int columns = config->columns / config->warps_across;
         const int pieces = config->rows / config->warps_down / FRAGMENT_ROWS * columns /
                            piece_width(&found->outputs, gemm->engine.accumulator, columns, false);
-        work->loads += pieces;
+        work->loads += pieces * fmax(problem->traced.loads, 1);
     }
     work->registers =
         gemm->pipeline.has_producer

@@ -119,6 +119,12 @@ static bool keep_in_shared_memory(arena *memory, plan_kernel *kernel, const kern
     return dropped_bytes == 0;
 }
 
+/* Are the terms made from a few vectors, as those of a sum over pairs are? */
+static bool is_arithmetic(const kernel_problem *problem)
+{
+    return problem->traced.bytes * WARP_SIZE < problem->elements;
+}
+
 /* Threads past the ends of the rows work on copies. */
 static void count_sweeps(plan_kernel *kernel, const kernel_problem *problem, const row_tiling *row,
                          bool is_all_kept)
@@ -135,6 +141,8 @@ static void count_sweeps(plan_kernel *kernel, const kernel_problem *problem, con
     work->operations += (problem->traced.operations - shared * found->common_operations) * made /
                             (double)problem->elements -
                         problem->traced.operations;
+    if (is_arithmetic(problem))
+        work->operations *= arithmetic_share();
     work->lookups -= shared * found->common_lookups;
     if (found->partner_distance) /* a rotation may have to make its own sines */
         work->closing_operations = found->closing_operations * row->height;

@@ -42,8 +42,13 @@ static void absorb(outliner *outlining, hlo_instruction *value)
             return;
     outlining->member_count++;
     add_member(outlining, value);
-    FOR_EACH (operand, &value->operands)
+    FOR_EACH (operand, &value->operands) {
+        /* Left outside, the reshape would be a copy of all of the array. */
+        if (value->opcode == HLO_SLICE && (*operand)->opcode == HLO_RESHAPE &&
+            hlo_operand(*operand, 0)->opcode == HLO_PARAMETER)
+            add_member(outlining, *operand);
         absorb(outlining, *operand);
+    }
 }
 
 static hlo_instruction *copy_in(outliner *outlining, hlo_instruction *value)

@@ -56,7 +56,8 @@ static const plan_buffer *argument_buffer(former *forming, const plan_buffer *ou
     return *slot;
 }
 
-/* The workspace becomes the kernel's scratch, and constants become its operands. */
+/* The workspace becomes the kernel's scratch, and constants become its operands. Scratch that is
+ * not packed has been evicted (evict.h). */
 static const plan_buffer *buffer_for(former *forming, const plan_buffer *outer)
 {
     if (outer->space == SPACE_ARGUMENT)
@@ -65,8 +66,10 @@ static const plan_buffer *buffer_for(former *forming, const plan_buffer *outer)
     if (*slot)
         return *slot;
     persistent_kernel *kernel = forming->kernel;
-    plan_buffer own = {
-        .space = SPACE_SCRATCH, .offset = outer->offset, .bytes = outer->bytes, .is_packed = true};
+    plan_buffer own = {.space = SPACE_SCRATCH,
+                       .offset = outer->offset,
+                       .bytes = outer->bytes,
+                       .is_packed = outer->space != SPACE_SCRATCH};
     if (outer->space == SPACE_CONSTANT) {
         own = (plan_buffer){.space = SPACE_OPERAND,
                             .argument = own_operand_count(forming) + kernel->constants.count,
@@ -232,6 +235,7 @@ static bool form(former *forming)
     place_barriers(forming);
     keep_weights(forming);
     plan_prefetches(forming);
+    choose_residence(forming);
     forming->kernel->bytes_moved = count_bytes_moved(forming);
     return true;
 }

@@ -24,6 +24,9 @@ bool choose_spaces(former *forming, int64_t *shared_bytes);
 /* Sizes the blocks and the grid, and lays out their memory around those bytes (launch.c). */
 bool shape_launch(const former *forming, int64_t buffers_bytes);
 
+/* Once the shared memory is known, bounds the registers (launch.c). */
+void choose_residence(const former *forming);
+
 /* Puts a barrier wherever a step could race with one before it (barriers.c). */
 void place_barriers(const former *forming);
 

@@ -15,6 +15,15 @@ int64_t blocks_of(const persistent_kernel *kernel, scope_level scope)
     return scope == SCOPE_GRID ? kernel->blocks : scope == SCOPE_CLUSTER ? kernel->cluster : 1;
 }
 
+int most_resident_blocks(int threads, int shared_bytes, const gpu_target *target)
+{
+    const kernel_scope whole = scope_of(target, SCOPE_LAUNCH);
+    const kernel_work block = {.threads = threads,
+                               .registers = MULTIPROCESSOR_REGISTERS / MOST_PERSISTENT_THREADS,
+                               .shared_bytes = (int)round_up(shared_bytes, INNER_SHARED_ALIGNMENT)};
+    return resident_blocks(&block, &whole);
+}
+
 int64_t bytes_touched(const plan_step *step, int position)
 {
     const int64_t whole = step->buffers.items[position]->bytes;

@@ -32,6 +32,7 @@ struct persistent_kernel {
     int64_t most_blocks; /* that a grid has a use for; 0 in the other scopes */
     int cluster;         /* the blocks of a cluster; likewise */
     int threads, shared_bytes;
+    int least_resident;    /* blocks on a multiprocessor, for which registers have to leave room */
     int64_t scratch_bytes; /* of each part */
     int64_t counter_bytes;
 
@@ -62,6 +63,10 @@ scope_level sharers_of(const persistent_kernel *kernel, const plan_buffer *buffe
 
 /* Over how many blocks a scope is spread, on the target's own card. */
 int64_t blocks_of(const persistent_kernel *kernel, scope_level scope);
+
+/* The blocks that a multiprocessor holds, if each thread has the registers of the largest block's.
+ */
+int most_resident_blocks(int threads, int shared_bytes, const gpu_target *target);
 
 /* Of the buffer at a position, by one run of a step. */
 int64_t bytes_touched(const plan_step *step, int position);

@@ -165,6 +165,20 @@ static bool lay_out_memory(const former *forming, int64_t buffers_bytes)
                     kernel->scratch_bytes, MOST_SCRATCH_BYTES);
 }
 
+/* The registers of a warp or a block hold only what one inner kernel needs, and indices that can be
+ * made again. So they yield to more parts, each of which mostly waits. */
+void choose_residence(const former *forming)
+{
+    persistent_kernel *kernel = forming->kernel;
+    const int64_t most =
+        most_resident_blocks(kernel->threads, kernel->shared_bytes, forming->target);
+    const int64_t turns = ceiling_divide(kernel->blocks, forming->target->machine->multiprocessors);
+    const bool has_waves = kernel->scope == SCOPE_WARP || kernel->scope == SCOPE_BLOCK;
+    kernel->least_resident = (int)(parts_vote(kernel->cuts) ? most
+                                   : has_waves ? ceiling_divide(turns, ceiling_divide(turns, most))
+                                               : 1);
+}
+
 bool shape_launch(const former *forming, int64_t buffers_bytes)
 {
     const persistent_kernel *kernel = forming->kernel;

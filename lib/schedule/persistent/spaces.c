@@ -95,7 +95,7 @@ static void suggest_scopes(const chooser *choosing)
                    (choosing->packs ? choosing->forming->program->workspace_bytes : 0);
     for (int i = 0; i < count; i++) {
         const plan_buffer *buffer = sorted[i];
-        const bool may_move = buffer->space == SPACE_SCRATCH ||
+        const bool may_move = (buffer->space == SPACE_SCRATCH && buffer->is_packed) ||
                               (buffer->space == SPACE_RESULT && gains_by_moving(choosing, buffer));
         scope_level *scope = &choosing->scopes[buffer->id];
         const bool has_place = choosing->packs && buffer->is_packed;
@@ -240,5 +240,11 @@ bool choose_spaces(former *forming, int64_t *shared_bytes)
         if (reason)
             return diagnose(forming->refusal, NOWHERE, "%s %s", (*step)->kernel->name, reason);
     }
+    bool stays[2] = {false, false}; /* by whether it is packed: the two kinds' offsets overlap */
+    FOR_EACH (buffer, &forming->kernel->buffers)
+        stays[(*buffer)->is_packed] |=
+            (*buffer)->space == SPACE_SCRATCH && spans_blocks(choosing.scopes[(*buffer)->id]);
+    if (stays[false] && stays[true])
+        return diagnose(forming->refusal, NOWHERE, "some arrays are in device memory already");
     return move_buffers(&choosing, shared_bytes);
 }

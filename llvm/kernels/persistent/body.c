@@ -456,8 +456,7 @@ void emit_persistent_body(const kernel_frame *at)
                            .pointers =
                                NEW_ARRAY(emitter->memory, LLVMValueRef, kernel->buffers.count),
                            .kept = &(map){.memory = emitter->memory}};
-    gpu_fit_blocks(emitter->ir,
-                   parts_vote(kernel->cuts) ? MOST_PERSISTENT_THREADS / kernel->threads : 1);
+    gpu_fit_blocks(emitter->ir, kernel->least_resident);
     if (kernel->cluster)
         tensor_set_cluster(emitter->ir, kernel->cluster);
     const int64_t blocks = blocks_of(kernel, kernel->scope);
