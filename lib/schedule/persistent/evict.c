@@ -13,7 +13,7 @@ enum { SMALLEST_SHARE = 32, MOST_TRIED = 64 };
 typedef struct {
     plan_buffer *buffer;
     int position;
-    double passes; /* over all of it, by all the steps */
+    double waits; /* the round trips of the steps that read it, for each of its bytes */
 } candidate;
 
 typedef struct {
@@ -23,7 +23,7 @@ typedef struct {
     map by_buffer;
 } candidates;
 
-static void count_passes(candidates *found, const plan_steps *steps, double runs)
+static void count_waits(candidates *found, const plan_steps *steps, double runs)
 {
     FOR_EACH (step, steps) {
         FOR_EACH (buffer, &(*step)->buffers) {
@@ -35,17 +35,19 @@ static void count_passes(candidates *found, const plan_steps *steps, double runs
                 *slot = COPY_ARRAY(found->memory, &added, 1);
                 PUSH(found->memory, &found->all, *slot);
             }
-            ((candidate *)*slot)->passes += runs;
+            const plan_kernel *inner = (*step)->kernel;
+            if (!plan_step_writes(*step, (int)(buffer - (*step)->buffers.items)))
+                ((candidate *)*slot)->waits += runs * (inner ? inner->work.loads * (double)inner->blocks : 1) / (double)(*buffer)->bytes;
         }
         FOR_EACH (body, &(*step)->bodies)
-            count_passes(found, body, runs * runs_of(*step));
+            count_waits(found, body, runs * runs_of(*step));
     }
 }
 
 static int idlest_first(const void *left, const void *right)
 {
     const candidate *a = *(candidate *const *)left, *b = *(candidate *const *)right;
-    return a->passes != b->passes ? (a->passes > b->passes ? 1 : -1) : a->position - b->position;
+    return a->waits != b->waits ? (a->waits > b->waits ? 1 : -1) : a->position - b->position;
 }
 
 static int64_t count_waves(const persistent_kernel *kernel, int64_t shared_bytes,
@@ -82,7 +84,7 @@ bool evict_idle_arrays(arena *scratch, plan *program, const persistent_kernel *k
     REQUIRE(allowed > 0 && program->workspace_bytes <= kernel->shared_bytes);
     candidates found = {scratch, kernel->shared_bytes / SMALLEST_SHARE,
                         .by_buffer = {.memory = scratch}};
-    count_passes(&found, &program->steps, 1);
+    count_waits(&found, &program->steps, 1);
     REQUIRE(found.all.count);
     qsort((void *)found.all.items, (size_t)found.all.count, sizeof(candidate *), idlest_first);
 
