@@ -28,7 +28,8 @@
 static const double least_overhead_share = 0.2, least_time_left = 1.0 / 3;
 
 /* Estimates do not show all of how launches overlap, nor that the parts of a minor axis access
- * device memory with gaps. So a grid, and such parts, must win by this much. */
+ * device memory with gaps. So a grid, such parts, and a kernel that evicts arrays to
+ * there must win by this much. */
 static const double clear_gain = 0.85;
 
 enum { LEAST_LARGE_DEPTH = 256, MOST_INSTRUCTIONS = 8192, SHALLOW_NEST = 8 };
@@ -160,9 +161,9 @@ static persistent_kernel *compile_persistent(const search *self, const alternati
     if (!kernel || !evict_idle_arrays(self->scratch, program, kernel))
         return kernel;
     persistent_kernel *leaner = form(self, &request, failure);
-    return failure->is_internal                          ? NULL
-           : leaner && leaner->seconds < kernel->seconds ? leaner
-                                                         : kernel;
+    return failure->is_internal                                       ? NULL
+           : leaner && leaner->seconds < clear_gain * kernel->seconds ? leaner
+                                                                      : kernel;
 }
 
 static bool is_forced(const search *self)

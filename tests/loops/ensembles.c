@@ -1,10 +1,11 @@
 /* Vmapped loops in Equinox's form, whose elements should each stop by themselves. */
 #include "tests/loops/examples.h"
+#include "tests/passes/rewrite.h"
 
 /* Each x grows until it reaches 50, in at most 20 trips. `p` says which go on, and `f` which have
  * yet to pass 8. NULL is a good value for each piece. */
 typedef struct {
-    const char *initial_p, *growth, *next_p, *next_f, *results;
+    const char *initial_p, *before, *growth, *next_p, *next_f, *results;
 } ensemble;
 
 static const char *or_else(const char *given, const char *usual)
@@ -32,7 +33,7 @@ static const char *ensemble_text(ensemble pieces)
         "  early = compare(i, s32[] constant(20)), direction=LT  ROOT r = and(any, early) }\n"
         "step { $T  $C  first = reduce(f, no), dimensions={0}, to_apply=either"
         "  firsts = pred[300] broadcast(first), dimensions={}"
-        "  y = add(x, $G)  c = compare(y, ends), direction=LT"
+        "  $B  y = add(x, $G)  c = compare(y, ends), direction=LT"
         "  low = compare(y, eights), direction=LT"
         "  ROOT r = tuple(add(i, one), $P, select(p, y, x), $F) }\n"
         "ENTRY e { x = s32[300] parameter(0)  $C  c = compare(x, ends), direction=LT"
@@ -40,7 +41,7 @@ static const char *ensemble_text(ensemble pieces)
         "  end = while(start), condition=more, body=step"
         "  trips = get-tuple-element(end), index=0  last = get-tuple-element(end), index=2"
         "  ROOT r = tuple($R) }",
-        "TCGPFIR", taken, constants, or_else(pieces.growth, "x"),
+        "TCBGPFIR", taken, constants, or_else(pieces.before, ""), or_else(pieces.growth, "x"),
         or_else(pieces.next_p, "and(p, c)"),
         or_else(pieces.next_f, "select(p, select(low, f, nones), f)"),
         or_else(pieces.initial_p, "c"), or_else(pieces.results, "last"));
@@ -108,4 +109,22 @@ TEST_LOOP(an_ensemble_is_one_launch, 2)
     assert_matches_reference(&run, 0);
     ck_assert_int_eq(run.total.launches, 1);
     execution_release(&run);
+}
+
+/* A loop whose state was nested is split only once it is flat, and by then must be core HLO. */
+TEST(the_halves_of_a_split_have_inner_loops_of_their_own)
+{
+    static const char inner[] =
+        "few { s = (s32[], s32[300]) parameter(0)  n = get-tuple-element(s), index=0"
+        "  ROOT go = compare(n, s32[] constant(99)), direction=LT }\n"
+        "double { s = (s32[], s32[300]) parameter(0)  n = get-tuple-element(s), index=0"
+        "  v = get-tuple-element(s), index=1  ROOT r = tuple(add(n, s32[] constant(1)), add(v, v)) "
+        "}\n";
+    const char *outer =
+        ensemble_text((ensemble){.before = "run = while(tuple(one, x)), condition=few, body=double"
+                                           "  big = get-tuple-element(run), index=1",
+                                 .growth = "select(firsts, add(big, ones), big)"});
+    hlo_module *module = test_parse(arena_format(test_memory(), "%s%s", inner, outer));
+    ck_assert_ptr_null(try_passes(module, "clean-up,core"));
+    ck_assert_int_eq(test_count(module, HLO_WHILE), 4);
 }

@@ -148,6 +148,20 @@ static bool is_ensemble(arena *scratch, const hlo_instruction *loop)
     return has_any;
 }
 
+/* In core HLO, no two loops or conditionals have the same computation. */
+static void copy_nested_control(const hlo_builder *builder)
+{
+    HLO_FOR_EACH_INSTRUCTION (control, builder->computation) {
+        if (control->opcode != HLO_WHILE && control->opcode != HLO_CONDITIONAL)
+            continue;
+        FOR_EACH (called, &control->called) {
+            const hlo_builder copy = copy_callee(builder, *called, NULL, NULL);
+            copy_nested_control(&copy);
+            *called = copy.computation;
+        }
+    }
+}
+
 static hlo_computation *body_with_answer(hlo_builder *builder, const hlo_instruction *any,
                                          bool answer)
 {
@@ -155,6 +169,8 @@ static hlo_computation *body_with_answer(hlo_builder *builder, const hlo_instruc
     hlo_builder body = copy_callee(builder, any->parent, any, &twin);
     hlo_replace_uses(twin, hlo_scalar(&body, HLO_PRED, answer));
     hlo_remove_if_dead(twin);
+    if (answer)
+        copy_nested_control(&body);
     return body.computation;
 }
 

@@ -37,7 +37,9 @@ static void count_waits(candidates *found, const plan_steps *steps, double runs)
             }
             const plan_kernel *inner = (*step)->kernel;
             if (!plan_step_writes(*step, (int)(buffer - (*step)->buffers.items)))
-                ((candidate *)*slot)->waits += runs * (inner ? inner->work.loads * (double)inner->blocks : 1) / (double)(*buffer)->bytes;
+                ((candidate *)*slot)->waits +=
+                    runs * (inner ? inner->work.loads * (double)inner->blocks : 1) /
+                    (double)(*buffer)->bytes;
         }
         FOR_EACH (body, &(*step)->bodies)
             count_waits(found, body, runs * runs_of(*step));
