@@ -212,7 +212,9 @@ bool orient_outputs(const kind_search *search, matrix_outputs *outputs)
     const hlo_instruction *first = search->outputs.items[outputs->positions.items[0]];
     expression offset =
         index_linearize(context, output_point(context, outputs, first, made), hlo_sizes(first));
-    outputs->is_row_minor = stride_along(offset, row) == 1;
+    const int64_t row_stride = stride_along(offset, row); /* over 1 if phases take turns */
+    outputs->is_row_minor =
+        row_stride == 1 || (row_stride > 0 && row_stride < stride_along(offset, column));
     const int widest = (int)minimum(WIDEST_OUTPUT_VECTOR, WIDEST_ACCESS_BYTES / narrowest);
     outputs->vector = widest;
     while (outputs->vector > 1 &&

@@ -23,7 +23,7 @@ typedef struct {
     bool *is_product_made;    /* by instruction id: is it made from `products`? */
 
     bool reads_residual; /* do the outputs need another array that is as large as the products? */
-    bool is_row_minor;   /* are neighbouring rows of the kernel adjacent in the first output? */
+    bool is_row_minor;   /* are the kernel's rows nearer than its columns in the first output? */
     int vector; /* how many elements are always adjacent and aligned, that way or the other */
 
     /* If not 0, a row's columns are adjacent, but each row starts at another alignment. Vectors of
