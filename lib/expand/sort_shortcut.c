@@ -246,6 +246,14 @@ static bool needs_choice(const sorted_region *region)
     return false;
 }
 
+/* An index that is known to lie past the prefix may still select, from the other end. */
+static bool may_be_served(const sorted_region *region)
+{
+    FOR_EACH (reader, &region->readers)
+        REQUIRE(!reader->index || hlo_integer_range(reader->index).low < PREFIX);
+    return true;
+}
+
 /* What lies between two readers is computed twice. */
 static bool may_repeat_members(const shortcut *self)
 {
@@ -262,7 +270,7 @@ static hlo_instruction *shorten_sort(void *context, hlo_builder *builder, hlo_in
     self.copies.memory = self.memory;
     if (hlo_size(hlo_operand(sort, 0), sort->attributes->dimensions.items[0]) < SHORTEST_LINE ||
         !find_sorted_region(self.memory, sort, PREFIX, &self.region) ||
-        !needs_choice(&self.region) || !may_repeat_members(&self))
+        !needs_choice(&self.region) || !may_be_served(&self.region) || !may_repeat_members(&self))
         return NULL;
     FOR_EACH (total, &self.region.totals) {
         hlo_instruction *terms = unsorted(&self, hlo_operand(*total, 0));
