@@ -105,6 +105,7 @@ static ir_value emit_atom(element_emitter *emitter, const index_expression *x)
     ir_builder *ir = emitter->ir;
     if (x->kind == INDEX_ELEMENT)
         return emit_start_index(emitter, x);
+    assert(x->kind != INDEX_WITHIN && x->kind != INDEX_BOTH); /* see `element_condition` */
     assert(x->operand); /* a variable is remembered from its making */
     ir_value value = element_index(emitter, x->operand);
     if (x->kind == INDEX_QUOTIENT)
