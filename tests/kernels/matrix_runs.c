@@ -23,6 +23,12 @@ static const char nearest[] = ARGMIN
     "  far = f32[] constant(inf)  zero = s32[] constant(0)"
     "  ROOT m = (f32[$M], s32[$M]) reduce(d, at, far, zero), dimensions={1}, to_apply=argmin }";
 
+static const char nearest_and_all[] = ARGMIN
+    "ENTRY e { " PRODUCT "  at = s32[$M,$N] iota(), iota_dimension=1"
+    "  far = f32[] constant(inf)  zero = s32[] constant(0)"
+    "  m = (f32[$M], s32[$M]) reduce(d, at, far, zero), dimensions={1}, to_apply=argmin"
+    "  i = s32[$M] get-tuple-element(m), index=1  ROOT t = (f32[$M,$N], s32[$M]) tuple(d, i) }";
+
 static const char with_column_sums[] =
     SUM "ENTRY e { " PRODUCT "  zero = f32[] constant(0)"
         "  s = f32[$N] reduce(d, zero), dimensions={0}, to_apply=sum"
@@ -53,6 +59,7 @@ static const struct {
 } cases[] = {
     {nearest, "1000", "320", "sm_87", 2},
     {nearest, "1000", "304", "sm_87", 2},
+    {nearest_and_all, "2000", "320", "sm_87", 2},
     {scaled_later, "1000", "320", "sm_87", 2},
     {with_column_sums, "1008", "300", "sm_87", 2},
     {with_sums_of_heads, "1000", "256", "sm_87", 1},
