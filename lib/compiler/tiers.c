@@ -79,7 +79,7 @@ static tier_list chosen_tiers(arena *memory, const size_table *table)
 {
     tier_list all = {0};
     hlo_list wider = whole_range(memory, table);
-    for (int tier = count_later_axes(table) > 1; tier < (int)COUNT_OF(stops_of_range); tier++) {
+    for (int tier = 0; tier < (int)COUNT_OF(stops_of_range); tier++) {
         hlo_list ceilings = wider;
         for (int i = 0; i < table->free.count; i++)
             ceilings =
@@ -87,6 +87,8 @@ static tier_list chosen_tiers(arena *memory, const size_table *table)
         if (LEAST_NARROWING * hlo_list_product(ceilings) <= hlo_list_product(wider))
             PUSH(memory, &all, wider = ceilings);
     }
+    if (count_later_axes(table) > 1 && all.count == (int)COUNT_OF(stops_of_range))
+        return (tier_list){all.items + 1, all.count - 1, all.count - 1};
     return all;
 }
 

@@ -11,8 +11,8 @@ typedef struct {
     const char *symbol; /* the export's formula for it, or NULL */
     size_range given;   /* the formulas' own range is less what the export rules out */
     hlo_list stops;     /* between those ends: where the user has asked for tiers to end */
+    bool is_open;       /* it has no option, and is only being listed */
     int64_t small; /* in a small run, of those that no narrower tier takes; or 0 for the least */
-    bool is_open;  /* it has no option, and is only being listed */
 } free_size;
 
 /* Checked before each run. In the message, {0} stands for the first value, as it does in JAX. */
