@@ -36,6 +36,7 @@ nobase_dist_doc_DATA += \
 	docs/sizes.md \
 	docs/sorts-and-scans.md \
 	docs/status.md \
+	docs/task-kernels.md \
 	docs/tuning.md \
 	docs/weights.md \
 	$(EXAMPLES)

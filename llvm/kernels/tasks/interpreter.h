@@ -72,7 +72,7 @@ static inline ir_value first_task(const interpreter *self, const ir_value *row)
 
 /* Counters (counters.c). A task's waits begin before its body is known, and end inside that. */
 task_poll begin_waits(const interpreter *self, const ir_value *row, ir_value task);
-void end_waits(const kernel_frame *at, const void *poll);
+void end_waits(const kernel_frame *at, const void *context); /* which is the poll */
 void announce_row(const interpreter *self);
 void await_all(const interpreter *self);
 void clear_counters(const interpreter *self);
