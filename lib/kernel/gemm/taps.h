@@ -15,7 +15,7 @@
 typedef struct {
     matrix_operand pixels; /* the input, with the wider box */
     int taps, dilation, channels;
-    int64_t width; /* results in a line */
+    int64_t width; /* results in a line of the image, or of a strip */
 } shared_taps;
 
 /* NULL unless the rows are a convolution's input that can be loaded so. */
@@ -28,3 +28,6 @@ static inline int halo_of(const shared_taps *shared)
 
 /* How many pixels the panel has for a tile, wherever in a line that starts. */
 int shared_pixel_count(const shared_taps *shared, int rows);
+
+/* Where the rows go down strips, a tile has to be one patch, which fills the panel exactly. */
+bool suits_shared_taps(const shared_taps *shared, int rows);

@@ -22,6 +22,7 @@ struct im2col_view {
     int64_t steps[MAX_TMA_RANK - 2], lower[MAX_TMA_RANK - 2], upper[MAX_TMA_RANK - 2];
     int64_t stored_channels; /* of all groups, less any padding at their end */
     int64_t channels;        /* that follow one another in the operand, under one offset */
+    int64_t halo;            /* pixels after each line that a copy takes too: see gemm/taps.h */
 };
 
 /* The spatial axes share 16 bits for their offsets, and as many for each corner, which has a sign.

@@ -61,9 +61,9 @@ static void describe_patches(panel_plan *panel, plan_tensor_map *described)
     const int64_t height =
         hlo_size(convolution, down) /
         index_phases(convolution, convolution->attributes->window.sizes.count - 2);
-    const int64_t across = common_divisor(panel->box_rows, operand->shape.strip);
-    const int64_t lines =
-        across == operand->shape.strip ? common_divisor(panel->box_rows / across, height) : 1;
+    const int64_t line = operand->shape.strip + operand->im2col->halo;
+    const int64_t across = common_divisor(panel->box_rows, line);
+    const int64_t lines = across == line ? common_divisor(panel->box_rows / across, height) : 1;
     panel->box_rows = (int)(across * lines);
     described->is_im2col = false;
     described->box[1] = across * described->steps[0];
