@@ -160,6 +160,27 @@ static void count_access(trace *tracing, expression offset, const demand *wanted
         account->scattered_accesses += wanted->evaluations;
 }
 
+/* How many start indices must be read, one after another, before an index is known. */
+static int nested_starts(expression x)
+{
+    int64_t deepest = 0;
+    if (x->kind == INDEX_ELEMENT) {
+        FOR_EACH (coordinate, x->point)
+            deepest = maximum(deepest, nested_starts(*coordinate));
+        return 1 + (int)deepest;
+    }
+    FOR_EACH (term, &x->terms)
+        deepest = maximum(deepest, nested_starts(term->atom));
+    return x->operand ? (int)maximum(deepest, nested_starts(x->operand)) : (int)deepest;
+}
+
+/* The chain of loads that one is part of. An index may itself be at a place that was loaded, as in
+ * a gather of a gather. */
+static int dependent_loads(expression offset, const demand *wanted)
+{
+    return 1 + (wanted->indirections ? wanted->indirections + nested_starts(offset) : 0);
+}
+
 static bool trace_parameter(trace *tracing, const hlo_instruction *parameter)
 {
     kernel_problem *result = &tracing->result;
@@ -185,7 +206,7 @@ static bool trace_parameter(trace *tracing, const hlo_instruction *parameter)
             repeats = fmax(repeats, fmin(wanted->repeats, wanted->evaluations / elements - 1));
         tracing->code_size += operations * wanted->copies;
         result->traced.loads =
-            fmax(result->traced.loads, wanted->trips * (1 + wanted->indirections));
+            fmax(result->traced.loads, wanted->trips * dependent_loads(offset, wanted));
         evaluations += fmin(wanted->evaluations, (double)(offset->high - offset->low + 1));
         const bool is_stacked = tracing->on_broadcast && wanted->account == FOR_ROWS;
         const double uses = is_stacked ? 1 + wanted->repeats : 1;

@@ -297,3 +297,24 @@ TEST_EACH(keys_that_are_known_to_be_small_are_sorted_by_their_low_bytes, small_k
     ck_assert_int_eq(run.total.launches, keys->launches);
     execution_release(&run);
 }
+
+/* None should gather from the first array by all the orders before it, one load after another. */
+TEST(a_chain_of_sorts_reads_each_array_once)
+{
+    enum { SORTS = 12, BYTES = 24 * sizeof(int32_t) };
+    text hlo = {.memory = test_memory()};
+    text_append(&hlo, "less { a = s32[] parameter(0)  b = s32[] parameter(1)"
+                      "  ROOT r = pred[] compare(a, b), direction=LT }"
+                      "ENTRY e { x0 = s32[24] parameter(0)");
+    for (int i = 0; i < SORTS; i++)
+        text_format(&hlo,
+                    "  m%1$d = s32[24] multiply(x%1$d, x%1$d)"
+                    "  x%2$d = s32[24] sort(m%1$d), dimensions={0}, to_apply=less",
+                    i, i + 1);
+    text_append(&hlo, "}");
+    execution run = EXECUTE(text_string(&hlo), .architecture = "sm_90a");
+    assert_matches_reference(&run, 0);
+    FOR_EACH (kernel, &run.program->kernels)
+        ck_assert_int_le((*kernel)->bytes_moved, 2 * BYTES);
+    execution_release(&run);
+}
