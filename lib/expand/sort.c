@@ -55,8 +55,7 @@ static hlo_instructions keys_of(hlo_builder *builder, const sorting *sort)
     return keys;
 }
 
-/* The integer that a key is made from by flipping some of its bits, as for a sign or a direction.
- */
+/* The integer whose bits a key flips, as for a sign or a direction. */
 static const hlo_instruction *before_flips(const hlo_instruction *key)
 {
     while (key->opcode == HLO_NOT ||

@@ -98,8 +98,9 @@ static hlo_type type_as_seen(const hlo_instruction *value)
 static hlo_instruction *apply_narrow(hlo_builder *builder, hlo_type type, hlo_instruction *x)
 {
     hlo_instruction *reflected = apply(builder, hlo_type_name(type), x);
-    if (type == HLO_F16 && reflected->opcode == HLO_SELECT)
-        editable_attributes(hlo_operand(reflected, 2))->result_accuracy = HLO_ROUGH_ACCURACY;
+    FOR_EACH (operand, &reflected->operands)
+        if (type == HLO_F16 && (*operand)->opcode == HLO_EXP2)
+            editable_attributes(*operand)->result_accuracy = HLO_ROUGH_ACCURACY;
     return reflected;
 }
 

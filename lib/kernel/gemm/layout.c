@@ -17,8 +17,8 @@ enum { BYTES_WORTH_A_LEVEL = 160 << 10 };
 /* Of a thread, for the accumulators of other splits on their way in. */
 enum { LOADED_REGISTERS = 96 };
 
-/* Of a thread of the producer's group, if it has epilogue warps. That leaves 184 for the others. */
-/* Two groups of epilogue warps have what the warps that multiply can do without. */
+/* Of a thread in a group with epilogue warps. One such group leaves 184 for each thread that
+ * multiplies, and two leave 168. */
 static int epilogue_registers(const kernel_config *config)
 {
     enum { OF_ONE_GROUP = 136, OF_EACH_OF_TWO = 88 };
