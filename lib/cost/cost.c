@@ -258,6 +258,11 @@ static double memory_seconds(const kernel_work *work, const kernel_scope *scope)
                 through_cache / fmin(links, machine->cache_bytes_per_second));
 }
 
+static int64_t busy_threads(const kernel_work *work)
+{
+    return maximum(work->blocks * work->threads - work->idle_threads, 1);
+}
+
 static double hit_share(const kernel_work *work)
 {
     return (double)work->cached_bytes / fmax((double)work->bytes, 1);
@@ -267,13 +272,12 @@ static double hit_share(const kernel_work *work)
 static double chain_seconds(const kernel_work *work, const kernel_scope *scope)
 {
     const gpu_machine *machine = scope->target->machine;
-    const double hits = hit_share(work);
+    const double hits = hit_share(work), threads = (double)busy_threads(work);
     const double cycles =
         (scope->level == SCOPE_LAUNCH) * block_cycles + hits * work->loads * cached_load_cycles +
         exchange_cycles * work->exchanges +
         lookup_cycles * WARP_SIZE * work->lookups / ((double)work->blocks * work->threads) +
-        (1 + dependent_cycles / sqrt(fmax(work->at_once, 1))) * work->operations /
-            ((double)work->blocks * work->threads);
+        (1 + dependent_cycles / sqrt(fmax(work->at_once, 1))) * work->operations / threads;
     return (1 - hits) * work->loads * machine->load_seconds + cycles * machine->cycle_seconds;
 }
 
@@ -346,7 +350,7 @@ static kernel_cost cost_in_local_scope(const kernel_work *work, const kernel_sco
     if (work->main_loop.unit != UNIT_NONE)
         return cost_on_device(work, scope);
     const gpu_machine *machine = scope->target->machine;
-    const int64_t threads = maximum(work->blocks * work->threads - work->idle_threads, 1);
+    const int64_t threads = busy_threads(work);
     const int64_t own_threads =
         minimum(threads, ceiling_divide(work->blocks, scope->multiprocessors) * work->threads);
     const double share = (double)own_threads / (double)threads;

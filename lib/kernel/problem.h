@@ -59,7 +59,9 @@ typedef struct {
     const void *findings; /* whatever else a kind has to tell its tiling */
 
     operand_use *operands;
-    int code_size;          /* machine instructions for one element, roughly */
+    int code_size;       /* machine instructions for one element, roughly */
+    double alternations; /* the branches of one element into parts that alternate within a warp */
+    int period;          /* a vector that is a multiple of this has the same parts in each thread */
     int64_t serial_depth;   /* the most steps of a reduction that one thread takes in a loop */
     int index_size;         /* of the most intricate index */
     int registers;          /* that a thread cannot do without, where its kind counts them */

@@ -276,6 +276,19 @@ bool trace_starts(trace *tracing, const hlo_instruction *reader, const index_rea
     return true;
 }
 
+static void count_alternation(kernel_problem *problem, const hlo_instruction *concatenation,
+                              double copies)
+{
+    const hlo_list sizes = hlo_sizes(concatenation);
+    const int joined = (int)concatenation->attributes->dimensions.items[0];
+    const int64_t period = hlo_list_product((hlo_list){sizes.items + joined, sizes.count - joined});
+    if (period > WARP_SIZE || period == hlo_list_product(sizes))
+        return;
+    problem->alternations += copies * (1 - 1.0 / concatenation->operands.count);
+    const bool is_whole = hlo_list_product(sizes) == problem->elements;
+    problem->period = (int)maximum(problem->period, is_whole ? period : INT32_MAX);
+}
+
 static bool trace_read(trace *tracing, const hlo_instruction *reader, const index_read *read,
                        demand wanted)
 {
@@ -289,6 +302,7 @@ static bool trace_read(trace *tracing, const hlo_instruction *reader, const inde
         wanted.evaluations *= (double)hlo_element_count(read->array->shape) /
                               (double)hlo_element_count(reader->shape);
         wanted.branch = read;
+        count_alternation(&tracing->result, reader, wanted.copies);
     }
 
     if (reader->opcode == HLO_BROADCAST && reader->attributes->dimensions.count)

@@ -188,7 +188,7 @@ static void count_outputs(const gemm_findings *found, const kernel_config *confi
 
 static void count_work(plan_kernel *kernel, const kernel_problem *problem, const gemm_tiling *gemm)
 {
-    enum { OTHER_REGISTERS = 56 };
+    enum { OTHER_REGISTERS = 56, SPLIT_OPERAND_REGISTERS = 96 };
     const gemm_findings *found = problem->findings;
     const kernel_config *config = &kernel->config;
     const int products = found->outputs.products.count;
@@ -258,7 +258,8 @@ static void count_work(plan_kernel *kernel, const kernel_problem *problem, const
     work->registers =
         gemm->pipeline.has_producer
             ? 168
-            : OTHER_REGISTERS + gemm_accumulator_registers(found, config, &gemm->engine) * 3 / 2 +
+            : OTHER_REGISTERS + gemm->engine.is_bf16x6 * SPLIT_OPERAND_REGISTERS +
+                  gemm_accumulator_registers(found, config, &gemm->engine) * 3 / 2 +
                   (int)fmin(loaded_words * gemm_computed_elements(problem, config, &gemm->engine),
                             MOST_THREAD_REGISTERS);
 }

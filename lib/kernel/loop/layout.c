@@ -1,6 +1,7 @@
 #include "kernel/loop/layout.h"
 
 #include "base/integer.h"
+#include "hlo/query.h"
 #include "hlo/visitor.h"
 #include "index/access.h"
 
@@ -339,10 +340,36 @@ static void count_reads_apart(const kernel_problem *problem, int vector, kernel_
     work->reread_bytes += weight.reread * (double)problem->elements;
 }
 
+static bool is_exact_division(const hlo_instruction *instruction)
+{
+    REQUIRE(instruction->opcode == HLO_DIVIDE);
+    const hlo_type type = hlo_type_of(instruction);
+    return (type == HLO_F32 || type == HLO_F64) && !hlo_is_rough(instruction) &&
+           !hlo_is_coarse(instruction);
+}
+
+/* Nothing overlaps across a branch. A warp takes alternating parts in turn, unless each thread's
+ * vector has them all. An exact division branches to its slow path, and where it ends an output it
+ * also holds back the loads of the next. */
+static void count_branches(const kernel_problem *problem, int vector, kernel_work *work)
+{
+    enum { EXCHANGES_WORTH_A_DIVISION = 4 };
+    int divisions = 0, last_divisions = 0;
+    HLO_FOR_EACH_INSTRUCTION (each, problem->computation)
+        divisions += is_exact_division(each);
+    FOR_EACH (output, &problem->outputs)
+        last_divisions += is_exact_division(*output);
+    const bool diverges = problem->period && vector % problem->period;
+    work->loads += diverges * problem->alternations + (double)maximum(last_divisions - 1, 0);
+    work->exchanges += EXCHANGES_WORTH_A_DIVISION * divisions * vector;
+}
+
 void lay_out_loop(arena *memory, plan_kernel *kernel, kernel_layout *layout)
 {
     const kernel_config *config = &kernel->config;
     lay_out_flat(kernel, layout);
+    if (!scope_is_nested(&layout->problem.scope))
+        count_branches(&layout->problem, config->vector, &kernel->work);
     if (config->rows == 0) {
         count_reads_apart(&layout->problem, config->vector, &kernel->work);
         return;

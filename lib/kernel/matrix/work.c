@@ -52,6 +52,16 @@ static double count_right_reads(const kernel_config *config, matrix_unit unit, d
     return unit == UNIT_WGMMA ? rows / (WARPGROUP_WARPS * FRAGMENT_ROWS) : config->warps_down;
 }
 
+/* With no matrix unit, a lane loads each line of its own square of sums. Such an access of a warp
+ * takes a few passes through the banks, however many of its lanes share a line. */
+static double count_lane_reads(const kernel_config *config, product_size size, double line_bytes)
+{
+    static const double passes = 2.5;
+    const double warps = config->warps_down * config->warps_across;
+    const double lines = 2 * sqrt((double)size.rows * size.columns / (warps * WARP_SIZE));
+    return warps * lines * line_bytes / WIDEST_ACCESS_BYTES * passes * CACHE_LINE_BYTES;
+}
+
 void count_product(const kernel_config *config, const matrix_engine *engine, product_size size,
                    main_loop_work *loop)
 {
@@ -66,7 +76,8 @@ void count_product(const kernel_config *config, const matrix_engine *engine, pro
     loop->unit = engine->unit;
     loop->element_bytes = hlo_type_bytes(engine->types[0]);
     loop->multiply_adds += multiply_adds;
-    loop->shared_bytes += read;
+    loop->shared_bytes +=
+        engine->unit == UNIT_FMA ? fmax(read, count_lane_reads(config, size, line_bytes)) : read;
     if (engine->unit == UNIT_MMA)
         loop->operations += read / WIDEST_ACCESS_BYTES * (loop->element_bytes == 4 ? 6 : 1) +
                             WARP_SIZE * multiply_adds * loop->element_bytes /
