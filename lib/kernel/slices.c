@@ -2,9 +2,12 @@
  * left of an offset without the block's own term then has bounds, which prove the slice or not. */
 #include "kernel/slices.h"
 
+#include "base/integer.h"
 #include "hlo/query.h"
 #include "hlo/visitor.h"
 #include "kernel/row/layout.h"
+
+#include <string.h>
 
 typedef const index_expression *expression;
 
@@ -75,17 +78,30 @@ static void store_at(const slicer *self, int number, const index_point *point)
     want(self, self->kernel->layout->problem.outputs.items[number], point);
 }
 
-/* One of the `count` adjacent things that a block has. */
+/* Only one mapping is known here, in which each block takes the next so many units of the work.
+ * Any other shows as a choice that `known` leaves out, or as another number of blocks. */
+static bool takes_units_in_order(const plan_kernel *kernel, kernel_config known, int64_t units,
+                                 int64_t each)
+{
+    return memcmp(&kernel->config, &known, sizeof known) == 0 &&
+           kernel->blocks == ceiling_divide(units, each);
+}
+
+/* One of the `count` adjacent units that a block has. */
 static expression own_one(const slicer *self, int64_t count)
 {
     return index_combine(self->indices, count, self->block, index_variable(self->indices, count));
 }
 
+/* The elements after the last whole vector have a thread each, and so are out of step. */
 static bool place_loop(const slicer *self)
 {
     const kernel_layout *layout = self->kernel->layout;
-    REQUIRE(!layout->loop && layout->problem.elements % layout->vector == 0);
-    expression offset = own_one(self, (int64_t)self->kernel->threads * layout->vector);
+    const kernel_config known = {.threads = self->kernel->threads, .vector = layout->vector};
+    const int64_t each = (int64_t)known.threads * known.vector;
+    REQUIRE(layout->problem.elements % known.vector == 0 &&
+            takes_units_in_order(self->kernel, known, layout->problem.elements, each));
+    expression offset = own_one(self, each);
     for (int i = 0; i < layout->problem.outputs.count; i++)
         store_at(
             self, i,
@@ -114,7 +130,17 @@ static bool place_rows(const slicer *self)
 {
     const row_findings *found = self->kernel->layout->problem.findings;
     const row_tiling *tiling = self->kernel->layout->row;
-    REQUIRE(tiling->team.splits == 1 && tiling->passes == 1 && !found->cross_reduces.count);
+    const kernel_config *config = &self->kernel->config;
+    const kernel_config known = {.rows = config->rows,
+                                 .splits = 1,
+                                 .threads = config->threads,
+                                 .team = config->team,
+                                 .stride = config->stride,
+                                 .vector = config->vector,
+                                 .unroll = config->unroll};
+    REQUIRE(!found->cross_reduces.count &&
+            takes_units_in_order(self->kernel, known, found->rows / tiling->height,
+                                 tiling->team.teams));
     expression number = own_one(self, tiling->team.teams);
     expression column = index_variable(self->indices, found->length);
     for (int i = 0; i < tiling->height; i++)
@@ -185,13 +211,12 @@ static void slice_arrays(const slicer *self, array_slice *slices)
         slices[i] = slice_of(self, problem->outputs.items[i], &self->stores[i], 1);
 }
 
-/* Where a grid is shortened, a block takes the turns of several. */
 const array_slice *find_slices(arena *memory, const plan_kernel *kernel)
 {
     const kernel_layout *layout = kernel->layout;
     array_slice *slices =
         NEW_ARRAY(memory, array_slice, kernel->operand_count + kernel->output_count);
-    if (kernel->blocks == 1 || layout->overhangs || layout->turns)
+    if (kernel->blocks == 1 || layout->overhangs)
         return slices;
     arena *scratch = arena_create();
     index_context *indices = index_context_create(scratch);

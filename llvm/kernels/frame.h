@@ -80,7 +80,8 @@ static inline void frame_barrier(const kernel_frame *at)
 }
 
 /* Divides the elements of a flat tiling among the threads, and calls `emit` with a thread's
- * offsets: once for whole vectors, and once for the elements after the last. */
+ * offsets: once for whole vectors, and once for the elements after the last. Task kernels count on
+ * blocks taking the vectors in order (kernel/slices.c). */
 void for_flat_tiles(const kernel_frame *at,
                     void (*emit)(const kernel_frame *at, expressions offsets));
 

@@ -1,8 +1,6 @@
-/* Task kernels. The simulator faults on any race between their inner kernels, and on a grid that is
- * stuck.
- */
+/* Task kernels. The simulator faults on a race between inner kernels, and on a stuck grid. */
 #include "hlo/literal.h"
-#include "kernel/layout.h"
+#include "kernel/row/layout.h"
 #include "schedule/tasks/kernel.h"
 #include "tests/support/execute.h"
 #include "tests/support/test.h"
@@ -11,6 +9,7 @@
 
 #define DOT ", lhs_contracting_dims={1}, rhs_contracting_dims={0}"
 #define SUM "sum { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = f32[] add(a, b) }"
+#define MAX "max { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = f32[] maximum(a, b) }"
 
 static const task_kernel *only_tasks(const execution *run)
 {
@@ -64,8 +63,7 @@ TEST_EACH(equal_layers_share_their_code_on_any_number_of_blocks, devices)
     arena_destroy(memory);
 }
 
-/* There are more products than pages, their weights lie both ways, and the last slices are short.
- */
+/* There are more products than pages, their weights lie both ways, and last slices are short. */
 TEST_LOOP(weights_are_staged_in_a_ring_of_pages, COUNT_OF(devices) - 1)
 {
     arena *memory = arena_create();
@@ -113,6 +111,85 @@ TEST_EACH(a_task_waits_for_the_tasks_whose_slices_it_reads, devices)
     execution_release(&run);
 }
 
+/* Each line of `source` less its maximum: `kept` are the dimensions that number the lines. */
+#define CENTRE(name, source, shape, lines, reduced, kept)                                        \
+    "  " name "_m = f32[" lines "] reduce(" source ", low), dimensions={" reduced "},"           \
+    "    to_apply=max  " name "_b = f32[" shape "] broadcast(" name "_m), dimensions={" kept "}" \
+    "  " name " = f32[" shape "] subtract(" name "_b, " source ")"
+#define START(shape) MAX "ENTRY e { x = f32[" shape "] parameter(0)  low = f32[] constant(-inf)"
+
+/* clang-format off */
+/* The product of $M vectors, in 10 heads whose halves are mixed as by a rotary embedding. */
+#define ROTATED                                                                               \
+    START("$M,64")                                                                            \
+    "  w = f32[160,64] parameter(1)  angles = f32[16] parameter(2)"                           \
+    "  p = f32[$M,160] dot(x, w), lhs_contracting_dims={1}, rhs_contracting_dims={1}"         \
+    "  y = f32[$M,10,16] reshape(p)  s = f32[$M,10,16] broadcast(angles), dimensions={2}"     \
+    "  l = f32[$M,10,8] slice(y), slice={[0:$M], [0:10], [0:8]}"                              \
+    "  h = f32[$M,10,8] slice(y), slice={[0:$M], [0:10], [8:16]}  n = f32[$M,10,8] negate(h)" \
+    "  o = f32[$M,10,16] concatenate(n, l), dimensions={2}  t = f32[$M,10,16] multiply(o, s)" \
+    "  k = f32[$M,10,16] add(y, t)"
+#define RETURNED                                                                        \
+    "  z = f32[$M,160] reshape(k)" CENTRE("a", "z", "$M,160", "$M", "1", "0")           \
+    "  ROOT both = (f32[$M,10,16], f32[$M,160]) tuple(k, a) }"
+#define CACHED                                                                          \
+    "  c = f32[$M,40,10,16] parameter(3)  i = s32[] parameter(4)  j = s32[] constant(0)" \
+    "  r = f32[$M,1,10,16] reshape(k)"                                                  \
+    "  u = f32[$M,40,10,16] dynamic-update-slice(c, r, j, i, j, j)"                     \
+    CENTRE("a", "u", "$M,40,10,16", "$M,40,10", "3", "0,1,2")                           \
+    "  ROOT both = (f32[$M,40,10,16], f32[$M,40,10,16]) tuple(u, a) }"
+#define IN_PLACE "HloModule m, input_output_alias={ {0}: (3, {}, may-alias) }"
+
+/* Each has a kernel that maps blocks to elements in a way of its own. */
+static const struct {
+    const char *hlo, *vectors;
+    int partner_distance; /* of the first kernel */
+    bool updates;
+} mappings[] = {
+    /* Rows that are stored in another order. */
+    {START("12,20,24") CENTRE("a", "x", "12,20,24", "12,20", "2", "0,1")
+     "  t = f32[20,12,24] transpose(a), dimensions={1,0,2}  r = f32[40,144] reshape(t)"
+     CENTRE("b", "r", "40,144", "40", "1", "0")
+     "  ROOT both = (f32[40,144], f32[40,144]) tuple(r, b) }", ""},
+
+    /* Rows with edges, and columns. */
+    {START("20,4,133") CENTRE("a", "x", "20,4,133", "20,4", "2", "0,1")
+     CENTRE("b", "a", "20,4,133", "20", "1,2", "0")
+     "  r = f32[20,19,28] reshape(b)" CENTRE("c", "r", "20,19,28", "20,28", "1", "0,2") " }", ""},
+
+    /* Rows in pairs, alone and in a stack; and those of a product that updates a cache. */
+    {ROTATED RETURNED, "1", .partner_distance = 8},
+    {ROTATED RETURNED, "2", .partner_distance = 8},
+    {IN_PLACE ROTATED CACHED, "1", .partner_distance = 8, .updates = true},
+    {IN_PLACE ROTATED CACHED, "2", .partner_distance = 8, .updates = true},
+};
+/* clang-format on */
+
+/* A wrong slice is a race if a task waits by it, and a wrong number if it is staged. */
+TEST_EACH(every_configuration_keeps_to_its_slices, mappings)
+{
+    enum { CONFIGURATIONS = 5 };
+    setenv("HLO2PTX_SIM_ARCH", "sm_87", 1);
+    setenv("HLO2PTX_SIM_SEED", "3", 1);
+    arena *memory = arena_create();
+    const char *hlo = test_fill(memory, mappings[_i].hlo, "M", mappings[_i].vectors);
+    bool has_slices = false;
+    for (unsigned number = 0; number <= CONFIGURATIONS; number++) {
+        execution run = EXECUTE(hlo, "sm_87", .loops = LOOPS_AS_TASKS, .config_number = number,
+                                .low = -9, .high = 9, .whole_numbers = true);
+        assert_matches_reference(&run, 0);
+        const task_kernel *tasks = only_tasks(&run);
+        const kernel_problem *first = &tasks->bodies.items[0].kernel->layout->problem;
+        const row_findings *found = first->findings;
+        ck_assert_int_eq(found->partner_distance, mappings[_i].partner_distance);
+        ck_assert_int_eq(first->update != NULL, mappings[_i].updates);
+        has_slices |= tasks->has_flags || tasks->pages;
+        execution_release(&run);
+    }
+    ck_assert(has_slices);
+    arena_destroy(memory);
+}
+
 TEST(a_task_may_wait_for_more_rows_than_a_warp_has_lanes)
 {
     enum { PARTS = 40 };
@@ -142,19 +219,18 @@ TEST(a_task_may_wait_for_more_rows_than_a_warp_has_lanes)
 TEST(attention_and_tensor_core_products_give_the_same_bits_in_any_order)
 {
     static const char hlo[] =
-        SUM "max { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = f32[] maximum(a, b) }"
-            "ENTRY e { x = bf16[96,64] parameter(0)  w = bf16[64,64] parameter(1)"
-            "  k = bf16[256,64] parameter(2)  v = bf16[256,64] parameter(3)"
-            "  q = bf16[96,64] dot(x, w)" DOT
-            "  s = f32[96,256] dot(q, k), lhs_contracting_dims={1}, rhs_contracting_dims={1}"
-            "  low = f32[] constant(-inf)  zero = f32[] constant(0)"
-            "  m = f32[96] reduce(s, low), dimensions={1}, to_apply=max"
-            "  ms = f32[96,256] broadcast(m), dimensions={0}  d = f32[96,256] subtract(s, ms)"
-            "  e = f32[96,256] exponential(d)"
-            "  t = f32[96] reduce(e, zero), dimensions={1}, to_apply=sum"
-            "  ts = f32[96,256] broadcast(t), dimensions={0}  p = f32[96,256] divide(e, ts)"
-            "  n = bf16[96,256] convert(p)  o = bf16[96,64] dot(n, v)" DOT
-            "  y = f32[96,64] dot(o, w)" DOT " }";
+        SUM MAX "ENTRY e { x = bf16[96,64] parameter(0)  w = bf16[64,64] parameter(1)"
+                "  k = bf16[256,64] parameter(2)  v = bf16[256,64] parameter(3)"
+                "  q = bf16[96,64] dot(x, w)" DOT
+                "  s = f32[96,256] dot(q, k), lhs_contracting_dims={1}, rhs_contracting_dims={1}"
+                "  low = f32[] constant(-inf)  zero = f32[] constant(0)"
+                "  m = f32[96] reduce(s, low), dimensions={1}, to_apply=max"
+                "  ms = f32[96,256] broadcast(m), dimensions={0}  d = f32[96,256] subtract(s, ms)"
+                "  e = f32[96,256] exponential(d)"
+                "  t = f32[96] reduce(e, zero), dimensions={1}, to_apply=sum"
+                "  ts = f32[96,256] broadcast(t), dimensions={0}  p = f32[96,256] divide(e, ts)"
+                "  n = bf16[96,256] convert(p)  o = bf16[96,64] dot(n, v)" DOT
+                "  y = f32[96,64] dot(o, w)" DOT " }";
     setenv("HLO2PTX_SIM_ARCH", "sm_87", 1);
     execution runs[2];
     for (int i = 0; i < 2; i++) {

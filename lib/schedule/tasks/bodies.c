@@ -39,8 +39,7 @@ static bool is_written(const task_table *table, const plan_buffer *buffer)
     return false;
 }
 
-/* Weights are what no row writes. An array whose size a run chooses may end before its slices do.
- */
+/* Weights are what no row writes. An array that a run sizes may end before its slices do. */
 static int64_t *find_weights(const task_table *table, const plan_kernel *kernel)
 {
     int64_t *bytes = NEW_ARRAY(table->memory, int64_t, kernel->operand_count);

@@ -39,8 +39,7 @@ enum { WAIT_COUNTER, WAIT_NUMBER, WAIT_WORDS };
 enum { REACH_OWN, REACH_OFFSET, REACH_THEIR, REACH_LAST, REACH_WORDS };
 enum { WAIT_FOR_FLAG = 1 << 30 };
 
-/* A list of staged operands. Task t takes the t-th slice of each, with its lines packed together.
- */
+/* A list of staged operands. Task t takes the t-th slice of each, and packs its lines. */
 enum {
     LOAD_OPERAND,
     LOAD_PAGE_OFFSET,

@@ -29,8 +29,7 @@ task_table task_table_create(arena *memory, const kernel_scope *scope)
 /* Rows */
 
 /* An inner kernel is told its block and its barrier, so it can have no clusters, roles or grid of
- * its own.
- */
+ * its own. */
 static bool can_run_as_tasks(const plan_kernel *kernel)
 {
     REQUIRE(kernel->layout && !kernel->is_specialised && !kernel->most_blocks &&

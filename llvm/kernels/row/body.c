@@ -423,6 +423,7 @@ static void emit_rounds(row_kernel *kernel)
     }
 }
 
+/* Task kernels count on this order of groups and teams (kernel/slices.c). */
 static void find_rows(row_kernel *kernel)
 {
     element_emitter *emitter = kernel->emitter;

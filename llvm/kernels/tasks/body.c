@@ -10,6 +10,10 @@
 #include "llvm/kernels/tasks/body.h"
 
 #include "llvm/kernels/tasks/interpreter.h"
+#include "llvm/tensor.h"
+
+_Static_assert((int)FIRST_SLOT_BARRIER < (int)FIRST_TURN_BARRIER,
+               "attention has the first slot, and takes turns at barriers of its own");
 
 /* The task at hand. */
 typedef struct {
