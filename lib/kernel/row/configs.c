@@ -209,8 +209,17 @@ static int tallest_rows(const kernel_problem *problem)
     return height;
 }
 
+/* From a few vectors, as a sum over pairs does. */
+static bool computes_terms(const kernel_problem *problem)
+{
+    for (int i = 0; i < problem->computation->parameters.count; i++)
+        REQUIRE(!problem->operands[i].is_streamed);
+    return true;
+}
+
 /* With cross reduces a multiprocessor has one block, whose teams would all wait at each barrier
- * while none of them loads. So a warp may take up all of a thread's registers to do without. */
+ * while none of them loads. So a warp may take up all of a thread's registers to do without, unless
+ * it needs them to compute its terms. */
 static bool warp_holds_row(const kernel_problem *problem, row_runs runs)
 {
     enum { SPARE_REGISTERS = 32 };
@@ -218,9 +227,22 @@ static bool warp_holds_row(const kernel_problem *problem, row_runs runs)
     const int64_t each = ceiling_divide(runs.count, WARP_SIZE);
     return each <= runs.most ||
            (found->cross_reduces.count && !scope_is_nested(&problem->scope) &&
+            !computes_terms(problem) &&
             each * runs.width * problem->code_size <= 2 * MAX_UNROLLED_CODE_SIZE &&
             row_cross_registers(problem, each * runs.width) + SPARE_REGISTERS <=
                 MOST_THREAD_REGISTERS);
+}
+
+/* Computed terms may take so many registers that a few blocks are left for a second wave. Where
+ * threads work for long, several short waves end closer together. */
+static int64_t wanted_threads(const kernel_problem *problem, int64_t threads)
+{
+    enum { LONG_WORK = 4096, WAVES = 3 }; /* operations that dwarf a barrier */
+    const row_findings *found = problem->findings;
+    const bool is_long = computes_terms(problem) && !scope_is_nested(&problem->scope) &&
+                         !found->cross_reduces.count &&
+                         problem->traced.operations > 2.0 * LONG_WORK * (double)threads;
+    return (is_long ? WAVES : 1) * threads_to_fill(&problem->scope);
 }
 
 /* One warp is best while it can hold the row, since it needs no barrier. Fewer threads than a warp
@@ -241,7 +263,7 @@ static int64_t threads_for_row(const kernel_problem *problem, row_runs runs)
         runs.count > runs.most * ROW_BLOCK_THREADS ? MAX_ROW_THREADS : ROW_BLOCK_THREADS;
     if (problem->prologue.reduces.count && threads == WARP_SIZE && runs.count < 4 * threads)
         return threads; /* a second barrier would cost more than a second warp saves */
-    while (runs.teams * threads < threads_to_fill(&problem->scope) &&
+    while (runs.teams * threads < wanted_threads(problem, runs.teams * threads) &&
            2 * threads <= minimum(runs.count, most))
         threads *= 2;
     return threads;
