@@ -6,6 +6,7 @@
 #include "llvm/formula.h"
 #include "llvm/math_library.h"
 #include "llvm/polynomials.h"
+#include "llvm/tensor.h"
 
 #include <math.h>
 
@@ -104,6 +105,17 @@ ir_value elementary_rough_exp(ir_builder *ir, ir_value x)
 ir_value elementary_rough_exp2(ir_builder *ir, ir_value x)
 {
     return hardware_exp2(ir, x);
+}
+
+/* The top bit of the exponent chooses a scale of 2^64 or 2^-64, which leaves the hardware no
+ * subnormal to flush on either side. */
+ir_value elementary_rough_reciprocal(ir_builder *ir, ir_value x)
+{
+    enum { TWO_OR_MORE = 0x40000000, UPWARD_BITS = (BIAS + 64) << EXPONENT_SHIFT };
+    const ir_value bits =
+        tensor_mask_and_flip(ir, ir_reinterpret(ir, x, HLO_U32), TWO_OR_MORE, UPWARD_BITS);
+    const ir_value scale = ir_reinterpret(ir, bits, x.type);
+    return ir_multiply(ir, elementary_coarse_reciprocal(ir, ir_multiply(ir, x, scale)), scale);
 }
 
 ir_value elementary_coarse_reciprocal(ir_builder *ir, ir_value x)

@@ -26,9 +26,10 @@ ir_value elementary_rsqrt(ir_builder *ir, ir_value x);
 ir_value elementary_sin(ir_builder *ir, ir_value x);
 ir_value elementary_cos(ir_builder *ir, ir_value x);
 
-/* Its error grows with the argument, and it has no subnormals. */
-ir_value elementary_rough_exp(ir_builder *ir, ir_value x);
+/* Good to 1 ulp, subnormals too, with no branch. */
+ir_value elementary_rough_reciprocal(ir_builder *ir, ir_value x);
 
-/* These have no subnormals either. */
+/* These have no subnormals, and the error of the first grows with its argument. */
+ir_value elementary_rough_exp(ir_builder *ir, ir_value x);
 ir_value elementary_rough_exp2(ir_builder *ir, ir_value x);
 ir_value elementary_coarse_reciprocal(ir_builder *ir, ir_value x);

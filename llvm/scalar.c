@@ -259,6 +259,18 @@ static ir_value float_sign(ir_builder *ir, ir_value x)
     return ir_select(ir, is(ir, IR_INTRINSIC(ir, "fabs", x), HLO_GT, 0), unit, x);
 }
 
+static ir_value divide_floats(ir_builder *ir, const hlo_instruction *division, ir_value x,
+                              ir_value y)
+{
+    if (x.type == HLO_F64 || !(hlo_is_rough(division) || hlo_is_coarse(division)))
+        return ir_divide(ir, x, y);
+    if (hlo_is_coarse(division))
+        return ir_multiply(ir, x, elementary_coarse_reciprocal(ir, y));
+    return x.type == HLO_F32 && hlo_splat_value(hlo_operand(division, 0)) == 1
+               ? elementary_rough_reciprocal(ir, y)
+               : IR_APPLY(ir, "llvm.nvvm.div.full", x.type, x, y);
+}
+
 static ir_value apply_to_floats(ir_builder *ir, const hlo_instruction *instruction,
                                 const ir_value *operands)
 {
@@ -272,12 +284,7 @@ static ir_value apply_to_floats(ir_builder *ir, const hlo_instruction *instructi
     case HLO_ROUND_NEAREST_AFZ: return IR_INTRINSIC(ir, "round", x);
     case HLO_ROUND_NEAREST_EVEN: return IR_INTRINSIC(ir, "roundeven", x);
     case HLO_SQRT: return IR_INTRINSIC(ir, "sqrt", x);
-    case HLO_DIVIDE:
-        if (x.type != HLO_F64 && hlo_is_coarse(instruction))
-            return ir_multiply(ir, x, elementary_coarse_reciprocal(ir, operands[1]));
-        return x.type != HLO_F64 && hlo_is_rough(instruction)
-                   ? IR_APPLY(ir, "llvm.nvvm.div.full", x.type, x, operands[1])
-                   : ir_divide(ir, x, operands[1]);
+    case HLO_DIVIDE: return divide_floats(ir, instruction, x, operands[1]);
     case HLO_REMAINDER: return float_remainder(ir, operands);
     case HLO_IS_FINITE: return is(ir, IR_INTRINSIC(ir, "fabs", x), HLO_LT, INFINITY);
     case HLO_SIGN: return float_sign(ir, x);

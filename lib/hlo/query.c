@@ -150,9 +150,9 @@ static bool has_accuracy(const hlo_instruction *instruction, const char *mode)
     return accuracy && strcmp(accuracy, mode) == 0 && !hlo_is_exact(instruction);
 }
 
-bool hlo_is_rough(const hlo_instruction *division)
+bool hlo_is_rough(const hlo_instruction *instruction)
 {
-    return has_accuracy(division, HLO_ROUGH_ACCURACY);
+    return has_accuracy(instruction, HLO_ROUGH_ACCURACY);
 }
 
 bool hlo_is_coarse(const hlo_instruction *division)

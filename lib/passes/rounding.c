@@ -112,12 +112,16 @@ static bool is_reduce_by(const hlo_instruction *value, hlo_opcode wanted)
            reducer == wanted;
 }
 
+static bool is_long_sum(const hlo_instruction *value)
+{
+    return is_reduce_by(value, HLO_ADD) && !hlo_is_exact(value) && index_depth(value) > SHORT_DEPTH;
+}
+
 /* A product of f32 or f64 that a long sum takes by multiply-adds. */
 static bool is_summed_product(const hlo_instruction *value)
 {
     REQUIRE(value->opcode == HLO_MULTIPLY && !hlo_is_root(value) && may_skip_rounding(value));
-    const hlo_instruction *sum = value->users.items[0];
-    return is_reduce_by(sum, HLO_ADD) && !hlo_is_exact(sum) && index_depth(sum) > SHORT_DEPTH;
+    return is_long_sum(value->users.items[0]);
 }
 
 static hlo_instruction *allow_excess_precision(void *recurrent, UNUSED hlo_builder *builder,
@@ -229,6 +233,48 @@ static hlo_instruction *allow_rough_exponential(UNUSED void *context, hlo_builde
     return term;
 }
 
+/* Does a small error in an operand make only a small one in each of a few results? */
+static bool passes_error_on(const hlo_instruction *user, const hlo_instruction *operand)
+{
+    REQUIRE(!hlo_is_exact(user));
+    switch (user->opcode) {
+    case HLO_ADD:
+    case HLO_SUBTRACT:
+    case HLO_MULTIPLY:
+    case HLO_FMA:
+    case HLO_NEGATE:
+    case HLO_SELECT:
+    case HLO_RESHAPE: return true;
+    case HLO_BROADCAST:
+        return hlo_element_count(user->shape) <= SHORT_DEPTH * hlo_element_count(operand->shape);
+    default: return false;
+    }
+}
+
+/* The terms of a pair potential are polynomials in reciprocals, whose correct rounding takes a
+ * branch each and is lost in the roundings of the sum. Other quotients may be exact, and stay so.
+ */
+static bool allow_rough_reciprocals(arena *scratch, const hlo_computation *computation)
+{
+    const hlo_instructions order = hlo_post_order(scratch, computation);
+    bool *is_only_summed = NEW_ARRAY(scratch, bool, computation->id_limit), has_changed = false;
+    for (int i = order.count - 1; i >= 0; i--) {
+        hlo_instruction *value = order.items[i];
+        bool is_hidden = hlo_type_of(value) == HLO_F32 && !hlo_is_root(value);
+        FOR_EACH (user, &value->users)
+            is_hidden = is_hidden && (is_long_sum(*user) ? hlo_operand(*user, 0) == value
+                                                         : is_only_summed[(*user)->id] &&
+                                                               passes_error_on(*user, value));
+        is_only_summed[value->id] = is_hidden;
+        if (is_hidden && value->opcode == HLO_DIVIDE && !hlo_is_exact(value) &&
+            !value->attributes->result_accuracy && hlo_splat_value(hlo_operand(value, 0)) == 1) {
+            editable_attributes(value)->result_accuracy = HLO_ROUGH_ACCURACY;
+            has_changed = true;
+        }
+    }
+    return has_changed;
+}
+
 bool settle_rounding(pass_context *pass)
 {
     static const hlo_rewriter contraction = {.on = {[HLO_ADD] = contract,
@@ -240,9 +286,11 @@ bool settle_rounding(pass_context *pass)
 
     map recurrent = {.memory = pass->scratch};
     const hlo_computations computations = hlo_reachable_computations(pass->scratch, pass->module);
-    FOR_EACH (computation, &computations)
+    FOR_EACH (computation, &computations) {
+        pass->changed |= allow_rough_reciprocals(pass->scratch, *computation);
         HLO_FOR_EACH_INSTRUCTION (loop, *computation)
             if (loop->opcode == HLO_WHILE)
                 find_recurrences(pass->scratch, loop->called.items[1], &recurrent);
+    }
     return hlo_rewrite_module(pass->module, &precision, &recurrent, &pass->changed, pass->error);
 }

@@ -1,3 +1,4 @@
+#include "hlo/query.h"
 #include "tests/support/execute.h"
 #include "tests/support/hlo.h"
 
@@ -141,7 +142,10 @@ TEST_EACH(a_sigmoid_is_coarse_only_if_a_rounding_hides_that, sigmoids)
                   "U", sigmoids[_i].uses),
         .low = -100, .high = 100);
     assert_matches_reference(&run, strstr(sigmoids[_i].uses, "16") ? 0x1p-7 : 1e-6);
-    ck_assert_int_eq(strstr(run.ptx, "div.full.f32") == NULL, sigmoids[_i].is_coarse);
+    bool is_coarse = false;
+    HLO_FOR_EACH_INSTRUCTION (each, run.program->kernels.items[0]->fusion->called.items[0])
+        is_coarse |= hlo_is_coarse(each);
+    ck_assert_int_eq(is_coarse, sigmoids[_i].is_coarse);
     execution_release(&run);
 }
 

@@ -2,6 +2,9 @@
 #include "tests/support/execute.h"
 #include "tests/support/hlo.h"
 
+#include <math.h>
+#include <string.h>
+
 /* With d = x[i] - y[j], the terms d / (1 + |d|^2) are summed over j, and over i. */
 static const char *forces(int m, int n)
 {
@@ -83,6 +86,47 @@ TEST_EACH(a_symmetric_array_is_summed_once, mirrored)
             sums += each->opcode == HLO_REDUCE;
     ck_assert_int_eq(sums, 2 - mirrored[_i].is_shared);
     assert_matches_reference(&run, 1e-4);
+    execution_release(&run);
+}
+
+static const struct {
+    const char *terms;
+    bool is_rough;
+} quotients[] = {
+    {"divide(ones, x)", true},
+    {"multiply(divide(ones, negate(x)), y)", true},
+    {"divide(y, x)", false},
+    {"floor(divide(ones, x))", false},
+};
+
+/* Each row has one term, and the rows go from zero through the subnormals to infinity. */
+TEST_EACH(a_reciprocal_that_is_only_summed_is_rough_but_keeps_its_range, quotients)
+{
+    const char *hlo = test_fill(
+        test_memory(),
+        "sum { x = f32[] parameter(0)  y = f32[] parameter(1)  z = f32[] add(x, y) }\n"
+        "ENTRY e { zero = f32[] constant(0)  zeros = $S broadcast(zero), dimensions={}"
+        "  ones = $S broadcast(f32[] constant(1)), dimensions={}"
+        "  p = f32[70] parameter(0)  y = $S broadcast(p), dimensions={1}"
+        "  i = s32[1021,70] iota(), iota_dimension=0  j = s32[1021,70] iota(), iota_dimension=1"
+        "  step = s32[1021,70] broadcast(s32[] constant(2097152)), dimensions={}"
+        "  same = compare(y, y), direction=EQ"
+        "  x = select(same, $S bitcast-convert(multiply(i, step)), y)"
+        "  own = compare(j, remainder(i, s32[1021,70] broadcast(s32[] constant(70)), "
+        "dimensions={})),"
+        "    direction=EQ"
+        "  ROOT r = reduce(select(own, $T, zeros), zero), dimensions={1}, to_apply=sum }",
+        "ST", "f32[1021,70]", quotients[_i].terms);
+    execution run = EXECUTE(hlo);
+    ck_assert_int_eq(strstr(run.ptx, "rcp.approx") != NULL, quotients[_i].is_rough);
+    for (int i = 0; _i == 0 && i < 1021; i++) {
+        const uint32_t bits = (uint32_t)i << 21;
+        float x;
+        memcpy(&x, &bits, sizeof x);
+        const double found = hlo_literal_real(run.results[0], i), wanted = 1 / x;
+        ck_assert(found == wanted || fabs(found - wanted) <= 0x1p-22 * wanted + 0x1p-149);
+    }
+    assert_matches_reference(&run, 1e-6);
     execution_release(&run);
 }
 
