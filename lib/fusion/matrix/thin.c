@@ -13,7 +13,7 @@
  * two or three products. */
 static const double clear_gain = 0.9, launch_share = 0.5;
 
-enum { MOST_PRODUCERS = 48 };
+enum { MOST_PRODUCERS = 48, DEEPEST_FORMULA = 4 };
 
 static int larger_side(const hlo_instruction *dot)
 {
@@ -21,9 +21,20 @@ static int larger_side(const hlo_instruction *dot)
            hlo_element_count(hlo_operand(dot, 0)->shape);
 }
 
+/* Each fusion makes such an array for itself, as it does the shifts that unpack 4-bit weights. */
+static bool needs_no_memory(const hlo_instruction *x, int depth)
+{
+    if (hlo_is_free_to_repeat(x))
+        return true;
+    REQUIRE(depth < DEEPEST_FORMULA && hlo_opcode_is(x->opcode, HLO_ELEMENTWISE | HLO_MOVES));
+    FOR_EACH (operand, &x->operands)
+        REQUIRE(needs_no_memory(*operand, depth + 1));
+    return true;
+}
+
 static void add_producers(arena *memory, hlo_instruction *x, hlo_instructions *members)
 {
-    if (members->count > MOST_PRODUCERS || x->users.count > 1 ||
+    if (members->count > MOST_PRODUCERS || (x->users.count > 1 && !needs_no_memory(x, 0)) ||
         !hlo_opcode_is(x->opcode, HLO_ELEMENTWISE | HLO_MOVES) || x->opcode == HLO_CONCATENATE)
         return;
     FOR_EACH (known, members)
