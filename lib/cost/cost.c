@@ -281,12 +281,18 @@ static double chain_seconds(const kernel_work *work, const kernel_scope *scope)
     return (1 - hits) * work->loads * machine->load_seconds + cycles * machine->cycle_seconds;
 }
 
-/* The blocks that start together have nothing to hide their openings behind. */
+/* The blocks that start together have nothing to hide their openings behind. Where a few warps
+ * take one during the main loop, their loads queue behind its own. */
 static double opening_seconds(const kernel_work *work, double together, const gpu_machine *machine)
 {
-    const double cycles = work->opening.loads * cached_load_cycles +
+    const int threads =
+        work->opening.own_warps ? work->opening.own_warps * WARP_SIZE : work->threads;
+    const double load_cycles = work->opening.own_warps
+                                   ? machine->load_seconds / machine->cycle_seconds
+                                   : cached_load_cycles;
+    const double cycles = work->opening.loads * load_cycles +
                           work->opening.exchanges * exchange_cycles +
-                          2 * work->opening.operations / work->threads;
+                          2 * work->opening.operations / threads;
     const double seconds = overlapped(cycles * machine->cycle_seconds,
                                       together * issue_seconds(work->opening.operations, machine));
     return fmax(seconds - work->opening.is_beside_loads * machine->load_seconds, 0);
@@ -309,9 +315,14 @@ static kernel_cost cost_on_device(const kernel_work *work, const kernel_scope *s
                                 : 0;
     double computing =
         overlapped(waves * chain, turns * issue) + lockstep * fmin(waves * chain, turns * issue);
+    const double memory = memory_seconds(work, scope);
+    double opening = opening_seconds(work, together, machine);
     if (work->main_loop.unit != UNIT_NONE) {
         const double loop =
             work->main_loop.steps * step_seconds(&work->main_loop, together, machine);
+        if (work->opening.own_warps)
+            opening = fmax(opening - fmax(loop, memory / turns), 0) +
+                      unhidden_share * issue_seconds(work->opening.operations, machine);
         if (work->main_loop.has_epilogue_warps || work->main_loop.is_ping_pong)
             computing =
                 computing / turns +
@@ -321,7 +332,6 @@ static kernel_cost cost_on_device(const kernel_work *work, const kernel_scope *s
     computing = fmax(computing, blocks * dispatch_cycles * cycle);
 
     /* Blocks meet when all else is done, so nothing hides that. */
-    const double memory = memory_seconds(work, scope);
     const double meeting = work->handshakes * loads_per_handshake * machine->load_seconds +
                            cycle * work->handed_bytes / link_bytes_per_cycle +
                            cycle * work->closing_operations * closing_cycles / waves;
@@ -330,7 +340,7 @@ static kernel_cost cost_on_device(const kernel_work *work, const kernel_scope *s
         .gap = scope->level == SCOPE_LAUNCH ? machine->launch_seconds
                                             : start_seconds(scope->level, scope->target),
         .running = with_share_unhidden(computing, memory, nearness * (unhidden_share + lockstep)) +
-                   waves * meeting + opening_seconds(work, together, machine),
+                   waves * meeting + opening,
         .busy = fmax(memory, blocks / scope->multiprocessors * issue)};
 }
 

@@ -66,6 +66,7 @@ typedef struct {
     struct {
         double operations, loads, exchanges;
         bool is_beside_loads; /* the first of the rest are in flight meanwhile */
+        int own_warps;        /* if not 0, those alone do it, and only the block's epilogue waits */
     } opening;
 
     main_loop_work main_loop;

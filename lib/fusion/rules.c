@@ -295,11 +295,19 @@ static const char *why_held_through_loop(const hlo_instruction *producer,
     return waits ? "its large operands would stay in memory through a loop" : NULL;
 }
 
+/* Only what belongs in the same epilogue may follow it there, as a further output. */
+static const char *why_kept_in_epilogue(const hlo_instruction *producer,
+                                        const hlo_instruction *follower)
+{
+    const bool is_same_epilogue =
+        follower && find_in(follower, ends_epilogue) && !find_in(follower, index_is_reduction);
+    return find_in(producer, ends_epilogue) && !is_same_epilogue
+               ? "it belongs in a product's epilogue"
+               : NULL;
+}
+
 static const char *why_not_feeding(const hlo_instruction *producer, const hlo_instruction *consumer)
 {
-    if (find_in(producer, ends_epilogue))
-        return "it belongs in a product's epilogue";
-
     /* What makes whole lines can still take elementwise work after it. */
     if (is_scatter(producer) || why_not_loop_fusible(consumer))
         if (why_not_loop_fusible(producer))
@@ -313,7 +321,8 @@ const char *why_not_into_consumer(arena *memory, hlo_instruction *producer,
                                   hlo_instruction *consumer)
 {
     const char *refusal = either(why_not_fusible(producer), why_not_fusible(consumer));
-    if (refusal || (refusal = why_not_feeding(producer, consumer)))
+    if (refusal || (refusal = either(why_kept_in_epilogue(producer, NULL),
+                                     why_not_feeding(producer, consumer))))
         return refusal;
     const merge merging = merge_into_consumer(memory, producer, consumer);
     return why_too_many_buffers(memory, &merging);
@@ -333,7 +342,8 @@ const char *why_not_together(arena *memory, hlo_instruction *a, hlo_instruction 
         return why_not_together(memory, b, a);
     const char *refusal = either(why_not_multi_output_root(a), why_not_multi_output_root(b));
     if (!refusal)
-        refusal = feeds(a, b) ? either(why_output_incompatible(a, b), why_not_feeding(a, b))
+        refusal = feeds(a, b) ? either(why_output_incompatible(a, b),
+                                       either(why_kept_in_epilogue(a, b), why_not_feeding(a, b)))
                               : why_siblings_incompatible(a, b);
     if (refusal)
         return refusal;

@@ -74,6 +74,7 @@ bool shape_for_kernels(pass_context *pass)
     static const hlo_rewriter packed = {.on = {[HLO_DOT] = respell_packed_weights}};
     static const hlo_rewriter strips = {.on = {[HLO_REDUCE] = reduce_by_strips}};
     static const hlo_rewriter cuts = {.on = {[HLO_REDUCE] = cut_reduce_of_product}};
+    static const hlo_rewriter norms = {.on = {[HLO_MULTIPLY] = normalise_after_products}};
     static const hlo_rewriter afterwards = {
         .on = {[HLO_REDUCE] = mark_prologue, [HLO_WHILE] = mark_kept_terms}};
     static const hlo_rewriter for_loops = {
@@ -90,6 +91,7 @@ bool shape_for_kernels(pass_context *pass)
     FOR_EACH (computation, &computations)
         TRY(hlo_rewrite(*computation, &strips, &shaper, &pass->changed, pass->error) &&
             hlo_rewrite(*computation, &for_loops, &shaper, &pass->changed, pass->error) &&
+            hlo_rewrite(*computation, &norms, &shaper, &pass->changed, pass->error) &&
             hlo_rewrite(*computation, &afterwards, &shaper, &pass->changed, pass->error) &&
             hlo_rewrite(*computation, &cuts, &shaper, &pass->changed, pass->error) &&
             hlo_rewrite(*computation, &quotients, &shaper, &pass->changed, pass->error));

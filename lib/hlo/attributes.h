@@ -34,9 +34,9 @@ typedef enum { HLO_UNIFORM, HLO_NORMAL } hlo_distribution;
     /* A while whose body is one trip of the program's loop and then, if that goes on, another. */  \
     X(MARK_DOUBLE_BUFFERED, "double_buffered")                                                      \
                                                                                                     \
-    /* A conditional whose last branch is always right, and whose others only save time. */ \
-    X(MARK_SHORTCUT, "shortcut") \
- \
+    /* A conditional whose last branch is always right, and whose others only save time. */         \
+    X(MARK_SHORTCUT, "shortcut")                                                                    \
+                                                                                                    \
     /* In one part of a loop: an `or` that takes in the same value of all the other parts too. */   \
     X(MARK_VOTES, "votes")                                                                          \
                                                                                                     \

@@ -17,6 +17,7 @@ typedef struct {
     int cluster;     /* blocks that share their loads: by multicast, or as tcgen05's pair */
     int splits;      /* split-K: blocks that each take a part of one reduction */
     int epilogue_warps; /* that write one tile while the others multiply the next */
+    int prologue_warps; /* that take the prologue while the others multiply */
     int raw_rows;       /* 1 if the rows are copied as stored, and computed in registers */
     int raw_columns;    /* the same for attention's keys and values */
     int shared_taps;  /* 1 if a step is a line of a convolution's taps, which share their pixels */

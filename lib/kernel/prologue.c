@@ -44,12 +44,13 @@ int64_t prologue_offset(hlo_instructions reduces, const hlo_instruction *reduce,
 void count_prologue(const kernel_prologue *prologue, kernel_work *work)
 {
     const double blocks = (double)work->blocks;
+    const int warps = work->opening.own_warps ? work->opening.own_warps : work->threads / WARP_SIZE;
     work->opening.operations = prologue->operations;
     work->lookups += blocks * prologue->lookups;
     FOR_EACH (reduce, &prologue->reduces) {
         const prologue_tiling tiling = tile_prologue(*reduce);
         const int64_t segments = tiling.results * tiling.segments;
-        const int64_t each_warp = ceiling_divide(segments, maximum(work->threads / WARP_SIZE, 1));
+        const int64_t each_warp = ceiling_divide(segments, maximum(warps, 1));
         work->opening.operations += (double)(segments * WARP_SIZE * 2 * SHUFFLES);
         work->opening.exchanges += (double)(each_warp * SHUFFLES + 2);
         work->opening.loads +=

@@ -60,12 +60,12 @@ static void take_segment(team warp, const hlo_instruction *reduce, expression nu
         }
 }
 
-static void take_reduce(const kernel_frame *at, const hlo_instruction *reduce)
+static void take_segments(const kernel_frame *at, const hlo_instruction *reduce, int warp_count)
 {
     element_emitter *emitter = at->emitter;
     index_context *indices = emitter->indices;
     const prologue_tiling tiling = tile_prologue(reduce);
-    const team_tiling warps = {WARP_SIZE, 1, emitter->kernel->threads / WARP_SIZE, 1, 1, 1};
+    const team_tiling warps = {WARP_SIZE, 1, warp_count, 1, 1, 1};
     const team warp = team_of_thread(at, &warps);
     const int64_t segments = tiling.results * tiling.segments;
     ELEMENT_FOR (emitter, loop, ceiling_divide(segments, warps.teams)) {
@@ -74,6 +74,14 @@ static void take_reduce(const kernel_frame *at, const hlo_instruction *reduce)
             take_segment(warp, reduce,
                          element_variable(emitter, element_index(emitter, number), segments));
     }
+}
+
+static void take_reduce(const kernel_frame *at, const hlo_instruction *reduce)
+{
+    element_emitter *emitter = at->emitter;
+    index_context *indices = emitter->indices;
+    const prologue_tiling tiling = tile_prologue(reduce);
+    take_segments(at, reduce, emitter->kernel->threads / WARP_SIZE);
     frame_barrier(at);
 
     tile_layout held = {0};
@@ -83,12 +91,30 @@ static void take_reduce(const kernel_frame *at, const hlo_instruction *reduce)
     element_emit_together(emitter, (hlo_instructions){(hlo_instruction **)&reduce, 1}, held);
 }
 
+static void place_totals(const kernel_frame *at)
+{
+    at->emitter->prologue_memory =
+        bytes_on(at->emitter, at->shared, at->emitter->kernel->layout->prologue_offset);
+}
+
 void emit_prologue(const kernel_frame *at)
 {
     const kernel_layout *layout = at->emitter->kernel->layout;
     if (layout->problem.prologue.reduces.count == 0)
         return;
-    at->emitter->prologue_memory = bytes_on(at->emitter, at->shared, layout->prologue_offset);
+    place_totals(at);
     FOR_EACH (reduce, &layout->problem.prologue.reduces)
         take_reduce(at, *reduce);
+}
+
+void defer_prologue(const kernel_frame *at)
+{
+    place_totals(at);
+}
+
+void emit_deferred_prologue(const kernel_frame *at, expression thread, int warps)
+{
+    kernel_frame own = *at;
+    own.thread = thread;
+    take_segments(&own, at->emitter->kernel->layout->problem.prologue.reduces.items[0], warps);
 }

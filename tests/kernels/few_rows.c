@@ -101,6 +101,23 @@ TEST(packed_weights_are_unpacked_without_the_converter)
     execution_release(&run);
 }
 
+/* The two arrays share the shifts that unpack them. */
+TEST(one_vector_and_4_bit_weights_make_gemms_that_tma_feeds)
+{
+    execution run = compile_for_test(
+        "ENTRY e { x = bf16[1,4096] parameter(0)  p = u4[4096,4096] parameter(1)"
+        "  q = u4[4096,4096] parameter(2)  v = bf16[4096,4096] convert(p)"
+        "  w = bf16[4096,4096] convert(q)"
+        "  y = bf16[1,4096] dot(x, v), lhs_contracting_dims={1}, rhs_contracting_dims={0}"
+        "  ROOT z = bf16[1,4096] dot(y, w), lhs_contracting_dims={1}, rhs_contracting_dims={0} }",
+        (execute_options){"sm_90a"});
+    FOR_EACH (kernel, &run.program->kernels) {
+        ck_assert((*kernel)->config.raw_rows);
+        ck_assert_int_eq((*kernel)->tensor_maps.count, 2);
+    }
+    execution_release(&run);
+}
+
 static const struct {
     const char *rows, *shifts, *config;
 } packings[] = {

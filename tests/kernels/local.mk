@@ -6,6 +6,7 @@ tests_kernels_run_SOURCES = $(TEST_MAIN) $(TEST_HLO) $(TEST_EXECUTE) \
 	tests/kernels/blackwell.c \
 	tests/kernels/convolution.c \
 	tests/kernels/few_rows.c \
+	tests/kernels/norms.c \
 	tests/kernels/loop.c \
 	tests/kernels/attention.c tests/kernels/attention_cudnn.c \
 	tests/kernels/attention_examples.c tests/kernels/attention_examples.h \

@@ -18,6 +18,7 @@ hlo_rule mark_kept_terms; /* on a while */
 hlo_rule shape_quotient, shape_fused_quotients;
 hlo_rule shape_scatter, stack_by_next_count;
 hlo_rule respell_packed_weights, shape_dot, cut_reduce_of_product; /* in fusion/matrix/ */
+hlo_rule normalise_after_products;                                 /* there too, on a multiply */
 
 /* Does a reduce take a few elements from each of many cache lines? */
 bool has_short_runs(const hlo_instruction *reduce);

@@ -421,9 +421,13 @@ static bool suits_fourth_group(const draft *self)
            hlo_type_bytes(self->engine.types[0]) == 2 && products * config->columns <= WIDEST_WGMMA;
 }
 
+/* The idle warps can take a prologue instead, which would otherwise hold back the weights. */
 static void offer_epilogues(draft self, config_list *list)
 {
+    if (self.found->may_defer_prologue && self.config.unit == UNIT_WGMMA && is_all_by_tma(&self))
+        self.config.prologue_warps = WARPGROUP_WARPS - 1;
     offer_clusters(self, list);
+    self.config.prologue_warps = 0;
     self.config.epilogue_warps = WARPGROUP_WARPS - 1;
     if (!may_have_epilogue_warps(&self))
         return;

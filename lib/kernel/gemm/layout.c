@@ -17,14 +17,14 @@ enum { BYTES_WORTH_A_LEVEL = 160 << 10 };
 /* Of a thread, for the accumulators of other splits on their way in. */
 enum { LOADED_REGISTERS = 96 };
 
-/* Of a thread in a group with epilogue warps. One such group leaves 184 for each thread that
- * multiplies, and two leave 168. */
-static int epilogue_registers(const kernel_config *config)
+/* Of a thread in a group with epilogue or prologue warps. One such group leaves 184 for each thread
+ * that multiplies, and two leave 168. */
+static int producer_registers(const kernel_config *config)
 {
     enum { OF_ONE_GROUP = 136, OF_EACH_OF_TWO = 88 };
-    return !config->epilogue_warps                    ? 0
-           : config->epilogue_warps < WARPGROUP_WARPS ? OF_ONE_GROUP
-                                                      : OF_EACH_OF_TWO;
+    return !config->epilogue_warps && !config->prologue_warps ? 0
+           : config->epilogue_warps < WARPGROUP_WARPS         ? OF_ONE_GROUP
+                                                              : OF_EACH_OF_TWO;
 }
 
 /* Two slots of sums if there is room, and after them one step's scales. */
@@ -50,7 +50,8 @@ static void lay_out_pipeline(arena *memory, plan_kernel *kernel, const kernel_pr
                                 .warps = config->warps_down * config->warps_across,
                                 .has_producer = config_has_producer(config),
                                 .epilogue_warps = config->epilogue_warps,
-                                .producer_registers = epilogue_registers(config),
+                                .prologue_warps = config->prologue_warps,
+                                .producer_registers = producer_registers(config),
                                 .cluster = config->cluster};
     for (int i = 0; i <= found->outputs.products.count; i++) {
         panel_plan panel = plan_panel(&found->operands[i], &gemm->engine, i > 0,
@@ -225,6 +226,7 @@ static void count_work(plan_kernel *kernel, const kernel_problem *problem, const
     loop->has_many_epilogue_warps = config->epilogue_warps > WARPGROUP_WARPS;
     loop->has_epilogue_warps = config->epilogue_warps || config->unit == UNIT_TCGEN05;
     loop->operations += config->shared_taps * config->rows * config->depth / 8.0; /* ldmatrix */
+    work->opening.own_warps = config->prologue_warps;
     loop->has_producer = gemm->pipeline.has_producer;
     loop->is_ping_pong = config->ping_pong;
     loop->stages = config->stages;
@@ -246,7 +248,8 @@ static void count_work(plan_kernel *kernel, const kernel_problem *problem, const
         work->handed_bytes /= whole + split;
     }
     work->loads = gemm->pipeline.has_producer ? 1 / (whole + split) : 1;
-    if (gemm->streams_once) /* the weights start early, and the vectors are in L2 */
+    const bool opens_first = problem->prologue.reduces.count && !config->prologue_warps;
+    if (gemm->streams_once && !opens_first) /* the weights start early, and the vectors are in L2 */
         work->loads *= cached_load_seconds(problem->scope.target) /
                        problem->scope.target->machine->load_seconds;
     if (found->outputs.reads_residual) {

@@ -144,6 +144,21 @@ static void describe_batch(index_context *context, gemm_trace *own)
 
 /* The trace */
 
+static bool may_defer_prologue(const kind_search *search, const kernel_problem *problem)
+{
+    const gemm_findings *found = problem->findings;
+    REQUIRE(problem->prologue.reduces.count == 1 && !found->guards[0] &&
+            !scope_is_nested(search->scope));
+    bool *follows = NEW_ARRAY(search->context->memory, bool, search->computation->id_limit);
+    follows[problem->prologue.reduces.items[0]->id] = true;
+    FOR_EACH (each, &search->order) {
+        FOR_EACH (operand, &(*each)->operands)
+            follows[(*each)->id] |= follows[(*operand)->id];
+        REQUIRE(!follows[(*each)->id] || !has_instruction(found->outputs.products, *each));
+    }
+    return true;
+}
+
 static void trace_tile_operand(trace *tracing, const gemm_trace *own, int number)
 {
     const matrix_operand *operand = &own->findings.operands[number];
@@ -186,6 +201,7 @@ static bool trace_matrix(const kind_search *search, trace *tracing, gemm_trace *
     own->made =
         product_point(context, &findings->outputs, own->batch, own->lines[0], own->lines[1]);
     describe_batch(context, own);
+    findings->may_defer_prologue = may_defer_prologue(search, &tracing->result);
     trace_run_outputs(tracing, &findings->outputs, own->made);
     tracing->own_offset =
         trace_matrix_outputs(tracing, &findings->outputs, own->batch, own->lines[0], own->lines[1]);

@@ -20,6 +20,8 @@ typedef struct {
     const hlo_instruction *guards[MAX_SIBLING_PRODUCTS];
     bool gathers_columns; /* the batch's matrices are picked by indices, and so may be the same */
 
+    bool may_defer_prologue; /* it is one reduce, which only the epilogue reads */
+
     element_work computing[2]; /* for all the rows, and for all the columns, once */
 } gemm_findings;
 

@@ -164,6 +164,8 @@ static bool find_strides(index_context *context, matrix_operand *operand, operan
     REQUIRE(run_depth == operand->depth || !index_is_constant(rest));
 
     const int unit = WIDEST_ACCESS_BYTES / hlo_type_bytes(operand_type(operand));
+    if (operand->is_depth_minor && operand->lines * operand->shape.batch_count == 1)
+        operand->pitch = round_up(run_depth, unit); /* any will do for a single vector */
     operand->start = rest->low;
     operand->batch_pitch = index_is_constant(rest) ? 0 : index_alignment(rest);
     operand->batch_span =

@@ -68,9 +68,9 @@ int producer_groups(const pipeline_plan *pipeline)
 void finish_pipeline(plan_kernel *kernel, pipeline_plan *pipeline, int bytes)
 {
     pipeline->barrier_offset = bytes;
-    kernel->shared_bytes = bytes +
-                           (pipeline->has_producer ? 2 * pipeline->stages * BARRIER_BYTES : 0) +
-                           (pipeline->epilogue_warps ? 2 * BARRIER_BYTES : 0);
+    kernel->shared_bytes =
+        bytes + (pipeline->has_producer ? 2 * pipeline->stages * BARRIER_BYTES : 0) +
+        (pipeline->epilogue_warps || pipeline->prologue_warps ? 2 * BARRIER_BYTES : 0);
     kernel->threads = WARP_SIZE * (pipeline->warps + producer_groups(pipeline) * WARPGROUP_WARPS);
     kernel->is_specialised = pipeline->has_producer;
 }

@@ -67,6 +67,7 @@ typedef struct pipeline_plan {
     bool has_producer;  /* one more group of warps fills the pipeline, and mbarriers keep the two in
                            step */
     int epilogue_warps; /* after the producer's: they write the tiles that the others make */
+    int prologue_warps; /* in their place: they take the kernel's prologue during the main loop */
     int cluster;
     int barrier_offset;
     tensor_memory_plan tensor_memory; /* the same in all of a kernel's pipelines */

@@ -476,6 +476,7 @@ static void take_turn(const gemm_kernel *kernel, expression number, ir_value has
     if (kernel->tiling->staging_offset == 0)
         pipeline_vacate(kernel->pipeline);
     ELEMENT_IF (emitter, sum_any_splits(kernel, &turn, work.tiles)) {
+        pipeline_await_prologue(kernel->pipeline);
         if (kernel->pipeline->planned->epilogue_warps)
             hand_over(kernel, &work, is_handed);
         else if (kernel->tiling->reduces_fragments)
@@ -536,6 +537,12 @@ static void play_role(pipeline *self, void *context)
 {
     gemm_kernel *kernel = context;
     element_emitter *emitter = kernel->emitter;
+    if (self->is_prologue_warp) {
+        if (kernel->early_panels)
+            frame_await_again(kernel->waiting);
+        pipeline_take_prologue(self);
+        return;
+    }
     kernel->pipeline = self;
     kernel->live = count_live_turns(emitter);
     kernel->kept_column = ir_local(emitter->ir, u32(emitter->ir, 0));

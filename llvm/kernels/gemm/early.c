@@ -12,7 +12,8 @@ static bool may_start_early(const kernel_frame *at)
                                          : !layout->gemm->pipeline.has_producer);
     HLO_FOR_EACH_INSTRUCTION (each, layout->problem.computation)
         REQUIRE(!each->attributes->needed.count && !each->attributes->live_terms.count);
-    return !layout->problem.prologue.reduces.count && !found->guards[0];
+    return (!layout->problem.prologue.reduces.count || layout->gemm->pipeline.prologue_warps) &&
+           !found->guards[0];
 }
 
 unsigned find_early_panels(const kernel_frame *at)

@@ -20,7 +20,7 @@ typedef struct {
     /* Among the threads in the present role. */
     const index_expression *thread, *warp, *lane;
     int threads;
-    bool is_producer, is_epilogue_warp;
+    bool is_producer, is_epilogue_warp, is_prologue_warp;
     bool is_issuer;         /* of tcgen05. It counts as a producer, since it holds no results */
     ir_value tensor_memory; /* the address of the block's */
     ir_variable taken;      /* with a producer: steps so far, in all sweeps */
@@ -115,3 +115,7 @@ void pipeline_vacate(pipeline *self);
  * multiply, which have it first. Either role waits for it, and passes it on. */
 void pipeline_await_staging(const pipeline *self);
 void pipeline_pass_staging(pipeline *self);
+
+/* The whole work of the prologue warps; and the wait for it, which may be repeated. */
+void pipeline_take_prologue(const pipeline *self);
+void pipeline_await_prologue(const pipeline *self);

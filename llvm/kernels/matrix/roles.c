@@ -36,6 +36,28 @@ void pipeline_pass_staging(pipeline *self)
     ir_set(ir, self->handed, plus(ir, ir_get(ir, self->handed), 1));
 }
 
+/* A kernel with prologue warps has no epilogue warps, so it has their barrier to spare. */
+static LLVMValueRef prologue_barrier(const pipeline *self)
+{
+    return staging_barrier(self, FULL);
+}
+
+void pipeline_take_prologue(const pipeline *self)
+{
+    element_emitter *emitter = self->at->emitter;
+    emit_deferred_prologue(self->at, self->thread, self->planned->prologue_warps);
+    tensor_warp_barrier(emitter->ir);
+    ELEMENT_IF (emitter, index_below(emitter->indices, self->lane, 1))
+        mbarrier_arrive(emitter->ir, prologue_barrier(self));
+}
+
+void pipeline_await_prologue(const pipeline *self)
+{
+    ir_builder *ir = self->at->emitter->ir;
+    if (self->planned->prologue_warps)
+        mbarrier_await(ir, prologue_barrier(self), u32(ir, 0));
+}
+
 static void initialise_barriers(const pipeline *self)
 {
     element_emitter *emitter = self->at->emitter;
@@ -49,6 +71,8 @@ static void initialise_barriers(const pipeline *self)
             mbarrier_initialise(ir, staging_barrier(self, FULL), planned->warps);
             mbarrier_initialise(ir, staging_barrier(self, EMPTY), planned->epilogue_warps);
         }
+        if (planned->prologue_warps)
+            mbarrier_initialise(ir, prologue_barrier(self), planned->prologue_warps);
         mbarrier_publish(ir);
     }
     if (planned->cluster > 1)
@@ -147,15 +171,17 @@ static void run_multipliers(pipeline *self, ir_value warp,
     emit(self, context);
 }
 
-/* They follow the producer's warp. */
-static void run_epilogue_warps(pipeline self, ir_value warp,
-                               void (*emit)(pipeline *self, void *context), void *context)
+/* The epilogue or prologue warps, which follow the producer's. */
+static void run_spare_warps(pipeline self, ir_value warp,
+                            void (*emit)(pipeline *self, void *context), void *context)
 {
     element_emitter *emitter = self.at->emitter;
-    const int count = self.planned->epilogue_warps, first = self.planned->warps + 1;
+    const int count = self.planned->epilogue_warps + self.planned->prologue_warps;
+    const int first = self.planned->warps + 1;
     ELEMENT_IF (emitter, as_condition(emitter, is(emitter->ir, warp, HLO_GE, first))) {
         self.is_producer = false;
-        self.is_epilogue_warp = true;
+        self.is_epilogue_warp = self.planned->epilogue_warps;
+        self.is_prologue_warp = self.planned->prologue_warps;
         self.warp = element_variable(emitter, plus(emitter->ir, warp, -first), count);
         self.threads = count * WARP_SIZE;
         self.thread = index_combine(emitter->indices, WARP_SIZE, self.warp, self.lane);
@@ -190,6 +216,8 @@ void pipeline_run(const kernel_frame *at, const pipeline_plan *planned,
     initialise_barriers(&self);
     if (has_issuer(planned))
         self.tensor_memory = tensor_memory_start(&self);
+    if (planned->prologue_warps)
+        defer_prologue(at);
     frame_await(at);
     ir_branch roles = ir_begin_if(ir, is(ir, warp, HLO_GE, planned->warps));
     element_begin_scope(emitter);
@@ -197,8 +225,8 @@ void pipeline_run(const kernel_frame *at, const pipeline_plan *planned,
         run_producer_and_issuer(&self, warp, emit, context);
     else
         run_producer(&self, emit, context);
-    if (planned->epilogue_warps)
-        run_epilogue_warps(self, warp, emit, context);
+    if (planned->epilogue_warps || planned->prologue_warps)
+        run_spare_warps(self, warp, emit, context);
     element_end_scope(emitter);
     ir_else(ir, &roles);
     element_begin_scope(emitter);

@@ -1,0 +1,73 @@
+/* An RMS norm between two GEMMs of a few vectors: see fusion/matrix/norm.c. */
+#include "kernel/layout.h"
+#include "tests/support/execute.h"
+#include "tests/support/hlo.h"
+#include "tests/support/test.h"
+
+/* $E ends the program, from the scaled vectors `n` or their form `h` with the gain. */
+static const char layer[] =
+    "sum { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = f32[] add(a, b) }"
+    "ENTRY e { u = $T[$M,64] parameter(0)  v = $T[64,$K] parameter(1)"
+    "  residual = $T[$M,$K] parameter(2)  gain = $T[$K] parameter(3)  w = $T[$N,$K] parameter(4)"
+    "  p = $T[$M,$K] dot(u, v), lhs_contracting_dims={1}, rhs_contracting_dims={0}"
+    "  x = $T[$M,$K] add(p, residual)  y = f32[$M,$K] convert(x)"
+    "  squares = f32[$M,$K] multiply(y, y)  zero = f32[] constant(0)"
+    "  s = f32[$M] reduce(squares, zero), dimensions={1}, to_apply=sum  r = f32[$M] rsqrt(s)"
+    "  rs = f32[$M,$K] broadcast(r), dimensions={0}  n = f32[$M,$K] multiply(y, rs)"
+    "  narrow = $T[$M,$K] convert(n)  gains = $T[$M,$K] broadcast(gain), dimensions={1}"
+    "  h = $T[$M,$K] multiply(gains, narrow)  $E }";
+
+#define DOT_OF(a, b, sizes) \
+    "$T[" sizes "] dot(" a ", " b "), lhs_contracting_dims={1}, rhs_contracting_dims={1}"
+#define VECTORS_FIRST "ROOT o = " DOT_OF("h", "w", "$M,$N")
+#define WEIGHTS_FIRST "ROOT o = " DOT_OF("w", "h", "$N,$M")
+
+static const char *layer_with(const char *end, const char *type, const char *vectors,
+                              const char *depth, const char *outputs)
+{
+    return test_fill(test_memory(),
+                     test_fill(test_memory(), layer, "ETMKN", end, "$T", "$M", "$K", "$N"), "TMKN",
+                     type, vectors, depth, outputs);
+}
+
+static bool has_prologue_warps(const execution *run)
+{
+    FOR_EACH (kernel, &run->program->kernels)
+        if ((*kernel)->config.prologue_warps)
+            return true;
+    return false;
+}
+
+static const struct {
+    const char *end, *vectors, *depth, *outputs, *config;
+} rides[] = {
+    {VECTORS_FIRST, "8", "512", "4104", NULL},
+    {WEIGHTS_FIRST, "9", "520", "200", "*tile=128x16*prologue-warps=3 split-k=*"},
+    {VECTORS_FIRST, "8", "64", "8520", "*tile=64x16*prologue-warps=3"},
+};
+
+TEST_EACH(an_rms_norm_rides_in_the_gemms_on_either_side, rides)
+{
+    execution run = EXECUTE(
+        layer_with(rides[_i].end, "bf16", rides[_i].vectors, rides[_i].depth, rides[_i].outputs),
+        "sm_90a", .config = rides[_i].config);
+    assert_matches_reference(&run, 3e-2);
+    ck_assert_int_eq(run.total.launches, 2);
+    ck_assert(has_prologue_warps(&run));
+    execution_release(&run);
+}
+
+/* Vectors that could overflow, that something else reads, or that are not linear in the factor. */
+static const char *const kept[][2] = {
+    {VECTORS_FIRST, "f16"},
+    {"o = " DOT_OF("h", "w", "$M,$N") "  ROOT t = ($T[$M,$N], f32[$M,$K]) tuple(o, n)", "bf16"},
+    {"q = $T[$M,$K] multiply(h, h)  ROOT o = " DOT_OF("q", "w", "$M,$N"), "bf16"},
+};
+
+TEST_EACH(other_norms_are_applied_as_written, kept)
+{
+    execution run = compile_for_test(layer_with(kept[_i][0], kept[_i][1], "8", "512", "200"),
+                                     (execute_options){"sm_90a"});
+    ck_assert(!has_prologue_warps(&run));
+    execution_release(&run);
+}
