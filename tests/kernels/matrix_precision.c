@@ -113,6 +113,24 @@ TEST_LOOP(six_bf16_products_select_every_bit, 4)
         0, _i % 2 ? "sm_90a" : "sm_80", .config = "*unit=mma*");
 }
 
+TEST(six_bf16_products_lose_only_the_bits_below_the_least_bf16)
+{
+    enum { SIZE = 128 };
+    execution run = EXECUTE(
+        "ENTRY e { v = f32[128,128] parameter(0)  i = s32[128,128] iota(), iota_dimension=0"
+        "  j = s32[128,128] iota(), iota_dimension=1"
+        "  k = s32[128,128] reverse(j), dimensions={1}"
+        "  same = pred[128,128] compare(i, k), direction=EQ  h = f32[128,128] convert(same)"
+        "  ROOT p = f32[128,128] dot(v, h), lhs_contracting_dims={1}, rhs_contracting_dims={0},"
+        "  operand_precision={highest,highest} }",
+        "sm_90a", .config = "*unit=mma*", .low = -0x1p-115, .high = 0x1p-115);
+    for (int64_t i = 0; i < (int64_t)SIZE * SIZE; i++) {
+        const double selected = hlo_literal_real(run.inputs[0], i ^ (SIZE - 1));
+        ck_assert(hlo_literal_real(run.results[0], i) == trunc(selected / 0x1p-133) * 0x1p-133);
+    }
+    execution_release(&run);
+}
+
 /* The other operand is whole, so its rest is zero. */
 TEST(six_bf16_products_keep_infinities_and_the_largest_numbers)
 {

@@ -331,36 +331,35 @@ static expression is_in_group(const gemm_kernel *kernel, int group)
         WARPGROUP_WARPS);
 }
 
-/* The sums start as zeros. The first wgmma could overwrite them instead, but ptxas would then keep
- * the last tile's through its epilogue, and spill. */
-static warp_tile *multiply(const gemm_kernel *kernel, const main_loop *loop, const epilogue *work)
+/* Steps that overlap leave the last one's products running, and its stage taken. */
+static void finish_last_step(const gemm_kernel *kernel, const main_loop *loop,
+                             const warp_tile *totals)
 {
+    element_emitter *emitter = kernel->emitter;
+    await_tiles(totals, kernel->product_count);
+    const ir_value has_steps = ir_compare(emitter->ir, HLO_LT, loop->first, loop->limit);
+    ELEMENT_IF (emitter, may_skip_steps(kernel) || loop->taken.live
+                             ? as_condition(emitter, has_steps)
+                             : emitter->indices->one)
+        pipeline_release_last(kernel->pipeline);
+}
+
+/* Short sums go to tiles of their own, which each step adds to the totals. */
+static void multiply_steps(const gemm_kernel *kernel, const main_loop *loop, const epilogue *work,
+                           const warp_tile *totals)
+{
+    ir_builder *ir = kernel->emitter->ir;
     const kernel_config *config = &kernel->emitter->kernel->config;
     const int count = kernel->product_count;
-    warp_tile *totals = create_tiles(kernel, kernel->pipeline);
-    if (config->unit == UNIT_TCGEN05) {
-        collect_turn(kernel->pipeline, loop, totals);
-        return totals;
-    }
     const warp_tile *tiles =
         has_short_sums(totals->engine) ? create_tiles(kernel, kernel->pipeline) : totals;
-    if (config->raw_rows) {
-        const raw_rows rows = {.tiles = totals,
-                               .tile_count = count,
-                               .raw = kernel->findings->raw_rows,
-                               .operand = kernel->findings->operands,
-                               .origin = {work->batch, work->row},
-                               .depth = config->depth};
-        multiply_raw_rows(rows, kernel->pipeline, loop);
-        return totals;
-    }
     const shared_taps *taps = kernel->findings->taps;
     const expression *first_pixels =
         config->shared_taps
             ? find_first_pixels(taps, tiles, work->row, kernel->tiling->pipeline.panels->lines)
             : NULL;
     if (config->ping_pong)
-        tensor_await_turn(kernel->emitter->ir, barrier_of_group(kernel, 0));
+        tensor_await_turn(ir, barrier_of_group(kernel, 0));
     PIPELINE_FOR(kernel->pipeline, step, loop)
     {
         panel rights[MAX_SIBLING_PRODUCTS];
@@ -372,23 +371,36 @@ static warp_tile *multiply(const gemm_kernel *kernel, const main_loop *loop, con
         else
             multiply_step(kernel, &step, tiles, left, rights, tiles == totals);
         if (loop->overlaps_steps)
-            tensor_await_products(kernel->emitter->ir, 1);
+            tensor_await_products(ir, 1);
         else
             await_tiles(tiles, count);
         for (int i = 0; tiles != totals && i < count; i++)
             add_tile(&totals[i], &tiles[i]);
     }
     if (config->ping_pong)
-        tensor_give_turn(kernel->emitter->ir, barrier_of_group(kernel, 1));
-    if (loop->overlaps_steps) {
-        await_tiles(totals, count);
-        const ir_value has_steps =
-            ir_compare(kernel->emitter->ir, HLO_LT, loop->first, loop->limit);
-        ELEMENT_IF (kernel->emitter, may_skip_steps(kernel) || loop->taken.live
-                                         ? as_condition(kernel->emitter, has_steps)
-                                         : kernel->emitter->indices->one)
-            pipeline_release_last(kernel->pipeline);
-    }
+        tensor_give_turn(ir, barrier_of_group(kernel, 1));
+    if (loop->overlaps_steps)
+        finish_last_step(kernel, loop, totals);
+}
+
+/* The sums start as zeros. The first wgmma could overwrite them instead, but ptxas would then keep
+ * the last tile's through its epilogue, and spill. */
+static warp_tile *multiply(const gemm_kernel *kernel, const main_loop *loop, const epilogue *work)
+{
+    const kernel_config *config = &kernel->emitter->kernel->config;
+    warp_tile *totals = create_tiles(kernel, kernel->pipeline);
+    if (config->unit == UNIT_TCGEN05)
+        collect_turn(kernel->pipeline, loop, totals);
+    else if (config->raw_rows)
+        multiply_raw_rows((raw_rows){.tiles = totals,
+                                     .tile_count = kernel->product_count,
+                                     .raw = kernel->findings->raw_rows,
+                                     .operand = kernel->findings->operands,
+                                     .origin = {work->batch, work->row},
+                                     .depth = config->depth},
+                          kernel->pipeline, loop);
+    else
+        multiply_steps(kernel, loop, work, totals);
     return totals;
 }
 

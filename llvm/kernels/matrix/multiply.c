@@ -206,8 +206,8 @@ static void load_left(const warp_tile *tile, panel left, int slice, ir_value *wo
         load_left_words(tile, left, i, slice, words);
 }
 
-/* Words of bf16 whose sum is exactly some f32. Each has an element of one slice, and one of the
- * next. */
+/* Words of bf16 whose sum is some f32, but for any bits below the least bf16. Each has an element
+ * of one slice, and one of the next. */
 enum { HIGH, MIDDLE, LOW, BF16_TERMS };
 
 typedef struct {
