@@ -3,6 +3,7 @@
 #include "program/sizing.h"
 #include "program/steps.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -96,6 +97,7 @@ static const void *describe_groups(image *out, const step_tables *tables)
 
 static const void *describe_tensor_maps(image *out, const plan_kernel *kernel)
 {
+    assert(kernel->tensor_maps.count <= HLO2PTX_MOST_TENSOR_MAPS);
     VECTOR(hlo2ptx_tensor_map) rows = {0};
     FOR_EACH (each, &kernel->tensor_maps) {
         hlo2ptx_tensor_map row = {.buffer = each->operand,

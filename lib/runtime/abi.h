@@ -53,7 +53,9 @@ typedef struct {
     int64_t steps[3], lower[3], upper[3];
 } hlo2ptx_tensor_map;
 
-enum { HLO2PTX_MOST_TENSOR_MAPS = 4 };
+/* Of one kernel. The gradient of attention has the most: one for each operand of its two scores,
+ * and one for the values of each of its two products. */
+enum { HLO2PTX_MOST_TENSOR_MAPS = 6 };
 
 typedef struct {
     const char *name;

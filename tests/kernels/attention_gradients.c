@@ -40,6 +40,26 @@ TEST_EACH(warps_lie_across_the_gradients_of_wide_keys_and_values, wide)
     run_example(&of);
 }
 
+/* Neither product of the keys' sweep can borrow its values from a score's panel. */
+#define UNSHARED                                                                    \
+    GRADIENTS "q2 = T[B,Q,D] parameter(4)  g2 = T[B,Q,D] parameter(5)\n"            \
+              "dk2 = T[B,K,D] dot(u, q2), lhs_batch_dims={0}, rhs_batch_dims={0}, " \
+              "lhs_contracting_dims={1}, rhs_contracting_dims={1}\n"                \
+              "dv2 = T[B,K,D] dot(w, g2), lhs_batch_dims={0}, rhs_batch_dims={0}, " \
+              "lhs_contracting_dims={1}, rhs_contracting_dims={1}\n"                \
+              "ROOT r = (T[B,K,D], T[B,K,D]) tuple(dk2, dv2) }"
+
+TEST(a_sweep_may_load_six_operands_by_tma)
+{
+    arena *memory = arena_create();
+    execution run = EXECUTE(spell(memory, &(example){"bf16", 1, 136, 136, 64, CAUSAL, UNSHARED}),
+                            .architecture = "sm_90a", .config = "*wgmma*");
+    ck_assert_int_eq(LAST(&run.program->kernels)->tensor_maps.count, 6);
+    assert_matches_reference(&run, 1e-2);
+    execution_release(&run);
+    arena_destroy(memory);
+}
+
 /* As JAX makes it where the scores are asked for in f32. */
 #define IN_F32(shape, name)                                                             \
     GRADIENTS "k2 = f32[K,B,D] convert(k)  q2 = f32[B,Q,D] convert(q)\n"                \
