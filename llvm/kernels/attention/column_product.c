@@ -158,7 +158,7 @@ void start_column_product(const column_step *self, LLVMValueRef own)
         carried_set(emitter, self->sums.sums, load_sums(tile, self->step, self->sums.sums.count));
     pipeline_barrier(tile->role);
     multiply_panels(&self->sums, 1, self->weights,
-                    &(panel){&self->tile->tiling->column_product.rows, own}, true);
+                    &(panel){&tile->tiling->column_product.rows, own}, true);
 }
 
 void finish_column_product(const column_step *self)

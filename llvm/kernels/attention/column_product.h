@@ -21,8 +21,8 @@ typedef struct {
     panel weights;
 } column_step;
 
-/* The parts of a step, which other products may come between. The first passes the weights on and
- * fetches the sums. `steps_taken` is a u32 that grows by 1 with each step of the block. The second
+/* The parts of a step, which other products may come between. The first passes the weights on.
+ * `steps_taken` is a u32 that grows by 1 with each step of the block. The second takes up the sums,
  * waits for all warps, and only starts a wgmma. `own` is the base of the tile's own rows. */
 column_step share_weights(const attention_tile *tile, const index_expression *step,
                           packed_values weights, ir_value steps_taken);

@@ -337,8 +337,7 @@ static ir_value emit_floor(element_emitter *emitter, const attention_mask *mask)
     return ir_maximum(ir, fixed, plus(ir, ceiling, VANISHING_GAP));
 }
 
-/* A pred: is the maximum that an earlier sweep stored at or below the floor, at any of some points?
- */
+/* A pred: did an earlier sweep store a maximum at or below the floor, at any of some points? */
 static ir_value has_low_maximum(const attention_tile *tile, tile_layout points, ir_value floor)
 {
     ir_builder *ir = tile->emitter->ir;

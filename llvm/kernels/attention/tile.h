@@ -27,10 +27,11 @@ typedef struct {
 
     /* From the scheduler (tiles.h). */
     const index_expression *number, *split, *batch, *first_row;
-    const index_expression *summed_batch,
-        *own_step;          /* where a sum over the batch lies in its result */
     const live_tiles *live; /* or NULL if every run needs them all */
     step_range wholly_open; /* the last run of steps in which the mask closes nothing */
+
+    /* Also from the scheduler: where a sum over the batch lies in its result. */
+    const index_expression *summed_batch, *own_step;
 
     /* From the matrix unit. A row is shared by some adjacent lanes. Pairs of scores, from an even
      * one on, are neighbours in a row. A warp has runs of 16 rows. */
