@@ -30,7 +30,7 @@ typedef struct {
     bool looks_ahead;
 
     bool is_serial;          /* a warp's operations and its products wait for each other */
-    double covered_share;    /* of that waiting, by the long products of the other warpgroup */
+    double covered_share;    /* of that waiting, by another warpgroup or by independent work */
     bool has_producer;       /* so the warps that multiply do not meet at a barrier in each step */
     bool is_ping_pong;       /* one warpgroup multiplies while the other does what follows */
     bool has_epilogue_warps; /* what follows the loop runs beside that of the block's next turn */

@@ -48,7 +48,7 @@ static const example configured[] = {
     {"bf16", 1, 250, 520, 16, WINDOW, FORWARD, "sm_90a", 1,
      .config = "*tile=128x*lookahead=1 ping-pong=1"},
     {"bf16", 1, 200, 200, 16, CAUSAL, FORWARD, "sm_90a", 1, .config = "*tile=192x*ping-pong=1"},
-    {"bf16", 2, 64, 1100, 16, LATE("-1e9"), FORWARD, "sm_90a", 1, .config = "*wgmma*split-k=2"},
+    {"bf16", 2, 64, 1100, 16, LATE("-1e9"), FORWARD, "sm_90a", 1, .config = "*wgmma*split-k=4"},
     {"f16", 3, 3, 1030, 16, LENGTHS, FORWARD, "sm_80", 1, .config = "*16x32*split-k=8"},
     {"bf16", 1, 1, 1030, 32, PLAIN, SINKS("1"), "sm_90a", 1, .sinks = 1,
      .config = "*16x32*split-k=8"},
@@ -212,41 +212,61 @@ TEST(decoding_shares_the_keys_among_blocks)
 #define QUANTISED(type, cache, pages)                                                         \
     "sum { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = f32[] add(a, b) }\n"      \
     "most { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = f32[] maximum(a, b) }\n" \
-    "ENTRY main { q = bf16[2,12,64] parameter(0)  scales = bf16[2,80] parameter(1)\n"         \
+    "ENTRY main { q = bf16[$B,$Q,$D] parameter(0)  scales = bf16[$B,$K] parameter(1)\n"       \
     "kc = " type cache " parameter(2)  vc = " type cache " parameter(3)\n" pages              \
-    "spread = bf16[2,80,64] broadcast(scales), dimensions={0,1}\n"                            \
-    "kw = bf16[2,80,64] convert(kq)  k = bf16[2,80,64] multiply(kw, spread)\n"                \
-    "vw = bf16[2,80,64] convert(vq)  v = bf16[2,80,64] multiply(vw, spread)\n"                \
+    "spread = bf16[$B,$K,$D] broadcast(scales), dimensions={0,1}\n"                           \
+    "kw = bf16[$B,$K,$D] convert(kq)  k = bf16[$B,$K,$D] multiply(kw, spread)\n"              \
+    "vw = bf16[$B,$K,$D] convert(vq)  v = bf16[$B,$K,$D] multiply(vw, spread)\n"              \
     "zero = f32[] constant(0)  least = f32[] constant(-inf)\n"                                \
-    "x = f32[2,12,80] dot(q, k), lhs_batch_dims={0}, rhs_batch_dims={0}, "                    \
+    "x = f32[$B,$Q,$K] dot(q, k), lhs_batch_dims={0}, rhs_batch_dims={0}, "                   \
     "lhs_contracting_dims={2}, rhs_contracting_dims={2}\n"                                    \
-    "m = f32[2,12] reduce(x, least), dimensions={2}, to_apply=most\n"                         \
-    "ms = f32[2,12,80] broadcast(m), dimensions={0,1}  d = f32[2,12,80] subtract(x, ms)\n"    \
-    "e = f32[2,12,80] exponential(d)  l = f32[2,12] reduce(e, zero), dimensions={2}, "        \
+    "m = f32[$B,$Q] reduce(x, least), dimensions={2}, to_apply=most\n"                        \
+    "ms = f32[$B,$Q,$K] broadcast(m), dimensions={0,1}  d = f32[$B,$Q,$K] subtract(x, ms)\n"  \
+    "e = f32[$B,$Q,$K] exponential(d)  l = f32[$B,$Q] reduce(e, zero), dimensions={2}, "      \
     "to_apply=sum\n"                                                                          \
-    "ls = f32[2,12,80] broadcast(l), dimensions={0,1}  p = f32[2,12,80] divide(e, ls)\n"      \
-    "w = bf16[2,12,80] convert(p)\n"                                                          \
-    "ROOT r = bf16[2,12,64] dot(w, v), lhs_batch_dims={0}, rhs_batch_dims={0}, "              \
+    "ls = f32[$B,$Q,$K] broadcast(l), dimensions={0,1}  p = f32[$B,$Q,$K] divide(e, ls)\n"    \
+    "w = bf16[$B,$Q,$K] convert(p)\n"                                                         \
+    "ROOT r = bf16[$B,$Q,$D] dot(w, v), lhs_batch_dims={0}, rhs_batch_dims={0}, "             \
     "lhs_contracting_dims={2}, rhs_contracting_dims={1} }"
-#define WHOLE(type) "kq = " type "[2,80,64] copy(kc)  vq = " type "[2,80,64] copy(vc)\n"
+#define WHOLE(type) "kq = " type "[$B,$K,$D] copy(kc)  vq = " type "[$B,$K,$D] copy(vc)\n"
 #define PAGE(name)                                                             \
     name "p = s8[2,5,16,64] gather(" name "c, table), offset_dims={2,3}, "     \
          "collapsed_slice_dims={0}, start_index_map={0}, index_vector_dim=2, " \
          "slice_sizes={1,16,64}  " name "q = s8[2,80,64] reshape(" name "p)\n"
 
 static const char *const quantised[] = {
-    QUANTISED("s8", "[2,80,64]", WHOLE("s8")),
-    QUANTISED("f8e4m3fn", "[2,80,64]", WHOLE("f8e4m3fn")),
+    QUANTISED("s8", "[$B,$K,$D]", WHOLE("s8")),
+    QUANTISED("f8e4m3fn", "[$B,$K,$D]", WHOLE("f8e4m3fn")),
     QUANTISED("s8", "[3,16,64]", "table = s32[2,5,1] parameter(4)\n" PAGE("k") PAGE("v")),
 };
 
 TEST_EACH(a_quantised_cache_is_converted_in_registers, quantised)
 {
-    execution run =
-        EXECUTE(quantised[_i], .architecture = _i ? "sm_90a" : "sm_80", .config = "*columns=raw*");
+    arena *memory = arena_create();
+    execution run = EXECUTE(test_fill(memory, quantised[_i], "BQKD", "2", "12", "80", "64"),
+                            .architecture = _i ? "sm_90a" : "sm_80", .config = "*columns=raw*");
     assert_matches_reference(&run, 3e-2);
     ck_assert_int_eq(run.total.launches, 1);
     execution_release(&run);
+    arena_destroy(memory);
+}
+
+static bool copies_int8_cache(const char *queries)
+{
+    arena *memory = arena_create();
+    execution run =
+        compile_for_test(test_fill(memory, quantised[0], "BQKD", "64", queries, "4096", "128"),
+                         (execute_options){.architecture = "sm_90a"});
+    const bool copies = run.program->kernels.count > 1;
+    execution_release(&run);
+    arena_destroy(memory);
+    return copies;
+}
+
+TEST(a_quantised_cache_is_copied_only_for_many_queries)
+{
+    ck_assert(!copies_int8_cache("128"));
+    ck_assert(copies_int8_cache("512"));
 }
 
 /* A thread has so many of their elements that it takes them in several trips. */

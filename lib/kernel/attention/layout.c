@@ -152,20 +152,27 @@ static void count_streams(const attention_findings *found, const attention_tilin
     }
 }
 
-static void count_conversions(const attention_findings *found, const kernel_config *config,
-                              main_loop_work *loop)
+/* Corrects a step's products for a quantised cache. The warps read half as many bytes of it, and
+ * convert one fragment while the tensor cores multiply another. */
+static void count_raw_caches(const attention_findings *found, const kernel_config *config,
+                             main_loop_work *loop)
 {
-    const double pairs = config->raw_columns * config->warps_down * config->columns / 2.0;
-    for (int i = 0; i < found->scores.count; i++)
-        if (found->raw_keys[i])
-            loop->operations +=
-                pairs * (double)found->keys[i].depth *
-                raw_pair_operations(found->raw_keys[i], found->score_engines[i].types[1]);
-    for (int i = 0; i < found->products.count; i++)
-        if (found->raw_values[i])
-            loop->operations +=
-                pairs * (double)found->values[i].lines *
-                raw_pair_operations(found->raw_values[i], found->product_engines[i].types[1]);
+    const double lines = (double)config->warps_down * config->columns;
+    double codes = 0, converting = 0;
+    for (int i = 0; i < found->scores.count + found->products.count; i++) {
+        const int product = i - found->scores.count;
+        const raw_operand *raw = product < 0 ? found->raw_keys[i] : found->raw_values[product];
+        if (!raw)
+            continue;
+        const int64_t features = product < 0 ? found->keys[i].depth : found->values[product].lines;
+        const matrix_engine *engine =
+            product < 0 ? &found->score_engines[i] : &found->product_engines[product];
+        codes += lines * (double)features;
+        converting += lines * (double)features / 2 * raw_pair_operations(raw, engine->types[1]);
+    }
+    loop->shared_bytes -= codes;
+    loop->operations += converting;
+    loop->covered_share = converting / loop->operations;
 }
 
 /* A tile finds its steps, waits for its first scores and its last products with nothing else to do,
@@ -222,7 +229,6 @@ static void count_work(plan_kernel *kernel, const attention_findings *found,
     const double turns = (double)(attention->job_count * config->splits);
     const double tiles = (double)(found->batch_count * attention->tiles_down * config->splits);
     count_streams(found, attention, loop);
-    count_conversions(found, config, loop);
     for (int i = 0; i < found->scores.count * makers; i++)
         count_product(&(kernel_config){.warps_down = config->warps_down, .warps_across = 1},
                       &attention->score_engines[i % found->scores.count],
@@ -257,6 +263,8 @@ static void count_work(plan_kernel *kernel, const attention_findings *found,
     }
     for (int i = 0; found->batch_sum && i < found->scores.count; i++)
         loop->loaded_bytes += attention->own[i].bytes;
+    if (config->raw_columns)
+        count_raw_caches(found, config, loop);
     loop->unit = config->unit;
     loop->stages = config->stages;
     loop->is_serial = true;
