@@ -102,6 +102,9 @@ static bool keeps_value(const hlo_instruction *mask, bool value, int64_t axis, i
     REQUIRE(depth < DEEPEST_MASK);
     if (is_same_along(mask, axis))
         return true;
+    if (mask->opcode == HLO_BROADCAST)
+        return keeps_value(hlo_operand(mask, 0), value,
+                           hlo_list_find(mask->attributes->dimensions, axis), depth + 1);
     if (mask->opcode == HLO_NOT)
         return keeps_value(hlo_operand(mask, 0), !value, axis, depth + 1);
     if (mask->opcode == HLO_AND || mask->opcode == HLO_OR)

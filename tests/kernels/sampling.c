@@ -37,6 +37,12 @@ static const char sampler[] =
 #define NOT_ABOVE                                                                          \
     "before = f32[$S] subtract(c, p)  over = pred[$S] compare(tops, before), direction=LT" \
     "  keep = pred[$S] not(over)"
+#define AMONG_FIRST                                                        \
+    "ranks = s32[16384] iota(), iota_dimension=0  k = s32[] constant(700)" \
+    "  ks = s32[16384] broadcast(k), dimensions={}"                        \
+    "  few = pred[16384] compare(ranks, ks), direction=LT"                 \
+    "  first = pred[$S] broadcast(few), dimensions={1}"                    \
+    "  likely = pred[$S] compare(c, tops), direction=LT  keep = pred[$S] and(likely, first)"
 #define ABOVE "keep = pred[$S] compare(c, tops), direction=GT"
 
 static const char *sampler_with(const char *mask, const char *summed)
@@ -61,9 +67,8 @@ static const struct {
     int extra; /* tokens, where the mask leaves each one's own probability out */
     bool has_graphs, sorts_all;
 } runs[] = {
-    {BELOW, {0x1p-4, 0x1p-8}, 0, true, false},
-    {NOT_ABOVE, {0x1p-8, 0x1p-2}, 1, true, false},
-    {BELOW, {0x1p-4, 0x1p-9}, 0, true, true},
+    {BELOW, {0x1p-4, 0x1p-8}, 0, true, false},       {NOT_ABOVE, {0x1p-8, 0x1p-2}, 1, true, false},
+    {AMONG_FIRST, {0x1p-4, 0x1p-8}, 0, true, false}, {BELOW, {0x1p-4, 0x1p-9}, 0, true, true},
     {BELOW, {0x1p-4, 0x1p-8}, 0, false, true},
 };
 
