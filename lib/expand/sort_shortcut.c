@@ -145,6 +145,38 @@ static hlo_instruction *prefix_of(shortcut *self, hlo_instruction *x)
     return MAP_GET(&self->copies, x);
 }
 
+/* The dimension of a reader's mask or index that goes along one of the sort's, or -1. */
+static int64_t dimension_in(const sorted_reader *reader, int64_t dimension)
+{
+    if (reader->mask)
+        return dimension;
+    const hlo_indexing *indexing = &reader->instruction->attributes->indexing;
+    const int place = hlo_list_find(indexing->operand_batching, dimension);
+    return place < 0 ? -1 : indexing->indices_batching.items[place];
+}
+
+/* Lines past a run's sizes count as served. The choice would otherwise need them, and so would have
+ * everything before the sort run at its bounds. */
+static hlo_instruction *pass_dead_lines(const shortcut *self, const sorted_reader *reader,
+                                        hlo_instruction *is_served)
+{
+    hlo_builder *builder = self->builder;
+    const hlo_list limits = self->region.sort->attributes->needed;
+    for (int i = 0; i < hlo_limit_count(limits) && !builder->error->failed; i++) {
+        const hlo_limit limit = hlo_limit_at(limits, i);
+        const int64_t dimension = dimension_in(reader, limit.dimension);
+        if (dimension < 0)
+            continue;
+        hlo_instruction *size =
+            hlo_build(builder, &(hlo_request){HLO_RUN_SIZE, .shape = &(hlo_shape){HLO_S32},
+                                              .attributes.number = limit.size});
+        hlo_instruction *lines = hlo_iota(builder, HLO_S32, hlo_sizes(is_served), dimension);
+        is_served = choose(builder, holds(builder, lines, HLO_LT, size), is_served,
+                           hlo_scalar(builder, HLO_PRED, true));
+    }
+    return is_served;
+}
+
 /* A scalar: does a reader find all that it needs in the prefix, in every line? */
 static hlo_instruction *is_served(shortcut *self, const sorted_reader *reader)
 {
@@ -159,6 +191,7 @@ static hlo_instruction *is_served(shortcut *self, const sorted_reader *reader)
     } else {
         return hlo_scalar(builder, HLO_PRED, true);
     }
+    each = pass_dead_lines(self, reader, each);
     return hlo_reduce(builder, HLO_AND, each, hlo_list_range(self->memory, 0, hlo_rank(each)));
 }
 

@@ -168,7 +168,8 @@ typedef struct {
     int64_t trip_count;
 
     /* Ours: limits on the elements that can reach a result. For a scatter or a
-     * dynamic-update-slice, they are elements of its updates. */
+     * dynamic-update-slice, they are elements of its updates. XLA's sort has them from the padder.
+     */
     hlo_list needed;
 
     /* Ours, of a dot or convolution: limits on its steps, as on an array of one dimension. The

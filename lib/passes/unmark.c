@@ -3,13 +3,20 @@
 #include "passes/passes.h"
 #include "passes/support.h"
 
+/* Only StableHLO has sizes that vary, and it has no marks. So those on a sort are the padder's. */
+static bool has_foreign_marks(const hlo_instruction *instruction)
+{
+    const hlo_attributes *given = instruction->attributes;
+    REQUIRE(instruction->opcode != HLO_SORT || !instruction->parent->module->sizes);
+    return given->mark || given->placement || given->needed.count || given->is_counted ||
+           given->live_terms.count;
+}
+
 bool remove_marks(pass_context *pass)
 {
     FOR_EACH (computation, &pass->module->computations)
         HLO_FOR_EACH_INSTRUCTION (instruction, *computation)
-            if (instruction->attributes->mark || instruction->attributes->placement ||
-                instruction->attributes->needed.count || instruction->attributes->is_counted ||
-                instruction->attributes->live_terms.count) {
+            if (has_foreign_marks(instruction)) {
                 hlo_attributes *own = editable_attributes(instruction);
                 own->mark = HLO_UNMARKED;
                 own->placement = 0;

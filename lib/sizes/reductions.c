@@ -243,11 +243,29 @@ static void add_live_length(const padder *self, bounded_request *request, formul
     PUSH(self->memory, &request->operands, (bounded){build_size(self->builder, length, HLO_S32)});
 }
 
+/* The live lines, as limits. A sort's shortcut must not look at the others. */
+static hlo_list limit_lines(const padder *self, size_list sizes, int64_t axis)
+{
+    hlo_module *module = self->builder->computation->module;
+    hlo_list limits = HLO_NO_LIST;
+    for (int i = 0; i < sizes.count; i++) {
+        formula size = sizes.items[i];
+        if (i != axis && size_varies(size) && size->range.low >= INT32_MIN &&
+            size->range.high <= INT32_MAX)
+            limits = hlo_list_join(
+                self->memory, limits,
+                HLO_LIST(i, 1, size_bound(self->formulas, size), number_size(module, size)));
+    }
+    return limits;
+}
+
 bounded_list bounded_sort(const padder *self, bounded_request *request)
 {
     unify_all(self, request->operands, -1);
     const size_list sizes = request->operands.items->sizes;
-    add_live_length(self, request, sizes.items[request->request.attributes.dimensions.items[0]]);
+    const int64_t axis = request->request.attributes.dimensions.items[0];
+    request->request.attributes.needed = limit_lines(self, sizes, axis);
+    add_live_length(self, request, sizes.items[axis]);
     return build_at_bounds(self, request, sizes);
 }
 

@@ -159,6 +159,26 @@ def test_long_reductions_skip_only_the_padding():
             np.testing.assert_allclose(made, wanted, rtol=1e-5)
 
 
+def test_top_p_needs_only_the_lines_of_the_run(tmp_path):
+    def f(logits):
+        ordered = -jnp.sort(-logits)
+        kept = jnp.sum(jnp.cumsum(jax.nn.softmax(ordered), 1) < 0.9, 1, keepdims=True)
+        return jnp.take_along_axis(ordered, kept, 1)
+
+    spec = jax.ShapeDtypeStruct(export.symbolic_shape("n, 16384"), "f4")
+    program = hlo2ptx.compile(f, spec, shape={"n": "1..3..3"}, dump=tmp_path)
+    marked = next(tmp_path.glob("*.needed.hlo")).read_text()
+    sorts = [line for line in marked.splitlines() if " argsort(" in line]
+    assert "mark=shortcut" in marked
+    assert all("needed=" in line for line in sorts)
+    ranks = np.arange(16384) * 6007 % 16384
+    for steps in ([2**-4], [2**-8, 2**-9], [2**-8, 2**-4, 2**-2]):
+        step = np.float32(steps)[:, None]
+        np.testing.assert_array_equal(
+            program(np.float32(-ranks * step)), -np.floor(np.log(10) / step) * step
+        )
+
+
 def test_several_ranks():
     mesh = jax.sharding.Mesh(jax.devices(), ("rows",))
     P = jax.sharding.PartitionSpec
