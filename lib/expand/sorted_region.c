@@ -141,10 +141,14 @@ static bool find_mask(const sorted_region *region, hlo_opcode opcode, sorted_rea
            keeps_value(reader->mask, reader->ending, region->axis, 0);
 }
 
+/* A gather that takes more of a line than the prefix has is no choice of tokens. A symbolic export
+ * spells a reversed slice so. */
 static bool find_index(const sorted_region *region, sorted_reader *reader)
 {
-    const hlo_instruction *x = reader->instruction;
+    const hlo_instruction *x = reader->instruction, *sort = region->sort;
     const bool is_gather = x->opcode == HLO_GATHER;
+    const int64_t lines = hlo_element_count(sort->shape) / hlo_size(sort, region->axis);
+    REQUIRE(hlo_element_count(x->shape) <= lines * region->prefix);
     REQUIRE(x->attributes->slice_sizes.items[region->axis] == 1 &&
             (!is_gather || is_only_axis(x->attributes->indexing.start_index_map, region->axis)));
     reader->index = hlo_operand(x, is_gather ? 1 : 1 + (int)region->axis);

@@ -179,6 +179,12 @@ def test_top_p_needs_only_the_lines_of_the_run(tmp_path):
         )
 
 
+def test_a_sort_that_is_gathered_whole_has_no_shortcut(tmp_path):
+    spec = jax.ShapeDtypeStruct(export.symbolic_shape("n, 16384"), "f4")
+    hlo2ptx.compile(lambda x: jnp.sort(x)[:, ::-1], spec, shape={"n": "1..3..3"}, dump=tmp_path)
+    assert "mark=shortcut" not in next(tmp_path.glob("*.needed.hlo")).read_text()
+
+
 def test_several_ranks():
     mesh = jax.sharding.Mesh(jax.devices(), ("rows",))
     P = jax.sharding.PartitionSpec
