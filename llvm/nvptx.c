@@ -54,6 +54,9 @@ static void initialise_llvm(void)
          * common parts shared, and ptxas reduces strength for itself. */
         "-disable-lsr",
         "-opt-disable=slsr,nary-reassociate",
+        /* Emitters make wide stores themselves, and ptxas orders accesses. */
+        "-combiner-store-merging=false",
+        "-combiner-global-alias-analysis=false",
     };
     LLVMParseCommandLineOptions(COUNT_OF(options), options, NULL);
 }

@@ -54,9 +54,15 @@ typedef struct {
 
     kernel_prologue prologue; /* `scope` has only the shared memory that this leaves */
 
-    int64_t elements;     /* that the threads divide among them */
-    int64_t row_length;   /* of a row kernel */
-    const void *findings; /* whatever else a kind has to tell its tiling */
+    int64_t elements;   /* that the threads divide among them */
+    int64_t row_length; /* of a row kernel */
+
+    union { /* whatever else a kind has to tell its layout; a column kernel has a row kernel's */
+#define X(id, name, ...) const struct name##_findings *name;
+        KERNEL_KINDS(X)
+#undef X
+        const struct hero_needs *lines; /* for the kinds of hlo/lines.h */
+    } findings;
 
     operand_use *operands;
     int code_size;       /* machine instructions for one element, roughly */

@@ -121,14 +121,14 @@ static void place_row(const slicer *self, expression row, expression column)
         const hlo_instruction *output = problem->outputs.items[i];
         store_at(self, i,
                  row_point(indices, problem->heroes.items[0],
-                           row_extent_of(problem->findings, output), output, row, column));
+                           row_extent_of(problem->findings.row, output), output, row, column));
     }
 }
 
 /* A thread past the last row takes a copy of that, which is in its block's slice. */
 static bool place_rows(const slicer *self)
 {
-    const row_findings *found = self->kernel->layout->problem.findings;
+    const row_findings *found = self->kernel->layout->problem.findings.row;
     const row_tiling *tiling = self->kernel->layout->row;
     const kernel_config *config = &self->kernel->config;
     const kernel_config known = {.rows = config->rows,

@@ -211,7 +211,7 @@ TEST_EACH(rotation_and_the_update_of_a_cache_ride_in_a_product, caches)
             const kernel_problem *problem = (*kernel)->layout ? &(*kernel)->layout->problem : NULL;
             if (!problem || (problem->kind != KERNEL_ROW && problem->kind != KERNEL_COLUMN))
                 continue;
-            const row_findings *found = problem->findings;
+            const row_findings *found = problem->findings.row;
             ck_assert_int_eq(found->partner_distance, caches[_i].partner_distance);
             ck_assert_int_eq(problem->update != NULL, caches[_i].rides);
             products++;

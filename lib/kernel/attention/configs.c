@@ -415,5 +415,5 @@ bool attention_fits(const attention_findings *found, const kernel_scope *scope)
 
 void list_attention_configs(const kernel_problem *problem, config_list *list)
 {
-    offer_all(problem->findings, &problem->scope, list);
+    offer_all(problem->findings.attention, &problem->scope, list);
 }

@@ -309,7 +309,7 @@ static void plan_softmax(const attention_findings *found, attention_tiling *atte
 
 void lay_out_attention(arena *memory, plan_kernel *kernel, kernel_layout *layout)
 {
-    const attention_findings *found = layout->problem.findings;
+    const attention_findings *found = layout->problem.findings.attention;
     const kernel_scope *scope = &layout->problem.scope;
     attention_tiling *attention = layout->attention = NEW(memory, attention_tiling);
     plan_attention_memory(memory, kernel, found, scope, attention);

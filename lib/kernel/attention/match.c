@@ -294,7 +294,7 @@ void match_attention(kind_search *search)
     trace tracing = trace_begin(search, KERNEL_ATTENTION, hlo_element_count(score->shape));
     tracing.kind_state = own;
     tracing.take_hero = take_hero;
-    tracing.result.findings = &own->findings;
+    tracing.result.findings.attention = &own->findings;
     trace_attention(&tracing, own);
     trace_end(search, &tracing);
     search->is_settled = true;

@@ -69,7 +69,7 @@ bool find_tile_size(const char *name, tile_size *size, text *known)
 
 bool find_gemm_engine(const kernel_problem *problem, matrix_unit unit, matrix_engine *engine)
 {
-    const gemm_findings *found = problem->findings;
+    const gemm_findings *found = problem->findings.gemm;
     const matrix_operand *rows = found->operands;
     const hlo_type accumulator = hlo_accumulator_type(rows->product);
     if (found->scaled) {
@@ -117,7 +117,7 @@ int gemm_accumulator_registers(const gemm_findings *found, const kernel_config *
 int gemm_computed_elements(const kernel_problem *problem, const kernel_config *config,
                            const matrix_engine *engine)
 {
-    const gemm_findings *found = problem->findings;
+    const gemm_findings *found = problem->findings.gemm;
     int elements = 0;
     for (int i = config->raw_rows; i <= found->outputs.products.count; i++)
         if (!found->scaled &&
@@ -295,7 +295,7 @@ static const double least_idle_share = 0.04;
 bool splits_at_bounds(const kernel_problem *problem, const kernel_config *config)
 {
     const int multiprocessors = problem->scope.multiprocessors;
-    const int64_t last = gemm_tile_count(problem->findings, config) %
+    const int64_t last = gemm_tile_count(problem->findings.gemm, config) %
                          (multiprocessors - multiprocessors % config->cluster);
     return last && last * config->splits <= multiprocessors;
 }
@@ -484,7 +484,7 @@ static void offer_scaled(draft self, const tile_form *form, config_list *list)
 static void offer_form(const kernel_problem *problem, const tile_form *form, bool raw_rows,
                        config_list *list)
 {
-    draft self = {.problem = problem, .found = problem->findings};
+    draft self = {.problem = problem, .found = problem->findings.gemm};
     if (!find_gemm_engine(problem, form->unit, &self.engine))
         return;
     const int size = hlo_type_bytes(self.engine.types[0]);
@@ -514,7 +514,7 @@ static void offer_form(const kernel_problem *problem, const tile_form *form, boo
 
 static config_list all_configs(arena *memory, const kernel_problem *problem, bool wants_all)
 {
-    const gemm_findings *found = problem->findings;
+    const gemm_findings *found = problem->findings.gemm;
     config_list all = {.memory = memory, .wants_all = wants_all};
     for (const tile_form *form = tile_forms; form < tile_forms + COUNT_OF(tile_forms); form++) {
         if (form->is_only_tile_across && found->operands[1].lines > form->columns)
@@ -529,7 +529,7 @@ static config_list all_configs(arena *memory, const kernel_problem *problem, boo
 
 bool has_gemm_config(const kernel_problem *problem)
 {
-    const gemm_findings *found = problem->findings;
+    const gemm_findings *found = problem->findings.gemm;
     arena *scratch = arena_create();
     const bool has_one =
         !found->outputs.runs.count || all_configs(scratch, problem, false).configs.count;

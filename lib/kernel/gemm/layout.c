@@ -43,7 +43,7 @@ static tensor_memory_plan plan_tensor_memory(const gemm_findings *found,
 static void lay_out_pipeline(arena *memory, plan_kernel *kernel, const kernel_problem *problem,
                              gemm_tiling *gemm)
 {
-    const gemm_findings *found = problem->findings;
+    const gemm_findings *found = problem->findings.gemm;
     const kernel_config *config = &kernel->config;
     pipeline_plan *pipeline = &gemm->pipeline;
     *pipeline = (pipeline_plan){.stages = config->stages,
@@ -143,7 +143,7 @@ static void lay_out_splits(plan_kernel *kernel, const gemm_findings *found, gemm
 static bool may_keep(const plan_kernel *kernel, const kernel_problem *problem,
                      const gemm_tiling *gemm, int panel)
 {
-    const gemm_findings *found = problem->findings;
+    const gemm_findings *found = problem->findings.gemm;
     const int products = found->outputs.products.count;
     REQUIRE(scope_is_nested(&problem->scope));
     REQUIRE((panel == 0) == (found->operands[0].lines > products * found->operands[1].lines));
@@ -190,7 +190,7 @@ static void count_outputs(const gemm_findings *found, const kernel_config *confi
 static void count_work(plan_kernel *kernel, const kernel_problem *problem, const gemm_tiling *gemm)
 {
     enum { OTHER_REGISTERS = 56, SPLIT_OPERAND_REGISTERS = 96 };
-    const gemm_findings *found = problem->findings;
+    const gemm_findings *found = problem->findings.gemm;
     const kernel_config *config = &kernel->config;
     const int products = found->outputs.products.count;
     kernel_work *work = &kernel->work;
@@ -271,7 +271,7 @@ static void count_work(plan_kernel *kernel, const kernel_problem *problem, const
 static void lay_out_small_splits(arena *memory, plan_kernel *kernel, kernel_layout *layout,
                                  int64_t wave)
 {
-    const gemm_findings *found = layout->problem.findings;
+    const gemm_findings *found = layout->problem.findings.gemm;
     const kernel_config *config = &kernel->config;
     gemm_tiling *gemm = layout->gemm, all_split = *gemm;
     plan_kernel split = *kernel;
@@ -300,7 +300,7 @@ static void lay_out_small_splits(arena *memory, plan_kernel *kernel, kernel_layo
 void lay_out_gemm(arena *memory, plan_kernel *kernel, kernel_layout *layout)
 {
     const kernel_problem *problem = &layout->problem;
-    const gemm_findings *found = problem->findings;
+    const gemm_findings *found = problem->findings.gemm;
     const kernel_config *config = &kernel->config;
     gemm_tiling *gemm = layout->gemm = NEW(memory, gemm_tiling);
     find_gemm_engine(problem, config->unit, &gemm->engine);

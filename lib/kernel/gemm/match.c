@@ -65,7 +65,7 @@ static bool arrange(const kind_search *search, const trace *tracing, gemm_findin
                              : find_raw_operand(search->context, search->order, findings->operands);
     findings->taps = find_shared_taps(search->context->memory, findings->operands);
     kernel_problem bare = tracing->result;
-    bare.findings = findings;
+    bare.findings.gemm = findings;
     return has_gemm_config(&bare);
 }
 
@@ -73,7 +73,7 @@ static bool arrange(const kind_search *search, const trace *tracing, gemm_findin
 static double price_arrangement(const trace *tracing, const gemm_findings *findings)
 {
     kernel_problem bare = tracing->result;
-    bare.findings = findings;
+    bare.findings.gemm = findings;
     guess_config(&bare);
     return bare.seconds;
 }
@@ -146,7 +146,7 @@ static void describe_batch(index_context *context, gemm_trace *own)
 
 static bool may_defer_prologue(const kind_search *search, const kernel_problem *problem)
 {
-    const gemm_findings *found = problem->findings;
+    const gemm_findings *found = problem->findings.gemm;
     REQUIRE(problem->prologue.reduces.count == 1 && !found->guards[0] &&
             !scope_is_nested(search->scope));
     bool *follows = NEW_ARRAY(search->context->memory, bool, search->computation->id_limit);
@@ -256,7 +256,7 @@ void match_gemm(kind_search *search)
     trace tracing = trace_begin(search, KERNEL_GEMM, hlo_element_count(product->shape));
     tracing.kind_state = own;
     tracing.take_hero = take_product;
-    tracing.result.findings = &own->findings;
+    tracing.result.findings.gemm = &own->findings;
     tracing.result.heroes = with_siblings(search, product);
     trace_matrix(search, &tracing, own);
     trace_end(search, &tracing);

@@ -8,7 +8,7 @@
 #include "kernel/matrix/raw.h"
 #include "kernel/matrix/scaled.h"
 
-typedef struct {
+typedef struct gemm_findings {
     matrix_operand operands[1 + MAX_SIBLING_PRODUCTS]; /* the rows, then each product's columns */
     const raw_operand *raw_rows;                       /* or NULL if they have no such form */
     const shared_taps *taps;                           /* likewise */

@@ -4,7 +4,7 @@
 
 static const hlo_instruction *product_of(const kernel_problem *problem)
 {
-    return ((const gemm_findings *)problem->findings)->operands->product;
+    return problem->findings.gemm->operands->product;
 }
 
 bool has_uneven_phases(const hlo_instruction *convolution, int number)

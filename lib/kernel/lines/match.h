@@ -18,7 +18,7 @@ demands hero_demands(index_context *context, hlo_instructions order, const kerne
 bool is_result_used(const hlo_instruction *hero, int number);
 
 /* What a kind says of its hero. It becomes the problem's `findings`. */
-typedef struct {
+typedef struct hero_needs {
     const char *refusal;
 
     /* Lane instructions for each element. They are the same in any fusion, so a rough figure will

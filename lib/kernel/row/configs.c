@@ -29,7 +29,7 @@ enum {
 /* Packed weights take few registers, and their loads are wide only in a large tile. */
 static bool streams_packed_weights(const kernel_problem *problem)
 {
-    const row_findings *found = problem->findings;
+    const row_findings *found = problem->findings.row;
     return found->has_packed_weights && row_may_split(found);
 }
 
@@ -43,7 +43,7 @@ static int widest_run(const kernel_problem *problem)
 /* The most elements that a thread can keep, going by its code and by its registers. */
 static int64_t most_in_all(const kernel_problem *problem)
 {
-    const row_findings *found = problem->findings;
+    const row_findings *found = problem->findings.row;
     if (streams_packed_weights(problem)) {
         const double each = problem->traced.operations * found->stack / (double)problem->elements;
         return clamp(lround(MAX_UNROLLED_CODE_SIZE / each), MAX_ELEMENTS, MAX_PACKED_ELEMENTS);
@@ -62,7 +62,7 @@ static int64_t most_in_all(const kernel_problem *problem)
 /* The same for one of two partners. */
 static int64_t most_elements(const kernel_problem *problem)
 {
-    return ceiling_divide(most_in_all(problem), row_partners(problem->findings));
+    return ceiling_divide(most_in_all(problem), row_partners(problem->findings.row));
 }
 
 /* A member takes all of its runs at once if it can hold them. */
@@ -83,7 +83,7 @@ static bool is_in_grid(const kernel_problem *problem)
  * take the registers of one. */
 static int wanted_blocks(const kernel_problem *problem, const kernel_config *config)
 {
-    const row_findings *found = problem->findings;
+    const row_findings *found = problem->findings.row;
     if (is_in_grid(problem))
         return 2;
     FOR_EACH (reduce, &problem->heroes)
@@ -95,7 +95,7 @@ static int wanted_blocks(const kernel_problem *problem, const kernel_config *con
 /* Long rows that are too few to fill the device are split among blocks. */
 static void offer_splits(const kernel_problem *problem, kernel_config config, config_list *list)
 {
-    const row_findings *found = problem->findings;
+    const row_findings *found = problem->findings.row;
     const int64_t trips = row_trips(found, &config);
     const bool may_split = problem->scope.multiprocessors > 1 && row_may_split(found) && trips > 1;
     const int64_t groups = ceiling_divide(found->rows / row_set_count(found),
@@ -144,7 +144,7 @@ static int64_t block_that_fits(const kernel_problem *problem, int64_t threads,
  * single ones. That needs rows that follow one another in memory, and is worth it for long ones. */
 static int run_width(const kernel_problem *problem)
 {
-    const row_findings *found = problem->findings;
+    const row_findings *found = problem->findings.row;
     const hlo_instruction *lead = problem->heroes.items[0];
     const hlo_list reduced = lead->attributes->dimensions;
     bool is_contiguous = found->cross_reduces.count == 0 && row_set_count(found) == 1;
@@ -167,7 +167,7 @@ typedef struct {
 /* A thread with several rows uses all its loads at once, and so has no need of more. */
 static row_runs runs_for(const kernel_problem *problem, int height)
 {
-    const row_findings *found = problem->findings;
+    const row_findings *found = problem->findings.row;
     row_runs runs = {.width = run_width(problem),
                      .height = height,
                      .teams = found->rows / row_set_count(found) / height};
@@ -187,7 +187,7 @@ static row_runs runs_for(const kernel_problem *problem, int height)
  * registers that some blocks are left for a second wave. */
 static int tallest_rows(const kernel_problem *problem)
 {
-    const row_findings *found = problem->findings;
+    const row_findings *found = problem->findings.row;
     const int width = run_width(problem);
     if (found->common_lookups == 0 || !row_may_split(found) || found->length % width ||
         scope_is_nested(&problem->scope))
@@ -223,7 +223,7 @@ static bool computes_terms(const kernel_problem *problem)
 static bool warp_holds_row(const kernel_problem *problem, row_runs runs)
 {
     enum { SPARE_REGISTERS = 32 };
-    const row_findings *found = problem->findings;
+    const row_findings *found = problem->findings.row;
     const int64_t each = ceiling_divide(runs.count, WARP_SIZE);
     return each <= runs.most ||
            (found->cross_reduces.count && !scope_is_nested(&problem->scope) &&
@@ -238,7 +238,7 @@ static bool warp_holds_row(const kernel_problem *problem, row_runs runs)
 static int64_t wanted_threads(const kernel_problem *problem, int64_t threads)
 {
     enum { LONG_WORK = 4096, WAVES = 3 }; /* operations that dwarf a barrier */
-    const row_findings *found = problem->findings;
+    const row_findings *found = problem->findings.row;
     const bool is_long = computes_terms(problem) && !scope_is_nested(&problem->scope) &&
                          !found->cross_reduces.count &&
                          problem->traced.operations > 2.0 * LONG_WORK * (double)threads;
@@ -249,7 +249,7 @@ static int64_t wanted_threads(const kernel_problem *problem, int64_t threads)
  * still have to cover a cache line. */
 static int64_t threads_for_row(const kernel_problem *problem, row_runs runs)
 {
-    const row_findings *found = problem->findings;
+    const row_findings *found = problem->findings.row;
     int64_t threads = ceiling_divide(runs.count, runs.preferred);
     if (warp_holds_row(problem, runs) || runs.height > 1) {
         const int64_t least = minimum(runs.count, maximum(LINE_LANES, WARP_SIZE / runs.width));
@@ -274,7 +274,7 @@ static int64_t threads_for_row(const kernel_problem *problem, row_runs runs)
 static void offer_team(const kernel_problem *problem, row_runs runs, int64_t team, int64_t tallest,
                        config_list *list)
 {
-    const row_findings *found = problem->findings;
+    const row_findings *found = problem->findings.row;
     const bool has_cross = found->cross_reduces.count;
     const bool shares_prologue =
         problem->prologue.reduces.count && runs.teams * team <= threads_to_fill(&problem->scope);
@@ -316,7 +316,7 @@ static void offer_cross_blocks(const kernel_problem *problem, row_runs runs, int
 static void offer_clusters(const kernel_problem *problem, row_runs runs, config_list *list)
 {
     enum { MOST_BLOCKS = 8 };
-    const row_findings *found = problem->findings;
+    const row_findings *found = problem->findings.row;
     if (!scope_has(&problem->scope, FEATURE_CLUSTER_BARRIER) || scope_is_nested(&problem->scope) ||
         row_may_split(found) || found->cross_reduces.count)
         return;
@@ -342,7 +342,7 @@ static void offer_clusters(const kernel_problem *problem, row_runs runs, config_
 /* The estimate of a cross reduce's registers is on the safe side, by up to a half. */
 static int64_t tallest_block(const kernel_problem *problem, row_runs runs, int64_t team)
 {
-    const row_findings *found = problem->findings;
+    const row_findings *found = problem->findings.row;
     const int64_t registers =
         row_cross_registers(problem, ceiling_divide(runs.count, team) * runs.width);
     const bool spills = 2 * registers * MAX_ROW_THREADS > INT64_C(3) * MULTIPROCESSOR_REGISTERS;
@@ -355,7 +355,7 @@ static void offer_guess(const kernel_problem *problem, row_runs runs, int64_t te
 {
     config_list likely = {.memory = list->memory};
     offer_team(problem, runs, team, tallest_block(problem, runs, team), &likely);
-    if (row_trips(problem->findings, likely.configs.items))
+    if (row_trips(problem->findings.row, likely.configs.items))
         offer_clusters(problem, runs, &likely);
     double seconds;
     const int best = likely.configs.count > 1 ? cheapest_config(problem, &likely, &seconds) : 0;
@@ -368,7 +368,7 @@ void list_row_configs(const kernel_problem *problem, config_list *list)
 {
     if (offer_local_teams(problem, list))
         return;
-    const row_findings *found = problem->findings;
+    const row_findings *found = problem->findings.row;
     for (int height = tallest_rows(problem); height >= 1; height /= 2) {
         const row_runs runs = runs_for(problem, height);
         const int64_t guess = threads_for_row(problem, runs);
@@ -392,7 +392,7 @@ void list_row_configs(const kernel_problem *problem, config_list *list)
 static void offer_lanes(const kernel_problem *problem, int height, int64_t lanes, bool takes_run,
                         config_list *list)
 {
-    const row_findings *found = problem->findings;
+    const row_findings *found = problem->findings.row;
     const int64_t threads_across = found->rows / row_set_count(found) / height;
 
     /* Adjacent columns give wide reads of what is the same for all rows, such as the vector in a
@@ -440,7 +440,7 @@ static bool concatenates(const kernel_problem *problem)
 static void offer_deep_blocks(const kernel_problem *problem, int height, int64_t lanes,
                               config_list *list)
 {
-    const row_findings *found = problem->findings;
+    const row_findings *found = problem->findings.row;
     if (list->configs.items[0].splits == 1 || scope_is_nested(&problem->scope) ||
         streams_packed_weights(problem) || lanes < LINE_LANES)
         return;
@@ -475,7 +475,7 @@ void list_column_configs(const kernel_problem *problem, config_list *list)
 {
     if (offer_local_teams(problem, list))
         return;
-    const row_findings *found = problem->findings;
+    const row_findings *found = problem->findings.row;
     const int multiprocessors = problem->scope.multiprocessors;
     const int64_t adjacent = common_divisor(
         found->adjacent_rows > 1 ? found->adjacent_rows : found->rows, found->rows / found->stack);

@@ -52,7 +52,7 @@ int64_t row_rest_elements(const row_tiling *row)
 int64_t row_cross_registers(const kernel_problem *problem, int64_t elements)
 {
     enum { OTHER_REGISTERS = 24 };
-    const row_findings *found = problem->findings;
+    const row_findings *found = problem->findings.row;
     int held = 0;
     for (int i = 0; i < problem->computation->parameters.count; i++)
         held += 2 * problem->operands[i].is_streamed;
@@ -65,7 +65,7 @@ int64_t row_cross_registers(const kernel_problem *problem, int64_t elements)
 static void lay_out_cross_reduces(plan_kernel *kernel, const kernel_problem *problem,
                                   row_tiling *row)
 {
-    const row_findings *found = problem->findings;
+    const row_findings *found = problem->findings.row;
     kernel->work.threads = kernel->threads;
     kernel->work.registers = (int)row_cross_registers(problem, (int64_t)row->vectors * row->width);
     const int64_t resident = minimum(resident_blocks(&kernel->work, &problem->scope),
@@ -87,7 +87,7 @@ static void lay_out_cross_reduces(plan_kernel *kernel, const kernel_problem *pro
 static bool keep_in_shared_memory(arena *memory, plan_kernel *kernel, const kernel_problem *problem,
                                   row_tiling *row)
 {
-    const row_findings *found = problem->findings;
+    const row_findings *found = problem->findings.row;
     const hlo_instructions parameters = problem->computation->parameters;
     const int later_sweeps = found->round_count + found->ends_with_rows - 1;
     double dropped_bytes = 0;
@@ -129,7 +129,7 @@ static bool is_arithmetic(const kernel_problem *problem)
 static void count_sweeps(plan_kernel *kernel, const kernel_problem *problem, const row_tiling *row,
                          bool is_all_kept)
 {
-    const row_findings *found = problem->findings;
+    const row_findings *found = problem->findings.row;
     kernel_work *work = &kernel->work;
     const double each = (double)(row_swept_elements(row) + row_rest_elements(row));
     const double trips = (double)ceiling_divide(row->trips, row->team.splits);
@@ -154,7 +154,7 @@ static void count_sweeps(plan_kernel *kernel, const kernel_problem *problem, con
 void lay_out_row(arena *memory, plan_kernel *kernel, kernel_layout *layout)
 {
     const kernel_problem *problem = &layout->problem;
-    const row_findings *found = problem->findings;
+    const row_findings *found = problem->findings.row;
     const kernel_config *config = &kernel->config;
     row_tiling *row = layout->row = NEW(memory, row_tiling);
     *row = (row_tiling){.height = config->rows * row_set_count(found),

@@ -11,7 +11,7 @@ enum { MOST_HELD_ELEMENTS = 64, SWEPT_ELEMENTS = 16, LINE_LANES = 8 };
  * the least team. */
 static void offer_teams(const kernel_problem *problem, kernel_config shape, config_list *list)
 {
-    const row_findings *found = problem->findings;
+    const row_findings *found = problem->findings.row;
     const kernel_scope *scope = &problem->scope;
     const int64_t runs = found->length / shape.vector, each = (int64_t)shape.rows * shape.vector;
     const int64_t held = minimum(MOST_HELD_ELEMENTS, MAX_UNROLLED_CODE_SIZE / problem->code_size);
@@ -33,7 +33,7 @@ static void offer_teams(const kernel_problem *problem, kernel_config shape, conf
  * own. */
 static void offer_rows(const kernel_problem *problem, config_list *list)
 {
-    const row_findings *found = problem->findings;
+    const row_findings *found = problem->findings.row;
     const int width = (int)common_divisor(problem->vector, found->length);
     const int least = found->length < WARP_SIZE ? 1 : (int)minimum(WARP_SIZE / width, LINE_LANES);
     offer_teams(problem, (kernel_config){.rows = 1, .vector = width, .stride = 1, .team = least},
@@ -45,7 +45,7 @@ static void offer_rows(const kernel_problem *problem, config_list *list)
 /* The teams of a warp cover all the banks of shared memory, where there are rows enough. */
 static void offer_columns(const kernel_problem *problem, config_list *list)
 {
-    const row_findings *found = problem->findings;
+    const row_findings *found = problem->findings.row;
     const int64_t adjacent = found->adjacent_rows > 1 ? found->adjacent_rows : found->rows;
     for (int64_t height = common_divisor(problem->vector, adjacent); height; height /= 2) {
         const int64_t most = minimum(next_power_of_two(adjacent / height), WARP_SIZE);
@@ -63,7 +63,7 @@ static void offer_columns(const kernel_problem *problem, config_list *list)
  * scope at once, and hold their rows whole. */
 static void offer_kept_columns(const kernel_problem *problem, config_list *list)
 {
-    const row_findings *found = problem->findings;
+    const row_findings *found = problem->findings.row;
     FOR_EACH (hero, &problem->heroes)
         if ((*hero)->attributes->mark != HLO_MARK_KEEPS_TERMS)
             return;

@@ -364,7 +364,7 @@ static void try_with_lead(kind_search *search, kernel_kind kind, const hlo_instr
     tracing.take_hero = take_reduce;
     tracing.on_read = note_read;
     tracing.on_broadcast = share_work;
-    tracing.result.findings = &own->found;
+    tracing.result.findings.row = &own->found;
     trace_rows(&tracing, own);
     trace_end(search, &tracing);
 }

@@ -7,7 +7,7 @@
 /* Twice this would leave each thread 64 registers, too few to hold its share of a row. */
 enum { MAX_ROW_THREADS = 512 };
 
-typedef struct {
+typedef struct row_findings {
     int64_t rows, length;
     int64_t adjacent_rows; /* how many in a run start at neighbouring elements of the operand */
 

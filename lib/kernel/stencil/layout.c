@@ -27,7 +27,7 @@ static double reach(stencil_axis axis, int64_t results, int64_t taps)
 
 stencil_findings stencil_as_configured(const kernel_problem *problem, const kernel_config *config)
 {
-    stencil_findings found = *(const stencil_findings *)problem->findings;
+    stencil_findings found = *problem->findings.stencil;
     if (config->unroll) {
         found.steps = config->unroll;
         found.sweeps_lines = false;
@@ -107,7 +107,7 @@ static int side_for(stencil_axis axis, int limit, bool is_minor)
 /* The most threads, up to a warp, that divide the minor dimension and take whole sectors. */
 static int team_for(const kernel_problem *problem, const kernel_config *config)
 {
-    const stencil_findings *found = problem->findings;
+    const stencil_findings *found = problem->findings.stencil;
     const int side = found->across.dimension == found->minor ? config->columns : config->vector;
     const int64_t count = ceiling_divide(index_sizes(hero_of(problem)).items[found->minor], side);
     for (int team = WARP_SIZE; team > 1 && count > WARP_SIZE; team--)
@@ -119,7 +119,7 @@ static int team_for(const kernel_problem *problem, const kernel_config *config)
 static bool may_be_one_trip(const kernel_problem *problem, const kernel_config *config)
 {
     enum { MOST_STEPS = 64, MOST_WAVES = 2 };
-    const stencil_findings *found = problem->findings;
+    const stencil_findings *found = problem->findings.stencil;
     return config->rows == 1 && config->unroll > found->steps && config->unroll <= MOST_STEPS &&
            problem->elements / config->columns / config->vector <=
                MOST_WAVES * threads_to_fill(&problem->scope);
@@ -128,7 +128,7 @@ static bool may_be_one_trip(const kernel_problem *problem, const kernel_config *
 static void offer_tiles(const kernel_problem *problem, int vector, config_list *list)
 {
     enum { TALLEST = 4 };
-    const stencil_findings *found = problem->findings;
+    const stencil_findings *found = problem->findings.stencil;
     const stencil_axis down = found->down;
     const bool rows_share =
         !found->sweeps_lines || (down.dilation == 1 && !down.has_holes && down.stride < down.taps);
@@ -151,7 +151,7 @@ static void offer_tiles(const kernel_problem *problem, int vector, config_list *
 /* A few channels, as an image has, are one vector. The best guess is the cheapest. */
 void list_stencil_configs(const kernel_problem *problem, config_list *list)
 {
-    const stencil_findings *found = problem->findings;
+    const stencil_findings *found = problem->findings.stencil;
     const int64_t size = found->across.dimension == found->minor
                              ? 1
                              : index_sizes(hero_of(problem)).items[found->minor];
@@ -170,7 +170,7 @@ void list_stencil_configs(const kernel_problem *problem, config_list *list)
 static double access_width(const kernel_problem *problem, const kernel_config *config,
                            double *waste)
 {
-    const stencil_findings *found = problem->findings;
+    const stencil_findings *found = problem->findings.stencil;
     const int bytes = input_bytes(problem);
     if (found->across.dimension != found->minor) {
         *waste = fmax(1, 4.0 / (config->vector * bytes));
@@ -185,7 +185,7 @@ static double access_width(const kernel_problem *problem, const kernel_config *c
 static void count_work(plan_kernel *kernel, const kernel_problem *problem, double threads)
 {
     enum { THREAD_OPERATIONS = 60, TRIP_OPERATIONS = 16, ACCESS_OPERATIONS = 2 };
-    const stencil_findings *found = problem->findings;
+    const stencil_findings *found = problem->findings.stencil;
     const kernel_config *config = &kernel->config;
     const hlo_instruction *hero = hero_of(problem);
     const trip_counts trip = count_trip(problem, config);
@@ -227,7 +227,7 @@ static void count_work(plan_kernel *kernel, const kernel_problem *problem, doubl
 void lay_out_stencil(arena *memory, plan_kernel *kernel, kernel_layout *layout)
 {
     const kernel_problem *problem = &layout->problem;
-    const stencil_findings *found = problem->findings;
+    const stencil_findings *found = problem->findings.stencil;
     const kernel_config *config = &kernel->config;
     const hlo_list sizes = index_sizes(hero_of(problem));
     stencil_tiling *own = layout->stencil = NEW(memory, stencil_tiling);

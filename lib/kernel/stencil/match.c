@@ -147,7 +147,7 @@ void match_stencil(kind_search *search)
     trace tracing = trace_begin(search, KERNEL_STENCIL, elements);
     tracing.kind_state = found;
     tracing.take_hero = take_window;
-    tracing.result.findings = found;
+    tracing.result.findings.stencil = found;
     tracing.own_offset = index_variable(search->context, elements);
     PUSH(search->context->memory, &tracing.result.heroes, hero);
     if (!trace_outputs_at(&tracing, tracing.own_offset, tracing.own_offset) ||

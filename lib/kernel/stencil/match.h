@@ -12,7 +12,7 @@ typedef struct {
     bool has_holes;
 } stencil_axis;
 
-typedef struct {
+typedef struct stencil_findings {
     stencil_axis across, down; /* the fastest two among the steps */
     int minor;                 /* the results' fastest dimension */
     int spread;                /* neighbours along that which read the same input */

@@ -15,7 +15,7 @@ static int widest_element_bytes(const kernel_problem *problem)
 /* The tile is a thread's patch, and the team the patches along a side of the block's tile. */
 void list_transpose_configs(const kernel_problem *problem, config_list *list)
 {
-    const transpose_findings *found = problem->findings;
+    const transpose_findings *found = problem->findings.transpose;
     const int64_t element_bytes = widest_element_bytes(problem);
     int64_t vector = minimum(problem->vector, LONGEST_PATCH_SIDE);
     while (vector > 1 && vector * vector * problem->code_size > MAX_UNROLLED_CODE_SIZE)
@@ -39,7 +39,7 @@ void list_transpose_configs(const kernel_problem *problem, config_list *list)
 
 void lay_out_transpose(arena *memory, plan_kernel *kernel, kernel_layout *layout)
 {
-    const transpose_findings *found = layout->problem.findings;
+    const transpose_findings *found = layout->problem.findings.transpose;
     const kernel_config *config = &kernel->config;
     transpose_tiling *own = layout->transpose = NEW(memory, transpose_tiling);
     *own = (transpose_tiling){

@@ -76,7 +76,7 @@ void match_transpose(kind_search *search)
     trace tracing = trace_begin(search, KERNEL_TRANSPOSE, best->elements);
     tracing.kind_state = own;
     tracing.take_hero = take_transpose;
-    tracing.result.findings = &own->found;
+    tracing.result.findings.transpose = &own->found;
     if (trace_outputs_at(&tracing, own->offset, point->items[2]) &&
         trace_back(&tracing, 0, search->order.count) && tracing.result.heroes.count == 0)
         trace_refuse(&tracing, "a transpose is read at other places than the outputs are");

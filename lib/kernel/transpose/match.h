@@ -4,6 +4,6 @@
 
 #include <stdint.h>
 
-typedef struct {
+typedef struct transpose_findings {
     int64_t batch, height, width;
 } transpose_findings;

@@ -114,7 +114,7 @@ static void emit_role(pipeline *role, void *context)
 {
     element_emitter *emitter = context;
     const kernel_layout *layout = emitter->kernel->layout;
-    attention_tile tile = {emitter, layout->problem.findings, layout->attention,
+    attention_tile tile = {emitter, layout->problem.findings.attention, layout->attention,
                            &emitter->kernel->config, role};
     fragment_sweep sweep = {&tile};
     for (int i = 0; i < ATTENTION_PIPELINES; i++)

@@ -20,7 +20,7 @@ static void list_outputs(const live_tiles *tiles, const expression lines[LIVE_AX
     element_emitter *emitter = tiles->emitter;
     index_context *indices = emitter->indices;
     const hlo_instructions all = emitter->kernel->layout->problem.outputs;
-    const attention_findings *found = emitter->kernel->layout->problem.findings;
+    const attention_findings *found = emitter->kernel->layout->problem.findings.attention;
     expression batch = lines[LIVE_DOWN], row = lines[LIVE_ACROSS];
     for (int i = 0; i < found->products.count && !found->stored.count; i++) {
         const matrix_outputs *outputs = &found->outputs[i];

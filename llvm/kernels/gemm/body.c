@@ -572,7 +572,7 @@ static void play_role(pipeline *self, void *context)
 void emit_gemm_body(const kernel_frame *at)
 {
     const kernel_layout *layout = at->emitter->kernel->layout;
-    const gemm_findings *findings = layout->problem.findings;
+    const gemm_findings *findings = layout->problem.findings.gemm;
     gemm_kernel kernel = {NULL, at->emitter, findings, layout->gemm,
                           findings->outputs.products.count};
     kernel_frame own = *at;

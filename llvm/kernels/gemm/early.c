@@ -6,7 +6,7 @@
 static bool may_start_early(const kernel_frame *at)
 {
     const kernel_layout *layout = at->emitter->kernel->layout;
-    const gemm_findings *found = layout->problem.findings;
+    const gemm_findings *found = layout->problem.findings.gemm;
     REQUIRE(frame_is_early(at));
     REQUIRE(at->wait->is_for_each_thread ? layout->gemm->streams_once
                                          : !layout->gemm->pipeline.has_producer);
@@ -21,7 +21,7 @@ unsigned find_early_panels(const kernel_frame *at)
     if (!may_start_early(at))
         return 0;
     const plan_kernel *kernel = at->emitter->kernel;
-    const gemm_findings *found = kernel->layout->problem.findings;
+    const gemm_findings *found = kernel->layout->problem.findings.gemm;
     const pipeline_plan *planned = &kernel->layout->gemm->pipeline;
     const load_path fill = planned->has_producer ? LOAD_TMA : LOAD_CP_ASYNC;
     unsigned panels = 0;

@@ -7,7 +7,7 @@
 
 static int product_count(const plan_kernel *kernel)
 {
-    const gemm_findings *found = kernel->layout->problem.findings;
+    const gemm_findings *found = kernel->layout->problem.findings.gemm;
     return found->outputs.products.count;
 }
 

@@ -9,7 +9,7 @@ typedef const index_expression *expression;
 
 static const matrix_outputs *outputs_of(const element_emitter *emitter)
 {
-    const gemm_findings *found = emitter->kernel->layout->problem.findings;
+    const gemm_findings *found = emitter->kernel->layout->problem.findings.gemm;
     return &found->outputs;
 }
 
@@ -54,7 +54,7 @@ static ir_value count_split(const live_tiles *tiles)
 const live_turns *count_live_turns(element_emitter *emitter)
 {
     const kernel_config *config = &emitter->kernel->config;
-    const gemm_findings *found = emitter->kernel->layout->problem.findings;
+    const gemm_findings *found = emitter->kernel->layout->problem.findings.gemm;
     const int64_t rows = found->operands[0].lines, columns = found->operands[1].lines;
     const int64_t height = (int64_t)config->rows * config->cluster;
     live_turns *live = NEW(emitter->memory, live_turns);

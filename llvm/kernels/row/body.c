@@ -467,7 +467,7 @@ static void emit_block(const kernel_frame *at)
     row_kernel kernel = {at,
                          emitter,
                          &all->problem,
-                         all->problem.findings,
+                         all->problem.findings.row,
                          tiling,
                          team_of_thread(at, &tiling->team)};
     if (kernel.found->round_count + kernel.found->ends_with_rows > 1 &&
@@ -518,7 +518,7 @@ static void list_rows(const kernel_frame *at, expression team_number, made_eleme
     element_emitter *emitter = at->emitter;
     index_context *indices = emitter->indices;
     const kernel_problem *problem = &emitter->kernel->layout->problem;
-    const row_findings *found = problem->findings;
+    const row_findings *found = problem->findings.row;
     const int adjacent = emitter->kernel->config.rows;
     expression row =
         add_span(emitter, &made->spans, index_affine(indices, adjacent, team_number, 0), adjacent);
@@ -534,7 +534,7 @@ static void list_rows(const kernel_frame *at, expression team_number, made_eleme
 void emit_row_body(const kernel_frame *at)
 {
     const kernel_layout *layout = at->emitter->kernel->layout;
-    const row_findings *found = layout->problem.findings;
+    const row_findings *found = layout->problem.findings.row;
     frame_take_turns(at, (block_work){found->rows / layout->row->height, layout->row->team.teams,
                                       list_rows, emit_block});
 }

@@ -317,7 +317,7 @@ static void list_tile(const kernel_frame *at, expression thread, made_elements *
     element_emitter *emitter = at->emitter;
     const kernel_layout *layout = emitter->kernel->layout;
     const stencil self = {emitter, emitter->indices, layout->problem.heroes.items[0],
-                          layout->problem.findings};
+                          layout->problem.findings.stencil};
     const hlo_list sizes = index_sizes(self.hero);
     const index_point *tile = locate_tile(&self, thread);
     expression offset = self.indices->zero;

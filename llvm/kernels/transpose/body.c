@@ -28,7 +28,7 @@ static void add_patch(const kernel_frame *at, patches *all, expression row, expr
     element_emitter *emitter = at->emitter;
     index_context *indices = emitter->indices;
     const transpose_tiling *tiling = emitter->kernel->layout->transpose;
-    const transpose_findings *found = emitter->kernel->layout->problem.findings;
+    const transpose_findings *found = emitter->kernel->layout->problem.findings.transpose;
     const int64_t counts[] = {found->height / tiling->patch_height,
                               found->width / tiling->patch_width};
     const index_point *tile =
@@ -100,7 +100,7 @@ static void move_tiles(const kernel_frame *at, const patches *own, bool is_inwar
 static hlo_list tile_counts(const kernel_frame *at)
 {
     const transpose_tiling *tiling = at->emitter->kernel->layout->transpose;
-    const transpose_findings *found = at->emitter->kernel->layout->problem.findings;
+    const transpose_findings *found = at->emitter->kernel->layout->problem.findings.transpose;
     return hlo_list_copy(
         at->emitter->memory,
         HLO_LIST(found->batch,
@@ -114,7 +114,7 @@ static expression span_tile(const kernel_frame *at, expression block, index_span
     element_emitter *emitter = at->emitter;
     index_context *indices = emitter->indices;
     const transpose_tiling *tiling = emitter->kernel->layout->transpose;
-    const transpose_findings *found = emitter->kernel->layout->problem.findings;
+    const transpose_findings *found = emitter->kernel->layout->problem.findings.transpose;
     const int height = tiling->side * tiling->patch_height,
               width = tiling->side * tiling->patch_width;
     const index_point *tile = index_delinearize(indices, block, tile_counts(at));
