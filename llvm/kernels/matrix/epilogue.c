@@ -294,12 +294,14 @@ void write_batch(const writer *writing, const batch_of_sums *taken, expression d
                       results[*position]);
 }
 
-/* A batch is straight code. It is worth more of that to have a residual's loads in flight together.
- */
+/* A batch is straight code. It is worth more of that to have a residual's loads in flight together,
+ * unless a fourth warpgroup leaves too few registers for it. */
 static int vectors_at_once(const writer *writing, int vectors)
 {
     const matrix_outputs *outputs = writing->work->outputs;
-    const int most_code = outputs->reads_residual ? CODE_AT_ONCE_WITH_LOADS : CODE_AT_ONCE;
+    const bool has_registers = writing->pipeline->planned->epilogue_warps < WARPGROUP_WARPS;
+    const int most_code =
+        outputs->reads_residual && has_registers ? CODE_AT_ONCE_WITH_LOADS : CODE_AT_ONCE;
     int at_once = (int)minimum(vectors, MOST_VECTORS_AT_ONCE);
     while (at_once > 1 && at_once * writing->vector * outputs->between.count > most_code)
         at_once /= 2;
