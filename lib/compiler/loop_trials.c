@@ -350,6 +350,8 @@ static const char *why_not_outlined(const hlo_instruction *control, int depth)
     if (depth > SHALLOW_NEST && depth != next_power_of_two(depth) &&
         control->parent != control->parent->module->entry)
         return "a deep nest is tried only where its depth doubles";
+    if (control->attributes->mark == HLO_MARK_SHORTCUT && control->parent->module->sizes)
+        return "all the work before it would run at its bounds";
     return control->users.count == 0 || hlo_has_side_effect(control) ? "it has a side effect"
                                                                      : NULL;
 }

@@ -166,7 +166,7 @@ def test_top_p_needs_only_the_lines_of_the_run(tmp_path):
         return jnp.take_along_axis(ordered, kept, 1)
 
     spec = jax.ShapeDtypeStruct(export.symbolic_shape("n, 16384"), "f4")
-    program = hlo2ptx.compile(f, spec, shape={"n": "1..3..3"}, dump=tmp_path)
+    program = hlo2ptx.compile(f, spec, shape={"n": "1..3..3"}, arch="sm_90a", dump=tmp_path)
     marked = next(tmp_path.glob("*.needed.hlo")).read_text()
     sorts = [line for line in marked.splitlines() if " argsort(" in line]
     assert "mark=shortcut" in marked
