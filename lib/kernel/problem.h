@@ -68,14 +68,15 @@ typedef struct {
     int code_size;       /* machine instructions for one element, roughly */
     double alternations; /* the branches of one element into parts that alternate within a warp */
     int period;          /* a vector that is a multiple of this has the same parts in each thread */
-    int64_t serial_depth;   /* the most steps of a reduction that one thread takes in a loop */
-    int index_size;         /* of the most intricate index */
-    int registers;          /* that a thread cannot do without, where its kind counts them */
-    int shared_bytes;       /* likewise, for a block */
-    int vector;             /* the widest that is of use */
-    kernel_work traced;     /* the work that is the same in every configuration */
-    double read_operations; /* those of `traced` that load, or work out where */
-    double operations;      /* those of `traced`, and of making each operand of a product once */
+    int64_t serial_depth;      /* the most steps of a reduction that one thread takes in a loop */
+    int index_size;            /* of the most intricate index */
+    int registers;             /* that a thread cannot do without, where its kind counts them */
+    int shared_bytes;          /* likewise, for a block */
+    int vector;                /* the widest that is of use */
+    kernel_work traced;        /* the work that is the same in every configuration */
+    double read_operations;    /* those of `traced` that load, or work out where */
+    double placing_operations; /* those that make start indices, or choose between parts */
+    double operations;         /* those of `traced`, and of making each operand of a product once */
 
     /* The configuration: the kind's best guess, until `choose_config` has priced them all. */
     kernel_config config;

@@ -341,6 +341,8 @@ bool trace_element(trace *tracing, const hlo_instruction *instruction, demand wa
     const int operations = estimate_operations(instruction);
     tracing->accounts[wanted.account].operations += operations * wanted.evaluations;
     tracing->code_size += operations * wanted.copies;
+    if (wanted.indirections || hlo_opcode_is(instruction->opcode, HLO_MOVES))
+        tracing->result.placing_operations += operations * wanted.evaluations;
 
     const index_reads reads = index_reads_of(tracing->context, instruction, wanted.point, step);
     FOR_EACH (read, &reads)

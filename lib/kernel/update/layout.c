@@ -107,6 +107,11 @@ void lay_out_update(arena *memory, plan_kernel *kernel, kernel_layout *layout)
     const kernel_problem *problem = &layout->problem;
     const hlo_instruction *scatter = problem->heroes.items[0];
     lay_out_flat(kernel, layout);
+
+    /* A vector that stays together is placed once. */
+    if (!scope_is_nested(&problem->scope) &&
+        (scatter->opcode != HLO_SCATTER || has_adjacent_targets(scatter)))
+        kernel->work.operations -= problem->placing_operations * (1 - 1.0 / layout->vector);
     if (scatter->opcode != HLO_SCATTER)
         return;
     update_tiling *update = layout->update = NEW(memory, update_tiling);

@@ -56,6 +56,8 @@ static bool trace_update(trace *tracing, hlo_instruction *update)
     for (int i = 0; i < index_target_count(update); i++)
         trace_want(tracing, index_update_of(update, i), wanted);
     result->traced.operations += (1 + estimate_operations(update)) * wanted.evaluations;
+    if (update->opcode == HLO_DYNAMIC_UPDATE_SLICE)
+        result->placing_operations += estimate_operations(update) * wanted.evaluations;
     REQUIRE(trace_back(tracing, 0, tracing->order.count));
 
     /* An array that is read while it changes has to be copied first. */
