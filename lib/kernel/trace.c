@@ -175,10 +175,12 @@ static int nested_starts(expression x)
 }
 
 /* The chain of loads that one is part of. An index may itself be at a place that was loaded, as in
- * a gather of a gather. */
-static int dependent_loads(expression offset, const demand *wanted)
+ * a gather of a gather. In a local scope that is left out: such loads are short there, and to part
+ * the chain would take shared memory from other parts, which no one kernel's price can show. */
+static int dependent_loads(const trace *tracing, expression offset, const demand *wanted)
 {
-    return 1 + (wanted->indirections ? wanted->indirections + nested_starts(offset) : 0);
+    const bool may_nest = wanted->indirections && !scope_is_local(&tracing->result.scope);
+    return 1 + wanted->indirections + (may_nest ? nested_starts(offset) : 0);
 }
 
 static bool trace_parameter(trace *tracing, const hlo_instruction *parameter)
@@ -206,7 +208,7 @@ static bool trace_parameter(trace *tracing, const hlo_instruction *parameter)
             repeats = fmax(repeats, fmin(wanted->repeats, wanted->evaluations / elements - 1));
         tracing->code_size += operations * wanted->copies;
         result->traced.loads =
-            fmax(result->traced.loads, wanted->trips * dependent_loads(offset, wanted));
+            fmax(result->traced.loads, wanted->trips * dependent_loads(tracing, offset, wanted));
         evaluations += fmin(wanted->evaluations, (double)(offset->high - offset->low + 1));
         const bool is_stacked = tracing->on_broadcast && wanted->account == FOR_ROWS;
         const double uses = is_stacked ? 1 + wanted->repeats : 1;
