@@ -180,7 +180,7 @@ TEST_EACH(every_configuration_keeps_to_its_slices, mappings)
         assert_matches_reference(&run, 0);
         const task_kernel *tasks = only_tasks(&run);
         const kernel_problem *first = &tasks->bodies.items[0].kernel->layout->problem;
-        const row_findings *found = first->findings;
+        const row_findings *found = first->findings.row;
         ck_assert_int_eq(found->partner_distance, mappings[_i].partner_distance);
         ck_assert_int_eq(first->update != NULL, mappings[_i].updates);
         has_slices |= tasks->has_flags || tasks->pages;
