@@ -61,8 +61,8 @@ typedef struct {
 #define X(id, name, ...) const struct name##_findings *name;
         KERNEL_KINDS(X)
 #undef X
-        const struct hero_needs *lines; /* for the kinds of hlo/lines.h */
     } findings;
+    const struct hero_needs *needs; /* what the kinds of hlo/lines.h have in place of those */
 
     operand_use *operands;
     int code_size;       /* machine instructions for one element, roughly */

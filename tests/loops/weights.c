@@ -83,15 +83,20 @@ TEST(a_sum_of_kept_weights_needs_no_shared_memory)
 
 TEST(a_grid_reads_the_weights_of_a_product_once)
 {
-    uint64_t requested[2];
+    uint64_t requested[2], partial_sums = 0;
     for (int i = 0; i < 2; i++) {
         execution run = run_in_grid(plain_recurrence(4 + 2 * i, 8, 200), "sm_90a");
+        const plan_step *keeping = keeping_step(&persistent_of(&run)->steps);
+        ck_assert_ptr_nonnull(keeping);
+        partial_sums = keeping->kernel->scratch_bytes;
         requested[i] = run.total.bytes_requested;
         execution_release(&run);
     }
 
-    /* A trip still moves the state, which comes to less than one reading of the weights. */
-    ck_assert_uint_lt((requested[1] - requested[0]) / 2, sizeof(float[200][200]));
+    /* A trip still writes and reads any partial sums of split-K. It also moves the state, which
+     * comes to less than one reading of the weights. */
+    ck_assert_uint_lt((requested[1] - requested[0]) / 2 - 2 * partial_sums,
+                      sizeof(float[200][200]));
 }
 
 /* The first has no cp.async, and the second's weights pass through arithmetic. */

@@ -68,7 +68,7 @@ static int number_bytes(const hlo_instruction *hero)
 static fft_tiling *plan_line(arena *memory, const kernel_problem *problem)
 {
     const hlo_instruction *hero = problem->heroes.items[0];
-    const hero_needs *needs = problem->findings.lines;
+    const hero_needs *needs = problem->needs;
     const hlo_lines lines = hlo_lines_of(hero);
     fft_tiling *fft = NEW(memory, fft_tiling);
     do
@@ -148,7 +148,7 @@ static void count_work(plan_kernel *kernel, const kernel_problem *problem, const
 {
     enum { WHOLE_PASS = 2 }; /* the lookups that a cycle of the shared-memory port is worth */
     const hlo_instruction *hero = problem->heroes.items[0];
-    const hero_needs *needs = problem->findings.lines;
+    const hero_needs *needs = problem->needs;
     const hlo_lines lines = hlo_lines_of(hero);
     const int exchanges = fft->radices.count - 1;
     const double elements = (double)problem->elements;

@@ -121,7 +121,7 @@ hlo_instruction *find_hero(const kind_search *search, hlo_opcode opcode)
 void match_lines(kind_search *search, kernel_kind kind, hlo_instruction *hero, hero_needs needs)
 {
     trace tracing = trace_begin(search, kind, hlo_element_count(hlo_operand(hero, 0)->shape));
-    tracing.result.findings.lines = COPY_ARRAY(search->context->memory, &needs, 1);
+    tracing.result.needs = COPY_ARRAY(search->context->memory, &needs, 1);
     trace_lines(&tracing, hero, needs);
     trace_end(search, &tracing);
     search->is_settled = true;
