@@ -407,16 +407,18 @@ static bool may_have_epilogue_warps(const draft *self)
 }
 
 /* A long epilogue, such as a GELU's, needs more warps than that to keep up. Threads then start with
- * 128 registers, and ptxas refuses a wgmma whose own operands do not fit in those. */
+ * 128 registers, and ptxas refuses a wgmma whose own operands do not fit in those. An epilogue
+ * of many arrays, such as a batch norm's with a residual, would spill. */
 static bool suits_fourth_group(const draft *self)
 {
-    enum { LONG_EPILOGUE = 8, WIDEST_WGMMA = 192 };
+    enum { LONG_EPILOGUE = 8, WIDEST_WGMMA = 192, MOST_ARRAYS = 4 };
     const kernel_config *config = &self->config;
     const matrix_operand *operands = self->found->operands;
     const int products = self->found->outputs.products.count;
     const double results =
         (double)(operands->shape.batch_count * operands[0].lines) * (double)operands[1].lines;
-    return self->problem->traced.operations >= LONG_EPILOGUE * results &&
+    const int arrays = self->problem->computation->parameters.count - 1 - products;
+    return self->problem->traced.operations >= LONG_EPILOGUE * results && arrays <= MOST_ARRAYS &&
            config->warps_down == 2 * WARPGROUP_WARPS && !config->raw_rows && !config->shared_taps &&
            hlo_type_bytes(self->engine.types[0]) == 2 && products * config->columns <= WIDEST_WGMMA;
 }
