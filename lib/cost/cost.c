@@ -46,7 +46,7 @@ static const double unhidden_share = 0.12, mma_unhidden_share = 0.36, serial_unh
 /* Warps that start together load, compute and store in step, so their phases hide little of each
  * other. They drift apart with each further wave or round trip, and where device memory answers
  * them one by one. */
-static const double lockstep_share = 0.55;
+static const double lockstep_share = 0.45;
 
 /* A block's few warps compute an operand after its loads arrive, and cannot fill the issue slots.
  */
