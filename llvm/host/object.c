@@ -1,6 +1,7 @@
 #include "llvm/host/object.h"
 
 #include "base/activity.h"
+#include "base/recovery.h"
 #include "program/symbols.h"
 #include "program/tables.h"
 #include "llvm/host/globals.h"
@@ -138,15 +139,21 @@ static bool assemble(ir_builder *ir, LLVMTargetMachineRef machine, arena *memory
     return !ir->error->failed;
 }
 
+static void dispose_machine(void *owner)
+{
+    LLVMDisposeTargetMachine(*(LLVMTargetMachineRef *)owner);
+}
+
+/* The machine has an owner before it is made, since memory may run out at any later point. */
 bool emit_object(arena *memory, const host_program *program, byte_span *object, text *llvm_text,
                  diagnostic *error)
 {
     ir_builder *ir = ir_create(program->name, error);
-    LLVMTargetMachineRef machine = open_host_machine(ir, program->triple);
+    LLVMTargetMachineRef *machine = NEW(ir->memory, LLVMTargetMachineRef);
+    arena_on_destroy(ir->memory, dispose_machine, machine);
+    *machine = open_host_machine(ir, program->triple);
     const bool succeeded =
-        machine && build_module(ir, program, llvm_text) && assemble(ir, machine, memory, object);
-    if (machine)
-        LLVMDisposeTargetMachine(machine);
+        *machine && build_module(ir, program, llvm_text) && assemble(ir, *machine, memory, object);
     ir_destroy(ir);
     return succeeded;
 }
