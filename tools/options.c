@@ -1,6 +1,6 @@
 #include "tools/options.h"
 
-#include "kernel/gemm/configs.h"
+#include "kernel/gemm/tiles.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -15,6 +15,8 @@ libcompiler_a_SOURCES += \
 	lib/kernel/fft/layout.c lib/kernel/fft/layout.h \
 	lib/kernel/fft/match.c \
 	lib/kernel/gemm/configs.c lib/kernel/gemm/configs.h \
+	lib/kernel/gemm/draft.c lib/kernel/gemm/draft.h \
+	lib/kernel/gemm/tiles.c lib/kernel/gemm/tiles.h \
 	lib/kernel/gemm/layout.c lib/kernel/gemm/layout.h \
 	lib/kernel/gemm/phases.c lib/kernel/gemm/phases.h \
 	lib/kernel/gemm/resident.c lib/kernel/gemm/resident.h \

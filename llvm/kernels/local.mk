@@ -40,6 +40,8 @@ libbackend_a_SOURCES += \
 	llvm/kernels/matrix/fragments.c \
 	llvm/kernels/matrix/live_tiles.c llvm/kernels/matrix/live_tiles.h \
 	llvm/kernels/matrix/multiply.c llvm/kernels/matrix/multiply.h \
+	llvm/kernels/matrix/warp_tile.c llvm/kernels/matrix/warp_tile.h \
+	llvm/kernels/matrix/warpgroup.c llvm/kernels/matrix/warpgroup.h \
 	llvm/kernels/matrix/panel.c llvm/kernels/matrix/panel.h \
 	llvm/kernels/matrix/skewed.c llvm/kernels/matrix/writer.h \
 	llvm/kernels/matrix/steps.c llvm/kernels/matrix/steps.h \

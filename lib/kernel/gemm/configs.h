@@ -29,6 +29,3 @@ int gemm_staged_bytes(const gemm_findings *found, const kernel_config *config,
 
 /* There is always one, unless the epilogue has reduces. */
 bool has_gemm_config(const kernel_problem *problem);
-
-/* Reads a size such as "128x256". If there is no such tile, lists those that there are. */
-bool find_tile_size(const char *name, tile_size *size, text *known);
