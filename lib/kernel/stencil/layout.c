@@ -28,10 +28,8 @@ static double reach(stencil_axis axis, int64_t results, int64_t taps)
 stencil_findings stencil_as_configured(const kernel_problem *problem, const kernel_config *config)
 {
     stencil_findings found = *problem->findings.stencil;
-    if (config->unroll) {
+    if (config->unroll && !found.sweeps_lines)
         found.steps = config->unroll;
-        found.sweeps_lines = false;
-    }
     return found;
 }
 
@@ -42,8 +40,52 @@ typedef struct {
     double kept;                   /* weights of earlier lines, which are in registers */
 } trip_counts;
 
+/* A tile that spans an axis knows its padding when it is compiled, and leaves that out. */
+static bool spans(stencil_axis axis, int side)
+{
+    return axis.dimension != NO_DIMENSION && side >= axis.size && !axis.has_holes;
+}
+
+static double share_inside(stencil_axis axis, int side)
+{
+    if (!spans(axis, side))
+        return 1;
+    int64_t inside = 0;
+    for (int64_t result = 0; result < axis.size; result++)
+        for (int64_t tap = 0; tap < axis.taps; tap++) {
+            const int64_t place = result * axis.stride + tap * axis.dilation - axis.padding_low;
+            inside += place >= 0 && place < axis.input_size;
+        }
+    return (double)inside / (double)(axis.size * axis.taps);
+}
+
+static double reach_inside(stencil_axis axis, int side)
+{
+    const double whole = reach(axis, side, axis.taps);
+    return spans(axis, side) ? fmin(whole, (double)axis.input_size) : whole;
+}
+
+static trip_counts count_straight_code(const kernel_problem *problem, const kernel_config *config)
+{
+    const stencil_findings *found = problem->findings.stencil;
+    const stencil_axis across = found->across, down = found->down;
+    const double terms = (double)config->unroll * config->vector;
+    const double under_tap = terms / (double)(across.taps * down.taps);
+    return (trip_counts){
+        .trips = 1,
+        .steps = terms * config->rows * config->columns * share_inside(down, config->rows) *
+                 share_inside(across, config->columns),
+        .inputs = under_tap / (double)minimum(found->spread[0], config->vector) *
+                  reach_inside(down, config->rows) * reach_inside(across, config->columns),
+        .weights = hero_of(problem)->opcode != HLO_CONVOLUTION
+                       ? 0
+                       : terms / (double)minimum(found->spread[1], config->vector)};
+}
+
 static trip_counts count_trip(const kernel_problem *problem, const kernel_config *config)
 {
+    if (config->unroll)
+        return count_straight_code(problem, config);
     const stencil_findings configured = stencil_as_configured(problem, config),
                            *found = &configured;
     const stencil_axis across = found->across, down = found->down;
@@ -78,7 +120,8 @@ static int total_words(const kernel_problem *problem, const kernel_config *confi
     return config->rows * config->columns * config->vector * hlo_result_count(hero) * words;
 }
 
-/* Loads are in flight together. Several rows keep a line's values unpacked between them. */
+/* Loads are in flight together. Several rows keep a line's values unpacked between them, and in
+ * straight code the lines of the filter too. */
 static int count_registers(const kernel_problem *problem, const kernel_config *config)
 {
     enum { ADDRESSING = 28 };
@@ -91,6 +134,12 @@ static int count_registers(const kernel_problem *problem, const kernel_config *c
         return (int)(ADDRESSING + total_words(problem, config) +
                      (trip.kept + trip.inputs + trip.weights) * fmax(words, 1) +
                      (trip.inputs + trip.weights) * fmax(words, 1.0 / config->vector));
+    if (config->unroll && is_shared)
+        return (int)(ADDRESSING + total_words(problem, config) +
+                     (trip.weights * fmin(1, (double)config->rows / (double)found->down.taps) +
+                      trip.inputs / reach_inside(found->down, config->rows) *
+                          hlo_result_count(hero_of(problem))) *
+                         fmax(words, 1));
     return (int)(ADDRESSING + total_words(problem, config) +
                  trip.inputs * fmax(words, is_shared) * hlo_result_count(hero_of(problem)) +
                  fmin(trip.weights, found->steps * config->vector) * words / 2);
@@ -101,9 +150,11 @@ static bool fits(const kernel_problem *problem, const kernel_config *config)
     const stencil_findings configured = stencil_as_configured(problem, config),
                            *found = &configured;
     const int tile = config->rows * config->columns * config->vector;
-    const double code =
-        tile * (found->steps * estimate_operations(hero_of(problem)) + found->epilogue_size) +
-        count_trip(problem, config).inputs * (found->computing[0] + found->placing[0]);
+    const trip_counts trip = count_trip(problem, config);
+    const double code = (config->unroll ? trip.steps : tile * found->steps) *
+                            estimate_operations(hero_of(problem)) +
+                        tile * found->epilogue_size +
+                        trip.inputs * (found->computing[0] + found->placing[0]);
     return (tile == 1 && !config->kept_lines) ||
            (total_words(problem, config) <= MOST_TOTALS &&
             count_registers(problem, config) <= MOST_REGISTERS && code <= MAX_UNROLLED_CODE_SIZE);
@@ -130,25 +181,25 @@ static int team_for(const kernel_problem *problem, const kernel_config *config)
     return count <= INT32_MAX ? (int)count : 1;
 }
 
-static bool may_be_one_trip(const kernel_problem *problem, const kernel_config *config)
+static bool may_be_straight(const kernel_problem *problem, const kernel_config *config)
 {
     enum { MOST_STEPS = 64, MOST_WAVES = 2 };
     const stencil_findings *found = problem->findings.stencil;
-    return config->rows == 1 && config->unroll > found->steps && config->unroll <= MOST_STEPS &&
-           problem->elements / config->columns / config->vector <=
-               MOST_WAVES * threads_to_fill(&problem->scope);
+    REQUIRE(config->unroll > found->steps && config->unroll <= MOST_STEPS);
+    return config->rows > 1 ? found->sweeps_lines
+                            : problem->elements / config->columns / config->vector <=
+                                  MOST_WAVES * threads_to_fill(&problem->scope);
 }
 
 static void offer_tiles(const kernel_problem *problem, int vector, config_list *list)
 {
-    enum { TALLEST = 4, TALLEST_WITH_KEPT_LINES = 8 };
+    enum { TALLEST_IN_LOOP = 4, TALLEST = 8 };
     const stencil_findings *found = problem->findings.stencil;
     const stencil_axis down = found->down;
     const bool rows_share =
         !found->sweeps_lines || (down.dilation == 1 && !down.has_holes && down.stride < down.taps);
     const bool may_keep = found->streams_filter && found->sweeps_lines;
-    const int tallest = !rows_share ? 1 : may_keep ? TALLEST_WITH_KEPT_LINES : TALLEST;
-    for (int rows = 1; rows <= tallest; rows *= 2)
+    for (int rows = 1; rows <= (rows_share ? TALLEST : 1); rows *= 2)
         for (int columns = 1; columns <= LONGEST_SIDE; columns *= 2) {
             kernel_config config = {.rows = side_for(down, rows, false),
                                     .columns = side_for(found->across, columns,
@@ -160,10 +211,10 @@ static void offer_tiles(const kernel_problem *problem, int vector, config_list *
             if (may_keep && fits(problem, &config))
                 offer_config(list, config);
             config.kept_lines = 0;
-            if (rows <= TALLEST && fits(problem, &config))
+            if (rows <= TALLEST_IN_LOOP && fits(problem, &config))
                 offer_config(list, config);
             config.unroll = (int)minimum(index_depth(hero_of(problem)), INT32_MAX);
-            if (may_be_one_trip(problem, &config) && fits(problem, &config))
+            if (may_be_straight(problem, &config) && fits(problem, &config))
                 offer_config(list, config);
         }
 }
@@ -202,9 +253,38 @@ static double access_width(const kernel_problem *problem, const kernel_config *c
     return width;
 }
 
+/* With the features first, a warp's teams lie in different lines of a plane, or in different
+ * planes, so each of its accesses looks up many lines of L1. */
+static double lookups_in_planes(const kernel_problem *problem, const kernel_config *config,
+                                double loads, double weights, double stores)
+{
+    enum { FOR_PART_OF_LINE = 2 }; /* the rate of lookups is fitted to wide accesses */
+    const stencil_findings *found = problem->findings.stencil;
+    const double share = (double)input_bytes(problem) / CACHE_LINE_BYTES;
+    const double teams = fmax(1, (double)WARP_SIZE / config->team);
+    const double along = share * WARP_SIZE / teams * config->columns;
+    const double apart = share * config->rows * (double)found->across.size;
+    const double strides = (double)(found->across.stride * found->down.stride);
+    const double planes = WARP_SIZE * config->rows * config->columns /
+                          (double)(found->across.size * found->down.size);
+    const double input_lines =
+        teams * fmax(along * (double)found->across.stride, fmin(1, apart * strides));
+    const double weight_lines = planes * fmin(1, share * (double)index_depth(hero_of(problem)));
+    const double result_lines = teams * fmax(along, fmin(1, apart));
+    return FOR_PART_OF_LINE *
+           (loads * fmin(input_lines, WARP_SIZE) + weights * fmax(weight_lines, 1) +
+            stores * fmin(result_lines, WARP_SIZE)) /
+           WARP_SIZE;
+}
+
 static void count_work(plan_kernel *kernel, const kernel_problem *problem, double threads)
 {
-    enum { THREAD_OPERATIONS = 60, TRIP_OPERATIONS = 16, ACCESS_OPERATIONS = 2 };
+    enum {
+        THREAD_OPERATIONS = 60,
+        TRIP_OPERATIONS = 16,
+        ACCESS_OPERATIONS = 2,
+        LOADS_IN_FLIGHT = 48
+    };
     const stencil_findings *found = problem->findings.stencil;
     const kernel_config *config = &kernel->config;
     const hlo_instruction *hero = hero_of(problem);
@@ -214,8 +294,8 @@ static void count_work(plan_kernel *kernel, const kernel_problem *problem, doubl
     const double width = access_width(problem, config, &waste);
     const double weight_accesses =
         trip.weights * (double)minimum(found->spread[1], config->vector) / config->vector;
-    const double arithmetic =
-        trip.steps * estimate_operations(hero) * (found->streams_filter ? arithmetic_share() : 1);
+    const double arithmetic = trip.steps * estimate_operations(hero) *
+                              (found->streams_filter || config->unroll ? arithmetic_share() : 1);
     kernel_work *work = &kernel->work;
     work->operations =
         threads * (THREAD_OPERATIONS + tile * (found->epilogue_size + 1) +
@@ -228,7 +308,12 @@ static void count_work(plan_kernel *kernel, const kernel_problem *problem, doubl
     const double reads = (double)problem->elements * (double)index_depth(hero) *
                          (hero->opcode == HLO_CONVOLUTION ? 2 : 1);
     const double share = threads * trip.trips * (trip.inputs * waste + trip.weights) / reads;
-    work->lookups += share * found->reading.lookups;
+    if (found->across.dimension == found->minor && !found->streams_filter)
+        work->lookups +=
+            threads * lookups_in_planes(problem, config, trip.trips * trip.inputs / width,
+                                        trip.trips * trip.weights, tile / width);
+    else
+        work->lookups += share * found->reading.lookups;
     work->scattered_accesses += share / waste * found->reading.scattered_accesses;
 
     /* A block's neighbours read its edges too. */
@@ -248,8 +333,12 @@ static void count_work(plan_kernel *kernel, const kernel_problem *problem, doubl
     const double missing = found->streams_filter ? 1 : (1 + first) / 2;
 
     /* A row's weights are loaded in a branch of its own, unless they are kept. */
-    const bool waits_again = found->streams_filter && !config->kept_lines && config->rows > 1;
+    const bool waits_again =
+        found->streams_filter && !config->kept_lines && !config->unroll && config->rows > 1;
     work->loads = fmax(work->loads, 1 + trip.trips * missing * (waits_again ? 1.5 : 1));
+    if (config->unroll) /* ptxas has room for only so many loads in flight */
+        work->loads =
+            fmax(work->loads, 1 + (trip.inputs / width + weight_accesses) / LOADS_IN_FLIGHT);
     work->loads_ahead = config->kept_lines;
     work->at_once = tile;
     work->registers = count_registers(problem, config);

@@ -44,7 +44,10 @@ static void find_axes(const hlo_instruction *hero, stencil_findings *found)
             .stride = window->strides.items[i],
             .dilation = window->window_dilations.items[i],
             .tap_steps = hlo_list_product((hlo_list){digits.items + later, digits.count - later}),
-            .has_holes = window->base_dilations.items[i] > 1};
+            .has_holes = window->base_dilations.items[i] > 1,
+            .padding_low = window->padding_low.items[i],
+            .input_size = hlo_size(hlo_operand(hero, 0),
+                                   is_filter ? hero->attributes->labels[0].spatial.items[i] : i)};
     }
     for (found->minor = sizes.count - 1; found->minor > 0 && sizes.items[found->minor] == 1;)
         found->minor--;

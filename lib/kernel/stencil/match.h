@@ -10,6 +10,7 @@ typedef struct {
     int64_t size, taps, stride, dilation;
     int64_t tap_steps; /* from one tap to the next */
     bool has_holes;
+    int64_t padding_low, input_size;
 } stencil_axis;
 
 typedef struct stencil_findings {

@@ -160,7 +160,7 @@ static void load_line(const stencil *self, line *input, expression known)
         expression *condition = &input->reads.items[i].condition;
         *condition = parts_of(self->indices, *condition, known, false);
         ir_value *value = &input->operands.items[0][i];
-        if (is_filter) {
+        if (is_filter && *condition != self->indices->zero) {
             *value = element_choose(emitter, *condition, *value,
                                     ir_constant(emitter->ir, value->type, 0));
             *condition = self->indices->one;
@@ -269,6 +269,29 @@ static void sweep(const stencil *self)
     }
 }
 
+/* The same order with no loop or branch, so that each weight is loaded once for the whole tile. */
+static void sweep_straight(const stencil *self)
+{
+    index_context *indices = self->indices;
+    const stencil_axis down = swept_axis(self);
+    const int64_t lines = down.taps + (self->rungs.count - 1) * down.stride;
+    for (int64_t plane = 0; plane < index_depth(self->hero); plane += down.taps * down.tap_steps)
+        for (int64_t number = 0; number < lines; number++) {
+            line input = {(int)down.tap_steps,
+                          reads_of_line(self, index_constant(indices, plane), (int)down.tap_steps,
+                                        index_constant(indices, number))};
+            if (shared_condition(indices, input.reads) == indices->zero)
+                continue;
+            load_line(self, &input, indices->one);
+            for (int row = 0; row < self->rungs.count; row++) {
+                const int64_t tap = number - row * down.stride;
+                if (tap >= 0 && tap < down.taps)
+                    take_steps(self, &self->rungs.items[row], &input,
+                               index_constant(indices, plane + tap * down.tap_steps));
+            }
+        }
+}
+
 static void make_windows(stencil *self)
 {
     element_emitter *emitter = self->emitter;
@@ -280,7 +303,8 @@ static void make_windows(stencil *self)
             totals[i] = start[i % results];
         each->totals = carry_values(emitter, totals, each->points.count * results);
     }
-    (emitter->kernel->config.kept_lines ? sweep_keeping_lines : sweep)(self);
+    const kernel_config *config = &emitter->kernel->config;
+    (config->kept_lines ? sweep_keeping_lines : config->unroll ? sweep_straight : sweep)(self);
     FOR_EACH (each, &self->rungs) {
         ir_value *totals = carried_get(emitter, each->totals);
         for (int i = 0; i < each->totals.count; i++)
