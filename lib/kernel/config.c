@@ -39,6 +39,7 @@ const char *config_line(arena *memory, kernel_kind kind, const kernel_config *co
         text_append(&line, " vectors=resident");
     if (config->kept_lines)
         text_append(&line, " lines=kept");
+    print_field(&line, "planes", config->planes, 0, 0);
     print_field(&line, "epilogue-warps", config->epilogue_warps, 0, 0);
     print_field(&line, "prologue-warps", config->prologue_warps, 0, 0);
     print_field(&line, "ping-pong", config->ping_pong, 0, 0);

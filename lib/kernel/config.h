@@ -24,6 +24,7 @@ typedef struct {
     int shared_taps;  /* 1 if a step is a line of a convolution's taps, which share their pixels */
     int kept_columns; /* 1 if the stages keep their columns from one tile to the next */
     int kept_lines;   /* 1 if a stencil's rows hand the filter's lines down in registers */
+    int planes;       /* of a stencil's arrays, which a block has whole in shared memory */
     int resident_vectors; /* 1 if a block computes its few vectors for all its steps at once */
     int threads;          /* of a block */
     int team;             /* threads of a block that share a row */

@@ -67,6 +67,7 @@ libcompiler_a_SOURCES += \
 	lib/kernel/sort/layout.c lib/kernel/sort/layout.h \
 	lib/kernel/sort/match.c \
 	lib/kernel/stencil/layout.c lib/kernel/stencil/layout.h \
+	lib/kernel/stencil/work.c lib/kernel/stencil/work.h \
 	lib/kernel/stencil/match.c lib/kernel/stencil/match.h \
 	lib/kernel/team.c lib/kernel/team.h \
 	lib/kernel/trace.c lib/kernel/trace.h \

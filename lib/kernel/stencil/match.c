@@ -3,6 +3,8 @@
 #include "base/integer.h"
 #include "hlo/query.h"
 
+typedef const index_expression *expression;
+
 static bool is_window(const hlo_instruction *instruction)
 {
     return instruction->opcode == HLO_CONVOLUTION || instruction->opcode == HLO_REDUCE_WINDOW;
@@ -22,6 +24,11 @@ static hlo_instruction *only_window(hlo_instructions order)
     return window && is_window(window) ? window : NULL;
 }
 
+const hlo_instruction *stencil_array(const hlo_instruction *window, int array)
+{
+    return array == STENCIL_RESULTS ? window : hlo_operand(window, array);
+}
+
 static void find_axes(const hlo_instruction *hero, stencil_findings *found)
 {
     const hlo_window *window = &hero->attributes->window;
@@ -30,7 +37,8 @@ static void find_axes(const hlo_instruction *hero, stencil_findings *found)
     int64_t room[HLO_MAX_RANK];
     const hlo_list digits = is_filter ? index_step_sizes(hero, room) : window->sizes;
     const int first = is_filter && index_has_features_first(hero);
-    found->across = found->down = (stencil_axis){NO_DIMENSION, 1, 1, 1, 1, index_depth(hero)};
+    found->across = found->down =
+        (stencil_axis){NO_DIMENSION, 1, 1, 1, 1, index_depth(hero), .sizes = {1, 1, 1}};
     for (int i = 0; i < window->sizes.count; i++) {
         const int dimension = is_filter ? (int)hero->attributes->labels[2].spatial.items[i] : i;
         const int later = first + i + 1;
@@ -45,9 +53,14 @@ static void find_axes(const hlo_instruction *hero, stencil_findings *found)
             .dilation = window->window_dilations.items[i],
             .tap_steps = hlo_list_product((hlo_list){digits.items + later, digits.count - later}),
             .has_holes = window->base_dilations.items[i] > 1,
-            .padding_low = window->padding_low.items[i],
-            .input_size = hlo_size(hlo_operand(hero, 0),
-                                   is_filter ? hero->attributes->labels[0].spatial.items[i] : i)};
+            .padding_low = window->padding_low.items[i]};
+        for (int array = 0; array < STENCIL_ARRAYS; array++) {
+            const hlo_instruction *own = stencil_array(hero, array);
+            const int along = is_filter ? (int)hero->attributes->labels[array].spatial.items[i] : i;
+            found->across.dimensions[array] = along;
+            found->across.sizes[array] =
+                is_filter || array != 1 ? index_sizes(own).items[along] : 0;
+        }
     }
     for (found->minor = sizes.count - 1; found->minor > 0 && sizes.items[found->minor] == 1;)
         found->minor--;
@@ -115,6 +128,50 @@ static int find_longest_vector(index_context *context, const hlo_instruction *he
     return vector;
 }
 
+/* Are the axes an array's last dimensions, and does a result's plane read the one of its number?
+ * The filter's planes are the same for each image. */
+static bool has_planes_in_order(index_context *context, const hlo_instruction *hero, int array,
+                                const stencil_findings *found)
+{
+    const stencil_axis across = found->across, down = found->down;
+    const hlo_list sizes = index_sizes(stencil_array(hero, array));
+    const int64_t size = down.sizes[array] * across.sizes[array],
+                  own_size = down.size * across.size;
+    expression plane = index_variable(context, hlo_list_product(index_sizes(hero)) / own_size);
+    const index_point *point =
+        index_delinearize(context, index_affine(context, own_size, plane, 0), index_sizes(hero));
+    if (array != STENCIL_RESULTS)
+        point = index_reads_of(context, hero, point, context->zero).items[array].point;
+    expression at[HLO_MAX_RANK], place = index_variable(context, size);
+    for (int i = 0; i < sizes.count; i++)
+        at[i] = point->items[i];
+    at[across.dimensions[array]] = index_modulo(context, place, across.sizes[array]);
+    if (down.dimension != NO_DIMENSION)
+        at[down.dimensions[array]] = index_divide(context, place, across.sizes[array]);
+    return index_linearize(context, index_point_of(context, at, sizes.count), sizes) ==
+           index_combine(context, size,
+                         index_modulo(context, plane, hlo_list_product(sizes) / size), place);
+}
+
+static int64_t find_adjacent_planes(index_context *context, const hlo_instruction *hero,
+                                    const stencil_findings *found)
+{
+    const stencil_axis across = found->across, down = found->down;
+    if (across.dimension != found->minor || hlo_result_count(hero) > 1 ||
+        index_depth(hero) != down.taps * across.taps)
+        return 0;
+    int64_t planes = 0;
+    for (int array = 0; array < STENCIL_ARRAYS; array++) {
+        if (array == 1 && hero->opcode != HLO_CONVOLUTION)
+            continue;
+        const int64_t elements = hlo_list_product(index_sizes(stencil_array(hero, array)));
+        if (!elements || !has_planes_in_order(context, hero, array, found))
+            return 0;
+        planes = common_divisor(planes, elements / (down.sizes[array] * across.sizes[array]));
+    }
+    return planes;
+}
+
 /* The arithmetic that leads to an operand, less what is done once for many of its elements. */
 static void count_operand(const trace *tracing, const hlo_instruction *operand, double *computing,
                           double *placing)
@@ -178,6 +235,7 @@ void match_stencil(kind_search *search)
     found->longest_vector = found->streams_filter
                                 ? find_longest_vector(search->context, hero, found->minor)
                                 : WIDEST_ACCESS_BYTES;
+    found->adjacent_planes = find_adjacent_planes(search->context, hero, found);
     found->steps = straight_steps(hero, found->across);
     found->sweeps_lines = down.dimension != NO_DIMENSION && found->steps <= down.tap_steps;
 

@@ -4,13 +4,20 @@
 
 #include "kernel/trace.h"
 
+/* The arrays of a window are its input, any filter, and its results. */
+enum { STENCIL_RESULTS = 2, STENCIL_ARRAYS };
+
+const hlo_instruction *stencil_array(const hlo_instruction *window, int array);
+
 /* A dimension along which neighbouring results read some of the same elements. */
 typedef struct {
     int dimension; /* of the results; NO_DIMENSION if there is no such axis, and the rest are 1 */
     int64_t size, taps, stride, dilation;
     int64_t tap_steps; /* from one tap to the next */
     bool has_holes;
-    int64_t padding_low, input_size;
+    int64_t padding_low;
+    int dimensions[STENCIL_ARRAYS]; /* of each array, and their sizes */
+    int64_t sizes[STENCIL_ARRAYS];
 } stencil_axis;
 
 typedef struct stencil_findings {
@@ -26,6 +33,10 @@ typedef struct stencil_findings {
 
     /* The filter is larger than the results, as in a kernel's gradient, so no cache has it. */
     bool streams_filter;
+
+    /* A plane is all that lies down and across. This is 0 unless each array is a row of planes, and
+     * so many adjacent ones of the results always read as many adjacent ones of each operand. */
+    int64_t adjacent_planes;
 
     element_work reading; /* the operands, with no sharing at all */
     double computing[2];  /* operations for one element of the input, and of the filter */

@@ -35,6 +35,8 @@ static const index_point *locate_tile(const stencil *self, expression thread)
     const int minor = self->found->minor, down = self->found->down.dimension;
     const int team = kernel->config.team;
     hlo_list counts = {kernel->layout->stencil->counts, index_sizes(self->hero).count};
+    if (kernel->config.planes)
+        return index_delinearize(indices, thread, counts);
     const int64_t teams = counts.items[minor] / team;
     const hlo_list others = hlo_list_with(indices->memory, counts, minor, 1);
     expression of_team = index_divide(indices, thread, team);
@@ -121,6 +123,22 @@ expression parts_of(index_context *indices, expression condition, expression oth
 
 /* Steps */
 
+line_reads without_repeats(arena *memory, index_reads reads)
+{
+    line_reads found = {.places = NEW_ARRAY(memory, int, reads.count)};
+    for (int i = 0; i < reads.count; i++) {
+        int place = 0;
+        while (place < found.distinct.count &&
+               (found.distinct.items[place].point != reads.items[i].point ||
+                found.distinct.items[place].condition != reads.items[i].condition))
+            place++;
+        if (place == found.distinct.count)
+            PUSH(memory, &found.distinct, reads.items[i]);
+        found.places[i] = place;
+    }
+    return found;
+}
+
 index_reads reads_in(const stencil *self, int operand, tile_layout points, expression first,
                      int steps)
 {
@@ -136,6 +154,8 @@ index_reads reads_in(const stencil *self, int operand, tile_layout points, expre
 
 ir_value *emit_reads(const stencil *self, int operand, index_reads reads)
 {
+    if (self->plane)
+        return load_staged(self, operand, reads);
     tile_layout layout = {0};
     FOR_EACH (read, &reads)
         PUSH(self->emitter->memory, &layout, read->point);
@@ -313,26 +333,73 @@ static void make_windows(stencil *self)
     }
 }
 
+expressions offsets_of(const stencil *self, tile_layout points)
+{
+    expressions offsets = {0};
+    FOR_EACH (point, &points)
+        PUSH(self->emitter->memory, &offsets,
+             index_linearize(self->indices, *point, index_sizes(self->hero)));
+    return offsets;
+}
+
+static stencil begin_stencil(const kernel_frame *at)
+{
+    element_emitter *emitter = at->emitter;
+    const kernel_problem *problem = &emitter->kernel->layout->problem;
+    stencil_findings *found = NEW(emitter->memory, stencil_findings);
+    *found = stencil_as_configured(problem, &emitter->kernel->config);
+    return (stencil){emitter, emitter->indices, problem->heroes.items[0], found, .at = at};
+}
+
 static void emit_block(const kernel_frame *at)
 {
     element_emitter *emitter = at->emitter;
-    const kernel_layout *layout = emitter->kernel->layout;
-    const stencil_findings found =
-        stencil_as_configured(&layout->problem, &emitter->kernel->config);
-    stencil self = {emitter, emitter->indices, layout->problem.heroes.items[0], &found};
-    const int64_t threads = layout->stencil->threads;
+    stencil self = begin_stencil(at);
+    const int64_t threads = emitter->kernel->layout->stencil->threads;
     expression in_grid =
         index_combine(self.indices, emitter->kernel->threads, at->block, at->thread);
     ELEMENT_IF (emitter, index_below(self.indices, in_grid, threads)) {
         lay_out_points(&self, element_variable(emitter, element_index(emitter, in_grid), threads));
-        expressions offsets = {0};
-        FOR_EACH (point, &self.points)
-            PUSH(emitter->memory, &offsets,
-                 index_linearize(self.indices, *point, index_sizes(self.hero)));
+        const expressions offsets = offsets_of(&self, self.points);
         ELEMENT_IF (emitter, frame_may_need_any(at, offsets)) {
             make_windows(&self);
             emit_outputs_at(at, offsets, self.is_own.items);
         }
+    }
+}
+
+static expression span_planes(const kernel_frame *at, expression block, index_spans *spans)
+{
+    const plan_kernel *kernel = at->emitter->kernel;
+    const int64_t count =
+        kernel->config.planes * kernel->layout->stencil->staged[STENCIL_RESULTS].size;
+    return add_span(at->emitter, spans, index_affine(at->emitter->indices, count, block, 0), count);
+}
+
+static void list_planes(const kernel_frame *at, expression block, made_elements *made)
+{
+    frame_add_outputs(at, span_planes(at, block, &made->spans), made);
+}
+
+static void emit_block_of_planes(const kernel_frame *at)
+{
+    element_emitter *emitter = at->emitter;
+    const plan_kernel *kernel = emitter->kernel;
+    stencil self = begin_stencil(at);
+    const int64_t tiles = tiles_in_plane(self.found, &kernel->config),
+                  busy = kernel->config.planes * tiles;
+    index_spans spans = {0};
+    expression offset = span_planes(at, at->block, &spans);
+    ELEMENT_IF (emitter, frame_may_need(at, offset, spans)) {
+        stage_operands(&self);
+        ELEMENT_IF (emitter, index_below(self.indices, at->thread, busy)) {
+            expression thread = element_variable(emitter, element_index(emitter, at->thread), busy);
+            self.plane = index_divide(self.indices, thread, tiles);
+            lay_out_points(&self, index_combine(self.indices, busy, at->block, thread));
+            make_windows(&self);
+            stage_results(&self);
+        }
+        emit_staged_outputs(&self);
     }
 }
 
@@ -341,8 +408,7 @@ static void list_tile(const kernel_frame *at, expression thread, made_elements *
 {
     element_emitter *emitter = at->emitter;
     const kernel_layout *layout = emitter->kernel->layout;
-    const stencil self = {emitter, emitter->indices, layout->problem.heroes.items[0],
-                          layout->problem.findings.stencil};
+    const stencil self = begin_stencil(at);
     const hlo_list sizes = index_sizes(self.hero);
     const index_point *tile = locate_tile(&self, thread);
     expression offset = self.indices->zero;
@@ -358,6 +424,9 @@ static void list_tile(const kernel_frame *at, expression thread, made_elements *
 void emit_stencil_body(const kernel_frame *at)
 {
     const plan_kernel *kernel = at->emitter->kernel;
-    frame_take_turns(
-        at, (block_work){kernel->layout->stencil->threads, kernel->threads, list_tile, emit_block});
+    const block_work of_tiles = {kernel->layout->stencil->threads, kernel->threads, list_tile,
+                                 emit_block};
+    const block_work of_planes = {kernel->layout->stencil->blocks, 1, list_planes,
+                                  emit_block_of_planes};
+    frame_take_turns(at, kernel->config.planes ? of_planes : of_tiles);
 }

@@ -14,12 +14,6 @@
 
 typedef const index_expression *expression;
 
-/* The reads of one operand in a trip, each of which is held only once. */
-typedef struct {
-    index_reads distinct;
-    int *places; /* among those, for each read */
-} line_reads;
-
 typedef struct {
     const stencil *tile;
     int steps;
@@ -31,22 +25,6 @@ typedef struct {
     carried_values input;
     VECTOR(carried_values) weights;
 } kept_lines;
-
-static line_reads without_repeats(arena *memory, index_reads reads)
-{
-    line_reads found = {.places = NEW_ARRAY(memory, int, reads.count)};
-    for (int i = 0; i < reads.count; i++) {
-        int place = 0;
-        while (place < found.distinct.count &&
-               (found.distinct.items[place].point != reads.items[i].point ||
-                found.distinct.items[place].condition != reads.items[i].condition))
-            place++;
-        if (place == found.distinct.count)
-            PUSH(memory, &found.distinct, reads.items[i]);
-        found.places[i] = place;
-    }
-    return found;
-}
 
 /* Starts the loads that some elements are made from, unless their addresses depend on data. */
 static void fetch(element_emitter *emitter, index_reads reads, bool *is_visited)

@@ -1,4 +1,4 @@
-/* What the stencil kernel's two sweeps have in common. */
+/* What the parts of the stencil kernel have in common. */
 #pragma once
 
 #include "kernel/stencil/layout.h"
@@ -19,7 +19,20 @@ typedef struct {
     tile_layout points;
     expressions is_own; /* for each point: it is not also the previous tile's */
     VECTOR(rung) rungs;
+    const kernel_frame *at;
+    const index_expression *plane; /* the thread's, among those that its block has staged */
 } stencil;
+
+/* Where some points lie among the results. */
+expressions offsets_of(const stencil *self, tile_layout points);
+
+/* The reads of one operand in a trip, each of which is held only once. */
+typedef struct {
+    index_reads distinct;
+    int *places; /* among those, for each read */
+} line_reads;
+
+line_reads without_repeats(arena *memory, index_reads reads);
 
 /* What some points read of one operand in some steps, the steps of each point together. */
 index_reads reads_in(const stencil *self, int operand, tile_layout points,
@@ -41,3 +54,9 @@ const index_expression *shared_condition(index_context *indices, index_reads rea
 
 /* Takes all the steps of a convolution into the rungs' totals (kept_lines.c). */
 void sweep_keeping_lines(const stencil *self);
+
+/* Staged planes (planes.c). All of a block's threads come to the first and the last. */
+void stage_operands(const stencil *self);
+ir_value *load_staged(const stencil *self, int operand, index_reads reads);
+void stage_results(const stencil *self);
+void emit_staged_outputs(const stencil *self);
