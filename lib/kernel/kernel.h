@@ -45,6 +45,8 @@ struct plan_kernel {
     int threads;
     int shared_bytes;    /* dynamic shared memory */
     int64_t bytes_moved; /* by one launch */
+    int blocks_to_fit; /* if not 0, it should have the registers that leave a multiprocessor so many
+                        */
 
     /* Device memory through which its blocks talk. Scratch holds anything when a launch starts.
      * Counters are zero then, and the launch must leave them so. */

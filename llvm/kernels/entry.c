@@ -43,7 +43,9 @@ static void free_spare_registers(ir_builder *ir, const plan_kernel *kernel)
     int64_t needed = kernel->work.registers;
     FOR_EACH (member, &kernel->members)
         needed = maximum(needed, member->kernel->work.registers);
-    if (!kernel->persistent && registers >= maximum(needed + needed / 4, FEWEST_WORTH_GIVING))
+    if (kernel->blocks_to_fit)
+        gpu_fit_blocks(ir, (int)minimum(blocks, kernel->blocks_to_fit));
+    else if (!kernel->persistent && registers >= maximum(needed + needed / 4, FEWEST_WORTH_GIVING))
         gpu_fit_blocks(ir, (int)blocks);
 }
 

@@ -20,6 +20,7 @@ tests_kernels_run_SOURCES = $(TEST_MAIN) $(TEST_HLO) $(TEST_EXECUTE) \
 	tests/kernels/pairs.c \
 	tests/kernels/pairwise.c \
 	tests/kernels/row.c \
+	tests/kernels/stencil.c \
 	tests/kernels/sweep.c \
 	tests/kernels/transpose.c \
 	tests/kernels/update.c

@@ -52,21 +52,23 @@ int64_t tiles_in_plane(const stencil_findings *found, const kernel_config *confi
            ceiling_divide(found->across.size, config->columns);
 }
 
-/* Offers a configuration as it is, and with as many planes as give a block its usual threads. */
+/* Offers a configuration as it is, and with its planes staged. */
 static void offer_staging(const kernel_problem *problem, kernel_config config, config_list *list)
 {
-    enum { MOST_THREADS = 256 };
+    enum { FEWEST_THREADS = 32, MOST_THREADS = 256 };
     const stencil_findings *found = problem->findings.stencil;
     offer_config(list, config);
     const int64_t tiles = tiles_in_plane(found, &config);
-    if (!found->adjacent_planes || tiles > MOST_THREADS)
+    if (!found->adjacent_planes)
         return;
-    for (config.planes = 1; found->adjacent_planes % (2 * config.planes) == 0 &&
-                            config.planes * tiles < BLOCK_THREADS;)
-        config.planes *= 2;
     config.team = 0;
-    config.threads = (int)round_up(config.planes * tiles, WARP_SIZE);
-    offer_config(list, config);
+    for (config.planes = 1;
+         found->adjacent_planes % config.planes == 0 && config.planes * tiles <= MOST_THREADS;
+         config.planes *= 2) {
+        config.threads = (int)round_up(config.planes * tiles, WARP_SIZE);
+        if (config.planes * tiles > FEWEST_THREADS)
+            offer_config(list, config);
+    }
 }
 
 static void offer_tiles(const kernel_problem *problem, int vector, config_list *list)
@@ -87,7 +89,7 @@ static void offer_tiles(const kernel_problem *problem, int vector, config_list *
             config.team = team_for(problem, &config);
             config.kept_lines = 1;
             if (may_keep && stencil_fits(problem, &config))
-                offer_config(list, config);
+                offer_staging(problem, config, list);
             config.kept_lines = 0;
             if (rows <= TALLEST_IN_LOOP && stencil_fits(problem, &config))
                 offer_staging(problem, config, list);
@@ -140,6 +142,17 @@ static void lay_out_planes(plan_kernel *kernel, kernel_layout *layout)
         layout->stencil->threads / (planes * tiles_in_plane(found, &kernel->config));
 }
 
+/* ptxas either starts all the loads of straight code at once, or hardly any, unless it is told how
+ * many registers it has. Each scheduler has a quarter of those. */
+static int blocks_of_straight_code(const plan_kernel *kernel)
+{
+    enum { FEWEST_REGISTERS = 128, SPARE = 16, SCHEDULERS = 4 };
+    const int64_t registers = maximum(kernel->work.registers + SPARE, FEWEST_REGISTERS);
+    const int64_t warps =
+        MULTIPROCESSOR_REGISTERS / SCHEDULERS / WARP_SIZE / registers * SCHEDULERS;
+    return (int)maximum(warps * WARP_SIZE / kernel->threads, 1);
+}
+
 void lay_out_stencil(arena *memory, plan_kernel *kernel, kernel_layout *layout)
 {
     const kernel_problem *problem = &layout->problem;
@@ -162,4 +175,6 @@ void lay_out_stencil(arena *memory, plan_kernel *kernel, kernel_layout *layout)
     if (config->planes)
         lay_out_planes(kernel, layout);
     count_stencil_work(kernel);
+    if (config->unroll)
+        kernel->blocks_to_fit = blocks_of_straight_code(kernel);
 }

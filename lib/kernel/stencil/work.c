@@ -6,6 +6,9 @@
 
 enum { MOST_TOTALS = 64, MOST_REGISTERS = 168 };
 
+/* Lookups of L1, whose rate is fitted to accesses that use whole lines. */
+enum { FOR_PART_OF_LINE = 2 };
+
 /* How many elements some neighbouring results read along an axis, under some taps. */
 static double reach(stencil_axis axis, int64_t results, int64_t taps)
 {
@@ -161,17 +164,17 @@ static double access_width(const kernel_problem *problem, const kernel_config *c
 static double lookups_in_planes(const kernel_problem *problem, const kernel_config *config,
                                 double loads, double weights, double stores)
 {
-    enum { FOR_PART_OF_LINE = 2 }; /* the rate of lookups is fitted to wide accesses */
     const stencil_findings *found = problem->findings.stencil;
+    const stencil_axis across = found->across, down = found->down;
     const double share = (double)input_bytes(problem) / CACHE_LINE_BYTES;
     const double teams = fmax(1, (double)WARP_SIZE / config->team);
     const double along = share * WARP_SIZE / teams * config->columns;
-    const double apart = share * config->rows * (double)found->across.size;
-    const double strides = (double)(found->across.stride * found->down.stride);
-    const double planes = WARP_SIZE * config->rows * config->columns /
-                          (double)(found->across.size * found->down.size);
+    const double apart = share * config->rows * (double)across.size;
+    const double input_apart = share * (double)(config->rows * down.stride * across.sizes[0]);
+    const double planes = WARP_SIZE / (double)tiles_in_plane(found, config);
     const double input_lines =
-        teams * fmax(along * (double)found->across.stride, fmin(1, apart * strides));
+        fmax(teams * fmax(along * (double)across.stride, fmin(1, input_apart)),
+             planes * fmin(1, share * (double)(down.sizes[0] * across.sizes[0])));
     const double weight_lines = planes * fmin(1, share * (double)index_depth(hero_of(problem)));
     const double result_lines = teams * fmax(along, fmin(1, apart));
     return FOR_PART_OF_LINE *
@@ -242,12 +245,13 @@ void count_stencil_work(plan_kernel *kernel)
     const double reads = (double)problem->elements * (double)index_depth(hero) *
                          (hero->opcode == HLO_CONVOLUTION ? 2 : 1);
     const double share = threads * trip.trips * (trip.inputs * waste + trip.weights) / reads;
-    if (found->across.dimension == found->minor && !found->streams_filter)
+    if (found->across.dimension == found->minor)
         work->lookups +=
             threads * lookups_in_planes(problem, config, trip.trips * trip.inputs / width,
                                         trip.trips * trip.weights, tile / width);
     else
-        work->lookups += share * found->reading.lookups;
+        work->lookups += share * (found->reading.lookups +
+                                  (FOR_PART_OF_LINE - 1) * found->reading.scattered_accesses);
     work->scattered_accesses += share / waste * found->reading.scattered_accesses;
 
     /* A block's neighbours read its edges too. */

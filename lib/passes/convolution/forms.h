@@ -27,6 +27,7 @@
     X(DEPTHWISE_GRADIENT, as_depthwise_gradient)                                                     \
     X(STRIPS,             by_strips)                                                                 \
     X(THIN_STRIPS,        by_thin_strips)                                                            \
+    X(PLANES,             by_planes)                                                                 \
     X(REDUCE,             as_reduce)                                                                 \
     X(MERGED_GROUPS,      with_merged_groups)                                                        \
     X(FEWER_MERGED,       with_fewer_merged_groups)                                                  \

@@ -7,6 +7,9 @@
 /* No form is tried on wider groups than this, which fill a tile as they are. */
 enum { SMALL_GROUP = 8 };
 
+/* A thinner strip would be mostly halo. */
+enum { SHORTEST_LINE = 7 };
+
 /* A group's input features become one more dimension of the window, and each output feature sees
  * them as its own. That is a depthwise convolution, of which a thread takes whole vectors that span
  * several groups, where a tile would take one group and leave most of its columns empty. */
@@ -90,9 +93,9 @@ static int64_t most_strips(const hlo_instruction *gradient, double least_terms)
                  maximum((int64_t)(terms / (least_terms * (double)sums)), 1));
 }
 
-/* Both operands are [spatial..., strip, feature], and get that many times the strips. */
-static void cut_into_strips(hlo_builder *builder, convolution_parts *parts, int number,
-                            int64_t strips)
+/* Replaces a spatial dimension of both operands with two: the strips, and the lines of one. */
+static void cut_operands(hlo_builder *builder, convolution_parts *parts, int number, int dimension,
+                         int64_t strips)
 {
     const window_axis axis = parts->axes[number];
     const int64_t lines = axis.taps / strips;
@@ -101,18 +104,30 @@ static void cut_into_strips(hlo_builder *builder, convolution_parts *parts, int 
                                        1,
                                .stride = lines * axis.dilation,
                                .dilation = 1};
-    hlo_instruction *operands[] = {
-        pad_for_window(builder, parts->input, number, axis),
-        split_dimension(builder, parts->kernel, number, HLO_LIST(strips, lines))};
-    operands[0] = sliding_windows(builder, operands[0], number, strip, strips);
-    for (int i = 0; i < 2; i++) {
-        operands[i] = move_dimension(builder, operands[i], number, parts->rank + 1);
-        operands[i] = join_dimensions(builder, operands[i], parts->rank, 2);
-    }
-    parts->input = operands[0];
-    parts->kernel = operands[1];
+    parts->input = pad_for_window(builder, parts->input, dimension, axis);
+    parts->input = sliding_windows(builder, parts->input, dimension, strip, strips);
+    parts->kernel = split_dimension(builder, parts->kernel, dimension, HLO_LIST(strips, lines));
     parts->axes[number] = (window_axis){
         .taps = lines, .stride = axis.stride, .base_dilation = 1, .dilation = axis.dilation};
+}
+
+/* Both operands are [spatial..., strip, feature], and get that many times the strips. */
+static void cut_into_strips(hlo_builder *builder, convolution_parts *parts, int number,
+                            int64_t strips)
+{
+    cut_operands(builder, parts, number, number, strips);
+    hlo_instruction **operands[] = {&parts->input, &parts->kernel};
+    for (int i = 0; i < 2; i++) {
+        *operands[i] = move_dimension(builder, *operands[i], number, parts->rank + 1);
+        *operands[i] = join_dimensions(builder, *operands[i], parts->rank, 2);
+    }
+}
+
+static bool is_depthwise_gradient(const hlo_instruction *convolution)
+{
+    return convolution->attributes->batch_group_count > 1 && hlo_rank(convolution) > 2 &&
+           outputs_of_group(convolution) == 1 &&
+           hlo_size(convolution, convolution->attributes->labels[2].batch) == 1;
 }
 
 /* Each strip of each image has a gradient of its own, and those are the results of one depthwise
@@ -124,12 +139,9 @@ static void cut_into_strips(hlo_builder *builder, convolution_parts *parts, int 
 static hlo_instruction *in_strips(hlo_builder *builder, const hlo_instruction *original,
                                   double least_terms)
 {
-    enum { SHORTEST_LINE = 7 };
-    const hlo_attributes *attributes = original->attributes;
-    const int64_t groups = attributes->batch_group_count;
+    const int64_t groups = original->attributes->batch_group_count;
     const int rank = hlo_rank(original) - 2;
-    if (groups == 1 || rank == 0 || outputs_of_group(original) > 1 ||
-        hlo_size(original, attributes->labels[2].batch) > 1)
+    if (!is_depthwise_gradient(original))
         return NULL;
 
     convolution_parts parts = take_apart(builder, original);
@@ -168,6 +180,53 @@ hlo_instruction *by_strips(hlo_builder *builder, const hlo_instruction *original
 hlo_instruction *by_thin_strips(hlo_builder *builder, const hlo_instruction *original)
 {
     return in_strips(builder, original, 0.5);
+}
+
+/* The same with the features first, and so with no transposes around it. Each strip is some whole
+ * lines, which a stencil kernel takes as one plane. */
+hlo_instruction *by_planes(hlo_builder *builder, const hlo_instruction *original)
+{
+    enum { FEWEST_TERMS = 128 };
+    const int rank = hlo_rank(original) - 2;
+    if (!is_depthwise_gradient(original) || rank != 2)
+        return NULL;
+
+    arena *memory = hlo_builder_memory(builder);
+    const int64_t groups = original->attributes->batch_group_count,
+                  images = inputs_of_group(original);
+    convolution_parts parts = take_apart(builder, original);
+    const hlo_list spatial = hlo_list_range(memory, 0, rank);
+    parts.input = move_dimension(builder, parts.input, rank + 1, 0);
+    parts.kernel = hlo_transpose(builder, parts.kernel,
+                                 hlo_list_join(memory, HLO_LIST(rank, rank + 1), spatial));
+    const int64_t terms = hlo_list_product(original->attributes->window.sizes);
+    int64_t strips = maximum(minimum(parts.axes[0].taps / SHORTEST_LINE, terms / FEWEST_TERMS), 1);
+    while (parts.axes[0].taps % strips)
+        strips--;
+    if (strips > 1)
+        cut_operands(builder, &parts, 0, 2, strips);
+
+    const int64_t planes = images * groups * strips;
+    const int joined = 2 + (strips > 1);
+    hlo_request request = {
+        HLO_CONVOLUTION, HLO_OPERANDS(join_dimensions(builder, parts.input, 0, joined), NULL),
+        .shape = hlo_shape_with_type(memory, original->shape, hlo_accumulator_type(original)),
+        .attributes = *original->attributes};
+    hlo_instruction **operands = request.operands.items;
+    operands[0] = split_dimension(builder, operands[0], 0, HLO_LIST(1, planes));
+    operands[1] = split_dimension(builder, join_dimensions(builder, parts.kernel, 0, joined), 0,
+                                  HLO_LIST(planes, 1));
+    request.attributes.batch_group_count = 1;
+    request.attributes.feature_group_count = planes;
+    request.attributes.window = window_of(memory, parts.axes, rank);
+    for (int i = 0; i < 3; i++)
+        request.attributes.labels[i] = (hlo_convolution_labels){
+            .batch = 0, .feature = 1, .spatial = hlo_list_range(memory, 2, rank + 2)};
+
+    hlo_instruction *each =
+        split_dimension(builder, hlo_build(builder, &request), 1, HLO_LIST(images, groups, strips));
+    each = hlo_reduce(builder, HLO_ADD, each, HLO_LIST(1, 3));
+    return as_result(builder, original, move_dimension(builder, each, 1, rank + 1));
 }
 
 /* One reduce that sums several arrays, each by itself. */

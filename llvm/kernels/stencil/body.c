@@ -11,6 +11,7 @@
 #include "base/integer.h"
 #include "hlo/query.h"
 #include "llvm/kernels/stencil/stencil.h"
+#include "llvm/tensor.h"
 
 typedef const index_expression *expression;
 
@@ -327,6 +328,11 @@ static void make_windows(stencil *self)
     (config->kept_lines ? sweep_keeping_lines : config->unroll ? sweep_straight : sweep)(self);
     FOR_EACH (each, &self->rungs) {
         ir_value *totals = carried_get(emitter, each->totals);
+
+        /* LLVM would sink the whole sum of a result that may not be stored, past all the loads. */
+        if (config->unroll && emitter->kernel->layout->overhangs && totals->type == HLO_F32 &&
+            results == 1)
+            tensor_pin(emitter->ir, totals, each->totals.count);
         for (int i = 0; i < each->totals.count; i++)
             totals[i] = reduction_finish(emitter->ir, self->hero, totals[i]);
         element_define(emitter, self->hero, each->points, totals);

@@ -100,7 +100,7 @@ static void take_trip(const kept_lines *self, expression trip)
     element_emitter *emitter = tile->emitter;
     index_context *indices = tile->indices;
     const stencil_axis down = tile->found->down;
-    for (int i = 0; i < 2; i++)
+    for (int i = 0; i < 2 && !tile->plane; i++)
         fetch(emitter, self->reads[i].distinct,
               NEW_ARRAY(emitter->memory, bool, tile->hero->parent->id_limit));
     ELEMENT_IF (emitter, as_condition(emitter, ir_get(emitter->ir, self->has_input))) {
