@@ -20,12 +20,12 @@ static ir_value decode_f16(ir_builder *ir, ir_value bits)
     return (ir_value){LLVMBuildFPExt(ir->builder, half, ir_carrier_type(ir, HLO_F32), ""), HLO_F32};
 }
 
-/* The least value, 2^-127, is subnormal as an f32, and all ones is NaN. Both set the same bit. */
+/* The least value, 2^-127, is subnormal as an f32. All ones is NaN, as infinity times 0 is. */
 static ir_value decode_exponent_only(ir_builder *ir, ir_value bits)
 {
-    const ir_value is_extreme = is(ir, plus(ir, bits, -1), HLO_GE, 254);
-    const ir_value extra = ir_select(ir, is_extreme, word(ir, 0x400000), word(ir, 0));
-    return ir_reinterpret(ir, ir_or(ir, shifted(ir, bits, F32_MANTISSA_BITS), extra), HLO_F32);
+    const ir_value image = ir_maximum(ir, shifted(ir, bits, F32_MANTISSA_BITS), word(ir, 0x400000));
+    const ir_value power = ir_reinterpret(ir, image, HLO_F32);
+    return times_plus(ir, power, 0, power);
 }
 
 /* With its fields where an f32 has them, a number is off by only a power of two, even a subnormal.

@@ -40,6 +40,16 @@ static bool combines_both_parameters(const hlo_instruction *step, hlo_opcode *op
     return true;
 }
 
+bool hlo_is_lookup(const hlo_instruction *instruction)
+{
+    enum { MOST_ENTRIES = 256 };
+    REQUIRE(instruction->opcode == HLO_GATHER);
+    const hlo_instruction *table = hlo_operand(instruction, 0);
+    const hlo_indexing *indexing = &instruction->attributes->indexing;
+    return hlo_rank(table) == 1 && hlo_size(table, 0) <= MOST_ENTRIES &&
+           indexing->collapsed.count == 1 && indexing->start_index_map.count == 1;
+}
+
 bool hlo_simple_reducer(const hlo_computation *reducer, hlo_opcode *opcode)
 {
     return combines_both_parameters(reducer->root, opcode);

@@ -13,6 +13,10 @@ double hlo_splat_value(const hlo_instruction *instruction);
 /* A reshape, transpose or broadcast: it has every element of its operand, and no other. */
 bool hlo_is_free_move(const hlo_instruction *instruction);
 
+/* A gather of single elements from a short list, such as the values of quantised codes. It is as
+ * good as a function of its indices, element by element. */
+bool hlo_is_lookup(const hlo_instruction *instruction);
+
 /* Is a computation one commutative opcode on its two parameters, and if so which? */
 bool hlo_simple_reducer(const hlo_computation *reducer, hlo_opcode *opcode);
 

@@ -9,7 +9,7 @@
 #include "passes/passes.h"
 #include "passes/state.h"
 
-enum { DEEPEST_COUNTS = 4, FIELDS_IN_WORD = 8 };
+enum { DEEPEST_COUNTS = 4, MOST_FIELDS_IN_WORD = 8 };
 
 /* Finding */
 
@@ -112,7 +112,7 @@ static void copy_shifts(pass_context *pass, const hlo_instruction *loop, int pos
     hlo_computation *body = loop->called.items[1];
     const hlo_instruction *table = hlo_operand(hlo_operand(loop, 0), position);
     hlo_instruction *passed = hlo_operand(body->root, position);
-    if (table->opcode != HLO_CONSTANT || hlo_element_count(table->shape) != FIELDS_IN_WORD ||
+    if (table->opcode != HLO_CONSTANT || hlo_element_count(table->shape) > MOST_FIELDS_IN_WORD ||
         hlo_is_exact(table) || hlo_is_exact(loop) || !is_unchanged(loop, position) ||
         !gives_counts(passed))
         return;

@@ -36,8 +36,10 @@ libbackend_a_SOURCES += \
 	llvm/kernels/loop/body.c \
 	llvm/kernels/lu/body.c \
 	llvm/kernels/matrix/bands.c \
+	llvm/kernels/matrix/codes.c \
 	llvm/kernels/matrix/epilogue.c llvm/kernels/matrix/epilogue.h \
 	llvm/kernels/matrix/fragments.c \
+	llvm/kernels/matrix/gathered.c \
 	llvm/kernels/matrix/live_tiles.c llvm/kernels/matrix/live_tiles.h \
 	llvm/kernels/matrix/multiply.c llvm/kernels/matrix/multiply.h \
 	llvm/kernels/matrix/warp_tile.c llvm/kernels/matrix/warp_tile.h \
@@ -46,7 +48,7 @@ libbackend_a_SOURCES += \
 	llvm/kernels/matrix/skewed.c llvm/kernels/matrix/writer.h \
 	llvm/kernels/matrix/steps.c llvm/kernels/matrix/steps.h \
 	llvm/kernels/matrix/pipeline.c llvm/kernels/matrix/pipeline.h \
-	llvm/kernels/matrix/raw.c llvm/kernels/matrix/raw.h \
+	llvm/kernels/matrix/raw.c llvm/kernels/matrix/raw.h llvm/kernels/matrix/raw_parts.h \
 	llvm/kernels/matrix/roles.c llvm/kernels/matrix/stages.h \
 	llvm/kernels/matrix/runs.c llvm/kernels/matrix/runs.h \
 	llvm/kernels/matrix/tensor_memory.c llvm/kernels/matrix/tensor_memory.h \

@@ -1,37 +1,12 @@
 /* Seeded products of all types, sizes, dimension orders and tiles. The inputs are small integers,
- * which every unit multiplies and sums exactly, so the results must equal the reference's.
- * MATRIX_SWEEP_START moves the seeds on, for a longer search than `make check` has time for. */
+ * which every unit multiplies and sums exactly, so the results must equal the reference's. */
+#include "tests/kernels/drawing.h"
 #include "tests/support/execute.h"
 #include "tests/support/test.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-typedef struct {
-    arena *memory;
-    uint64_t state;
-    text hlo;
-} drawing;
-
-static int below(drawing *draw, size_t count)
-{
-    draw->state = draw->state * 6364136223846793005 + 1442695040888963407;
-    return (int)((draw->state >> 33) % count);
-}
-
-#define PICK(draw, ...) ((int[]){__VA_ARGS__}[below(draw, COUNT_OF(((int[]){__VA_ARGS__})))])
-
-static drawing begin(int seed)
-{
-    const char *start = getenv("MATRIX_SWEEP_START");
-    arena *memory = arena_create();
-    drawing draw = {memory,
-                    0x9e3779b97f4a7c15 * (uint64_t)(seed + (start ? strtol(start, NULL, 10) : 0)),
-                    {.memory = memory}};
-    text_append(&draw.hlo, "ENTRY e {\n");
-    return draw;
-}
 
 typedef struct {
     const char *left, *right, *result, *attributes;

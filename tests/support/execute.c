@@ -32,7 +32,8 @@ static arena *reachable_arena(void)
 }
 
 typedef struct {
-    const char *words, *barred;
+    arena *memory;
+    const char *words, *barred, *liked;
     unsigned number;
     bool is_found;
 } config_search;
@@ -44,6 +45,12 @@ static int find_config(void *context, const hlo_computation *fusion, const kerne
     config_search *search = context;
     for (int i = 0; search->barred && i < count; i++)
         ck_assert_msg(fnmatch(search->barred, lines[i], 0) != 0, "%s is offered", lines[i]);
+    VECTOR(int) liked = {0};
+    for (int i = 0; search->liked && i < count; i++)
+        if (fnmatch(search->liked, lines[i], 0) == 0)
+            PUSH(search->memory, &liked, i);
+    if (liked.count)
+        return liked.items[search->number % (unsigned)liked.count];
     if (!search->words)
         return (int)(search->number % (unsigned)count);
     for (int i = 0; i < count; i++) {
@@ -61,10 +68,11 @@ execution compile_for_test(const char *hlo, execute_options options)
     const gpu_target *target =
         target_find(options.architecture ? options.architecture : DEFAULT_ARCHITECTURE);
     ck_assert_msg(target, "unknown architecture %s", options.architecture);
-    config_search search = {
-        .words = options.config, .barred = options.barred_config, .number = options.config_number};
+    config_search search = {run.memory, .liked = options.liked_config, .words = options.config,
+                            .barred = options.barred_config, .number = options.config_number};
     const config_preference preference = {
-        .pick = options.config || options.config_number ? find_config : NULL,
+        .pick =
+            options.config || options.liked_config || options.config_number ? find_config : NULL,
         .context = &search,
         .tile = options.tile};
     compile_options settings = {

@@ -27,6 +27,7 @@ typedef struct {
     const char *config;
     const char *barred_config; /* another, which none of any kernel's may match */
     unsigned config_number;    /* or else, unless this is 0, that one, modulo their count */
+    const char *liked_config;  /* a glob: the number counts only those that match, if any do */
 
     /* One for each array among the parameters. Where this or an item is NULL, it is drawn. */
     const hlo_literal *const *inputs;

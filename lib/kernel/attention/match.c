@@ -64,8 +64,9 @@ static const raw_operand *find_raw_cache(const kind_search *search, const attent
         (!is_keys &&
          (has_wide_products(found) || count_weight_parts(found) > found->products.count)))
         return NULL;
-    const raw_operand *raw = find_raw_operand(search->context, search->order, operand);
-    if (!raw || raw_code_bits(raw) != 8 || (is_keys && !raw->source.is_depth_minor))
+    const raw_operand *raw = find_raw_operand(search->context, search->order, operand, false);
+    if (!raw || raw_code_bits(raw) != 8 || raw->source.packing > 1 ||
+        (is_keys && !raw->source.is_depth_minor))
         return NULL;
     const int sides =
         is_keys ? raw_side_count(raw, RAW_CHUNK_DEPTH / FRAGMENT_ROWS, (int)operand->depth)

@@ -5,6 +5,7 @@
 #include "kernel/gemm/splits.h"
 #include "kernel/layout.h"
 #include "kernel/matrix/bands.h"
+#include "kernel/matrix/gathered.h"
 
 bool has_three_groups(const kernel_config *config)
 {
@@ -36,7 +37,7 @@ static bool suits_raw_rows(const draft *self)
             hlo_type_bytes(self->engine.types[0]) == 2);
     const panel_plan codes = plan_source_panel(&raw->source, config->rows, config->depth);
     const int fragments = config->rows / config->warps_down / FRAGMENT_ROWS;
-    return config->depth % RAW_CHUNK_DEPTH == 0 &&
+    return config->depth % maximum(RAW_CHUNK_DEPTH, 2 * raw->source.field_gap) == 0 &&
            codes.minor * hlo_type_bytes(codes.type) >= SHORTEST_ROW_BYTES &&
            codes.major % SWIZZLED_ROWS == 0 &&
            raw_side_count(raw, fragments, config->depth) <= MOST_SIDES;
@@ -152,6 +153,7 @@ int choose_stages(const draft *self)
     const int room =
         self->problem->scope.shared_bytes - (has_producer ? staging + BARRIERS_BYTES : 0) -
         plan_cluster_inbox(self->found, config, &self->engine).bytes -
+        (config->raw_rows ? plan_side_tables(self->found->raw_rows, config).bytes : 0) -
         (config->resident_vectors ? tile_resident(self->problem, config, &self->engine).bytes : 0);
     const int bits = hlo_type_bits(self->engine.types[0]);
     const int column_bytes = self->found->outputs.products.count * gemm_loaded_columns(config) *

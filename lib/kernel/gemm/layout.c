@@ -125,8 +125,10 @@ static void lay_out_pipeline(arena *memory, plan_kernel *kernel, const kernel_pr
         panel.is_paired = pipeline->panels->is_paired;
         add_to_pipeline(memory, kernel, pipeline, panel);
     }
-    if (config->raw_rows)
+    if (config->raw_rows) {
         gemm->lines_in_word = raw_adjacent_lines(found->raw_rows);
+        gemm->tables = plan_side_tables(found->raw_rows, config);
+    }
 
     /* A producer fills the pipeline for one tile while the last is stored. Without one, the
      * epilogue can have the pipeline's memory. */
@@ -136,8 +138,8 @@ static void lay_out_pipeline(arena *memory, plan_kernel *kernel, const kernel_pr
         pipeline->panels[gemm->resident.operand].offset = stages_bytes;
     gemm->staging_offset = pipeline->has_producer ? pipeline_bytes : 0;
     const int staging_bytes = gemm_staged_bytes(found, config, &gemm->engine);
-    finish_pipeline(kernel, pipeline,
-                    (int)maximum(pipeline_bytes, gemm->staging_offset + staging_bytes));
+    gemm->tables.offset = (int)maximum(pipeline_bytes, gemm->staging_offset + staging_bytes);
+    finish_pipeline(kernel, pipeline, gemm->tables.offset + gemm->tables.bytes);
     if (config->unit == UNIT_TCGEN05)
         add_tensor_memory(kernel, pipeline, plan_tensor_memory(found, config, pipeline));
 }
@@ -230,6 +232,8 @@ static void count_raw_rows(const gemm_findings *found, const kernel_config *conf
                             raw_pair_operations(found->raw_rows, engine->types[0]) +
                         sides * SIDE_OPERATIONS;
     loop->lookups += (double)sides / WARP_SIZE;
+    loop->shared_bytes += (double)config->warps_across * config->rows * config->depth *
+                          looked_up_bytes(found->raw_rows);
     loop->is_serial = config->unit == UNIT_WGMMA;
 
     /* Fitted to the predictor, for quantised weights: with 128 sums in each thread, the tensor

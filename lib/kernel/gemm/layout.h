@@ -6,6 +6,7 @@
 #include "kernel/gemm/resident.h"
 #include "kernel/gemm/splits.h"
 #include "kernel/layout.h"
+#include "kernel/matrix/gathered.h"
 #include "kernel/matrix/order.h"
 #include "kernel/matrix/pipeline.h"
 
@@ -14,6 +15,7 @@ typedef struct gemm_tiling {
     pipeline_plan pipeline; /* its panels are the rows, each product's columns, any scales */
     int staging_offset;     /* of the epilogue's shared memory */
     int lines_in_word;      /* of raw rows: see `raw_adjacent_lines` */
+    side_tables tables;     /* of theirs */
     bool reduces_fragments; /* the sums are reduced where they lie, and never staged */
 
     /* An operand is a few vectors: with a producer, no more than one tile holds. So each byte of

@@ -61,9 +61,9 @@ static bool arrange(const kind_search *search, const trace *tracing, gemm_findin
     findings->scaled = products.count > 1 ? NULL
                                           : find_scaled_operands(search->context->memory,
                                                                  findings->operands, search->scope);
-    findings->raw_rows = findings->scaled
-                             ? NULL
-                             : find_raw_operand(search->context, search->order, findings->operands);
+    findings->raw_rows = findings->scaled ? NULL
+                                          : find_raw_operand(search->context, search->order,
+                                                             findings->operands, true);
     findings->taps = find_shared_taps(search->context->memory, findings->operands);
     kernel_problem bare = tracing->result;
     bare.findings.gemm = findings;
@@ -107,7 +107,7 @@ static bool choose_arrangement(const kind_search *search, const trace *tracing,
     const bool has_few_rows =
         scope_has(search->scope, FEATURE_WGMMA) && findings->operands->lines <= 2 * FRAGMENT_ROWS;
     const raw_operand *raw =
-        find_raw_operand(search->context, search->order, &findings->operands[1]);
+        find_raw_operand(search->context, search->order, &findings->operands[1], true);
     if (!findings->outputs.is_row_minor && !hinders_wgmma && !has_few_rows &&
         !findings->outputs.bands && !raw)
         return true;

@@ -38,12 +38,37 @@ bool moves_with_variable(index_context *context, const hlo_instruction *x, const
     return false;
 }
 
+index_reads formula_reads(index_context *context, index_read element)
+{
+    const hlo_instruction *x = element.array;
+    if (!hlo_is_lookup(x))
+        return index_reads_of(context, x, element.point, NULL);
+    const hlo_instruction *indices = hlo_operand(x, 1);
+    expression at[HLO_MAX_RANK];
+    for (int i = 0, next = 0; i < hlo_rank(indices); i++)
+        at[i] = i == x->attributes->indexing.index_vector_dimension ? context->zero
+                                                                    : element.point->items[next++];
+    index_reads reads = {0};
+    PUSH(context->memory, &reads,
+         ((index_read){indices, index_point_of(context, at, hlo_rank(indices)), context->one}));
+    return reads;
+}
+
+expression place_of_field(index_context *context, const matrix_operand *source, expression element,
+                          int field)
+{
+    const int64_t gap = maximum(source->field_gap, 1);
+    return index_combine(
+        context, gap * source->packing, index_divide(context, element, gap),
+        index_affine(context, 1, index_modulo(context, element, gap), gap * field));
+}
+
 index_read operand_read(index_context *context, const matrix_operand *operand, operand_place place)
 {
     expression lines[2] = {index_constant(context, 0), index_constant(context, 0)};
     expression *packed = is_packed_along_depth(operand) ? &place.depth : &place.line;
     if (operand->packing > 1)
-        *packed = index_affine(context, operand->packing, *packed, 0);
+        *packed = place_of_field(context, operand, *packed, 0);
     lines[operand->side] = place.line;
     const index_point *point = index_matrix_point(context, operand->product, &operand->shape,
                                                   place.batch, lines[0], lines[1]);
@@ -72,8 +97,10 @@ operand_source operand_source_at(index_context *context, const matrix_operand *o
 index_read read_toward_parameter(index_context *context, const matrix_operand *operand,
                                  index_read read)
 {
-    const index_read *next = index_reads_of(context, read.array, read.point, NULL).items;
-    while (operand->is_made_from_parameter && !operand->is_made_from_parameter[next->array->id])
+    if (!operand->is_made_from_parameter)
+        return index_reads_of(context, read.array, read.point, NULL).items[0];
+    const index_read *next = formula_reads(context, read).items;
+    while (!operand->is_made_from_parameter[next->array->id])
         next++;
     return *next;
 }
@@ -249,7 +276,7 @@ static index_read principal_read(index_context *context, hlo_instructions order,
             *own = maximum(*own, largest[(*operand)->id]);
     }
     while (hlo_opcode_is(read.array->opcode, HLO_ELEMENTWISE | HLO_MOVES)) {
-        const index_reads reads = index_reads_of(context, read.array, read.point, NULL);
+        const index_reads reads = formula_reads(context, read);
         read = reads.items[0];
         FOR_EACH (other, &reads)
             if (largest[other->array->id] > largest[read.array->id])
@@ -315,8 +342,9 @@ bool find_operand_source(index_context *context, hlo_instructions order,
     bool *is_made = NEW_ARRAY(context->memory, bool, parameter->parent->id_limit);
     is_made[parameter->id] = true;
     FOR_EACH (each, &order) {
+        const int first = hlo_is_lookup(*each);
         const int values = hlo_opcode_is((*each)->opcode, HLO_MOVES) ? 1 : (*each)->operands.count;
-        for (int i = 0; i < values; i++)
+        for (int i = first; i < first + values; i++)
             is_made[(*each)->id] |= is_made[hlo_operand(*each, i)->id];
     }
     *source = (matrix_operand){.product = operand->product,
@@ -330,9 +358,8 @@ bool find_operand_source(index_context *context, hlo_instructions order,
     return true;
 }
 
-void describe_source(index_context *context, matrix_operand *source, int packing)
+void describe_source(index_context *context, matrix_operand *source)
 {
-    source->packing = packing;
-    *(is_packed_along_depth(source) ? &source->depth : &source->lines) /= packing;
+    *(is_packed_along_depth(source) ? &source->depth : &source->lines) /= source->packing;
     describe_copies(context, source, any_place_in(context, source));
 }

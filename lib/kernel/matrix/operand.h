@@ -41,9 +41,10 @@ typedef struct {
 
     /* Of the source of a computed operand: which instructions, by id, have the parameter's values
      * in theirs; and how many of the operand's elements share one of the parameter's. Those are
-     * neighbours along the minor direction, unless they are packed across it. */
+     * neighbours along the minor direction, unless they are packed across it; or they lie
+     * `field_gap` apart along the depth, if that is not 0. */
     const bool *is_made_from_parameter;
-    int packing;
+    int packing, field_gap;
     bool is_packed_across;
 } matrix_operand;
 
@@ -55,12 +56,21 @@ matrix_operand describe_operand(index_context *context, hlo_instructions order,
 void find_grouped_strides(index_context *context, matrix_operand *operand);
 
 /* The source of a computed operand is the largest parameter that it is made from, seen as an
- * operand itself. The first finds it, and the second says how directly it can be had. */
+ * operand itself. The first finds it, and the second, once its packing is set, says how directly it
+ * can be had. */
 bool find_operand_source(index_context *context, hlo_instructions order,
                          const matrix_operand *operand, matrix_operand *source);
-void describe_source(index_context *context, matrix_operand *source, int packing);
+void describe_source(index_context *context, matrix_operand *source);
 
 operand_place any_place_in(index_context *context, const matrix_operand *operand);
+
+/* What the value of an element is made from. That is what it reads, but for a lookup, whose value
+ * follows from its index. */
+index_reads formula_reads(index_context *context, index_read element);
+
+/* The place along the packed direction of one of the fields of a source's element. */
+const index_expression *place_of_field(index_context *context, const matrix_operand *source,
+                                       const index_expression *element, int field);
 
 /* One step back from an element of something that is made from the operand's parameter. */
 index_read read_toward_parameter(index_context *context, const matrix_operand *operand,

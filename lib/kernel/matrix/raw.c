@@ -4,6 +4,7 @@
 #include "cost/cost.h"
 #include "hlo/query.h"
 #include "hlo/range.h"
+#include "kernel/matrix/gathered.h"
 #include "passes/support.h"
 
 #include <math.h>
@@ -11,16 +12,11 @@
 typedef const index_expression *expression;
 
 /* A formula is walked as a tree, so this bounds the time of every walk. */
-enum { LONGEST_FORMULA = 64, FIELD_BITS = 4 };
-
-static bool has_code(const raw_operand *raw, const hlo_instruction *x)
-{
-    return raw->source.is_made_from_parameter[x->id];
-}
+enum { LONGEST_FORMULA = 64 };
 
 static bool always_reads_one(const hlo_instruction *x)
 {
-    return hlo_opcode_is(x->opcode, HLO_MOVES) && x->opcode != HLO_PAD &&
+    return hlo_opcode_is(x->opcode, HLO_MOVES) && !hlo_is_lookup(x) && x->opcode != HLO_PAD &&
            x->opcode != HLO_CONCATENATE && x->opcode != HLO_DYNAMIC_UPDATE_SLICE;
 }
 
@@ -33,14 +29,18 @@ static const hlo_instruction *before_moves(const hlo_instruction *x)
 
 /* Finding */
 
-/* u4(x >> count) of a byte or a word, as passes/bits.h and fusion/matrix/fields.c spell it. */
+/* u4(x >> count) or u8(x >> count), as passes/bits.h and fusion/matrix/fields.h spell them. */
 static bool is_field(const hlo_instruction *x)
 {
-    REQUIRE(x->opcode == HLO_CONVERT && hlo_type_of(x) == HLO_U4);
+    REQUIRE(x->opcode == HLO_CONVERT && (hlo_type_of(x) == HLO_U4 || hlo_type_of(x) == HLO_U8));
     const hlo_instruction *shift = hlo_operand(x, 0);
-    return shift->opcode == HLO_SHIFT_RIGHT_LOGICAL &&
-           (hlo_type_of(shift) == HLO_U8 || hlo_type_bits(hlo_type_of(shift)) == 32) &&
-           before_moves(hlo_operand(shift, 0))->opcode == HLO_PARAMETER;
+    const int width = hlo_type_bits(hlo_type_of(shift));
+    REQUIRE(shift->opcode == HLO_SHIFT_RIGHT_LOGICAL && width <= 32 &&
+            width > hlo_type_bits(hlo_type_of(x)));
+    const hlo_instruction *words = before_moves(hlo_operand(shift, 0));
+    if (words->opcode == HLO_BITCAST_CONVERT)
+        words = before_moves(hlo_operand(words, 0));
+    return words->opcode == HLO_PARAMETER && hlo_is_integer(hlo_type_of(words));
 }
 
 /* A small count that is known at compile time, or a negative number. */
@@ -78,53 +78,116 @@ static bool walk_formula(formula_walk *walk, index_read read)
 {
     const hlo_instruction *x = read.array;
     REQUIRE(walk->steps_left-- > 0);
-    if (has_code(walk->raw, x) && (x->opcode == HLO_PARAMETER || is_field(x))) {
+    if (is_made_from_code(walk->raw, x) && (x->opcode == HLO_PARAMETER || is_field(x))) {
         if (!walk->code.array)
             walk->code = read;
         return walk->code.array == x && walk->code.point == read.point;
     }
     if (x->operands.count == 0)
         return true;
-    REQUIRE(hlo_opcode_is(x->opcode, HLO_ELEMENTWISE) || always_reads_one(x));
-    const index_reads reads = index_reads_of(walk->context, x, read.point, NULL);
+    if (hlo_is_lookup(x) && !is_made_from_code(walk->raw, x))
+        return walk_formula(walk, index_reads_of(walk->context, x, read.point, NULL).items[0]);
+    REQUIRE(hlo_opcode_is(x->opcode, HLO_ELEMENTWISE) || always_reads_one(x) || hlo_is_lookup(x));
+    const index_reads reads = formula_reads(walk->context, read);
     FOR_EACH (each, &reads)
         REQUIRE(walk_formula(walk, *each));
     return true;
 }
 
-/* Do so many neighbours have the fields of one of the source's elements, from the lowest up? */
-static bool share_elements(index_context *context, const raw_operand *raw,
-                           const matrix_operand *operand, operand_place place, int packing)
+/* Do the places that the source says share an element have all its fields? Notes their order. */
+static bool share_elements(index_context *context, raw_operand *raw, const matrix_operand *operand,
+                           operand_place place)
 {
+    const int packing = raw->source.packing, bits = raw_code_bits(raw);
     const int64_t count = operand->is_depth_minor ? operand->depth : operand->lines;
-    REQUIRE(count % packing == 0);
+    REQUIRE(count % (packing * maximum(raw->source.field_gap, 1)) == 0);
     expression element = index_variable(context, count / packing), first = NULL;
     for (int field = 0; field < packing; field++) {
         *(operand->is_depth_minor ? &place.depth : &place.line) =
-            index_affine(context, packing, element, field);
-        const index_read code = raw_code_of(context, raw, operand_read(context, operand, place));
+            place_of_field(context, &raw->source, element, field);
+        const index_read code =
+            raw_part_of(context, raw, operand_read(context, operand, place), raw->codes);
         const index_read shift = index_reads_of(context, code.array, code.point, NULL).items[0];
         const index_reads parts = index_reads_of(context, shift.array, shift.point, NULL);
-        REQUIRE(count_at(context, parts.items[1]) == (int64_t)FIELD_BITS * field);
+        const int64_t low = count_at(context, parts.items[1]);
+        REQUIRE(low >= 0 && low % bits == 0 && low / bits < packing);
+        raw->field_order[field] = (int)(low / bits);
         expression offset = source_of_read(context, &raw->source, parts.items[0]).offset;
         first = field ? first : offset;
         REQUIRE(offset == first);
     }
+
+    /* Along the lines, only the two of a byte may change places. */
+    for (int field = 0; !operand->is_depth_minor && field < packing; field++)
+        REQUIRE(raw->field_order[field] == (field ^ (bits == 4 && raw->field_order[0] == 1)));
     return true;
 }
 
-/* Words that are packed along the depth may lie along the lines, as GPTQ's do. */
-static void describe_codes(index_context *context, matrix_operand *source, int packing)
+/* The halves of a byte may lie apart along the depth, as they do by 16 in GGUF's Q4_0. */
+static bool find_fields(index_context *context, raw_operand *raw, const matrix_operand *operand,
+                        operand_place place)
+{
+    enum { LEAST_GAP = 8, GREATEST_GAP = 64 };
+    if (share_elements(context, raw, operand, place))
+        return true;
+    REQUIRE(operand->is_depth_minor && hlo_type_bits(operand_type(&raw->source)) == 8);
+    for (raw->source.field_gap = LEAST_GAP; raw->source.field_gap <= GREATEST_GAP;
+         raw->source.field_gap *= 2)
+        if (share_elements(context, raw, operand, place))
+            return true;
+    return false;
+}
+
+/* Elements that are packed along the depth may lie along the lines, as GPTQ's words do. Their rows
+ * are as long as a matrix happens to be wide, so narrow copies have to do for those. */
+static bool describe_codes(index_context *context, matrix_operand *source)
 {
     matrix_operand across = *source;
-    describe_source(context, source, packing);
-    if (source->run_bytes == WIDEST_ACCESS_BYTES || !source->is_depth_minor ||
-        packing * FIELD_BITS != 32)
-        return;
+    describe_source(context, source);
+    if (source->run_bytes == WIDEST_ACCESS_BYTES)
+        return true;
+    REQUIRE(source->is_depth_minor && source->packing > 1 && !source->field_gap &&
+            hlo_type_bits(operand_type(source)) != 16);
     across.is_depth_minor = false;
     across.is_packed_across = true;
-    describe_source(context, &across, packing);
+    describe_source(context, &across);
     *source = across;
+    const operand_place place = any_place_in(context, source);
+    return source->run_bytes &&
+           index_stride(operand_source_at(context, source, place).offset, place.line) == 1;
+}
+
+/* Is it a function of the code and of nothing else that varies? Notes whether that is costly. */
+static bool is_of_code_alone(const raw_operand *raw, const hlo_instruction *x, bool *is_costly)
+{
+    const hlo_type type = hlo_type_of(x);
+    if (x == raw->codes || hlo_splat_literal(x))
+        return true;
+    REQUIRE(is_made_from_code(raw, x));
+    *is_costly |= hlo_is_lookup(x) || (hlo_is_float(type) && hlo_type_bits(type) <= 8);
+    if (hlo_opcode_is(x->opcode, HLO_MOVES))
+        return is_of_code_alone(raw, hlo_operand(x, hlo_is_lookup(x)), is_costly);
+    FOR_EACH (operand, &x->operands)
+        REQUIRE(is_of_code_alone(raw, *operand, is_costly));
+    return true;
+}
+
+static pair_method method_of_code(const raw_operand *raw, const hlo_instruction *x);
+
+/* What pairs of 16 bits can be made from by arithmetic needs none. */
+static const hlo_instruction *find_table(index_context *context, const raw_operand *raw,
+                                         index_read element)
+{
+    for (; element.array != raw->codes && raw_code_bits(raw) == 4;
+         element = read_toward_parameter(context, &raw->source, element)) {
+        bool is_costly = false;
+        if (!always_reads_one(element.array) && is_of_code_alone(raw, element.array, &is_costly))
+            return is_costly && (hlo_type_bits(hlo_type_of(element.array)) != 16 ||
+                                 method_of_code(raw, element.array) == PAIR_COMPUTED)
+                       ? element.array
+                       : NULL;
+    }
+    return NULL;
 }
 
 /* For how many values of a variable an index stays the same, as a rule. */
@@ -145,12 +208,13 @@ static void describe_sides(index_context *context, raw_operand *raw, const matri
                            operand_place place)
 {
     index_reads sides = {0}, sliced = {0};
-    raw_sides_of(context, raw, operand_read(context, operand, place), &sides);
-    expression slice = index_variable(context, operand->depth / RAW_SLICE_DEPTH);
-    expression within = index_variable(context, RAW_SLICE_DEPTH);
+    raw_sides_of(context, raw, operand_read(context, operand, place), &sides, NULL);
+    const int granule = raw_granule(raw);
+    expression slice = index_variable(context, operand->depth / granule);
+    expression within = index_variable(context, granule);
     const operand_place in_slice = {place.batch, place.line,
-                                    index_combine(context, RAW_SLICE_DEPTH, slice, within)};
-    raw_sides_of(context, raw, operand_read(context, operand, in_slice), &sliced);
+                                    index_combine(context, granule, slice, within)};
+    raw_sides_of(context, raw, operand_read(context, operand, in_slice), &sliced, NULL);
     for (int i = 0; i < sides.count; i++) {
         const hlo_list sizes = hlo_sizes(sides.items[i].array);
         expression offset = index_linearize(context, sides.items[i].point, sizes);
@@ -162,7 +226,7 @@ static void describe_sides(index_context *context, raw_operand *raw, const matri
 }
 
 static bool describe_raw(index_context *context, hlo_instructions order,
-                         const matrix_operand *operand, raw_operand *raw)
+                         const matrix_operand *operand, bool has_tables, raw_operand *raw)
 {
     const operand_place place = any_place_in(context, operand);
     const index_read element = operand_read(context, operand, place);
@@ -171,52 +235,59 @@ static bool describe_raw(index_context *context, hlo_instructions order,
     REQUIRE(walk_formula(&walk, element) && walk.code.array);
     raw->codes = walk.code.array;
     const int bits = raw_code_bits(raw);
-    const int packing =
-        is_field(raw->codes) ? hlo_type_bits(operand_type(&raw->source)) / FIELD_BITS : 1;
-    REQUIRE(bits == 8 || bits == 16 ||
-            (packing > 1 && share_elements(context, raw, operand, place, packing)));
-    describe_codes(context, &raw->source, packing);
+    raw->source.packing =
+        is_field(raw->codes) ? hlo_type_bits(operand_type(&raw->source)) / bits : 1;
+    REQUIRE(raw->source.packing > 1 ? find_fields(context, raw, operand, place)
+                                    : bits == 8 || bits == 16);
+    REQUIRE(describe_codes(context, &raw->source));
+    raw->table = find_table(context, raw, element);
+    if (has_tables)
+        find_gathered_sides(context, raw, element, place);
     describe_sides(context, raw, operand, place);
-    return raw->source.run_bytes == WIDEST_ACCESS_BYTES;
+    return true;
 }
 
 const raw_operand *find_raw_operand(index_context *context, hlo_instructions order,
-                                    const matrix_operand *operand)
+                                    const matrix_operand *operand, bool has_tables)
 {
     if (operand->product->opcode != HLO_DOT || operand->product->attributes->live_terms.count ||
-        operand->depth % RAW_SLICE_DEPTH ||
-        (operand->parameter && hlo_type_bytes(operand_type(operand)) > 1))
+        operand->depth % (RAW_SLICE_DEPTH / 2) ||
+        (operand->run_bytes && hlo_type_bytes(operand_type(operand)) > 1))
         return NULL;
     raw_operand *raw = NEW(context->memory, raw_operand);
-    return describe_raw(context, order, operand, raw) ? raw : NULL;
+    return describe_raw(context, order, operand, has_tables, raw) ? raw : NULL;
 }
 
 /* Elements */
 
-index_read raw_code_of(index_context *context, const raw_operand *raw, index_read element)
+index_read raw_part_of(index_context *context, const raw_operand *raw, index_read element,
+                       const hlo_instruction *part)
 {
-    while (element.array != raw->codes)
+    while (element.array != part && element.array != raw->codes)
         element = read_toward_parameter(context, &raw->source, element);
     return element;
 }
 
 void raw_sides_of(index_context *context, const raw_operand *raw, index_read element,
-                  index_reads *sides)
+                  index_reads *sides, index_reads *gathered)
 {
-    if (element.array == raw->codes)
+    const hlo_instruction *x = element.array;
+    const bool is_gathered = is_gathered_value(&raw->gathered, x);
+    index_reads *found = is_gathered ? gathered : x->opcode == HLO_PARAMETER ? sides : NULL;
+    if (found && x != raw->codes)
+        PUSH(context->memory, found, element);
+    if (is_gathered || x == raw->codes || x->operands.count == 0)
         return;
-    if (element.array->opcode == HLO_PARAMETER)
-        PUSH(context->memory, sides, element);
-    if (element.array->operands.count == 0)
-        return;
-    const index_reads reads = index_reads_of(context, element.array, element.point, NULL);
+    const index_reads reads = is_made_from_code(raw, x)
+                                  ? formula_reads(context, element)
+                                  : index_reads_of(context, x, element.point, NULL);
     FOR_EACH (read, &reads)
-        raw_sides_of(context, raw, *read, sides);
+        raw_sides_of(context, raw, *read, sides, gathered);
 }
 
 /* Pairs */
 
-static pair_method integer_method(const raw_operand *raw, const hlo_instruction *x)
+static pair_method method_of_code(const raw_operand *raw, const hlo_instruction *x)
 {
     x = before_moves(x);
     while (x != raw->codes && x->opcode == HLO_CONVERT &&
@@ -225,6 +296,8 @@ static pair_method integer_method(const raw_operand *raw, const hlo_instruction 
     const hlo_type type = hlo_type_of(x);
     if (x->opcode == HLO_BITCAST_CONVERT)
         x = before_moves(hlo_operand(x, 0));
+    if (x == raw->codes && type == HLO_F4E2M1FN)
+        return PAIR_E2M1;
     if (x != raw->codes || !hlo_is_integer(type) || raw_code_bits(raw) > 8)
         return PAIR_COMPUTED;
     return hlo_is_signed(type) ? PAIR_SIGNED : PAIR_UNSIGNED;
@@ -236,8 +309,9 @@ static bool is_centring(const raw_operand *raw, const hlo_instruction *x, hlo_ty
 {
     const int room = hlo_types[type].format.mantissa_bits;
     const hlo_instruction *zero = before_moves(hlo_operand(x, 1));
-    REQUIRE(integer_method(raw, hlo_operand(x, 0)) != PAIR_COMPUTED && raw_code_bits(raw) <= room &&
-            !has_code(raw, zero));
+    const pair_method method = method_of_code(raw, hlo_operand(x, 0));
+    REQUIRE((method == PAIR_SIGNED || method == PAIR_UNSIGNED) && raw_code_bits(raw) <= room &&
+            !is_made_from_code(raw, zero));
     while (zero->opcode == HLO_CONVERT && hlo_is_float(hlo_type_of(zero)) &&
            converts_exactly(type, hlo_type_of(zero)))
         zero = before_moves(hlo_operand(zero, 0));
@@ -247,9 +321,10 @@ static bool is_centring(const raw_operand *raw, const hlo_instruction *x, hlo_ty
 
 pair_method raw_pair_method(const raw_operand *raw, const hlo_instruction *x, hlo_type type)
 {
-    const pair_method as_integer = integer_method(raw, x);
-    if (as_integer != PAIR_COMPUTED || !has_code(raw, x) || hlo_type_of(x) != type)
-        return as_integer;
+    const pair_method as_code = method_of_code(raw, x);
+    if (as_code != PAIR_COMPUTED || !is_made_from_code(raw, x) || hlo_type_of(x) != type ||
+        x == raw->table)
+        return as_code;
     switch (x->opcode) {
     case HLO_PARAMETER: return PAIR_STORED;
     case HLO_SUBTRACT: return is_centring(raw, x, type) ? PAIR_CENTRED : PAIR_ARITHMETIC;
@@ -260,17 +335,22 @@ pair_method raw_pair_method(const raw_operand *raw, const hlo_instruction *x, hl
     }
 }
 
-static int element_operations(const raw_operand *raw, const hlo_instruction *x)
+static int element_operations(const raw_operand *raw, const hlo_instruction *x,
+                              const hlo_instruction *table)
 {
-    enum { EXTRACTING = 2, DECODING_NARROW_FLOAT = 6 };
-    if (!has_code(raw, x))
+    enum { EXTRACTING = 2, DECODING_NARROW_FLOAT = 6, LOOKING_UP = 4 };
+    if (!is_made_from_code(raw, x))
         return 0;
+    if (x == table)
+        return EXTRACTING;
+    if (hlo_is_lookup(x))
+        return LOOKING_UP + element_operations(raw, hlo_operand(x, 1), table);
     if (x == raw->codes || always_reads_one(x))
-        return x == raw->codes ? EXTRACTING : element_operations(raw, hlo_operand(x, 0));
+        return x == raw->codes ? EXTRACTING : element_operations(raw, hlo_operand(x, 0), table);
     int operations = estimate_operations(x);
     FOR_EACH (operand, &x->operands) {
         const hlo_type type = hlo_type_of(*operand);
-        operations += element_operations(raw, *operand) +
+        operations += element_operations(raw, *operand, table) +
                       (hlo_is_float(type) && hlo_type_bits(type) <= 8) * DECODING_NARROW_FLOAT;
     }
     return operations;
@@ -278,20 +358,23 @@ static int element_operations(const raw_operand *raw, const hlo_instruction *x)
 
 int raw_element_operations(const raw_operand *raw)
 {
-    return element_operations(raw, hlo_operand(raw->source.product, raw->source.side));
+    return element_operations(raw, hlo_operand(raw->source.product, raw->source.side), NULL);
 }
 
 static int pair_operations(const raw_operand *raw, const hlo_instruction *x, hlo_type type)
 {
     int operations = 1;
     switch (raw_pair_method(raw, x, type)) {
-    case PAIR_COMPUTED: return has_code(raw, x) + 2 * element_operations(raw, x);
+    case PAIR_COMPUTED:
+        return is_made_from_code(raw, x) + 2 * element_operations(raw, x, raw->table);
     case PAIR_STORED: return 0;
+    case PAIR_E2M1: return 5 + is_packed_along_depth(&raw->source);
     case PAIR_SIGNED:
     case PAIR_UNSIGNED:
         return 3 +
                (raw_code_bits(raw) == 4 ? is_packed_along_depth(&raw->source) : type == HLO_BF16);
     case PAIR_CENTRED:
+        return pair_operations(raw, hlo_operand(x, 0), type) + (raw->gathered.values.count > 0);
     case PAIR_MOVED: return pair_operations(raw, hlo_operand(x, 0), type);
     case PAIR_ARITHMETIC:
         FOR_EACH (operand, &x->operands)
@@ -315,7 +398,7 @@ int raw_side_count(const raw_operand *raw, int fragments, int depth)
         const int64_t along_depth = side->run == INT32_MAX    ? 1
                                     : !side->is_same_in_slice ? depth / 4
                                     : is_aligned              ? ceiling_divide(depth, side->run)
-                                                              : depth / RAW_SLICE_DEPTH;
+                                                              : depth / raw_granule(raw);
         count += (side->moves_with_line ? 2 * fragments : 1) * along_depth;
     }
     return (int)count;

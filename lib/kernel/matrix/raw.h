@@ -4,8 +4,8 @@
  *
  *     element = formula(code, sides)
  *
- * Each element has one code, which is an element of the source or a 4-bit field of one. The sides
- * are whatever else the formula reads, such as scales and zero points. */
+ * Each element has one code, which is an element of the source or a field of one, of 4 or 8 bits.
+ * The sides are whatever else the formula reads, such as scales and zero points. */
 #pragma once
 
 #include "kernel/matrix/operand.h"
@@ -19,19 +19,46 @@ enum { RAW_ROUND_STEPS = 4 };
 
 typedef struct {
     bool moves_with_line;
-    bool is_same_in_slice; /* throughout each slice of the depth, provably */
+    bool is_same_in_slice; /* throughout each granule of the depth, provably */
     int64_t run;           /* of the depth, that shares one element of it, as a rule */
 } raw_side;
 
+/* Sides that are gathered for each element of the depth: see gathered.h. */
+typedef struct {
+    VECTOR(const hlo_instruction *) values; /* as often as the formula has them, in its order */
+    const hlo_instruction *gather;          /* one of those that make them */
+    int dimension;                          /* of its operand, along which it picks a group */
+    int64_t groups;
+} gathered_sides;
+
+enum { MOST_FIELDS_IN_WORD = 8 };
+
 typedef struct {
     matrix_operand source;
-    const hlo_instruction *codes; /* the source's parameter, or the u4 fields of its elements */
+    const hlo_instruction *codes; /* the source's parameter, or the fields of its elements */
+    int field_order[MOST_FIELDS_IN_WORD]; /* of the neighbours that share one, from the lowest up */
+
+    /* A function of a 4-bit code alone, whose 16 values are made once and looked up. Or NULL. */
+    const hlo_instruction *table;
+
     VECTOR(raw_side) sides;
+    gathered_sides gathered;
 } raw_operand;
 
-/* NULL if the operand has no such form. */
+/* NULL if the operand has no such form. Sides are `gathered` only if the kernel `has_tables`. */
 const raw_operand *find_raw_operand(index_context *context, hlo_instructions order,
-                                    const matrix_operand *operand);
+                                    const matrix_operand *operand, bool has_tables);
+
+static inline bool is_made_from_code(const raw_operand *raw, const hlo_instruction *x)
+{
+    return raw->source.is_made_from_parameter[x->id];
+}
+
+/* The depth is made of such pieces: slices, or else their halves. */
+static inline int raw_granule(const raw_operand *raw)
+{
+    return RAW_SLICE_DEPTH >> (index_depth(raw->source.product) % RAW_SLICE_DEPTH != 0);
+}
 
 static inline int raw_code_bits(const raw_operand *raw)
 {
@@ -47,12 +74,14 @@ static inline int raw_adjacent_lines(const raw_operand *raw)
     return raw->source.is_packed_across ? 2 : 16 / raw_code_bits(raw);
 }
 
-/* The code of an element that is made from one. */
-index_read raw_code_of(index_context *context, const raw_operand *raw, index_read element);
+/* For an element that is made from a code: what it takes of the codes, or of the table. */
+index_read raw_part_of(index_context *context, const raw_operand *raw, index_read element,
+                       const hlo_instruction *part);
 
-/* Appends the parameters' elements that are its sides. Every element has as many, in one order. */
+/* Appends the parameters' elements that are its sides, and those of the gathered values. Either
+ * list may be NULL. Every element has as many, in one order. */
 void raw_sides_of(index_context *context, const raw_operand *raw, index_read element,
-                  index_reads *sides);
+                  index_reads *sides, index_reads *gathered);
 
 /* How a pair of an instruction's elements becomes one word of a 16-bit type. */
 typedef enum {
@@ -60,6 +89,7 @@ typedef enum {
     PAIR_STORED,     /* they are the codes */
     PAIR_SIGNED,     /* they equal the codes, as integers */
     PAIR_UNSIGNED,   /* likewise */
+    PAIR_E2M1,       /* they equal the codes, as f4e2m1fn */
     PAIR_CENTRED,    /* they are such integers less a small whole number: a zero point */
     PAIR_MOVED,      /* they are a pair of the operand's */
     PAIR_ARITHMETIC, /* by one packed instruction */

@@ -313,7 +313,8 @@ static warp_tile *multiply(const gemm_kernel *kernel, const main_loop *loop, con
                                      .raw = kernel->findings->raw_rows,
                                      .operand = kernel->findings->operands,
                                      .origin = {work->batch, work->row},
-                                     .depth = config->depth},
+                                     .depth = config->depth,
+                                     .tables = &kernel->tiling->tables},
                           kernel->pipeline, loop);
     else
         multiply_steps(kernel, loop, work, totals);

@@ -1,10 +1,6 @@
 /* A word of a left operand is two neighbours along the depth. So each thread first brings their two
- * codes to the low bits of a word's halves, and then works on both at once.
- *
- * Codes that lie along the lines come by a transposing ldmatrix, which moves 16 bits at a time. A
- * thread thus gets adjacent lines where it should get lines 8 apart, and takes them as they come:
- * see `warp_tile_line`. */
-#include "llvm/kernels/matrix/raw.h"
+ * codes to the low bits of a word's halves, and then works on both at once. */
+#include "llvm/kernels/matrix/raw_parts.h"
 
 #include "base/integer.h"
 #include "hlo/number.h"
@@ -15,41 +11,41 @@
 #include "llvm/scalar.h"
 #include "llvm/tensor.h"
 
+#include <math.h>
+
 typedef const index_expression *expression;
 
-enum { CHUNK_SLICES = RAW_CHUNK_DEPTH / RAW_SLICE_DEPTH, CHUNK_WORDS = CHUNK_SLICES * LEFT_WORDS };
-
-/* One word of a left operand. */
-typedef struct {
-    int slice, fragment, word;
-} word_place;
-
-static expression first_row(const warp_tile *tile, int fragment)
+static expression granule_of(const raw_rows *rows, expression step, word_place at)
 {
-    return index_affine(tile->emitter->indices, 1, tile->row, (int64_t)fragment * tile->row_step);
+    const int granule = raw_granule(rows->raw);
+    return index_affine(rows->tiles->emitter->indices, rows->depth / granule, step,
+                        (at.slice * RAW_SLICE_DEPTH + at.word / 2 * 8) / granule);
 }
 
-static expression slice_in_operand(const raw_rows *rows, expression step, int slice)
-{
-    return index_affine(rows->tiles->emitter->indices, rows->depth / RAW_SLICE_DEPTH, step, slice);
-}
-
-/* Past an edge, an element stands in for some other. */
-static index_read element_at(const raw_rows *rows, expression step, word_place at, int half)
+expression raw_line_at(const raw_rows *rows, expression first_row, expression group, int half)
 {
     const warp_tile *tile = rows->tiles;
     index_context *indices = tile->emitter->indices;
-    expression group = index_divide(indices, tile->lane, 4);
-    expression row = tile->lines_in_word ? index_affine(indices, 2, group, at.word % 2)
-                                         : index_affine(indices, 1, group, at.word % 2 * 8L);
-    expression line = index_combine(indices, 1, rows->origin.line,
-                                    warp_tile_line(tile, first_row(tile, at.fragment), row));
-    expression slice = index_confine(indices, slice_in_operand(rows, step, at.slice),
-                                     rows->operand->depth / RAW_SLICE_DEPTH);
-    expression within =
-        index_affine(indices, 2, index_modulo(indices, tile->lane, 4), at.word / 2 * 8 + half);
-    operand_place place = {rows->origin.batch, index_confine(indices, line, rows->operand->lines)};
-    place.depth = index_combine(indices, RAW_SLICE_DEPTH, slice, within);
+    expression row = tile->lines_in_word ? index_affine(indices, 2, group, half)
+                                         : index_affine(indices, 1, group, half * 8L);
+    expression line =
+        index_combine(indices, 1, rows->origin.line, warp_tile_line(tile, first_row, row));
+    return index_confine(indices, line, rows->operand->lines);
+}
+
+index_read raw_element_at(const raw_rows *rows, expression step, word_place at, int half)
+{
+    const warp_tile *tile = rows->tiles;
+    index_context *indices = tile->emitter->indices;
+    const int granule = raw_granule(rows->raw);
+    operand_place place = {rows->origin.batch,
+                           raw_line_at(rows, first_row_of(tile, at.fragment),
+                                       index_divide(indices, tile->lane, 4), at.word % 2)};
+    expression number =
+        index_confine(indices, granule_of(rows, step, at), rows->operand->depth / granule);
+    expression within = index_affine(indices, 2, index_modulo(indices, tile->lane, 4),
+                                     at.word / 2 * 8 % granule + half);
+    place.depth = index_combine(indices, granule, number, within);
     return operand_read(indices, rows->operand, place);
 }
 
@@ -75,8 +71,8 @@ index_reads sides_of_step(const raw_rows *rows, expression step)
         const int word = i / 2;
         const word_place at = {word / LEFT_WORDS / down, word / LEFT_WORDS % down,
                                word % LEFT_WORDS};
-        raw_sides_of(rows->tiles->emitter->indices, rows->raw, element_at(rows, step, at, i % 2),
-                     &sides);
+        raw_sides_of(rows->tiles->emitter->indices, rows->raw,
+                     raw_element_at(rows, step, at, i % 2), &sides, NULL);
     }
     return sides;
 }
@@ -182,105 +178,13 @@ static void start_round(const raw_rows *rows, const main_loop *loop, ir_value st
                 load_sides(rows, loop, next, &(const side_place *){0}).items);
 }
 
-/* Codes. Each loader gives a fragment's words for a chunk, with anything above their codes. */
-
-static LLVMValueRef byte_address(const raw_rows *rows, panel from, expression row, expression byte)
-{
-    element_emitter *emitter = rows->tiles->emitter;
-    expression minor = index_divide(emitter->indices, byte, hlo_type_bytes(from.planned->type));
-    return from.planned->is_depth_minor ? panel_address(emitter, from, row, minor)
-                                        : panel_address(emitter, from, minor, row);
-}
-
-static void load_along_lines(const raw_rows *rows, panel from, int fragment, int chunk,
-                             ir_value *words)
-{
-    const warp_tile *tile = rows->tiles;
-    index_context *indices = tile->emitter->indices;
-    ir_builder *ir = tile->emitter->ir;
-    const int packing = 8 / raw_code_bits(rows->raw);
-    expression number = index_divide(indices, first_row(tile, fragment), FRAGMENT_ROWS);
-    expression byte = index_affine(indices, 16, index_divide(indices, number, packing), 0);
-    expression depth = index_affine(indices, 1, tile->lane, (int64_t)chunk * RAW_CHUNK_DEPTH);
-    ir_value matrices[4];
-    tensor_load_matrices(ir, byte_address(rows, from, depth, byte), true, matrices);
-    for (int i = 0; i < CHUNK_SLICES * LEFT_WORDS; i++) {
-        expression shift = index_affine(indices, 8, index_modulo(indices, number, packing),
-                                        (int64_t)(i % 2) * raw_code_bits(rows->raw));
-        words[i] = ir_shift_right(ir, matrices[i / 2], element_index(tile->emitter, shift));
-    }
-}
-
-/* The four lanes of a row read the same 16 bytes, and each picks its own from them. */
-static void load_along_depth(const raw_rows *rows, panel from, int fragment, int chunk,
-                             ir_value *words)
-{
-    const warp_tile *tile = rows->tiles;
-    index_context *indices = tile->emitter->indices;
-    ir_builder *ir = tile->emitter->ir;
-    const int packing = 8 / raw_code_bits(rows->raw), bytes = RAW_CHUNK_DEPTH / packing;
-    expression lane = index_modulo(indices, tile->lane, 4);
-    const ir_value picks =
-        element_index(tile->emitter, packing == 2 ? index_affine(indices, 0x101, lane, 0x400)
-                                                  : index_affine(indices, 0x202, lane, 0x100));
-    for (int half = 0; half < 2; half++) {
-        expression row = index_combine(
-            indices, 1, first_row(tile, fragment),
-            index_affine(indices, 1, index_divide(indices, tile->lane, 4), 8L * half));
-        ir_value loaded[RAW_CHUNK_DEPTH / 4];
-        for (int at = 0; at < bytes; at += WIDEST_ACCESS_BYTES)
-            gpu_load(
-                ir,
-                byte_address(rows, from, row, index_constant(indices, (int64_t)chunk * bytes + at)),
-                HLO_U32, 4, false, &loaded[at / 4]);
-        for (size_t i = 0; i < 4; i++)
-            words[2 * i + half] =
-                packing == 2 ? tensor_pick_bytes(ir, loaded[i], shifted(ir, loaded[i], -4), picks)
-                             : tensor_pick_bytes(ir, loaded[2 * i], loaded[2 * i + 1], picks);
-    }
-}
-
-/* A word has eight depths of one line. The four lanes of a row read the same words, of two adjacent
- * lines, and each picks its byte. A product puts that byte's upper code in the upper half. */
-static void load_across_lines(const raw_rows *rows, panel from, int fragment, int chunk,
-                              ir_value *words)
-{
-    enum { CHUNK_ROWS = RAW_CHUNK_DEPTH / 8, ZEROS_ABOVE = 0x4440, SPREADING = 0x1001 };
-    const warp_tile *tile = rows->tiles;
-    index_context *indices = tile->emitter->indices;
-    ir_builder *ir = tile->emitter->ir;
-    const ir_value picks = element_index(
-        tile->emitter, index_affine(indices, 1, index_modulo(indices, tile->lane, 4), ZEROS_ABOVE));
-    expression line =
-        index_combine(indices, 2, index_divide(indices, tile->lane, 4), first_row(tile, fragment));
-    for (int row = 0; row < CHUNK_ROWS; row++, words += 2) {
-        expression depth = index_constant(indices, (int64_t)chunk * CHUNK_ROWS + row);
-        gpu_load(ir, panel_address(tile->emitter, from, line, depth), HLO_U32, 2, false, words);
-        for (int i = 0; i < 2; i++)
-            words[i] = ir_multiply(ir, tensor_pick_bytes(ir, words[i], u32(ir, 0), picks),
-                                   u32(ir, SPREADING));
-    }
-}
-
-static void load_codes(const raw_rows *rows, panel from, int fragment, int chunk, ir_value *words)
-{
-    if (rows->raw->source.is_packed_across)
-        load_across_lines(rows, from, fragment, chunk, words);
-    else if (raw_code_bits(rows->raw) < 16)
-        (from.planned->is_depth_minor ? load_along_depth : load_along_lines)(rows, from, fragment,
-                                                                             chunk, words);
-    else
-        for (int i = 0; i < CHUNK_SLICES; i++, words += LEFT_WORDS)
-            load_left_words(rows->tiles, from, fragment, chunk * CHUNK_SLICES + i, words);
-}
-
 /* Pairs */
 
 typedef struct {
     element_emitter *emitter;
     const raw_operand *raw;
     hlo_type type;
-    ir_value codes;
+    ir_value codes, entries;
 } pair_job;
 
 static uint32_t twice(uint64_t half)
@@ -322,21 +226,70 @@ static ir_value widen_codes(const pair_job *job, bool is_signed, const ir_value 
     return is_signed ? difference : subtract_pair(job, difference, both(job, -(double)top));
 }
 
+/* With its fields where the wider type has them, a number is off by only a power of two, even a
+ * subnormal. In bf16 the two shifted copies of a code do not overlap, so one product makes both. */
+static ir_value widen_e2m1(const pair_job *job)
+{
+    enum { MAGNITUDE = 7, SIGN = 8, TO_SIGN = 12 };
+    ir_builder *ir = job->emitter->ir;
+    const hlo_float_format format = hlo_types[job->type].format;
+    const int shift = format.mantissa_bits - 1;
+    const ir_value placed =
+        job->type == HLO_BF16
+            ? masked(ir,
+                     times(ir, masked(ir, job->codes, twice(MAGNITUDE | SIGN)),
+                           1 << shift | 1 << TO_SIGN),
+                     twice(MAGNITUDE << shift | SIGN << TO_SIGN))
+            : ir_add(ir, shifted(ir, masked(ir, job->codes, twice(MAGNITUDE)), shift),
+                     shifted(ir, masked(ir, job->codes, twice(SIGN)), TO_SIGN));
+    return tensor_pair_multiply_add(ir, job->type, placed, both(job, ldexp(1, format.bias - 1)),
+                                    both(job, -0.0));
+}
+
+/* Lane i of a warp keeps the table's entry for the code i % 16. */
+static ir_value make_entries(const raw_rows *rows)
+{
+    element_emitter *emitter = rows->tiles->emitter;
+    index_context *indices = emitter->indices;
+    const raw_operand *raw = rows->raw;
+    const operand_place first = {indices->zero, indices->zero, indices->zero};
+    index_read entry =
+        raw_part_of(indices, raw, operand_read(indices, rows->operand, first), raw->table);
+    const index_read code = raw_part_of(indices, raw, entry, raw->codes);
+    element_begin_scope(emitter);
+    const ir_value own =
+        encoding_value(emitter->ir, hlo_type_of(raw->codes),
+                       element_index(emitter, index_modulo(indices, rows->tiles->lane, 16)));
+    element_remember(emitter, code.array, code.point, &own);
+    const ir_value value = *element_emit(emitter, entry.array, (tile_layout){&entry.point, 1});
+    element_end_scope(emitter);
+    return value;
+}
+
+/* A shuffle ignores all but the low five bits of its lane, so it needs no mask. */
+static void define_code(const pair_job *job, index_read element, ir_value code)
+{
+    element_emitter *emitter = job->emitter;
+    ir_builder *ir = emitter->ir;
+    const raw_operand *raw = job->raw;
+    index_read part = raw_part_of(emitter->indices, raw, element, raw->table);
+    if (part.array == raw->table) {
+        const ir_value entry = gpu_shuffle_from(ir, job->entries, code);
+        element_remember(emitter, part.array, part.point, COPY_ARRAY(emitter->memory, &entry, 1));
+        part = raw_part_of(emitter->indices, raw, part, raw->codes);
+    }
+    const ir_value value =
+        encoding_value(ir, hlo_type_of(raw->codes), masked(ir, code, ones(raw_code_bits(raw))));
+    element_remember(emitter, part.array, part.point, COPY_ARRAY(emitter->memory, &value, 1));
+}
+
 static ir_value compute_pair(const pair_job *job, const index_read elements[2])
 {
     element_emitter *emitter = job->emitter;
-    const hlo_instruction *x = elements->array, *codes = job->raw->codes;
+    const hlo_instruction *x = elements->array;
     const index_point *points[2];
-    if (job->raw->source.is_made_from_parameter[x->id]) {
-        ir_value *values = NEW_ARRAY(emitter->memory, ir_value, 2);
-        for (int i = 0; i < 2; i++) {
-            const ir_value bits = masked(emitter->ir, shifted(emitter->ir, job->codes, -16 * i),
-                                         ones(raw_code_bits(job->raw)));
-            values[i] = encoding_value(emitter->ir, hlo_type_of(codes), bits);
-            points[i] = raw_code_of(emitter->indices, job->raw, elements[i]).point;
-        }
-        element_define(emitter, codes, (tile_layout){points, 2}, values);
-    }
+    for (int i = 0; i < 2 && is_made_from_code(job->raw, x); i++)
+        define_code(job, elements[i], shifted(emitter->ir, job->codes, -16 * i));
     for (int i = 0; i < 2; i++)
         points[i] = elements[i].point;
     ir_value *values = element_emit(emitter, x, (tile_layout){points, 2});
@@ -354,6 +307,8 @@ static ir_value make_pair(const pair_job *job, const index_read elements[2])
         return compute_pair(job, elements);
     if (method == PAIR_STORED)
         return job->codes;
+    if (method == PAIR_E2M1)
+        return widen_e2m1(job);
     if (method == PAIR_SIGNED || method == PAIR_UNSIGNED)
         return widen_codes(job, method == PAIR_SIGNED, NULL);
 
@@ -376,54 +331,69 @@ static ir_value make_pair(const pair_job *job, const index_read elements[2])
 }
 
 /* The formula could make anything of the zeros past the depth. */
-static ir_value make_word(const raw_rows *rows, expression step, word_place at, ir_value codes)
+static ir_value make_word(const raw_rows *rows, expression step, word_place at, ir_value codes,
+                          const ir_value *gathered)
 {
     element_emitter *emitter = rows->tiles->emitter;
-    const pair_job job = {emitter, rows->raw, rows->tiles->engine->types[0], codes};
+    const pair_job job = {emitter, rows->raw, rows->tiles->engine->types[0], codes, rows->entries};
     index_read elements[2];
     for (int half = 0; half < 2; half++)
-        elements[half] = element_at(rows, step, at, half);
+        elements[half] = raw_element_at(rows, step, at, half);
+    if (gathered)
+        define_gathered_sides(rows, elements, gathered);
     const ir_value word = make_pair(&job, elements);
-    expression exists = index_below(emitter->indices, slice_in_operand(rows, step, at.slice),
-                                    rows->operand->depth / RAW_SLICE_DEPTH);
+    expression exists = index_below(emitter->indices, granule_of(rows, step, at),
+                                    rows->operand->depth / raw_granule(rows->raw));
     return element_choose(emitter, exists, word, u32(emitter->ir, 0));
 }
 
+/* What a fragment takes from shared memory for a chunk. */
+typedef struct {
+    ir_value words[CHUNK_WORDS];
+    const ir_value *gathered; /* or NULL */
+} loaded_chunk;
+
 static void convert_codes(const raw_rows *rows, expression step, int fragment, int chunk,
-                          ir_value *words)
+                          const loaded_chunk *loaded, ir_value *words)
 {
-    for (int i = 0; i < CHUNK_WORDS; i++) {
-        const word_place at = {chunk * CHUNK_SLICES + i / LEFT_WORDS, fragment, i % LEFT_WORDS};
-        words[i] = make_word(rows, step, at, words[i]);
+    for (ptrdiff_t i = 0; i < CHUNK_WORDS; i++) {
+        const word_place at = {chunk * CHUNK_SLICES + (int)i / LEFT_WORDS, fragment,
+                               (int)i % LEFT_WORDS};
+        words[i] = make_word(rows, step, at, loaded->words[i],
+                             loaded->gathered ? &loaded->gathered[i * rows->tables->planes] : NULL);
     }
 }
 
 void make_raw_words(const raw_rows *rows, expression step, panel codes, int fragment, int chunk,
                     ir_value *words)
 {
-    load_codes(rows, codes, fragment, chunk, words);
-    convert_codes(rows, step, fragment, chunk, words);
+    loaded_chunk loaded = {0};
+    load_raw_codes(rows, codes, fragment, chunk, loaded.words);
+    convert_codes(rows, step, fragment, chunk, &loaded, words);
 }
 
-/* As [fragment][CHUNK_WORDS]. */
-static ir_value *load_chunk(const raw_rows *rows, panel codes, int chunk)
+/* For each fragment. */
+static const loaded_chunk *load_chunk(const raw_rows *rows, panel codes, const expression *groups,
+                                      int chunk)
+{
+    loaded_chunk *loaded = NEW_ARRAY(rows->tiles->emitter->memory, loaded_chunk, rows->tiles->down);
+    for (int i = 0; i < rows->tiles->down; i++) {
+        load_raw_codes(rows, codes, i, chunk, loaded[i].words);
+        loaded[i].gathered = groups ? gather_sides(rows, i, groups[chunk]) : NULL;
+    }
+    return loaded;
+}
+
+static void multiply_chunk(const raw_rows *rows, expression step, int chunk,
+                           const loaded_chunk *loaded, const panel *rights)
 {
     const int down = rows->tiles->down;
     ir_value *words = NEW_ARRAY(rows->tiles->emitter->memory, ir_value, down * CHUNK_WORDS);
-    for (int i = 0; i < down; i++)
-        load_codes(rows, codes, i, chunk, &words[(ptrdiff_t)i * CHUNK_WORDS]);
-    return words;
-}
-
-static void multiply_chunk(const raw_rows *rows, expression step, int chunk, ir_value *codes,
-                           const panel *rights)
-{
-    const int down = rows->tiles->down;
-    ir_value *words = NEW_ARRAY(rows->tiles->emitter->memory, ir_value, down * CHUNK_WORDS);
-    for (int fragment = 0; fragment < down; fragment++, codes += CHUNK_WORDS) {
-        convert_codes(rows, step, fragment, chunk, codes);
+    for (int fragment = 0; fragment < down; fragment++) {
+        ir_value own[CHUNK_WORDS];
+        convert_codes(rows, step, fragment, chunk, &loaded[fragment], own);
         for (int i = 0; i < CHUNK_WORDS; i++)
-            words[(i / LEFT_WORDS * down + fragment) * LEFT_WORDS + i % LEFT_WORDS] = codes[i];
+            words[(i / LEFT_WORDS * down + fragment) * LEFT_WORDS + i % LEFT_WORDS] = own[i];
     }
     multiply_words(rows->tiles, rows->tile_count, words, chunk * CHUNK_SLICES, CHUNK_SLICES,
                    rights);
@@ -435,12 +405,13 @@ static void multiply_step(const raw_rows *rows, const pipeline_step *step, panel
                           const panel *rights)
 {
     const int chunks = rows->depth / RAW_CHUNK_DEPTH;
+    const expression *groups = rows->tables->planes ? groups_of_step(rows, step->number) : NULL;
     define_sides(rows, step);
-    ir_value *next = NULL;
+    const loaded_chunk *next = NULL;
     for (int chunk = 0; chunk < chunks; chunk++) {
-        ir_value *own = next ? next : load_chunk(rows, codes, chunk);
+        const loaded_chunk *own = next ? next : load_chunk(rows, codes, groups, chunk);
         if (rows->tiles->engine->unit == UNIT_WGMMA && chunk + 1 < chunks)
-            next = load_chunk(rows, codes, chunk + 1);
+            next = load_chunk(rows, codes, groups, chunk + 1);
         multiply_chunk(rows, step->number, chunk, own, rights);
     }
 }
@@ -471,6 +442,10 @@ void multiply_raw_rows(raw_rows rows, pipeline *self, const main_loop *loop)
     element_emitter *emitter = rows.tiles->emitter;
     ir_builder *ir = emitter->ir;
     load_first_sides(&rows, loop);
+    if (rows.raw->table)
+        rows.entries = make_entries(&rows);
+    if (rows.tables->planes)
+        fill_side_tables(&rows, self, loop);
     if (!self->planned->has_producer || rows.sides->count == 0) {
         take_steps(&rows, self, loop, rows.sides->count);
         return;

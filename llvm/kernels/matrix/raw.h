@@ -1,7 +1,7 @@
 /* Multiplying rows that lie in shared memory as codes: see kernel/matrix/raw.h. */
 #pragma once
 
-#include "kernel/matrix/raw.h"
+#include "kernel/matrix/gathered.h"
 #include "llvm/kernels/matrix/multiply.h"
 
 /* Where a side is among the words that are loaded. */
@@ -15,9 +15,12 @@ typedef struct {
     const raw_operand *raw;
     const matrix_operand *operand;
     operand_place origin;
-    int depth; /* of a step */
+    int depth;                 /* of a step */
+    const side_tables *tables; /* or NULL, in a kernel that has none */
 
     /* The rest is raw.c's own. */
+    ir_value entries; /* of the raw operand's table, one in each lane */
+    LLVMValueRef table_memory;
     const side_place *places;
     carried_values sides[2]; /* those words, for the present round of steps, and for the next */
 } raw_rows;
