@@ -43,10 +43,9 @@ struct plan_kernel {
     int operand_count, output_count;
     int64_t blocks;
     int threads;
-    int shared_bytes;    /* dynamic shared memory */
-    int64_t bytes_moved; /* by one launch */
-    int blocks_to_fit; /* if not 0, it should have the registers that leave a multiprocessor so many
-                        */
+    int shared_bytes;     /* dynamic shared memory */
+    int64_t bytes_moved;  /* by one launch */
+    int fewest_registers; /* if not 0, it should have so many even if fewer blocks then fit */
 
     /* Device memory through which its blocks talk. Scratch holds anything when a launch starts.
      * Counters are zero then, and the launch must leave them so. */

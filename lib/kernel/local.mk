@@ -67,6 +67,7 @@ libcompiler_a_SOURCES += \
 	lib/kernel/slices/trace.c \
 	lib/kernel/sort/layout.c lib/kernel/sort/layout.h \
 	lib/kernel/sort/match.c \
+	lib/kernel/registers.c lib/kernel/registers.h \
 	lib/kernel/stencil/layout.c lib/kernel/stencil/layout.h \
 	lib/kernel/stencil/work.c lib/kernel/stencil/work.h \
 	lib/kernel/stencil/match.c lib/kernel/stencil/match.h \

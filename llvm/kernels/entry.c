@@ -1,5 +1,5 @@
 /* A kernel's entry: one body, or several fused horizontally. */
-#include "base/integer.h"
+#include "kernel/registers.h"
 #include "llvm/kernels/persistent/body.h"
 #include "llvm/kernels/tasks/body.h"
 
@@ -31,22 +31,11 @@ static void emit_on_blocks(ir_builder *ir, const plan_kernel *kernel, const LLVM
     arena_destroy(memory);
 }
 
-/* Left alone, ptxas saves registers so that more blocks fit, and makes loads wait for one another
- * to do so. A small grid has no more blocks. The bound is given only where it leaves far more
- * registers than the kernel should need, since ptxas would spill to meet it. */
-static void free_spare_registers(ir_builder *ir, const plan_kernel *kernel)
+static void bound_registers(ir_builder *ir, const plan_kernel *kernel)
 {
-    enum { FEWEST_WORTH_GIVING = 64 };
-    const int64_t blocks = ceiling_divide(kernel->blocks, ir->target->machine->multiprocessors);
-    const int64_t registers =
-        MULTIPROCESSOR_REGISTERS / (blocks * round_up(kernel->threads, WARP_SIZE));
-    int64_t needed = kernel->work.registers;
-    FOR_EACH (member, &kernel->members)
-        needed = maximum(needed, member->kernel->work.registers);
-    if (kernel->blocks_to_fit)
-        gpu_fit_blocks(ir, (int)minimum(blocks, kernel->blocks_to_fit));
-    else if (!kernel->persistent && registers >= maximum(needed + needed / 4, FEWEST_WORTH_GIVING))
-        gpu_fit_blocks(ir, (int)blocks);
+    const int blocks = blocks_to_fit(kernel, ir->target->machine);
+    if (blocks)
+        gpu_fit_blocks(ir, blocks);
 }
 
 static void emit_alone(ir_builder *ir, const plan_kernel *kernel)
@@ -54,7 +43,7 @@ static void emit_alone(ir_builder *ir, const plan_kernel *kernel)
     const int pointer_count = kernel_pointer_count(kernel);
     const int map_count = kernel->tensor_maps.count;
     gpu_begin_mapped_kernel(ir, kernel->name, pointer_count, map_count, kernel->threads);
-    free_spare_registers(ir, kernel);
+    bound_registers(ir, kernel);
     LLVMValueRef *pointers = NEW_ARRAY(ir->memory, LLVMValueRef, pointer_count + map_count);
     for (int i = 0; i < pointer_count + map_count; i++)
         pointers[i] = gpu_parameter(ir, i);
@@ -76,7 +65,7 @@ static void fetch_pointers(ir_builder *ir, ir_value launch, int64_t first, int c
 static void emit_horizontal_fusion(ir_builder *ir, const plan_kernel *all)
 {
     gpu_begin_table_kernel(ir, all->name, kernel_pointer_count(all), 0, all->threads);
-    free_spare_registers(ir, all);
+    bound_registers(ir, all);
     int64_t first_block = 0, first_operand = 0, first_other = all->operand_count;
     FOR_EACH (member, &all->members) {
         const plan_kernel *kernel = member->kernel;

@@ -49,6 +49,15 @@ TEST_LOOP(straight_code_and_staged_planes_agree_with_the_reference, 2 * COUNT_OF
     arena_destroy(draw.memory);
 }
 
+TEST(a_window_of_three_dimensions_is_straight_code_too)
+{
+    ASSERT_MATCHES_REFERENCE(
+        "ENTRY e { x = bf16[1,4,7,6,8] parameter(0)  w = bf16[3,3,3,1,8] parameter(1)\n"
+        "  ROOT y = bf16[1,4,7,6,8] convolution(x, w), window={size=3x3x3 pad=1_1x1_1x1_1},\n"
+        "      dim_labels=b012f_012io->b012f, feature_group_count=8 }",
+        0, .low = -3, .high = 3, .whole_numbers = true, .config = "stencil tile=4x* unroll=27");
+}
+
 /* Vectors straddle these planes of 49, and the residual is updated in place. */
 TEST(staged_planes_fuse_on_both_sides)
 {

@@ -268,11 +268,15 @@ static bool reads_apart(const kernel_problem *problem)
     return false;
 }
 
+static bool has_threads_to_spare(const kernel_problem *problem, int vector)
+{
+    return problem->elements / vector >= 2 * threads_to_fill(&problem->scope);
+}
+
 /* Only what reads an array at other places than it writes can gain. */
 static bool may_share_loads(const kernel_problem *problem, int vector)
 {
-    return problem->elements / vector >= 2 * threads_to_fill(&problem->scope) &&
-           reads_apart(problem);
+    return has_threads_to_spare(problem, vector) && reads_apart(problem);
 }
 
 /* A tile that takes the whole of a short dimension, such as a filter's taps, is worth a narrower
@@ -328,8 +332,7 @@ static bool has_long_hidden_work(const kernel_problem *problem, int vector)
 {
     enum { HIDDEN_OPERATIONS_PER_BYTE = 8 };
     return vector > 2 && vector * problem->code_size > LONG_CODE_SIZE &&
-           !scope_is_nested(&problem->scope) &&
-           problem->elements / vector >= 2 * threads_to_fill(&problem->scope) &&
+           !scope_is_nested(&problem->scope) && has_threads_to_spare(problem, vector) &&
            problem->traced.operations < HIDDEN_OPERATIONS_PER_BYTE * (double)problem->traced.bytes;
 }
 

@@ -5,13 +5,15 @@
 #include "kernel/choose.h"
 #include "kernel/stencil/work.h"
 
-enum { BLOCK_THREADS = 128, LONGEST_SIDE = 16 };
+enum { BLOCK_THREADS = 128, LONGEST_SIDE = 16, STRAIGHT_CODE_REGISTERS = 128 };
 
 stencil_findings stencil_as_configured(const kernel_problem *problem, const kernel_config *config)
 {
     stencil_findings found = *problem->findings.stencil;
-    if (config->unroll && !found.sweeps_lines)
-        found.steps = config->unroll;
+    if (config->unroll) {
+        found.sweeps_lines = config->rows > 1;
+        found.steps = config->rows > 1 ? (int)found.down.tap_steps : config->unroll;
+    }
     return found;
 }
 
@@ -36,12 +38,17 @@ static int team_for(const kernel_problem *problem, const kernel_config *config)
     return count <= INT32_MAX ? (int)count : 1;
 }
 
+static bool rows_share_lines(stencil_axis down)
+{
+    return down.dilation == 1 && !down.has_holes && down.stride < down.taps;
+}
+
 static bool may_be_straight(const kernel_problem *problem, const kernel_config *config)
 {
     enum { MOST_STEPS = 64, MOST_WAVES = 2 };
     const stencil_findings *found = problem->findings.stencil;
     REQUIRE(config->unroll > found->steps && config->unroll <= MOST_STEPS);
-    return config->rows > 1 ? found->sweeps_lines
+    return config->rows > 1 ? rows_share_lines(found->down)
                             : problem->elements / config->columns / config->vector <=
                                   MOST_WAVES * threads_to_fill(&problem->scope);
 }
@@ -76,8 +83,7 @@ static void offer_tiles(const kernel_problem *problem, int vector, config_list *
     enum { TALLEST_IN_LOOP = 4, TALLEST = 8 };
     const stencil_findings *found = problem->findings.stencil;
     const stencil_axis down = found->down;
-    const bool rows_share =
-        !found->sweeps_lines || (down.dilation == 1 && !down.has_holes && down.stride < down.taps);
+    const bool rows_share = !found->sweeps_lines || rows_share_lines(down);
     const bool may_keep = found->streams_filter && found->sweeps_lines;
     for (int rows = 1; rows <= (rows_share ? TALLEST : 1); rows *= 2)
         for (int columns = 1; columns <= LONGEST_SIDE; columns *= 2) {
@@ -142,17 +148,6 @@ static void lay_out_planes(plan_kernel *kernel, kernel_layout *layout)
         layout->stencil->threads / (planes * tiles_in_plane(found, &kernel->config));
 }
 
-/* ptxas either starts all the loads of straight code at once, or hardly any, unless it is told how
- * many registers it has. Each scheduler has a quarter of those. */
-static int blocks_of_straight_code(const plan_kernel *kernel)
-{
-    enum { FEWEST_REGISTERS = 128, SPARE = 16, SCHEDULERS = 4 };
-    const int64_t registers = maximum(kernel->work.registers + SPARE, FEWEST_REGISTERS);
-    const int64_t warps =
-        MULTIPROCESSOR_REGISTERS / SCHEDULERS / WARP_SIZE / registers * SCHEDULERS;
-    return (int)maximum(warps * WARP_SIZE / kernel->threads, 1);
-}
-
 void lay_out_stencil(arena *memory, plan_kernel *kernel, kernel_layout *layout)
 {
     const kernel_problem *problem = &layout->problem;
@@ -175,6 +170,6 @@ void lay_out_stencil(arena *memory, plan_kernel *kernel, kernel_layout *layout)
     if (config->planes)
         lay_out_planes(kernel, layout);
     count_stencil_work(kernel);
-    if (config->unroll)
-        kernel->blocks_to_fit = blocks_of_straight_code(kernel);
+    if (config->unroll) /* or ptxas starts all the loads at once, or hardly any */
+        kernel->fewest_registers = STRAIGHT_CODE_REGISTERS;
 }

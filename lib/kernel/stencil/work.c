@@ -117,12 +117,15 @@ static int count_registers(const kernel_problem *problem, const kernel_config *c
         return (int)(ADDRESSING + total_words(problem, config) +
                      (trip.kept + trip.inputs + trip.weights) * fmax(words, 1) +
                      (trip.inputs + trip.weights) * fmax(words, 1.0 / config->vector));
+    const double planes =
+        (double)index_depth(hero_of(problem)) / (double)(found->down.taps * found->down.tap_steps);
     if (config->unroll && is_shared)
-        return (int)(ADDRESSING + total_words(problem, config) +
-                     (trip.weights * fmin(1, (double)config->rows / (double)found->down.taps) +
-                      trip.inputs / reach_inside(found->down, config->rows) *
-                          hlo_result_count(hero_of(problem))) *
-                         fmax(words, 1));
+        return (
+            int)(ADDRESSING + total_words(problem, config) +
+                 (trip.weights / planes * fmin(1, (double)config->rows / (double)found->down.taps) +
+                  trip.inputs / planes / reach_inside(found->down, config->rows) *
+                      hlo_result_count(hero_of(problem))) *
+                     fmax(words, 1));
     return (int)(ADDRESSING + total_words(problem, config) +
                  trip.inputs * fmax(words, is_shared) * hlo_result_count(hero_of(problem)) +
                  fmin(trip.weights, found->steps * config->vector) * words / 2);

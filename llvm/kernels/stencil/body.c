@@ -330,8 +330,8 @@ static void make_windows(stencil *self)
         ir_value *totals = carried_get(emitter, each->totals);
 
         /* LLVM would sink the whole sum of a result that may not be stored, past all the loads. */
-        if (config->unroll && emitter->kernel->layout->overhangs && totals->type == HLO_F32 &&
-            results == 1)
+        if (config->unroll && emitter->kernel->layout->overhangs && results == 1 &&
+            hlo_type_bits(totals->type) == 32)
             tensor_pin(emitter->ir, totals, each->totals.count);
         for (int i = 0; i < each->totals.count; i++)
             totals[i] = reduction_finish(emitter->ir, self->hero, totals[i]);
