@@ -50,11 +50,16 @@ void tensor_give_turn(ir_builder *ir, ir_value barrier)
     ISSUE(ir, "bar.arrive $0, 256;", barrier);
 }
 
-ir_value tensor_any_thread(ir_builder *ir, ir_value condition, int threads)
+void tensor_arrive_at(ir_builder *ir, block_barrier barrier)
+{
+    ISSUE(ir, arena_format(ir->memory, "bar.arrive $0, %d;", barrier.threads), barrier.number);
+}
+
+ir_value tensor_any_thread(ir_builder *ir, ir_value condition, block_barrier barrier)
 {
     ir_value any = {.type = HLO_PRED};
-    assemble(ir, arena_format(ir->memory, "barrier.red.or.pred $0, 2, %d, $1;", threads),
-             (assembly_results){&any, 1, false}, &condition, 1);
+    assemble(ir, arena_format(ir->memory, "barrier.red.or.pred $0, $1, %d, $2;", barrier.threads),
+             (assembly_results){&any, 1, false}, (ir_value[]){barrier.number, condition}, 2);
     return any;
 }
 

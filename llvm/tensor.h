@@ -17,12 +17,17 @@ ir_value tensor_elect_lane(ir_builder *ir);
 void tensor_warp_barrier(ir_builder *ir);
 void tensor_partial_barrier(ir_builder *ir, int threads); /* of the block's first threads */
 
+/* Counts at a barrier of some threads, and does not wait there. */
+void tensor_arrive_at(ir_builder *ir, block_barrier barrier);
+
 /* A named barrier, for warpgroups that take turns. Its number is a u32, from FIRST_TURN_BARRIER. */
 enum { FIRST_TURN_BARRIER = 4 };
 void tensor_await_turn(ir_builder *ir, ir_value barrier);
 void tensor_give_turn(ir_builder *ir, ir_value barrier);
 
-ir_value tensor_any_thread(ir_builder *ir, ir_value condition, int threads); /* a barrier as well */
+/* Does a pred hold in any of a barrier's threads, which are counted? They also meet there. */
+ir_value tensor_any_thread(ir_builder *ir, ir_value condition, block_barrier barrier);
+
 void tensor_cluster_barrier(ir_builder *ir);
 
 /* The same in two halves, which order nothing but `mbarrier_publish`, and so need no fence. */

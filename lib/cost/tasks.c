@@ -58,6 +58,11 @@ double early_load_seconds(const gpu_target *target)
                 0);
 }
 
+double first_stage_seconds(const gpu_target *target)
+{
+    return dispatch_cycles * target->machine->cycle_seconds + target->machine->load_seconds;
+}
+
 double most_saved_by_task(const gpu_target *target)
 {
     return start_seconds(SCOPE_LAUNCH, target) + 2 * target->machine->load_seconds;

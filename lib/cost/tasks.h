@@ -22,6 +22,9 @@ double handover_seconds(const gpu_target *target);
 /* What a task saves if its first weights have arrived when its wait ends. */
 double early_load_seconds(const gpu_target *target);
 
+/* From a block's last task until a GEMM has set up, and has its first weights. */
+double first_stage_seconds(const gpu_target *target);
+
 /* Against a launch: its gap, its ramp and its tail. */
 double most_saved_by_task(const gpu_target *target);
 

@@ -70,6 +70,9 @@ struct plan_kernel {
     bool needs_setmaxnreg; /* an equal share of the registers would not do for its roles */
     VECTOR(plan_tensor_map) tensor_maps;
 
+    /* Whatever a run's sizes, each block has the tile that it has at the bounds, or none. */
+    bool keeps_tile_order;
+
     const hlo_instruction *fusion;
     kernel_config config;
     const kernel_layout *layout;

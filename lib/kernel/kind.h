@@ -25,9 +25,8 @@ typedef enum {
     /* Its warps are whole and in step at the start, so they can share a prologue (prologue.h). */
     KIND_TAKES_PROLOGUE = 1 << 3,
 
-    /* It names barriers of its own, so it can be a task only with a block to itself. Kinds that
-     * nest or fuse horizontally can be tasks without this. */
-    KIND_RUNS_AS_SOLE_TASK = 1 << 4,
+    /* It can be a task, as can all kinds that nest or fuse horizontally. */
+    KIND_RUNS_AS_TASK = 1 << 4,
 
     /* A block can do the work of several in turn (live.h). */
     KIND_TAKES_TURNS = 1 << 5,
@@ -57,7 +56,7 @@ typedef enum {
     /* FlashAttention: a block sweeps over the keys for some queries, with an online softmax, and   \
      * the scores are only ever in registers. */                                                    \
     X(ATTENTION, attention, HLO_CUSTOM_FUSION, SCOPE_LAUNCH,                                        \
-      KIND_AWAITS_LATE | KIND_RUNS_AS_SOLE_TASK)                                                    \
+      KIND_AWAITS_LATE | KIND_RUNS_AS_TASK)                                                         \
                                                                                                     \
     /* A block makes a tile of a dot or convolution, and the outputs at the same offsets. */        \
     X(GEMM, gemm, HLO_OUTPUT_FUSION, SCOPE_CLUSTER,                                                 \

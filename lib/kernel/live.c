@@ -16,6 +16,14 @@ bool has_needed_limits(hlo_instructions arrays)
     return true;
 }
 
+bool renumbers_tiles(const plan_kernel *kernel)
+{
+    const kernel_problem *problem = &kernel->layout->problem;
+    return (problem->kind == KERNEL_GEMM || problem->kind == KERNEL_ATTENTION) &&
+           !kernel->keeps_tile_order &&
+           (has_needed_limits(problem->outputs) || has_needed_limits(problem->heroes));
+}
+
 static double share_in_small_run(const hlo_instruction *array)
 {
     const hlo_module *module = array->parent->module;

@@ -10,6 +10,9 @@ hlo_instructions limited_arrays(const kernel_problem *problem);
 /* Has each of them elements that may not be needed? If not, a kernel need not ask. */
 bool has_needed_limits(hlo_instructions arrays);
 
+/* Is it a GEMM or attention whose runs number the tiles that they need among themselves? */
+bool renumbers_tiles(const plan_kernel *kernel);
+
 /* How many of some equal parts of the outputs a small run needs: see `free_size`. */
 int64_t parts_in_small_run(const kernel_problem *problem, int64_t parts);
 

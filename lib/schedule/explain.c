@@ -92,15 +92,18 @@ static void explain_boundary(explainer *explaining, hlo_instruction *producer,
         text_format(out, "; with both as outputs, %s", together ? together : too_late);
 }
 
-static void explain_pieces(explainer *explaining, const task_kernel *tasks,
-                           const plan_kernel *inner)
+static void explain_weights(explainer *explaining, const task_kernel *tasks,
+                            const plan_kernel *inner)
 {
-    FOR_EACH (body, &tasks->bodies)
+    FOR_EACH (body, &tasks->bodies) {
+        if (body->kernel == inner && body->has_head_start)
+            text_append(new_line(explaining, 2), "may ask for its weights during the task before");
         if (body->kernel == inner && body->pieces)
             text_format(new_line(explaining, 2),
                         "each of its %" PRId64 " tasks has %" PRId64
                         " x %d bytes of weights staged, in a ring of %d pages",
                         body->tasks, body->pieces, body->page_bytes, tasks->pages);
+    }
 }
 
 static void explain_launch(explainer *explaining, const plan_step *step, const char *number)
@@ -115,6 +118,8 @@ static void explain_launch(explainer *explaining, const plan_step *step, const c
     if (kernel->tasks)
         text_format(out, ", estimated %.1f us as a table of %d rows", 1e6 * kernel->tasks->seconds,
                     kernel->tasks->row_count);
+    if (kernel->tasks && kernel->tasks->sliced_rows)
+        text_format(out, ", %d with waits by slices", kernel->tasks->sliced_rows);
     if (kernel->layout)
         text_format(
             out, " as \"%s\"",
@@ -128,7 +133,7 @@ static void explain_launch(explainer *explaining, const plan_step *step, const c
         explain_launch(explaining, step->members.items[i],
                        arena_format(explaining->scratch, "%s.%d", number, i + 1));
         if (kernel->tasks)
-            explain_pieces(explaining, kernel->tasks, step->members.items[i]->kernel);
+            explain_weights(explaining, kernel->tasks, step->members.items[i]->kernel);
     }
     explaining->depth--;
     if (step->placement)

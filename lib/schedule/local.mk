@@ -27,6 +27,7 @@ libcompiler_a_SOURCES += \
 	lib/schedule/signature.c lib/schedule/signature.h \
 	lib/schedule/tasks/bodies.c \
 	lib/schedule/tasks/form.c \
+	lib/schedule/tasks/head_starts.c \
 	lib/schedule/tasks/kernel.h \
 	lib/schedule/tasks/launch.c \
 	lib/schedule/tasks/pieces.c \

@@ -5,6 +5,7 @@
 #include "llvm/assembly.h"
 #include "llvm/formula.h"
 #include "llvm/kernels/frame.h"
+#include "llvm/kernels/lines.h"
 #include "llvm/tensor.h"
 
 /* L2 serves the whole device, so it does not matter which block asks for what. Those that start
@@ -42,6 +43,16 @@ void frame_prefetch_weights(const kernel_frame *at)
 bool frame_is_early(const kernel_frame *at)
 {
     return at->wait && !at->wait->is_emitted;
+}
+
+const index_expression *frame_unless_started(const kernel_frame *at,
+                                             const index_expression *condition)
+{
+    element_emitter *emitter = at->emitter;
+    if (!at->had_head_start.llvm)
+        return condition;
+    return index_both(emitter->indices, condition,
+                      as_condition(emitter, ir_not(emitter->ir, at->had_head_start)));
 }
 
 static tile_layout operand_layout(element_emitter *emitter, const hlo_instruction *instruction,

@@ -44,6 +44,7 @@ struct kernel_frame {
     /* A task's block goes on to other work. So its warps keep their registers, and it leaves no
      * mbarrier behind. */
     bool is_task;
+    ir_value had_head_start;    /* a pred, if `emit_gemm_head_start` may have run for this block */
     const frame_stream *stream; /* or NULL */
 };
 
@@ -53,6 +54,10 @@ KERNEL_KINDS(X)
 
 /* In place of a row or column kernel's body: only fills its private `kept` memory. */
 void emit_row_weights(const kernel_frame *at);
+
+/* For one warp, before a GEMM with a producer has its turn as a task: initialises its mbarriers,
+ * and asks for the weights of its first stages. The frame's threads are that warp's lanes. */
+void emit_gemm_head_start(const kernel_frame *at);
 
 /* A whole kernel, as an entry of the builder's module (entry.c). */
 void emit_kernel(ir_builder *ir, const plan_kernel *kernel);
@@ -87,6 +92,10 @@ void await_earlier_kernels(ir_builder *ir);
 bool frame_is_early(const kernel_frame *at);
 void frame_prefetch_weights(const kernel_frame *at);
 bool frame_fetch_weights(const kernel_frame *at, const hlo_instruction *array, tile_layout layout);
+
+/* A condition, and that the body has had no head start. */
+const index_expression *frame_unless_started(const kernel_frame *at,
+                                             const index_expression *condition);
 
 /* Can any element of an array be made before the wait, since it depends on weights alone? */
 bool frame_has_at_start(const kernel_frame *at, const hlo_instruction *array);

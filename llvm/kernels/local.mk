@@ -66,6 +66,7 @@ libbackend_a_SOURCES += \
 	llvm/kernels/tasks/counters.c \
 	llvm/kernels/tasks/interpreter.h \
 	llvm/kernels/tasks/loader.c \
+	llvm/kernels/tasks/task.c \
 	llvm/kernels/team.c llvm/kernels/team.h \
 	llvm/kernels/stencil/body.c llvm/kernels/stencil/kept_lines.c \
 	llvm/kernels/stencil/planes.c \

@@ -189,6 +189,7 @@ void draw_options(generator *self, text *out)
     const int capability = target_find(architecture)->capability;
     const bool has_old_driver = capability <= 90 && chance(self, 15) && capability != 89;
     const unsigned forms = chance(self, 60) ? FORM_SWEEPS | FORM_LOADER | FORM_STRIP_SUMS |
+                                                  (order % 7 < 4) * FORM_HEAD_STARTS |
                                                   (unsigned)draw(self, 1 << FORM_COUNT)
                                             : 0;
     const bool keeps = !self->recipe->plain_options;

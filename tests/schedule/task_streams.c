@@ -62,6 +62,48 @@ TEST_EACH(weights_that_outgrow_a_page_come_in_pieces, grids)
     execution_release(&run);
 }
 
+/* Two products on each trip, the second behind a branch; and one after the loop. */
+static const char generation[] =
+    "test { s = (s32[], f32[1,520], f32[520,520], f32[520,520]) parameter(0)"
+    "  i = s32[] get-tuple-element(s), index=0  n = s32[] constant(8)"
+    "  ROOT c = pred[] compare(i, n), direction=LT }"
+    "taken { s = (f32[1,520], f32[520,520]) parameter(0)"
+    "  x = f32[1,520] get-tuple-element(s), index=0  w = f32[520,520] get-tuple-element(s), index=1"
+    "  p = f32[1,520] dot(x, w)" TURNED "  ROOT y = f32[1,520] sign(p) }"
+    "skipped { x = f32[1,520] parameter(0)  ROOT y = f32[1,520] negate(x) }"
+    "body { s = (s32[], f32[1,520], f32[520,520], f32[520,520]) parameter(0)"
+    "  i = s32[] get-tuple-element(s), index=0  x = f32[1,520] get-tuple-element(s), index=1"
+    "  v = f32[520,520] get-tuple-element(s), index=2  w = f32[520,520] get-tuple-element(s), "
+    "index=3"
+    "  p = f32[1,520] dot(x, v)" TURNED "  y = f32[1,520] sign(p)"
+    "  two = s32[] constant(2)  c = pred[] compare(i, two), direction=NE"
+    "  both = (f32[1,520], f32[520,520]) tuple(y, w)"
+    "  z = f32[1,520] conditional(c, both, y), true_computation=taken, false_computation=skipped"
+    "  j = s32[] add(i, i)"
+    "  ROOT t = (s32[], f32[1,520], f32[520,520], f32[520,520]) tuple(j, z, v, w) }"
+    "ENTRY e { a = s32[] parameter(0)  x = f32[1,520] parameter(1)  v = f32[520,520] parameter(2)"
+    "  w = f32[520,520] parameter(3)  u = f32[24,520] parameter(4)"
+    "  f = s32[] constant($F)  i = s32[] maximum(a, f)"
+    "  s = (s32[], f32[1,520], f32[520,520], f32[520,520]) tuple(i, x, v, w)"
+    "  l = (s32[], f32[1,520], f32[520,520], f32[520,520]) while(s), condition=test, body=body"
+    "  y = f32[1,520] get-tuple-element(l), index=1  ROOT r = f32[1,24] dot(y, u)" TURNED " }";
+
+TEST_LOOP(the_loader_goes_past_jumps_and_its_wrong_guesses_are_discarded, 2 * COUNT_OF(grids))
+{
+    const bool has_trips = _i % 2;
+    use_grid(_i / 2);
+    execution run = EXECUTE(test_fill(test_memory(), generation, "F", has_trips ? "1" : "8"),
+                            "sm_87", .loops = LOOPS_AS_TASKS, .forms = FORM_LOADER, .low = -1,
+                            .high = 1, .whole_numbers = true);
+    assert_matches_reference(&run, 0);
+    const task_kernel *tasks = only_tasks(&run);
+    ck_assert(tasks->has_jumps && tasks->pages);
+
+    /* With no trip, only a guess reads any of the loop's weights. */
+    ck_assert_uint_gt(run.total.bytes_moved, sizeof(float[24 + 16][520]));
+    execution_release(&run);
+}
+
 /* Four bits, a split depth, and vectors that one task writes for the next one's TMA. */
 #define QUANTISED(name, source, number)                                                          \
     "  " name "_q = s4[512,512] parameter(" number ")  " name "_w = bf16[512,512] convert(" name \
@@ -80,11 +122,12 @@ static const char *const products[] = {
 
 TEST_LOOP(a_task_has_tma_and_wgmma, 2 * COUNT_OF(grids))
 {
-    const bool takes_turns = _i % 2;
+    const bool takes_turns = _i % 2, has_head_starts = _i > 1 && !takes_turns;
     use_grid(_i / 2);
     execution run = EXECUTE(products[takes_turns], "sm_90a", .loops = LOOPS_AS_TASKS,
                             .config = takes_turns ? "*wgmma tile=64x64*" : "*wgmma*raw*split-k=2",
-                            .low = -1, .high = 1, .whole_numbers = true);
+                            .forms = has_head_starts * FORM_HEAD_STARTS, .low = -1, .high = 1,
+                            .whole_numbers = true);
     assert_matches_reference(&run, 0);
     const task_kernel *tasks = only_tasks(&run);
     FOR_EACH (body, &tasks->bodies)
@@ -92,8 +135,53 @@ TEST_LOOP(a_task_has_tma_and_wgmma, 2 * COUNT_OF(grids))
     ck_assert_int_eq(tasks->bodies.items->kernel->most_blocks > 0, takes_turns);
     ck_assert_int_eq(run.program->kernels.items[0]->tensor_maps.count, 2 * tasks->row_count);
     ck_assert_ptr_null(strstr(run.ptx, "setmaxnreg"));
+    ck_assert(!takes_turns || tasks->has_flags);
     execution_release(&run);
 }
+
+/* The sort between the products has a warp to spare. They have to give up stages. */
+static const char sorted_between[] =
+    "less { a = f32[] parameter(0)  b = f32[] parameter(1)"
+    "  ROOT c = pred[] compare(a, b), direction=LT }"
+    "ENTRY e { x = bf16[16,512] parameter(0)  u = bf16[512,512] parameter(1)"
+    "  v = bf16[512,64] parameter(2)  w = bf16[64,512] parameter(3)"
+    "  p = f32[16,512] dot(x, u)" DOT "  s = f32[16,512] sign(p)  y = bf16[16,512] convert(s)"
+    "  q = f32[16,64] dot(y, v)" DOT "  d = f32[16,64] sort(q), dimensions={1}, to_apply=less"
+    "  t = f32[16,64] sign(d)  z = bf16[16,64] convert(t)  r = f32[16,512] dot(z, w)" DOT " }";
+
+TEST_EACH(a_gemm_starts_during_the_task_before_it, grids)
+{
+    use_grid(_i);
+    execution run = EXECUTE(sorted_between, "sm_90a", .loops = LOOPS_AS_TASKS,
+                            .forms = FORM_HEAD_STARTS, .low = -1, .high = 1, .whole_numbers = true);
+    assert_matches_reference(&run, 0);
+    const task_kernel *tasks = only_tasks(&run);
+    int started = 0;
+    FOR_EACH (body, &tasks->bodies) {
+        ck_assert(body->leaves_half);
+        started += body->has_head_start;
+    }
+    ck_assert_int_eq(started, 3);
+    ck_assert_int_gt(tasks->bodies.count, started);
+    execution_release(&run);
+}
+
+/* Each lane polls a counter of its own, and the simulator does not tell a warp's lanes apart in
+ * device memory. So this reads the code. */
+TEST(a_barrier_passes_on_what_each_lane_has_acquired)
+{
+    execution run = compile_for_test(
+        products[0], (execute_options){"sm_90a", .loops = LOOPS_AS_TASKS, .config = "*wgmma*"});
+    int polls = 0;
+    for (const char *poll = run.ptx; (poll = strstr(poll + 1, "@waits bra POLL")); polls++) {
+        const char *barrier = strstr(poll, "\tbar."), *fence = strstr(poll, "fence.proxy.async");
+        ck_assert(barrier && (!fence || barrier < fence));
+    }
+    ck_assert_int_gt(polls, 0);
+    execution_release(&run);
+}
+
+/* Slices */
 
 /* Four heads of $Q queries, between their three products and the product of their results. */
 static const char heads[] =
@@ -156,6 +244,65 @@ TEST_EACH(a_head_waits_only_for_its_own_queries_and_keys, layers)
         ck_assert_double_le(first_share(attention, i), 0.25);
     for (int i = 0; i < last->operand_count; i++)
         ck_assert_double_le(first_share(last, i), 1.0 / last->config.splits);
+    execution_release(&run);
+}
+
+#define CONVOLVE(name, source, kernel)                              \
+    "  " name " = bf16[1,40,16,64] convolution(" source ", " kernel \
+    "), window={size=3x3 pad=1_1x1_1},"                             \
+    "    dim_labels=b01f_01io->b01f"
+
+static const struct {
+    const char *architecture, *config;
+} convolutions[] = {{"sm_90a", "*wgmma tile=64x64x64 *"}, {"sm_80", "gemm*tile=64x64*stages=?"}};
+
+/* A tile is four lines of the image, and reads one more on each side. */
+TEST_LOOP(a_convolution_waits_for_the_tiles_under_its_window, 2 * COUNT_OF(convolutions))
+{
+    use_grid(_i % 2);
+    execution run =
+        EXECUTE("ENTRY e { x = bf16[1,40,16,64] parameter(0)  v = bf16[3,3,64,64] parameter(1)"
+                "  w = bf16[3,3,64,64] parameter(2)" CONVOLVE(
+                    "p", "x", "v") "  y = bf16[1,40,16,64] sign(p)" CONVOLVE("q", "y", "w") " }",
+                convolutions[_i / 2].architecture, .loops = LOOPS_AS_TASKS,
+                .config = convolutions[_i / 2].config, .low = -1, .high = 1, .whole_numbers = true);
+    assert_matches_reference(&run, 0);
+    const task_kernel *tasks = only_tasks(&run);
+    ck_assert(tasks->has_flags);
+    ck_assert_double_le(first_share(LAST(&tasks->bodies).kernel, 0), 5.0 / 40);
+    execution_release(&run);
+}
+
+/* Forty heads of a few queries. A mask with a floor has a block's threads vote at a barrier. */
+static const char many_heads[] =
+    SUM MAX "ENTRY e { x = bf16[40,8,32] parameter(0)  w = bf16[32,32] parameter(1)"
+            "  k = bf16[40,96,32] parameter(2)  v = bf16[40,96,32] parameter(3)"
+            "  q = bf16[40,8,32] dot(x, w), lhs_contracting_dims={2}, rhs_contracting_dims={0}"
+            "  a = f32[40,8,96] dot(q, k), lhs_batch_dims={0}, rhs_batch_dims={0},"
+            "    lhs_contracting_dims={2}, rhs_contracting_dims={2}"
+            "  i = s32[40,8,96] iota(), iota_dimension=0  j = s32[40,8,96] iota(), iota_dimension=2"
+            "  c = pred[40,8,96] compare(j, i), direction=LT  f = f32[] constant(-1e4)"
+            "  fs = f32[40,8,96] broadcast(f), dimensions={}  s = f32[40,8,96] select(c, a, fs)"
+            "  low = f32[] constant(-inf)  zero = f32[] constant(0)"
+            "  m = f32[40,8] reduce(s, low), dimensions={2}, to_apply=max"
+            "  ms = f32[40,8,96] broadcast(m), dimensions={0,1}  d = f32[40,8,96] subtract(s, ms)"
+            "  e = f32[40,8,96] exponential(d)"
+            "  t = f32[40,8] reduce(e, zero), dimensions={2}, to_apply=sum"
+            "  ts = f32[40,8,96] broadcast(t), dimensions={0,1}  p = f32[40,8,96] divide(e, ts)"
+            "  n = bf16[40,8,96] convert(p)"
+            "  o = f32[40,8,32] dot(n, v), lhs_batch_dims={0}, rhs_batch_dims={0},"
+            "    lhs_contracting_dims={2}, rhs_contracting_dims={1} }";
+
+TEST(small_blocks_of_attention_share_a_task)
+{
+    use_grid(1);
+    execution run = EXECUTE(many_heads, "sm_87", .loops = LOOPS_AS_TASKS, .forms = FORM_SWEEPS,
+                            .low = -0.4, .high = 0.4);
+    assert_matches_reference(&run, 1e-2);
+    ck_assert_ptr_nonnull(strstr(run.ptx, "barrier.red"));
+    const task_body *body = &LAST(&only_tasks(&run)->bodies);
+    ck_assert_int_eq(body->kernel->layout->problem.kind, KERNEL_ATTENTION);
+    ck_assert_int_gt(body->slots, 1);
     execution_release(&run);
 }
 

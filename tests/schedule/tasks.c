@@ -1,7 +1,7 @@
 /* Task kernels. The simulator faults on a race between inner kernels, and on a stuck grid. */
 #include "hlo/literal.h"
 #include "kernel/row/layout.h"
-#include "schedule/tasks/kernel.h"
+#include "schedule/tasks/table.h"
 #include "tests/support/execute.h"
 #include "tests/support/hlo.h"
 #include "tests/support/test.h"
@@ -121,6 +121,35 @@ TEST_LOOP(weights_are_staged_in_a_ring_of_pages, COUNT_OF(devices) - 1)
     ck_assert_uint_eq(ways, 3);
     execution_release(&run);
     arena_destroy(memory);
+}
+
+/* A table's words are the same whichever operands a body copies, and for many configurations. */
+TEST(only_tables_with_equal_bodies_share_a_kernel)
+{
+    arena *memory = test_memory();
+    execution run = compile_for_test(layers(memory, "1"), (execute_options){0});
+    hlo_module *module = run.compiled.modules.items[0];
+    plan *program = (plan *)run.program;
+    task_table table = task_table_create(memory, &program->scope);
+    FOR_EACH (step, &program->steps)
+        add_task_rows(&table, *step);
+    const task_launch launch = shape_task_launch(memory, &table, true, false);
+    find_task_waits(&table, &launch);
+    map known = {.memory = memory};
+    const plan_kernel *first = launch_tasks(module, program, &known, &table, &launch, 0)->kernel;
+    for (int change = 0; change < 3; change++) {
+        task_launch other = launch;
+        task_body *body = other.bodies.items =
+            COPY_ARRAY(memory, launch.bodies.items, launch.bodies.count);
+        plan_kernel *inner = COPY_ARRAY(memory, body->kernel, 1);
+        body->kernel = inner;
+        inner->config.unroll += change == 1;
+        if (change == 2)
+            PUSH(memory, &body->copied, (copied_operand){0});
+        const plan_step *made = launch_tasks(module, program, &known, &table, &other, 0);
+        ck_assert_int_eq(made->kernel == first, change == 0);
+    }
+    execution_release(&run);
 }
 
 /* With no fusion, these are row and loop kernels whose blocks have slices of several sizes. */

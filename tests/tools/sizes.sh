@@ -51,6 +51,34 @@ END
 hlo2ptx-run turned.mlir --shape arg0=1..9..9,3 --input x.npy --device sim --output-dir turned
 [[ $(floats 6 turned/out0.npy) == '6 5 4 3 2 1' ]]
 
+# Tasks wait by slices whatever the size, and the tiles that a run leaves out hold nothing up.
+cat >chain.mlir <<'END'
+module {
+  func.func public @main(%x: tensor<?x256xbf16>, %w: tensor<256x256xbf16>) -> tensor<?x256xbf16> {
+    %p = stablehlo.dot %x, %w : (tensor<?x256xbf16>, tensor<256x256xbf16>) -> tensor<?x256xbf16>
+    %s = stablehlo.sign %p : tensor<?x256xbf16>
+    %y = stablehlo.dot %s, %w : (tensor<?x256xbf16>, tensor<256x256xbf16>) -> tensor<?x256xbf16>
+    return %y : tensor<?x256xbf16>
+  }
+}
+END
+signs() {
+    echo "ENTRY e { i = f32[$(($2 * 256))] iota(), iota_dimension=0  s = f32[$(($2 * 256))] sine(i)
+        t = f32[$(($2 * 256))] sign(s)  r = f32[$2,256] reshape(t)  c = bf16[$2,256] convert(r) }" |
+        hlo2ptx-run - --device reference --output-dir .
+    mv out0.npy "$1"
+}
+signs rows.npy 70
+signs w.npy 256
+chain=(chain.mlir --shape 'arg0=1..300,256')
+hlo2ptx-run "${chain[@]}" --input rows.npy --input w.npy --device reference --output-dir wanted
+for architecture in sm_80 sm_90a; do
+    as_tasks=("${chain[@]}" --arch "$architecture" --loops tasks --tile 64x64)
+    expect 0 'with waits by slices' hlo2ptx "${as_tasks[@]}" --explain -o chain
+    HLO2PTX_SIM_SEED=3 hlo2ptx-run "${as_tasks[@]}" --input rows.npy --input w.npy --output-dir chain
+    cmp chain/out0.npy wanted/out0.npy
+done
+
 cat >fft.mlir <<'END'
 module {
   func.func public @main(%x: tensor<?xcomplex<f32>>) -> tensor<?xcomplex<f32>> {

@@ -22,6 +22,11 @@ typedef struct {
 
 const kernel_slices *trace_slices(arena *memory, const plan_kernel *kernel);
 
+/* The blocks of a persistent GEMM or attention take turns, which are traced as if each were a
+ * block. This is for a grid of the planned size, and in the last round may be past the last turn.
+ */
+int64_t turn_of_block(const plan_kernel *kernel, int64_t block, int64_t round);
+
 /* Is it a row or column kernel with one sweep, whose trips can be told apart? Only then may its
  * slices be traced by trips. */
 bool has_separate_trips(const plan_kernel *kernel);

@@ -8,6 +8,8 @@
 #include "hlo/visitor.h"
 #include "kernel/attention/layout.h"
 #include "kernel/gemm/layout.h"
+#include "kernel/gemm/phases.h"
+#include "kernel/live.h"
 #include "kernel/loop/layout.h"
 #include "kernel/matrix/bands.h"
 #include "kernel/row/layout.h"
@@ -139,13 +141,14 @@ static bool place_rows(const slicer *self)
 
 /* GEMMs and attention */
 
-/* Then a run numbers the tiles that it needs among themselves. */
-static bool depends_on_sizes(const kernel_problem *problem)
+/* Where the last group is shorter, a tile may be any of its own group's. */
+static tile_place place_of_tile(const slicer *self, tile_order order, expression number)
 {
-    HLO_FOR_EACH_INSTRUCTION (each, problem->computation)
-        if (each->attributes->needed.count || each->attributes->live_terms.count)
-            return true;
-    return false;
+    if (has_whole_groups(order))
+        return place_in_order(self->indices, order, number);
+    expression first = group_in_order(self->indices, order, number).row;
+    return (tile_place){below(self, one_of(self, first, order.group), order.down),
+                        index_variable(self->indices, order.across)};
 }
 
 static expression line_of_tile(const slicer *self, expression first, int64_t count, int64_t lines)
@@ -153,10 +156,33 @@ static expression line_of_tile(const slicer *self, expression first, int64_t cou
     return below(self, one_of(self, first, minimum(count, lines)), lines);
 }
 
-static void read_operand(const slicer *self, const matrix_operand *operand, operand_place place)
+static expression nearest_in_range(const slicer *self, expression x)
+{
+    if (x->kind == INDEX_CLAMP)
+        return index_alias(self->indices, x->operand, x->last + 1);
+    if (x->kind != INDEX_SUM)
+        return x;
+    expression sum = index_constant(self->indices, x->constant);
+    FOR_EACH (term, &x->terms)
+        sum = index_combine(self->indices, term->coefficient, nearest_in_range(self, term->atom),
+                            sum);
+    return sum;
+}
+
+/* A copy reads nothing for a convolution's padding, where a load would be confined to some element.
+ * Raw rows have their scales read ahead, and shared taps a halo, so those may read anything. */
+static void read_panel(const slicer *self, const matrix_operand *operand, const panel_plan *panel,
+                       operand_place place)
 {
     const index_read read = operand_read(self->indices, operand, place);
-    want(self, read.array, read.point);
+    const index_point *point = read.point;
+    if (panel->fill == LOAD_TMA || panel->fill == LOAD_CP_ASYNC) {
+        expression coordinates[HLO_MAX_RANK];
+        for (int i = 0; i < point->count; i++)
+            coordinates[i] = nearest_in_range(self, point->items[i]);
+        point = index_point_of(self->indices, coordinates, point->count);
+    }
+    want(self, read.array, panel->operand == operand ? point : NULL);
 }
 
 static void store_products(const slicer *self, const matrix_outputs *outputs, expression batch,
@@ -192,7 +218,9 @@ static expression depth_of_split(const slicer *self, expression split)
 {
     const gemm_findings *found = self->problem->findings.gemm;
     const kernel_config *config = &self->kernel->config;
-    if (!self->kernel->layout->gemm->split_tiles)
+    const hlo_instruction *product = found->operands->product;
+    if (self->kernel->layout->gemm->whole_tiles || product->opcode != HLO_DOT ||
+        product->attributes->live_terms.count)
         return index_variable(self->indices, found->operands->depth);
     const int64_t steps = ceiling_divide(gemm_step_count(found, config), config->splits) +
                           steps_read_in_vain(&self->kernel->layout->gemm->pipeline);
@@ -201,21 +229,44 @@ static expression depth_of_split(const slicer *self, expression split)
     return line_of_tile(self, first, steps * config->depth, found->operands->depth);
 }
 
-/* Any of a tile's splits may be the one to store it. Raw rows have their scales read ahead. */
+/* The whole tiles come first. */
+static gemm_split tile_of_turn(const slicer *self)
+{
+    index_context *indices = self->indices;
+    const gemm_tiling *tiling = self->kernel->layout->gemm;
+    if (!tiling->split_tiles)
+        return (gemm_split){self->block, indices->zero};
+    if (!tiling->whole_tiles)
+        return gemm_split_at(indices, self->kernel, self->block);
+    expression later = index_affine(indices, 1, self->block, -tiling->whole_tiles);
+    gemm_split turn = gemm_split_at(
+        indices, self->kernel, index_alias(indices, later, tiling->turns - tiling->whole_tiles));
+    turn.tile =
+        index_combine(indices, 1, below(self, self->block, tiling->whole_tiles + 1), turn.tile);
+    return turn;
+}
+
+/* A run's tiles are in the plain order, and it may split other ones than the bounds do. */
+static bool has_known_turns(const plan_kernel *kernel)
+{
+    const gemm_tiling *tiling = kernel->layout->gemm;
+    return tiling->splittable_tiles == tiling->split_tiles &&
+           !interleaves_phases(&kernel->layout->problem, &kernel->config) &&
+           !(kernel->keeps_tile_order && tiling->stacked_batches > 1);
+}
+
+/* Any of a tile's splits may be the one to store it. */
 static bool place_gemm(const slicer *self)
 {
     index_context *indices = self->indices;
     const plan_kernel *kernel = self->kernel;
     const gemm_findings *found = self->problem->findings.gemm;
     const gemm_tiling *tiling = kernel->layout->gemm;
-    const tile_order order = gemm_tile_order(kernel);
-    REQUIRE(found->operands->product->opcode == HLO_DOT && !found->scaled && !found->guards[0] &&
-            !found->outputs.runs.count && has_whole_groups(order) &&
-            !(tiling->whole_tiles && tiling->split_tiles) && !depends_on_sizes(self->problem));
-    const gemm_split turn = tiling->split_tiles ? gemm_split_at(indices, kernel, self->block)
-                                                : (gemm_split){self->block, indices->zero};
-    const gemm_corner corner = gemm_corner_at(
-        indices, kernel, turn.tile, place_in_order(indices, order, turn.tile), indices->zero);
+    REQUIRE(!found->scaled && !found->guards[0] && !found->outputs.runs.count &&
+            has_known_turns(kernel));
+    const gemm_split turn = tile_of_turn(self);
+    const tile_place place = place_of_tile(self, gemm_tile_order(kernel), turn.tile);
+    const gemm_corner corner = gemm_corner_at(indices, kernel, turn.tile, place, indices->zero);
     expression row = line_of_tile(self, corner.row, kernel->config.rows, found->operands->lines);
     expression column =
         line_of_tile(self, corner.column, kernel->config.columns, found->operands[1].lines);
@@ -223,10 +274,9 @@ static bool place_gemm(const slicer *self)
     for (int i = 0; i <= found->outputs.products.count; i++) {
         const matrix_operand *operand = &found->operands[i];
         self->reaches[operand->product->id].is_placed = true;
-        read_operand(self, operand, (operand_place){corner.batch, i ? column : row, depth});
+        read_panel(self, operand, &tiling->pipeline.panels[i],
+                   (operand_place){corner.batch, i ? column : row, depth});
     }
-    if (kernel->config.raw_rows)
-        want(self, hlo_operand(found->operands->product, found->operands->side), NULL);
     if (kernel->config.resident_vectors) { /* a short split makes as many steps as a long one */
         const matrix_operand *vectors = &found->operands[tiling->resident.operand];
         want(self, hlo_operand(vectors->product, vectors->side), NULL);
@@ -243,9 +293,10 @@ static bool place_gemm(const slicer *self)
 static void read_matrix(const slicer *self, const matrix_operand *operand, expression batch,
                         expression line)
 {
-    read_operand(self, operand,
-                 (operand_place){batch, line ? line : index_variable(self->indices, operand->lines),
-                                 index_variable(self->indices, operand->depth)});
+    const operand_place place = {batch, line ? line : index_variable(self->indices, operand->lines),
+                                 index_variable(self->indices, operand->depth)};
+    const index_read read = operand_read(self->indices, operand, place);
+    want(self, read.array, read.point);
 }
 
 static bool follows_scores(const attention_findings *found, const hlo_instruction *x)
@@ -276,10 +327,10 @@ static bool place_attention(const slicer *self)
     const attention_findings *found = self->problem->findings.attention;
     const tile_order order = attention_tile_order(kernel);
     REQUIRE(!found->column_product && !found->batch_sum && !found->stored.count &&
-            has_whole_groups(order) && !depends_on_sizes(self->problem));
+            !(kernel->keeps_tile_order && kernel->layout->attention->batch_period));
     expression job = attention_job_at(indices, kernel, self->block).job;
     const attention_corner corner =
-        attention_corner_at(indices, kernel, place_in_order(indices, order, job));
+        attention_corner_at(indices, kernel, place_of_tile(self, order, job));
     expression row = line_of_tile(self, corner.row, kernel->config.rows, found->row_count);
     read_beside_scores(self, found);
     for (int i = 0; i < found->scores.count; i++) {
@@ -299,8 +350,8 @@ static bool place_attention(const slicer *self)
 static bool place_blocks(const slicer *self)
 {
     const plan_kernel *kernel = self->kernel;
-    REQUIRE(!kernel->most_blocks && !kernel->layout->turns &&
-            !config_has_clusters(&kernel->config));
+    REQUIRE((!kernel->most_blocks || kernel->is_specialised) && !kernel->layout->turns &&
+            !renumbers_tiles(kernel) && !config_has_clusters(&kernel->config));
     switch (self->problem->kind) {
     case KERNEL_LOOP: return place_loop(self);
     case KERNEL_ROW:
@@ -369,7 +420,7 @@ static const kernel_slices *trace_blocks(arena *memory, const plan_kernel *kerne
         .indices = indices,
         .kernel = kernel,
         .problem = problem,
-        .block = index_variable(indices, kernel->blocks),
+        .block = index_variable(indices, maximum(kernel->blocks, kernel->most_blocks)),
         .trip = index_variable(indices, is_by_trips ? row_all_trips(kernel->layout->row) : 1),
         .is_by_trips = is_by_trips,
         .reaches = NEW_ARRAY(memory, reach, problem->computation->id_limit),
@@ -390,6 +441,12 @@ const kernel_slices *trace_slices(arena *memory, const plan_kernel *kernel)
 const kernel_slices *trace_slices_by_trips(arena *memory, const plan_kernel *kernel)
 {
     return trace_blocks(memory, kernel, true);
+}
+
+int64_t turn_of_block(const plan_kernel *kernel, int64_t block, int64_t round)
+{
+    const bool goes_back = kernel->layout->problem.kind == KERNEL_ATTENTION && round % 2;
+    return round * kernel->blocks + (goes_back ? kernel->blocks - 1 - block : block);
 }
 
 bool has_separate_trips(const plan_kernel *kernel)

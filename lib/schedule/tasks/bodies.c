@@ -3,6 +3,7 @@
 #include "base/integer.h"
 #include "cost/tasks.h"
 #include "kernel/choose.h"
+#include "kernel/live.h"
 #include "kernel/row/layout.h"
 #include "schedule/tasks/table.h"
 
@@ -26,6 +27,11 @@ enum {
 int64_t slot_shared_bytes(const plan_kernel *inner)
 {
     return round_up(inner->shared_bytes, SLOT_ALIGNMENT);
+}
+
+bool is_gemm_with_producer(const plan_kernel *inner)
+{
+    return inner->is_specialised && inner->layout->problem.kind == KERNEL_GEMM;
 }
 
 typedef struct {
@@ -57,7 +63,7 @@ static task_body body_of(const body_maker *self, const plan_kernel *inner)
     const task_launch *launch = self->launch;
     int64_t slots = minimum(launch->workers / inner->threads, MOST_SLOTS);
     slots = minimum(slots, launch->slots_bytes / maximum(slot_shared_bytes(inner), 1));
-    if (inner->is_specialised || kind_is(inner->layout->problem.kind, KIND_RUNS_AS_SOLE_TASK))
+    if (inner->is_specialised || inner->config.ping_pong) /* these name barriers of their own */
         slots = 1;
     const int64_t each =
         inner->work.bytes <= TINY_BYTES && inner->blocks * inner->threads <= WARPGROUP_THREADS
@@ -113,6 +119,15 @@ static config_list list_other_configs(const body_maker *self)
     return list;
 }
 
+plan_kernel *lay_out_again(arena *memory, const plan_kernel *kernel, const kernel_config *config)
+{
+    plan_kernel *other = NEW(memory, plan_kernel);
+    *other = (plan_kernel){kernel->name, .fusion = kernel->fusion,
+                           .operand_is_written = kernel->operand_is_written};
+    lay_out(memory, &kernel->layout->problem, config, other);
+    return other;
+}
+
 /* It has no kernel if none fits the workers. */
 static task_body choose_body(const body_maker *self, bool may_configure)
 {
@@ -125,10 +140,7 @@ static task_body choose_body(const body_maker *self, bool may_configure)
     double least = best.kernel ? body_seconds(self->table, &best) : INFINITY;
     const config_list list = list_other_configs(self);
     FOR_EACH (config, &list.configs) {
-        plan_kernel *other = NEW(self->memory, plan_kernel);
-        *other = (plan_kernel){self->kernel->name, .fusion = self->kernel->fusion,
-                               .operand_is_written = self->kernel->operand_is_written};
-        lay_out(self->memory, problem, config, other);
+        const plan_kernel *other = lay_out_again(self->memory, self->kernel, config);
         if (!may_replace(self, other))
             continue;
         const task_body body = body_of(self, other);
@@ -139,6 +151,18 @@ static task_body choose_body(const body_maker *self, bool may_configure)
         }
     }
     return best;
+}
+
+/* A run spreads the tiles that it needs over the first blocks, and no slice could say which block
+ * has which. That gains nothing where all the blocks run at once. */
+static void keep_tile_order(arena *memory, const task_launch *launch, task_body *body)
+{
+    if (!launch->is_grid || body->tasks > launch->blocks || body->kernel->most_blocks ||
+        !renumbers_tiles(body->kernel))
+        return;
+    plan_kernel *kernel = COPY_ARRAY(memory, body->kernel, 1);
+    kernel->keeps_tile_order = true;
+    body->kernel = kernel;
 }
 
 static bool choose_bodies(arena *memory, task_table *table, bool may_configure, task_launch *launch)
@@ -158,8 +182,9 @@ static bool choose_bodies(arena *memory, task_table *table, bool may_configure, 
             .blocks = maximum((int64_t)((1 - row->crowding) * (double)launch->blocks), 1),
             .operands =
                 launch->workers < launch->threads ? find_copyable_operands(table, kernel) : NULL};
-        const task_body body = choose_body(&maker, may_configure);
+        task_body body = choose_body(&maker, may_configure);
         REQUIRE(body.kernel);
+        keep_tile_order(memory, launch, &body);
         launch->page_bytes = (int)maximum(launch->page_bytes, body.page_bytes);
         PUSH(table->memory, &kernels, kernel);
         PUSH(memory, &launch->bodies, body);
@@ -172,8 +197,8 @@ static int fitting_threads(const task_table *table)
     return MULTIPROCESSOR_REGISTERS / table->registers / WARPGROUP_THREADS * WARPGROUP_THREADS;
 }
 
-/* A grid's blocks are as large as the hungriest inner kernel's registers allow. Slots have as much
- * shared memory between them as the hungriest needs for one. */
+/* A grid's blocks are as large as the hungriest inner kernel's registers allow. Slots have at least
+ * as much shared memory between them as the hungriest needs for one. */
 static task_launch begin_launch(const task_table *table, bool is_grid)
 {
     const int threads =
@@ -185,10 +210,21 @@ static task_launch begin_launch(const task_table *table, bool is_grid)
                          .slots_bytes = (int)maximum(table->shared_bytes, LEAST_SLOTS_BYTES)};
 }
 
+static void trim_slots(task_launch *launch)
+{
+    int64_t used = 0;
+    FOR_EACH (body, &launch->bodies)
+        used = maximum(used, (int64_t)body->slots * body->slot_bytes);
+    launch->slots_bytes = (int)round_up(used, SLOT_ALIGNMENT);
+}
+
 task_launch shape_task_launch(arena *memory, task_table *table, bool is_grid, bool may_configure)
 {
     task_launch launch = begin_launch(table, is_grid);
+    if (is_grid)
+        launch.slots_bytes = (int)maximum(launch.slots_bytes, room_beside_table(table));
     choose_bodies(memory, table, is_grid && may_configure, &launch);
+    trim_slots(&launch);
     return launch;
 }
 
@@ -201,9 +237,6 @@ bool shape_with_loader(arena *memory, task_table *table, bool may_configure, tas
     launch->slots_bytes = (int)maximum(launch->slots_bytes, round_up(for_vectors, SLOT_ALIGNMENT));
     REQUIRE(scope_has(table->scope, FEATURE_CP_ASYNC) && launch->workers >= LEAST_WORKERS &&
             choose_bodies(memory, table, may_configure, launch));
-    int64_t used = 0;
-    FOR_EACH (body, &launch->bodies)
-        used = maximum(used, (int64_t)body->slots * body->slot_bytes);
-    launch->slots_bytes = (int)round_up(used, SLOT_ALIGNMENT);
+    trim_slots(launch);
     return launch->page_bytes;
 }

@@ -18,7 +18,7 @@ typedef struct {
     plan *program;
     bool is_forced, may_fill_device;
     bool may_configure; /* unless a tuning file or a test picks the configurations */
-    bool is_loader_forced;
+    unsigned forced_forms;
     map kernels;
 } task_former;
 
@@ -48,18 +48,29 @@ static task_table table_of(const task_former *self, arena *memory, plan_steps st
     return table;
 }
 
-/* A loader takes threads and registers from the workers, so both ways are priced. */
+static void keep_if_faster(const task_former *self, const task_table *table, unsigned form,
+                           const task_launch *other, task_launch *best)
+{
+    if (self->forced_forms & form || price_table(table, other) < price_table(table, best))
+        *best = *other;
+}
+
+/* A loader takes threads and registers from the workers, and head starts take stages from GEMMs. So
+ * each is priced against a grid with neither. */
 static task_launch shape_grid(const task_former *self, task_table *table)
 {
     enum { LEAST_PAGES = 3 };
     arena *memory = self->module->memory;
-    task_launch launch = shape_task_launch(memory, table, true, self->may_configure), loaded;
-    if (shape_with_loader(memory, table, self->may_configure, &loaded) &&
-        (self->is_loader_forced || price_table(table, &loaded) < price_table(table, &launch)))
-        launch = loaded;
+    task_launch launch = shape_task_launch(memory, table, true, self->may_configure),
+                other = launch;
+    if (shape_with_head_starts(memory, table, self->may_configure, &other))
+        keep_if_faster(self, table, FORM_HEAD_STARTS, &other, &launch);
+    if (!(launch.half_bytes && self->forced_forms & FORM_HEAD_STARTS) &&
+        shape_with_loader(memory, table, self->may_configure, &other))
+        keep_if_faster(self, table, FORM_LOADER, &other, &launch);
+    table->shared_bytes = launch.slots_bytes;
     if (launch.page_bytes)
-        table->shared_bytes =
-            launch.slots_bytes + LEAST_PAGES * launch.page_bytes + RING_BARRIER_BYTES;
+        table->shared_bytes += LEAST_PAGES * launch.page_bytes + RING_BARRIER_BYTES;
     find_task_waits(table, &launch);
     return launch;
 }
@@ -211,7 +222,7 @@ void form_task_kernels(hlo_module *module, plan *program, const pass_options *op
                         .is_forced = is_forced,
                         .may_fill_device = !plan_communicates(&program->steps),
                         .may_configure = !options->preference || !options->preference->pick,
-                        .is_loader_forced = options->forced_forms & FORM_LOADER,
+                        .forced_forms = options->forced_forms,
                         .kernels = {.memory = scratch}};
     arrange(&self, &program->steps);
     drop_members(scratch, program);

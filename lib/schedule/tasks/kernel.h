@@ -13,13 +13,14 @@
 enum {
     TASK_COUNT,
     TASK_START,    /* the block that takes the first, modulo the size of the grid */
-    TASK_LOADS,    /* the word at which its staged operands are listed; 0, or NO_LOOKING_PAST */
+    TASK_LOADS,    /* the word at which its staged operands are listed; 0, or END_OF_STRETCH */
     TASK_POINTERS, /* likewise, for their positions among the kernel's, and then its maps' */
 
     TASK_BODY,             /* a position in `bodies`, or past those, one of the jumps */
     TASK_WAITS,            /* the word at which they are listed; or a jump's target */
     TASK_WAIT_COUNT,       /* or the value with which a jump is not taken */
     TASK_LATER_WAIT_COUNT, /* of those, the first so many differ from one task to the next */
+    TASK_GUESS = TASK_LATER_WAIT_COUNT, /* of a jump: the row that a loader goes on with */
 
     TASK_COUNTER, /* the word of the counters to which a block adds 1 after its last task */
     TASK_FLAGS,   /* if not 0, the first of some that each block sets, by its first task */
@@ -30,9 +31,10 @@ enum {
 
 /* A jump waits for all that is before it. Its one pointer is to what it reads: a pred, or an s32. A
  * jump's target follows another jump, so no row waits for one that was skipped. The last row of a
- * table is its end. These rows have a task for every block, and nothing is loaded past them. */
+ * table is its end. These rows have a task for every block. A jump whose guess is its own row has
+ * nothing loaded past it. */
 enum { JUMP_ON_FLAG, JUMP_ON_INDEX, JUMP_ALWAYS };
-enum { NO_LOOKING_PAST = 1, TASKS_OF_JUMP = INT32_MAX };
+enum { END_OF_STRETCH = 1, TASKS_OF_JUMP = INT32_MAX };
 
 /* A wait is for a counter to reach a number, or the size of the grid. If the number has
  * WAIT_FOR_FLAG, the rest of it is the word at which a u16 is listed for each task. The wait is
@@ -64,14 +66,16 @@ enum {
     LOADER_BYTES_IN_FLIGHT = 32 << 10,
     LOADER_THREADS = 128,
     MOST_PAGES = 8,
-    RING_BARRIER_BYTES = 2 * MOST_PAGES * 8,
+
+    /* Two mbarriers for each page, and two for the word that says where a jump has gone. */
+    RING_BARRIER_BYTES = 2 * (MOST_PAGES + 1) * 8 + WIDEST_ACCESS_BYTES,
 };
 
 /* Weights that the loader copies to shared memory. The box is that of a task and a piece. */
 typedef struct {
     int operand, page_offset;
     slice_box box;
-} staged_operand;
+} paged_operand;
 
 /* An operand that a slot copies whole to its own shared memory, once it has waited. */
 typedef struct {
@@ -86,12 +90,17 @@ typedef struct {
     int64_t blocks; /* of the grid, that it counts on having to itself */
 
     /* A piece is a page of weights: all of a task's, or those of so many trips of its sweep. */
-    VECTOR(staged_operand) staged;
+    VECTOR(paged_operand) staged;
     int64_t pieces, piece_trips;
     int page_bytes;
 
     VECTOR(copied_operand) copied;
     int slot_bytes; /* of shared memory: the inner kernel's, and then those copies */
+
+    /* Where the slots' memory is in halves. A task may start while the block's last one still runs,
+     * if that keeps to one half and has a warp to spare: one that ends early, or has no part. */
+    bool has_head_start, leaves_half;
+    int spare_warp;
 } task_body;
 
 typedef VECTOR(task_body) task_bodies;
@@ -103,16 +112,22 @@ struct task_kernel {
     task_bodies bodies;
     int workers; /* the threads that run tasks. If there are pages, the loader's come after them */
     int row_count, table_words, counter_words;
+    int sliced_rows;                           /* that wait for single tasks */
     bool has_jumps, has_flags, has_long_waits; /* the last: some row has more than a warp's lanes */
+    int half_bytes; /* of the slots' memory, or 0 if no task has a head start */
     int pages_offset, page_bytes, pages, table_offset;
     double seconds; /* an estimate, from its start */
 };
 
 int64_t slot_shared_bytes(const plan_kernel *inner);
+bool is_gemm_with_producer(const plan_kernel *inner);
 
 /* A bit of `forced_forms`: a grid has a loader if there is anything to stage, whatever that costs.
  */
 enum { FORM_LOADER = 1 << 28 };
+
+/* Another, likewise for head starts. */
+enum { FORM_HEAD_STARTS = 1 << 24 };
 
 /* Gives stretches of a plan to task kernels, where that is asked for or estimated to be faster.
  * This follows horizontal fusion, and leaves the workspace as it is packed. */

@@ -176,6 +176,7 @@ static void write_waits(task_writer *self, const task_row *row, uint32_t *words)
             add_word(self, words_of_row(self, wait->row)[TASK_COUNTER]);
             add_word(self, body_of_row(self, wait->row)->tasks);
         }
+    self->tasks->sliced_rows += words[TASK_LATER_WAIT_COUNT] > 0;
     self->tasks->has_long_waits |= row->waits.count > WARP_SIZE;
 }
 
@@ -205,6 +206,16 @@ static void describe_tasks(task_writer *self, const task_row *row, uint32_t *wor
     write_waits(self, row, words);
 }
 
+/* A loop is taken to be entered, and to go round again. A wrong guess has to be waited out, so no
+ * branch is guessed. */
+static int guess_after(const task_table *table, const task_row *jump)
+{
+    const int own = (int)(jump - table->rows.items);
+    if (jump->jump == JUMP_ON_INDEX)
+        return own;
+    return jump->jump == JUMP_ALWAYS || jump->target <= own ? jump->target : own + 1;
+}
+
 static void write_row(task_writer *self, const task_row *row)
 {
     uint32_t words[TASK_ROW_WORDS] = {[TASK_POINTERS] = (uint32_t)self->words.count};
@@ -216,10 +227,11 @@ static void write_row(task_writer *self, const task_row *row)
         describe_tasks(self, row, words);
     } else {
         words[TASK_COUNT] = TASKS_OF_JUMP;
-        words[TASK_LOADS] = NO_LOOKING_PAST;
+        words[TASK_LOADS] = END_OF_STRETCH;
         words[TASK_BODY] = (uint32_t)(self->table->body_count + row->jump);
         words[TASK_WAITS] = (uint32_t)row->target;
         words[TASK_WAIT_COUNT] = (uint32_t)row->value;
+        words[TASK_GUESS] = (uint32_t)guess_after(self->table, row);
         self->tasks->has_jumps = true;
     }
     memcpy(words_of_row(self, (int)(row - self->table->rows.items)), words, sizeof words);
@@ -231,7 +243,7 @@ static void write_table(task_writer *self)
     while (self->words.count < (rows + 1) * TASK_ROW_WORDS)
         add_word(self, 0);
     words_of_row(self, rows)[TASK_COUNT] = TASKS_OF_JUMP;
-    words_of_row(self, rows)[TASK_LOADS] = NO_LOOKING_PAST;
+    words_of_row(self, rows)[TASK_LOADS] = END_OF_STRETCH;
     self->loads = NEW_ARRAY(self->table->memory, uint32_t, self->launch->bodies.count);
     for (int i = 0; i < self->launch->bodies.count; i++)
         self->loads[i] = write_loads(self, &self->launch->bodies.items[i]);
@@ -281,18 +293,20 @@ static plan_kernel describe_kernel(task_writer *self)
     return made;
 }
 
-/* The words say neither how a body is configured, nor which operands it copies. */
+/* The words say neither how a body is configured, nor how it uses shared memory. */
 static const plan_kernel *find_kernel(task_writer *self, map *known)
 {
     plan_kernel made = describe_kernel(self);
     text key = {.memory = self->table->memory};
-    text_format(&key, "%d %d %d:", made.operand_count, made.output_count, made.is_cooperative);
+    text_format(&key, "%d %d %d %d:", made.operand_count, made.output_count, made.is_cooperative,
+                made.shared_bytes);
     FOR_EACH (row, &self->table->rows)
         text_format(&key, "%p", (const void *)row->step->kernel);
     FOR_EACH (body, &self->tasks->bodies) {
         const plan_kernel *inner = body->kernel;
         const kernel_kind kind = inner->layout->problem.kind;
-        text_format(&key, "%s:", config_line(key.memory, kind, &inner->config));
+        text_format(&key, "%s %d:", config_line(key.memory, kind, &inner->config),
+                    body->has_head_start);
         FOR_EACH (copied, &body->copied)
             text_format(&key, "%d,", copied->operand);
     }
@@ -335,6 +349,7 @@ plan_step *launch_tasks(hlo_module *module, plan *program, map *known, const tas
                         .map_numbers = {.memory = table->memory}};
     *self.tasks = (task_kernel){.bodies = launch->bodies,
                                 .workers = launch->workers,
+                                .half_bytes = launch->half_bytes,
                                 .row_count = table->rows.count,
                                 .counter_words = COUNTER_WORDS,
                                 .seconds = seconds};

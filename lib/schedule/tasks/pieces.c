@@ -9,15 +9,6 @@ enum {
     COMMON_SHARE = 8,         /* of a page, for what every task reads alike */
 };
 
-static bool is_written(const task_table *table, const plan_buffer *buffer)
-{
-    FOR_EACH (row, &table->rows)
-        for (int i = 0; i < row->step->buffers.count; i++)
-            if (plan_step_writes(row->step, i) && share_memory(row->step->buffers.items[i], buffer))
-                return true;
-    return false;
-}
-
 /* An array that a run sizes may end before its shape does. */
 static copyable_operand describe_operand_of_rows(const task_table *table, const plan_kernel *kernel,
                                                  int operand)
@@ -34,7 +25,7 @@ static copyable_operand describe_operand_of_rows(const task_table *table, const 
         if (step->buffers.items[operand]->may_end_early ||
             step->buffers.items[operand]->bytes < bytes)
             return (copyable_operand){0};
-        is_weights = is_weights && !is_written(table, step->buffers.items[operand]);
+        is_weights = is_weights && !table_writes(table, step->buffers.items[operand]);
     }
     return (copyable_operand){bytes, is_weights};
 }
@@ -91,7 +82,7 @@ static void stage_operand(piece_cutter *self, int operand, bool is_common)
         (is_common && box_bytes(box) > self->page_bytes / COMMON_SHARE) ||
         bytes_of_trips(body, 1) + box_bytes(box) > self->page_bytes)
         return;
-    PUSH(self->memory, &body->staged, ((staged_operand){operand, .box = box}));
+    PUSH(self->memory, &body->staged, ((paged_operand){operand, .box = box}));
 }
 
 /* A piece has as many trips as fit a page. */

@@ -22,9 +22,10 @@ typedef struct {
     double streamed; /* when device memory, or the pipes, would be done with the rows so far */
 
     /* Of a grid. */
-    double *free_at; /* for each block */
-    int64_t start;   /* the block that takes the next task */
-    double bytes;    /* that the rows so far have taken from device memory */
+    double *free_at;     /* for each block */
+    bool *has_free_half; /* likewise */
+    int64_t start;       /* the block that takes the next task */
+    double bytes;        /* that the rows so far have taken from device memory */
     stream_limits limits;
 } timetable;
 
@@ -97,6 +98,15 @@ static double stream_weights(timetable *self, const task_row *row, double start)
            ((double)staged_bytes(body) > ring ? streaming_lag_seconds(in_flight, target) : 0);
 }
 
+/* With no head start, a GEMM asks for its weights only once its block is free. */
+static double lag_behind_block(const timetable *self, const task_body *body, int64_t block)
+{
+    const bool has_started = body->has_head_start && self->has_free_half[block];
+    return has_started || !is_gemm_with_producer(body->kernel)
+               ? 0
+               : first_stage_seconds(self->table->scope->target);
+}
+
 static double add_to_grid(timetable *self, const task_row *row)
 {
     const gpu_target *target = self->table->scope->target;
@@ -115,9 +125,13 @@ static double add_to_grid(timetable *self, const task_row *row)
         self->bytes += row->runs * (double)body->kernel->work.bytes;
     const double earliest_end = end;
     for (int64_t task = 0; task < minimum(body->tasks, blocks); task++) {
-        double *free_at = &self->free_at[(self->start + task) % blocks];
+        const int64_t block = (self->start + task) % blocks;
+        double *free_at = &self->free_at[block];
         const double turns = (double)ceiling_divide(body->tasks - task, blocks);
-        *free_at = fmax(fmax(*free_at, ready) + turns * turn, earliest_end);
+        const double start =
+            fmax(*free_at + row->runs * lag_behind_block(self, body, block), ready);
+        *free_at = fmax(start + turns * turn, earliest_end);
+        self->has_free_half[block] = body->leaves_half;
         end = fmax(end, *free_at);
     }
     self->start = (self->start + body->tasks) % blocks;
@@ -135,7 +149,9 @@ static double price(const task_table *table, const task_launch *launch,
                     double (*add)(timetable *self, const task_row *row), double jump)
 {
     timetable self = {table, launch, NEW_ARRAY(table->memory, double, table->rows.count),
-                      .free_at = NEW_ARRAY(table->memory, double, table->scope->multiprocessors)};
+                      .free_at = NEW_ARRAY(table->memory, double, table->scope->multiprocessors),
+                      .has_free_half =
+                          NEW_ARRAY(table->memory, bool, table->scope->multiprocessors)};
     for (int i = 0; i < table->rows.count; i++) {
         const task_row *row = &table->rows.items[i];
         const bool is_free = add == add_launch && row->jump == JUMP_ALWAYS;
@@ -143,7 +159,8 @@ static double price(const task_table *table, const task_launch *launch,
             self.end = fmax(self.end, self.ends[i] = add(&self, row));
         } else {
             self.last_jump = self.end += is_free ? 0 : row->runs * jump;
-            PUSH(table->memory, &self.limits, ((stream_limit){self.bytes, self.end}));
+            if (row->jump == JUMP_ON_INDEX) /* loaders go past the others */
+                PUSH(table->memory, &self.limits, ((stream_limit){self.bytes, self.end}));
         }
     }
     return self.end;

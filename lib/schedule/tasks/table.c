@@ -39,7 +39,7 @@ static bool can_run_as_tasks(const plan_kernel *kernel)
     const int64_t room = problem->scope.target->block_shared_bytes - LEAST_TABLE_BYTES;
     return (kind_runs_in(problem->kind, SCOPE_GRID) ||
             kind_is(problem->kind, KIND_FUSES_HORIZONTALLY) ||
-            kind_is(problem->kind, KIND_RUNS_AS_SOLE_TASK)) &&
+            kind_is(problem->kind, KIND_RUNS_AS_TASK)) &&
            kernel->threads % WARP_SIZE == 0 && kernel->threads <= MOST_THREADS &&
            kernel->blocks < WAIT_FOR_FLAG && slot_shared_bytes(kernel) <= room;
 }
@@ -196,6 +196,11 @@ int64_t spare_table_words(const task_table *table)
     return minimum(room, MOST_TABLE_BYTES) / (int64_t)sizeof(uint32_t) - table->words;
 }
 
+int room_beside_table(const task_table *table)
+{
+    return table->scope->target->block_shared_bytes - 2 * table->words * (int)sizeof(uint32_t);
+}
+
 bool task_table_fits(const task_table *table, int most_pointers)
 {
     enum { OWN_POINTERS = 2 };
@@ -213,4 +218,13 @@ bool share_memory(const plan_buffer *a, const plan_buffer *b)
     if (a->space == SPACE_ARGUMENT)
         return (a->twin ? a->twin : a)->argument == (b->twin ? b->twin : b)->argument;
     return a->offset < b->offset + b->bytes && b->offset < a->offset + a->bytes;
+}
+
+bool table_writes(const task_table *table, const plan_buffer *buffer)
+{
+    FOR_EACH (row, &table->rows)
+        for (int i = 0; i < row->step->buffers.count; i++)
+            if (plan_step_writes(row->step, i) && share_memory(row->step->buffers.items[i], buffer))
+                return true;
+    return false;
 }

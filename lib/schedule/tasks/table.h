@@ -49,6 +49,9 @@ enum { USUAL_WAIT_WORDS = 4 * WAIT_WORDS, LEAST_SLOTS_BYTES = 16384 };
 bool task_table_fits(const task_table *table, int most_pointers);
 int64_t spare_table_words(const task_table *table);
 
+/* The bytes of shared memory that are left if waits make the table twice as long. */
+int room_beside_table(const task_table *table);
+
 /* A key that is equal for buffers that start at one address. */
 typedef struct {
     int64_t space, place;
@@ -67,12 +70,14 @@ mapped_buffer mapped_buffer_of(const plan_step *launch, const plan_tensor_map *m
 /* Do they overlap, as the workspace is packed and if the caller's aliases are one memory? */
 bool share_memory(const plan_buffer *a, const plan_buffer *b);
 
+bool table_writes(const task_table *table, const plan_buffer *buffer);
+
 /* How a table would be launched: on one block, or with one on each multiprocessor. */
 typedef struct {
     bool is_grid;
     int threads, workers; /* the others are the loader's */
     int64_t blocks;
-    int slots_bytes, page_bytes; /* of shared memory */
+    int slots_bytes, half_bytes, page_bytes; /* of shared memory */
     task_bodies bodies;
 } task_launch;
 
@@ -80,8 +85,16 @@ typedef struct {
  * configuration than its launch has. The bodies live in `memory`. */
 task_launch shape_task_launch(arena *memory, task_table *table, bool is_grid, bool may_configure);
 
-/* The same for a grid with a loader. False if that leaves too few workers, or has nothing to do. */
+/* An inner kernel with another configuration. */
+plan_kernel *lay_out_again(arena *memory, const plan_kernel *kernel, const kernel_config *config);
+
+/* Shapes a grid with a loader. False if that leaves too few workers, or has nothing to do. */
 bool shape_with_loader(arena *memory, task_table *table, bool may_configure, task_launch *launch);
+
+/* Makes of a grid with no loader one whose GEMMs have head starts, for which they may take fewer
+ * stages. False if none can (head_starts.c). */
+bool shape_with_head_starts(arena *memory, const task_table *table, bool may_configure,
+                            task_launch *launch);
 
 /* They have the shared memory that the slots and the table leave. */
 int count_pages(const task_table *table, const task_launch *launch);

@@ -10,6 +10,7 @@ enum {
 
     MOST_AWAITED_TASKS = 16, /* of one row, by one task */
     MOST_POLLED_TURNS = 2,  /* a poll for each task costs more than it saves where there are more */
+    MOST_ROUNDS = 8,        /* of a block that takes turns: with more, it meets too many tasks */
     MOST_LIST_WORDS = 4096, /* of all the table, which every block copies when it starts */
 };
 
@@ -61,8 +62,27 @@ static clashes find_clashes(const wait_finder *self, const task_row *row, const 
 
 /* Slices */
 
-/* One for each task, or NULL. */
-static byte_region *find_regions(wait_finder *self, arena *memory, int number, int64_t position)
+typedef VECTOR(byte_region) byte_regions;
+
+/* One for each turn of the task's blocks. */
+static bool find_regions_of_task(arena *memory, const task_body *body, const kernel_slices *slices,
+                                 int position, int64_t task, byte_regions *regions)
+{
+    const plan_kernel *kernel = body->kernel;
+    const int64_t turns = maximum(kernel->blocks, kernel->most_blocks);
+    REQUIRE(turns <= MOST_ROUNDS * kernel->blocks);
+    for (int64_t round = 0; round * kernel->blocks < turns; round++) {
+        const int64_t turn = turn_of_block(kernel, task * body->slots, round);
+        if (turn >= turns)
+            continue;
+        PUSH(memory, regions, (byte_region){0});
+        REQUIRE(find_slice_region(slices, position, turn, body->slots, &LAST(regions)));
+    }
+    return true;
+}
+
+/* Those of each task, or NULL. */
+static byte_regions *find_regions(wait_finder *self, arena *memory, int number, int64_t position)
 {
     const task_body *body = &self->launch->bodies.items[number];
     FOR_EACH (copied, &body->copied)
@@ -70,10 +90,10 @@ static byte_region *find_regions(wait_finder *self, arena *memory, int number, i
             return NULL;
     if (!self->slices[number])
         self->slices[number] = trace_slices(self->table->memory, body->kernel);
-    byte_region *regions = NEW_ARRAY(memory, byte_region, body->tasks);
+    byte_regions *regions = NEW_ARRAY(memory, byte_regions, body->tasks);
     for (int64_t task = 0; task < body->tasks; task++)
-        if (!find_slice_region(self->slices[number], (int)position, task * body->slots, body->slots,
-                               &regions[task]))
+        if (!find_regions_of_task(memory, body, self->slices[number], (int)position, task,
+                                  &regions[task]))
             return NULL;
     return regions;
 }
@@ -84,11 +104,20 @@ typedef struct {
     int count;
 } awaited_tasks;
 
-static bool add_met_tasks(awaited_tasks *awaited, byte_region own, const byte_region *theirs,
+static bool any_may_meet(byte_regions own, byte_regions theirs)
+{
+    FOR_EACH (a, &own)
+        FOR_EACH (b, &theirs)
+            if (regions_may_meet(*a, *b))
+                return true;
+    return false;
+}
+
+static bool add_met_tasks(awaited_tasks *awaited, byte_regions own, const byte_regions *theirs,
                           int64_t count)
 {
     for (int64_t task = 0; task < count; task++) {
-        bool is_new = regions_may_meet(own, theirs[task]);
+        bool is_new = any_may_meet(own, theirs[task]);
         for (int i = 0; is_new && i < awaited->count; i++)
             is_new = awaited->items[i] != task;
         if (!is_new)
@@ -144,11 +173,12 @@ static bool meet_by_slices(wait_finder *self, arena *scratch, int own, int their
             their_count <= minimum(MOST_AWAITED_TASKS * count, UINT16_MAX));
     awaited_tasks *awaited = NEW_ARRAY(scratch, awaited_tasks, count);
     FOR_EACH (each, &found) {
-        byte_region *mine = find_regions(self, scratch, own, each->own);
-        const byte_region *theirs = mine ? find_regions(self, scratch, their, each->their) : NULL;
+        const byte_regions *mine = find_regions(self, scratch, own, each->own);
+        const byte_regions *theirs = mine ? find_regions(self, scratch, their, each->their) : NULL;
         REQUIRE(theirs);
         for (int64_t task = 0; task < count; task++) {
-            mine[task].start -= each->shift;
+            FOR_EACH (region, &mine[task])
+                region->start -= each->shift;
             REQUIRE(add_met_tasks(&awaited[task], mine[task], theirs, their_count));
         }
     }

@@ -529,6 +529,20 @@ static void play_role(pipeline *self, void *context)
             tensor_await_turn(emitter->ir, u32(emitter->ir, FIRST_TURN_BARRIER));
 }
 
+void emit_gemm_head_start(const kernel_frame *at)
+{
+    const kernel_layout *layout = at->emitter->kernel->layout;
+    const gemm_findings *findings = layout->problem.findings.gemm;
+    pipeline producer = pipeline_start_ahead(at, &layout->gemm->pipeline);
+    const gemm_kernel kernel = {&producer, at->emitter, findings, layout->gemm,
+                                findings->outputs.products.count};
+    const unsigned panels = find_early_panels(at);
+    if (panels) {
+        const main_loop loop = first_loop(&kernel, at->block);
+        pipeline_feed_early(&producer, &loop, panels);
+    }
+}
+
 void emit_gemm_body(const kernel_frame *at)
 {
     const kernel_layout *layout = at->emitter->kernel->layout;

@@ -14,7 +14,8 @@ static bool may_start_early(const kernel_frame *at)
                     : !at->kept);
     if (!layout->problem.prologue.reduces.count || planned->has_producer)
         REQUIRE(frame_is_early(at) &&
-                (at->wait->is_for_each_warp ? layout->gemm->streams_once : !planned->has_producer));
+                (at->wait->is_for_each_warp ? layout->gemm->streams_once || at->is_task
+                                            : !planned->has_producer));
     HLO_FOR_EACH_INSTRUCTION (each, layout->problem.computation)
         REQUIRE(!each->attributes->needed.count && !each->attributes->live_terms.count);
     return !found->guards[0];

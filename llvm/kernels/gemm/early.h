@@ -4,7 +4,8 @@
  *     producer      weights of the first stages | wait | their vectors | the other steps
  *     multipliers   scales and zero points      | steps, as they arrive       | wait | epilogue
  *
- * A task has no producer. All its warps copy the first stages' weights, and then wait together. */
+ * In a task any product does so. With no producer, all the warps copy the first stages' weights,
+ * and then wait together. */
 #pragma once
 
 #include "llvm/kernels/frame.h"

@@ -48,7 +48,10 @@ bool count_live_tiles(live_tiles *tiles)
     REQUIRE(made.arrays.count);
     tiles->count = u32(emitter->ir, 1);
     for (int i = 0; i < LIVE_AXES; i++) {
-        limit_axis(emitter, &tiles->axes[i], &made, lines[i]);
+        if (emitter->kernel->keeps_tile_order)
+            limit_axis_by(emitter, &tiles->axes[i], (hlo_list){0});
+        else
+            limit_axis(emitter, &tiles->axes[i], &made, lines[i]);
         tiles->count = ir_multiply(emitter->ir, tiles->count, count_along(tiles, i));
     }
     return true;

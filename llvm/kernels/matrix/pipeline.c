@@ -305,7 +305,7 @@ void pipeline_feed_early(pipeline *self, const main_loop *sweep, unsigned panels
     const ir_value limit =
         ir_minimum(ir, sweep->limit, plus(ir, sweep->first, self->planned->stages));
     self->early_steps = ir_subtract(ir, limit, sweep->first);
-    ELEMENT_IF (emitter, self->drives_tma) {
+    ELEMENT_IF (emitter, frame_unless_started(self->at, self->drives_tma)) {
         ir_loop loop = begin_steps(emitter, sweep->first, limit);
         expression step = element_variable(emitter, loop.counter, sweep->step_count);
         const ir_value count = ir_subtract(ir, loop.counter, sweep->first);

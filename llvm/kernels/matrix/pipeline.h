@@ -37,6 +37,10 @@ typedef struct {
 void pipeline_run(const kernel_frame *at, const pipeline_plan *planned,
                   void (*emit)(pipeline *self, void *context), void *context);
 
+/* For one warp, ahead of that: initialises the mbarriers, and returns the role of a producer that
+ * may call `pipeline_feed_early`. */
+pipeline pipeline_start_ahead(const kernel_frame *at, const pipeline_plan *planned);
+
 /* Some steps in a row. Each panel starts from its origin at step 0, and moves on by its own size.
  */
 typedef struct {

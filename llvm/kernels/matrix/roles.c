@@ -64,7 +64,8 @@ static void initialise_barriers(const pipeline *self)
     element_emitter *emitter = self->at->emitter;
     ir_builder *ir = emitter->ir;
     const pipeline_plan *planned = self->planned;
-    ELEMENT_IF (emitter, index_below(emitter->indices, self->at->thread, 1)) {
+    expression is_first = index_below(emitter->indices, self->at->thread, 1);
+    ELEMENT_IF (emitter, frame_unless_started(self->at, is_first)) {
         for (int i = 0; i < emitter->kernel->tensor_maps.count; i++)
             tensor_prefetch_map(ir, self->at->tensor_maps[i]);
         initialise_stages(*self);
@@ -76,18 +77,35 @@ static void initialise_barriers(const pipeline *self)
             mbarrier_initialise(ir, prologue_barrier(self), planned->prologue_warps);
         mbarrier_publish(ir);
     }
-    if (planned->cluster > 1)
-        tensor_cluster_barrier(ir);
-    else
-        frame_barrier(self->at);
 }
 
+pipeline pipeline_start_ahead(const kernel_frame *at, const pipeline_plan *planned)
+{
+    element_emitter *emitter = at->emitter;
+    pipeline self = {at,
+                     planned,
+                     emitter->indices->zero,
+                     .thread = at->thread,
+                     .lane = at->thread,
+                     .threads = WARP_SIZE,
+                     .is_producer = true};
+    initialise_barriers(&self);
+    tensor_warp_barrier(emitter->ir);
+    self.drives_tma = as_condition(emitter, tensor_elect_lane(emitter->ir));
+    return self;
+}
+
+/* Only the first warp waits for the others, so the producer is free for the block's next task. */
 static void invalidate_barriers(const pipeline *self)
 {
     element_emitter *emitter = self->at->emitter;
     const pipeline_plan *planned = self->planned;
     tensor_warp_barrier(emitter->ir);
-    frame_barrier(self->at);
+    expression is_in_first_warp = index_below(emitter->indices, self->at->thread, WARP_SIZE);
+    ELEMENT_IF (emitter, is_in_first_warp)
+        frame_barrier(self->at);
+    ELEMENT_IF (emitter, index_below(emitter->indices, is_in_first_warp, 1))
+        tensor_arrive_at(emitter->ir, self->at->barrier);
     ELEMENT_IF (emitter, index_below(emitter->indices, self->at->thread, 1)) {
         invalidate_stages(*self);
         if (planned->epilogue_warps || planned->prologue_warps)
@@ -246,6 +264,10 @@ void pipeline_run(const kernel_frame *at, const pipeline_plan *planned,
     if (has_issuer(planned))
         tensor_memory_allocate(&self, warp);
     initialise_barriers(&self);
+    if (planned->cluster > 1)
+        tensor_cluster_barrier(ir);
+    else
+        frame_barrier(at);
     if (has_issuer(planned))
         self.tensor_memory = tensor_memory_start(&self);
     if (planned->prologue_warps)
@@ -281,9 +303,13 @@ void pipeline_run(const kernel_frame *at, const pipeline_plan *planned,
  * gets a second, slow form, for lanes that have parted. */
 ir_value pipeline_any(const pipeline *self, ir_value condition)
 {
+    enum { VOTING_BARRIER = 2 };
     ir_builder *ir = self->at->emitter->ir;
     assert(!self->planned->has_producer || copy_lag(self->planned) == 0);
     const int threads = self->planned->warps * WARP_SIZE + active_producers(self->planned) +
                         has_issuer(self->planned) * WARP_SIZE;
-    return is(ir, sync_ballot(ir, tensor_any_thread(ir, condition, threads)), HLO_NE, 0);
+    const block_barrier barrier = self->planned->has_producer || !self->at->barrier.threads
+                                      ? (block_barrier){u32(ir, VOTING_BARRIER), threads}
+                                      : self->at->barrier;
+    return is(ir, sync_ballot(ir, tensor_any_thread(ir, condition, barrier)), HLO_NE, 0);
 }

@@ -303,7 +303,7 @@ static void emit_inner_kernel(const kernel_emitter *self, const plan_step *step)
 static void emit_barrier(const kernel_emitter *self, scope_level barrier)
 {
     if (barrier == SCOPE_GRID)
-        grid_barrier(self->ir, self->at->counters);
+        grid_barrier(self->ir, self->at->counters, WHOLE_BLOCK);
     else if (barrier == SCOPE_CLUSTER)
         tensor_cluster_barrier(self->ir);
     else if (barrier == SCOPE_BLOCK)

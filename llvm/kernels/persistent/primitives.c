@@ -46,7 +46,7 @@ void prefetch_line(ir_builder *ir, LLVMValueRef address)
 }
 
 /* The blocks' shares add up to 2^31, so the top bit turns over when the last one arrives. */
-void grid_barrier(ir_builder *ir, LLVMValueRef counter)
+void grid_barrier(ir_builder *ir, LLVMValueRef counter, block_barrier in_block)
 {
     static const char code[] = "{\n"
                                ".reg .b32 before, now;\n"
@@ -61,7 +61,7 @@ void grid_barrier(ir_builder *ir, LLVMValueRef counter)
                                "fence.acq_rel.gpu;\n"
                                "}";
     const ir_value zero = ir_integer(ir, HLO_U32, 0), one = ir_integer(ir, HLO_U32, 1);
-    gpu_wait_at(ir, WHOLE_BLOCK);
+    gpu_wait_at(ir, in_block);
     IR_IF (ir, ir_compare(ir, HLO_EQ, gpu_thread_number(ir), zero)) {
         const ir_value rest =
             ir_subtract(ir, ir_integer(ir, HLO_U32, INT64_C(0x80000001)), gpu_block_count(ir));
@@ -69,7 +69,7 @@ void grid_barrier(ir_builder *ir, LLVMValueRef counter)
             ir_select(ir, ir_compare(ir, HLO_EQ, gpu_block_number(ir), zero), rest, one);
         issue(ir, code, "l,r,~{memory}", (LLVMValueRef[]){counter, share.llvm}, 2);
     }
-    gpu_wait_at(ir, WHOLE_BLOCK);
+    gpu_wait_at(ir, in_block);
 }
 
 /* The ballot counts the warps that have voted in its first byte, and their ayes in the next. The

@@ -9,9 +9,10 @@ LLVMValueRef private_array(ir_builder *ir, int64_t bytes);
 /* Starts bringing the line of an address in device memory to the multiprocessor's cache. */
 void prefetch_line(ir_builder *ir, LLVMValueRef address);
 
-/* Waits for all threads of a cooperative launch, and makes their writes visible. The low 31 bits of
- * the u32 at `counter` must be zero, and are so again afterwards. */
-void grid_barrier(ir_builder *ir, LLVMValueRef counter);
+/* Waits for the threads of `in_block`, thread 0 among them, in all blocks of a cooperative launch,
+ * and makes their writes visible. The low 31 bits of the u32 at `counter` must be zero, and are so
+ * again afterwards. */
+void grid_barrier(ir_builder *ir, LLVMValueRef counter, block_barrier in_block);
 
 /* Is a pred true in any of the first `count` threads of a cooperative launch? All of those must
  * ask, each with its u32 `number` among them. The ballot is a u32 that starts as 0. */

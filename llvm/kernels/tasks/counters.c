@@ -107,13 +107,11 @@ void prefetch_counter(const interpreter *self)
     }
 }
 
-void announce_row(const interpreter *self)
+/* The last warp has the least to do in the next task, which the first sets up and polls for. */
+void announce_row(const interpreter *self, const ir_value *row)
 {
     ir_builder *ir = self->ir;
-    IR_IF (ir, is(ir, gpu_thread_number(ir), HLO_EQ, 0)) {
-        ir_value row[TASK_ROW_WORDS];
-        read_row(self, TASK_COUNT, row);
-        read_row(self, TASK_COUNTER, row);
+    IR_IF (ir, is(ir, gpu_thread_number(ir), HLO_EQ, self->tasks->workers - WARP_SIZE)) {
         ISSUE(ir, "fence.acq_rel.gpu;\nred.relaxed.gpu.global.add.u32 [$0], 1;",
               as_number(ir, counter_at(self, row[TASK_COUNTER]), HLO_U64));
         if (self->tasks->has_flags)
@@ -126,16 +124,16 @@ void announce_row(const interpreter *self)
 void await_all(const interpreter *self)
 {
     if (self->is_grid)
-        grid_barrier(self->ir, counter_at(self, u32(self->ir, 0)));
+        grid_barrier(self->ir, counter_at(self, u32(self->ir, 0)), barrier_of_workers(self));
     else
-        gpu_wait_at(self->ir, WHOLE_BLOCK);
+        await_workers(self);
 }
 
 void clear_counters(const interpreter *self)
 {
     ir_builder *ir = self->ir;
     const ir_value zero = u32(ir, 0), zeros[] = {zero, zero, zero, zero};
-    const int threads = self->kernel->threads;
+    const int threads = self->tasks->workers;
     const ir_value own =
         ir_add(ir, times(ir, gpu_block_number(ir), threads), gpu_thread_number(ir));
     IR_FOR (ir, word, plus(ir, times(ir, own, VECTOR_WORDS), COUNTER_WORDS),
