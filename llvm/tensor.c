@@ -97,6 +97,42 @@ void tensor_copy_if(ir_builder *ir, LLVMValueRef shared, LLVMValueRef global, ir
     ISSUE(ir, "@$2 cp.async.cg.shared.global [$0], [$1], 16;", target, source, condition);
 }
 
+static bool always_holds(ir_builder *ir, ir_value condition)
+{
+    return condition.llvm == ir_integer(ir, HLO_PRED, true).llvm;
+}
+
+void tensor_copy_or_zero(ir_builder *ir, LLVMValueRef shared, ir_value global, int bytes,
+                         ir_value exists)
+{
+    const bool is_certain = always_holds(ir, exists);
+    const ir_value target = in_shared(ir, shared), is_ignored = ir_not(ir, exists);
+    const char *code =
+        arena_format(ir->memory, "cp.async.%s.shared.global [$0], [$1], %d%s;",
+                     bytes == WIDEST_ACCESS_BYTES ? "cg" : "ca", bytes, is_certain ? "" : ", $2");
+    assemble(ir, code, (assembly_results){0}, (ir_value[]){target, global, is_ignored},
+             3 - is_certain);
+}
+
+void tensor_load_or_zero(ir_builder *ir, ir_value global, int bytes, ir_value exists,
+                         ir_value *words)
+{
+    const bool is_certain = always_holds(ir, exists);
+    const int count = (bytes + 3) / 4;
+    for (int i = 0; i < count; i++)
+        words[i] = ir_integer(ir, HLO_U32, 0);
+    text code = {.memory = ir->memory};
+    if (!is_certain)
+        text_format(&code, "@$%d ", count + 1);
+    if (count > 1)
+        text_format(&code, "ld.global.v%d.u32 %s", count, operand_vector(ir->memory, 0, count));
+    else
+        text_format(&code, "ld.global.u%d $0", 8 * bytes);
+    text_format(&code, ", [$%d];", count);
+    assemble(ir, text_string(&code), (assembly_results){words, count, .are_read = !is_certain},
+             (ir_value[]){global, exists}, 2 - is_certain);
+}
+
 void tensor_commit_copies(ir_builder *ir)
 {
     issue_alone(ir, "cp.async.commit_group;");

@@ -42,6 +42,13 @@ void tensor_copy_if(ir_builder *ir, LLVMValueRef shared, LLVMValueRef global, ir
 void tensor_commit_copies(ir_builder *ir);
 void tensor_await_copies(ir_builder *ir, int pending_groups);
 
+/* A copy, and a load of 2 to 16 bytes into words. Where `exists` fails they give zeros, and the
+ * address, a u64, may be anything. */
+void tensor_copy_or_zero(ir_builder *ir, LLVMValueRef shared, ir_value global, int bytes,
+                         ir_value exists);
+void tensor_load_or_zero(ir_builder *ir, ir_value global, int bytes, ir_value exists,
+                         ir_value *words);
+
 /* Makes the thread's writes to shared memory visible to wgmma. */
 void tensor_publish_shared(ir_builder *ir);
 

@@ -473,6 +473,24 @@ static expression rejoin(index_context *context, expression x)
     return x;
 }
 
+const index_expression *index_unconfine(index_context *context, const index_expression *x,
+                                        const index_expression **condition)
+{
+    for (int i = 0; i < term_count(x); i++) {
+        const index_term term = term_of(x, i);
+        if (term.atom->kind != INDEX_CLAMP)
+            continue;
+        expression free = term.atom->operand;
+        *condition =
+            index_both(context, *condition, index_below(context, free, term.atom->last + 1));
+        x = index_combine(context, term.coefficient, index_combine(context, -1, term.atom, free),
+                          x);
+        x = rejoin(context, x);
+        i = -1;
+    }
+    return x;
+}
+
 const index_expression *index_linearize(index_context *context, const index_point *point,
                                         hlo_list sizes)
 {

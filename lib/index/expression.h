@@ -89,6 +89,11 @@ const index_expression *index_modulo(index_context *context, const index_express
 const index_expression *index_confine(index_context *context, const index_expression *x,
                                       int64_t count);
 
+/* An offset with no terms that are confined, which equals x wherever they were in range. That is
+ * added to `condition`. */
+const index_expression *index_unconfine(index_context *context, const index_expression *x,
+                                        const index_expression **condition);
+
 /* Conditions are expressions that are 0 or 1. `index_below` is 0 <= x < count. */
 const index_expression *index_below(index_context *context, const index_expression *x,
                                     int64_t count);

@@ -112,6 +112,10 @@ ir_value element_choose(element_emitter *emitter, const index_expression *condit
 LLVMValueRef element_address(element_emitter *emitter, LLVMValueRef array, hlo_type type,
                              const index_expression *offset);
 
+/* An address of device memory as a u64, which may be outside the array. */
+ir_value element_unchecked_address(element_emitter *emitter, LLVMValueRef array, hlo_type type,
+                                   const index_expression *offset);
+
 /* Scopes (scope.c). A loop of one trip and a branch on a constant leave no trace, and no scope. */
 
 typedef struct {

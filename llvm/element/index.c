@@ -2,6 +2,7 @@
  * way, since its result is known to fit. */
 #include "llvm/element/element.h"
 
+#include "llvm/assembly.h"
 #include "llvm/encoding.h"
 
 #include <assert.h>
@@ -190,4 +191,16 @@ LLVMValueRef element_address(element_emitter *emitter, LLVMValueRef array, hlo_t
         if (LLVMIsAGetElementPtrInst(steps[i]) && steps[i] != array)
             LLVMSetIsInBounds(steps[i], false); /* the first may leave the array */
     return steps[1];
+}
+
+ir_value element_unchecked_address(element_emitter *emitter, LLVMValueRef array, hlo_type type,
+                                   const index_expression *offset)
+{
+    ir_builder *ir = emitter->ir;
+    const int64_t size = hlo_type_bytes(type);
+    const ir_value varying = element_index(emitter, index_varying_part(emitter->indices, offset));
+    const ir_value wide = ir_resize(ir, ir_resize(ir, varying, HLO_S64), HLO_U64);
+    const ir_value bytes = ir_multiply(ir, wide, ir_integer(ir, HLO_U64, size));
+    const ir_value base = ir_add(ir, as_number(ir, array, HLO_U64), bytes);
+    return ir_add(ir, base, ir_integer(ir, HLO_U64, size * index_constant_term(offset)));
 }

@@ -10,6 +10,7 @@ tests_kernels_run_SOURCES = $(TEST_MAIN) $(TEST_HLO) $(TEST_EXECUTE) \
 	tests/kernels/convolution_sketch.c tests/kernels/convolution_sketch.h \
 	tests/kernels/few_rows.c \
 	tests/kernels/norms.c \
+	tests/kernels/loaders.c \
 	tests/kernels/loop.c \
 	tests/kernels/attention.c tests/kernels/attention_cudnn.c \
 	tests/kernels/attention_examples.c tests/kernels/attention_examples.h \

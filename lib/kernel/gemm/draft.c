@@ -6,6 +6,9 @@
 #include "kernel/layout.h"
 #include "kernel/matrix/bands.h"
 #include "kernel/matrix/gathered.h"
+#include "kernel/matrix/loaders.h"
+
+#include <limits.h>
 
 bool has_three_groups(const kernel_config *config)
 {
@@ -70,6 +73,35 @@ bool suits_producer(const draft *self)
         REQUIRE(has_tensor_map(operand) || lines <= 128);
     }
     return gemm_tile_count(self->found, &self->config) <= INT32_MAX / 2;
+}
+
+int loader_teams_of(const draft *self)
+{
+    const kernel_config *config = &self->config;
+    const matrix_operand *operands = self->found->operands;
+    loader_load load = {0};
+    for (int i = 0; i <= self->found->outputs.products.count; i++) {
+        if (!suits_loaders(&operands[i], self->engine.types[i > 0]))
+            return 0;
+        const panel_plan panel = plan_loaded_panel(&operands[i], &self->engine, i > 0,
+                                                   i ? config->columns : config->rows,
+                                                   config->depth, &self->problem->scope);
+        add_loader_load(&panel, &load);
+    }
+    return count_loader_teams(load, config->stages ? config->stages : INT_MAX);
+}
+
+/* Beside two warpgroups of loaders, two that multiply have the registers of a fourth group of
+ * epilogue warps. */
+static bool suits_loader_warps(const draft *self)
+{
+    enum { MOST_ACCUMULATORS = 96 };
+    const kernel_config *config = &self->config;
+    return config->warps_down <= 2 * WARPGROUP_WARPS && loader_teams_of(self) &&
+           gemm_accumulator_registers(self->found, config, &self->engine) <= MOST_ACCUMULATORS &&
+           (self->found->operands->is_depth_minor || self->engine.types[0] != HLO_F32 ||
+            turns_tf32(self, 0)) &&
+           gemm_tile_count(self->found, config) <= INT32_MAX / 2;
 }
 
 /* They leave the producer no registers to copy with, and few for an epilogue. */
@@ -143,10 +175,11 @@ static int most_stages_ahead(const draft *self)
 }
 
 /* A producer runs as far ahead as there is room, into the next tile. A computed step is in
- * registers while the one before it is multiplied, and gains nothing from a third stage. */
+ * registers while the one before it is multiplied, and gains nothing from a third stage. What
+ * loader warps have in flight needs room in L1, which is what the stages leave. */
 int choose_stages(const draft *self)
 {
-    enum { WITH_CP_ASYNC = 4, BARRIERS_BYTES = 1024 };
+    enum { WITH_CP_ASYNC = 4, WITH_LOADERS = 4, BARRIERS_BYTES = 1024 };
     const kernel_config *config = &self->config;
     const bool has_producer = config_has_producer(config);
     const int staging = gemm_staged_bytes(self->found, config, &self->engine);
@@ -161,7 +194,8 @@ int choose_stages(const draft *self)
     const int stage_bytes =
         !is_resident(self, 0) * row_bytes(self) + !is_resident(self, 1) * column_bytes;
     const int64_t steps = ceiling_divide(gemm_step_count(self->found, config), config->splits);
-    const int64_t wanted = has_producer ? most_stages_ahead(self)
+    const int64_t wanted = config->loader_warps ? WITH_LOADERS
+                           : has_producer       ? most_stages_ahead(self)
                            : gemm_computed_elements(self->problem, config, &self->engine)
                                ? 2
                                : clamp(steps + 1, 2, WITH_CP_ASYNC);
@@ -193,6 +227,8 @@ bool holds_runs(const draft *self)
 
 bool is_legal(const draft *self)
 {
+    if (self->config.loader_warps)
+        return holds_runs(self) && suits_loader_warps(self);
     return (!self->config.raw_rows || suits_raw_rows(self)) && holds_runs(self) &&
            fits_registers(self) && (!has_three_groups(&self->config) || suits_three_groups(self)) &&
            (!unit_is_asynchronous(self->config.unit) || suits_producer(self));

@@ -1,9 +1,11 @@
 #include "kernel/gemm/layout.h"
 
 #include "base/integer.h"
+#include "kernel/gemm/draft.h"
 #include "kernel/gemm/phases.h"
 #include "kernel/live.h"
 #include "kernel/matrix/bands.h"
+#include "kernel/matrix/loaders.h"
 #include "kernel/matrix/runs.h"
 #include "kernel/matrix/tma.h"
 #include "kernel/matrix/work.h"
@@ -19,11 +21,13 @@ enum { BYTES_WORTH_A_LEVEL = 160 << 10 };
 /* Of a thread, for the accumulators of other splits on their way in. */
 enum { LOADED_REGISTERS = 96 };
 
-/* Of a thread in a group with epilogue or prologue warps. One such group leaves 184 for each thread
- * that multiplies, and two leave 168. */
+/* Of a thread in a group with epilogue, prologue or loader warps. One such group leaves 184 for
+ * each thread that multiplies, and two leave 168. */
 static int producer_registers(const kernel_config *config)
 {
     enum { OF_ONE_GROUP = 136, OF_EACH_OF_TWO = 88 };
+    if (config->loader_warps)
+        return OF_EACH_OF_TWO;
     return !config->epilogue_warps && !config->prologue_warps ? 0
            : config->epilogue_warps < WARPGROUP_WARPS         ? OF_ONE_GROUP
                                                               : OF_EACH_OF_TWO;
@@ -64,7 +68,7 @@ static int chunk_of_features(const kernel_problem *problem, const kernel_config 
     const hlo_instruction *product = found->operands->product;
     if (product->opcode != HLO_CONVOLUTION || index_has_features_first(product) ||
         !config_has_producer(config) || config->raw_rows || config->resident_vectors ||
-        found->scaled || product->attributes->live_terms.count ||
+        config->loader_warps || found->scaled || product->attributes->live_terms.count ||
         !(config->shared_taps || wave_overflows_cache(problem, config)) ||
         gemm_tap_steps(problem, config))
         return 0;
@@ -88,16 +92,19 @@ static void lay_out_pipeline(arena *memory, plan_kernel *kernel, const kernel_pr
                                 .has_producer = config_has_producer(config),
                                 .epilogue_warps = config->epilogue_warps,
                                 .prologue_warps = config->prologue_warps,
+                                .loader_warps = config->loader_warps,
                                 .producer_registers = producer_registers(config),
                                 .elects_lane = true,
                                 .cluster = config->cluster};
     if (config->resident_vectors)
         gemm->resident = tile_resident(problem, config, &gemm->engine);
+    if (config->loader_warps)
+        pipeline->loader_teams = loader_teams_of(&(draft){problem, found, gemm->engine, *config});
     const int chunk = chunk_of_features(problem, config);
     for (int i = 0; i <= found->outputs.products.count; i++) {
-        panel_plan panel = plan_panel(&found->operands[i], &gemm->engine, i > 0,
-                                      i ? gemm_loaded_columns(config) : config->rows, config->depth,
-                                      &problem->scope);
+        panel_plan panel = (config->loader_warps ? plan_loaded_panel : plan_panel)(
+            &found->operands[i], &gemm->engine, i > 0,
+            i ? gemm_loaded_columns(config) : config->rows, config->depth, &problem->scope);
         if (i == 0 && config->raw_rows)
             panel = plan_source_panel(&found->raw_rows->source, config->rows, config->depth);
         if (i == 0 && config->shared_taps) {
@@ -263,6 +270,7 @@ static void count_work(plan_kernel *kernel, const kernel_problem *problem, const
     const int products = found->outputs.products.count;
     kernel_work *work = &kernel->work;
     main_loop_work *loop = &work->main_loop;
+    loop->has_producer = gemm->pipeline.has_producer;
 
     /* The pipeline computes one step more than it uses, and holds all the loads of a step. */
     const double again = 1 + 1.0 / (double)gemm->steps;
@@ -272,7 +280,9 @@ static void count_work(plan_kernel *kernel, const kernel_problem *problem, const
         const double elements = (double)(operand->shape.batch_count * operand->lines) *
                                 (double)operand->depth * (i ? products : 1);
         const element_work all = found->computing[i > 0];
-        if (!may_keep(kernel, problem, gemm, i) && !(i && config->kept_columns))
+        if (config->loader_warps && gemm->pipeline.panels[i].fill != LOAD_TMA)
+            count_loaded_panel(&gemm->pipeline.panels[i], loop);
+        else if (!may_keep(kernel, problem, gemm, i) && !(i && config->kept_columns))
             count_panel(&gemm->pipeline.panels[i],
                         (element_work){again * all.operations / elements,
                                        all.scattered_accesses / elements, all.lookups / elements},
@@ -298,9 +308,11 @@ static void count_work(plan_kernel *kernel, const kernel_problem *problem, const
     work->opening.is_beside_loop = config->prologue_warps;
     if (config->resident_vectors)
         count_resident(problem, config, &gemm->resident, work);
-    loop->has_producer = gemm->pipeline.has_producer;
     loop->is_ping_pong = config->ping_pong;
     loop->stages = config->stages;
+    for (int i = 0; i <= products; i++) /* a step is in flight for each team */
+        if (gemm->pipeline.panels[i].fill == LOAD_FETCHED)
+            loop->stages = 1 + gemm->pipeline.loader_teams;
 
     /* A block of a persistent grid has whole tiles, and then at most one split. */
     const int64_t steps = gemm_step_count(found, config);

@@ -1,6 +1,7 @@
 #include "kernel/matrix/operand.h"
 
 #include "base/integer.h"
+#include "cost/cost.h"
 #include "hlo/query.h"
 #include "kernel/matrix/im2col.h"
 #include "target/scope.h"
@@ -307,6 +308,56 @@ operand_place any_place_in(index_context *context, const matrix_operand *operand
     return place;
 }
 
+static bool has_even_majors(index_context *context, const matrix_operand *operand,
+                            operand_place place)
+{
+    enum { NEIGHBOURS = 8 };
+    expression *major = operand->is_depth_minor ? &place.line : &place.depth;
+    const int64_t count = (*major)->high + 1;
+    expression group = index_variable(context, count / NEIGHBOURS), condition = context->one;
+    expression offsets[2];
+    for (int i = 0; i < 2; i++) {
+        *major = index_affine(context, NEIGHBOURS, group, i * (minimum(count, NEIGHBOURS) - 1));
+        offsets[i] =
+            index_unconfine(context, operand_source_at(context, operand, place).offset, &condition);
+    }
+    return index_is_constant(index_combine(context, -1, offsets[0], offsets[1]));
+}
+
+/* The mean of a few rows, which start in the middle of the minor direction. */
+static double count_cache_lines(index_context *context, const matrix_operand *operand)
+{
+    enum { ROWS = 4 };
+    const int size = hlo_type_bytes(operand_type(operand)), width = CACHE_LINE_BYTES / size;
+    const int64_t minors = operand->is_depth_minor ? operand->depth : operand->lines;
+    const int64_t majors = operand->is_depth_minor ? operand->lines : operand->depth;
+    expression number = index_variable(context, (int64_t)ROWS * width);
+    expression major =
+        index_affine(context, majors / ROWS | 1, index_divide(context, number, width), 0);
+    expression minor =
+        index_affine(context, 1, index_modulo(context, number, width), minors / width / 2 * width);
+    major = index_confine(context, major, majors);
+    const operand_place place = {context->zero, major, major};
+    expression offset =
+        source_along_minor(context, operand, place, index_confine(context, minor, minors)).offset;
+    int64_t count = 0, last = 0;
+    for (int i = 0; i < ROWS * width; i += (int)maximum(operand->run_bytes / size, 1)) {
+        const int64_t line = index_at(offset, number, i) / width;
+        count += i % width == 0 || line != last;
+        last = line;
+    }
+    return (double)count / ROWS;
+}
+
+/* Threads load only what TMA cannot bring, or cannot turn. */
+static void describe_accesses(index_context *context, matrix_operand *operand, operand_place place)
+{
+    if (has_tensor_map(operand) && (operand->is_depth_minor || operand_type(operand) != HLO_F32))
+        return;
+    operand->has_even_majors = has_even_majors(context, operand, place);
+    operand->cache_lines = count_cache_lines(context, operand);
+}
+
 static void describe_copies(index_context *context, matrix_operand *operand, operand_place place)
 {
     operand->run_bytes = longest_run_bytes(context, operand, place);
@@ -329,6 +380,7 @@ matrix_operand describe_operand(index_context *context, hlo_instructions order,
     if (origin->opcode == HLO_PARAMETER) {
         operand.parameter = origin;
         describe_copies(context, &operand, place);
+        describe_accesses(context, &operand, place);
     }
     return operand;
 }

@@ -24,6 +24,11 @@ typedef struct {
     const hlo_instruction *parameter;
     int run_bytes;
 
+    /* Then also, as a rule: are neighbours along the other direction a constant apart? And how many
+     * lines of a cache have a part of the elements that would fill one? */
+    bool has_even_majors;
+    double cache_lines;
+
     /* If moreover its offset is start + minor + pitch * major + batch_pitch * f(batch), with
      * nothing padded and all of that aligned to 16 bytes, a tensor map can describe it. For a
      * convolution's kernel that need only hold within each tap's run of the depth, and f then also

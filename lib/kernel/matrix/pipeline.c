@@ -5,7 +5,7 @@
 
 enum { WIDEST_SPAN_BYTES = 128 };
 
-static panel_plan cut_into_strips(panel_plan panel)
+panel_plan cut_into_strips(panel_plan panel)
 {
     const int size = hlo_type_bytes(panel.type);
     panel.bytes = (int)round_up((int64_t)panel.lines * panel.depth * size, PANEL_ALIGNMENT);
@@ -62,6 +62,8 @@ void add_to_pipeline(arena *memory, plan_kernel *kernel, pipeline_plan *pipeline
 
 int producer_groups(const pipeline_plan *pipeline)
 {
+    if (pipeline->loader_warps)
+        return pipeline->loader_warps / WARPGROUP_WARPS;
     return pipeline->has_producer ? 1 + pipeline->epilogue_warps / WARPGROUP_WARPS : 0;
 }
 

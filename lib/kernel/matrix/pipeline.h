@@ -16,6 +16,7 @@ typedef enum {
     LOAD_COMPUTED, /* by the element emitter */
     LOAD_CP_ASYNC, /* by cp.async */
     LOAD_TMA,      /* by TMA, through a tensor map */
+    LOAD_FETCHED,  /* through the registers of loader warps */
     LOAD_RESIDENT, /* it is in no stage: those of all steps are there already, from its offset on */
     LOAD_BORROWED, /* it is an earlier panel, seen the other way round */
 } load_path;
@@ -26,6 +27,7 @@ typedef enum {
     ROUNDED_IN_REGISTERS, /* by each warp that loads it */
     ROUNDED_BY_TMA,
     ROUNDED_IN_PLACE, /* by the producer that copied it, since wgmma reads it as it lies */
+    ROUNDED_BY_LOADERS,
 } panel_rounding;
 
 typedef struct {
@@ -70,6 +72,7 @@ typedef struct pipeline_plan {
                            step */
     int epilogue_warps; /* after the producer's: they write the tiles that the others make */
     int prologue_warps; /* in their place: they take the kernel's prologue during the main loop */
+    int loader_warps, loader_teams; /* if the producer is made of those: see loaders.h */
     int cluster;
     int barrier_offset;
     tensor_memory_plan tensor_memory; /* the same in all of a kernel's pipelines */
@@ -82,6 +85,9 @@ typedef struct pipeline_plan {
     /* The same producer may fill further pipelines, each with its own stages and barriers. */
     const struct pipeline_plan *next;
 } pipeline_plan;
+
+/* Completes a panel from its type, its sizes and its direction. */
+panel_plan cut_into_strips(panel_plan panel);
 
 /* A panel that threads fill, at offset 0, for an engine's rows (side 0) or columns. */
 panel_plan plan_panel(const matrix_operand *operand, const matrix_engine *engine, int side,

@@ -45,6 +45,15 @@ static double count_lookups_of_groups(const panel_plan *panel, double bytes)
     return 2 * fmax(0, bytes / fmax(run, WIDEST_ACCESS_BYTES) - bytes / CACHE_LINE_BYTES);
 }
 
+/* So it does for any operand. That shows beside wgmma, which leaves the port little time. */
+static double count_lookups_beside_wgmma(const panel_plan *panel, double bytes,
+                                         const main_loop_work *loop)
+{
+    return panel->fill == LOAD_CP_ASYNC && loop->has_producer
+               ? 2 * bytes / CACHE_LINE_BYTES * panel->operand->cache_lines
+               : 0;
+}
+
 void count_panel(const panel_plan *panel, element_work each, main_loop_work *loop)
 {
     enum { STRIDED_COPY_OPERATIONS = 4, GATHERED_COPY_OPERATIONS = 16, PACKING_OPERATIONS = 1 };
@@ -59,7 +68,8 @@ void count_panel(const panel_plan *panel, element_work each, main_loop_work *loo
     if (panel->fill == LOAD_TMA && operand->im2col &&
         panel->span * hlo_type_bytes(panel->type) <= SECTOR_BYTES)
         loop->lookups += bytes / SECTOR_BYTES; /* each row is a request of its own */
-    loop->lookups += count_lookups_of_groups(panel, present * bytes);
+    loop->lookups += fmax(count_lookups_of_groups(panel, present * bytes),
+                          count_lookups_beside_wgmma(panel, present * bytes, loop));
     if (panel->fill == LOAD_CP_ASYNC)
         loop->operations +=
             bytes / operand->run_bytes *

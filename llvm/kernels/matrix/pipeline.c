@@ -2,6 +2,7 @@
 
 #include "llvm/formula.h"
 #include "llvm/kernels/lines.h"
+#include "llvm/kernels/matrix/loaders.h"
 #include "llvm/kernels/matrix/stages.h"
 #include "llvm/kernels/matrix/tensor_memory.h"
 #include "llvm/tensor.h"
@@ -363,20 +364,12 @@ static void round_and_announce(const pipeline *self, int lag)
     }
 }
 
-static void feed_steps(pipeline *self, const main_loop *sweep)
+static void feed_step(const pipeline *self, const main_loop *sweep, const panel_job *jobs,
+                      ir_value count)
 {
     element_emitter *emitter = self->at->emitter;
     ir_builder *ir = emitter->ir;
     const pipeline_plan *planned = self->planned;
-    ir_loop loop = begin_steps(emitter, sweep->first, sweep->limit);
-    expression step = element_variable(emitter, loop.counter, sweep->step_count);
-    const ir_value count = ir_get(ir, self->taken);
-    ir_set(ir, self->taken, plus(ir, count, 1));
-    LLVMValueRef base = stage_base(self, count);
-    panel_job jobs[MAX_PIPELINE_PANELS];
-    for (int i = 0; i < planned->panel_count; i++)
-        jobs[i] = job_for(self, sweep, i, step, base);
-
     await_stage(self, EMPTY, count);
     if (has_fill(planned, LOAD_TMA))
         ELEMENT_IF (emitter,
@@ -393,6 +386,80 @@ static void feed_steps(pipeline *self, const main_loop *sweep)
          * would be a MEMBAR, which may wait for the copies of all the later stages. */
         mbarrier_arrive_after_copies(ir, barrier_of(self, FULL, count));
     }
+}
+
+/* The loads need no stage, and so start before it is empty. Their places are worked out anew in
+ * each step, or LLVM would keep them all in registers. */
+static void feed_step_as_team(const pipeline *self, panel_job *jobs, ir_value count)
+{
+    element_emitter *emitter = self->at->emitter;
+    index_context *indices = emitter->indices;
+    ir_builder *ir = emitter->ir;
+    const pipeline_plan *planned = self->planned;
+    const int threads = team_threads(planned);
+    expression lane = element_variable(
+        emitter, masked(ir, gpu_fresh_thread_number(ir), WARP_SIZE - 1), WARP_SIZE);
+    ir_value warp = element_index(emitter, index_modulo(indices, self->warp, threads / WARP_SIZE));
+    tensor_pin(ir, &warp, 1);
+    expression thread = index_combine(indices, WARP_SIZE,
+                                      element_variable(emitter, warp, threads / WARP_SIZE), lane);
+    const ir_value *fetched[MAX_PIPELINE_PANELS] = {0};
+    for (int i = 0; i < planned->panel_count; i++) {
+        jobs[i].thread = thread;
+        jobs[i].threads = threads;
+        if (planned->panels[i].fill == LOAD_FETCHED)
+            fetched[i] = loaders_fetch(emitter, &jobs[i]);
+    }
+    await_stage(self, EMPTY, count);
+    if (has_fill(planned, LOAD_TMA))
+        ELEMENT_IF (emitter, self->drives_tma)
+            load_mapped_panels(self, jobs, count, ~0u);
+    for (int i = 0; i < planned->panel_count; i++)
+        if (planned->panels[i].fill == LOAD_CP_ASYNC)
+            loaders_copy(emitter, &jobs[i]);
+    if (has_fill(planned, LOAD_CP_ASYNC))
+        mbarrier_arrive_after_copies(ir, barrier_of(self, FULL, count));
+    for (int i = 0; i < planned->panel_count; i++)
+        if (fetched[i])
+            loaders_store(emitter, &jobs[i], fetched[i]);
+    if (has_fill(planned, LOAD_FETCHED)) {
+        tensor_publish_shared(ir);
+        mbarrier_arrive(ir, barrier_of(self, FULL, count));
+    }
+}
+
+/* A team's last step was at most a lap of the stages ago, so it cannot mistake one lap for another.
+ */
+static expression is_turn_of_team(const pipeline *self, ir_value count)
+{
+    element_emitter *emitter = self->at->emitter;
+    ir_builder *ir = emitter->ir;
+    const int teams = self->planned->loader_teams;
+    if (teams == 1)
+        return emitter->indices->one;
+    const ir_value team = element_index(
+        emitter, index_divide(emitter->indices, self->warp, self->planned->loader_warps / teams));
+    return as_condition(emitter, ir_compare(ir, HLO_EQ, masked(ir, count, teams - 1), team));
+}
+
+static void feed_steps(pipeline *self, const main_loop *sweep)
+{
+    element_emitter *emitter = self->at->emitter;
+    ir_builder *ir = emitter->ir;
+    const pipeline_plan *planned = self->planned;
+    ir_loop loop = begin_steps(emitter, sweep->first, sweep->limit);
+    expression step = element_variable(emitter, loop.counter, sweep->step_count);
+    const ir_value count = ir_get(ir, self->taken);
+    ir_set(ir, self->taken, plus(ir, count, 1));
+    LLVMValueRef base = stage_base(self, count);
+    panel_job jobs[MAX_PIPELINE_PANELS];
+    for (int i = 0; i < planned->panel_count; i++)
+        jobs[i] = job_for(self, sweep, i, step, base);
+    if (planned->loader_warps)
+        ELEMENT_IF (emitter, is_turn_of_team(self, count))
+            feed_step_as_team(self, jobs, count);
+    else
+        feed_step(self, sweep, jobs, count);
     end_steps(emitter, &loop);
 }
 
@@ -401,8 +468,8 @@ static void feed_steps(pipeline *self, const main_loop *sweep)
 void pipeline_feed(pipeline *self, const main_loop *sweep)
 {
     element_emitter *emitter = self->at->emitter;
-    ELEMENT_IF (emitter,
-                has_fill(self->planned, LOAD_CP_ASYNC) ? emitter->indices->one : self->drives_tma)
+    const bool all_fill = self->planned->loader_warps || has_fill(self->planned, LOAD_CP_ASYNC);
+    ELEMENT_IF (emitter, all_fill ? emitter->indices->one : self->drives_tma)
         feed_steps(self, sweep);
 }
 
@@ -422,8 +489,9 @@ void initialise_stages(pipeline self)
     ir_builder *ir = self.at->emitter->ir;
     for (; self.planned; self.planned = self.planned->next) {
         const pipeline_plan *planned = self.planned;
-        const int fillers =
-            has_fill(planned, LOAD_TMA) + has_fill(planned, LOAD_CP_ASYNC) * PRODUCER_THREADS;
+        const int fillers = has_fill(planned, LOAD_TMA) +
+                            (has_fill(planned, LOAD_CP_ASYNC) + has_fill(planned, LOAD_FETCHED)) *
+                                team_threads(planned);
         for (int i = 0; i < planned->stages; i++) {
             const ir_value count = ir_integer(ir, HLO_U32, i);
             mbarrier_initialise(ir, barrier_of(&self, FULL, count), fillers);

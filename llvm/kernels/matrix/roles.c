@@ -139,16 +139,20 @@ static void share_registers(const pipeline *self)
 
 static int active_producers(const pipeline_plan *planned)
 {
+    if (planned->loader_warps)
+        return planned->loader_warps * WARP_SIZE;
     return !planned->has_producer ? 0 : has_any_copies(planned) ? PRODUCER_THREADS : WARP_SIZE;
 }
 
-/* One of the producer's first warp. */
+/* One of the producer's first warp, or of that of each team of loaders. */
 static expression elect_thread(const pipeline *self, ir_value warp)
 {
     ir_builder *ir = self->at->emitter->ir;
     ir_value is_elected = tensor_elect_lane(ir);
+    const ir_value in_team = masked(ir, plus(ir, warp, -self->planned->warps),
+                                    team_threads(self->planned) / WARP_SIZE - 1);
     if (active_producers(self->planned) > WARP_SIZE)
-        is_elected = ir_and(ir, is(ir, warp, HLO_EQ, self->planned->warps), is_elected);
+        is_elected = ir_and(ir, is(ir, in_team, HLO_EQ, 0), is_elected);
     return as_condition(self->at->emitter, is_elected);
 }
 
@@ -163,6 +167,8 @@ static void run_producer(pipeline *self, ir_value warp, void (*emit)(pipeline *s
     self->threads = PRODUCER_THREADS;
     self->thread = index_modulo(indices, self->at->thread,
                                 (int64_t)producer_groups(self->planned) * PRODUCER_THREADS);
+    if (self->planned->loader_warps)
+        self->warp = element_variable(emitter, plus(ir, warp, -first), count);
     if (!has_issuer(self->planned))
         share_registers(self);
     ELEMENT_IF (emitter, as_condition(emitter, is(ir, warp, HLO_LT, first + count))) {

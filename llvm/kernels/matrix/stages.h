@@ -28,6 +28,13 @@ static inline bool has_any_copies(const pipeline_plan *planned)
     return planned && (has_fill(planned, LOAD_CP_ASYNC) || has_any_copies(planned->next));
 }
 
+/* The threads that fill one stage together, where TMA does not do it alone. */
+static inline int team_threads(const pipeline_plan *planned)
+{
+    return planned->loader_warps ? planned->loader_warps / planned->loader_teams * WARP_SIZE
+                                 : PRODUCER_THREADS;
+}
+
 typedef enum { FULL, EMPTY } stage_state;
 
 /* One thread initialises the barriers of all the kernel's pipelines, or invalidates them. */

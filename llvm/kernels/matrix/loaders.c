@@ -1,0 +1,149 @@
+/* A warp's lanes lie along the operand's minor direction, and the warp goes through adjacent
+ * majors. An access is guarded and its place is not clamped, so as a rule it is a constant away
+ * from the one before, and is a single instruction. */
+#include "llvm/kernels/matrix/loaders.h"
+
+#include "base/integer.h"
+#include "kernel/matrix/loaders.h"
+#include "llvm/tensor.h"
+
+typedef const index_expression *expression;
+
+enum { WORD_BYTES = 4 };
+
+typedef struct {
+    expression minor, major; /* within the panel */
+    expression exists;
+} patch_place;
+
+typedef VECTOR(patch_place) patch_places;
+
+/* In patches: a warp covers `lanes` across at once, and the warps lie `abreast` side by side. */
+static patch_places places_of_thread(element_emitter *emitter, const panel_job *job)
+{
+    index_context *indices = emitter->indices;
+    const panel_plan *planned = job->target.planned;
+    const loader_patch patch = loader_patch_of(planned);
+    const bool along_depth = planned->operand->is_depth_minor;
+    const int across = (along_depth ? planned->depth : planned->lines) / patch.minor;
+    const int down = (along_depth ? planned->lines : planned->depth) / patch.major;
+    const int lanes = (int)common_divisor(across, WARP_SIZE), rows = WARP_SIZE / lanes;
+    const int warps = job->threads / WARP_SIZE,
+              abreast = (int)common_divisor(across / lanes, warps);
+    const int turns = (int)ceiling_divide(down, warps / abreast * rows);
+
+    expression warp = index_divide(indices, job->thread, WARP_SIZE);
+    expression lane = index_modulo(indices, job->thread, WARP_SIZE);
+    expression minor = index_combine(indices, lanes, index_modulo(indices, warp, abreast),
+                                     index_modulo(indices, lane, lanes));
+    expression major =
+        index_combine(indices, (int64_t)turns * rows, index_divide(indices, warp, abreast),
+                      index_divide(indices, lane, lanes));
+    patch_places places = {0};
+    for (int64_t first = 0; first < across; first += (int64_t)abreast * lanes) {
+        for (int64_t turn = 0; turn < turns; turn++) {
+            expression own = index_affine(indices, 1, major, turn * rows);
+            const patch_place place = {
+                index_affine(indices, patch.minor, minor, first * patch.minor),
+                index_affine(indices, patch.major, own, 0), index_below(indices, own, down)};
+            PUSH(emitter->memory, &places, place);
+        }
+    }
+    return places;
+}
+
+static LLVMValueRef target_of(element_emitter *emitter, const panel_job *job, patch_place place)
+{
+    return job->target.planned->operand->is_depth_minor
+               ? panel_address(emitter, job->target, place.major, place.minor)
+               : panel_address(emitter, job->target, place.minor, place.major);
+}
+
+typedef struct {
+    ir_value address, exists;
+} guarded_source;
+
+/* Of the run at a place. Where it does not exist, the address may be outside the operand. */
+static guarded_source source_of(element_emitter *emitter, const panel_job *job, patch_place place)
+{
+    index_context *indices = emitter->indices;
+    const panel_plan *planned = job->target.planned;
+    const matrix_operand *operand = planned->operand;
+    const bool along_depth = operand->is_depth_minor;
+    expression line =
+        index_combine(indices, 1, job->origin.line, along_depth ? place.major : place.minor);
+    expression depth =
+        index_combine(indices, 1, job->origin.depth, along_depth ? place.minor : place.major);
+    operand_place inside = {job->origin.batch};
+    inside.line = index_confine(indices, line, operand->lines);
+    inside.depth = index_confine(indices, depth, operand->depth);
+    const operand_source source = operand_source_at(indices, operand, inside);
+    expression exists = index_both(indices, place.exists, source.condition);
+    exists = index_both(indices, exists, index_below(indices, line, operand->lines));
+    exists = index_both(indices, exists, index_below(indices, depth, operand->depth));
+    expression offset = index_unconfine(indices, source.offset, &exists);
+    const ir_value address = element_unchecked_address(
+        emitter, emitter->operands[operand->parameter->attributes->number], planned->type, offset);
+    return (guarded_source){address, element_condition(emitter, exists)};
+}
+
+void loaders_copy(element_emitter *emitter, const panel_job *job)
+{
+    const panel_plan *planned = job->target.planned;
+    const int bytes = loader_patch_of(planned).run * hlo_type_bytes(planned->type);
+    const patch_places places = places_of_thread(emitter, job);
+    FOR_EACH (place, &places) {
+        ELEMENT_IF (emitter, place->exists) {
+            const guarded_source source = source_of(emitter, job, *place);
+            tensor_copy_or_zero(emitter->ir, target_of(emitter, job, *place), source.address, bytes,
+                                source.exists);
+        }
+    }
+}
+
+ir_value *loaders_fetch(element_emitter *emitter, const panel_job *job)
+{
+    index_context *indices = emitter->indices;
+    const panel_plan *planned = job->target.planned;
+    const loader_patch patch = loader_patch_of(planned);
+    const int bytes = patch.run * hlo_type_bytes(planned->type);
+    const patch_places places = places_of_thread(emitter, job);
+    ir_value *words =
+        NEW_ARRAY(emitter->memory, ir_value, places.count * patch.minor * patch.major);
+    ir_value *next = words;
+    FOR_EACH (place, &places) {
+        for (int i = 0; i < patch.minor * patch.major; i += patch.run) {
+            patch_place own = *place;
+            own.minor = index_affine(indices, 1, own.minor, i % patch.minor);
+            own.major = index_affine(indices, 1, own.major, i / patch.minor);
+            const guarded_source source = source_of(emitter, job, own);
+            tensor_load_or_zero(emitter->ir, source.address, bytes, source.exists, next);
+            next += ceiling_divide(bytes, WORD_BYTES);
+        }
+    }
+    return words;
+}
+
+void loaders_store(element_emitter *emitter, const panel_job *job, const ir_value *fetched)
+{
+    enum { LOWER_HALVES = 0x5410 };
+    ir_builder *ir = emitter->ir;
+    const panel_plan *planned = job->target.planned;
+    const loader_patch patch = loader_patch_of(planned);
+    const int size = hlo_type_bytes(planned->type);
+    const int count = patch.minor * patch.major * size / WORD_BYTES;
+    const patch_places places = places_of_thread(emitter, job);
+    FOR_EACH (place, &places) {
+        ir_value words[WIDEST_ACCESS_BYTES / WORD_BYTES];
+        for (int i = 0; i < count; i++) {
+            words[i] = *fetched++;
+            if (patch.run * size < WORD_BYTES)
+                words[i] = tensor_pick_bytes(ir, words[i], *fetched++,
+                                             ir_integer(ir, HLO_U32, LOWER_HALVES));
+            if (planned->rounding == ROUNDED_BY_LOADERS)
+                words[i] = tensor_round_to_tf32(ir, words[i]);
+        }
+        ELEMENT_IF (emitter, place->exists)
+            gpu_store(ir, target_of(emitter, job, *place), words, count);
+    }
+}
