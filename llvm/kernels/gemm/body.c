@@ -11,7 +11,6 @@
  * in shared memory, and those warps emit the outputs during the next turn's steps. */
 #include "base/integer.h"
 #include "kernel/gemm/layout.h"
-#include "kernel/gemm/phases.h"
 #include "llvm/formula.h"
 #include "llvm/kernels/gemm/early.h"
 #include "llvm/kernels/gemm/issuer.h"
@@ -58,9 +57,7 @@ static epilogue locate_live(const gemm_kernel *kernel, expression number)
 static epilogue locate(const gemm_kernel *kernel, expression number)
 {
     element_emitter *emitter = kernel->emitter;
-    const kernel_problem *problem = &emitter->kernel->layout->problem;
-    if (interleaves_phases(problem, &emitter->kernel->config))
-        number = interleaved_tile(emitter->indices, problem, &emitter->kernel->config, number);
+    number = tile_among_phases(emitter, number);
     const tile_place place = locate_in_order(emitter, gemm_tile_order(emitter->kernel), number);
     const gemm_corner corner =
         gemm_corner_at(emitter->indices, emitter->kernel, number, place, kernel->pipeline->rank);

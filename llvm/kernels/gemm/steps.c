@@ -89,3 +89,46 @@ void find_steps(element_emitter *emitter, const gemm_turn *turn, expression batc
                                   i ? count : u32(ir, 0));
     }
 }
+
+static expression ranked_tile(element_emitter *emitter, const phase_ranking *ranking,
+                              expression place)
+{
+    enum { PHASE_BITS = 4 };
+    static_assert(MOST_RANKED_PHASES == 1 << PHASE_BITS, "the phases' numbers fill a u64");
+    index_context *indices = emitter->indices;
+    ir_builder *ir = emitter->ir;
+    expression wave = index_divide(indices, place, ranking->wave);
+    expression block = index_modulo(indices, place, ranking->wave);
+    expression is_forward = index_below(
+        indices, index_modulo(indices, index_affine(indices, 1, wave, last_wave_of(ranking)), 2),
+        1);
+    expression backward = index_combine(indices, ranking->wave, wave,
+                                        index_affine(indices, -1, block, ranking->wave - 1));
+    expression rank =
+        element_variable(emitter,
+                         element_choose(emitter, is_forward, element_index(emitter, place),
+                                        element_index(emitter, backward)),
+                         ranking->tiles);
+
+    uint64_t numbers = 0;
+    for (int i = 0; i < ranking->count; i++)
+        numbers |= (uint64_t)ranking->phases[i].number << PHASE_BITS * i;
+    const int64_t each = ranking->tiles / ranking->count;
+    const ir_value shift = element_index(
+        emitter, index_affine(indices, PHASE_BITS, index_divide(indices, rank, each), 0));
+    const ir_value number =
+        ir_shift_right(ir, ir_constant(ir, HLO_U64, numbers), ir_resize(ir, shift, HLO_U64));
+    expression phase =
+        element_variable(emitter, masked(ir, number, ones(PHASE_BITS)), ranking->count);
+    return index_combine(indices, each, phase, index_modulo(indices, rank, each));
+}
+
+expression tile_among_phases(element_emitter *emitter, expression place)
+{
+    const kernel_problem *problem = &emitter->kernel->layout->problem;
+    const kernel_config *config = &emitter->kernel->config;
+    if (interleaves_phases(problem, config))
+        return interleaved_tile(emitter->indices, problem, config, place);
+    const phase_ranking ranking = rank_phases(problem, config);
+    return ranking.count ? ranked_tile(emitter, &ranking, place) : place;
+}

@@ -9,3 +9,6 @@ void find_steps(element_emitter *emitter, const gemm_turn *turn, const index_exp
                 main_loop *loop);
 
 bool takes_all_steps(const main_loop *loop);
+
+/* The number of the tile that comes at some place in the order: see kernel/gemm/phases.h. */
+const index_expression *tile_among_phases(element_emitter *emitter, const index_expression *place);
