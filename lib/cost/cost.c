@@ -6,6 +6,7 @@
 
 /* Of every multiprocessor. */
 enum {
+    SCHEDULERS = 4,
     REGISTER_GRANULE = 8,
     MOST_RESIDENT_BLOCKS = 32,
     RESERVED_SHARED_BYTES = 1024, /* for each block */
@@ -48,6 +49,9 @@ static const double unhidden_share = 0.12, mma_unhidden_share = 0.36, serial_unh
  * other. They drift apart with each further wave or round trip, and where device memory answers
  * them one by one. */
 static const double lockstep_share = 0.45;
+
+/* Loader warps run only a few steps ahead, so a wait for memory soon reaches the products. */
+static const double loaders_unhidden_share = 0.25;
 
 /* A block's few warps compute an operand after its loads arrive, and cannot fill the issue slots.
  */
@@ -191,6 +195,12 @@ static double weighing_seconds(const main_loop_work *loop, double together,
                       chain / together);
 }
 
+/* A warp stays with one scheduler and its tensor core, and the busiest of those sets the pace. */
+static double evenness(double warps)
+{
+    return warps ? warps / (SCHEDULERS * ceil(warps / SCHEDULERS)) : 1;
+}
+
 /* A step keeps the multiprocessor busy for some time, and takes longer than that unless the other
  * blocks that it is `together` with fill the gaps. */
 static double step_seconds(const main_loop_work *loop, double together, const gpu_machine *machine)
@@ -203,16 +213,17 @@ static double step_seconds(const main_loop_work *loop, double together, const gp
                          : is_asynchronous || is_f64_mma ? 0
                                                          : mma_unhidden_share;
     const double working = loop->weighing_groups ? weighing_seconds(loop, together, machine)
-                                                 : with_share_unhidden(products, issue, share);
+                                                 : with_share_unhidden(products, issue, share) /
+                                                       evenness(loop->warps * together);
     const double busy =
         fmax(working * (1 + (is_f64_mma && !loop->has_producer) * f64_gap_share / together),
              machine->cycle_seconds * loop->loaded_bytes / link_bytes_per_cycle);
     const double computing = issue_seconds(loop->computing, machine);
-    const double alone =
-        fmax(machine->load_seconds / (loop->stages - 1),
-             is_asynchronous || (is_f64_mma && loop->has_producer)
-                 ? 0
-                 : products + issue - computing + step_cycles * machine->cycle_seconds);
+    const double alone = fmax(machine->load_seconds / (loop->stages - 1),
+                              is_asynchronous || (is_f64_mma && loop->has_producer)
+                                  ? 0
+                                  : (products + issue - computing) / evenness(loop->warps) +
+                                        step_cycles * machine->cycle_seconds);
     return fmax(busy, (alone + computing_slowdown * computing) / together);
 }
 
@@ -315,6 +326,8 @@ static kernel_cost cost_on_device(const kernel_work *work, const kernel_scope *s
     const double lockstep = work->main_loop.unit == UNIT_NONE
                                 ? lockstep_share * hit_share(work) / (waves * fmax(work->loads, 1))
                                 : 0;
+    const double unhidden =
+        unhidden_share + lockstep + work->main_loop.has_loader_warps * loaders_unhidden_share;
     double computing =
         overlapped(waves * chain, turns * issue) + lockstep * fmin(waves * chain, turns * issue);
     const double memory = memory_seconds(work, scope);
@@ -339,12 +352,12 @@ static kernel_cost cost_on_device(const kernel_work *work, const kernel_scope *s
                            cycle * together * work->sent_bytes / sent_bytes_per_cycle +
                            cycle * work->closing_operations * closing_cycles / waves;
     const double nearness = fmin(computing, memory) / fmax(computing, memory);
-    return (kernel_cost){
-        .gap = scope->level == SCOPE_LAUNCH ? machine->launch_seconds
-                                            : start_seconds(scope->level, scope->target),
-        .running = with_share_unhidden(computing, memory, nearness * (unhidden_share + lockstep)) +
-                   waves * meeting + opening,
-        .busy = fmax(memory, blocks / scope->multiprocessors * issue)};
+    return (kernel_cost){.gap = scope->level == SCOPE_LAUNCH
+                                    ? machine->launch_seconds
+                                    : start_seconds(scope->level, scope->target),
+                         .running = with_share_unhidden(computing, memory, nearness * unhidden) +
+                                    waves * meeting + opening,
+                         .busy = fmax(memory, blocks / scope->multiprocessors * issue)};
 }
 
 static kernel_cost cost_in_thread(const kernel_work *work, const kernel_scope *scope)

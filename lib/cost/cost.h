@@ -29,9 +29,11 @@ typedef struct {
     double special_operations;
     bool looks_ahead;
 
-    bool is_serial;          /* a warp's operations and its products wait for each other */
-    double covered_share;    /* of that waiting, by another warpgroup or by independent work */
-    bool has_producer;       /* so the warps that multiply do not meet at a barrier in each step */
+    int warps;            /* that multiply, or 0 if they always spread evenly over the schedulers */
+    bool is_serial;       /* a warp's operations and its products wait for each other */
+    double covered_share; /* of that waiting, by another warpgroup or by independent work */
+    bool has_producer;    /* so the warps that multiply do not meet at a barrier in each step */
+    bool has_loader_warps;
     bool is_ping_pong;       /* one warpgroup multiplies while the other does what follows */
     bool has_epilogue_warps; /* what follows the loop runs beside that of the block's next turn */
     bool has_many_epilogue_warps; /* seven, and not three */

@@ -85,6 +85,7 @@ static const struct {
     {"bf16", "*=96x96x*", 1, 40, 24, 1U << FORM_FANS},
     {"f32", "*=48x48x*", 12, 16, 16, 1U << FORM_FANS},
     {"f16", "*=48x48x*", 2, 16, 16, 1U << FORM_FANS},
+    {"f32", "*=96x32x*", 1, 32, 10, 1U << FORM_COPIED_FANS},
 };
 
 /* Those of mma.sync are for any GPU. TMA loads both operands of the others. */
@@ -103,6 +104,17 @@ TEST_EACH(a_gradient_in_fans_agrees_with_the_reference, gradient_tiles)
     arena_destroy(draw.memory);
 }
 
+TEST(odd_features_are_copied_for_tma)
+{
+    drawing draw = begin(7400000);
+    const char *ptx = check(&draw, draw_gradient(&draw, "bf16", 1, 34, 160),
+                            (execute_options){.architecture = "sm_90a",
+                                              .forms = 1U << FORM_ALIGNED_COPIES,
+                                              .config = "*wgmma tile=128x160x*"});
+    ck_assert_ptr_nonnull(strstr(ptx, ".im2col"));
+    arena_destroy(draw.memory);
+}
+
 TEST_LOOP(the_gradient_of_a_stem_reads_overlapping_lines, 2)
 {
     drawing draw = begin(7500000 + _i);
@@ -116,7 +128,7 @@ TEST_LOOP(the_gradient_of_a_stem_reads_overlapping_lines, 2)
 static const struct {
     const char *type, *architecture, *config;
     int inputs, outputs, low;
-} stems[] = {{"f32", "sm_90a", "*=224x64x*split-k=*", 3, 32, 2},
+} stems[] = {{"f32", "sm_89", "*=224x64x*split-k=*", 3, 32, 2},
              {"bf16", "sm_90a", "*wgmma tile=128x128x*", 3, 32, 3},
              {"f16", "sm_80", "*=224x64x*", 3, 16, -1},
              {"f32", "sm_80", "gemm *", 1, 16, 0}};

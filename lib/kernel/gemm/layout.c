@@ -308,6 +308,8 @@ static void count_work(plan_kernel *kernel, const kernel_problem *problem, const
     work->opening.is_beside_loop = config->prologue_warps;
     if (config->resident_vectors)
         count_resident(problem, config, &gemm->resident, work);
+    loop->warps = gemm->pipeline.warps;
+    loop->has_loader_warps = config->loader_warps;
     loop->is_ping_pong = config->ping_pong;
     loop->stages = config->stages;
     for (int i = 0; i <= products; i++) /* a step is in flight for each team */
@@ -321,8 +323,14 @@ static void count_work(plan_kernel *kernel, const kernel_problem *problem, const
     loop->steps = (whole * (double)steps + split * (double)ceiling_divide(steps, config->splits)) /
                   (whole + split);
 
-    /* A block's first tile may be of the longest phase. */
-    loop->steps *= (1 + (whole + split - 1) * gemm_taken_share(problem, config)) / (whole + split);
+    /* Unless the phases are ranked, a block's first tile may be of the longest. */
+    const phase_ranking ranking = rank_phases(problem, config);
+    if (ranking.count && gemm->whole_tiles)
+        loop->steps = (double)steps * busiest_block_share(&ranking, split ? config->splits : 1) /
+                      (whole + split);
+    else
+        loop->steps *=
+            (1 + (whole + split - 1) * gemm_taken_share(problem, config)) / (whole + split);
     work->blocks = gemm->turns * config->cluster;
     count_outputs(found, config, gemm, work);
     if (gemm->split_tiles) {

@@ -41,6 +41,12 @@ const tile_form tile_forms[] = {
     {UNIT_MMA,   128,  16, 128, 4, 1, false, true, CONVOLUTION},
     {UNIT_FMA,   256,  16,  64, 4, 1, false, true, CONVOLUTION},
 
+    /* A few more columns than 128. */
+    {UNIT_WGMMA, 128, 160, 128, 8, 1, false, true, CONVOLUTION},
+
+    /* Few columns at `highest`, where a warp splits all of them for as many rows as it can hold. */
+    {UNIT_MMA,    96,  32,  64,  2, 1, false, true, KERNEL_GRADIENT},
+
     /* Both sides are the features of three taps. */
     {UNIT_WGMMA, 192, 192, 128, 12, 1, false, true, KERNEL_GRADIENT},
     {UNIT_WGMMA, 192,  96, 128, 12, 1, false, true, KERNEL_GRADIENT},

@@ -286,6 +286,18 @@ hlo_instruction *with_kernel_depth_last(hlo_builder *builder, const hlo_instruct
     return hlo_build(builder, &request);
 }
 
+/* In the gradient of a kernel the features are not summed over, so the zeros after them only make
+ * results that are cut off. */
+static hlo_instruction *gradient_of_copies(hlo_builder *builder, const hlo_instruction *original,
+                                           hlo_instruction *images)
+{
+    hlo_instruction *errors = hlo_operand(original, 1);
+    errors = errors->opcode == HLO_TRANSPOSE ? with_aligned_rows(builder, errors) : errors;
+    const int64_t made = original->attributes->labels[2].batch;
+    return take_every(builder, hlo_build_like(builder, original, HLO_OPERANDS(images, errors)),
+                      made, 0, 1, hlo_size(original, made));
+}
+
 /* Fusion weighs each copy of an operand against a launch of its own, and so may undo both where
  * they pay only because they share one. Here the two are kept, and priced together. */
 hlo_instruction *with_aligned_copies(hlo_builder *builder, const hlo_instruction *original)
@@ -294,7 +306,8 @@ hlo_instruction *with_aligned_copies(hlo_builder *builder, const hlo_instruction
     hlo_instruction *input = hlo_operand(original, 0);
     const int minor = hlo_rank(input) - 1;
     const int64_t size = hlo_size(input, minor), unit = elements_in_copy(input);
-    if (has_groups(original) || labels[0].feature != minor || size < unit ||
+    const bool is_gradient = labels[0].batch == minor && is_kernel_gradient(original);
+    if (has_groups(original) || (labels[0].feature != minor && !is_gradient) || size < unit ||
         (size % unit == 0 && input->opcode != HLO_TRANSPOSE))
         return NULL;
 
@@ -302,6 +315,8 @@ hlo_instruction *with_aligned_copies(hlo_builder *builder, const hlo_instruction
     const int64_t features = round_up(size, has_window ? elements_in_row(input) : unit);
     input = pad_to(builder, input, minor, round_up(size, unit));
     input = pad_to(builder, hlo_unary(builder, HLO_OPT_BARRIER, input), minor, features);
+    if (is_gradient)
+        return gradient_of_copies(builder, original, input);
     hlo_instruction *kernel =
         pad_to(builder, hlo_operand(original, 1), labels[1].feature, features);
     const hlo_instruction *padded = hlo_build_like(builder, original, HLO_OPERANDS(input, kernel));
