@@ -27,6 +27,10 @@ static const char heads[] =
     "  q = $T[$N,$M] dot(w, x), lhs_contracting_dims={1}, rhs_contracting_dims={1}" \
     "  p = $T[$M,$N] transpose(q), dimensions={1,0}"
 
+#define NINE_HEADS_OF_24                             \
+    "w = $T[256,216] parameter(5)  wide = " PRODUCT( \
+        "w", "$M,216") "  p = $T[$M,$N] iota(), iota_dimension=0"
+
 #define CACHE "$T[$M,12,3,$D]"
 #define ROTATED(y)                                                                             \
     "low = $T[$M,3,$H] slice(" y "), slice={[0:$M], [0:3], [0:$H]}"                            \
@@ -50,6 +54,25 @@ static const char heads[] =
 #define RESULTS(second, shape) "ROOT r = (" CACHE ", " shape ") tuple(new, " second ")"
 
 static const char rotation[] = ROTATED("y") "new = " SCATTER("keys", "k") RESULTS("other", CACHE);
+
+/* Only the first 24 of each head are rotated. */
+static const char partial_rotation[] =
+    "low = $T[$M,3,12] slice(y), slice={[0:$M], [0:3], [0:12]}"
+    "  high = $T[$M,3,12] slice(y), slice={[0:$M], [0:3], [12:24]}  n = negate(high)"
+    "  rest = slice(y), slice={[0:$M], [0:3], [24:$D]}"
+    "  turned = $T[$M,3,$D] concatenate(n, low, rest), dimensions={2}  t = maximum(turned, s)"
+    "  k = add(y, t)  new = " SCATTER("keys", "k") RESULTS("other", CACHE);
+
+/* Each head has its query, its key and its value together. */
+static const char interleaved[] =
+    "all = $T[$M,3,3,$D] reshape(wide)"
+    "  key = $T[$M,3,1,$D] slice(all), slice={[0:$M], [0:3], [1:2], [0:$D]}"
+    "  value = $T[$M,3,1,$D] slice(all), slice={[0:$M], [0:3], [2:3], [0:$D]}"
+    "  z = $T[$M,3,$D] reshape(key)  v = $T[$M,3,$D] reshape(value)  " ROTATED(
+        "z") "new = " SCATTER("keys", "k") "values = " SCATTER("other",
+                                                               "v") "ROOT r = (" CACHE ", " CACHE
+                                                                    ", $T[$M,3,3,$D]) tuple(new, "
+                                                                    "values, all)";
 
 /* The values are a second product of the same vectors. */
 static const char keys_and_values[] = ROTATED("y") PAGES
@@ -126,6 +149,20 @@ static const banded rides[] = {
     {one_product, PLAIN, "f32", 21, 64, "sm_80", NULL, 2, 8},
     {statistic, PLAIN, "bf16", 8, 128, "sm_90a", NULL, 2, 128},
     {statistic, PLAIN, "f16", 27, 32, "sm_80", NULL, 2, 32},
+
+    /* Tiles that overlap, and teams with idle lanes. */
+    {rotation, PLAIN, "bf16", 8, 96, "sm_90a", "*wgmma tile=128x16*dsmem=*", 1, 96},
+    {rotation, WEIGHTS_FIRST, "f16", 40, 48, "sm_80", "*split-k=*", 1, 48},
+    {rotation, CODES, "bf16", 9, 96, "sm_90a", "*rows=raw*", 1, 96},
+    {rotation, PLAIN, "bf16", 12, 112, "sm_100a", "*tcgen05*", 1, 112},
+    {partial_rotation, PLAIN, "f16", 64, 80, "sm_90a", NULL, 1, 80},
+    {partial_rotation, WEIGHTS_FIRST, "bf16", 8, 64, "sm_80", NULL, 1, 64},
+    {keys_and_values, PLAIN, "bf16", 10, 80, "sm_80", NULL, 2, 80},
+    {statistic, PLAIN, "bf16", 8, 24, "sm_90a", NULL, 2, 24},
+    {statistic, PLAIN, "f16", 8, 192, "sm_90a", "*wgmma tile=256x16*", 2, 192},
+    {statistic, PLAIN, "bf16", 9, 256, "sm_80", NULL, 2, 256},
+    {interleaved, NINE_HEADS_OF_24, "f16", 9, 24, "sm_90a", NULL, 2, 24},
+    {interleaved, NINE_HEADS_OF_24, "bf16", 1, 24, "sm_80", NULL, 2, 24},
 };
 
 TEST_EACH(the_updates_of_caches_ride_in_a_gemm, rides)
@@ -157,7 +194,7 @@ static const char mixes_vectors[] = "k = $T[$M,3,$D] reverse(y), dimensions={0}"
 static const banded stays[] = {
     {reads_old_cache, PLAIN, "bf16", 8, 64, "sm_90a"},
     {mixes_vectors, PLAIN, "bf16", 8, 64, "sm_80"},
-    {rotation, PLAIN, "bf16", 8, 48, "sm_90a"},
+    {rotation, PLAIN, "bf16", 8, 44, "sm_90a"},
 };
 
 TEST_EACH(other_updates_have_their_own_kernels, stays)

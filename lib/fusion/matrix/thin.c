@@ -5,6 +5,7 @@
 #include "fusion/structure.h"
 #include "hlo/query.h"
 #include "kernel/gemm/match.h"
+#include "kernel/matrix/bands.h"
 
 #include <math.h>
 
@@ -51,7 +52,27 @@ static double price(hlo_computation *draft, const kernel_scope *scope)
     return problem.refusal ? INFINITY : problem.seconds;
 }
 
-static bool reduce_wins(hlo_computation *draft, bool has_one_vector, const kernel_scope *scope)
+/* Does a part of the results go into a cache, as where one product makes the queries, keys and
+ * values? Only a GEMM can store those, and there is no sibling whose launch they could share. */
+static bool is_partly_cached(const hlo_instruction *x, int64_t results, int *visits)
+{
+    FOR_EACH (each, &x->users) {
+        const hlo_instruction *user = *each;
+        REQUIRE(++*visits <= MOST_PRODUCERS);
+        if (user->opcode == HLO_SCATTER || user->opcode == HLO_DYNAMIC_UPDATE_SLICE) {
+            if (index_update_of(user, 0) == x && hlo_element_count(x->shape) < results)
+                return true;
+        } else if (hlo_opcode_is(user->opcode, HLO_ELEMENTWISE | HLO_MOVES) &&
+                   is_partly_cached(user, results, visits)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+typedef enum { SOME_VECTORS, ONE_VECTOR, PARTLY_CACHED } thin_use;
+
+static bool reduce_wins(hlo_computation *draft, thin_use use, const kernel_scope *scope)
 {
     const double as_gemm = price(draft, scope);
     hlo_instruction *dot = draft->root;
@@ -61,9 +82,9 @@ static bool reduce_wins(hlo_computation *draft, bool has_one_vector, const kerne
     hlo_replace_uses(dot, reduce);
     hlo_remove_if_dead(dot);
     const double as_reduce = price(draft, scope);
-    return has_one_vector ? clear_gain * as_reduce <
-                                as_gemm + launch_share * start_seconds(scope->level, scope->target)
-                          : as_reduce < as_gemm;
+    const double launch = start_seconds(scope->level, scope->target);
+    return use == ONE_VECTOR ? clear_gain * as_reduce < as_gemm + launch_share * launch
+                             : as_reduce + (use == PARTLY_CACHED ? launch : 0) < as_gemm;
 }
 
 bool is_cheaper_as_reduce(shaping *shaper, hlo_instruction *dot)
@@ -78,11 +99,15 @@ bool is_cheaper_as_reduce(shaping *shaper, hlo_instruction *dot)
     PUSH(trial->memory, &merging.members, dot);
     add_producers(trial->memory, hlo_operand(dot, larger_side(dot)), &merging.members);
     hlo_computation *draft = merge_draft(trial->memory, &merging, trial);
-    const merge_key key = structure_key(trial->memory, draft);
+    const bool saves_launch = !scope_is_nested(shaper->scope) &&
+                              may_have_bands(trial->memory, dot) &&
+                              is_partly_cached(dot, hlo_element_count(dot->shape), &(int){0});
+    const thin_use use = saves_launch ? PARTLY_CACHED : vectors == 1 ? ONE_VECTOR : SOME_VECTORS;
+    merge_key key = structure_key(trial->memory, draft);
+    PUSH(trial->memory, &key, use);
     void **verdict = map_slot(&shaper->thin_dots, key.items, (size_t)key.count * sizeof *key.items);
     if (!*verdict)
-        *verdict =
-            COPY_ARRAY(shaper->memory, &(bool){reduce_wins(draft, vectors == 1, shaper->scope)}, 1);
+        *verdict = COPY_ARRAY(shaper->memory, &(bool){reduce_wins(draft, use, shaper->scope)}, 1);
     hlo_module_destroy(trial);
     return *(const bool *)*verdict;
 }

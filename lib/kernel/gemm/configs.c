@@ -32,12 +32,22 @@ bool find_gemm_engine(const kernel_problem *problem, matrix_unit unit, matrix_en
     return true;
 }
 
+int gemm_tile_pitch(const gemm_findings *found, const kernel_config *config, bool of_columns)
+{
+    const int lines = of_columns ? config->columns : config->rows;
+    if (!found->outputs.bands || has_lines_as_rows(&found->outputs) == of_columns ||
+        lines < found->outputs.bands->width)
+        return lines;
+    return banded_lines(&found->outputs, config);
+}
+
 int64_t gemm_tile_count(const gemm_findings *found, const kernel_config *config)
 {
     const matrix_operand *operands = found->operands;
     return operands->shape.batch_count *
-           round_up(ceiling_divide(operands[0].lines, config->rows), config->cluster) *
-           ceiling_divide(operands[1].lines, config->columns);
+           round_up(ceiling_divide(operands[0].lines, gemm_tile_pitch(found, config, false)),
+                    config->cluster) *
+           ceiling_divide(operands[1].lines, gemm_tile_pitch(found, config, true));
 }
 
 int64_t gemm_step_count(const gemm_findings *found, const kernel_config *config)

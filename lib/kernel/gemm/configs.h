@@ -12,6 +12,10 @@ static inline int gemm_loaded_columns(const kernel_config *config)
     return config->unit == UNIT_TCGEN05 ? config->columns / config->cluster : config->columns;
 }
 
+/* The rows or the columns from the start of one tile to that of the next. Tiles overlap where they
+ * end with part of a band. */
+int gemm_tile_pitch(const gemm_findings *found, const kernel_config *config, bool of_columns);
+
 /* A cluster has tiles for all its blocks, even if some lie past the last row. */
 int64_t gemm_tile_count(const gemm_findings *found, const kernel_config *config);
 int64_t gemm_step_count(const gemm_findings *found, const kernel_config *config);

@@ -209,15 +209,33 @@ bool is_all_by_tma(const draft *self)
     return true;
 }
 
+/* A tile that overlaps the one before must still start where its copies are aligned. */
+static bool holds_bands(const draft *self)
+{
+    const matrix_outputs *outputs = &self->found->outputs;
+    const int pitch = banded_lines(outputs, &self->config);
+    if (pitch == band_tile_lines(outputs, &self->config))
+        return true;
+    REQUIRE(pitch && !self->found->scaled);
+    const bool are_rows = has_lines_as_rows(outputs);
+    for (int i = !are_rows; i <= (are_rows ? 0 : outputs->products.count); i++) {
+        const matrix_operand *copied = copied_operand(self, i);
+        const int bits = i == 0 && self->config.raw_rows ? raw_code_bits(self->found->raw_rows)
+                                                         : hlo_type_bits(self->engine.types[i > 0]);
+        REQUIRE(!copied->group && !copied->run_lines &&
+                (copied->is_depth_minor || pitch * bits % (8 * WIDEST_ACCESS_BYTES) == 0));
+    }
+    return true;
+}
+
 /* A run must lie within one piece of the epilogue, whose rows must be in order. A band must lie
  * within one tile. */
 bool holds_runs(const draft *self)
 {
     const matrix_outputs *outputs = &self->found->outputs;
     if (outputs->bands)
-        return band_tile_lines(outputs, &self->config) % outputs->bands->width == 0 &&
-               gemm_staged_bytes(self->found, &self->config, &self->engine) <=
-                   self->problem->scope.shared_bytes / 2;
+        return holds_bands(self) && gemm_staged_bytes(self->found, &self->config, &self->engine) <=
+                                        self->problem->scope.shared_bytes / 2;
     const int width = piece_width(outputs, self->engine.accumulator,
                                   self->config.columns / self->config.warps_across, false);
     FOR_EACH (run, &outputs->runs)

@@ -2,6 +2,8 @@
 
 #include "kernel/gemm/configs.h"
 
+#include "kernel/matrix/bands.h"
+
 #include <string.h>
 
 /* clang-format off */
@@ -34,6 +36,10 @@ const tile_form tile_forms[] = {
     /* A few vectors as the columns, so that every warp has a share of the epilogue. */
     {UNIT_WGMMA,  64,  32, 256, 4, 1, false, true}, {UNIT_WGMMA, 64, 16, 256, 4, 1, false, true},
     {UNIT_WGMMA, 128,  32, 256, 8, 1, false, true}, {UNIT_WGMMA, 128, 16, 256, 8, 1, false, true},
+
+    /* A few vectors, and a head of over 128. */
+    {UNIT_WGMMA, 256,  16, 128, 8, 1, false, true, WIDE_BANDS},
+    {UNIT_MMA,   256,  16,  64, 8, 1, false, true, WIDE_BANDS},
 
     /* A narrow convolution. */
     {UNIT_WGMMA, 256,  32, 128, 8, 1, false, true}, {UNIT_WGMMA, 128, 96, 128, 8, 1, false, true},
@@ -84,6 +90,9 @@ bool tile_form_suits(const tile_form *form, const kernel_problem *problem)
     const gemm_findings *found = problem->findings.gemm;
     const kernel_config tile = {.rows = form->rows, .columns = form->columns, .cluster = 1};
     const matrix_operand *rows = found->operands;
+    if (form->use == WIDE_BANDS)
+        return found->outputs.bands && 2 * found->outputs.bands->width > form->rows &&
+               found->operands[1].lines <= form->columns;
     REQUIRE(form->use == ANY_PRODUCT || rows->product->opcode == HLO_CONVOLUTION);
     REQUIRE(form->use != KERNEL_GRADIENT ||
             (rows->side == 0 && !rows->is_depth_minor && !scope_is_nested(&problem->scope)));

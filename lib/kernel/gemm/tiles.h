@@ -8,7 +8,12 @@ typedef struct {
     int rows, columns, depth_bytes, warps_down, warps_across;
     bool needs_raw_rows;
     bool is_narrow; /* it is for products with no more columns than it has, or with few tiles */
-    enum { ANY_PRODUCT, CONVOLUTION, KERNEL_GRADIENT } use; /* that a narrow one is kept to */
+    enum {
+        ANY_PRODUCT,
+        CONVOLUTION,
+        KERNEL_GRADIENT,
+        WIDE_BANDS
+    } use; /* that a narrow one is kept to */
 } tile_form;
 
 extern const tile_form tile_forms[];

@@ -4,10 +4,15 @@
 
 typedef const index_expression *expression;
 
+static int pitch(const plan_kernel *kernel, bool of_columns)
+{
+    return gemm_tile_pitch(kernel->layout->problem.findings.gemm, &kernel->config, of_columns);
+}
+
 static int64_t tiles_down(const plan_kernel *kernel)
 {
     const matrix_operand *rows = kernel->layout->problem.findings.gemm->operands;
-    return ceiling_divide(rows->lines, (int64_t)kernel->config.rows * kernel->config.cluster);
+    return ceiling_divide(rows->lines, (int64_t)pitch(kernel, false) * kernel->config.cluster);
 }
 
 tile_order gemm_tile_order(const plan_kernel *kernel)
@@ -15,7 +20,7 @@ tile_order gemm_tile_order(const plan_kernel *kernel)
     const gemm_tiling *tiling = kernel->layout->gemm;
     const matrix_operand *columns = &kernel->layout->problem.findings.gemm->operands[1];
     const int64_t down = tiles_down(kernel) * tiling->stacked_batches;
-    return (tile_order){down, ceiling_divide(columns->lines, kernel->config.columns),
+    return (tile_order){down, ceiling_divide(columns->lines, pitch(kernel, true)),
                         minimum(tiling->group_rows, down)};
 }
 
@@ -29,8 +34,8 @@ gemm_corner gemm_corner_at(index_context *indices, const plan_kernel *kernel, ex
     expression batch = index_combine(indices, 1, outer, index_divide(indices, place.row, each));
     expression row =
         index_combine(indices, config->cluster, index_modulo(indices, place.row, each), rank);
-    row = index_affine(indices, config->rows, row, 0);
-    return (gemm_corner){batch, row, index_affine(indices, config->columns, place.column, 0)};
+    row = index_affine(indices, pitch(kernel, false), row, 0);
+    return (gemm_corner){batch, row, index_affine(indices, pitch(kernel, true), place.column, 0)};
 }
 
 gemm_split gemm_split_at(index_context *indices, const plan_kernel *kernel, expression turn)

@@ -22,6 +22,11 @@ bool has_lines_as_rows(const matrix_outputs *outputs)
     return outputs->is_swapped == outputs->bands->has_vectors_as_rows;
 }
 
+expression number_in_section(index_context *context, const band_section *section, expression band)
+{
+    return index_divide(context, index_affine(context, 1, band, -section->first), section->stride);
+}
+
 int64_t elements_in_band(const band_plan *plan, const band_section *section,
                          const hlo_instruction *array)
 {
@@ -63,7 +68,7 @@ static bool is_in_band(band_proof *proof, const index_point *result)
     const int width = proof->outputs->bands->width;
     expression vector, line;
     locate_result(proof->context, proof->outputs, result, &vector, &line);
-    line = index_combine(proof->context, -width, proof->place.number, line);
+    line = index_combine(proof->context, -width * proof->section.stride, proof->place.number, line);
     const int64_t first = floor_divide(line->low, width);
     REQUIRE(vector == proof->place.vector && first == floor_divide(line->high, width) &&
             (!proof->has_first || first == proof->section.first));
@@ -116,10 +121,12 @@ static void add_to_section(arena *memory, band_plan *plan, const band_section *p
 {
     band_section *section = NULL;
     FOR_EACH (known, &plan->sections)
-        if (known->first == proved->first && known->count == proved->count)
+        if (known->first == proved->first && known->count == proved->count &&
+            known->stride == proved->stride)
             section = known;
     if (!section) {
-        PUSH(memory, &plan->sections, ((band_section){proved->first, proved->count}));
+        PUSH(memory, &plan->sections,
+             ((band_section){proved->first, proved->count, proved->stride}));
         section = &LAST(&plan->sections);
     }
     PUSH(memory, &section->positions, position);
@@ -128,22 +135,36 @@ static void add_to_section(arena *memory, band_plan *plan, const band_section *p
             PUSH(memory, &section->reduces, *reduce);
 }
 
-static bool place_output(const kind_search *search, const matrix_outputs *outputs, band_plan *plan,
-                         int position, int64_t each)
+static bool place_in_section(const kind_search *search, const matrix_outputs *outputs,
+                             band_plan *plan, int position, int64_t each, band_section section)
 {
     index_context *context = search->context;
     const hlo_instruction *output = search->outputs.items[position];
-    const int64_t elements = hlo_element_count(output->shape);
-    REQUIRE(elements % (plan->vectors * each) == 0);
-    band_proof proof = {context, outputs, {.count = elements / (plan->vectors * each)}};
+    band_proof proof = {context, outputs, section};
     proof.place = (band_place){&proof.section, index_variable(context, plan->vectors),
                                index_variable(context, proof.section.count)};
     const index_point *point =
         band_point(context, plan, proof.place, output, index_variable(context, each));
     REQUIRE(reads_only_band(&proof, output, point) && proof.has_first && proof.section.first >= 0 &&
-            (proof.section.first + proof.section.count) * plan->width <= plan->lines);
+            (proof.section.first + (section.count - 1) * section.stride) * plan->width <
+                plan->lines);
     add_to_section(context->memory, plan, &proof.section, position);
     return true;
+}
+
+/* Its bands are adjacent, or spread evenly over the line, as where each head's query, key and value
+ * lie together. */
+static bool place_output(const kind_search *search, const matrix_outputs *outputs, band_plan *plan,
+                         int position, int64_t each)
+{
+    const int64_t elements = hlo_element_count(search->outputs.items[position]->shape);
+    REQUIRE(elements % (plan->vectors * each) == 0);
+    band_section section = {.count = elements / (plan->vectors * each), .stride = 1};
+    if (place_in_section(search, outputs, plan, position, each, section))
+        return true;
+    section.stride = plan->lines / plan->width / section.count;
+    return section.stride > 1 && section.count > 1 &&
+           place_in_section(search, outputs, plan, position, each, section);
 }
 
 static bool place_outputs(const kind_search *search, const matrix_outputs *outputs, band_plan *plan)
@@ -204,7 +225,7 @@ const band_plan *find_bands(const kind_search *search, const matrix_outputs *out
     matrix_outputs tried = *outputs;
     band_plan *plan = NEW(search->context->memory, band_plan);
     tried.bands = plan;
-    for (int width = BAND_VECTOR; width <= WIDEST_BAND; width *= 2) {
+    for (int width = BAND_VECTOR; width <= WIDEST_BAND; width += BAND_VECTOR) {
         *plan = (band_plan){width, has_vectors_as_rows ? rows : columns,
                             has_vectors_as_rows ? columns : rows, has_vectors_as_rows};
         if (place_outputs(search, &tried, plan))
@@ -244,9 +265,20 @@ bool take_band_reduce(trace *tracing, const matrix_outputs *outputs,
 
 /* Layout */
 
+int band_lanes(const band_plan *plan)
+{
+    return (int)next_power_of_two(plan->width / BAND_VECTOR);
+}
+
 int band_tile_lines(const matrix_outputs *outputs, const kernel_config *config)
 {
     return has_lines_as_rows(outputs) ? config->rows : config->columns;
+}
+
+int banded_lines(const matrix_outputs *outputs, const kernel_config *config)
+{
+    const int lines = band_tile_lines(outputs, config);
+    return lines - lines % outputs->bands->width;
 }
 
 int band_tile_vectors(const matrix_outputs *outputs, const kernel_config *config)
@@ -270,9 +302,10 @@ int staged_bands_bytes(const matrix_outputs *outputs, const kernel_config *confi
 
 int band_rounds(const matrix_outputs *outputs, const kernel_config *config)
 {
-    return (int)ceiling_divide(band_tile_vectors(outputs, config) *
-                                   band_tile_lines(outputs, config),
-                               BAND_VECTOR * WARP_SIZE * config->warps_down * config->warps_across);
+    const int64_t bands = (int64_t)band_tile_vectors(outputs, config) *
+                          (band_tile_lines(outputs, config) / outputs->bands->width);
+    return (int)ceiling_divide(bands * band_lanes(outputs->bands),
+                               (int64_t)WARP_SIZE * config->warps_down * config->warps_across);
 }
 
 void count_bands(const kernel_problem *problem, const matrix_outputs *outputs,
@@ -283,7 +316,7 @@ void count_bands(const kernel_problem *problem, const matrix_outputs *outputs,
     int reduces = 0;
     FOR_EACH (section, &plan->sections)
         reduces += section->reduces.count;
-    work->exchanges += 1 + rounds * reduces * log2((double)plan->width / BAND_VECTOR);
+    work->exchanges += 1 + rounds * reduces * log2(band_lanes(plan));
     if (rounds > MOST_UNROLLED_ROUNDS && (outputs->reads_residual || problem->updates))
         work->loads += rounds;
 }

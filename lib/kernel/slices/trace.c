@@ -203,7 +203,7 @@ static void store_bands(const slicer *self, const band_plan *plan, expression ve
     index_context *indices = self->indices;
     expression band = index_divide(indices, line, plan->width);
     FOR_EACH (section, &plan->sections) {
-        expression number = index_affine(indices, 1, band, -section->first);
+        expression number = number_in_section(indices, section, band);
         const band_place place = {section, vector, index_alias(indices, number, section->count)};
         FOR_EACH (position, &section->positions) {
             const hlo_instruction *output = self->problem->outputs.items[*position];

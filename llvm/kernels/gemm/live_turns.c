@@ -62,8 +62,8 @@ const live_turns *count_live_turns(element_emitter *emitter)
         emitter,
         list_outputs,
         {{hlo_element_count(found->outputs.products.items[0]->shape) / (rows * columns), 1},
-         {rows, config->rows},
-         {columns, config->columns}},
+         {rows, gemm_tile_pitch(found, config, false)},
+         {columns, gemm_tile_pitch(found, config, true)}},
         minimum(emitter->kernel->layout->gemm->group_rows, ceiling_divide(rows, height)),
         .cluster = config->cluster};
     if (!count_live_tiles(&live->tiles))

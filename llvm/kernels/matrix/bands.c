@@ -24,9 +24,10 @@ struct band_writer {
     const epilogue *work;
     const band_plan *plan;
     const hlo_shape *staged;
-    int64_t tile_vectors, tile_lines, rounds;
+    int64_t tile_vectors, tile_lines, rounds; /* the lines are those of whole bands */
     team_tiling teams;
     team team;
+    expression run, has_run; /* of the band, for this lane; one that has none repeats another's */
     band_jobs unrolled;
 };
 
@@ -133,7 +134,7 @@ static void load_results(const band_writer *self, const hlo_instruction *array, 
 
 static expression own_element(const band_writer *self, int number)
 {
-    return index_affine(self->emitter->indices, BAND_VECTOR, self->team.member, number);
+    return index_affine(self->emitter->indices, BAND_VECTOR, self->run, number);
 }
 
 static tile_layout own_elements(const band_writer *self, band_place place,
@@ -165,14 +166,14 @@ static void reduce_band(const band_writer *self, band_place place, const hlo_ins
     index_context *indices = emitter->indices;
     const index_point *result = band_point(indices, self->plan, place, reduce, NULL);
     const tile_layout terms = own_terms(self, place, reduce);
-    expression always[BAND_VECTOR];
+    expression exist[BAND_VECTOR];
     for (int i = 0; i < BAND_VECTOR; i++)
-        always[i] = indices->one;
+        exist[i] = self->has_run;
     for (int i = 0; i < hlo_result_count(reduce); i++)
         load_results(self, hlo_operand(reduce, i), terms);
     team lanes = self->team;
     running_reduce running = team_start(&lanes, reduce);
-    team_take_steps(&lanes, &running, terms, always);
+    team_take_steps(&lanes, &running, terms, exist);
     team_share(&lanes, (running_reduces){&running, 1});
     element_define_lines(emitter, reduce, (tile_layout){&result, 1},
                          carried_get(emitter, running.carried));
@@ -195,6 +196,7 @@ static void write_band(const band_writer *self, band_place place, expression exi
         values[*position] = element_emit(emitter, output, layouts[*position]);
     }
     expression is_first = index_both(indices, exists, index_below(indices, self->team.member, 1));
+    exists = index_both(indices, exists, self->has_run);
     FOR_EACH (position, &place.section->positions) {
         expression conditions[BAND_VECTOR];
         for (int i = 0; i < layouts[*position].count; i++)
@@ -223,13 +225,18 @@ static void add_round(const band_writer *self, expression round, band_jobs *jobs
         indices, index_combine(indices, WARP_SIZE / self->teams.count, self->pipeline->warp, first),
         count);
     expression first_band = index_divide(indices, starts[!is_row_a_line], plan->width);
+    expression band = index_combine(indices, 1, first_band, index_modulo(indices, number, across));
     FOR_EACH (section, &plan->sections) {
         expression start = index_affine(indices, 1, first_band, -section->first);
-        expression own = index_combine(indices, 1, start, index_modulo(indices, number, across));
+        expression own = number_in_section(indices, section, band);
+        expression past_own =
+            index_modulo(indices, index_affine(indices, 1, band, -section->first), section->stride);
+        expression is_in_section = index_both(indices, index_below(indices, own, section->count),
+                                              index_below(indices, past_own, 1));
         expression meets_tile = index_below(indices, index_affine(indices, 1, start, across - 1),
-                                            section->count + across - 1);
+                                            (section->count - 1) * section->stride + across);
         band_job job = {{section, element_confined(emitter, vector, plan->vectors)},
-                        index_both(indices, exists, index_below(indices, own, section->count)),
+                        index_both(indices, exists, is_in_section),
                         index_both(indices, has_warp_any, meets_tile)};
         job.place.number = element_confined(emitter, own, section->count);
         PUSH(emitter->memory, jobs, job);
@@ -272,14 +279,14 @@ const band_writer *begin_band_epilogue(const pipeline *self, const epilogue *wor
     element_emitter *emitter = self->at->emitter;
     const kernel_config *config = &emitter->kernel->config;
     const matrix_outputs *outputs = work->outputs;
-    const int lanes = outputs->bands->width / BAND_VECTOR;
+    const int lanes = band_lanes(outputs->bands), runs = outputs->bands->width / BAND_VECTOR;
     band_writer *writer = NEW(emitter->memory, band_writer);
     *writer = (band_writer){self,
                             emitter,
                             work,
                             outputs->bands,
                             .tile_vectors = band_tile_vectors(outputs, config),
-                            .tile_lines = band_tile_lines(outputs, config),
+                            .tile_lines = banded_lines(outputs, config),
                             .rounds = band_rounds(outputs, config),
                             .teams = {lanes, 1, self->threads / lanes, 1, 1, 1}};
     writer->staged = hlo_array_shape(emitter->memory, staged_type(outputs, accumulator),
@@ -288,6 +295,9 @@ const band_writer *begin_band_epilogue(const pipeline *self, const epilogue *wor
     kernel_frame *multipliers = COPY_ARRAY(emitter->memory, self->at, 1);
     multipliers->thread = self->thread;
     writer->team = team_of_thread(multipliers, &writer->teams);
+    writer->has_run = index_below(emitter->indices, writer->team.member, runs);
+    writer->run =
+        runs == lanes ? writer->team.member : element_confined(emitter, writer->team.member, runs);
     for (int i = 0; writer->rounds <= MOST_UNROLLED_ROUNDS && i < writer->rounds; i++)
         add_round(writer, index_constant(emitter->indices, i), &writer->unrolled);
     FOR_EACH (job, &writer->unrolled)
