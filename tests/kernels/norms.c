@@ -65,6 +65,28 @@ TEST_EACH(an_rms_norm_rides_in_the_gemms_on_either_side, rides)
     execution_release(&run);
 }
 
+/* The residual waits for the norm of the product, so no epilogue can start the next norm's sum. */
+TEST(a_norm_after_a_product_shares_one_launch_with_the_next_norm)
+{
+    execution run = EXECUTE(
+        "sum { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = f32[] add(a, b) }"
+        "ENTRY e { u = bf16[32,64] parameter(0)  v = bf16[64,2048] parameter(1)"
+        "  residual = f32[32,2048] parameter(2)  w = bf16[72,2048] parameter(3)"
+        "  p = f32[32,2048] dot(u, v), lhs_contracting_dims={1}, rhs_contracting_dims={0}"
+        "  zero = f32[] constant(0)  pp = multiply(p, p)"
+        "  s = f32[32] reduce(pp, zero), dimensions={1}, to_apply=sum  r = rsqrt(s)"
+        "  rs = f32[32,2048] broadcast(r), dimensions={0}  n = multiply(p, rs)"
+        "  x = add(n, residual)  xx = multiply(x, x)"
+        "  t = f32[32] reduce(xx, zero), dimensions={1}, to_apply=sum  q = rsqrt(t)"
+        "  qs = f32[32,2048] broadcast(q), dimensions={0}  m = multiply(x, qs)"
+        "  h = bf16[32,2048] convert(m)"
+        "  ROOT o = bf16[32,72] dot(h, w), lhs_contracting_dims={1}, rhs_contracting_dims={1} }",
+        "sm_90a");
+    assert_matches_reference(&run, 3e-2);
+    ck_assert_int_eq(run.total.launches, 3);
+    execution_release(&run);
+}
+
 /* Vectors that could overflow, that something else reads, or that are not linear in the factor. */
 static const char *const kept[][2] = {
     {VECTORS_FIRST, "f16"},

@@ -33,12 +33,25 @@ static hlo_instruction *before_constant_steps(hlo_instruction *x)
     }
 }
 
+/* Is it a mean or a norm's factor, spread over its vector? */
+static bool is_statistic(const hlo_instruction *x)
+{
+    REQUIRE(x->opcode == HLO_BROADCAST);
+    x = before_constant_steps(hlo_operand(x, 0));
+    return (x->opcode == HLO_RSQRT ? before_constant_steps(hlo_operand(x, 0)) : x)->opcode ==
+           HLO_REDUCE;
+}
+
+/* Can a product's epilogue make it? What is centred or normalised has to wait for a reduce of all
+ * the product's results, and so is made later. */
 static bool follows_dot(const hlo_instruction *x, int depth)
 {
-    if (x->opcode == HLO_DOT)
+    if (x->opcode == HLO_DOT || x->attributes->mark == HLO_MARK_STAYS_WITH_PRODUCT)
         return true;
     REQUIRE(depth < DEEPEST_EPILOGUE && x->opcode != HLO_BROADCAST &&
             (hlo_opcode_is(x->opcode, HLO_ELEMENTWISE) || hlo_is_free_move(x)));
+    FOR_EACH (operand, &x->operands)
+        REQUIRE(!is_statistic(*operand));
     FOR_EACH (operand, &x->operands)
         if (follows_dot(*operand, depth + 1))
             return true;
@@ -165,20 +178,11 @@ static void store_in_epilogue(hlo_instruction *x)
         editable_attributes(x)->mark = HLO_MARK_ENDS_EPILOGUE;
 }
 
-/* A centred value has to wait for a mean, and so is made later. */
-static bool is_made_in_epilogue(const hlo_instruction *x)
-{
-    FOR_EACH (operand, &x->operands)
-        REQUIRE((*operand)->opcode != HLO_BROADCAST ||
-                before_constant_steps(hlo_operand(*operand, 0))->opcode != HLO_REDUCE);
-    return follows_dot(x, 0);
-}
-
 void store_input_of_norm(const hlo_instruction *reduce)
 {
     hlo_instruction *x =
         before_constant_steps(squared_by(reduce) ? squared_by(reduce) : hlo_operand(reduce, 0));
-    if (is_made_in_epilogue(x))
+    if (follows_dot(x, 0))
         store_in_epilogue(x);
 }
 
