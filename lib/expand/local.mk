@@ -25,7 +25,7 @@ libcompiler_a_SOURCES += \
 	lib/expand/fft.c \
 	lib/expand/linear_algebra.c lib/expand/linear_algebra.h \
 	lib/expand/operations.c lib/expand/operations.h \
-	lib/expand/ragged_dot.c \
+	lib/expand/ragged_dot.c lib/expand/routing.c \
 	lib/expand/random.c \
 	lib/expand/random.h \
 	lib/expand/rules.h \

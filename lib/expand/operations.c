@@ -21,7 +21,7 @@ static const hlo_rewriter expanders = {
 bool expand_operations(pass_context *pass)
 {
     static const hlo_rewriter chains = {.on[HLO_RAGGED_DOT] = expand_ragged_chain};
-    TRY(expand_rngs(pass) && shorten_sorts(pass));
+    TRY(expand_rngs(pass) && shorten_sorts(pass) && shorten_routing(pass));
     TRY(hlo_rewrite_module(pass->module, &chains, pass, &pass->changed, pass->error));
     return hlo_rewrite_module(pass->module, &expanders, pass, &pass->changed, pass->error);
 }

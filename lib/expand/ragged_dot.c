@@ -173,6 +173,15 @@ static hlo_instruction *plain_dot(hlo_builder *builder, const hlo_instruction *r
     return hlo_build(builder, &request);
 }
 
+hlo_instruction *multiply_rows(hlo_builder *builder, const hlo_instruction *dot,
+                               hlo_instruction *rows, hlo_instruction *groups)
+{
+    groups = hlo_reshape(builder, groups, HLO_LIST(hlo_size(rows, 0), 1, 1));
+    hlo_instruction *matrices = gather_along(builder, hlo_operand(dot, 1), groups, 0);
+    return plain_dot(builder, dot, HLO_OPERANDS(rows, matrices), hlo_type_of(dot),
+                     (hlo_list[]){HLO_LIST(0), HLO_LIST(0)}, dot->attributes->contracting);
+}
+
 /* The product of each tile of x with that of y, which is contracted along its rows. */
 static hlo_instruction *tile_products(hlo_builder *builder, const hlo_instruction *ragged,
                                       hlo_type type, hlo_instruction *x, int64_t contracted,

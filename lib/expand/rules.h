@@ -22,6 +22,13 @@ bool expand_rngs(pass_context *pass);
 /* Selects the start of each long sort of which a run is likely to need no more, as in top-p. */
 bool shorten_sorts(pass_context *pass);
 
+/* Leaves rows unsorted where a mixture of experts has few, and inverts an order by a scatter. */
+bool shorten_routing(pass_context *pass);
+
+/* A ragged dot of [rows, k] and a matrix for each group, on other rows, which have these groups. */
+hlo_instruction *multiply_rows(hlo_builder *builder, const hlo_instruction *dot,
+                               hlo_instruction *rows, hlo_instruction *groups);
+
 /* Sorts `*keys` along an axis, stably and in the total order, and returns where each came from.
  * HLO_LT is ascending and HLO_GT descending. */
 hlo_instruction *sort_with_origins(hlo_builder *builder, hlo_instruction **keys, int64_t axis,

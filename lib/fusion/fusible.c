@@ -310,11 +310,17 @@ static bool is_sole_reader_of_targets(const hlo_instruction *fusion)
     return true;
 }
 
-/* Only a GEMM of a few vectors can have other outputs beside an update in place. */
+static bool may_carry_updates(const trial *alone)
+{
+    return alone->may_have_bands || (alone->kind == KERNEL_ROW && !alone->has_prologue);
+}
+
+/* Only a GEMM of a few vectors, or a row kernel, can have other outputs beside an update in place.
+ */
 static bool may_share_with_updates(fusion_judge *judge, hlo_instruction *a, hlo_instruction *b)
 {
     return a->opcode == HLO_FUSION && b->opcode == HLO_FUSION &&
-           (alone(judge, a)->may_have_bands || alone(judge, b)->may_have_bands) &&
+           (may_carry_updates(alone(judge, a)) || may_carry_updates(alone(judge, b))) &&
            is_sole_reader_of_targets(a) && is_sole_reader_of_targets(b);
 }
 

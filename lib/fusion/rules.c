@@ -349,9 +349,11 @@ static bool feeds(const hlo_instruction *producer, const hlo_instruction *consum
     return false;
 }
 
-static bool is_gemm(const hlo_instruction *instruction)
+/* Scatters may ride in a GEMM or in a reduction. */
+static bool may_carry_scatters(const hlo_instruction *instruction)
 {
-    return instruction->opcode == HLO_FUSION && instruction->attributes->kind == HLO_OUTPUT_FUSION;
+    return instruction->opcode == HLO_FUSION &&
+           (instruction->attributes->kind == HLO_OUTPUT_FUSION || is_reduction_fusion(instruction));
 }
 
 const char *why_not_together(arena *memory, hlo_instruction *a, hlo_instruction *b)
@@ -359,7 +361,7 @@ const char *why_not_together(arena *memory, hlo_instruction *a, hlo_instruction 
     if (feeds(b, a))
         return why_not_together(memory, b, a);
     const char *refusal = either(why_not_multi_output_root(a), why_not_multi_output_root(b));
-    if (refusal && (is_gemm(a) || is_gemm(b))) /* in which scatters may ride */
+    if (refusal && (may_carry_scatters(a) || may_carry_scatters(b)))
         refusal = feeds(a, b) ? why_kept_in_epilogue(a, b) : NULL;
     else if (!refusal)
         refusal = feeds(a, b) ? either(why_output_incompatible(a, b),

@@ -72,12 +72,15 @@ bool shape_for_kernels(pass_context *pass)
                                               [HLO_REDUCE] = merge_moments,
                                               [HLO_SCATTER] = shape_scatter}};
     static const hlo_rewriter packed = {.on = {[HLO_DOT] = respell_packed_weights}};
+    static const hlo_rewriter mixtures = {
+        .on = {[HLO_DOT] = sum_products_at_once, [HLO_REDUCE] = sum_products_at_once}};
     static const hlo_rewriter turns = {
         .on = {[HLO_PAD] = move_before_transpose, [HLO_SLICE] = move_before_transpose}};
     static const hlo_rewriter strips = {.on = {[HLO_REDUCE] = reduce_by_strips}};
     static const hlo_rewriter cuts = {.on = {[HLO_REDUCE] = cut_reduce_of_product}};
     static const hlo_rewriter norms = {.on = {[HLO_MULTIPLY] = normalise_after_products}};
     static const hlo_rewriter afterwards = {.on = {[HLO_REDUCE] = mark_prologue,
+                                                   [HLO_GATHER] = keep_values_with_sort,
                                                    [HLO_DOT] = keep_norm_from_gemms,
                                                    [HLO_WHILE] = mark_kept_terms}};
     static const hlo_rewriter for_loops = {
@@ -91,7 +94,8 @@ bool shape_for_kernels(pass_context *pass)
                       .prices = {.memory = pass->scratch}};
     const hlo_computations unshaped = launching_computations(pass->scratch, pass->module);
     FOR_EACH (computation, &unshaped)
-        TRY(hlo_rewrite(*computation, &packed, &shaper, &pass->changed, pass->error));
+        TRY(hlo_rewrite(*computation, &packed, &shaper, &pass->changed, pass->error) &&
+            hlo_rewrite(*computation, &mixtures, &shaper, &pass->changed, pass->error));
     TRY(hlo_rewrite_module(pass->module, &rules, &shaper, &pass->changed, pass->error));
     const hlo_computations computations = launching_computations(pass->scratch, pass->module);
     FOR_EACH (computation, &computations)

@@ -1,5 +1,6 @@
 #include "hlo/range.h"
 
+#include "hlo/lines.h"
 #include "hlo/query.h"
 
 #include <math.h>
@@ -47,7 +48,7 @@ static hlo_range combine_operands(hlo_opcode opcode, const hlo_instruction *x, i
     return combine(opcode, left, range_of(hlo_operand(x, first + 1), visits));
 }
 
-/* A result of a tuple, or of a partition, which only moves its operand's elements. */
+/* A result of a tuple, or of what only moves or picks the elements of lines. */
 static hlo_range range_of_result(const hlo_instruction *x, int *visits)
 {
     const hlo_instruction *results = hlo_operand(x, 0);
@@ -55,6 +56,15 @@ static hlo_range range_of_result(const hlo_instruction *x, int *visits)
     switch (results->opcode) {
     case HLO_TUPLE: return range_of(hlo_operand(results, number), visits);
     case HLO_PARTITION: return range_of(hlo_operand(results, 2 + number), visits);
+    case HLO_SORT:
+        return hlo_live_length(results) ? range_of_type(hlo_type_of(x))
+                                        : range_of(hlo_operand(results, number), visits);
+    case HLO_TOPK: {
+        const hlo_instruction *lines = hlo_operand(results, 0);
+        return number == 1 && !hlo_live_length(results)
+                   ? (hlo_range){0, (double)hlo_size(lines, hlo_rank(lines) - 1) - 1}
+                   : range_of_type(hlo_type_of(x));
+    }
     default: return range_of_type(hlo_type_of(x));
     }
 }

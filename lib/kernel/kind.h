@@ -41,7 +41,7 @@ typedef enum {
 #define KERNEL_KINDS(X)                                                                             \
     /* One of the operations of hlo/lines.h each, with the outputs at the offsets of its results. */\
     X(SCAN, scan, HLO_INPUT_FUSION, SCOPE_WARP, KIND_TAKES_TURNS)                                   \
-    X(SORT, sort, HLO_INPUT_FUSION, SCOPE_WARP, KIND_TAKES_TURNS)                                   \
+    X(SORT, sort, HLO_INPUT_FUSION, SCOPE_WARP, KIND_TAKES_TURNS | KIND_TAKES_PROLOGUE)             \
     X(RADIX, radix, HLO_INPUT_FUSION, SCOPE_LAUNCH, 0)                                              \
     X(LU, lu, HLO_INPUT_FUSION, SCOPE_CLUSTER, 0)                                                   \
     X(FFT, fft, HLO_INPUT_FUSION, SCOPE_BLOCK, 0)                                                   \

@@ -41,6 +41,7 @@ libcompiler_a_SOURCES += \
 	lib/kernel/matrix/loaders.c lib/kernel/matrix/loaders.h \
 	lib/kernel/matrix/scaled.c lib/kernel/matrix/scaled.h \
 	lib/kernel/matrix/tma.c lib/kernel/matrix/tma.h \
+	lib/kernel/matrix/line_reduces.c lib/kernel/matrix/line_reduces.h \
 	lib/kernel/matrix/operand.c lib/kernel/matrix/operand.h \
 	lib/kernel/matrix/order.h \
 	lib/kernel/matrix/outputs.c lib/kernel/matrix/outputs.h \

@@ -19,8 +19,8 @@ bool is_prologue_reduce(const hlo_instruction *instruction)
 {
     REQUIRE(may_be_prologue(instruction));
     HLO_FOR_EACH_INSTRUCTION (other, instruction->parent)
-        if (index_is_reduction(other) && !may_be_prologue(other) &&
-            index_depth(other) > SHORT_DEPTH)
+        if (other->opcode == HLO_ARGSORT || (index_is_reduction(other) && !may_be_prologue(other) &&
+                                             index_depth(other) > SHORT_DEPTH))
             return true;
     return false;
 }

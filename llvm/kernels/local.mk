@@ -40,6 +40,7 @@ libbackend_a_SOURCES += \
 	llvm/kernels/matrix/epilogue.c llvm/kernels/matrix/epilogue.h \
 	llvm/kernels/matrix/fragments.c \
 	llvm/kernels/matrix/gathered.c \
+	llvm/kernels/matrix/line_reduces.c llvm/kernels/matrix/line_reduces.h \
 	llvm/kernels/matrix/live_tiles.c llvm/kernels/matrix/live_tiles.h \
 	llvm/kernels/matrix/loaders.c llvm/kernels/matrix/loaders.h \
 	llvm/kernels/matrix/multiply.c llvm/kernels/matrix/multiply.h \

@@ -47,6 +47,21 @@ static hlo_instruction *draw_keys(const attention *it, int64_t width)
                          HLO_LIST(0, 1, 3, 4));
 }
 
+/* Each query's elements meet a reduce of that query, as in a norm of each head. */
+static hlo_instruction *capped_by_first_half(const attention *it, hlo_instruction *x)
+{
+    hlo_builder *builder = it->builder;
+    const hlo_list sizes = hlo_sizes(x);
+    hlo_instruction *feature = hlo_iota(builder, HLO_S32, sizes, KEY_AXIS);
+    hlo_instruction *half = hlo_splat_like(builder, feature, floor((double)LAST(&sizes) / 2));
+    hlo_instruction *cap = hlo_compare(builder, HLO_LT, feature, half);
+    cap = hlo_select(builder, cap, x, hlo_splat_like(builder, x, 0));
+    cap = hlo_reduce(builder, HLO_ADD, hlo_convert(builder, cap, it->wide), HLO_LIST(KEY_AXIS));
+    cap = hlo_convert(builder, hlo_unary(builder, HLO_ABS, cap), it->type);
+    return hlo_binary(builder, HLO_MINIMUM, x,
+                      hlo_broadcast(builder, cap, sizes, HLO_LIST(0, 1, 2, 3)));
+}
+
 static int64_t draw_width(generator *self)
 {
     if (self->budget < 200 || chance(self, 20))
@@ -70,6 +85,8 @@ static attention draw_attention(generator *self, bool is_decoding)
               : chance(self, 40) ? it.queries
                                  : draw_size(self, side) + 16 * chance(self, 50);
     it.q = draw_array(&it, HLO_LIST(it.batch, it.heads, it.group, it.queries, width));
+    if (chance(self, 25))
+        it.q = capped_by_first_half(&it, it.q);
     it.k = draw_keys(&it, width);
     it.v = chance(self, 8) ? it.k : draw_keys(&it, chance(self, 80) ? width : draw_width(self));
     it.scale = chance(self, 50) ? 0x1p-5 : 0x1p-3;

@@ -256,7 +256,7 @@ static value project(generator *self, value vectors, int64_t lines)
 
 static value draw_vectors(generator *self, hlo_type type)
 {
-    const int64_t count = 2 + draw(self, chance(self, 50) ? 15 : 63),
+    const int64_t count = chance(self, 15) ? 1 : 2 + draw(self, chance(self, 50) ? 15 : 63),
                   depth = 16 + 16 * draw(self, 24);
     return as_factor(self, pick_shaped(self, type, HLO_LIST(count, depth), EXACT), depth);
 }
@@ -273,10 +273,13 @@ static value mix_in_heads(generator *self, value x)
         others = hlo_broadcast(builder, others, hlo_sizes(x.node), HLO_LIST(0, 1));
         others = hlo_unary(builder, HLO_NEGATE, others);
     } else if (cut && chance(self, 80)) {
-        hlo_instruction *high = hlo_slice_along(builder, x.node, 2, cut, size);
-        high = hlo_unary(builder, HLO_NEGATE, high);
-        others = hlo_concatenate(
-            builder, HLO_OPERANDS(high, hlo_slice_along(builder, x.node, 2, 0, cut)), 2);
+        const int64_t turned = chance(self, 70) ? size : cut + 1 + draw(self, size - cut);
+        hlo_instruction *parts[] = {hlo_slice_along(builder, x.node, 2, cut, turned), NULL, NULL};
+        parts[0] = hlo_unary(builder, HLO_NEGATE, parts[0]);
+        parts[1] = hlo_slice_along(builder, x.node, 2, 0, cut);
+        if (turned < size)
+            parts[2] = hlo_slice_along(builder, x.node, 2, turned, size);
+        others = hlo_concatenate(builder, (hlo_instructions){parts, 2 + (turned < size)}, 2);
     }
     return moved(hlo_binary(builder, HLO_MAXIMUM, x.node, others), x);
 }
@@ -317,15 +320,19 @@ static void cached_heads(generator *self)
 {
     const value vectors =
         draw_vectors(self, DRAW_AMONG(self, hlo_type, HLO_BF16, HLO_F16, HLO_F32));
-    const int64_t size = DRAW_AMONG(self, int, 8, 16, 24, 32, 64, 64, 128);
-    const int64_t heads = 1 + draw(self, 256 / size);
+    const int64_t size = DRAW_AMONG(self, int, 8, 16, 24, 32, 40, 64, 64, 80, 96, 128, 192);
+    const int64_t heads = 1 + draw(self, 400 / size);
     for (int products = 1 + chance(self, 40); products > 0; products--) {
         value x = project(self, vectors, heads * size);
         x.node = hlo_reshape(self->builder, x.node, HLO_LIST(hlo_size(x.node, 0), heads, size));
         for (int parts = 1 + chance(self, 30); parts > 0; parts--) {
             value part = x;
-            if (chance(self, 30))
-                part.node = hlo_slice_along(self->builder, x.node, 1, draw(self, heads), heads);
+            if (chance(self, 40)) {
+                const int64_t stride = 1 + draw(self, 3),
+                              first = draw(self, stride > 1 ? minimum(stride, heads) : heads);
+                part.node = hlo_slice(self->builder, x.node, HLO_LIST(0, first, 0),
+                                      hlo_sizes(x.node), HLO_LIST(1, stride, 1));
+            }
             while (chance(self, 50))
                 part = mix_in_heads(self, part);
             (chance(self, 80) ? put_in_cache : give)(self, part);
@@ -360,6 +367,110 @@ static void norm_between_products(generator *self)
         give(self, project(self, normalised, 8 * (8 + draw(self, 16))));
 }
 
+/* Mixtures of experts */
+
+static hlo_instruction *order_of(generator *self, hlo_instruction *keys)
+{
+    hlo_builder builder = hlo_builder_for_new(self->builder, "less");
+    hlo_instruction *pairs[4];
+    for (int i = 0; i < 4; i++)
+        pairs[i] = hlo_parameter(&builder, scalar_shape(self, HLO_S32));
+    builder.computation->root = hlo_compare(&builder, HLO_LT, pairs[0], pairs[1]);
+    hlo_instruction *rows = hlo_iota(self->builder, HLO_S32, hlo_sizes(keys), 0);
+    return hlo_element(self->builder,
+                       BUILD(self, HLO_SORT, HLO_OPERANDS(keys, rows), {&builder.computation, 1},
+                             .attributes = {.dimensions = HLO_LIST(0), .is_stable = true}),
+                       1);
+}
+
+static hlo_indexing by_rows(generator *self, const hlo_instruction *x)
+{
+    const hlo_list first = hlo_list_range(self->memory, 0, 1);
+    return (hlo_indexing){.window = hlo_list_range(self->memory, 1, hlo_rank(x)),
+                          .collapsed = first,
+                          .start_index_map = first,
+                          .index_vector_dimension = 1};
+}
+
+static hlo_instruction *take_rows(generator *self, hlo_instruction *x, hlo_instruction *at)
+{
+    return BUILD(
+        self, HLO_GATHER, HLO_OPERANDS(x, at),
+        .attributes = {.indexing = by_rows(self, x), .slice_sizes = HLO_LIST(1, hlo_size(x, 1))});
+}
+
+/* Into an array of zeros. */
+static hlo_instruction *scatter_rows(generator *self, hlo_opcode opcode, int64_t rows,
+                                     hlo_instruction *at, hlo_instruction *x)
+{
+    const hlo_type type = hlo_type_of(x);
+    hlo_computation *combining = combiner(self, &opcode, &type, 1);
+    hlo_instruction *zeros =
+        hlo_splat(self->builder, type, hlo_list_with(self->memory, hlo_sizes(x), 0, rows), 0);
+    return BUILD(self, HLO_SCATTER, HLO_OPERANDS(zeros, at, x), {&combining, 1},
+                 .attributes.indexing = by_rows(self, x));
+}
+
+/* The weights, of which there are `chosen` for each token. `experts` gets whose they are. */
+static value route(generator *self, int64_t tokens, int64_t groups, int64_t chosen,
+                   hlo_instruction **experts)
+{
+    hlo_builder *builder = self->builder;
+    value scores = pick_shaped(self, HLO_F32, HLO_LIST(tokens, groups), EXACT);
+    scores = with_plain_zeros(self, tame(self, on_grid(self, scores, 0.125), 2));
+    hlo_instruction *top = hlo_reduce(builder, HLO_MAXIMUM, scores.node, HLO_LIST(1));
+    top = hlo_broadcast(builder, top, hlo_sizes(scores.node), HLO_LIST(0));
+    hlo_instruction *best =
+        BUILD(self, HLO_TOPK, HLO_OPERANDS(hlo_subtract(builder, scores.node, top)),
+              .attributes = {.k = chosen, .largest = true});
+    *experts = hlo_reshape(builder, hlo_element(builder, best, 1), HLO_LIST(tokens * chosen));
+    return (value){hlo_element(builder, best, 0), 2 * scores.bound, scores.grid};
+}
+
+/* Rows are sorted by their experts, multiplied, and put back by a gather or a scatter. */
+static void mixture(generator *self)
+{
+    hlo_builder *builder = self->builder;
+    const int64_t tokens = 1 + draw(self, 4), chosen = 1 + draw(self, 4),
+                  groups = 4 + draw(self, 20);
+    const int64_t depth = 8 + 8 * draw(self, 8), width = draw_size(self, 64),
+                  terms = 4 * chosen * depth;
+    const hlo_type type = DRAW_AMONG(self, hlo_type, HLO_BF16, HLO_F16, HLO_F32);
+    hlo_instruction *experts;
+    const value weights = route(self, tokens, groups, chosen, &experts);
+    hlo_instruction *order = order_of(self, experts);
+    hlo_instruction *token =
+        hlo_divide(builder, order, hlo_splat_like(builder, order, (double)chosen));
+    hlo_instruction *counts =
+        scatter_rows(self, HLO_ADD, groups, experts, hlo_splat_like(builder, order, 1));
+
+    const int64_t summed = 1 + chance(self, 50);
+    const value x = as_factor(self, pick_shaped(self, type, HLO_LIST(tokens, depth), EXACT), terms);
+    const hlo_list sizes =
+        summed == 1 ? HLO_LIST(groups, depth, width) : HLO_LIST(groups, width, depth);
+    const value matrices = as_factor(self, pick_shaped(self, type, sizes, EXACT), terms);
+    hlo_instruction *y = BUILD(self, HLO_RAGGED_DOT,
+                               HLO_OPERANDS(take_rows(self, x.node, token), matrices.node, counts),
+                               .shape = scalar_shape(self, HLO_F32),
+                               .attributes = {.contracting = {HLO_LIST(1), HLO_LIST(summed)},
+                                              .ragged = HLO_LIST(0),
+                                              .groups = HLO_LIST(0)});
+    value result = {NULL, (double)(chosen * depth) * x.bound * matrices.bound,
+                    x.grid * matrices.grid};
+    if (chance(self, 25)) {
+        result.node = scatter_rows(self, HLO_ADD, tokens, token, y);
+    } else {
+        y = chance(self, 60) ? take_rows(self, y, order_of(self, order))
+                             : scatter_rows(self, HLO_COPY, tokens * chosen, order, y);
+        y = hlo_reshape(builder, y, HLO_LIST(tokens, chosen, width));
+        y = hlo_multiply(builder, y,
+                         hlo_broadcast(builder, weights.node, hlo_sizes(y), HLO_LIST(0, 1)));
+        result = (value){hlo_reduce(builder, HLO_ADD, y, HLO_LIST(1)), result.bound * weights.bound,
+                         result.grid * weights.grid};
+    }
+    give(self, settle(self, result));
+}
+
 const step product_steps[] = {
     {dot, 36},
     {deep_dot, 2},
@@ -368,5 +479,6 @@ const step product_steps[] = {
     {convolution, 10},
     {cached_heads, 3},
     {norm_between_products, 1},
+    {mixture, 2},
     {0},
 };

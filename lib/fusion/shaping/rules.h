@@ -15,13 +15,15 @@ typedef struct {
 
 hlo_rule merge_moments; /* on a reduce */
 hlo_rule reduce_by_strips, reduce_in_pieces, mark_prologue;
-hlo_rule mark_kept_terms; /* on a while */
+hlo_rule keep_values_with_sort; /* on a gather */
+hlo_rule mark_kept_terms;       /* on a while */
 hlo_rule shape_quotient, shape_fused_quotients;
 hlo_rule move_before_transpose; /* on a pad or a slice */
 hlo_rule shape_scatter, stack_by_next_count;
 hlo_rule respell_packed_weights, shape_dot, cut_reduce_of_product; /* in fusion/matrix/ */
 hlo_rule normalise_after_products;                                 /* there too, on a multiply */
-hlo_rule keep_norm_from_gemms;                                     /* there too, on a dot */
+hlo_rule sum_products_at_once; /* there too, on a reduce or a dot */
+hlo_rule keep_norm_from_gemms; /* there too, on a dot */
 
 /* If a product's results are what a reduce of a norm takes, has that product store them. */
 void store_input_of_norm(const hlo_instruction *reduce);

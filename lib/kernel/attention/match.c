@@ -1,6 +1,7 @@
 #include "kernel/attention/match.h"
 
 #include "kernel/attention/configs.h"
+#include "kernel/matrix/line_reduces.h"
 #include "kernel/matrix/work.h"
 
 typedef const index_expression *expression;
@@ -95,6 +96,8 @@ static void describe_operands(attention_trace *own)
     for (int i = 0; i < found->scores.count; i++)
         find_tensor_engine(found->scores.items[i], UNIT_MMA, search->scope,
                            &found->score_engines[i]);
+    if (found->scores.count == 1)
+        found->own->reduces = find_line_reduces(search, found->own, found->score_engines->types[0]);
     for (int i = 0; i < found->products.count; i++) {
         const hlo_instruction *product = found->products.items[i];
         matrix_engine *engine = &found->product_engines[i];
@@ -191,7 +194,7 @@ static bool take_hero(trace *tracing, hlo_instruction *instruction)
             wanted->account = UNCHARGED;
     discount_shared_operands(tracing, found, instruction);
     if (!has_instruction(tracing->result.heroes, instruction))
-        return false;
+        return take_line_reduce(tracing, found->own, instruction);
     const index_point *made =
         instruction == found->batch_sum
             ? index_delinearize(tracing->context, own->row_offset, hlo_sizes(instruction))

@@ -51,6 +51,8 @@ typedef struct {
     const bool *is_made_from_parameter;
     int packing, field_gap;
     bool is_packed_across;
+
+    const struct line_reduces *reduces; /* if a kind lets lanes share them: line_reduces.h */
 } matrix_operand;
 
 /* The product must pass `index_as_matrix`. `order` is that of its computation. */

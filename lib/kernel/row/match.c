@@ -344,9 +344,8 @@ static bool trace_rows(trace *tracing, row_trace *own)
         return trace_refuse(tracing, "a reduction is read by other rows than its own");
     if (found->partner_distance && found->rows / found->stack % (2 * found->partner_distance))
         return trace_refuse(tracing, "a pair of rows would have different vectors");
-    if (tracing->result.updates &&
-        row_extent_of(found, tracing->result.outputs.items[0]) != EACH_ROW)
-        return trace_refuse(tracing, "an update takes only the rows' results");
+    if (tracing->result.updates && found->cross_reduces.count)
+        return trace_refuse(tracing, "an update takes no totals of columns");
     for (int i = 0, j = heroes->count - 1; i < j; i++, j--) {
         hlo_instruction *later = heroes->items[i];
         heroes->items[i] = heroes->items[j];

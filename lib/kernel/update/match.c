@@ -143,8 +143,7 @@ static void match_riders(kind_search *search)
     kind_search riding = *search;
     if (!find_riders(&riding))
         return;
-    if (riding.outputs.count == 1)
-        match_riding_in_reduction(&riding);
+    match_riding_in_reduction(&riding);
     match_gemm(&riding);
     if (riding.best.refusal || !riding.best.updates)
         return;

@@ -3,6 +3,7 @@
 #include "base/integer.h"
 #include "kernel/matrix/tma.h"
 #include "llvm/formula.h"
+#include "llvm/kernels/matrix/line_reduces.h"
 #include "llvm/scalar.h"
 #include "llvm/tensor.h"
 
@@ -221,6 +222,8 @@ ir_value *panel_compute(element_emitter *emitter, const panel_job *job)
                  index_both(indices, read.condition, index_below(indices, depth, operand->depth)));
         }
     }
+    if (operand->reduces)
+        take_line_reduces(emitter, job, layout);
     ir_value *values = element_emit(emitter, hlo_operand(operand->product, operand->side), layout);
     const ir_value zero = ir_constant(emitter->ir, planned->type, 0);
     for (int i = 0; i < layout.count; i++)
@@ -248,15 +251,40 @@ void panel_store(element_emitter *emitter, const panel_job *job, const ir_value 
     }
 }
 
+/* The first so many of a thread's turns have all the lines that the operand has. A step of decoding
+ * has only a few queries for a tile. */
+static int turns_with_lines(const panel_job *job, patch_form form)
+{
+    const panel_plan *planned = job->target.planned;
+    if (!planned->operand->is_depth_minor || planned->operand->lines >= planned->lines)
+        return patches_each(job, form);
+    const int64_t down = ceiling_divide(planned->operand->lines, form.lines);
+    return (int)ceiling_divide(down * (planned->depth / form.depth), job->threads);
+}
+
+static void clear_turns(element_emitter *emitter, panel_job job, patch_form form, int first)
+{
+    job.turns = patches_each(&job, form) - first;
+    if (job.turns <= 0)
+        return;
+    job.thread = index_affine(emitter->indices, 1, job.thread, (int64_t)first * job.threads);
+    const int count = job.turns * form.lines * form.depth;
+    ir_value *zeros = NEW_ARRAY(emitter->memory, ir_value, count);
+    for (int i = 0; i < count; i++)
+        zeros[i] = ir_constant(emitter->ir, job.target.planned->type, 0);
+    panel_store(emitter, &job, zeros);
+}
+
 void panel_compute_in_place(element_emitter *emitter, const panel_job *job)
 {
     enum { MOST_ELEMENTS = 32 };
     ir_builder *ir = emitter->ir;
     const patch_form form = computed_form(job->target.planned);
-    const int turns = patches_each(job, form);
+    const int turns = turns_with_lines(job, form);
     const int64_t trips = ceiling_divide((int64_t)turns * form.lines * form.depth, MOST_ELEMENTS);
     panel_job part = *job;
     part.turns = (int)ceiling_divide(turns, trips);
+    clear_turns(emitter, *job, form, (int)trips * part.turns);
     const ir_value zero = ir_integer(ir, HLO_U32, 0);
     IR_FOR (ir, loop, zero, like(ir, zero, (double)trips), like(ir, zero, 1)) {
         loop.unroll = 1;
