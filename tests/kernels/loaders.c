@@ -70,6 +70,34 @@ TEST_EACH(dots_agree_with_the_reference, dots)
                              .whole_numbers = true);
 }
 
+/* The rows are gathered, and meet two matrices at once. */
+TEST(siblings_take_gathered_rows)
+{
+    ASSERT_MATCHES_REFERENCE(
+        "ENTRY e { table = bf16[21,202] parameter(0)  at = s32[90] parameter(1)"
+        "  x = bf16[90,202] gather(table, at), offset_dims={1}, collapsed_slice_dims={0},"
+        "      start_index_map={0}, index_vector_dim=1, slice_sizes={1,202}"
+        "  u = bf16[202,45] parameter(2)  v = bf16[202,45] parameter(3)"
+        "  p = f32[90,45] dot(x, u), lhs_contracting_dims={1}, rhs_contracting_dims={0}"
+        "  q = f32[90,45] dot(x, v), lhs_contracting_dims={1}, rhs_contracting_dims={0}"
+        "  ROOT m = f32[90,45] maximum(p, q) }",
+        0, "sm_90a", .config = "*loader-warps*", .low = -3, .high = 22, .whole_numbers = true);
+}
+
+TEST(a_task_loads_what_another_has_made)
+{
+    execution run = EXECUTE(
+        "ENTRY e { x = bf16[130,70] parameter(0)  u = bf16[70,130] parameter(1)"
+        "  v = bf16[130,66] parameter(2)"
+        "  p = bf16[130,130] dot(x, u), lhs_contracting_dims={1}, rhs_contracting_dims={0}"
+        "  ROOT q = f32[130,66] dot(p, v), lhs_contracting_dims={1}, rhs_contracting_dims={0} }",
+        "sm_90a", .loops = LOOPS_AS_TASKS, .config = "*=64x64x*loader-warps=8", .low = -1,
+        .high = 1, .whole_numbers = true);
+    ck_assert(strstr(run.ptx, ".entry tasks") && strstr(run.ptx, "cp.async.ca"));
+    assert_matches_reference(&run, 0);
+    execution_release(&run);
+}
+
 /* Each element lies just under a tf32, which the tensor cores alone would cut to the one before. */
 TEST(turned_columns_are_rounded_to_nearest)
 {

@@ -252,6 +252,7 @@ static bool has_known_turns(const plan_kernel *kernel)
     const gemm_tiling *tiling = kernel->layout->gemm;
     return tiling->splittable_tiles == tiling->split_tiles &&
            !interleaves_phases(&kernel->layout->problem, &kernel->config) &&
+           !rank_phases(&kernel->layout->problem, &kernel->config).count &&
            !(kernel->keeps_tile_order && tiling->stacked_batches > 1);
 }
 
