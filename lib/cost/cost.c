@@ -25,6 +25,9 @@ static const double block_cycles = 320, dispatch_cycles = 1.6, step_cycles = 64;
 static const double lookup_cycles =
     4; /* for each further line that one access of a warp waits for */
 
+/* To release a stage and take the next; and for each word of the rows that passes a register. */
+static const double stage_cycles = 150, row_word_cycles = 9;
+
 /* How much of the gap between two launches is left by programmatic dependent launch. */
 static const double dependent_gap_share = 0.5;
 
@@ -40,6 +43,9 @@ static const double gapless_share = 0.7;
 
 /* A fence, an atomic and the first load after them, in loads from device memory. */
 static const double loads_per_handshake = 2.4;
+
+/* A load of what another multiprocessor has just stored. */
+static const double handed_load_cycles = 450;
 
 /* How much of the lesser of two bounds still shows: beside memory; of a warp's instructions beside
  * its own mma; and where they and the products wait for each other. */
@@ -201,6 +207,21 @@ static double evenness(double warps)
     return warps ? warps / (SCHEDULERS * ceil(warps / SCHEDULERS)) : 1;
 }
 
+/* From one step of a warp to its next, if its operands are there. */
+static double step_chain_seconds(const main_loop_work *loop, double products, double issue,
+                                 const gpu_machine *machine)
+{
+    if (loop->row_words)
+        return (stage_cycles + loop->row_words * row_word_cycles) * machine->cycle_seconds +
+               loop->is_serial * (products + issue);
+    if (unit_is_asynchronous(loop->unit) ||
+        (loop->unit == UNIT_MMA && loop->element_bytes == 8 && loop->has_producer))
+        return 0;
+    return with_share_unhidden(products, issue, 1 / fmax(loop->drifting_warps, 1)) /
+               evenness(loop->warps) +
+           step_cycles * machine->cycle_seconds;
+}
+
 /* A step keeps the multiprocessor busy for some time, and takes longer than that unless the other
  * blocks that it is `together` with fill the gaps. */
 static double step_seconds(const main_loop_work *loop, double together, const gpu_machine *machine)
@@ -220,10 +241,7 @@ static double step_seconds(const main_loop_work *loop, double together, const gp
              machine->cycle_seconds * loop->loaded_bytes / link_bytes_per_cycle);
     const double computing = issue_seconds(loop->computing, machine);
     const double alone = fmax(machine->load_seconds / (loop->stages - 1),
-                              is_asynchronous || (is_f64_mma && loop->has_producer)
-                                  ? 0
-                                  : (products + issue - computing) / evenness(loop->warps) +
-                                        step_cycles * machine->cycle_seconds);
+                              step_chain_seconds(loop, products, issue - computing, machine));
     return fmax(busy, (alone + computing_slowdown * computing) / together);
 }
 
@@ -349,6 +367,7 @@ static kernel_cost cost_on_device(const kernel_work *work, const kernel_scope *s
     /* Blocks meet when all else is done, so nothing hides that. */
     const double meeting = work->handshakes * loads_per_handshake * machine->load_seconds +
                            cycle * work->handed_bytes / link_bytes_per_cycle +
+                           cycle * work->handed_loads * handed_load_cycles +
                            cycle * together * work->sent_bytes / sent_bytes_per_cycle +
                            cycle * work->closing_operations * closing_cycles / waves;
     const double nearness = fmin(computing, memory) / fmax(computing, memory);

@@ -21,6 +21,8 @@ typedef struct {
     double operations;   /* lane instructions, beside the products */
     double computing;    /* of those, what makes an operand from loads of the same step */
     double lookups;
+    double row_words;   /* that each thread loads for its wgmma, which wait for them */
+    int drifting_warps; /* of one scheduler, if a step is so long that they fall out of step */
 
     /* For attention on wgmma: the warpgroups that each make weights between their products, and the
      * lane instructions of the special function unit for that. With a lookahead, half of a group's
@@ -64,6 +66,7 @@ typedef struct {
     double closing_operations; /* at its end, while the others have nothing to do */
     double handshakes;         /* meetings of blocks, through device memory */
     double handed_bytes;       /* that one block writes and reads for those */
+    double handed_loads;       /* round trips that it takes for that, beyond the first of each */
     double sent_bytes;         /* that one block stores in the others of its cluster, at its end */
 
     /* What each block does before the rest, on data in L2. */

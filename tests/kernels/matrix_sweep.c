@@ -152,6 +152,38 @@ TEST_LOOP(dots_split_in_clusters_agree_with_the_reference, 6)
     arena_destroy(draw.memory);
 }
 
+/* One operand of bytes or tf32 lies along its lines, and so reaches the unit through registers. */
+TEST_LOOP(dots_with_turned_rows_agree_with_the_reference, 10)
+{
+    static const struct {
+        const char *architecture, *config;
+    } kinds[] = {{"sm_90a", "*wgmma tile=64x64x*"},
+                 {"sm_90a", "*wgmma tile=128x*"},
+                 {"sm_90a", "*wgmma tile=64x*cluster=2*"},
+                 {"sm_90a", "*wgmma*dsmem=*"},
+                 {"sm_80", "*unit=mma*"}};
+    drawing draw = begin(5000000 + _i);
+    const typing *types = &typings[_i % 2 ? PICK(&draw, 6, 8, 9) : PICK(&draw, 4, 6)];
+    const bool is_left_turned = below(&draw, 2);
+    int sizes[128] = {0};
+    sizes[is_left_turned ? 'm' : 'n'] = PICK(&draw, 208, 336);
+    sizes[is_left_turned ? 'n' : 'm'] = 33 + below(&draw, 40);
+    sizes['k'] = PICK(&draw, 272, 528);
+    const char *left = is_left_turned ? "km" : "mk", *right = is_left_turned ? "nk" : "kn";
+    text_format(&draw.hlo,
+                "x = %s parameter(0)\ny = %s parameter(1)\n"
+                "p = %s dot(x, y), lhs_contracting_dims={%s}, rhs_contracting_dims={%s}%s\n",
+                shape_of(&draw, types->left, left, sizes),
+                shape_of(&draw, types->right, right, sizes),
+                shape_of(&draw, types->result, "mn", sizes), positions(&draw, "k", left),
+                positions(&draw, "k", right), types->attributes);
+    finish(&draw, types->result, "mn", sizes);
+    ASSERT_MATCHES_REFERENCE(draw.hlo.characters, 0, kinds[_i % COUNT_OF(kinds)].architecture,
+                             .config = kinds[_i % COUNT_OF(kinds)].config, .low = -2, .high = 2,
+                             .whole_numbers = true);
+    arena_destroy(draw.memory);
+}
+
 /* Each block has several tiles, and all the steps of one fit in its stages. No operand has 8 bits,
  * since the long side might then become the columns, which are too many to keep. */
 TEST_LOOP(tall_and_shallow_dots_agree_with_the_reference, 2)

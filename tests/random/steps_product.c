@@ -103,6 +103,14 @@ static void dot(generator *self)
         dot_with(self, x);
 }
 
+/* A type of bytes may meet its sibling. */
+static hlo_type draw_partner_type(generator *self, hlo_type type)
+{
+    return type == HLO_S8 && chance(self, 30)         ? HLO_U8
+           : type == HLO_F8E4M3FN && chance(self, 30) ? HLO_F8E5M2
+                                                      : type;
+}
+
 /* Of two matrices that lie either way round. */
 static void multiply_matrices(generator *self, hlo_type type, const int64_t lines[2], int64_t depth)
 {
@@ -111,7 +119,8 @@ static void multiply_matrices(generator *self, hlo_type type, const int64_t line
     for (int side = 0; side < 2; side++) {
         const hlo_list sizes =
             turned[side] ? HLO_LIST(lines[side], depth) : HLO_LIST(depth, lines[side]);
-        factors[side] = as_factor(self, pick_shaped(self, type, sizes, EXACT), depth);
+        const hlo_type own = side ? type : draw_partner_type(self, type);
+        factors[side] = as_factor(self, pick_shaped(self, own, sizes, EXACT), depth);
     }
     const hlo_attributes dot = {.contracting = {{turned, 1}, {turned + 1, 1}}};
     hlo_instruction *result = dot_of(self, draw_product_type(self, type), factors, &dot);

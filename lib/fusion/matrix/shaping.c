@@ -11,8 +11,18 @@
 
 /* Layouts */
 
-/* A copy can pay only if each element is used this often, in an operand of this size. */
-enum { FEWEST_USES_FOR_COPY = 256, SMALLEST_COPIED = 1 << 16 };
+/* A copy can pay only in an operand of some size whose elements are used often. The exception is
+ * one with rows that do not start on a word, which nothing but a thread's own loads can take. */
+static bool may_be_worth_copying(const hlo_instruction *x, int64_t uses)
+{
+    enum { FEWEST_USES = 256, FEWEST_USES_OF_ODD_ROWS = 16, SMALLEST = 1 << 16, WORD_BITS = 32 };
+    REQUIRE(hlo_element_count(x->shape) >= SMALLEST);
+    while (x->opcode == HLO_TRANSPOSE)
+        x = hlo_operand(x, 0);
+    const bool has_odd_rows =
+        hlo_size(x, hlo_rank(x) - 1) * hlo_type_bits(hlo_type_of(x)) % WORD_BITS;
+    return uses >= (has_odd_rows ? FEWEST_USES_OF_ODD_ROWS : FEWEST_USES);
+}
 
 /* x => slice(pad(x)), with rows that start on 16 bytes. The pad may also join x's producer. */
 static hlo_instruction *with_padded_rows(hlo_builder *builder, hlo_instruction *x)
@@ -85,8 +95,7 @@ static hlo_instruction *offer_copies(hlo_builder *builder, hlo_instruction *dot,
     bool changed = false;
     for (int side = 0; side < 2; side++) {
         hlo_instruction **x = &request.operands.items[side];
-        if ((side ? matrix->row_count : matrix->column_count) < FEWEST_USES_FOR_COPY ||
-            hlo_element_count((*x)->shape) < SMALLEST_COPIED)
+        if (!may_be_worth_copying(*x, side ? matrix->row_count : matrix->column_count))
             continue;
         if (wants_depth_last(dot, &engine, side))
             *x = with_depth_last(builder, *x, &request.attributes, side);

@@ -97,7 +97,7 @@ int gemm_staged_bytes(const gemm_findings *found, const kernel_config *config,
 static bool may_cluster(const draft *self)
 {
     return unit_is_asynchronous(self->config.unit) && is_all_by_tma(self) && suits_producer(self) &&
-           self->config.rows >= 128 && self->found->operands->lines > self->config.rows;
+           self->found->operands->lines > self->config.rows;
 }
 
 /* If a tile takes the stages once round, or a whole fraction of that, each stage always has the
@@ -153,8 +153,12 @@ static void offer_clusters(draft self, config_list *list)
     offer_cluster_splits(self, list);
     self.config.cluster = 2;
     self.config.stages = choose_stages(&self);
-    if (may_cluster(&self))
+    if (!may_cluster(&self))
+        return;
+    if (self.config.rows > WARPGROUP_WARPS * FRAGMENT_ROWS)
         offer_schedules(self, list);
+    else if (gemm_tile_count(self.found, &self.config) <= self.problem->scope.multiprocessors)
+        offer_config(list, self.config); /* more tiles than that would rather be taller */
 }
 
 /* They are the warps that TMA leaves idle in the producer's group. They are of use to a block that

@@ -46,13 +46,13 @@ static bool suits_raw_rows(const draft *self)
            raw_side_count(raw, fragments, config->depth) <= MOST_SIDES;
 }
 
-/* Can an operand of tf32 lie along its lines? wgmma has to take it through registers, and tcgen05
- * wants whole rows of 128 bytes. */
-static bool turns_tf32(const draft *self, int number)
+/* Can an operand of tf32 or of bytes lie along its lines? wgmma has to take it through registers,
+ * and tcgen05 wants tf32 in whole rows of 128 bytes. */
+static bool turns_operand(const draft *self, int number)
 {
     const kernel_config *config = &self->config;
     if (config->unit == UNIT_TCGEN05)
-        return !self->found->operands[number].im2col &&
+        return self->engine.types[number > 0] == HLO_F32 && !self->found->operands[number].im2col &&
                (number == 0 || gemm_loaded_columns(config) % 32 == 0);
     return config->unit == UNIT_MMA ||
            (number == 0 && config->rows <= config->warps_down * FRAGMENT_ROWS);
@@ -69,7 +69,7 @@ bool suits_producer(const draft *self)
         const int lines = i ? self->config.columns : self->config.rows;
         REQUIRE(operand->packing || is_copied_as(operand, type, &self->problem->scope));
         REQUIRE(operand->run_bytes == WIDEST_ACCESS_BYTES || has_tensor_map(operand));
-        REQUIRE(operand->is_depth_minor || hlo_type_bytes(type) == 2 || turns_tf32(self, i));
+        REQUIRE(operand->is_depth_minor || hlo_type_bytes(type) == 2 || turns_operand(self, i));
         REQUIRE(has_tensor_map(operand) || lines <= 128);
     }
     return gemm_tile_count(self->found, &self->config) <= INT32_MAX / 2;
@@ -100,7 +100,7 @@ static bool suits_loader_warps(const draft *self)
     return config->warps_down <= 2 * WARPGROUP_WARPS && loader_teams_of(self) &&
            gemm_accumulator_registers(self->found, config, &self->engine) <= MOST_ACCUMULATORS &&
            (self->found->operands->is_depth_minor || self->engine.types[0] != HLO_F32 ||
-            turns_tf32(self, 0)) &&
+            turns_operand(self, 0)) &&
            gemm_tile_count(self->found, config) <= INT32_MAX / 2;
 }
 

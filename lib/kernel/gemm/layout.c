@@ -21,6 +21,9 @@ enum { BYTES_WORTH_A_LEVEL = 160 << 10 };
 /* Of a thread, for the accumulators of other splits on their way in. */
 enum { LOADED_REGISTERS = 96 };
 
+/* Blocks that share their loads meet at their start, and wait for each other at their end. */
+enum { EXCHANGES_WORTH_A_CLUSTER_BARRIER = 10 };
+
 /* Of a thread in a group with epilogue, prologue or loader warps. One such group leaves 184 for
  * each thread that multiplies, and two leave 168. */
 static int producer_registers(const kernel_config *config)
@@ -135,6 +138,8 @@ static void lay_out_pipeline(arena *memory, plan_kernel *kernel, const kernel_pr
     if (config->raw_rows) {
         gemm->lines_in_word = raw_adjacent_lines(found->raw_rows);
         gemm->tables = plan_side_tables(found->raw_rows, config);
+    } else if (has_turned_bytes(pipeline->panels)) {
+        gemm->lines_in_word = 2;
     }
 
     /* A producer fills the pipeline for one tile while the last is stored. Without one, the
@@ -190,6 +195,7 @@ static void lay_out_splits(plan_kernel *kernel, const gemm_findings *found, gemm
     kernel->counter_bytes = 2 * slots * gemm->pipeline.warps * (int64_t)sizeof(uint32_t);
     kernel->bytes_moved += 2 * (kernel->scratch_bytes + kernel->counter_bytes);
     kernel->work.handshakes = tree_levels(splits, gemm->fan_in);
+    kernel->work.handed_loads = kernel->work.handshakes * (double)(trips - 1);
 
     /* Accumulators that leave no registers for a member's loads slow those down. */
     const double crowding = most ? 1 : 1.75;
@@ -206,7 +212,8 @@ static void lay_out_inbox(plan_kernel *kernel, gemm_tiling *gemm)
     const int vectors = gemm->inbox.slot_bytes / (WARP_SIZE * WIDEST_ACCESS_BYTES);
     gemm->inbox_offset = (int)round_up(kernel->shared_bytes, WIDEST_ACCESS_BYTES);
     kernel->shared_bytes = gemm->inbox_offset + gemm->inbox.bytes;
-    kernel->work.exchanges += EXCHANGES_WORTH_A_FENCE + blocks * (1 + vectors / 4.0);
+    kernel->work.exchanges +=
+        EXCHANGES_WORTH_A_FENCE + blocks * (1.0 / gemm->inbox.slots_at_once + vectors / 4.0);
     kernel->work.sent_bytes = (double)gemm->pipeline.warps * gemm->inbox.slot_bytes * (blocks - 1) /
                               gemm->inbox.summing_blocks;
 }
@@ -249,6 +256,16 @@ static void count_raw_rows(const gemm_findings *found, const kernel_config *conf
         loop->covered_share = fmax(gemm_accumulator_registers(found, config, engine) / 64.0 - 1, 0);
 }
 
+/* Short sums are added up before the next step's rows are loaded. */
+static void count_loaded_rows(const gemm_tiling *gemm, main_loop_work *loop)
+{
+    const panel_plan *rows = gemm->pipeline.panels;
+    if (!loads_rows(&gemm->engine, rows))
+        return;
+    loop->row_words = (double)rows->bytes / sizeof(uint32_t) / (WARP_SIZE * gemm->pipeline.warps);
+    loop->is_serial = has_short_sums(&gemm->engine);
+}
+
 /* A skewed vector takes about as many instructions as four plain ones. */
 static void count_outputs(const gemm_findings *found, const kernel_config *config,
                           const gemm_tiling *gemm, kernel_work *work)
@@ -264,7 +281,7 @@ static void count_outputs(const gemm_findings *found, const kernel_config *confi
 
 static void count_work(plan_kernel *kernel, const kernel_problem *problem, const gemm_tiling *gemm)
 {
-    enum { OTHER_REGISTERS = 56, SPLIT_OPERAND_REGISTERS = 96 };
+    enum { OTHER_REGISTERS = 56, SPLIT_OPERAND_REGISTERS = 96, MOST_VECTORS = 64 };
     const gemm_findings *found = problem->findings.gemm;
     const kernel_config *config = &kernel->config;
     const int products = found->outputs.products.count;
@@ -301,6 +318,8 @@ static void count_work(plan_kernel *kernel, const kernel_problem *problem, const
                   loop);
     if (config->raw_rows)
         count_raw_rows(found, config, &gemm->engine, loop);
+    else if (config->unit == UNIT_WGMMA && !config->shared_taps)
+        count_loaded_rows(gemm, loop);
     loop->has_many_epilogue_warps = config->epilogue_warps > WARPGROUP_WARPS;
     loop->has_epilogue_warps = config->epilogue_warps || config->unit == UNIT_TCGEN05;
     loop->operations += config->shared_taps * config->rows * config->depth / 8.0; /* ldmatrix */
@@ -337,13 +356,17 @@ static void count_work(plan_kernel *kernel, const kernel_problem *problem, const
         work->operations *= (double)work->blocks / (double)(gemm->whole_tiles + gemm->split_tiles);
         work->handshakes /= whole + split;
         work->handed_bytes /= whole + split;
+        work->handed_loads /= whole + split;
     }
     work->loads = gemm->pipeline.has_producer ? 1 / (whole + split) : 1;
+    if (config->cluster > 1)
+        work->exchanges += EXCHANGES_WORTH_A_CLUSTER_BARRIER / (whole + split);
     const bool opens_first =
         problem->prologue.reduces.count && !config->prologue_warps && !config->resident_vectors;
     work->opening.is_beside_loads = !gemm->pipeline.has_producer && !config->resident_vectors;
     /* The weights start early, and the vectors are in L2. */
-    if (gemm->streams_once && gemm->pipeline.has_producer && !opens_first)
+    if (gemm->streams_once && gemm->pipeline.has_producer && !opens_first &&
+        minimum(found->operands[0].lines, found->operands[1].lines) <= MOST_VECTORS)
         work->loads *= cached_load_seconds(problem->scope.target) /
                        problem->scope.target->machine->load_seconds;
     if (found->outputs.bands) {
@@ -404,7 +427,7 @@ void lay_out_gemm(arena *memory, plan_kernel *kernel, kernel_layout *layout)
     kernel->needs_setmaxnreg = outgrows_equal_registers(
         kernel, gemm_accumulator_registers(found, config, &gemm->engine) * (1 + config->raw_rows));
     gemm->reduces_fragments =
-        !config->raw_rows && !config->epilogue_warps &&
+        !config->raw_rows && !gemm->lines_in_word && !config->epilogue_warps &&
         may_reduce_fragments(&found->outputs,
                              config->rows * config->columns / (gemm->pipeline.warps * WARP_SIZE));
     gemm->group_rows =

@@ -14,8 +14,8 @@ typedef struct gemm_tiling {
     matrix_engine engine;
     pipeline_plan pipeline; /* its panels are the rows, each product's columns, any scales */
     int staging_offset;     /* of the epilogue's shared memory */
-    int lines_in_word;      /* of raw rows: see `raw_adjacent_lines` */
-    side_tables tables;     /* of theirs */
+    int lines_in_word;      /* of raw or turned rows: see `raw_adjacent_lines` */
+    side_tables tables;     /* of raw rows */
     bool reduces_fragments; /* the sums are reduced where they lie, and never staged */
 
     /* An operand is a few vectors: with a producer, no more than one tile holds. So each byte of

@@ -48,6 +48,13 @@ static hlo_instructions with_siblings(const kind_search *search, hlo_instruction
 
 /* Arrangements */
 
+static bool may_reorder_rows(const gemm_findings *findings)
+{
+    FOR_EACH (run, &findings->outputs.runs)
+        REQUIRE(!run->is_of_rows);
+    return !findings->scaled && !findings->operands->im2col;
+}
+
 static bool arrange(const kind_search *search, const trace *tracing, gemm_findings *findings,
                     bool is_swapped)
 {
@@ -61,6 +68,7 @@ static bool arrange(const kind_search *search, const trace *tracing, gemm_findin
     findings->scaled = products.count > 1 ? NULL
                                           : find_scaled_operands(search->context->memory,
                                                                  findings->operands, search->scope);
+    findings->operands->may_reorder_lines = may_reorder_rows(findings);
     findings->raw_rows = findings->scaled ? NULL
                                           : find_raw_operand(search->context, search->order,
                                                              findings->operands, true);
@@ -79,18 +87,35 @@ static double price_arrangement(const trace *tracing, const gemm_findings *findi
     return bare.seconds;
 }
 
-/* Columns that are made from packed codes are far from free, which is why they may become rows. */
+/* Columns that are made from packed codes, or are bytes to be turned, are far from free. That is
+ * why they may become rows. */
 static gemm_findings with_unpacking(gemm_findings findings, const raw_operand *columns)
 {
+    enum { TURNING_OPERATIONS = 3 };
     const matrix_operand *operand = &findings.operands[1];
+    const double elements =
+        (double)(operand->shape.batch_count * operand->lines) * (double)operand->depth;
     if (columns && columns->source.packing > 1)
-        findings.computing[1].operations = (double)(operand->shape.batch_count * operand->lines) *
-                                           (double)operand->depth * raw_element_operations(columns);
+        findings.computing[1].operations = elements * raw_element_operations(columns);
+    else if (operand->run_bytes && !operand->is_depth_minor &&
+             hlo_type_bytes(operand_type(operand)) == 1)
+        findings.computing[1].operations = elements * TURNING_OPERATIONS;
     return findings;
 }
 
+/* Rows can be turned in registers as they are multiplied, but columns cannot. */
+static bool needs_turned_columns(const kind_search *search, const matrix_operand *columns)
+{
+    matrix_engine engine;
+    REQUIRE(!columns->is_depth_minor);
+    if (find_tensor_engine(columns->product, UNIT_WGMMA, search->scope, &engine))
+        return hlo_type_bytes(engine.types[0]) != 2;
+    return find_any_tensor_engine(columns->product, UNIT_MMA, search->scope, &engine) &&
+           hlo_type_bytes(engine.types[0]) == 1;
+}
+
 /* Either operand can supply the kernel's rows. Siblings share theirs. Otherwise the other way round
- * is priced too if it would turn the outputs to lie along the columns, let wgmma have tf32, let
+ * is priced too if it would turn the outputs to lie along the columns, spare turning those, let
  * an operand be raw, or make columns of fewer lines than a wgmma has rows. */
 static bool choose_arrangement(const kind_search *search, const trace *tracing,
                                gemm_findings *findings)
@@ -100,21 +125,19 @@ static bool choose_arrangement(const kind_search *search, const trace *tracing,
         return arrange(search, tracing, findings,
                        shared_side(products.items[0], products.items[1]) == 1);
     REQUIRE(arrange(search, tracing, findings, false));
-    matrix_engine engine;
-    const bool hinders_wgmma =
-        find_tensor_engine(products.items[0], UNIT_WGMMA, search->scope, &engine) &&
-        engine.types[0] == HLO_F32 && !findings->operands[1].is_depth_minor;
     const bool has_few_rows =
         scope_has(search->scope, FEATURE_WGMMA) && findings->operands->lines <= 2 * FRAGMENT_ROWS;
     const raw_operand *raw =
         find_raw_operand(search->context, search->order, &findings->operands[1], true);
-    if (!findings->outputs.is_row_minor && !hinders_wgmma && !has_few_rows &&
-        !findings->outputs.bands && !raw)
+    if (!findings->outputs.is_row_minor && !needs_turned_columns(search, &findings->operands[1]) &&
+        !has_few_rows && !findings->outputs.bands && !raw)
         return true;
     const gemm_findings unswapped = with_unpacking(*findings, raw);
     gemm_findings swapped = *findings;
-    if (arrange(search, tracing, &swapped, true) &&
-        price_arrangement(tracing, &swapped) < price_arrangement(tracing, &unswapped))
+    if (!arrange(search, tracing, &swapped, true))
+        return true;
+    const gemm_findings priced = with_unpacking(swapped, NULL);
+    if (price_arrangement(tracing, &priced) < price_arrangement(tracing, &unswapped))
         *findings = swapped;
     return true;
 }

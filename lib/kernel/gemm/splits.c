@@ -81,12 +81,10 @@ static bool may_split_in_cluster(const kernel_problem *problem, const kernel_con
 }
 
 /* First the largest cluster that a tile can have to itself. Then, if that leaves most of the device
- * idle, several for each tile, in which every block sums for one warp. After many steps, what those
- * save is less than the multiprocessors that they cannot reach would give. */
+ * idle, several for each tile, in which every block sums for one warp. */
 cluster_splittings list_cluster_splittings(const kernel_problem *problem,
                                            const kernel_config *config)
 {
-    enum { MANY_STEPS = 64 };
     const gemm_findings *found = problem->findings.gemm;
     const int64_t tiles = gemm_tile_count(found, config), steps = gemm_step_count(found, config);
     const int warps = config->warps_down * config->warps_across;
@@ -102,7 +100,7 @@ cluster_splittings list_cluster_splittings(const kernel_problem *problem,
         }
         const int64_t clusters =
             minimum(each * clusters_in_wave(&problem->scope, warps) / tiles, steps / warps);
-        if (clusters > 1 && warps <= MOST_CLUSTER_BLOCKS && steps <= MANY_STEPS * clusters * warps)
+        if (clusters > 1 && warps <= MOST_CLUSTER_BLOCKS)
             all.items[all.count++] = (cluster_splitting){warps, (int)clusters};
     }
     return all;
@@ -111,6 +109,7 @@ cluster_splittings list_cluster_splittings(const kernel_problem *problem,
 cluster_inbox plan_cluster_inbox(const gemm_findings *found, const kernel_config *config,
                                  const matrix_engine *engine)
 {
+    enum { BYTES_AT_ONCE = 16 * WARP_SIZE * WIDEST_ACCESS_BYTES };
     if (!config->cluster_splits)
         return (cluster_inbox){0};
     const int warps = config->warps_down * config->warps_across;
@@ -120,6 +119,9 @@ cluster_inbox plan_cluster_inbox(const gemm_findings *found, const kernel_config
                            .slot_bytes = found->outputs.products.count * config->rows *
                                          config->columns / warps *
                                          hlo_type_bytes(engine->accumulator)};
+    inbox.slots_at_once = (int)maximum(BYTES_AT_ONCE / inbox.slot_bytes, 1);
+    while (config->cluster_splits % inbox.slots_at_once)
+        inbox.slots_at_once--;
     inbox.barrier_offset = inbox.owners * config->cluster_splits * inbox.slot_bytes;
     inbox.bytes = inbox.barrier_offset + inbox.owners * BARRIER_BYTES;
     return inbox;

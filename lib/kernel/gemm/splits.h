@@ -33,6 +33,7 @@ cluster_splittings list_cluster_splittings(const kernel_problem *problem,
 typedef struct {
     int owners, slot_bytes, barrier_offset, bytes;
     int summing_blocks; /* that have owners: only the first if the epilogue needs a whole tile */
+    int slots_at_once;  /* whose loads an owner has in flight together; it divides the blocks */
 } cluster_inbox;
 
 /* All zero if the configuration has no splits in a cluster. */

@@ -41,6 +41,9 @@ const tile_form tile_forms[] = {
     {UNIT_WGMMA, 256,  16, 128, 8, 1, false, true, WIDE_BANDS},
     {UNIT_MMA,   256,  16,  64, 8, 1, false, true, WIDE_BANDS},
 
+    /* Few tiles, with steps deep enough that one warpgroup hides their barriers. */
+    {UNIT_WGMMA,  64,  64, 256, 4, 1, false, true},
+
     /* A narrow convolution. */
     {UNIT_WGMMA, 256,  32, 128, 8, 1, false, true}, {UNIT_WGMMA, 128, 96, 128, 8, 1, false, true},
     {UNIT_WGMMA, 256,  16, 128, 8, 1, false, true, CONVOLUTION},

@@ -55,7 +55,7 @@ bool find_tensor_engine(const hlo_instruction *product, matrix_unit unit, const 
             REQUIRE(hlo_type_bits(types[side]) <= 8);
             types[side] = hlo_is_unsigned(types[side]) ? HLO_U8 : HLO_S8;
         }
-        return true;
+        return unit != UNIT_WGMMA || types[0] == types[1]; /* a mixture would need PTX 8.4 */
     }
 
     /* Tensor cores truncate their sums of floats. */
@@ -100,9 +100,11 @@ bool find_any_tensor_engine(const hlo_instruction *product, matrix_unit unit,
 
 bool is_copied_as(const matrix_operand *operand, hlo_type type, const kernel_scope *scope)
 {
-    /* No unit takes bytes that lie along the lines, so those are turned in registers. */
+    /* No unit takes bytes that lie along the lines, so those are turned in registers: on their way
+     * out of shared memory if they may be, and else on their way in. */
     return scope_has(scope, FEATURE_CP_ASYNC) && operand->run_bytes &&
-           operand_type(operand) == type && (operand->is_depth_minor || hlo_type_bytes(type) > 1);
+           operand_type(operand) == type &&
+           (operand->is_depth_minor || hlo_type_bytes(type) > 1 || operand->may_reorder_lines);
 }
 
 bool has_short_sums(const matrix_engine *engine)

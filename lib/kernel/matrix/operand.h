@@ -17,7 +17,8 @@ typedef struct {
     index_matrix shape; /* of the product */
     int side;
     int64_t lines, depth;
-    bool is_depth_minor; /* are neighbours along the depth nearer in memory than two lines? */
+    bool is_depth_minor;    /* are neighbours along the depth nearer in memory than two lines? */
+    bool may_reorder_lines; /* it has the rows of a kernel that takes them in any order */
 
     /* If it is a parameter that is only moved or padded with zeros on its way: the parameter, and
      * how many bytes along the minor direction are always adjacent and aligned. Otherwise 0. */

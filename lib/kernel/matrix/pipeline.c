@@ -25,7 +25,8 @@ panel_plan plan_panel(const matrix_operand *operand, const matrix_engine *engine
                         .type = type,
                         .lines = lines,
                         .depth = depth,
-                        .is_depth_minor = operand->is_depth_minor || hlo_type_bytes(type) == 1};
+                        .is_depth_minor = operand->is_depth_minor};
+    panel.is_depth_minor |= hlo_type_bytes(type) == 1 && panel.fill == LOAD_COMPUTED;
     panel.swizzles_pairs = engine->unit == UNIT_TCGEN05 && type == HLO_F32 && !panel.is_depth_minor;
     if (type == HLO_F32 && engine->unit != UNIT_FMA && !engine->is_bf16x6)
         panel.rounding = engine->unit == UNIT_TCGEN05 || (engine->unit == UNIT_WGMMA && side == 1)
@@ -43,6 +44,12 @@ panel_plan plan_source_panel(const matrix_operand *source, int lines, int depth)
                                         .lines = lines,
                                         .depth = depth,
                                         .is_depth_minor = source->is_depth_minor});
+}
+
+bool loads_rows(const matrix_engine *engine, const panel_plan *rows)
+{
+    return engine->unit != UNIT_WGMMA || rows->rounding == ROUNDED_IN_REGISTERS ||
+           (!rows->is_depth_minor && hlo_type_bytes(rows->type) != 2);
 }
 
 void add_to_pipeline(arena *memory, plan_kernel *kernel, pipeline_plan *pipeline, panel_plan panel)

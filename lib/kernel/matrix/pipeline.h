@@ -114,3 +114,13 @@ int steps_read_in_vain(const pipeline_plan *pipeline);
 /* Does a finished pipeline need setmaxnreg, if a thread that multiplies holds so many registers of
  * tiles? */
 bool outgrows_equal_registers(const plan_kernel *kernel, int tile_registers);
+
+/* Is it bytes that lie along their lines? Those then come in another order: see `warp_tile_line`.
+ */
+static inline bool has_turned_bytes(const panel_plan *panel)
+{
+    return !panel->is_depth_minor && hlo_type_bytes(panel->type) == 1;
+}
+
+/* Do these rows pass through registers on their way to the unit? */
+bool loads_rows(const matrix_engine *engine, const panel_plan *rows);

@@ -125,9 +125,11 @@ void count_product(const kernel_config *config, const matrix_engine *engine, pro
         loop->operations += read / WIDEST_ACCESS_BYTES * (loop->element_bytes == 4 ? 6 : 1) +
                             WARP_SIZE * multiply_adds * loop->element_bytes /
                                 (FRAGMENT_ROWS * FRAGMENT_COLUMNS * SLICE_BYTES);
-    if (engine->is_bf16x6)
+    if (engine->is_bf16x6) {
         loop->operations += read / sizeof(float) * SPLITTING_OPERATIONS +
                             size.rows * size.columns * line_bytes / (2 * SLICE_BYTES);
+        loop->drifting_warps = config->warps_down * config->warps_across / WARPGROUP_WARPS;
+    }
     if (engine->unit == UNIT_FMA)
         loop->operations += 8 * read / WIDEST_ACCESS_BYTES;
     if (has_short_sums(engine))

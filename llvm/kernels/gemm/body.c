@@ -135,9 +135,8 @@ static main_loop main_loop_for(const gemm_kernel *kernel, const gemm_turn *turn,
     const kernel_config *config = &emitter->kernel->config;
     const matrix_engine *engine = &kernel->tiling->engine;
     main_loop loop = {.step_count = gemm_step_count(kernel->findings, config),
-                      .overlaps_steps = !has_short_sums(engine) && !config->raw_rows &&
-                                        !config->shared_taps &&
-                                        !loads_rows(engine, kernel->tiling->pipeline.panels)};
+                      .overlaps_steps = engine->unit == UNIT_WGMMA && !has_short_sums(engine) &&
+                                        !config->raw_rows && !config->shared_taps};
     find_steps(emitter, turn, work->batch, &loop);
     if (may_skip_steps(kernel))
         loop.limit = ir_select(emitter->ir, is_chosen(kernel, work->batch), loop.limit, loop.first);
@@ -220,6 +219,23 @@ static void multiply_step(const gemm_kernel *kernel, pipeline_step *step, const 
     }
 }
 
+/* Starts a step's products, and waits only for those of the step before. */
+static void multiply_overlapped_step(const gemm_kernel *kernel, const warp_tile *tiles, panel left,
+                                     const panel *rights)
+{
+    ir_builder *ir = kernel->emitter->ir;
+    const int count = kernel->product_count;
+    if (loads_rows(tiles->engine, left.planned)) {
+        multiply_in_halves(tiles, count, left, rights);
+    } else if (kernel->pipeline->planned->warps > WARPGROUP_WARPS &&
+               !kernel->emitter->kernel->config.ping_pong) {
+        tensor_await_products(ir, multiply_in_trips(tiles, count, left, rights));
+    } else {
+        multiply_panels(tiles, count, left, rights, true);
+        tensor_await_products(ir, 1);
+    }
+}
+
 /* Ping-pong. Each warpgroup has a barrier, at which it waits until the other has started all its
  * products. The second opens the first's at the start, and the first closes it at the end. */
 static ir_value barrier_of_group(const gemm_kernel *kernel, int ahead)
@@ -275,18 +291,15 @@ static void multiply_steps(const gemm_kernel *kernel, const main_loop *loop, con
         for (int i = 0; i < count; i++)
             rights[i] = pipeline_panel(kernel->pipeline, &step, 1 + i);
         const panel left = pipeline_panel(kernel->pipeline, &step, 0);
-        int groups = 1;
+        if (loop->overlaps_steps) {
+            multiply_overlapped_step(kernel, tiles, left, rights);
+            continue;
+        }
         if (first_pixels)
             multiply_shared_taps(taps, first_pixels, tiles, count, left, rights);
-        else if (loop->overlaps_steps && kernel->pipeline->planned->warps > WARPGROUP_WARPS &&
-                 !config->ping_pong)
-            groups = multiply_in_trips(tiles, count, left, rights);
         else
             multiply_step(kernel, &step, tiles, left, rights, tiles == totals);
-        if (loop->overlaps_steps)
-            tensor_await_products(ir, groups);
-        else
-            await_tiles(tiles, count);
+        await_tiles(tiles, count);
         for (int i = 0; tiles != totals && i < count; i++)
             add_tile(&totals[i], &tiles[i]);
     }

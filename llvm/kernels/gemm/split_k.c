@@ -285,12 +285,16 @@ static void sum_inbox(const split_tree *tree, expression owner)
     element_emitter *emitter = tree->emitter;
     ir_builder *ir = emitter->ir;
     const int blocks = emitter->kernel->config.cluster_splits;
+    const int at_once = tree->tiling->inbox.slots_at_once;
     mbarrier_acquire_from_cluster(ir, inbox_barrier(tree->pipeline->at, owner));
-    ELEMENT_FOR (emitter, sender, blocks) {
-        LLVMValueRef slot = inbox_slot(tree, owner, sender.trip);
-        for (int first = 0; first < accumulator_count(tree); first += vector_width(tree))
-            add_vector(tree, first, bytes_on(emitter, slot, offset_in_slot(tree, first)),
-                       ir_integer(ir, HLO_PRED, true));
+    ELEMENT_FOR (emitter, loop, blocks / at_once) {
+        for (int i = 0; i < at_once; i++) {
+            LLVMValueRef slot =
+                inbox_slot(tree, owner, index_affine(emitter->indices, at_once, loop.trip, i));
+            for (int first = 0; first < accumulator_count(tree); first += vector_width(tree))
+                add_vector(tree, first, bytes_on(emitter, slot, offset_in_slot(tree, first)),
+                           ir_integer(ir, HLO_PRED, true));
+        }
     }
 }
 

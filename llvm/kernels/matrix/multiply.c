@@ -100,6 +100,30 @@ static void load_single_words(const warp_tile *tile, panel from, expression line
     }
 }
 
+/* Of rows of bytes that lie along their lines. A transposing ldmatrix moves 16 bits at a time, so
+ * lane 4g + t gets two depths of the lines 2g and 2g + 1, and sorts the bytes of two such words.
+ * The depths 4t to 4t + 3 are shared between the two so that each finds all the banks. */
+static void load_turned_bytes(const warp_tile *tile, panel from, expression line, expression depth,
+                              ir_value words[4])
+{
+    enum { EVEN_BYTES = 0x6420, CROSSED_EVEN_BYTES = 0x2064, TO_ODD_BYTES = 0x1111 };
+    element_emitter *emitter = tile->emitter;
+    index_context *indices = emitter->indices;
+    expression pair = by_lane(tile, by_lane(tile, indices->zero, 1, 4, 2, 0), 1, 8, 2, 0);
+    depth = index_combine(indices, 2, index_modulo(indices, pair, 2), depth);
+    depth =
+        by_lane(tile, by_lane(tile, by_lane(tile, depth, 1, 1, 2, 0), 4, 2, 4, 0), 16, 16, 2, 0);
+    ir_value matrices[4];
+    tensor_load_matrices(emitter->ir, panel_address(emitter, from, line, depth), true, matrices);
+    for (int i = 0; i < 4; i++) {
+        expression picks = by_lane(tile, indices->zero, CROSSED_EVEN_BYTES - EVEN_BYTES, 2, 2,
+                                   EVEN_BYTES + i % 2 * TO_ODD_BYTES);
+        words[i] =
+            tensor_pick_bytes(emitter->ir, matrices[i & 2], matrices[i | 1],
+                              ir_resize(emitter->ir, element_index(emitter, picks), HLO_U32));
+    }
+}
+
 /* Sixteen lines of a slice, as four matrices of 8 lines by 16 bytes. A left operand wants the two
  * halves of the lines first, and a right operand the two halves of the depth. */
 static void load_raw_words(const warp_tile *tile, panel from, expression line, int slice,
@@ -110,6 +134,10 @@ static void load_raw_words(const warp_tile *tile, panel from, expression line, i
     expression depth = index_constant(emitter->indices, (int64_t)slice * 2 * half);
     if (hlo_type_bytes(from.planned->type) == 4 && (takes_pairs || !from.planned->is_depth_minor)) {
         load_single_words(tile, from, line, depth, is_left, takes_pairs, words);
+        return;
+    }
+    if (has_turned_bytes(from.planned)) {
+        load_turned_bytes(tile, from, line, depth, words);
         return;
     }
     line = by_lane(tile, line, 8, is_left ? 8 : 16, 2, 0);
@@ -352,10 +380,27 @@ void multiply_scaled(const warp_tile *tile, panel left, panel right, const panel
 
 /* Any unit */
 
-bool loads_rows(const matrix_engine *engine, const panel_plan *rows)
+/* The words of some slices, as [slice][down][LEFT_WORDS]. */
+static ir_value *load_slices(const warp_tile *tile, panel left, int first, int count)
 {
-    return engine->unit != UNIT_WGMMA || rows->rounding == ROUNDED_IN_REGISTERS ||
-           (!rows->is_depth_minor && hlo_type_bytes(rows->type) == 4);
+    const int each = tile->down * LEFT_WORDS;
+    ir_value *words = NEW_ARRAY(tile->emitter->memory, ir_value, count * each);
+    for (ptrdiff_t i = 0; i < count; i++)
+        load_left(tile, left, first + (int)i, &words[i * each]);
+    return words;
+}
+
+/* wgmma reads its registers for as long as it runs, so a half is loaded only once the same half of
+ * the step before has ended. Loading sooner and moving the words afterwards will not do: ptxas
+ * drops the moves, and then overwrites what is being read. */
+void multiply_in_halves(const warp_tile *tiles, int count, panel left, const panel *rights)
+{
+    const int slices = left.planned->depth / slice_depth(tiles), parts = slices > 1 ? 2 : 1;
+    for (int first = 0; first < slices; first += slices / parts) {
+        tensor_await_products(tiles->emitter->ir, parts - 1);
+        multiply_words(tiles, count, load_slices(tiles, left, first, slices / parts), first,
+                       slices / parts, rights);
+    }
 }
 
 void multiply_panels(const warp_tile *tiles, int count, panel left, const panel *rights, bool adds)
@@ -369,14 +414,9 @@ void multiply_panels(const warp_tile *tiles, int count, panel left, const panel 
             multiply_warp_part(tiles, count, left, rights, part, adds);
         return;
     }
-    ir_value *words = NULL;
-    if (loads_rows(tiles->engine, left.planned)) {
-        const int slices = left.planned->depth / slice_depth(tiles),
-                  each = tiles->down * LEFT_WORDS;
-        words = NEW_ARRAY(tiles->emitter->memory, ir_value, slices * each);
-        for (ptrdiff_t slice = 0; slice < slices; slice++)
-            load_left(tiles, left, (int)slice, &words[slice * each]);
-    }
+    const int slices = left.planned->depth / slice_depth(tiles);
+    ir_value *words =
+        loads_rows(tiles->engine, left.planned) ? load_slices(tiles, left, 0, slices) : NULL;
     multiply_by_group(tiles, count, words, left, rights, adds);
 }
 

@@ -13,7 +13,11 @@ void multiply_words(const warp_tile *tiles, int count, ir_value *left, int first
 /* tiles[i] += left * rights[i], or = unless it `adds`. wgmma is only started: see `await_tiles`. */
 void multiply_panels(const warp_tile *tiles, int count, panel left, const panel *rights, bool adds);
 
-/* The same on mma.sync, for one of the parts of the depth in turn. */
+/* The same on wgmma, with rows that pass through registers. Each half of the step is loaded while
+ * the half before it is multiplied. When it returns, the step before has ended. */
+void multiply_in_halves(const warp_tile *tiles, int count, panel left, const panel *rights);
+
+/* As `multiply_panels` on mma.sync, for one of the parts of the depth in turn. */
 int warp_part_count(const warp_tile *tile, panel left);
 void multiply_warp_part(const warp_tile *tiles, int count, panel left, const panel *rights,
                         int part, bool adds);
@@ -26,6 +30,3 @@ void multiply_scaled(const warp_tile *tile, panel left, panel right, const panel
 typedef VECTOR(ir_value) packed_values;
 packed_values pack_values(const warp_tile *tile, const ir_value *left, int depth);
 void multiply_values(const warp_tile *tile, packed_values left, panel right);
-
-/* Does `multiply_panels` pass these rows through registers? wgmma then cannot overlap steps. */
-bool loads_rows(const matrix_engine *engine, const panel_plan *rows);

@@ -484,6 +484,18 @@ void finish_feeding(const pipeline *self)
     }
 }
 
+void await_all_releases(const pipeline *self)
+{
+    element_emitter *emitter = self->at->emitter;
+    ir_builder *ir = emitter->ir;
+    ELEMENT_IF (emitter, self->drives_tma) {
+        const ir_value taken = ir_get(ir, self->taken);
+        ir_loop loop = begin_steps(emitter, taken, plus(ir, taken, self->planned->stages));
+        await_stage(self, EMPTY, loop.counter);
+        end_steps(emitter, &loop);
+    }
+}
+
 void initialise_stages(pipeline self)
 {
     ir_builder *ir = self.at->emitter->ir;

@@ -79,6 +79,22 @@ static void initialise_barriers(const pipeline *self)
     }
 }
 
+/* Other blocks need only the mbarriers, which are published already. A pair for tcgen05 also shares
+ * its tensor memory. */
+static void meet_after_initialising(const pipeline *self)
+{
+    ir_builder *ir = self->at->emitter->ir;
+    if (self->planned->cluster == 1) {
+        frame_barrier(self->at);
+    } else if (has_issuer(self->planned)) {
+        tensor_cluster_barrier(ir);
+    } else {
+        tensor_arrive_in_cluster(ir);
+        frame_barrier(self->at);
+        tensor_await_cluster(ir);
+    }
+}
+
 pipeline pipeline_start_ahead(const kernel_frame *at, const pipeline_plan *planned)
 {
     element_emitter *emitter = at->emitter;
@@ -175,6 +191,8 @@ static void run_producer(pipeline *self, ir_value warp, void (*emit)(pipeline *s
         self->drives_tma = self->planned->elects_lane ? elect_thread(self, warp)
                                                       : index_below(indices, self->thread, 1);
         emit(self, context);
+        if (self->planned->cluster > 1 && !has_issuer(self->planned))
+            await_all_releases(self);
     }
     finish_feeding(self);
 }
@@ -270,10 +288,7 @@ void pipeline_run(const kernel_frame *at, const pipeline_plan *planned,
     if (has_issuer(planned))
         tensor_memory_allocate(&self, warp);
     initialise_barriers(&self);
-    if (planned->cluster > 1)
-        tensor_cluster_barrier(ir);
-    else
-        frame_barrier(at);
+    meet_after_initialising(&self);
     if (has_issuer(planned))
         self.tensor_memory = tensor_memory_start(&self);
     if (planned->prologue_warps)
@@ -294,13 +309,10 @@ void pipeline_run(const kernel_frame *at, const pipeline_plan *planned,
     element_end_scope(emitter);
     ir_end_if(ir, &roles);
 
-    /* A block must stay while another may still arrive on its barriers. */
     if (planned->cluster > 1)
         tensor_set_cluster(ir, planned->cluster);
     if (has_issuer(planned))
         tensor_memory_free(&self, warp);
-    else if (planned->cluster > 1)
-        tensor_cluster_barrier(ir);
     else if (at->is_task)
         invalidate_barriers(&self);
 }

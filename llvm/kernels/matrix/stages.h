@@ -44,3 +44,8 @@ void invalidate_stages(pipeline self);
 /* By how many steps a producer announces its copies late; and what it does after its last sweep. */
 int copy_lag(const pipeline_plan *planned);
 void finish_feeding(const pipeline *self);
+
+/* A block must stay while another of its cluster may still arrive on its barriers. So its producer
+ * ends by waiting until every stage is empty, which takes no fence, as a cluster's barrier would.
+ */
+void await_all_releases(const pipeline *self);
