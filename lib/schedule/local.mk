@@ -32,6 +32,7 @@ libcompiler_a_SOURCES += \
 	lib/schedule/tasks/launch.c \
 	lib/schedule/tasks/pieces.c \
 	lib/schedule/tasks/price.c \
+	lib/schedule/tasks/starts.c \
 	lib/schedule/tasks/table.c lib/schedule/tasks/table.h \
 	lib/schedule/tasks/waits.c \
 	lib/schedule/verifier.c lib/schedule/verifier.h \

@@ -250,6 +250,34 @@ TEST_EACH(every_configuration_keeps_to_its_slices, mappings)
     arena_destroy(memory);
 }
 
+static const char *chain_of_sorts(arena *memory)
+{
+    text hlo = {.memory = memory};
+    text_append(&hlo, "less { a = s32[] parameter(0)  b = s32[] parameter(1)"
+                      "  ROOT c = pred[] compare(a, b), direction=LT }"
+                      "ENTRY e { x0 = s32[24] parameter(0)");
+    for (int i = 0; i < 12; i++)
+        text_format(&hlo,
+                    "  y%d = s32[24] multiply(x%d, x%d)  z%d = s32[24] xor(y%d, x0)"
+                    "  x%d = s32[24] sort(z%d), dimensions={0}, to_apply=less",
+                    i, i, i, i, i, i + 1, i);
+    text_append(&hlo, " }");
+    return text_string(&hlo);
+}
+
+/* Each sort is one task, which needs only the one before it. */
+TEST_EACH(a_chain_of_single_tasks_stays_on_one_block_of_a_grid, devices)
+{
+    setenv("HLO2PTX_SIM_ARCH", devices[_i].device, 1);
+    setenv("HLO2PTX_SIM_SEED", devices[_i].order, 1);
+    execution run =
+        EXECUTE(chain_of_sorts(test_memory()), devices[_i].architecture, .loops = LOOPS_AS_TASKS);
+    assert_matches_reference(&run, 0);
+    ck_assert_int_gt(run.program->kernels.items[0]->blocks, 1);
+    ck_assert_int_eq(only_tasks(&run)->counter_words, COUNTER_WORDS);
+    execution_release(&run);
+}
+
 TEST(a_task_may_wait_for_more_rows_than_a_warp_has_lanes)
 {
     enum { PARTS = 40 };
@@ -340,17 +368,7 @@ TEST_LOOP(a_loop_that_ends_by_its_data_is_in_the_table, 2)
 TEST_LOOP(a_chain_of_tiny_kernels_is_one_block_unless_launches_are_asked_for, 2)
 {
     arena *memory = arena_create();
-    text hlo = {.memory = memory};
-    text_append(&hlo, "less { a = s32[] parameter(0)  b = s32[] parameter(1)"
-                      "  ROOT c = pred[] compare(a, b), direction=LT }"
-                      "ENTRY e { x0 = s32[24] parameter(0)");
-    for (int i = 0; i < 12; i++)
-        text_format(&hlo,
-                    "  y%d = s32[24] multiply(x%d, x%d)  z%d = s32[24] xor(y%d, x0)"
-                    "  x%d = s32[24] sort(z%d), dimensions={0}, to_apply=less",
-                    i, i, i, i, i, i + 1, i);
-    text_append(&hlo, " }");
-    execution run = EXECUTE(text_string(&hlo), .loops = _i ? LOOPS_AS_LAUNCHES : LOOPS_BY_COST,
+    execution run = EXECUTE(chain_of_sorts(memory), .loops = _i ? LOOPS_AS_LAUNCHES : LOOPS_BY_COST,
                             .prices_tasks = true);
     assert_matches_reference(&run, 0);
     ck_assert_int_eq(run.total.launches, _i ? 12 : 1);

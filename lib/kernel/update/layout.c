@@ -32,10 +32,16 @@ static bool suits_private_copies(const hlo_instruction *scatter, int64_t updates
            hlo_identity_bits(opcode, hlo_type_of(scatter), &identity);
 }
 
+/* The widest block of a task kernel limits the registers of all its inner kernels. */
+static int private_threads(const kernel_problem *problem)
+{
+    return problem->scope.is_for_tasks ? PRIVATE_BLOCK_THREADS / 2 : PRIVATE_BLOCK_THREADS;
+}
+
 static int64_t private_blocks(const kernel_problem *problem, int vector)
 {
     return minimum((int64_t)PRIVATE_BLOCKS * problem->scope.multiprocessors,
-                   ceiling_divide(problem->elements / vector, PRIVATE_BLOCK_THREADS));
+                   ceiling_divide(problem->elements / vector, private_threads(problem)));
 }
 
 static bool is_private(const kernel_problem *problem, int vector)
@@ -89,7 +95,7 @@ void list_update_configs(const kernel_problem *problem, config_list *list)
     kernel_config config = flat_config(problem, (int)common_divisor(vector, problem->elements));
     int64_t bytes = BYTES_IN_FLIGHT;
     if (is_private(problem, config.vector)) {
-        config.threads = PRIVATE_BLOCK_THREADS;
+        config.threads = private_threads(problem);
         bytes *= 2;
     }
     config.unroll =

@@ -75,16 +75,24 @@ static task_launch shape_grid(const task_former *self, task_table *table)
     return launch;
 }
 
+static double price_on_one_block(task_table *table)
+{
+    const task_launch launch = shape_task_launch(table->memory, table, false, false);
+    return price_table(table, &launch);
+}
+
 static plan_step *launch_if_faster(task_former *self, task_table *table, bool is_grid)
 {
     const gpu_target *target = self->program->target;
     const double handicap =
         target->machine->launch_seconds + launches_to_spare * start_seconds(SCOPE_LAUNCH, target);
     const double launches = price_table(table, NULL);
-    const double limit = self->is_forced ? INFINITY : clear_gain * launches - handicap;
+    double limit = self->is_forced ? INFINITY : clear_gain * launches - handicap;
     if (table->rows.count < 2 || !table->body_count ||
         (is_grid && least_grid_seconds(table, launches) > limit))
         return NULL;
+    if (is_grid && !self->is_forced)
+        limit = fmin(limit, price_on_one_block(table));
     const task_launch launch = is_grid
                                    ? shape_grid(self, table)
                                    : shape_task_launch(self->module->memory, table, false, false);
@@ -108,9 +116,8 @@ static bool is_faster_on_one_block(const task_former *self, plan_step *step)
 {
     arena *scratch = arena_create();
     task_table table = table_of(self, scratch, (plan_steps){&step, 1});
-    const task_launch launch = shape_task_launch(scratch, &table, false, false);
     const bool is_faster =
-        price_table(&table, &launch) - task_setup_seconds(false, self->program->target) <
+        price_on_one_block(&table) - task_setup_seconds(false, self->program->target) <
         price_table(&table, NULL);
     arena_destroy(scratch);
     return is_faster;

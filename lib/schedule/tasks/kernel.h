@@ -22,7 +22,7 @@ enum {
     TASK_LATER_WAIT_COUNT, /* of those, the first so many differ from one task to the next */
     TASK_GUESS = TASK_LATER_WAIT_COUNT, /* of a jump: the row that a loader goes on with */
 
-    TASK_COUNTER, /* the word of the counters to which a block adds 1 after its last task */
+    TASK_COUNTER, /* if not 0, the first of its counters: a block adds 1 to one at its end */
     TASK_FLAGS,   /* if not 0, the first of some that each block sets, by its first task */
     TASK_PIECES,  /* in which a task's weights are staged, or 0 */
     TASK_LOAD_COUNT,
@@ -36,8 +36,12 @@ enum {
 enum { JUMP_ON_FLAG, JUMP_ON_INDEX, JUMP_ALWAYS };
 enum { END_OF_STRETCH = 1, TASKS_OF_JUMP = INT32_MAX };
 
-/* A wait is for a counter to reach a number, or the size of the grid. If the number has
- * WAIT_FOR_FLAG, the rest of it is the word at which a u16 is listed for each task. The wait is
+/* Updates of one sector take turns. So a row has a counter for each group of its blocks, which go
+ * by their first tasks. */
+enum { BLOCKS_OF_COUNTER = 32, ALL_BLOCKS = 1 << 16 };
+
+/* A wait is for all the blocks of the group that ends at a number, or with the grid. If the number
+ * has WAIT_FOR_FLAG, the rest of it is the word at which a u16 is listed for each task. The wait is
  * then for the flag of the block that has the task with that number. */
 enum { WAIT_COUNTER, WAIT_NUMBER, WAIT_WORDS };
 enum { WAIT_FOR_FLAG = 1 << 30, TASKS_IN_WORD = 2 };
@@ -112,7 +116,8 @@ struct task_kernel {
     task_bodies bodies;
     int workers; /* the threads that run tasks. If there are pages, the loader's come after them */
     int row_count, table_words, counter_words;
-    int sliced_rows;                           /* that wait for single tasks */
+    int blocks_of_counter; /* ALL_BLOCKS where the table has no room for more waits */
+    int sliced_rows;       /* that wait for single tasks */
     bool has_jumps, has_flags, has_long_waits; /* the last: some row has more than a warp's lanes */
     int half_bytes; /* of the slots' memory, or 0 if no task has a head start */
     int pages_offset, page_bytes, pages, table_offset;

@@ -8,6 +8,11 @@
 #include <string.h>
 
 typedef struct {
+    VECTOR(task_wait) polls;
+    bool is_polled, has_flags;
+} polled_row;
+
+typedef struct {
     arena *memory; /* the module's */
     plan *program;
     const task_table *table;
@@ -21,7 +26,8 @@ typedef struct {
     map lists;       /* from a list of tasks to the word at which it is */
     VECTOR(plan_tensor_map) tensor_maps;
     map map_numbers;
-    int64_t next_block;
+    const int64_t *starts;
+    polled_row *rows;
 } task_writer;
 
 static const plan_buffer *add_constant(task_writer *self, int64_t bytes, const void *data)
@@ -115,11 +121,6 @@ static uint32_t *words_of_row(const task_writer *self, int number)
     return self->words.items + (ptrdiff_t)number * TASK_ROW_WORDS;
 }
 
-static const task_body *body_of_row(const task_writer *self, int number)
-{
-    return &self->launch->bodies.items[self->table->rows.items[number].body];
-}
-
 static uint32_t write_loads(task_writer *self, const task_body *body)
 {
     if (!body->staged.count)
@@ -153,31 +154,46 @@ static void write_list(task_writer *self, const task_list *list)
                  list->items[i] | (int64_t)list->items[minimum(i + 1, list->count - 1)] << 16);
 }
 
-static void write_lists(task_writer *self)
+static void find_polls(task_writer *self)
 {
-    FOR_EACH (row, &self->table->rows)
-        FOR_EACH (wait, &row->waits)
+    const task_table *table = self->table;
+    self->starts = find_row_starts(table, self->launch);
+    self->rows = NEW_ARRAY(table->memory, polled_row, table->rows.count);
+    for (int i = 0; self->launch->is_grid && i < table->rows.count; i++)
+        FOR_EACH (wait, &table->rows.items[i].waits) {
+            if (!needs_poll(table, self->launch, self->starts, i, *wait))
+                continue;
+            PUSH(table->memory, &self->rows[i].polls, *wait);
+            self->rows[wait->row].is_polled = true;
+            self->rows[wait->row].has_flags |= wait->tasks != NULL;
             if (wait->tasks)
                 write_list(self, wait->tasks);
+        }
 }
 
-static void write_waits(task_writer *self, const task_row *row, uint32_t *words)
+static void write_waits_for_row(task_writer *self, int row)
+{
+    const int64_t blocks = count_busy_blocks(self->table, self->launch, row);
+    for (int64_t i = 0; i < count_counters(self->table, self->launch, row); i++) {
+        add_word(self, words_of_row(self, row)[TASK_COUNTER] + i * COUNTER_WORDS);
+        add_word(self, minimum((i + 1) * self->table->blocks_of_counter, blocks));
+    }
+}
+
+static void write_waits(task_writer *self, const polled_row *row, uint32_t *words)
 {
     words[TASK_WAITS] = align_words(self, WAIT_WORDS);
-    words[TASK_WAIT_COUNT] = (uint32_t)row->waits.count;
-    FOR_EACH (wait, &row->waits)
+    FOR_EACH (wait, &row->polls)
         if (wait->tasks) {
             add_word(self, words_of_row(self, wait->row)[TASK_FLAGS]);
             add_word(self, WAIT_FOR_FLAG + *(const int *)MAP_GET(&self->lists, wait->tasks));
             words[TASK_LATER_WAIT_COUNT]++;
         }
-    FOR_EACH (wait, &row->waits)
-        if (!wait->tasks) {
-            add_word(self, words_of_row(self, wait->row)[TASK_COUNTER]);
-            add_word(self, body_of_row(self, wait->row)->tasks);
-        }
-    self->tasks->sliced_rows += words[TASK_LATER_WAIT_COUNT] > 0;
-    self->tasks->has_long_waits |= row->waits.count > WARP_SIZE;
+    FOR_EACH (wait, &row->polls)
+        if (!wait->tasks)
+            write_waits_for_row(self, wait->row);
+    words[TASK_WAIT_COUNT] = ((uint32_t)self->words.count - words[TASK_WAITS]) / WAIT_WORDS;
+    self->tasks->has_long_waits |= words[TASK_WAIT_COUNT] > WARP_SIZE;
 }
 
 static uint32_t take_counters(task_writer *self, int64_t count)
@@ -187,23 +203,26 @@ static uint32_t take_counters(task_writer *self, int64_t count)
     return (uint32_t)first;
 }
 
-static void describe_tasks(task_writer *self, const task_row *row, uint32_t *words)
+static void describe_tasks(task_writer *self, int number, uint32_t *words)
 {
+    const task_row *row = &self->table->rows.items[number];
     const task_body *body = &self->launch->bodies.items[row->body];
+    const polled_row *polled = &self->rows[number];
     words[TASK_COUNT] = (uint32_t)body->tasks;
-    words[TASK_START] = (uint32_t)self->next_block;
+    words[TASK_START] = (uint32_t)self->starts[number];
     words[TASK_LOADS] = self->loads[row->body];
     words[TASK_LOAD_COUNT] = (uint32_t)body->staged.count;
     words[TASK_PIECES] = (uint32_t)body->pieces;
     words[TASK_BODY] = (uint32_t)row->body;
-    self->next_block = (self->next_block + body->tasks) % self->launch->blocks;
-    if (!self->launch->is_grid)
-        return;
-    words[TASK_COUNTER] = take_counters(self, 1);
-    if (row->has_flags)
-        words[TASK_FLAGS] = take_counters(self, minimum(body->tasks, self->launch->blocks));
-    self->tasks->has_flags |= row->has_flags;
-    write_waits(self, row, words);
+    if (polled->is_polled)
+        words[TASK_COUNTER] = take_counters(
+            self, (int64_t)count_counters(self->table, self->launch, number) * COUNTER_WORDS);
+    if (polled->has_flags)
+        words[TASK_FLAGS] =
+            take_counters(self, count_busy_blocks(self->table, self->launch, number));
+    self->tasks->has_flags |= polled->has_flags;
+    self->tasks->sliced_rows += row->waits_by_slices;
+    write_waits(self, polled, words);
 }
 
 /* A loop is taken to be entered, and to go round again. A wrong guess has to be waited out, so no
@@ -218,13 +237,14 @@ static int guess_after(const task_table *table, const task_row *jump)
 
 static void write_row(task_writer *self, const task_row *row)
 {
+    const int number = (int)(row - self->table->rows.items);
     uint32_t words[TASK_ROW_WORDS] = {[TASK_POINTERS] = (uint32_t)self->words.count};
     FOR_EACH (buffer, &row->step->buffers)
         add_word(self, position_of(self, start_of(*buffer)));
     if (row->step->kernel) {
         FOR_EACH (each, &row->step->kernel->tensor_maps)
             add_word(self, number_of_map(self, mapped_buffer_of(row->step, each)));
-        describe_tasks(self, row, words);
+        describe_tasks(self, number, words);
     } else {
         words[TASK_COUNT] = TASKS_OF_JUMP;
         words[TASK_LOADS] = END_OF_STRETCH;
@@ -234,7 +254,7 @@ static void write_row(task_writer *self, const task_row *row)
         words[TASK_GUESS] = (uint32_t)guess_after(self->table, row);
         self->tasks->has_jumps = true;
     }
-    memcpy(words_of_row(self, (int)(row - self->table->rows.items)), words, sizeof words);
+    memcpy(words_of_row(self, number), words, sizeof words);
 }
 
 static void write_table(task_writer *self)
@@ -247,7 +267,7 @@ static void write_table(task_writer *self)
     self->loads = NEW_ARRAY(self->table->memory, uint32_t, self->launch->bodies.count);
     for (int i = 0; i < self->launch->bodies.count; i++)
         self->loads[i] = write_loads(self, &self->launch->bodies.items[i]);
-    write_lists(self);
+    find_polls(self);
     FOR_EACH (row, &self->table->rows)
         write_row(self, row);
     self->tasks->table_words = (int)align_words(self, VECTOR_WORDS);
@@ -351,6 +371,7 @@ plan_step *launch_tasks(hlo_module *module, plan *program, map *known, const tas
                                 .workers = launch->workers,
                                 .half_bytes = launch->half_bytes,
                                 .row_count = table->rows.count,
+                                .blocks_of_counter = table->blocks_of_counter,
                                 .counter_words = COUNTER_WORDS,
                                 .seconds = seconds};
     self.step->kind = STEP_LAUNCH;

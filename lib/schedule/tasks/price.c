@@ -22,10 +22,10 @@ typedef struct {
     double streamed; /* when device memory, or the pipes, would be done with the rows so far */
 
     /* Of a grid. */
-    double *free_at;     /* for each block */
-    bool *has_free_half; /* likewise */
-    int64_t start;       /* the block that takes the next task */
-    double bytes;        /* that the rows so far have taken from device memory */
+    double *free_at;       /* for each block */
+    bool *has_free_half;   /* likewise */
+    const int64_t *starts; /* of the rows */
+    double bytes;          /* that the rows so far have taken from device memory */
     stream_limits limits;
 } timetable;
 
@@ -107,6 +107,16 @@ static double lag_behind_block(const timetable *self, const task_body *body, int
                : first_stage_seconds(self->table->scope->target);
 }
 
+static double end_of_polls(const timetable *self, const task_row *row, double handover)
+{
+    const int number = (int)(row - self->table->rows.items);
+    double end = self->last_jump;
+    FOR_EACH (wait, &row->waits)
+        if (needs_poll(self->table, self->launch, self->starts, number, *wait))
+            end = fmax(end, self->ends[wait->row] + row->runs * handover);
+    return end;
+}
+
 static double add_to_grid(timetable *self, const task_row *row)
 {
     const gpu_target *target = self->table->scope->target;
@@ -114,18 +124,18 @@ static double add_to_grid(timetable *self, const task_row *row)
     const int64_t blocks = self->launch->blocks;
     const double turn = row->runs * body_seconds(self->table, body) /
                         (double)ceiling_divide(body->tasks, body->blocks);
-    const double handover = row->waits.count ? handover_seconds(target) : 0;
+    const int64_t first = self->starts[row - self->table->rows.items];
     const double ahead = body->pieces ? 0 : head_start(self, row, body->kernel);
-    const double ready = end_of_waits(self, row) + row->runs * (handover - ahead);
+    const double ready = end_of_polls(self, row, handover_seconds(target) - ahead);
     double end = 0;
     if (body->pieces)
-        end = stream_weights(self, row, fmax(ready, self->free_at[self->start])) +
+        end = stream_weights(self, row, fmax(ready, self->free_at[first])) +
               turn / (double)body->pieces;
     else
         self->bytes += row->runs * (double)body->kernel->work.bytes;
     const double earliest_end = end;
     for (int64_t task = 0; task < minimum(body->tasks, blocks); task++) {
-        const int64_t block = (self->start + task) % blocks;
+        const int64_t block = (first + task) % blocks;
         double *free_at = &self->free_at[block];
         const double turns = (double)ceiling_divide(body->tasks - task, blocks);
         const double start =
@@ -134,7 +144,6 @@ static double add_to_grid(timetable *self, const task_row *row)
         self->has_free_half[block] = body->leaves_half;
         end = fmax(end, *free_at);
     }
-    self->start = (self->start + body->tasks) % blocks;
     return end;
 }
 
@@ -152,6 +161,8 @@ static double price(const task_table *table, const task_launch *launch,
                       .free_at = NEW_ARRAY(table->memory, double, table->scope->multiprocessors),
                       .has_free_half =
                           NEW_ARRAY(table->memory, bool, table->scope->multiprocessors)};
+    if (add == add_to_grid)
+        self.starts = find_row_starts(table, launch);
     for (int i = 0; i < table->rows.count; i++) {
         const task_row *row = &table->rows.items[i];
         const bool is_free = add == add_launch && row->jump == JUMP_ALWAYS;

@@ -6,7 +6,11 @@
 
 enum {
     MOST_ROWS = 512,
-    MOST_BODIES = 48, /* all are one function, whose time to compile grows faster than its length */
+
+    /* All are one function, whose time to compile grows faster than its length. */
+    MOST_BODIES = 48,
+    MOST_BODIES_IF_ASKED = 256,
+
     LEAST_TABLE_BYTES = 4096,
     MOST_TABLE_BYTES = 65536,
 
@@ -23,6 +27,7 @@ task_table task_table_create(arena *memory, const kernel_scope *scope)
                         .pointers = {.memory = memory},
                         .tensor_maps = {.memory = memory},
                         .words = TASK_ROW_WORDS,
+                        .blocks_of_counter = ALL_BLOCKS,
                         .threads = LEAST_THREADS,
                         .registers = OWN_REGISTERS};
 }
@@ -193,7 +198,8 @@ int64_t spare_table_words(const task_table *table)
 {
     const int64_t room =
         table->scope->target->block_shared_bytes - maximum(table->shared_bytes, LEAST_SLOTS_BYTES);
-    return minimum(room, MOST_TABLE_BYTES) / (int64_t)sizeof(uint32_t) - table->words;
+    const int64_t most = table->scope->is_for_tasks ? 2 * MOST_TABLE_BYTES : MOST_TABLE_BYTES;
+    return minimum(room, most) / (int64_t)sizeof(uint32_t) - table->words;
 }
 
 int room_beside_table(const task_table *table)
@@ -205,7 +211,7 @@ bool task_table_fits(const task_table *table, int most_pointers)
 {
     enum { OWN_POINTERS = 2 };
     return table->rows.count <= MOST_ROWS && spare_table_words(table) >= 0 &&
-           table->body_count <= MOST_BODIES &&
+           table->body_count <= (table->scope->is_for_tasks ? MOST_BODIES_IF_ASKED : MOST_BODIES) &&
            parameter_words(table->pointer_count + OWN_POINTERS, table->map_count) <=
                most_pointers &&
            (table->threads == LEAST_THREADS ||

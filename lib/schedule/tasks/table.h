@@ -23,7 +23,7 @@ typedef struct {
     double crowding; /* the share of the grid that the launches beside it need, if there are any */
     int body;
     VECTOR(task_wait) waits; /* none of which the others imply */
-    bool has_flags;
+    bool waits_by_slices;
 } task_row;
 
 typedef struct {
@@ -32,6 +32,7 @@ typedef struct {
     VECTOR(task_row) rows;
     map kernels, pointers, tensor_maps; /* the distinct ones */
     int body_count, pointer_count, map_count, words;
+    int blocks_of_counter;
     int threads, registers, shared_bytes; /* the least that a block can do with */
 } task_table;
 
@@ -120,10 +121,20 @@ double body_seconds(const task_table *table, const task_body *body);
 /* With no launch, all waits are for whole rows, as those of launches are (waits.c). */
 void find_task_waits(task_table *table, const task_launch *launch);
 
+/* After that: how many of a row's blocks count at its counters, and how many of those it has. */
+int64_t count_busy_blocks(const task_table *table, const task_launch *launch, int row);
+int count_counters(const task_table *table, const task_launch *launch, int row);
+
+/* The block of each row's first task, for the waits as they are (starts.c). A wait needs no poll if
+ * each task's own block has done what it waits for, on a grid of any size. */
+const int64_t *find_row_starts(const task_table *table, const task_launch *launch);
+bool needs_poll(const task_table *table, const task_launch *launch, const int64_t *starts, int row,
+                task_wait wait);
+
 /* An estimate for a table with its waits, as launches if `launch` is NULL (price.c). */
 double price_table(const task_table *table, const task_launch *launch);
 
-/* An estimate that no grid could beat, which needs no bodies. */
+/* The least for a grid on which every wait is a poll. It needs no bodies. */
 double least_grid_seconds(const task_table *table, double launches_seconds);
 
 /* The launch step of a table, whose kernel and constants are added to the plan (launch.c). `known`

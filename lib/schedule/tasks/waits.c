@@ -214,7 +214,8 @@ static void include(const wait_finder *self, bool *set, int row)
 static void wait_for(wait_finder *self, int later, int earlier)
 {
     arena *memory = self->table->memory;
-    task_row *row = &self->table->rows.items[later], *other = &self->table->rows.items[earlier];
+    task_row *row = &self->table->rows.items[later];
+    const task_row *other = &self->table->rows.items[earlier];
     const clashes found = find_clashes(self, row, other);
     if (!found.count)
         return;
@@ -227,10 +228,33 @@ static void wait_for(wait_finder *self, int later, int earlier)
     }
     FOR_EACH (list, &meeting->lists)
         PUSH(memory, &row->waits, ((task_wait){earlier, *list, meeting->covers_row}));
-    other->has_flags = true;
+    row->waits_by_slices = true;
     FOR_EACH (wait, &other->waits)
         if (!wait->tasks)
             include(self, self->known, wait->row);
+}
+
+int64_t count_busy_blocks(const task_table *table, const task_launch *launch, int row)
+{
+    return minimum(launch->bodies.items[table->rows.items[row].body].tasks, launch->blocks);
+}
+
+int count_counters(const task_table *table, const task_launch *launch, int row)
+{
+    return (int)ceiling_divide(count_busy_blocks(table, launch, row), table->blocks_of_counter);
+}
+
+static void spread_counters(task_table *table, const task_launch *launch)
+{
+    table->blocks_of_counter = BLOCKS_OF_COUNTER;
+    int words = 0;
+    FOR_EACH (row, &table->rows)
+        FOR_EACH (wait, &row->waits)
+            words += wait->tasks ? 0 : (count_counters(table, launch, wait->row) - 1) * WAIT_WORDS;
+    if (words <= spare_table_words(table))
+        table->words += words;
+    else
+        table->blocks_of_counter = ALL_BLOCKS;
 }
 
 /* Going backwards finds the nearest first, so no wait is implied by another. Rows on the two sides
@@ -260,4 +284,6 @@ void find_task_waits(task_table *table, const task_launch *launch)
         self.known[later] = true;
         table->words += launch ? row->waits.count * WAIT_WORDS - USUAL_WAIT_WORDS : 0;
     }
+    if (launch)
+        spread_counters(table, launch);
 }

@@ -3,10 +3,9 @@
  *     for each row:
  *         for each of the row's tasks that falls to this block:
  *             each slot: set up, wait for the task's counters, and run its block          task.c
- *         if it had any, add 1 to this row's counter                              counters.c
+ *         if it had any, and some row polls for them, add 1 to a counter          counters.c
  *
- * A row's first task falls to the block after the one that had the last of the row before. The
- * loader goes through the same tasks ahead of them, and stages their weights (loader.c). */
+ * The loader goes through the same tasks ahead of them, and stages their weights (loader.c). */
 #include "llvm/kernels/tasks/body.h"
 
 #include "llvm/kernels/tasks/interpreter.h"

@@ -14,6 +14,25 @@ static LLVMValueRef counter_at(const interpreter *self, ir_value word)
     return gpu_element_address(ir, counters, HLO_U32, word);
 }
 
+static LLVMValueRef own_counter(const interpreter *self, const ir_value *row)
+{
+    ir_builder *ir = self->ir;
+    const ir_value group =
+        ir_divide(ir, first_task(self, row), u32(ir, self->tasks->blocks_of_counter));
+    return counter_at(self, ir_add(ir, row[TASK_COUNTER], times(ir, group, COUNTER_WORDS)));
+}
+
+/* A grid that is smaller than planned may have none of them. */
+static ir_value blocks_in_group(const interpreter *self, ir_value end)
+{
+    ir_builder *ir = self->ir;
+    const ir_value last = plus(ir, end, -1);
+    const ir_value first =
+        ir_subtract(ir, last, masked(ir, last, self->tasks->blocks_of_counter - 1));
+    const ir_value limit = ir_minimum(ir, end, grid_size(self));
+    return ir_subtract(ir, limit, ir_minimum(ir, first, limit));
+}
+
 /* The block that has the task which a list names, as its row's flags count blocks. */
 static ir_value listed_flag(const interpreter *self, ir_value position, ir_value task)
 {
@@ -35,7 +54,7 @@ static task_poll poll_of_lane(const interpreter *self, const ir_value *row, ir_v
     words_at(self, ir_add(ir, row[TASK_WAITS], times(ir, plus(ir, own, -1), WAIT_WORDS)),
              WAIT_WORDS, wait);
     const ir_variable counter = ir_local(ir, wait[WAIT_COUNTER]),
-                      number = ir_local(ir, ir_minimum(ir, wait[WAIT_NUMBER], grid_size(self)));
+                      number = ir_local(ir, blocks_in_group(self, wait[WAIT_NUMBER]));
     if (self->tasks->has_flags)
         IR_IF (ir, ir_and(ir, waits, is(ir, wait[WAIT_NUMBER], HLO_GE, WAIT_FOR_FLAG))) {
             const ir_value position = plus(ir, wait[WAIT_NUMBER], -WAIT_FOR_FLAG);
@@ -102,22 +121,28 @@ void prefetch_counter(const interpreter *self)
     ir_builder *ir = self->ir;
     IR_IF (ir, is(ir, gpu_thread_number(ir), HLO_EQ, WARP_SIZE)) {
         ir_value row[TASK_ROW_WORDS];
+        read_row(self, TASK_COUNT, row);
         read_row(self, TASK_COUNTER, row);
-        tensor_prefetch_line(ir, counter_at(self, row[TASK_COUNTER]));
+        tensor_prefetch_line(ir, own_counter(self, row));
     }
 }
 
-/* The last warp has the least to do in the next task, which the first sets up and polls for. */
+/* The last warp has the least to do in the next task, which the first sets up and polls for. One
+ * statement keeps the arithmetic of both addresses ahead of the fence. */
 void announce_row(const interpreter *self, const ir_value *row)
 {
     ir_builder *ir = self->ir;
-    IR_IF (ir, is(ir, gpu_thread_number(ir), HLO_EQ, self->tasks->workers - WARP_SIZE)) {
-        ISSUE(ir, "fence.acq_rel.gpu;\nred.relaxed.gpu.global.add.u32 [$0], 1;",
-              as_number(ir, counter_at(self, row[TASK_COUNTER]), HLO_U64));
-        if (self->tasks->has_flags)
-            IR_IF (ir, is(ir, row[TASK_FLAGS], HLO_NE, 0))
-                sync_store(ir, counter_at(self, ir_add(ir, row[TASK_FLAGS], first_task(self, row))),
-                           u32(ir, 1));
+    const ir_value is_own = is(ir, gpu_thread_number(ir), HLO_EQ, self->tasks->workers - WARP_SIZE);
+    IR_IF (ir, ir_and(ir, is_own, is(ir, row[TASK_COUNTER], HLO_NE, 0))) {
+        const ir_value counter = as_number(ir, own_counter(self, row), HLO_U64);
+        LLVMValueRef flag = counter_at(self, ir_add(ir, row[TASK_FLAGS], first_task(self, row)));
+        const ir_value address = as_number(ir, flag, HLO_U64);
+        const ir_value has_flag = is(ir, row[TASK_FLAGS], HLO_NE, 0);
+        ISSUE(ir,
+              "fence.acq_rel.gpu;\n"
+              "red.relaxed.gpu.global.add.u32 [$0], 1;\n"
+              "@$2 st.relaxed.gpu.global.u32 [$1], 1;",
+              counter, address, has_flag);
     }
 }
 
