@@ -8,7 +8,8 @@
  *
  *     y[i] = x[i] weights[experts[i]]
  *
- * Otherwise the second sort is still only the inverse of a permutation, which a scatter makes. */
+ * Otherwise the sorted keys still give each row's matrix without the counts, and the second sort is
+ * only the inverse of a permutation, which a scatter makes. */
 #include "expand/rules.h"
 
 #include "base/map.h"
@@ -169,7 +170,7 @@ typedef struct {
 
 /* Are a ragged dot's sizes the number of times that each group is among the sort's keys? Then each
  * sorted row's group is its key. */
-static bool groups_by_keys(const sorted_work *work, const hlo_instruction *dot)
+static bool groups_by_keys(const hlo_instruction *sort, const hlo_instruction *dot)
 {
     const hlo_instruction *counts = hlo_operand(dot, 2);
     while (counts->opcode == HLO_CONVERT && hlo_is_integer(hlo_type_of(counts)) &&
@@ -181,7 +182,7 @@ static bool groups_by_keys(const sorted_work *work, const hlo_instruction *dot)
             hlo_splat_value(hlo_operand(counts, 0)) == 0 &&
             hlo_splat_value(hlo_operand(counts, 2)) == 1 &&
             hlo_simple_reducer(counts->called.items[0], &opcode) && opcode == HLO_ADD);
-    const hlo_instruction *keys = plain_indices(hlo_operand(work->sort, 0));
+    const hlo_instruction *keys = plain_indices(hlo_operand(sort, 0));
     const hlo_range range = hlo_integer_range(keys);
     return plain_indices(hlo_operand(counts, 1)) == keys && range.low >= 0 &&
            range.high < (double)hlo_size(counts, 0);
@@ -243,7 +244,7 @@ static bool add_member(sorted_work *work, hlo_instruction *x, int depth)
         REQUIRE(!work->sort || work->sort == hlo_operand(x, 0));
         work->sort = hlo_operand(x, 0);
     }
-    REQUIRE(x->opcode != HLO_RAGGED_DOT || (work->sort && groups_by_keys(work, x)));
+    REQUIRE(x->opcode != HLO_RAGGED_DOT || (work->sort && groups_by_keys(work->sort, x)));
     PUSH(work->memory, &work->members, x);
     *MAP_SLOT(&work->unsorted, x) = x;
     return true;
@@ -366,10 +367,27 @@ static hlo_instruction *scatter_back(void *context, hlo_builder *builder, hlo_in
     return hlo_build(builder, &request);
 }
 
+/* With no more rows than groups, each row takes its own matrix, as it would in `expand_ragged_dot`.
+ */
+static hlo_instruction *group_by_sorted_keys(void *context, hlo_builder *builder, hlo_instruction *dot)
+{
+    (void)context;
+    const int64_t rows = hlo_size(dot, 0);
+    if (!has_matrix_for_each_row(dot) || rows > hlo_size(hlo_operand(dot, 1), 0))
+        return NULL;
+    HLO_FOR_EACH_INSTRUCTION (sort, dot->parent)
+        if (sorts_integers(sort) && sort->operands.count == 2 && counts_up(hlo_operand(sort, 1)) && hlo_size(hlo_operand(sort, 0), 0) == rows &&
+            groups_by_keys(sort, dot))
+            return multiply_rows(builder, dot, hlo_operand(dot, 0), hlo_element(builder, sort, 0));
+    return NULL;
+}
+
 bool shorten_routing(pass_context *pass)
 {
     static const hlo_rewriter rules = {.on = {[HLO_GATHER] = gather_back,
                                               [HLO_SCATTER] = scatter_back,
                                               [HLO_SORT] = sort_by_permutation}};
-    return hlo_rewrite_module(pass->module, &rules, pass, &pass->changed, pass->error);
+    static const hlo_rewriter others = {.on[HLO_RAGGED_DOT] = group_by_sorted_keys};
+    TRY(hlo_rewrite_module(pass->module, &rules, pass, &pass->changed, pass->error));
+    return hlo_rewrite_module(pass->module, &others, pass, &pass->changed, pass->error);
 }

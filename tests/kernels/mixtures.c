@@ -83,12 +83,12 @@ static execution run_mixture(const mixture *each)
     return run;
 }
 
-static int count_sorts(const execution *run)
+static int count_kernels(const execution *run, kernel_kind kind)
 {
-    int sorts = 0;
+    int count = 0;
     FOR_EACH (kernel, &run->program->kernels)
-        sorts += (*kernel)->layout && (*kernel)->layout->problem.kind == KERNEL_SORT;
-    return sorts;
+        count += (*kernel)->layout && (*kernel)->layout->problem.kind == kind;
+    return count;
 }
 
 /* At most, the launches are the router's softmax and top-k, and the two products. */
@@ -103,7 +103,7 @@ static const mixture unsorted[] = {
 TEST_EACH(a_few_rows_are_not_sorted_by_expert, unsorted)
 {
     execution run = run_mixture(&unsorted[_i]);
-    ck_assert_int_eq(count_sorts(&run), 1);
+    ck_assert_int_eq(count_kernels(&run, KERNEL_SORT), 1);
     ck_assert_int_le(run.total.launches, unsorted[_i].launches);
     execution_release(&run);
 }
@@ -118,7 +118,15 @@ static const mixture sorted[] = {
 TEST_EACH(other_rows_are, sorted)
 {
     execution run = run_mixture(&sorted[_i]);
-    ck_assert_int_gt(count_sorts(&run), 1);
+    ck_assert_int_gt(count_kernels(&run, KERNEL_SORT), 1);
+    execution_release(&run);
+}
+
+TEST(sorted_keys_need_no_counts)
+{
+    execution run = run_mixture(&(mixture){5, COUNTS, "ROOT r = negate(y)"});
+    ck_assert_int_eq(count_kernels(&run, KERNEL_SORT), 2);
+    ck_assert_int_eq(count_kernels(&run, KERNEL_UPDATE) + count_kernels(&run, KERNEL_SCAN), 0);
     execution_release(&run);
 }
 
@@ -132,6 +140,6 @@ TEST(a_long_order_is_inverted_by_a_scatter)
         "  order = s32[700] get-tuple-element(s), index=1"
         "  ROOT t = (s32[700], s32[700]) sort(order, rows), dimensions={0}, to_apply=less }");
     assert_matches_reference(&run, 0);
-    ck_assert_int_eq(count_sorts(&run), 1);
+    ck_assert_int_eq(count_kernels(&run, KERNEL_SORT), 1);
     execution_release(&run);
 }
