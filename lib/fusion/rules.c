@@ -316,6 +316,11 @@ static bool is_made_once(const hlo_instruction *instruction)
     return instruction->attributes->mark == HLO_MARK_MADE_ONCE;
 }
 
+static bool is_stored(const hlo_instruction *instruction)
+{
+    return instruction->attributes->mark == HLO_MARK_STORED;
+}
+
 static const char *why_not_feeding(const hlo_instruction *producer, const hlo_instruction *consumer)
 {
     if (find_in(producer, is_made_once))
@@ -337,6 +342,8 @@ const char *why_not_into_consumer(arena *memory, hlo_instruction *producer,
     if (refusal || (refusal = either(why_kept_in_epilogue(producer, NULL),
                                      why_not_feeding(producer, consumer))))
         return refusal;
+    if (find_in(producer, is_stored))
+        return "its result has to be in memory";
     const merge merging = merge_into_consumer(memory, producer, consumer);
     return why_too_many_buffers(memory, &merging);
 }

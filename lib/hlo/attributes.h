@@ -37,6 +37,9 @@ typedef enum { HLO_UNIFORM, HLO_NORMAL } hlo_distribution;
     /* Its users would make each of its elements many times, so it is not fused into them. */       \
     X(MARK_MADE_ONCE, "made_once")                                                                  \
                                                                                                     \
+    /* It is not copied into its users, but one of them may make it, as a further output. */        \
+    X(MARK_STORED, "stored")                                                                        \
+                                                                                                    \
     /* A while whose body is one trip of the program's loop and then, if that goes on, another. */  \
     X(MARK_DOUBLE_BUFFERED, "double_buffered")                                                      \
                                                                                                     \

@@ -77,7 +77,11 @@ static hlo_instruction *contract(UNUSED void *context, hlo_builder *builder, hlo
         terms[!side] = hlo_operand(sum, !side);
         if (sum->opcode == HLO_SUBTRACT)
             terms[1] = hlo_unary(builder, HLO_NEGATE, terms[1]);
-        return hlo_ternary(builder, HLO_FMA, terms[side], hlo_operand(product, 1), terms[!side]);
+        hlo_instruction *fused =
+            hlo_ternary(builder, HLO_FMA, terms[side], hlo_operand(product, 1), terms[!side]);
+        if (sum->attributes->mark == HLO_MARK_STORED)
+            editable_attributes(fused)->mark = HLO_MARK_STORED;
+        return fused;
     }
     return NULL;
 }

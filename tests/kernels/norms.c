@@ -1,6 +1,7 @@
 /* Norms before GEMMs of a few vectors: see fusion/matrix/norm.c and kernel/gemm/resident.h. */
 #include "kernel/gemm/match.h"
 #include "kernel/layout.h"
+#include "kernel/row/match.h"
 #include "tests/support/execute.h"
 #include "tests/support/hlo.h"
 #include "tests/support/test.h"
@@ -84,6 +85,40 @@ TEST(a_norm_after_a_product_shares_one_launch_with_the_next_norm)
         "sm_90a");
     assert_matches_reference(&run, 3e-2);
     ck_assert_int_eq(run.total.launches, 3);
+    execution_release(&run);
+}
+
+static const struct {
+    const char *weights, *summed, *config;
+} residuals[] = {
+    {"1000,520", "1", NULL},
+    {"520,1000", "0", NULL},
+    {"520,1000", "0", "column*split-k=*"},
+};
+
+/* With one vector, both norms are the prologue of the next product. */
+TEST_EACH(a_reduction_stores_the_residual_that_its_prologue_makes, residuals)
+{
+    execution run = EXECUTE(
+        test_fill(
+            test_memory(),
+            "HloModule m, input_output_alias={ {1}: (1, {}, may-alias) }"
+            "sum { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = f32[] add(a, b) }"
+            "ENTRY e { p = f32[1,520] parameter(0)  residual = f32[1,520] parameter(1)"
+            "  w = f32[$W] parameter(2)  zero = f32[] constant(0)  pp = multiply(p, p)"
+            "  s = f32[1] reduce(pp, zero), dimensions={1}, to_apply=sum  r = rsqrt(s)"
+            "  rs = f32[1,520] broadcast(r), dimensions={0}  n = multiply(p, rs)"
+            "  x = add(n, residual)  xx = multiply(x, x)"
+            "  t = f32[1] reduce(xx, zero), dimensions={1}, to_apply=sum  q = rsqrt(t)"
+            "  qs = f32[1,520] broadcast(q), dimensions={0}  h = multiply(x, qs)"
+            "  o = f32[1,1000] dot(h, w), lhs_contracting_dims={1}, rhs_contracting_dims={$C}"
+            "  ROOT both = (f32[1,1000], f32[1,520]) tuple(o, x) }",
+            "WC", residuals[_i].weights, residuals[_i].summed),
+        "sm_90a", .config = residuals[_i].config);
+    assert_matches_reference(&run, 1e-4);
+    const kernel_problem *problem = &run.program->kernels.items[0]->layout->problem;
+    ck_assert_int_eq(problem->prologue.reduces.count, 2);
+    ck_assert_int_eq(problem->findings.row->vector_outputs.count, 1);
     execution_release(&run);
 }
 

@@ -372,6 +372,8 @@ static void norm_between_products(generator *self)
     wide =
         hlo_multiply(builder, wide, hlo_broadcast(builder, factor, hlo_sizes(wide), HLO_LIST(0)));
     const value normalised = {hlo_convert(builder, wide, type), 1, 1, ulp_of(type)};
+    if (chance(self, 25)) /* as a residual that waits for a norm is */
+        give(self, (value){wide, sqrt((double)width), 1, sqrt((double)width) * ulp_of(type)});
     for (int64_t products = 1 + draw(self, 3); products > 0; products--)
         give(self, project(self, normalised, 8 * (8 + draw(self, 16))));
 }

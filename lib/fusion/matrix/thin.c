@@ -56,7 +56,7 @@ static double price(hlo_computation *draft, const kernel_scope *scope)
 }
 
 /* Does a part of the results go into a cache, as where one product makes the queries, keys and
- * values? Only a GEMM can store those, and there is no sibling whose launch they could share. */
+ * values? Only a GEMM can store those. */
 static bool is_partly_cached(const hlo_instruction *x, int64_t results, int *visits)
 {
     FOR_EACH (each, &x->users) {
@@ -71,6 +71,23 @@ static bool is_partly_cached(const hlo_instruction *x, int64_t results, int *vis
         }
     }
     return false;
+}
+
+/* Does no other product read the vectors, or the norm that makes them? An update could share the
+ * launch of one that does. */
+static bool has_one_reader(const hlo_instruction *x, int depth)
+{
+    if (hlo_is_free_to_repeat(x) || x->opcode == HLO_BROADCAST)
+        return true;
+    REQUIRE(x->users.count == 1 && depth < MOST_PRODUCERS);
+    if (!hlo_opcode_is(x->opcode, HLO_ELEMENTWISE) && x->opcode != HLO_RESHAPE)
+        return true;
+    FOR_EACH (operand, &x->operands)
+        if (is_statistic(*operand))
+            return true;
+    FOR_EACH (operand, &x->operands)
+        REQUIRE(has_one_reader(*operand, depth + 1));
+    return true;
 }
 
 typedef enum { SOME_VECTORS, ONE_VECTOR, PARTLY_CACHED } thin_use;
@@ -106,7 +123,7 @@ bool is_cheaper_as_reduce(shaping *shaper, hlo_instruction *dot)
     hlo_computation *draft = merge_draft(trial->memory, &merging, trial);
     const bool saves_launch = !scope_is_nested(shaper->scope) &&
                               may_have_bands(trial->memory, dot) &&
-                              is_partly_cached(dot, hlo_element_count(dot->shape), &(int){0});
+                              is_partly_cached(dot, hlo_element_count(dot->shape), &(int){0}) && has_one_reader(hlo_operand(dot, !larger_side(dot)), 0);
     const thin_use use = saves_launch ? PARTLY_CACHED : vectors == 1 ? ONE_VECTOR : SOME_VECTORS;
     merge_key key = structure_key(trial->memory, draft);
     PUSH(trial->memory, &key, use);

@@ -25,6 +25,9 @@ hlo_rule normalise_after_products;                                 /* there too,
 hlo_rule sum_products_at_once; /* there too, on a reduce or a dot */
 hlo_rule keep_norm_from_gemms; /* there too, on a dot */
 
+/* Is it a mean or a norm's factor, spread over its vector? */
+bool is_statistic(const hlo_instruction *x);
+
 /* If a product's results are what a reduce of a norm takes, has that product store them. */
 void store_input_of_norm(const hlo_instruction *reduce);
 

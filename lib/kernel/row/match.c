@@ -39,6 +39,9 @@ row_extent row_extent_of(const row_findings *found, const hlo_instruction *outpu
 {
     if (found->follows_cross[output->id])
         return EACH_COLUMN;
+    FOR_EACH (vector, &found->vector_outputs)
+        if (*vector == output)
+            return EACH_COLUMN;
     return hlo_element_count(output->shape) == found->rows ? EACH_ROW : EACH_ELEMENT;
 }
 
@@ -133,6 +136,26 @@ static void find_cross_reduces(trace *tracing, row_trace *own)
             PUSH(memory, &found->cross_reduces, *each);
         }
     }
+}
+
+static void find_vector_outputs(const trace *tracing, row_findings *found)
+{
+    arena *memory = tracing->context->memory;
+    const kernel_problem *problem = &tracing->result;
+    if (!problem->prologue.reduces.count || found->cross_reduces.count || problem->updates ||
+        found->rows == 1 || found->rows == found->length)
+        return;
+    bool *is_late = NEW_ARRAY(memory, bool, tracing->computation->id_limit);
+    FOR_EACH (each, &tracing->order) {
+        if ((*each)->attributes->needed.count)
+            return; /* a run may skip the first row */
+        is_late[(*each)->id] = index_is_reduction(*each) && !is_prologue_reduce(*each);
+        FOR_EACH (operand, &(*each)->operands)
+            is_late[(*each)->id] |= is_late[(*operand)->id];
+    }
+    FOR_EACH (output, &problem->outputs)
+        if (!is_late[(*output)->id] && hlo_element_count((*output)->shape) == found->length)
+            PUSH(memory, &found->vector_outputs, *output);
 }
 
 static bool is_wanted_only_at(const trace *tracing, const hlo_instruction *reduce,
@@ -335,6 +358,7 @@ static bool trace_rows(trace *tracing, row_trace *own)
 {
     row_findings *found = &own->found;
     find_cross_reduces(tracing, own);
+    find_vector_outputs(tracing, found);
     REQUIRE(want_outputs(tracing, own));
     REQUIRE(trace_by_extent(tracing, found));
 

@@ -38,6 +38,10 @@ typedef struct row_findings {
     hlo_instructions cross_reduces;
     const bool *follows_cross; /* by instruction id */
 
+    /* Outputs with an element for each column, which need only the prologue: a residual that waits
+     * for a norm, say. The team of the first row stores them as it sweeps. */
+    hlo_instructions vector_outputs;
+
     const bool *is_read_in_place; /* by operand: is it read just where the rows are? */
 } row_findings;
 

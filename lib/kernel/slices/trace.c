@@ -127,7 +127,7 @@ static bool place_rows(const slicer *self)
     index_context *indices = self->indices;
     const row_findings *found = self->problem->findings.row;
     const row_tiling *tiling = self->kernel->layout->row;
-    REQUIRE(!found->cross_reduces.count);
+    REQUIRE(!found->cross_reduces.count && !found->vector_outputs.count);
     expression group = row_block_at(indices, self->kernel, self->block, indices->zero).group;
     expression number =
         row_team_of(indices, tiling, group, index_variable(indices, tiling->team.teams));

@@ -338,6 +338,12 @@ static void take_columns(const row_kernel *kernel, running_reduces reduces, cons
         if (kernel->found->rounds_before[cross->reduce->id] == kernel->round)
             accumulate(&kernel->cross_threads, cross, columns, &kernel->rows);
     store_outputs(kernel, EACH_ELEMENT, columns);
+    if (kernel->found->vector_outputs.count && kernel->round == 0) {
+        index_context *indices = kernel->emitter->indices;
+        expression is_first = index_below(indices, kernel->rows.at.items[0], 1);
+        ELEMENT_IF (kernel->emitter, index_both(indices, kernel->rows.exists.items[0], is_first))
+            store_outputs(kernel, EACH_COLUMN, columns);
+    }
 }
 
 static void begin_trip(const row_kernel *kernel, expression trip)
