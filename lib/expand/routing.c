@@ -367,16 +367,25 @@ static hlo_instruction *scatter_back(void *context, hlo_builder *builder, hlo_in
     return hlo_build(builder, &request);
 }
 
+/* Does it sort a top-k's indices, say, and their positions? Nothing else then has to come first. */
+static bool is_plain_argsort(const hlo_instruction *sort)
+{
+    REQUIRE(sorts_integers(sort) && sort->operands.count == 2 && counts_up(hlo_operand(sort, 1)));
+    hlo_instruction *keys = hlo_operand(sort, 0);
+    return plain_indices(keys) == (keys->opcode == HLO_RESHAPE ? hlo_operand(keys, 0) : keys);
+}
+
 /* With no more rows than groups, each row takes its own matrix, as it would in `expand_ragged_dot`.
  */
-static hlo_instruction *group_by_sorted_keys(void *context, hlo_builder *builder, hlo_instruction *dot)
+static hlo_instruction *group_by_sorted_keys(void *context, hlo_builder *builder,
+                                             hlo_instruction *dot)
 {
     (void)context;
     const int64_t rows = hlo_size(dot, 0);
     if (!has_matrix_for_each_row(dot) || rows > hlo_size(hlo_operand(dot, 1), 0))
         return NULL;
     HLO_FOR_EACH_INSTRUCTION (sort, dot->parent)
-        if (sorts_integers(sort) && sort->operands.count == 2 && counts_up(hlo_operand(sort, 1)) && hlo_size(hlo_operand(sort, 0), 0) == rows &&
+        if (is_plain_argsort(sort) && hlo_size(hlo_operand(sort, 0), 0) == rows &&
             groups_by_keys(sort, dot))
             return multiply_rows(builder, dot, hlo_operand(dot, 0), hlo_element(builder, sort, 0));
     return NULL;

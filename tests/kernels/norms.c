@@ -100,20 +100,19 @@ static const struct {
 TEST_EACH(a_reduction_stores_the_residual_that_its_prologue_makes, residuals)
 {
     execution run = EXECUTE(
-        test_fill(
-            test_memory(),
-            "HloModule m, input_output_alias={ {1}: (1, {}, may-alias) }"
-            "sum { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = f32[] add(a, b) }"
-            "ENTRY e { p = f32[1,520] parameter(0)  residual = f32[1,520] parameter(1)"
-            "  w = f32[$W] parameter(2)  zero = f32[] constant(0)  pp = multiply(p, p)"
-            "  s = f32[1] reduce(pp, zero), dimensions={1}, to_apply=sum  r = rsqrt(s)"
-            "  rs = f32[1,520] broadcast(r), dimensions={0}  n = multiply(p, rs)"
-            "  x = add(n, residual)  xx = multiply(x, x)"
-            "  t = f32[1] reduce(xx, zero), dimensions={1}, to_apply=sum  q = rsqrt(t)"
-            "  qs = f32[1,520] broadcast(q), dimensions={0}  h = multiply(x, qs)"
-            "  o = f32[1,1000] dot(h, w), lhs_contracting_dims={1}, rhs_contracting_dims={$C}"
-            "  ROOT both = (f32[1,1000], f32[1,520]) tuple(o, x) }",
-            "WC", residuals[_i].weights, residuals[_i].summed),
+        test_fill(test_memory(),
+                  "HloModule m, input_output_alias={ {1}: (1, {}, may-alias) }"
+                  "sum { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = f32[] add(a, b) }"
+                  "ENTRY e { p = f32[1,520] parameter(0)  residual = f32[1,520] parameter(1)"
+                  "  w = f32[$W] parameter(2)  zero = f32[] constant(0)  pp = multiply(p, p)"
+                  "  s = f32[1] reduce(pp, zero), dimensions={1}, to_apply=sum  r = rsqrt(s)"
+                  "  rs = f32[1,520] broadcast(r), dimensions={0}  n = multiply(p, rs)"
+                  "  x = add(n, residual)  xx = multiply(x, x)"
+                  "  t = f32[1] reduce(xx, zero), dimensions={1}, to_apply=sum  q = rsqrt(t)"
+                  "  qs = f32[1,520] broadcast(q), dimensions={0}  h = multiply(x, qs)"
+                  "  o = f32[1,1000] dot(h, w), lhs_contracting_dims={1}, rhs_contracting_dims={$C}"
+                  "  ROOT both = (f32[1,1000], f32[1,520]) tuple(o, x) }",
+                  "WC", residuals[_i].weights, residuals[_i].summed),
         "sm_90a", .config = residuals[_i].config);
     assert_matches_reference(&run, 1e-4);
     const kernel_problem *problem = &run.program->kernels.items[0]->layout->problem;

@@ -179,21 +179,24 @@ static void store_in_epilogue(hlo_instruction *x)
 
 static bool follows_statistic(const hlo_instruction *x, int depth)
 {
-    REQUIRE(depth < DEEPEST_EPILOGUE && (hlo_opcode_is(x->opcode, HLO_ELEMENTWISE) || x->opcode == HLO_RESHAPE));
+    REQUIRE(depth < DEEPEST_EPILOGUE &&
+            (hlo_opcode_is(x->opcode, HLO_ELEMENTWISE) || x->opcode == HLO_RESHAPE));
     FOR_EACH (operand, &x->operands)
         if (is_statistic(*operand) || follows_statistic(*operand, depth + 1))
             return true;
     return false;
 }
 
-/* A residual that takes in a norm's results has to wait for that, but must be stored all the same. */
+/* A residual that takes in a norm's results has to wait for that, but must be stored all the same.
+ */
 void store_input_of_norm(const hlo_instruction *reduce)
 {
     hlo_instruction *x =
         before_constant_steps(squared_by(reduce) ? squared_by(reduce) : hlo_operand(reduce, 0));
     if (follows_dot(x, 0))
         store_in_epilogue(x);
-    else if (x->opcode == HLO_ADD && x->users.count > 1 && !x->attributes->mark && follows_statistic(x, 0))
+    else if (x->opcode == HLO_ADD && x->users.count > 1 && !x->attributes->mark &&
+             follows_statistic(x, 0))
         editable_attributes(x)->mark = HLO_MARK_STORED;
 }
 

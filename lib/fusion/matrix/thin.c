@@ -123,7 +123,8 @@ bool is_cheaper_as_reduce(shaping *shaper, hlo_instruction *dot)
     hlo_computation *draft = merge_draft(trial->memory, &merging, trial);
     const bool saves_launch = !scope_is_nested(shaper->scope) &&
                               may_have_bands(trial->memory, dot) &&
-                              is_partly_cached(dot, hlo_element_count(dot->shape), &(int){0}) && has_one_reader(hlo_operand(dot, !larger_side(dot)), 0);
+                              is_partly_cached(dot, hlo_element_count(dot->shape), &(int){0}) &&
+                              has_one_reader(hlo_operand(dot, !larger_side(dot)), 0);
     const thin_use use = saves_launch ? PARTLY_CACHED : vectors == 1 ? ONE_VECTOR : SOME_VECTORS;
     merge_key key = structure_key(trial->memory, draft);
     PUSH(trial->memory, &key, use);
