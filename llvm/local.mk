@@ -27,7 +27,7 @@ llvm/math_library.$(OBJEXT): llvm/libclc.inc
 libbackend_a_SOURCES += llvm/kernels.c llvm/kernels.h \
 	llvm/assembly.c llvm/assembly.h \
 	llvm/tcgen05.c llvm/tcgen05.h \
-	llvm/sync.c llvm/sync.h llvm/tensor.c llvm/tensor.h \
+	llvm/pair.c llvm/pair.h llvm/sync.c llvm/sync.h llvm/tensor.c llvm/tensor.h \
 	llvm/element/ahead.c llvm/element/ahead.h \
 	llvm/element/element.c llvm/element/element.h llvm/element/index.c \
 	llvm/element/live_axis.c llvm/element/live_axis.h \

@@ -53,18 +53,18 @@ static ir_value decode_any(ir_builder *ir, hlo_type type, ir_value bits)
     return ir_reinterpret(ir, image, HLO_F32);
 }
 
-static ir_value decode_e4m3(ir_builder *ir, ir_value bits)
+ir_value narrow_e4m3_pair_to_f16(ir_builder *ir, ir_value bits)
 {
     LLVMValueRef pair = ir_resize(ir, bits, HLO_U16).llvm;
     LLVMValueRef halves = ir_call(ir, "llvm.nvvm.e4m3x2.to.f16x2.rn",
                                   LLVMVectorType(LLVMHalfTypeInContext(ir->context), 2), &pair, 1);
-    return decode_f16(ir, ir_reinterpret(ir, (ir_value){halves, HLO_F16}, HLO_U32));
+    return ir_reinterpret(ir, (ir_value){halves, HLO_F16}, HLO_U32);
 }
 
 ir_value narrow_decode(ir_builder *ir, hlo_type type, ir_value bits)
 {
     if (type == HLO_F8E4M3FN && target_has(ir->target, FEATURE_CONVERT_F8))
-        return decode_e4m3(ir, bits);
+        return decode_f16(ir, narrow_e4m3_pair_to_f16(ir, bits));
     switch (type) {
     case HLO_BF16: return ir_reinterpret(ir, shifted(ir, bits, 16), HLO_F32);
     case HLO_F16: return decode_f16(ir, bits);

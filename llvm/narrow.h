@@ -11,3 +11,6 @@ ir_value narrow_encode(ir_builder *ir, hlo_type type, ir_value x);
 
 /* Two encodings side by side, each of the type's bytes. */
 ir_value narrow_encode_pair(ir_builder *ir, hlo_type type, ir_value low, ir_value high);
+
+/* With FEATURE_CONVERT_F8: the two f8e4m3fn in the low half of a u32, as a word of two f16. */
+ir_value narrow_e4m3_pair_to_f16(ir_builder *ir, ir_value bits);

@@ -115,6 +115,13 @@ double byte_rate(const kernel_scope *scope)
                : scope->multiprocessors * multiprocessor_bytes_per_second;
 }
 
+/* Its eight rows then take about 2.4 passes over the banks, and not one. */
+double scattered_rows_seconds(double bytes, const gpu_target *target)
+{
+    const gpu_machine *machine = target->machine;
+    return 1.4 * bytes * machine->cycle_seconds / shared_bytes_per_cycle / machine->multiprocessors;
+}
+
 double cached_load_seconds(const gpu_target *target)
 {
     return cached_load_cycles * target->machine->cycle_seconds;
@@ -214,7 +221,7 @@ static double step_chain_seconds(const main_loop_work *loop, double products, do
     if (loop->row_words)
         return (stage_cycles + loop->row_words * row_word_cycles) * machine->cycle_seconds +
                loop->is_serial * (products + issue);
-    if (unit_is_asynchronous(loop->unit) ||
+    if ((unit_is_asynchronous(loop->unit) && !loop->has_one_group) ||
         (loop->unit == UNIT_MMA && loop->element_bytes == 8 && loop->has_producer))
         return 0;
     return with_share_unhidden(products, issue, 1 / fmax(loop->drifting_warps, 1)) /
@@ -236,9 +243,12 @@ static double step_seconds(const main_loop_work *loop, double together, const gp
     const double working = loop->weighing_groups ? weighing_seconds(loop, together, machine)
                                                  : with_share_unhidden(products, issue, share) /
                                                        evenness(loop->warps * together);
+    const double looking_up = loop->looked_up_bytes ? (loop->looked_up_bytes + loop->shared_bytes) /
+                                                          shared_bytes_per_cycle
+                                                    : 0;
     const double busy =
         fmax(working * (1 + (is_f64_mma && !loop->has_producer) * f64_gap_share / together),
-             machine->cycle_seconds * loop->loaded_bytes / link_bytes_per_cycle);
+             machine->cycle_seconds * fmax(loop->loaded_bytes / link_bytes_per_cycle, looking_up));
     const double computing = issue_seconds(loop->computing, machine);
     const double alone = fmax(machine->load_seconds / (loop->stages - 1),
                               step_chain_seconds(loop, products, issue - computing, machine));

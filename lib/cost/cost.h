@@ -16,10 +16,11 @@ typedef struct {
     int element_bytes, stages;
     double steps; /* of one block */
     double multiply_adds;
-    double loaded_bytes; /* from L2 */
-    double shared_bytes; /* to and from shared memory */
-    double operations;   /* lane instructions, beside the products */
-    double computing;    /* of those, what makes an operand from loads of the same step */
+    double loaded_bytes;    /* from L2 */
+    double shared_bytes;    /* to and from shared memory */
+    double looked_up_bytes; /* more through its port, from tables, beside the instructions */
+    double operations;      /* lane instructions, beside the products */
+    double computing;       /* of those, what makes an operand from loads of the same step */
     double lookups;
     double row_words;   /* that each thread loads for its wgmma, which wait for them */
     int drifting_warps; /* of one scheduler, if a step is so long that they fall out of step */
@@ -33,6 +34,7 @@ typedef struct {
 
     int warps;            /* that multiply, or 0 if they always spread evenly over the schedulers */
     bool is_serial;       /* a warp's operations and its products wait for each other */
+    bool has_one_group;   /* and no other warpgroup fills the gap between two steps */
     double covered_share; /* of that waiting, by another warpgroup or by independent work */
     bool has_producer;    /* so the warps that multiply do not meet at a barrier in each step */
     bool has_loader_warps;
@@ -103,6 +105,9 @@ double dependent_launch_saving(const gpu_target *target);
 
 /* A load that L2 serves. */
 double cached_load_seconds(const gpu_target *target);
+
+/* What bank conflicts add on a whole device, if ldmatrix gathers so many bytes from any rows. */
+double scattered_rows_seconds(double bytes, const gpu_target *target);
 
 /* What the least of kernels takes in a scope, and what the scope can do in a second. */
 double start_seconds(scope_level level, const gpu_target *target);

@@ -38,7 +38,8 @@ typedef struct {
     bool
         keeps_weights; /* in registers: the scope is local, and has its multiprocessors to itself */
     const struct config_preference *preference; /* see kernel/config.h; or NULL */
-    unsigned forced_forms; /* for tests: a bit for each form that is taken unpriced */
+    unsigned forced_forms;    /* for tests: a bit for each form that is taken unpriced */
+    bool always_sorts_groups; /* for tests: of quantised weights, however few */
 } pass_options;
 
 static inline kernel_scope scope_for(const pass_options *options)

@@ -1,7 +1,8 @@
 /* An input of under 8 bits is unpacked from its bytes where the entry begins. If a loop only reads
  * it, as a `scan` does stacked weights, all of it would be stored at a byte to each element on each
  * run. So the bytes take its place in the loop's state, and each reader unpacks them for itself.
- * Where the program unpacks words by a table of shifts, the body gets a copy of that constant.
+ * Where the program unpacks words by a constant table, of shifts or of the codes' values, the body
+ * gets a copy of that.
  *
  * This follows the last clean-up, which would merge the readers' copies. */
 #include "hlo/query.h"
@@ -9,7 +10,7 @@
 #include "passes/passes.h"
 #include "passes/state.h"
 
-enum { DEEPEST_COUNTS = 4, MOST_FIELDS_IN_WORD = 8 };
+enum { DEEPEST_COUNTS = 4, LONGEST_TABLE = 16 };
 
 /* Finding */
 
@@ -17,7 +18,8 @@ static bool needs_no_array(const hlo_instruction *x, int depth)
 {
     if (x->opcode == HLO_CONSTANT || x->opcode == HLO_IOTA)
         return true;
-    REQUIRE(depth < DEEPEST_COUNTS && (x->opcode == HLO_MULTIPLY || hlo_is_free_move(x)));
+    REQUIRE(depth < DEEPEST_COUNTS &&
+            (x->opcode == HLO_MULTIPLY || x->opcode == HLO_ADD || hlo_is_free_move(x)));
     FOR_EACH (operand, &x->operands)
         REQUIRE(needs_no_array(*operand, depth + 1));
     return true;
@@ -81,8 +83,8 @@ static bool can_take_bytes(const hlo_instruction *loop, int position)
     return true;
 }
 
-/* Do shifts take their counts from it, here or in a loop within? */
-static bool gives_counts(const hlo_instruction *x)
+/* Do shifts take their counts from it, or lookups their values, here or in a loop within? */
+static bool is_read_as_table(const hlo_instruction *x)
 {
     FOR_EACH (each, &x->users) {
         const hlo_instruction *user = *each;
@@ -91,7 +93,8 @@ static bool gives_counts(const hlo_instruction *x)
             opcode == HLO_SHIFT_RIGHT_LOGICAL) {
             if (hlo_operand(user, 1) == x)
                 return true;
-        } else if (opcode == HLO_BROADCAST && gives_counts(user)) {
+        } else if (hlo_is_lookup(user) ? hlo_operand(user, 0) == x
+                                       : hlo_is_free_move(user) && is_read_as_table(user)) {
             return true;
         }
         const hlo_instruction *loop = user->users.count == 1 ? user->users.items[0] : NULL;
@@ -99,27 +102,13 @@ static bool gives_counts(const hlo_instruction *x)
             continue;
         for (int i = 0; i < user->operands.count; i++)
             if (hlo_operand(user, i) == x && is_unchanged(loop, i) &&
-                gives_counts(hlo_operand(loop->called.items[1]->root, i)))
+                is_read_as_table(hlo_operand(loop->called.items[1]->root, i)))
                 return true;
     }
     return false;
 }
 
 /* Rewriting */
-
-static void copy_shifts(pass_context *pass, const hlo_instruction *loop, int position)
-{
-    hlo_computation *body = loop->called.items[1];
-    const hlo_instruction *table = hlo_operand(hlo_operand(loop, 0), position);
-    hlo_instruction *passed = hlo_operand(body->root, position);
-    if (table->opcode != HLO_CONSTANT || hlo_element_count(table->shape) > MOST_FIELDS_IN_WORD ||
-        hlo_is_exact(table) || hlo_is_exact(loop) || !is_unchanged(loop, position) ||
-        !gives_counts(passed))
-        return;
-    hlo_replace_uses(passed, hlo_clone_instruction(body, table, NULL));
-    hlo_set_operand(body->root, position, passed);
-    pass->changed = true;
-}
 
 /* A copy of the way from `bytes` to `x`, which starts from `passed` and lies beside that. */
 static hlo_instruction *unpack_again(const hlo_instruction *x, const hlo_instruction *bytes,
@@ -131,6 +120,20 @@ static hlo_instruction *unpack_again(const hlo_instruction *x, const hlo_instruc
     for (int i = 0; i < x->operands.count; i++)
         operands[i] = unpack_again(hlo_operand(x, i), bytes, passed);
     return hlo_clone_instruction(passed->parent, x, operands);
+}
+
+static void copy_table(pass_context *pass, const hlo_instruction *loop, int position)
+{
+    hlo_computation *body = loop->called.items[1];
+    const hlo_instruction *table = hlo_operand(hlo_operand(loop, 0), position);
+    hlo_instruction *passed = hlo_operand(body->root, position);
+    if (!needs_no_array(table, 0) || hlo_element_count(table->shape) > LONGEST_TABLE ||
+        hlo_is_exact(table) || hlo_is_exact(loop) || !is_unchanged(loop, position) ||
+        !is_read_as_table(passed))
+        return;
+    hlo_replace_uses(passed, unpack_again(table, NULL, passed));
+    hlo_set_operand(body->root, position, passed);
+    pass->changed = true;
 }
 
 static void pass_bytes(pass_context *pass, hlo_instruction *loop, int position,
@@ -172,7 +175,7 @@ bool pass_packed_arrays(pass_context *pass)
                 hlo_instruction *bytes = bytes_of(hlo_operand(hlo_operand(*loop, 0), i));
                 if (bytes && can_take_bytes(*loop, i))
                     pass_bytes(pass, *loop, i, bytes);
-                copy_shifts(pass, *loop, i);
+                copy_table(pass, *loop, i);
             }
         }
     }

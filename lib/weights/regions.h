@@ -44,6 +44,12 @@ struct region {
     map arrays; /* the instruction for each prepared array that it reads */
 };
 
+/* NULL too for an instruction that was made since the regions were found. */
+static inline weight_node *node_in(const region *self, const hlo_instruction *instruction)
+{
+    return instruction->id < self->id_limit ? self->nodes[instruction->id] : NULL;
+}
+
 /* Adds what an entry computes from weights to the graph. Its own region is the first. */
 regions find_regions(weight_graph *graph, entry_of_graph *entry);
 

@@ -3,12 +3,6 @@
 #include "hlo/query.h"
 #include "hlo/visitor.h"
 
-/* NULL for one that was made since the regions were found. */
-static weight_node *node_of(const region *self, const hlo_instruction *instruction)
-{
-    return instruction->id < self->id_limit ? self->nodes[instruction->id] : NULL;
-}
-
 /* Narrowing */
 
 static bool picks_elements(const hlo_instruction *instruction)
@@ -34,12 +28,12 @@ static hlo_instruction *narrow_first(void *context, hlo_builder *builder, hlo_in
     const region *self = context;
     hlo_instruction *picked = hlo_operand(convert, 0);
     const int bits = hlo_type_bits(hlo_type_of(convert));
-    if (node_of(self, picked) || bits < 8 || bits >= hlo_type_bits(hlo_type_of(picked)))
+    if (node_in(self, picked) || bits < 8 || bits >= hlo_type_bits(hlo_type_of(picked)))
         return NULL;
     const hlo_instruction *array = picked;
-    while (!node_of(self, array) && picks_elements(array) && array->users.count == 1)
+    while (!node_in(self, array) && picks_elements(array) && array->users.count == 1)
         array = hlo_operand(array, 0);
-    return depends_on_weights(node_of(self, array))
+    return depends_on_weights(node_in(self, array))
                ? pick_from_narrowed(builder, picked, array, hlo_type_of(convert))
                : NULL;
 }
@@ -95,7 +89,7 @@ static hlo_instruction *matrix_of(const region *self, const hlo_instruction *dot
     for (; array->opcode == HLO_TRANSPOSE; array = hlo_operand(array, 0))
         depth = array->attributes->dimensions.items[depth];
     const bool is_given = array->opcode == HLO_PARAMETER || array->opcode == HLO_GET_TUPLE_ELEMENT;
-    return depth == 1 && is_given && depends_on_weights(node_of(self, array)) &&
+    return depth == 1 && is_given && depends_on_weights(node_in(self, array)) &&
                    hlo_size(array, 1) * hlo_type_bytes(hlo_type_of(array)) % PIECE_ALIGNMENT == 0
                ? array
                : NULL;
@@ -116,7 +110,7 @@ static stack find_stack(arena *memory, const region *self, const hlo_instruction
         FOR_EACH (other, &hlo_operand(dot, 0)->users) {
             const hlo_instruction *array =
                 are_siblings(dot, *other) ? matrix_of(self, *other) : NULL;
-            const int id = array ? node_of(self, array)->value->id : -1;
+            const int id = array ? node_in(self, array)->value->id : -1;
             if (id > previous && id < least) {
                 next = *other;
                 least = id;
@@ -127,7 +121,7 @@ static stack find_stack(arena *memory, const region *self, const hlo_instruction
         previous = least;
         PUSH(memory, &found.dots, next);
         PUSH(memory, &found.arrays, matrix_of(self, next));
-        PUSH(memory, &found.nodes, node_of(self, LAST(&found.arrays)));
+        PUSH(memory, &found.nodes, node_in(self, LAST(&found.arrays)));
     }
 }
 

@@ -15,6 +15,7 @@ struct weight_splitter {
     weight_graph graph;
     VECTOR(entry_of_graph) entries;
     const pass_options *options;
+    bool has_sorted; /* rows by their groups, which is done once */
 };
 
 /* Weights that some stored node combines, and what is stored of them. */
@@ -156,8 +157,12 @@ weight_splitter *begin_split(arena *memory, hlo_module *graph, weight_readers re
 bool split_off_weights(weight_splitter *self)
 {
     const regions all = all_regions(self);
-    FOR_EACH (each, &all)
+    FOR_EACH (each, &all) {
+        if (!self->has_sorted)
+            sort_rows_by_group(&self->graph, *each, self->options);
         narrow_before_slicing(&self->graph, *each);
+    }
+    self->has_sorted = true;
     move_frontier(self);
     return !self->graph.builder.error->failed;
 }

@@ -12,6 +12,8 @@
 typedef enum { ALONG_DEPTH, ACROSS_LINES, ALONG_LINES } packing; /* [N,K/8], [K/8,N], [K,N/8] */
 typedef enum { UNSIGNED, SIGNED, LESS_EIGHT, LESS_ZEROS, LISTED, E2M1 } meaning;
 
+enum { ALL_BUT_VECTORS = 0x1e }; /* of the parameters */
+
 typedef struct {
     const char *words;
     packing packing;
@@ -236,6 +238,23 @@ TEST_LOOP(published_forms_are_raw, 2 * COUNT_OF(published))
     arena_destroy(draw.memory);
 }
 
+/* The load sorts the rows by group, and a kernel gathers the vectors in that order. */
+TEST_LOOP(act_order_is_sorted_by_the_load, 3)
+{
+    drawing draw = begin(_i);
+    form own = published[0];
+    own.has_bytes = _i == 1;
+    own.packing = _i == 2 ? ALONG_DEPTH : ACROSS_LINES;
+    execution run =
+        run_form(&draw, own,
+                 (execute_options){"sm_90a", .weights = ALL_BUT_VECTORS, .config = "*rows=raw*"});
+    ck_assert_int_le(run.program->kernels.count, 2);
+    ck_assert_ptr_nonnull(
+        strstr(run.compiled.program.preparations.items[0].split.explanation, "= reduce("));
+    execution_release(&run);
+    arena_destroy(draw.memory);
+}
+
 static form draw_form(drawing *draw)
 {
     static const char *const words[] = {"u8", "u8", "s8", "s32", "s32", "u32", "u16"};
@@ -270,7 +289,9 @@ TEST_LOOP(drawn_forms_agree_with_the_reference, test_seed_count("FIELD_SEEDS", 1
     drawing draw = begin(3000000 + (int)test_first_seed("FIELD_SEEDS") + _i);
     const form own = draw_form(&draw);
     const execute_options options = {_i % 2 ? "sm_90a" : "sm_80", .liked_config = "*rows=raw*",
-                                     .config_number = (unsigned)below(&draw, 200)};
+                                     .config_number = (unsigned)below(&draw, 200),
+                                     .weights =
+                                         own.is_gathered && _i % 4 < 2 ? ALL_BUT_VECTORS : 0};
     execution run = run_form(&draw, own, options);
     const plan_kernel *last = LAST(&run.program->kernels);
     if (getenv("FIELD_SEEDS"))

@@ -98,8 +98,7 @@ static const char *packed_along_depth(depth_packing form)
                      form.lines, form.shifts);
 }
 
-/* The last three are not raw: the rows of words are not aligned, the fields are out of order, and a
- * difference wraps. */
+/* Two are not raw with wgmma: the rows of words are not aligned, and a difference wraps. */
 static const depth_packing depth_packings[] = {
     {"s32", "bf16", LESS_ZEROS, "16", "256", IN_ORDER, true},
     {"s32", "f16", LESS_ZEROS, "11", "172", IN_ORDER, true},
@@ -108,7 +107,7 @@ static const depth_packing depth_packings[] = {
     {"s32", "f16", IN_BYTES, "64", "136", IN_ORDER, true},
     {"s32", "bf16", SIGNED, "9", "132", IN_ORDER, true},
     {"s32", "bf16", LESS_ZEROS, "9", "67", IN_ORDER, false},
-    {"s32", "bf16", LESS_ZEROS, "9", "72", INTERLEAVED, false},
+    {"s32", "bf16", LESS_ZEROS, "9", "72", INTERLEAVED, true},
     {"u32", "bf16", WRAPPING, "9", "72", IN_ORDER, false},
 };
 

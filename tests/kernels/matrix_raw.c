@@ -12,6 +12,9 @@
 #define IN_F32                                                                                \
     "c = f32[$W] convert(q)  t = f32[$W] convert(s)  d = f32[$W] multiply(c, t)  w = $T[$W] " \
     "convert(d)"
+#define IN_F16                                                                                \
+    "c = f16[$W] convert(q)  t = f16[$W] convert(s)  d = f16[$W] multiply(c, t)  w = $T[$W] " \
+    "convert(d)"
 #define PLAIN "w = $T[$W] convert(q)"
 
 static const struct {
@@ -20,6 +23,7 @@ static const struct {
     {"s4", "bf16", SCALED},     {"u4", "f16", SHIFTED},       {"s8", "bf16", SCALED},
     {"u8", "bf16", PLAIN},      {"s8", "f16", OFFSET},        {"s4", "bf16", IN_F32},
     {"f8e4m3fn", "f16", PLAIN}, {"f4e2m1fn", "bf16", SCALED}, {"bf16", "bf16", OFFSET},
+    {"u4", "bf16", IN_F16},
 };
 
 /* 224 lines and a depth of 160 are whole numbers of neither tiles nor steps. */
@@ -95,6 +99,26 @@ TEST_EACH(every_byte_is_widened_exactly, bytes)
     ASSERT_MATCHES_REFERENCE(hlo, 0, .config = "*rows=raw*",
                              .low = bytes[_i][0][0] == 's' ? -128 : 0,
                              .high = bytes[_i][0][0] == 's' ? 127 : 255);
+}
+
+static const char *const narrow_floats[] = {"f8e4m3fn", "f8e5m2", "f4e2m1fn"};
+
+/* Each line has one code throughout, so that a NaN or an infinity reaches only its own sums. */
+TEST_LOOP(every_narrow_float_is_widened_exactly, 4 * COUNT_OF(narrow_floats))
+{
+    const char *hlo = test_fill(
+        test_memory(),
+        "ENTRY e { q = $Q[256,64] parameter(0)  w = $T[256,64] convert(q)  x = $T[64,8] "
+        "parameter(1)"
+        "  ROOT p = f32[256,8] dot(w, x), lhs_contracting_dims={1}, rhs_contracting_dims={0} }",
+        "QT", narrow_floats[_i / 4], _i % 2 ? "f16" : "bf16");
+    const hlo_shape *shape = test_parse(hlo)->entry->parameters.items[0]->shape;
+    hlo_literal *codes = hlo_literal_create(test_memory(), shape);
+    for (int64_t i = 0; i < hlo_element_count(shape); i++)
+        hlo_literal_set_bits(codes, i, (uint64_t)i / 64 % (1U << hlo_type_bits(shape->type)));
+    ASSERT_MATCHES_REFERENCE(hlo, 0, _i / 2 % 2 ? "sm_90a" : "sm_80", .config = "*rows=raw*",
+                             .inputs = (const hlo_literal *[]){codes, NULL}, .low = 1, .high = 3,
+                             .whole_numbers = true);
 }
 
 /* The reciprocal of the zeros that TMA puts past the depth is infinite. */

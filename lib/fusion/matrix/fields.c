@@ -78,11 +78,17 @@ static double count_at(const hlo_instruction *x, int axis, int position, int dep
     if (x->opcode == HLO_BROADCAST)
         return count_at(hlo_operand(x, 0), hlo_list_find(x->attributes->dimensions, axis), position,
                         depth + 1);
-    if (x->opcode != HLO_MULTIPLY && x->opcode != HLO_SUBTRACT)
+    if (x->opcode == HLO_RESHAPE && hlo_element_count(x->shape) == hlo_size(x, axis))
+        return count_at(hlo_operand(x, 0),
+                        hlo_list_find(hlo_sizes(hlo_operand(x, 0)), hlo_size(x, axis)), position,
+                        depth + 1);
+    if (x->opcode != HLO_MULTIPLY && x->opcode != HLO_ADD && x->opcode != HLO_SUBTRACT)
         return NAN;
     const double left = count_at(hlo_operand(x, 0), axis, position, depth + 1),
                  right = count_at(hlo_operand(x, 1), axis, position, depth + 1);
-    const double count = x->opcode == HLO_MULTIPLY ? left * right : left - right;
+    const double count = x->opcode == HLO_MULTIPLY ? left * right
+                         : x->opcode == HLO_ADD    ? left + right
+                                                   : left - right;
     return count >= 0 && count <= INT8_MAX ? count : NAN;
 }
 

@@ -13,7 +13,7 @@
 #include "hlo/query.h"
 #include "hlo/range.h"
 
-enum { GREATEST_EXACT = 256, DEEPEST = 12 };
+enum { GREATEST_EXACT = 256, MOST_VISITS = 48, DEEPEST = 24 };
 
 static bool only_rearranges(const hlo_instruction *x)
 {
@@ -28,17 +28,22 @@ typedef struct {
     bool keeps_order; /* from there up, no element moves */
 } packed_weights;
 
-static packed_weights find_weights(hlo_instruction *x, int depth)
+static bool keeps_each_weight(const hlo_instruction *x)
+{
+    return !hlo_is_exact(x) &&
+           (only_rearranges(x) || hlo_is_lookup(x) || hlo_opcode_is(x->opcode, HLO_ELEMENTWISE));
+}
+
+static packed_weights find_weights(hlo_instruction *x, int *visits)
 {
     const packed_fields fields = match_fields(x);
     if (fields.words)
         return (packed_weights){x, fields, true};
     packed_weights found = {0};
-    if (!is_private_step(x) || depth == DEEPEST ||
-        !(only_rearranges(x) || hlo_is_lookup(x) || hlo_opcode_is(x->opcode, HLO_ELEMENTWISE)))
+    if (++*visits > MOST_VISITS || !keeps_each_weight(x))
         return found;
     for (int i = hlo_is_lookup(x); i < x->operands.count && !found.unpacked; i++)
-        found = find_weights(hlo_operand(x, i), depth + 1);
+        found = find_weights(hlo_operand(x, i), visits);
     found.keeps_order &= x->opcode != HLO_TRANSPOSE && x->opcode != HLO_SLICE;
     return found;
 }
@@ -82,7 +87,7 @@ static bool reaches(const hlo_instruction *x, const hlo_instruction *codes, int 
 {
     if (x == codes)
         return true;
-    for (int i = 0; is_private_step(x) && depth < 2 * DEEPEST && i < x->operands.count; i++)
+    for (int i = 0; is_private_step(x) && depth < DEEPEST && i < x->operands.count; i++)
         if (leads_to(x, i) && reaches(hlo_operand(x, i), codes, depth + 1))
             return true;
     return false;
@@ -122,6 +127,41 @@ static hlo_instruction *in_floats(hlo_builder *builder, hlo_instruction *x, hlo_
 }
 
 /* Tables */
+
+/* Do the ranges of integers show that a condition always has this value? */
+static bool is_always(const hlo_instruction *condition, bool value)
+{
+    if (condition->opcode == HLO_AND && value)
+        return hlo_operand(condition, 0)->opcode == HLO_COMPARE &&
+               is_always(hlo_operand(condition, 0), true) &&
+               is_always(hlo_operand(condition, 1), true);
+    REQUIRE(condition->opcode == HLO_COMPARE &&
+            hlo_is_integer(hlo_type_of(hlo_operand(condition, 0))));
+    const hlo_range left = hlo_integer_range(hlo_operand(condition, 0)),
+                    right = hlo_integer_range(hlo_operand(condition, 1));
+    const hlo_direction direction = condition->attributes->direction;
+    return direction == (value ? HLO_GE : HLO_LT)   ? left.low >= right.high
+           : direction == (value ? HLO_LE : HLO_GT) ? left.high <= right.low
+                                                    : false;
+}
+
+/* JAX checks whether an index is negative or past the table's end, which a code cannot be. */
+static void drop_index_checks(hlo_instruction *x, int *visits)
+{
+    if (++*visits > MOST_VISITS || !keeps_each_weight(x))
+        return;
+    for (int chosen = 1; x->opcode == HLO_SELECT && chosen <= 2; chosen++) {
+        if (!is_always(hlo_operand(x, 0), chosen == 1))
+            continue;
+        hlo_instruction *plain = hlo_operand(x, chosen);
+        hlo_replace_uses(x, plain);
+        hlo_remove_if_dead(x);
+        drop_index_checks(plain, visits);
+        return;
+    }
+    for (int i = 0; i < x->operands.count; i++)
+        drop_index_checks(hlo_operand(x, i), visits);
+}
 
 static bool has_values_of_e2m1(const hlo_instruction *table)
 {
@@ -181,7 +221,7 @@ static hlo_instruction *respell_side(hlo_builder *builder, hlo_instruction *dot,
 {
     const hlo_type type = hlo_type_of(hlo_operand(dot, side));
     const packed_weights packed =
-        hlo_is_float(type) ? find_weights(hlo_operand(dot, side), 0) : (packed_weights){0};
+        hlo_is_float(type) ? find_weights(hlo_operand(dot, side), &(int){0}) : (packed_weights){0};
 
     /* Only 16-bit types can be raw, and a reduction is better off with such words as they are. */
     if (!packed.unpacked || (packed.fields.repeated && hlo_type_bits(type) != 16 &&
@@ -191,6 +231,7 @@ static hlo_instruction *respell_side(hlo_builder *builder, hlo_instruction *dot,
     hlo_instruction *codes = respell_fields(builder, packed.unpacked, packed.fields);
     if (builder->error->failed)
         return NULL;
+    drop_index_checks(hlo_operand(dot, side), &(int){0});
     decode_e2m1(builder, codes);
     hlo_instruction *operands[] = {hlo_operand(dot, 0), hlo_operand(dot, 1)};
     if (reaches(operands[side], codes, 0))

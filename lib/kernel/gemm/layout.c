@@ -246,8 +246,9 @@ static void count_raw_rows(const gemm_findings *found, const kernel_config *conf
                             raw_pair_operations(found->raw_rows, engine->types[0]) +
                         sides * SIDE_OPERATIONS;
     loop->lookups += (double)sides / WARP_SIZE;
-    loop->shared_bytes += (double)config->warps_across * config->rows * config->depth *
-                          looked_up_bytes(found->raw_rows);
+    loop->has_one_group = config->warps_down == WARPGROUP_WARPS && config->unit == UNIT_WGMMA;
+    loop->looked_up_bytes = (double)config->warps_across * config->rows * config->depth *
+                            looked_up_bytes(found->raw_rows);
     loop->is_serial = config->unit == UNIT_WGMMA;
 
     /* Fitted to the predictor, for quantised weights: with 128 sums in each thread, the tensor

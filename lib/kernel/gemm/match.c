@@ -87,7 +87,7 @@ static double price_arrangement(const trace *tracing, const gemm_findings *findi
     return bare.seconds;
 }
 
-/* Columns that are made from packed codes, or are bytes to be turned, are far from free. That is
+/* Columns that are made from narrow codes, or are bytes to be turned, are far from free. That is
  * why they may become rows. */
 static gemm_findings with_unpacking(gemm_findings findings, const raw_operand *columns)
 {
@@ -95,7 +95,7 @@ static gemm_findings with_unpacking(gemm_findings findings, const raw_operand *c
     const matrix_operand *operand = &findings.operands[1];
     const double elements =
         (double)(operand->shape.batch_count * operand->lines) * (double)operand->depth;
-    if (columns && columns->source.packing > 1)
+    if (columns && raw_code_bits(columns) < 16)
         findings.computing[1].operations = elements * raw_element_operations(columns);
     else if (operand->run_bytes && !operand->is_depth_minor &&
              hlo_type_bytes(operand_type(operand)) == 1)
@@ -136,7 +136,7 @@ static bool choose_arrangement(const kind_search *search, const trace *tracing,
     gemm_findings swapped = *findings;
     if (!arrange(search, tracing, &swapped, true))
         return true;
-    const gemm_findings priced = with_unpacking(swapped, NULL);
+    const gemm_findings priced = with_unpacking(swapped, findings->raw_rows);
     if (price_arrangement(tracing, &priced) < price_arrangement(tracing, &unswapped))
         *findings = swapped;
     return true;

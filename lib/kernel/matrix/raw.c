@@ -164,15 +164,14 @@ static bool is_of_code_alone(const raw_operand *raw, const hlo_instruction *x, b
     if (x == raw->codes || hlo_splat_literal(x))
         return true;
     REQUIRE(is_made_from_code(raw, x));
-    *is_costly |= hlo_is_lookup(x) || (hlo_is_float(type) && hlo_type_bits(type) <= 8);
+    *is_costly |= hlo_is_lookup(x) || (hlo_is_float(type) && hlo_type_bits(type) <= 8) ||
+                  (type == HLO_F32 && x->operands.count > 1);
     if (hlo_opcode_is(x->opcode, HLO_MOVES))
         return is_of_code_alone(raw, hlo_operand(x, hlo_is_lookup(x)), is_costly);
     FOR_EACH (operand, &x->operands)
         REQUIRE(is_of_code_alone(raw, *operand, is_costly));
     return true;
 }
-
-static pair_method method_of_code(const raw_operand *raw, const hlo_instruction *x);
 
 /* What pairs of 16 bits can be made from by arithmetic needs none. */
 static const hlo_instruction *find_table(index_context *context, const raw_operand *raw,
@@ -183,7 +182,7 @@ static const hlo_instruction *find_table(index_context *context, const raw_opera
         bool is_costly = false;
         if (!always_reads_one(element.array) && is_of_code_alone(raw, element.array, &is_costly))
             return is_costly && (hlo_type_bits(hlo_type_of(element.array)) != 16 ||
-                                 method_of_code(raw, element.array) == PAIR_COMPUTED)
+                                 raw_code_type(raw, element.array) == HLO_TOKEN)
                        ? element.array
                        : NULL;
     }
@@ -209,7 +208,7 @@ static void describe_sides(index_context *context, raw_operand *raw, const matri
 {
     index_reads sides = {0}, sliced = {0};
     raw_sides_of(context, raw, operand_read(context, operand, place), &sides, NULL);
-    const int granule = raw_granule(raw);
+    const int granule = raw_piece(raw, RAW_SLICE_DEPTH);
     expression slice = index_variable(context, operand->depth / granule);
     expression within = index_variable(context, granule);
     const operand_place in_slice = {place.batch, place.line,
@@ -287,7 +286,7 @@ void raw_sides_of(index_context *context, const raw_operand *raw, index_read ele
 
 /* Pairs */
 
-static pair_method method_of_code(const raw_operand *raw, const hlo_instruction *x)
+hlo_type raw_code_type(const raw_operand *raw, const hlo_instruction *x)
 {
     x = before_moves(x);
     while (x != raw->codes && x->opcode == HLO_CONVERT &&
@@ -296,11 +295,9 @@ static pair_method method_of_code(const raw_operand *raw, const hlo_instruction 
     const hlo_type type = hlo_type_of(x);
     if (x->opcode == HLO_BITCAST_CONVERT)
         x = before_moves(hlo_operand(x, 0));
-    if (x == raw->codes && type == HLO_F4E2M1FN)
-        return PAIR_E2M1;
-    if (x != raw->codes || !hlo_is_integer(type) || raw_code_bits(raw) > 8)
-        return PAIR_COMPUTED;
-    return hlo_is_signed(type) ? PAIR_SIGNED : PAIR_UNSIGNED;
+    const bool is_common =
+        hlo_is_integer(type) || type == HLO_F4E2M1FN || type == HLO_F8E4M3FN || type == HLO_F8E5M2;
+    return x == raw->codes && is_common && raw_code_bits(raw) <= 8 ? type : HLO_TOKEN;
 }
 
 /* Codes are widened by adding them to the power of two whose last place is 1. A zero point can be
@@ -309,8 +306,7 @@ static bool is_centring(const raw_operand *raw, const hlo_instruction *x, hlo_ty
 {
     const int room = hlo_types[type].format.mantissa_bits;
     const hlo_instruction *zero = before_moves(hlo_operand(x, 1));
-    const pair_method method = method_of_code(raw, hlo_operand(x, 0));
-    REQUIRE((method == PAIR_SIGNED || method == PAIR_UNSIGNED) && raw_code_bits(raw) <= room &&
+    REQUIRE(hlo_is_integer(raw_code_type(raw, hlo_operand(x, 0))) && raw_code_bits(raw) <= room &&
             !is_made_from_code(raw, zero));
     while (zero->opcode == HLO_CONVERT && hlo_is_float(hlo_type_of(zero)) &&
            converts_exactly(type, hlo_type_of(zero)))
@@ -321,12 +317,20 @@ static bool is_centring(const raw_operand *raw, const hlo_instruction *x, hlo_ty
 
 pair_method raw_pair_method(const raw_operand *raw, const hlo_instruction *x, hlo_type type)
 {
-    const pair_method as_code = method_of_code(raw, x);
-    if (as_code != PAIR_COMPUTED || !is_made_from_code(raw, x) || hlo_type_of(x) != type ||
-        x == raw->table)
-        return as_code;
+    const hlo_type code_type = raw_code_type(raw, x);
+    if (code_type != HLO_TOKEN)
+        return hlo_is_integer(code_type) ? PAIR_INTEGER : PAIR_FLOAT;
+    if (!is_made_from_code(raw, x) || hlo_type_of(x) != type || x == raw->table)
+        return PAIR_COMPUTED;
     switch (x->opcode) {
     case HLO_PARAMETER: return PAIR_STORED;
+    case HLO_CONVERT: {
+        const hlo_instruction *other = before_moves(hlo_operand(x, 0));
+        return hlo_type_of(other) == (type == HLO_F16 ? HLO_BF16 : HLO_F16) &&
+                       raw_pair_method(raw, other, hlo_type_of(other)) != PAIR_COMPUTED
+                   ? PAIR_CONVERTED
+                   : PAIR_COMPUTED;
+    }
     case HLO_SUBTRACT: return is_centring(raw, x, type) ? PAIR_CENTRED : PAIR_ARITHMETIC;
     case HLO_ADD:
     case HLO_MULTIPLY:
@@ -368,14 +372,15 @@ static int pair_operations(const raw_operand *raw, const hlo_instruction *x, hlo
     case PAIR_COMPUTED:
         return is_made_from_code(raw, x) + 2 * element_operations(raw, x, raw->table);
     case PAIR_STORED: return 0;
-    case PAIR_E2M1: return 5 + is_packed_along_depth(&raw->source);
-    case PAIR_SIGNED:
-    case PAIR_UNSIGNED:
+    case PAIR_FLOAT: return raw_code_bits(raw) == 4 ? 5 + is_packed_along_depth(&raw->source) : 6;
+    case PAIR_INTEGER:
         return 3 +
                (raw_code_bits(raw) == 4 ? is_packed_along_depth(&raw->source) : type == HLO_BF16);
     case PAIR_CENTRED:
         return pair_operations(raw, hlo_operand(x, 0), type) + (raw->gathered.values.count > 0);
     case PAIR_MOVED: return pair_operations(raw, hlo_operand(x, 0), type);
+    case PAIR_CONVERTED:
+        return 3 + pair_operations(raw, hlo_operand(x, 0), hlo_type_of(hlo_operand(x, 0)));
     case PAIR_ARITHMETIC:
         FOR_EACH (operand, &x->operands)
             operations += pair_operations(raw, *operand, type);
@@ -391,14 +396,14 @@ int raw_pair_operations(const raw_operand *raw, hlo_type type)
 /* A thread has two lines of a fragment, and four of every sixteen depths. */
 int raw_side_count(const raw_operand *raw, int fragments, int depth)
 {
+    const int piece = raw_piece(raw, depth);
     int64_t count = 0;
     FOR_EACH (side, &raw->sides) {
-        const bool is_aligned = index_depth(raw->source.product) % depth == 0 &&
-                                (side->run % depth == 0 || depth % side->run == 0);
+        const bool is_aligned = side->run % piece == 0 || piece % side->run == 0;
         const int64_t along_depth = side->run == INT32_MAX    ? 1
                                     : !side->is_same_in_slice ? depth / 4
-                                    : is_aligned              ? ceiling_divide(depth, side->run)
-                                                              : depth / raw_granule(raw);
+                                    : is_aligned ? depth / piece * ceiling_divide(piece, side->run)
+                                                 : depth / raw_piece(raw, RAW_SLICE_DEPTH);
         count += (side->moves_with_line ? 2 * fragments : 1) * along_depth;
     }
     return (int)count;

@@ -8,6 +8,7 @@
  * The sides are whatever else the formula reads, such as scales and zero points. */
 #pragma once
 
+#include "base/integer.h"
 #include "kernel/matrix/operand.h"
 
 /* The tensor cores take this much of a 16-bit type at once, and codes are loaded for two such. */
@@ -19,7 +20,7 @@ enum { RAW_ROUND_STEPS = 4 };
 
 typedef struct {
     bool moves_with_line;
-    bool is_same_in_slice; /* throughout each granule of the depth, provably */
+    bool is_same_in_slice; /* throughout each slice of the depth, provably */
     int64_t run;           /* of the depth, that shares one element of it, as a rule */
 } raw_side;
 
@@ -54,10 +55,10 @@ static inline bool is_made_from_code(const raw_operand *raw, const hlo_instructi
     return raw->source.is_made_from_parameter[x->id];
 }
 
-/* The depth is made of such pieces: slices, or else their halves. */
-static inline int raw_granule(const raw_operand *raw)
+/* Steps of some depth are made of such pieces, each wholly inside the operand or wholly past it. */
+static inline int raw_piece(const raw_operand *raw, int depth)
 {
-    return RAW_SLICE_DEPTH >> (index_depth(raw->source.product) % RAW_SLICE_DEPTH != 0);
+    return (int)common_divisor(index_depth(raw->source.product), depth);
 }
 
 static inline int raw_code_bits(const raw_operand *raw)
@@ -87,13 +88,16 @@ void raw_sides_of(index_context *context, const raw_operand *raw, index_read ele
 typedef enum {
     PAIR_COMPUTED,   /* one at a time, by the element emitter */
     PAIR_STORED,     /* they are the codes */
-    PAIR_SIGNED,     /* they equal the codes, as integers */
-    PAIR_UNSIGNED,   /* likewise */
-    PAIR_E2M1,       /* they equal the codes, as f4e2m1fn */
+    PAIR_INTEGER,    /* they equal the codes, as integers */
+    PAIR_FLOAT,      /* they equal the codes, as one of the common floats of 4 or 8 bits */
     PAIR_CENTRED,    /* they are such integers less a small whole number: a zero point */
     PAIR_MOVED,      /* they are a pair of the operand's */
+    PAIR_CONVERTED,  /* they are a pair of the other 16-bit type */
     PAIR_ARITHMETIC, /* by one packed instruction */
 } pair_method;
+
+/* The type of those codes, for an instruction that equals them. Otherwise a token. */
+hlo_type raw_code_type(const raw_operand *raw, const hlo_instruction *x);
 
 pair_method raw_pair_method(const raw_operand *raw, const hlo_instruction *x, hlo_type type);
 

@@ -3,23 +3,25 @@
 #include "llvm/kernels/matrix/raw_parts.h"
 
 #include "base/integer.h"
-#include "hlo/number.h"
 #include "index/access.h"
 #include "llvm/encoding.h"
 #include "llvm/formula.h"
 #include "llvm/kernels/lines.h"
-#include "llvm/scalar.h"
+#include "llvm/pair.h"
 #include "llvm/tensor.h"
-
-#include <math.h>
 
 typedef const index_expression *expression;
 
-static expression granule_of(const raw_rows *rows, expression step, word_place at)
+static int first_depth(word_place at)
 {
-    const int granule = raw_granule(rows->raw);
-    return index_affine(rows->tiles->emitter->indices, rows->depth / granule, step,
-                        (at.slice * RAW_SLICE_DEPTH + at.word / 2 * 8) / granule);
+    return at.slice * RAW_SLICE_DEPTH + at.word / 2 * 8;
+}
+
+static expression piece_of(const raw_rows *rows, expression step, word_place at)
+{
+    const int piece = raw_piece(rows->raw, rows->depth);
+    return index_affine(rows->tiles->emitter->indices, rows->depth / piece, step,
+                        first_depth(at) / piece);
 }
 
 expression raw_line_at(const raw_rows *rows, expression first_row, expression group, int half)
@@ -37,15 +39,15 @@ index_read raw_element_at(const raw_rows *rows, expression step, word_place at, 
 {
     const warp_tile *tile = rows->tiles;
     index_context *indices = tile->emitter->indices;
-    const int granule = raw_granule(rows->raw);
+    const int piece = raw_piece(rows->raw, rows->depth);
     operand_place place = {rows->origin.batch,
                            raw_line_at(rows, first_row_of(tile, at.fragment),
                                        index_divide(indices, tile->lane, 4), at.word % 2)};
     expression number =
-        index_confine(indices, granule_of(rows, step, at), rows->operand->depth / granule);
+        index_confine(indices, piece_of(rows, step, at), rows->operand->depth / piece);
     expression within = index_affine(indices, 2, index_modulo(indices, tile->lane, 4),
-                                     at.word / 2 * 8 % granule + half);
-    place.depth = index_combine(indices, granule, number, within);
+                                     first_depth(at) % piece + half);
+    place.depth = index_combine(indices, piece, number, within);
     return operand_read(indices, rows->operand, place);
 }
 
@@ -187,65 +189,6 @@ typedef struct {
     ir_value codes, entries;
 } pair_job;
 
-static uint32_t twice(uint64_t half)
-{
-    return (uint32_t)half * 0x10001;
-}
-
-static ir_value both(const pair_job *job, double number)
-{
-    return ir_constant(job->emitter->ir, HLO_U32, twice(hlo_float_encode(job->type, number)));
-}
-
-static ir_value subtract_pair(const pair_job *job, ir_value x, ir_value y)
-{
-    return tensor_pair_multiply_add(job->emitter->ir, job->type, y, both(job, -1), x);
-}
-
-/* A code in the low bits of the power of two whose last place is 1 makes their sum. bf16 has room
- * for only seven, so there the top bit of a byte goes into what is subtracted. Otherwise a pair of
- * zero points may go into that, if there is one. */
-static ir_value widen_codes(const pair_job *job, bool is_signed, const ir_value *zero_points)
-{
-    ir_builder *ir = job->emitter->ir;
-    const int bits = raw_code_bits(job->raw), room = hlo_types[job->type].format.mantissa_bits;
-    const uint32_t anchor = twice(hlo_float_encode(job->type, 1 << room));
-    const uint32_t top = 1U << (bits - 1);
-    if (bits <= room) {
-        const ir_value sum = tensor_mask_and_flip(ir, job->codes, twice(ones(bits)),
-                                                  anchor | twice(is_signed * top));
-        ir_value excess = both(job, (1 << room) + is_signed * top);
-        if (zero_points)
-            excess = tensor_pair_multiply_add(ir, job->type, *zero_points, both(job, 1), excess);
-        return subtract_pair(job, sum, excess);
-    }
-    const ir_value low = tensor_mask_and_flip(ir, job->codes, twice(top - 1), anchor);
-    const ir_value high =
-        tensor_mask_and_flip(ir, job->codes, twice(top), anchor | twice(!is_signed * top));
-    const ir_value difference = subtract_pair(job, low, high);
-    return is_signed ? difference : subtract_pair(job, difference, both(job, -(double)top));
-}
-
-/* With its fields where the wider type has them, a number is off by only a power of two, even a
- * subnormal. In bf16 the two shifted copies of a code do not overlap, so one product makes both. */
-static ir_value widen_e2m1(const pair_job *job)
-{
-    enum { MAGNITUDE = 7, SIGN = 8, TO_SIGN = 12 };
-    ir_builder *ir = job->emitter->ir;
-    const hlo_float_format format = hlo_types[job->type].format;
-    const int shift = format.mantissa_bits - 1;
-    const ir_value placed =
-        job->type == HLO_BF16
-            ? masked(ir,
-                     times(ir, masked(ir, job->codes, twice(MAGNITUDE | SIGN)),
-                           1 << shift | 1 << TO_SIGN),
-                     twice(MAGNITUDE << shift | SIGN << TO_SIGN))
-            : ir_add(ir, shifted(ir, masked(ir, job->codes, twice(MAGNITUDE)), shift),
-                     shifted(ir, masked(ir, job->codes, twice(SIGN)), TO_SIGN));
-    return tensor_pair_multiply_add(ir, job->type, placed, both(job, ldexp(1, format.bias - 1)),
-                                    both(job, -0.0));
-}
-
 /* Lane i of a warp keeps the table's entry for the code i % 16. */
 static ir_value make_entries(const raw_rows *rows)
 {
@@ -292,40 +235,40 @@ static ir_value compute_pair(const pair_job *job, const index_read elements[2])
         define_code(job, elements[i], shifted(emitter->ir, job->codes, -16 * i));
     for (int i = 0; i < 2; i++)
         points[i] = elements[i].point;
-    ir_value *values = element_emit(emitter, x, (tile_layout){points, 2});
-    for (int i = 0; i < 2; i++)
-        values[i] = scalar_convert_unrounded(emitter->ir, values[i], job->type);
-    return encoding_pack(emitter->ir, values, 2);
+    return pair_of(emitter->ir, job->type, element_emit(emitter, x, (tile_layout){points, 2}));
 }
 
 static ir_value make_pair(const pair_job *job, const index_read elements[2])
 {
     ir_builder *ir = job->emitter->ir;
     const hlo_instruction *x = elements->array;
-    const pair_method method = raw_pair_method(job->raw, x, job->type);
+    const hlo_type type = job->type;
+    const pair_method method = raw_pair_method(job->raw, x, type);
     if (method == PAIR_COMPUTED)
         return compute_pair(job, elements);
     if (method == PAIR_STORED)
         return job->codes;
-    if (method == PAIR_E2M1)
-        return widen_e2m1(job);
-    if (method == PAIR_SIGNED || method == PAIR_UNSIGNED)
-        return widen_codes(job, method == PAIR_SIGNED, NULL);
+    if (method == PAIR_INTEGER)
+        return pair_from_integers(ir, type, raw_code_type(job->raw, x), job->codes, NULL);
+    if (method == PAIR_FLOAT)
+        return pair_from_floats(ir, type, raw_code_type(job->raw, x), job->codes);
 
     const index_reads low = index_reads_of(job->emitter->indices, x, elements[0].point, NULL);
     const index_reads high = index_reads_of(job->emitter->indices, x, elements[1].point, NULL);
+    pair_job inner = *job;
+    inner.type = method == PAIR_CONVERTED ? hlo_type_of(hlo_operand(x, 0)) : type;
     ir_value terms[3] = {0};
     for (int i = method == PAIR_CENTRED; i < low.count; i++)
-        terms[i] = make_pair(job, (index_read[]){low.items[i], high.items[i]});
+        terms[i] = make_pair(&inner, (index_read[]){low.items[i], high.items[i]});
     if (method == PAIR_CENTRED)
-        return widen_codes(
-            job, raw_pair_method(job->raw, hlo_operand(x, 0), job->type) == PAIR_SIGNED, &terms[1]);
+        return pair_from_integers(ir, type, raw_code_type(job->raw, hlo_operand(x, 0)), job->codes,
+                                  &terms[1]);
     switch (x->opcode) {
-    case HLO_ADD: return tensor_pair_multiply_add(ir, job->type, terms[0], both(job, 1), terms[1]);
-    case HLO_SUBTRACT: return subtract_pair(job, terms[0], terms[1]);
-    case HLO_MULTIPLY:
-        return tensor_pair_multiply_add(ir, job->type, terms[0], terms[1], both(job, -0.0));
-    case HLO_FMA: return tensor_pair_multiply_add(ir, job->type, terms[0], terms[1], terms[2]);
+    case HLO_CONVERT: return pair_from_floats(ir, type, inner.type, terms[0]);
+    case HLO_ADD: return pair_add(ir, type, terms[0], terms[1]);
+    case HLO_SUBTRACT: return pair_subtract(ir, type, terms[0], terms[1]);
+    case HLO_MULTIPLY: return pair_multiply(ir, type, terms[0], terms[1]);
+    case HLO_FMA: return tensor_pair_multiply_add(ir, type, terms[0], terms[1], terms[2]);
     default: return terms[0];
     }
 }
@@ -342,8 +285,8 @@ static ir_value make_word(const raw_rows *rows, expression step, word_place at, 
     if (gathered)
         define_gathered_sides(rows, elements, gathered);
     const ir_value word = make_pair(&job, elements);
-    expression exists = index_below(emitter->indices, granule_of(rows, step, at),
-                                    rows->operand->depth / raw_granule(rows->raw));
+    expression exists = index_below(emitter->indices, piece_of(rows, step, at),
+                                    rows->operand->depth / raw_piece(rows->raw, rows->depth));
     return element_choose(emitter, exists, word, u32(emitter->ir, 0));
 }
 
