@@ -43,7 +43,8 @@ static bool combines_both_parameters(const hlo_instruction *step, hlo_opcode *op
 bool hlo_is_lookup(const hlo_instruction *instruction)
 {
     enum { MOST_ENTRIES = 256 };
-    REQUIRE(instruction->opcode == HLO_GATHER);
+    REQUIRE(instruction->opcode == HLO_GATHER &&
+            instruction->attributes->mark != HLO_MARK_READS_DENSE);
     const hlo_instruction *table = hlo_operand(instruction, 0);
     const hlo_indexing *indexing = &instruction->attributes->indexing;
     return hlo_rank(table) == 1 && hlo_size(table, 0) <= MOST_ENTRIES &&

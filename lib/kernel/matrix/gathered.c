@@ -35,6 +35,7 @@ static bool picks_group(gather_search *search, index_read read, bool *has_group)
         expression group = point->items[i];
         if (!mentions_variable(group, search->place.depth))
             continue;
+        REQUIRE(read.array->attributes->mark != HLO_MARK_READS_DENSE); /* not all groups exist */
         REQUIRE(group->kind == INDEX_ELEMENT && group->array == hlo_operand(read.array, 1) &&
                 group->high < MOST_GROUPS && !mentions_variable(group, search->place.line) &&
                 changes_within_slice(search, group));
