@@ -297,16 +297,22 @@ void mbarrier_acquire_from_cluster(ir_builder *ir, LLVMValueRef barrier)
 
 /* Products */
 
-void tensor_load_matrices(ir_builder *ir, LLVMValueRef row, bool transposes, ir_value words[4])
+void tensor_load_some_matrices(ir_builder *ir, LLVMValueRef row, bool transposes, int count,
+                               ir_value *words)
 {
-    for (int i = 0; i < 4; i++)
+    for (int i = 0; i < count; i++)
         words[i].type = HLO_U32;
     const ir_value address = in_shared(ir, row);
     assemble(ir,
-             arena_format(ir->memory,
-                          "ldmatrix.sync.aligned.m8n8.x4%s.shared.b16 {$0, $1, $2, $3}, [$4];",
-                          transposes ? ".trans" : ""),
-             (assembly_results){words, 4, false}, &address, 1);
+             arena_format(ir->memory, "ldmatrix.sync.aligned.m8n8.x%d%s.shared.b16 %s, [$%d];",
+                          count, transposes ? ".trans" : "", operand_vector(ir->memory, 0, count),
+                          count),
+             (assembly_results){words, count, false}, &address, 1);
+}
+
+void tensor_load_matrices(ir_builder *ir, LLVMValueRef row, bool transposes, ir_value words[4])
+{
+    tensor_load_some_matrices(ir, row, transposes, 4, words);
 }
 
 void tensor_store_matrices(ir_builder *ir, LLVMValueRef row, const ir_value words[4])
@@ -387,6 +393,17 @@ void tensor_multiply_warp(ir_builder *ir, const matrix_engine *engine, const ir_
                      multiplied_name(engine->types[1]), sum);
     assemble(ir, code, (assembly_results){sums, 4, true},
              IR_LIST(left[0], left[1], left[2], left[3], right[0], right[1]));
+}
+
+void tensor_multiply_half_slice(ir_builder *ir, const matrix_engine *engine, const ir_value left[2],
+                                ir_value right, ir_value sums[4])
+{
+    const char *type = multiplied_name(engine->types[0]);
+    const char *code = arena_format(ir->memory,
+                                    "mma.sync.aligned.m16n8k%d.row.col.f32.%s.%s.f32 "
+                                    "{$0, $1, $2, $3}, {$4, $5}, {$6}, {$0, $1, $2, $3};",
+                                    slice_depth(engine) / 2, type, type);
+    assemble(ir, code, (assembly_results){sums, 4, true}, IR_LIST(left[0], left[1], right));
 }
 
 const char *tensor_scaling_name(const matrix_engine *engine)

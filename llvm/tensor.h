@@ -97,6 +97,8 @@ void mbarrier_acquire_from_cluster(ir_builder *ir, LLVMValueRef barrier);
 
 /* ldmatrix: four matrices of 8 by 16 bytes, for each of whose rows a lane gives the address. */
 void tensor_load_matrices(ir_builder *ir, LLVMValueRef row, bool transposes, ir_value words[4]);
+void tensor_load_some_matrices(ir_builder *ir, LLVMValueRef row, bool transposes, int count,
+                               ir_value *words); /* 1, 2 or 4 */
 
 /* stmatrix, its inverse, which came with sm_90. */
 void tensor_store_matrices(ir_builder *ir, LLVMValueRef row, const ir_value words[4]);
@@ -121,6 +123,10 @@ void tensor_multiply_doubles(ir_builder *ir, const ir_value left[4], const ir_va
 /* mma.sync on one fragment. */
 void tensor_multiply_warp(ir_builder *ir, const matrix_engine *engine, const ir_value left[4],
                           const ir_value right[2], ir_value sums[4]);
+
+/* The same on 16 bytes of the depth, for f16, bf16 and tf32. */
+void tensor_multiply_half_slice(ir_builder *ir, const matrix_engine *engine, const ir_value left[2],
+                                ir_value right, ir_value sums[4]);
 
 /* The same with a word of scales for each operand, of which it takes those from one byte on. */
 void tensor_multiply_scaled(ir_builder *ir, const matrix_engine *engine, const ir_value left[4],

@@ -250,7 +250,7 @@ static double step_seconds(const main_loop_work *loop, double together, const gp
         fmax(working * (1 + (is_f64_mma && !loop->has_producer) * f64_gap_share / together),
              machine->cycle_seconds * fmax(loop->loaded_bytes / link_bytes_per_cycle, looking_up));
     const double computing = issue_seconds(loop->computing, machine);
-    const double alone = fmax(machine->load_seconds / (loop->stages - 1),
+    const double alone = fmax(machine->load_seconds / fmax(loop->stages - 1, 1),
                               step_chain_seconds(loop, products, issue - computing, machine));
     return fmax(busy, (alone + computing_slowdown * computing) / together);
 }
@@ -339,6 +339,14 @@ static double opening_seconds(const kernel_work *work, double together, const gp
     return fmax(seconds - work->opening.is_beside_loads * machine->load_seconds, 0);
 }
 
+/* Beside memory. While a block that alternates multiplies, only its other stage and the other
+ * blocks keep memory busy. */
+static double unhidden_of_loop(const main_loop_work *loop, double together)
+{
+    return loop->alternates ? fmax(unhidden_share, 1 / (together * loop->stages))
+                            : unhidden_share + loop->has_loader_warps * loaders_unhidden_share;
+}
+
 static kernel_cost cost_on_device(const kernel_work *work, const kernel_scope *scope)
 {
     const gpu_machine *machine = scope->target->machine;
@@ -354,8 +362,7 @@ static kernel_cost cost_on_device(const kernel_work *work, const kernel_scope *s
     const double lockstep = work->main_loop.unit == UNIT_NONE
                                 ? lockstep_share * hit_share(work) / (waves * fmax(work->loads, 1))
                                 : 0;
-    const double unhidden =
-        unhidden_share + lockstep + work->main_loop.has_loader_warps * loaders_unhidden_share;
+    const double unhidden = unhidden_of_loop(&work->main_loop, together) + lockstep;
     double computing =
         overlapped(waves * chain, turns * issue) + lockstep * fmin(waves * chain, turns * issue);
     const double memory = memory_seconds(work, scope);
@@ -370,7 +377,8 @@ static kernel_cost cost_on_device(const kernel_work *work, const kernel_scope *s
             computing =
                 computing / turns +
                 (turns - 1) * exposed_seconds(&work->main_loop, computing / turns, loop, machine);
-        computing += turns * loop;
+        computing = with_share_unhidden(computing, turns * loop,
+                                        work->main_loop.alternates ? 1 / together : 1);
     }
     computing = fmax(computing, blocks * dispatch_cycles * cycle);
 

@@ -60,7 +60,7 @@ static trial summarize(const fusion_judge *judge, const hlo_computation *computa
                      problem.work.bytes,
                      .only_moves = true,
                      .computes_operand =
-                         problem.kind == KERNEL_GEMM &&
+                         (problem.kind == KERNEL_GEMM || problem.kind == KERNEL_DIRECT) &&
                          (problem.work.main_loop.computing > 0 || problem.config.resident_vectors)};
     HLO_FOR_EACH_INSTRUCTION (instruction, computation) {
         const hlo_opcode opcode = instruction->opcode;

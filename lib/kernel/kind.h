@@ -76,7 +76,10 @@ typedef enum {
     X(COLUMN, column, HLO_INPUT_FUSION, SCOPE_WARP, REDUCING_KIND)                                  \
                                                                                                     \
     /* A loop whose transposes pass through shared memory, a tile at a time. */                     \
-    X(TRANSPOSE, transpose, HLO_LOOP_FUSION, SCOPE_BLOCK, SIMPLE_KIND)
+    X(TRANSPOSE, transpose, HLO_LOOP_FUSION, SCOPE_BLOCK, SIMPLE_KIND)                              \
+                                                                                                    \
+    /* A narrow convolution, all of whose taps read one patch of the image in shared memory. */     \
+    X(DIRECT, direct, HLO_OUTPUT_FUSION, SCOPE_LAUNCH, 0)
 /* clang-format on */
 
 typedef enum {

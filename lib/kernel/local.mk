@@ -12,6 +12,9 @@ libcompiler_a_SOURCES += \
 	lib/kernel/attention/staged.c lib/kernel/attention/staged.h \
 	lib/kernel/choose.c lib/kernel/choose.h \
 	lib/kernel/config.c lib/kernel/config.h \
+	lib/kernel/direct/configs.c \
+	lib/kernel/direct/layout.c lib/kernel/direct/layout.h \
+	lib/kernel/direct/match.c lib/kernel/direct/match.h \
 	lib/kernel/fft/layout.c lib/kernel/fft/layout.h \
 	lib/kernel/fft/match.c \
 	lib/kernel/gemm/configs.c lib/kernel/gemm/configs.h \

@@ -17,6 +17,8 @@ libbackend_a_SOURCES += \
 	llvm/kernels/attention/tile.h \
 	llvm/kernels/attention/tiles.c llvm/kernels/attention/tiles.h \
 	llvm/kernels/attention/turns.c llvm/kernels/attention/turns.h \
+	llvm/kernels/direct/body.c llvm/kernels/direct/direct.h \
+	llvm/kernels/direct/gradient.c llvm/kernels/direct/panels.c \
 	llvm/kernels/early.c \
 	llvm/kernels/entry.c \
 	llvm/kernels/fft/body.c \

@@ -402,7 +402,7 @@ static const struct {
      "window={size=16x16 pad=15_15x15_15 lhs_dilate=16x16}, dim_labels=b01f_01oi->b01f",
      ".entry gemm_"},
     {"8,256,256,128", "3,3,128,3", "8,256,256,3",
-     "window={size=3x3 pad=1_1x1_1}, dim_labels=b01f_01io->b01f", ".entry gemm_"},
+     "window={size=3x3 pad=1_1x1_1}, dim_labels=b01f_01io->b01f", ".entry direct_"},
 };
 
 TEST_EACH(an_awkward_convolution_gets_a_kernel_that_suits_it, cliffs)

@@ -8,6 +8,7 @@ tests_kernels_run_SOURCES = $(TEST_MAIN) $(TEST_HLO) $(TEST_EXECUTE) \
 	tests/kernels/convolution.c \
 	tests/kernels/convolution_gradients.c \
 	tests/kernels/convolution_sketch.c tests/kernels/convolution_sketch.h \
+	tests/kernels/direct.c \
 	tests/kernels/few_rows.c tests/kernels/heads.c tests/kernels/mixtures.c \
 	tests/kernels/norms.c \
 	tests/kernels/loaders.c \

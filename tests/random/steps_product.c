@@ -187,18 +187,28 @@ static hlo_list draw_labels(generator *self, hlo_list sizes, hlo_convolution_lab
     return hlo_list_pick(self->memory, sizes, hlo_list_inverse(self->memory, places));
 }
 
+/* The features of one side of a group. Those of a narrow convolution suit a direct kernel. */
+static int64_t draw_features(generator *self, bool is_narrow, int64_t most)
+{
+    return is_narrow ? DRAW_AMONG(self, int, 3, 4, 8, 8, 8, 16, 20) : draw_size(self, most);
+}
+
 static void convolution(generator *self)
 {
     arena *memory = self->memory;
     const int rank = DRAW_AMONG(self, int, 0, 1, 1, 2, 2, 2, 2, 3);
-    const int64_t groups = chance(self, 30) ? 2 + draw(self, 7) : 1;
-    const bool groups_batch = chance(self, 25);
+    const bool is_narrow = self->budget > 1000 && chance(self, 50);
+    const int64_t groups = chance(self, is_narrow ? 70 : 30) ? 2 + draw(self, 7) : 1;
     const int64_t widest = (int64_t)cbrt((double)self->budget) * 2 / groups;
     const bool is_gradient = chance(self, 25); /* of a kernel, so the window is nearly the image */
+    const bool groups_batch = is_narrow ? is_gradient : chance(self, 25);
     const int64_t in_group = chance(self, 40) ? 1 + draw(self, 4) : widest;
-    const int64_t batch = is_gradient ? draw_size(self, in_group) : 1 + draw(self, 3);
-    const int64_t inputs = draw_size(self, is_gradient ? 16 : chance(self, 30) ? widest : in_group);
-    const int64_t outputs = draw_size(self, in_group) * groups;
+    const int64_t batch =
+        is_gradient ? draw_features(self, is_narrow, in_group) : 1 + draw(self, 3);
+    const int64_t inputs =
+        is_gradient ? draw_size(self, 16)
+                    : draw_features(self, is_narrow, chance(self, 30) ? widest : in_group);
+    const int64_t outputs = draw_features(self, is_narrow, in_group) * groups;
     const hlo_list image =
         draw_sizes(self, rank,
                    is_gradient ? 8 * self->budget / (batch * inputs * outputs)
@@ -216,8 +226,8 @@ static void convolution(generator *self)
         items[1] = 1 + chance(self, 30);
         items[2] = draw(self, 3) - (!is_gradient && *extent > 6 && chance(self, 15));
         items[3] = draw(self, 3);
-        items[4] = 1 + chance(self, 25);
-        items[5] = chance(self, 15);
+        items[4] = 1 + chance(self, is_narrow ? 10 : 25);
+        items[5] = !(is_narrow && is_gradient) && chance(self, 15);
         items[6] = 1 + (!is_gradient && *extent > 6 && chance(self, 20));
         for (size_t i = 0; i < COUNT_OF(lists); i++)
             *lists[i] = hlo_list_join(memory, *lists[i], HLO_LIST(items[i]));
@@ -226,7 +236,8 @@ static void convolution(generator *self)
         HLO_LIST(batch * conv.batch_group_count, inputs * conv.feature_group_count);
     const hlo_list sizes[] = {hlo_list_join(memory, leading, image),
                               hlo_list_join(memory, HLO_LIST(outputs, inputs), window->sizes)};
-    const hlo_type type = draw_factor_type(self);
+    const hlo_type type =
+        is_narrow ? DRAW_AMONG(self, hlo_type, HLO_BF16, HLO_F16) : draw_factor_type(self);
     const int64_t depth = inputs * hlo_list_product(window->sizes);
     value factors[2];
     for (int i = 0; i < 2; i++) {

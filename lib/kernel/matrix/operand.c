@@ -89,6 +89,13 @@ static bool only_moves(const hlo_instruction *instruction)
            instruction->opcode != HLO_DYNAMIC_UPDATE_SLICE;
 }
 
+const hlo_instruction *moved_parameter(const hlo_instruction *array)
+{
+    while (only_moves(array))
+        array = hlo_operand(array, 0);
+    return array->opcode == HLO_PARAMETER ? array : NULL;
+}
+
 operand_source operand_source_at(index_context *context, const matrix_operand *operand,
                                  operand_place place)
 {
@@ -266,8 +273,7 @@ void find_grouped_strides(index_context *context, matrix_operand *operand)
 
 /* The minor direction */
 
-/* Follows a read back to the largest array that it is made from, as far as the maps go. */
-static index_read principal_read(index_context *context, hlo_instructions order, index_read read)
+index_read principal_read(index_context *context, hlo_instructions order, index_read read)
 {
     int64_t *largest = NEW_ARRAY(context->memory, int64_t, read.array->parent->id_limit);
     FOR_EACH (each, &order) {
@@ -374,11 +380,8 @@ matrix_operand describe_operand(index_context *context, hlo_instructions order,
     const operand_place place = any_place_in(context, &operand);
     operand.is_depth_minor = lies_along_depth(context, order, &operand, place);
 
-    const hlo_instruction *origin = hlo_operand(product, side);
-    while (only_moves(origin))
-        origin = hlo_operand(origin, 0);
-    if (origin->opcode == HLO_PARAMETER) {
-        operand.parameter = origin;
+    operand.parameter = moved_parameter(hlo_operand(product, side));
+    if (operand.parameter) {
         describe_copies(context, &operand, place);
         describe_accesses(context, &operand, place);
     }

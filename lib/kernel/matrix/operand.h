@@ -131,6 +131,12 @@ operand_source operand_source_at(index_context *context, const matrix_operand *o
 operand_source source_of_read(index_context *context, const matrix_operand *operand,
                               index_read read);
 
+/* The parameter that an array is, but for moves and a padding of zeros; or NULL. */
+const hlo_instruction *moved_parameter(const hlo_instruction *array);
+
+/* Follows a read back to the largest array that it is made from, as far as the maps go. */
+index_read principal_read(index_context *context, hlo_instructions order, index_read read);
+
 /* Does an expression have a variable in it? */
 bool mentions_variable(const index_expression *x, const index_expression *variable);
 

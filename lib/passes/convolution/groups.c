@@ -363,7 +363,10 @@ static hlo_instruction *merge_groups(hlo_builder *builder, const hlo_instruction
     int64_t merged = minimum(groups, most_features / maximum(images, outputs));
     while (merged > 1 && groups % merged)
         merged--;
-    if (merged <= 1)
+
+    /* With the features first, a depthwise kernel's gradient is only a reduction of rows. */
+    if (merged <= 1 ||
+        (images * outputs == 1 && original->attributes->labels[0].batch != hlo_rank(original) - 1))
         return NULL;
 
     arena *memory = hlo_builder_memory(builder);
