@@ -10,9 +10,6 @@ enum { BANK_CHUNKS = CACHE_LINE_BYTES / CHUNK_BYTES, MOST_FAN_IN = 12 };
 /* Where the arrays outgrow L2, so much of the halos has left it before a neighbour reads them. */
 static const double missed_halo_share = 0.3;
 
-/* A further round trip to L2, in a node of the tree. */
-static const double trip_handshakes = 0.15;
-
 typedef struct {
     const direct_findings *found;
     const kernel_config *config;
@@ -165,7 +162,8 @@ static void plant_tree(const draft *self)
     for (int rest = self->config->splits; rest > 1; rest /= tiling->fan_ins[tiling->levels++]) {
         const int members = tiling->fan_ins[tiling->levels] = widest_fan_in(rest);
         const int trips = members / members_in_flight(members, tiling->sums);
-        kernel->work.handshakes += 1 + (trips - 1) * trip_handshakes;
+        kernel->work.handshakes++;
+        kernel->work.handed_loads += trips - 1;
         kernel->work.handed_bytes += (double)((1 + members) * slot_bytes);
     }
     if (tiling->levels) {
