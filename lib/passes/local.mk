@@ -9,6 +9,7 @@ libcompiler_a_SOURCES += \
 	lib/passes/convolution/forms.c lib/passes/convolution/forms.h \
 	lib/passes/convolution/gradients.c \
 	lib/passes/convolution/groups.c lib/passes/convolution/phases.c \
+	lib/passes/convolution/unfolded.c \
 	lib/passes/convolution/parts.c lib/passes/convolution/parts.h \
 	lib/passes/copy.c lib/passes/copy.h \
 	lib/passes/core.c \

@@ -52,6 +52,52 @@ TEST_LOOP(the_cheapest_form_agrees_with_the_reference, 8)
     arena_destroy(draw.memory);
 }
 
+/* PyTorch's layout in each of the three passes, with more features than pixels. */
+static const char *draw_heavy_kernel(drawing *draw, int pass)
+{
+    static const char *const patterns[][3] = {
+        {"bf*", "oi*", "bf*"}, {"bf*", "io*", "bf*"}, {"fb*", "io*", "fb*"}};
+    sketch drawn = {.type = below(draw, 2) ? "bf16" : "f32", .rank = PICK(draw, 1, 2, 2)};
+    drawn.groups = 1;
+    drawn.is_gradient = pass == 2;
+    label(draw->memory, &drawn, patterns[pass]);
+    size_features(&drawn, 1 + below(draw, 2), 33 + below(draw, 16), 60 + below(draw, 16));
+    for (int i = 0; i < drawn.rank; i++) {
+        drawn.sizes[0]['0' + i] = 3 + below(draw, 2);
+        drawn.sizes[1]['0' + i] = 2 + below(draw, 2);
+        drawn.axes[i].stride = PICK(draw, 1, 1, 2);
+        drawn.axes[i].low = below(draw, 3);
+        drawn.axes[i].high = below(draw, 2);
+        drawn.axes[i].base_dilation = pass == 1 ? PICK(draw, 1, 2) : 1;
+        drawn.axes[i].dilation = PICK(draw, 1, 1, 2);
+        drawn.axes[i].reversal = below(draw, 2);
+    }
+    const char *hlo = spell_sketch(draw->memory, &drawn);
+    return hlo && takes_form(hlo, FORM_KERNEL_IN_PLACE) ? hlo : draw_heavy_kernel(draw, pass);
+}
+
+TEST_LOOP(a_heavy_kernel_stays_in_place, 6)
+{
+    drawing draw = begin(1500000 + _i);
+    const char *ptx = check(&draw, draw_heavy_kernel(&draw, _i % 3),
+                            (execute_options){.architecture = architectures[_i % 2],
+                                              .forms = 1U << FORM_KERNEL_IN_PLACE});
+    ck_assert_ptr_null(strstr(ptx, "gemm_convolution"));
+    arena_destroy(draw.memory);
+}
+
+/* As JAX writes the gradient of an input. The reversal is taken from the kernel to the terms. */
+TEST(a_reversed_kernel_stays_in_place)
+{
+    ASSERT_MATCHES_REFERENCE(
+        "ENTRY e { x = bf16[1,48,4,5] parameter(0)  w = bf16[48,24,3,2] parameter(1)"
+        "  r = bf16[48,24,3,2] reverse(w), dimensions={2,3}"
+        "  ROOT y = f32[1,24,4,5] convolution(x, r),"
+        "      window={size=3x2 pad=1_1x0_1 rhs_reversal=0x1}, dim_labels=bf01_io01->bf01 }",
+        0, "sm_90a", .forms = 1U << FORM_KERNEL_IN_PLACE, .low = -3, .high = 3,
+        .whole_numbers = true);
+}
+
 /* For a stencil kernel: sizes that tiles overhang, and lines that are too long for one trip. */
 static const char *draw_filter(drawing *draw)
 {

@@ -104,6 +104,30 @@ TEST_EACH(a_gradient_in_fans_agrees_with_the_reference, gradient_tiles)
     arena_destroy(draw.memory);
 }
 
+/* The window is dilated by 2 and by 3, and the second has fans that overhang both edges. */
+static const struct {
+    const char *type;
+    int form, dilation, width, outputs;
+} dilated_fans[] = {{"bf16", FORM_FANS, 2, 10, 64}, {"f16", FORM_COPIED_FANS, 3, 9, 70}};
+
+TEST_EACH(a_dilated_window_has_fans_within_each_residue, dilated_fans)
+{
+    drawing draw = begin(7300000 + _i);
+    sketch drawn = {.type = dilated_fans[_i].type, .rank = 2, .groups = 1, .is_gradient = true};
+    label(draw.memory, &drawn, layouts[4]);
+    size_features(&drawn, 3, 32, dilated_fans[_i].outputs);
+    for (int i = 0; i < drawn.rank; i++) {
+        drawn.sizes[0]['0' + i] = drawn.sizes[1]['0' + i] = i ? dilated_fans[_i].width : 7;
+        drawn.axes[i].stride = drawn.axes[i].low = drawn.axes[i].high = dilated_fans[_i].dilation;
+        drawn.axes[i].dilation = drawn.axes[i].base_dilation = 1;
+    }
+    const char *hlo = spell_sketch(draw.memory, &drawn);
+    ck_assert(takes_form(hlo, dilated_fans[_i].form));
+    check(&draw, hlo,
+          (execute_options){.architecture = "sm_90a", .forms = 1U << dilated_fans[_i].form});
+    arena_destroy(draw.memory);
+}
+
 TEST(odd_features_are_copied_for_tma)
 {
     drawing draw = begin(7400000);

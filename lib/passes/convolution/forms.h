@@ -13,6 +13,7 @@
 #define CONVOLUTION_FORMS(X) /* id, function; the convolution that one makes may take later ones */ \
     X(COMMON_DILATION,    without_common_dilation)                                                   \
     X(COMMON_STRIDE,      without_common_stride)                                                     \
+    X(KERNEL_IN_PLACE,    with_kernel_in_place)                                                      \
     X(PHASES_AS_FEATURES, phases_as_features)                                                        \
     X(WHOLE_PHASES,       with_whole_phases)                                                         \
     X(TAPS_AS_FEATURES,   taps_as_features)                                                          \

@@ -318,6 +318,30 @@ static hlo_instruction *sum_diagonals(hlo_builder *builder, fanning fans, hlo_in
     return hlo_reduce(builder, HLO_ADD, terms, HLO_LIST(along + 1));
 }
 
+/* Under a dilated window, a column meets only the errors' columns of its own residue. The fans are
+ * then taken among those, and the residues are one more dimension to sum over. Returns their count.
+ */
+static int64_t take_out_residues(fanning *fans)
+{
+    const int64_t count = fans->axis.stride;
+    if (fans->axis.dilation > 1 || fans->columns % count || fans->axis.taps % count ||
+        fans->axis.low % count)
+        return 1;
+    fans->columns /= count;
+    fans->axis.taps /= count;
+    fans->axis.low /= count;
+    fans->axis.stride = 1;
+    return count;
+}
+
+/* From [..., column, feature] to [..., residue, column, feature]. */
+static hlo_instruction *by_residues(hlo_builder *builder, hlo_instruction *x, int64_t residues)
+{
+    const int along = hlo_rank(x) - 2;
+    x = split_dimension(builder, x, along, HLO_LIST(hlo_size(x, along) / residues, residues));
+    return move_dimension(builder, x, along + 1, along);
+}
+
 /* Each column of the images is a group, whose output features are the whole fan of errors that it
  * meets. A pixel is then loaded once for a line of taps, and the tile is that many times as wide.
  * The groups take the place of split-K, and a small reduce adds up the terms of each tap. */
@@ -332,6 +356,7 @@ static hlo_instruction *in_fans(hlo_builder *builder, const hlo_instruction *ori
     fanning fans = {axis_of(original, last),
                     hlo_size(input, original->attributes->labels[0].spatial.items[last]),
                     places_along(original, last)};
+    const int64_t residues = take_out_residues(&fans);
     fans.width =
         minimum((fans.taps - 1) * fans.axis.stride / fans.axis.dilation + 1, fans.axis.taps);
     const int64_t inputs = images_of_group(original), outputs = outputs_of_group(original);
@@ -343,13 +368,20 @@ static hlo_instruction *in_fans(hlo_builder *builder, const hlo_instruction *ori
     const int64_t groups = parts.groups;
     hlo_instruction *starts =
         start_of_fan(builder, fans, hlo_iota(builder, HLO_S32, HLO_LIST(fans.columns), 0));
-    parts.images = join_dimensions(builder, parts.images, last + 1, 2);
+    parts.rank--;
+    if (residues > 1) {
+        parts.images = by_residues(builder, parts.images, residues);
+        parts.errors = by_residues(builder, parts.errors, residues);
+        parts.axes[parts.rank++] =
+            (window_axis){.taps = residues, .stride = 1, .base_dilation = 1, .dilation = 1};
+    }
+    parts.images = join_dimensions(builder, parts.images, parts.rank + 1, 2);
     parts.errors =
         (is_copied ? fans_of_copy : fans_in_place)(builder, fans, parts.errors, starts, groups);
     parts.has_depth_last = is_copied;
-    parts.rank--;
     parts.groups *= fans.columns;
     hlo_instruction *sums = correlate(builder, &parts);
+    sums = residues > 1 ? join_dimensions(builder, sums, last, 2) : sums;
     sums = split_dimension(builder, sums, last + 1,
                            HLO_LIST(fans.columns, groups, fans.width, outputs));
     return as_gradient(builder, original, sum_diagonals(builder, fans, sums));
