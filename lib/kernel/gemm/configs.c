@@ -87,6 +87,8 @@ int gemm_staged_bytes(const gemm_findings *found, const kernel_config *config,
     if (found->outputs.bands)
         return staged_bands_bytes(&found->outputs, config, engine->accumulator) +
                WIDEST_ACCESS_BYTES;
+    if (plan_cluster_inbox(found, config, engine).is_staging)
+        return 0;
     return !config->epilogue_warps
                ? config->warps_down * config->warps_across * STAGING_BYTES
                : found->outputs.products.count * config->rows * config->columns *
@@ -131,7 +133,8 @@ static void offer_schedules(draft self, config_list *list)
         offer_config(list, self.config);
 }
 
-/* The inbox of a cluster takes room from the stages. */
+/* The inbox of a cluster takes room from the stages. wgmma holds two of them at a time, so with no
+ * third it would wait for every load. */
 static void offer_cluster_splits(draft self, config_list *list)
 {
     const cluster_splittings all = list_cluster_splittings(self.problem, &self.config);
@@ -139,7 +142,9 @@ static void offer_cluster_splits(draft self, config_list *list)
         self.config.cluster_splits = each->blocks;
         self.config.splits = each->blocks * each->clusters;
         self.config.stages = choose_stages(&self);
-        if (self.config.stages >= 2)
+        const int64_t steps =
+            ceiling_divide(gemm_step_count(self.found, &self.config), self.config.splits);
+        if (self.config.stages >= (self.config.unit == UNIT_WGMMA && steps > 2 ? 3 : 2))
             offer_config(list, self.config);
     }
 }

@@ -210,7 +210,7 @@ static void lay_out_inbox(plan_kernel *kernel, gemm_tiling *gemm)
     enum { EXCHANGES_WORTH_A_FENCE = 12 };
     const int blocks = kernel->config.cluster_splits;
     const int vectors = gemm->inbox.slot_bytes / (WARP_SIZE * WIDEST_ACCESS_BYTES);
-    gemm->inbox_offset = (int)round_up(kernel->shared_bytes, WIDEST_ACCESS_BYTES);
+    gemm->inbox_offset = (int)round_up(kernel->shared_bytes, CACHE_LINE_BYTES);
     kernel->shared_bytes = gemm->inbox_offset + gemm->inbox.bytes;
     kernel->work.exchanges +=
         EXCHANGES_WORTH_A_FENCE + blocks * (1.0 / gemm->inbox.slots_at_once + vectors / 4.0);
@@ -334,7 +334,7 @@ static void count_work(plan_kernel *kernel, const kernel_problem *problem, const
     loop->stages = config->stages;
     for (int i = 0; i <= products; i++) /* a step is in flight for each team */
         if (gemm->pipeline.panels[i].fill == LOAD_FETCHED)
-            loop->stages = 1 + gemm->pipeline.loader_teams;
+            loop->stages = (int)minimum(config->stages, 1 + gemm->pipeline.loader_teams);
 
     /* A block of a persistent grid has whole tiles, and then at most one split. */
     const int64_t steps = gemm_step_count(found, config);

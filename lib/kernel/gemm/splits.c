@@ -122,6 +122,8 @@ cluster_inbox plan_cluster_inbox(const gemm_findings *found, const kernel_config
     inbox.slots_at_once = (int)maximum(BYTES_AT_ONCE / inbox.slot_bytes, 1);
     while (config->cluster_splits % inbox.slots_at_once)
         inbox.slots_at_once--;
+    inbox.is_staging = config_has_producer(config) && !found->outputs.bands &&
+                       config->cluster_splits * inbox.slot_bytes >= STAGING_BYTES;
     inbox.barrier_offset = inbox.owners * config->cluster_splits * inbox.slot_bytes;
     inbox.bytes = inbox.barrier_offset + inbox.owners * BARRIER_BYTES;
     return inbox;

@@ -34,6 +34,7 @@ typedef struct {
     int owners, slot_bytes, barrier_offset, bytes;
     int summing_blocks; /* that have owners: only the first if the epilogue needs a whole tile */
     int slots_at_once;  /* whose loads an owner has in flight together; it divides the blocks */
+    bool is_staging;    /* an owner that has added up its slots stages its epilogue in them */
 } cluster_inbox;
 
 /* All zero if the configuration has no splits in a cluster. */

@@ -314,20 +314,37 @@ operand_place any_place_in(index_context *context, const matrix_operand *operand
     return place;
 }
 
+static bool is_tested_by(expression x, expression condition)
+{
+    if (condition->kind == INDEX_BOTH)
+        return is_tested_by(x, condition->operand) || is_tested_by(x, condition->other);
+    return condition->kind == INDEX_WITHIN && condition->operand == x;
+}
+
+/* Does a condition need no other values than another does? */
+static bool tests_the_same(expression condition, expression other)
+{
+    if (condition->kind == INDEX_BOTH)
+        return tests_the_same(condition->operand, other) && tests_the_same(condition->other, other);
+    return condition->kind != INDEX_WITHIN || is_tested_by(condition->operand, other);
+}
+
 static bool has_even_majors(index_context *context, const matrix_operand *operand,
                             operand_place place)
 {
     enum { NEIGHBOURS = 8 };
     expression *major = operand->is_depth_minor ? &place.line : &place.depth;
     const int64_t count = (*major)->high + 1;
-    expression group = index_variable(context, count / NEIGHBOURS), condition = context->one;
-    expression offsets[2];
+    expression group = index_variable(context, count / NEIGHBOURS), guards = context->one;
+    operand_source ends[2];
     for (int i = 0; i < 2; i++) {
         *major = index_affine(context, NEIGHBOURS, group, i * (minimum(count, NEIGHBOURS) - 1));
-        offsets[i] =
-            index_unconfine(context, operand_source_at(context, operand, place).offset, &condition);
+        ends[i] = operand_source_at(context, operand, place);
+        ends[i].offset = index_unconfine(context, ends[i].offset, &guards);
     }
-    return index_is_constant(index_combine(context, -1, offsets[0], offsets[1]));
+    return index_is_constant(index_combine(context, -1, ends[0].offset, ends[1].offset)) &&
+           (tests_the_same(ends[0].condition, ends[1].condition) ||
+            tests_the_same(ends[1].condition, ends[0].condition));
 }
 
 /* The mean of a few rows, which start in the middle of the minor direction. */

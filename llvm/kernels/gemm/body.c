@@ -446,6 +446,7 @@ static void take_turn(const gemm_kernel *kernel, expression number, ir_value has
     await_beside_producer(kernel, &loop, true);
     ELEMENT_IF (emitter, sum_any_splits(kernel, &turn, work.tiles)) {
         pipeline_await_prologue(kernel->pipeline);
+        work.own_staging = staging_in_inbox(kernel->pipeline);
         if (kernel->pipeline->planned->epilogue_warps)
             hand_over(kernel, &work, is_handed);
         else if (kernel->tiling->reduces_fragments)

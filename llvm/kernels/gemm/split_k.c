@@ -370,3 +370,15 @@ expression sum_splits(const pipeline *self, const split_tile *part)
                              splits_in_memory(config)};
     return config->cluster_splits ? sum_in_cluster(&tree) : sum_in_memory(&tree);
 }
+
+LLVMValueRef staging_in_inbox(const pipeline *self)
+{
+    element_emitter *emitter = self->at->emitter;
+    const cluster_inbox *inbox = &emitter->kernel->layout->gemm->inbox;
+    if (!inbox->is_staging)
+        return NULL;
+    tensor_warp_barrier(emitter->ir);
+    const int64_t bytes = (int64_t)emitter->kernel->config.cluster_splits * inbox->slot_bytes;
+    expression owner = index_divide(emitter->indices, self->warp, inbox->summing_blocks);
+    return inbox_at(self->at, index_affine(emitter->indices, bytes, owner, 0));
+}

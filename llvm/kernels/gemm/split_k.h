@@ -24,3 +24,6 @@ const index_expression *sum_splits(const pipeline *self, const split_tile *part)
  */
 void open_inbox(const kernel_frame *at);
 void close_inbox(const kernel_frame *at);
+
+/* After that: the warp's slots in the inbox, if they are its staging memory, and otherwise NULL. */
+LLVMValueRef staging_in_inbox(const pipeline *self);

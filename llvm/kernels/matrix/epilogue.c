@@ -40,8 +40,11 @@ writer plan_staging(const pipeline *self, const epilogue *work, bool is_whole)
                                         .swizzles_pairs = size == 4,
                                         .offset = i * FRAGMENT_ROWS * writing.width * size};
     const int own_bytes = is_whole ? tile->down * columns * column_bytes : STAGING_BYTES;
-    writing.base = shared_at(writing.emitter, work->staging,
-                             index_affine(writing.emitter->indices, own_bytes, self->warp, 0));
+    writing.base =
+        work->own_staging
+            ? work->own_staging
+            : shared_at(writing.emitter, work->staging,
+                        index_affine(writing.emitter->indices, own_bytes, self->warp, 0));
     return writing;
 }
 

@@ -21,6 +21,7 @@ typedef struct {
     LLVMValueRef staging;                         /* STAGING_BYTES for each warp */
     const row_values *rows;
     int row_count;
+    LLVMValueRef own_staging; /* of the warp, if that lies elsewhere */
 } epilogue;
 
 void emit_epilogue(const pipeline *self, const epilogue *work);
