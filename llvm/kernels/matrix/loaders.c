@@ -1,10 +1,12 @@
-/* A warp's lanes lie along the operand's minor direction, and the warp goes through adjacent
+/* How loader warps fill a stage: see kernel/matrix/loaders.h.
+ *
+ * A warp's lanes lie along the operand's minor direction, and the warp goes through adjacent
  * majors. An access is guarded and its place is not clamped, so as a rule it is a constant away
- * from the one before, and is a single instruction. */
-#include "llvm/kernels/matrix/loaders.h"
-
-#include "base/integer.h"
+ * from the one before, and is a single instruction. What lies outside the operand becomes zeros. */
 #include "kernel/matrix/loaders.h"
+#include "base/integer.h"
+#include "llvm/formula.h"
+#include "llvm/kernels/matrix/stages.h"
 #include "llvm/tensor.h"
 
 typedef const index_expression *expression;
@@ -87,7 +89,7 @@ static guarded_source source_of(element_emitter *emitter, const panel_job *job, 
     return (guarded_source){address, element_condition(emitter, exists)};
 }
 
-void loaders_copy(element_emitter *emitter, const panel_job *job)
+static void copy_share(element_emitter *emitter, const panel_job *job)
 {
     const panel_plan *planned = job->target.planned;
     const int bytes = loader_patch_of(planned).run * hlo_type_bytes(planned->type);
@@ -101,7 +103,8 @@ void loaders_copy(element_emitter *emitter, const panel_job *job)
     }
 }
 
-ir_value *loaders_fetch(element_emitter *emitter, const panel_job *job)
+/* Starts the loads of the thread's share, whose words `store_share` puts in the panel. */
+static ir_value *fetch_share(element_emitter *emitter, const panel_job *job)
 {
     index_context *indices = emitter->indices;
     const panel_plan *planned = job->target.planned;
@@ -124,7 +127,7 @@ ir_value *loaders_fetch(element_emitter *emitter, const panel_job *job)
     return words;
 }
 
-void loaders_store(element_emitter *emitter, const panel_job *job, const ir_value *fetched)
+static void store_share(element_emitter *emitter, const panel_job *job, const ir_value *fetched)
 {
     enum { LOWER_HALVES = 0x5410 };
     ir_builder *ir = emitter->ir;
@@ -146,4 +149,64 @@ void loaders_store(element_emitter *emitter, const panel_job *job, const ir_valu
         ELEMENT_IF (emitter, place->exists)
             gpu_store(ir, target_of(emitter, job, *place), words, count);
     }
+}
+
+/* The loads need no stage, and so start before it is empty. Their places are worked out anew in
+ * each step, or LLVM would keep them all in registers. */
+static void feed_step_as_team(const pipeline *self, panel_job *jobs, ir_value count)
+{
+    element_emitter *emitter = self->at->emitter;
+    index_context *indices = emitter->indices;
+    ir_builder *ir = emitter->ir;
+    const pipeline_plan *planned = self->planned;
+    const int threads = team_threads(planned);
+    expression lane = element_variable(
+        emitter, masked(ir, gpu_fresh_thread_number(ir), WARP_SIZE - 1), WARP_SIZE);
+    ir_value warp = element_index(emitter, index_modulo(indices, self->warp, threads / WARP_SIZE));
+    tensor_pin(ir, &warp, 1);
+    expression thread = index_combine(indices, WARP_SIZE,
+                                      element_variable(emitter, warp, threads / WARP_SIZE), lane);
+    const ir_value *fetched[MAX_PIPELINE_PANELS] = {0};
+    for (int i = 0; i < planned->panel_count; i++) {
+        jobs[i].thread = thread;
+        jobs[i].threads = threads;
+        if (planned->panels[i].fill == LOAD_FETCHED)
+            fetched[i] = fetch_share(emitter, &jobs[i]);
+    }
+    await_stage(self, EMPTY, count);
+    if (has_fill(planned, LOAD_TMA))
+        ELEMENT_IF (emitter, self->drives_tma)
+            load_mapped_panels(self, jobs, count, ~0u);
+    for (int i = 0; i < planned->panel_count; i++)
+        if (planned->panels[i].fill == LOAD_CP_ASYNC)
+            copy_share(emitter, &jobs[i]);
+    if (has_fill(planned, LOAD_CP_ASYNC))
+        mbarrier_arrive_after_copies(ir, stage_barrier(self, FULL, count));
+    for (int i = 0; i < planned->panel_count; i++)
+        if (fetched[i])
+            store_share(emitter, &jobs[i], fetched[i]);
+    if (has_fill(planned, LOAD_FETCHED)) {
+        tensor_publish_shared(ir);
+        mbarrier_arrive(ir, stage_barrier(self, FULL, count));
+    }
+}
+
+/* A team's last step was at most a lap of the stages ago, so it cannot mistake one lap for another.
+ */
+static expression is_turn_of_team(const pipeline *self, ir_value count)
+{
+    element_emitter *emitter = self->at->emitter;
+    ir_builder *ir = emitter->ir;
+    const int teams = self->planned->loader_teams;
+    if (teams == 1)
+        return emitter->indices->one;
+    const ir_value team = element_index(
+        emitter, index_divide(emitter->indices, self->warp, self->planned->loader_warps / teams));
+    return as_condition(emitter, ir_compare(ir, HLO_EQ, masked(ir, count, teams - 1), team));
+}
+
+void feed_step_by_loaders(const pipeline *self, panel_job *jobs, ir_value count)
+{
+    ELEMENT_IF (self->at->emitter, is_turn_of_team(self, count))
+        feed_step_as_team(self, jobs, count);
 }

@@ -2,7 +2,6 @@
 
 #include "llvm/formula.h"
 #include "llvm/kernels/lines.h"
-#include "llvm/kernels/matrix/loaders.h"
 #include "llvm/kernels/matrix/stages.h"
 #include "llvm/kernels/matrix/tensor_memory.h"
 #include "llvm/tensor.h"
@@ -181,7 +180,7 @@ static void begin_together(pipeline *self, pipeline_step *step)
 
 /* With a producer */
 
-static LLVMValueRef barrier_of(const pipeline *self, stage_state state, ir_value count)
+LLVMValueRef stage_barrier(const pipeline *self, stage_state state, ir_value count)
 {
     ir_builder *ir = self->at->emitter->ir;
     const pipeline_plan *planned = self->planned;
@@ -192,12 +191,12 @@ static LLVMValueRef barrier_of(const pipeline *self, stage_state state, ir_value
 }
 
 /* A new barrier counts as having completed a phase of odd parity, so each stage starts empty. */
-static void await_stage(const pipeline *self, stage_state state, ir_value count)
+void await_stage(const pipeline *self, stage_state state, ir_value count)
 {
     ir_builder *ir = self->at->emitter->ir;
     const ir_value lap = ir_divide(ir, count, like(ir, count, self->planned->stages));
     const ir_value parity = masked(ir, plus(ir, lap, state == EMPTY), 1);
-    mbarrier_await(ir, barrier_of(self, state, count), parity);
+    mbarrier_await(ir, stage_barrier(self, state, count), parity);
     if (self->is_issuer && has_fill(self->planned, LOAD_CP_ASYNC))
         tensor_publish_shared(ir);
 }
@@ -205,7 +204,7 @@ static void await_stage(const pipeline *self, stage_state state, ir_value count)
 static void release_stage(const pipeline *self, ir_value count)
 {
     element_emitter *emitter = self->at->emitter;
-    LLVMValueRef barrier = barrier_of(self, EMPTY, count);
+    LLVMValueRef barrier = stage_barrier(self, EMPTY, count);
     if (self->is_issuer) {
         tcgen05_commit(emitter->ir, self->planned->cluster, barrier);
         return;
@@ -270,10 +269,10 @@ static void load_some_panels(const pipeline *self, const panel_job *jobs, LLVMVa
             panel_load(self->at, &jobs[i], self->rank, barrier);
 }
 
-static void load_mapped_panels(const pipeline *self, const panel_job *jobs, ir_value count,
-                               unsigned panels)
+void load_mapped_panels(const pipeline *self, const panel_job *jobs, ir_value count,
+                        unsigned panels)
 {
-    LLVMValueRef barrier = barrier_of(self, FULL, count);
+    LLVMValueRef barrier = stage_barrier(self, FULL, count);
     int bytes = 0;
     for (int i = 0; i < self->planned->panel_count; i++) {
         const panel_plan *planned = &self->planned->panels[i];
@@ -313,7 +312,7 @@ void pipeline_feed_early(pipeline *self, const main_loop *sweep, unsigned panels
         panel_job jobs[MAX_PIPELINE_PANELS];
         for (int i = 0; i < self->planned->panel_count; i++)
             jobs[i] = job_for(self, sweep, i, step, stage_base(self, count));
-        load_some_panels(self, jobs, barrier_of(self, FULL, count), panels);
+        load_some_panels(self, jobs, stage_barrier(self, FULL, count), panels);
         end_steps(emitter, &loop);
     }
 }
@@ -360,7 +359,7 @@ static void round_and_announce(const pipeline *self, int lag)
                                                          .threads = self->threads});
         }
         tensor_publish_shared(ir);
-        mbarrier_arrive(ir, barrier_of(self, FULL, arrived));
+        mbarrier_arrive(ir, stage_barrier(self, FULL, arrived));
     }
 }
 
@@ -384,62 +383,8 @@ static void feed_step(const pipeline *self, const main_loop *sweep, const panel_
     } else if (has_fill(planned, LOAD_CP_ASYNC)) {
         /* No proxy fence stands between cp.async and wgmma, as none does in CUTLASS or Triton. It
          * would be a MEMBAR, which may wait for the copies of all the later stages. */
-        mbarrier_arrive_after_copies(ir, barrier_of(self, FULL, count));
+        mbarrier_arrive_after_copies(ir, stage_barrier(self, FULL, count));
     }
-}
-
-/* The loads need no stage, and so start before it is empty. Their places are worked out anew in
- * each step, or LLVM would keep them all in registers. */
-static void feed_step_as_team(const pipeline *self, panel_job *jobs, ir_value count)
-{
-    element_emitter *emitter = self->at->emitter;
-    index_context *indices = emitter->indices;
-    ir_builder *ir = emitter->ir;
-    const pipeline_plan *planned = self->planned;
-    const int threads = team_threads(planned);
-    expression lane = element_variable(
-        emitter, masked(ir, gpu_fresh_thread_number(ir), WARP_SIZE - 1), WARP_SIZE);
-    ir_value warp = element_index(emitter, index_modulo(indices, self->warp, threads / WARP_SIZE));
-    tensor_pin(ir, &warp, 1);
-    expression thread = index_combine(indices, WARP_SIZE,
-                                      element_variable(emitter, warp, threads / WARP_SIZE), lane);
-    const ir_value *fetched[MAX_PIPELINE_PANELS] = {0};
-    for (int i = 0; i < planned->panel_count; i++) {
-        jobs[i].thread = thread;
-        jobs[i].threads = threads;
-        if (planned->panels[i].fill == LOAD_FETCHED)
-            fetched[i] = loaders_fetch(emitter, &jobs[i]);
-    }
-    await_stage(self, EMPTY, count);
-    if (has_fill(planned, LOAD_TMA))
-        ELEMENT_IF (emitter, self->drives_tma)
-            load_mapped_panels(self, jobs, count, ~0u);
-    for (int i = 0; i < planned->panel_count; i++)
-        if (planned->panels[i].fill == LOAD_CP_ASYNC)
-            loaders_copy(emitter, &jobs[i]);
-    if (has_fill(planned, LOAD_CP_ASYNC))
-        mbarrier_arrive_after_copies(ir, barrier_of(self, FULL, count));
-    for (int i = 0; i < planned->panel_count; i++)
-        if (fetched[i])
-            loaders_store(emitter, &jobs[i], fetched[i]);
-    if (has_fill(planned, LOAD_FETCHED)) {
-        tensor_publish_shared(ir);
-        mbarrier_arrive(ir, barrier_of(self, FULL, count));
-    }
-}
-
-/* A team's last step was at most a lap of the stages ago, so it cannot mistake one lap for another.
- */
-static expression is_turn_of_team(const pipeline *self, ir_value count)
-{
-    element_emitter *emitter = self->at->emitter;
-    ir_builder *ir = emitter->ir;
-    const int teams = self->planned->loader_teams;
-    if (teams == 1)
-        return emitter->indices->one;
-    const ir_value team = element_index(
-        emitter, index_divide(emitter->indices, self->warp, self->planned->loader_warps / teams));
-    return as_condition(emitter, ir_compare(ir, HLO_EQ, masked(ir, count, teams - 1), team));
 }
 
 static void feed_steps(pipeline *self, const main_loop *sweep)
@@ -456,8 +401,7 @@ static void feed_steps(pipeline *self, const main_loop *sweep)
     for (int i = 0; i < planned->panel_count; i++)
         jobs[i] = job_for(self, sweep, i, step, base);
     if (planned->loader_warps)
-        ELEMENT_IF (emitter, is_turn_of_team(self, count))
-            feed_step_as_team(self, jobs, count);
+        feed_step_by_loaders(self, jobs, count);
     else
         feed_step(self, sweep, jobs, count);
     end_steps(emitter, &loop);
@@ -506,8 +450,8 @@ void initialise_stages(pipeline self)
                                 team_threads(planned);
         for (int i = 0; i < planned->stages; i++) {
             const ir_value count = ir_integer(ir, HLO_U32, i);
-            mbarrier_initialise(ir, barrier_of(&self, FULL, count), fillers);
-            mbarrier_initialise(ir, barrier_of(&self, EMPTY, count),
+            mbarrier_initialise(ir, stage_barrier(&self, FULL, count), fillers);
+            mbarrier_initialise(ir, stage_barrier(&self, EMPTY, count),
                                 has_issuer(planned) ? 1 : planned->warps * planned->cluster);
         }
     }
@@ -518,8 +462,8 @@ void invalidate_stages(pipeline self)
     ir_builder *ir = self.at->emitter->ir;
     for (; self.planned; self.planned = self.planned->next)
         for (int i = 0; i < self.planned->stages; i++) {
-            mbarrier_invalidate(ir, barrier_of(&self, FULL, u32(ir, i)));
-            mbarrier_invalidate(ir, barrier_of(&self, EMPTY, u32(ir, i)));
+            mbarrier_invalidate(ir, stage_barrier(&self, FULL, u32(ir, i)));
+            mbarrier_invalidate(ir, stage_barrier(&self, EMPTY, u32(ir, i)));
         }
 }
 

@@ -1,4 +1,4 @@
-/* What roles.c needs of the stages that pipeline.c keeps. */
+/* What roles.c and loaders.c need of the stages that pipeline.c keeps. */
 #pragma once
 
 #include "llvm/kernels/matrix/pipeline.h"
@@ -36,6 +36,17 @@ static inline int team_threads(const pipeline_plan *planned)
 }
 
 typedef enum { FULL, EMPTY } stage_state;
+
+/* Of the stage that a step has, counted through all sweeps. */
+LLVMValueRef stage_barrier(const pipeline *self, stage_state state, ir_value count);
+void await_stage(const pipeline *self, stage_state state, ir_value count);
+
+/* One thread arrives at a step's stage, and starts TMA for those of its panels that have a bit. */
+void load_mapped_panels(const pipeline *self, const panel_job *jobs, ir_value count,
+                        unsigned panels);
+
+/* All loader warps come to every step, and the team whose turn it is fills it (loaders.c). */
+void feed_step_by_loaders(const pipeline *self, panel_job *jobs, ir_value count);
 
 /* One thread initialises the barriers of all the kernel's pipelines, or invalidates them. */
 void initialise_stages(pipeline self);
