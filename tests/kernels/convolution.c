@@ -370,31 +370,26 @@ TEST_EACH(a_tile_takes_only_the_taps_of_its_phase, phase_kernels)
     arena_destroy(draw.memory);
 }
 
-/* The phases have 1, 2, 2 and 4 taps, or the reverse, and their tiles make two waves or three. */
-static const struct {
-    int low, height;
-    const char *config;
-} ranked_phases[] = {{1, 34, "gemm unit=wgmma tile=64x64x64 *stages=?"},
-                     {2, 18, "gemm unit=wgmma tile=64x64x64 *split-k=*"}};
-
-TEST_EACH(ranked_phases_make_every_tile_once, ranked_phases)
+/* The phases come in any order of length. Their tiles make three waves, or one and a split one. */
+TEST_LOOP(ranked_phases_make_every_tile_once, 2)
 {
+    static const char *const configs[] = {"gemm unit=wgmma tile=64x64x64 *stages=?",
+                                          "gemm unit=wgmma tile=64x64x64 *split-k=*"};
     drawing draw = begin(5500000 + _i);
     sketch drawn = {.type = "bf16", .rank = 2, .groups = 1};
     label(draw.memory, &drawn, layouts[1]);
     size_features(&drawn, 2, 64 << _i, 4);
     for (int i = 0; i < drawn.rank; i++) {
-        drawn.sizes[0]['0' + i] = i ? 64 : ranked_phases[_i].height;
+        drawn.sizes[0]['0' + i] = i ? 63 + below(&draw, 2) : (34 >> _i) + below(&draw, 3);
         drawn.sizes[1]['0' + i] = 3;
         drawn.axes[i].stride = drawn.axes[i].dilation = 1;
         drawn.axes[i].base_dilation = 2;
-        drawn.axes[i].low = ranked_phases[_i].low;
-        drawn.axes[i].high = 3 - ranked_phases[_i].low;
+        drawn.axes[i].low = 1 + below(&draw, 2);
+        drawn.axes[i].high = 3 - drawn.axes[i].low;
     }
     check(&draw, spell_sketch(draw.memory, &drawn),
-          (execute_options){.architecture = "sm_90a",
-                            .forms = 1U << FORM_COUNT,
-                            .config = ranked_phases[_i].config});
+          (execute_options){
+              .architecture = "sm_90a", .forms = 1U << FORM_COUNT, .config = configs[_i]});
     arena_destroy(draw.memory);
 }
 

@@ -147,6 +147,21 @@ static void wide_dot(generator *self)
     multiply_matrices(self, type, lines, round_up(draw_size(self, minimum(side / 2, 300)), unit));
 }
 
+/* With rows that start on 2, 4 or 8 bytes, which loader warps bring to wgmma. */
+static void odd_dot(generator *self)
+{
+    if (self->budget < 1000)
+        return;
+    const hlo_type type = DRAW_AMONG(self, hlo_type, HLO_BF16, HLO_F16, HLO_F32);
+    const int64_t unit = DRAW_AMONG(self, int, 1, 2, 2, 4),
+                  spread = self->budget < 10000 ? 16 : 140;
+    int64_t lines[2];
+    for (int i = 0; i < 2; i++)
+        lines[i] = round_up(58 + draw(self, spread), unit);
+    const int64_t for_tf32 = type == HLO_F32 ? (1 << 21) / (lines[0] * lines[1]) : 0;
+    multiply_matrices(self, type, lines, round_up(for_tf32 + 100 + draw(self, 200), unit));
+}
+
 static void ragged_dot(generator *self)
 {
     const hlo_type type = draw_float_type(self);
@@ -494,13 +509,9 @@ static void mixture(generator *self)
 }
 
 const step product_steps[] = {
-    {dot, 36},
-    {deep_dot, 2},
-    {wide_dot, 2},
-    {ragged_dot, 1},
-    {convolution, 10},
-    {cached_heads, 3},
-    {norm_between_products, 1},
-    {mixture, 2},
-    {0},
+    {dot, 36},         {deep_dot, 2},
+    {wide_dot, 2},     {odd_dot, 6},
+    {ragged_dot, 1},   {convolution, 10},
+    {cached_heads, 3}, {norm_between_products, 1},
+    {mixture, 2},      {0},
 };
