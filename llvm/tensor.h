@@ -42,7 +42,7 @@ void tensor_copy_if(ir_builder *ir, LLVMValueRef shared, LLVMValueRef global, ir
 void tensor_commit_copies(ir_builder *ir);
 void tensor_await_copies(ir_builder *ir, int pending_groups);
 
-/* A copy, and a load of 2 to 16 bytes into words. Where `exists` fails they give zeros, and the
+/* A copy, and a load of 1 to 16 bytes into words. Where `exists` fails they give zeros, and the
  * address, a u64, may be anything. */
 void tensor_copy_or_zero(ir_builder *ir, LLVMValueRef shared, ir_value global, int bytes,
                          ir_value exists);

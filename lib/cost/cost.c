@@ -288,8 +288,9 @@ static double memory_seconds(const kernel_work *work, const kernel_scope *scope)
     const double bytes = (double)work->bytes, writes = (double)work->written_bytes / fmax(bytes, 1);
     const double uncached =
         (bytes - (double)work->cached_bytes) * (1 + 4 * writes * (1 - writes) * turnaround_loss);
+    const main_loop_work *loop = &work->main_loop;
     const double loaded =
-        (double)work->blocks * work->main_loop.steps * work->main_loop.loaded_bytes;
+        (double)work->blocks * (loop->steps - loop->spared_steps) * loop->loaded_bytes;
     const double through_cache = fmax(bytes, loaded) + work->streamed_bytes + work->reread_bytes +
                                  scattered_access_bytes * work->scattered_accesses;
     const double links = (double)minimum(work->blocks, scope->multiprocessors) *
@@ -379,6 +380,10 @@ static kernel_cost cost_on_device(const kernel_work *work, const kernel_scope *s
                 (turns - 1) * exposed_seconds(&work->main_loop, computing / turns, loop, machine);
         computing = with_share_unhidden(computing, turns * loop,
                                         work->main_loop.alternates ? 1 / together : 1);
+
+        /* Steps whose rows pass through registers are deep, and nothing hides the first's bytes. */
+        if (work->main_loop.row_words)
+            computing += cycle * work->main_loop.loaded_bytes / link_bytes_per_cycle;
     }
     computing = fmax(computing, blocks * dispatch_cycles * cycle);
 

@@ -9,12 +9,14 @@
 enum { SECTOR_BYTES = 32, CACHE_LINE_BYTES = 128 };
 enum { MULTIPROCESSOR_REGISTERS = 1 << 16, MOST_THREAD_REGISTERS = 255 };
 
-/* The main loop of a GEMM or of attention. All but the first three are for one step of one block.
+/* The main loop of a GEMM or of attention. All from `multiply_adds` on are for one step of one
+ * block.
  */
 typedef struct {
     matrix_unit unit; /* UNIT_NONE if the kernel has no such loop */
     int element_bytes, stages;
-    double steps; /* of one block */
+    double steps;        /* of the busiest block */
+    double spared_steps; /* of those, that a block leaves out on average */
     double multiply_adds;
     double loaded_bytes;    /* from L2 */
     double shared_bytes;    /* to and from shared memory */

@@ -365,15 +365,17 @@ static bool trace_read(trace *tracing, const hlo_instruction *reader, const inde
 bool trace_element(trace *tracing, const hlo_instruction *instruction, demand wanted,
                    expression step)
 {
-    const int operations = estimate_operations(instruction);
+    const index_reads reads = index_reads_of(tracing->context, instruction, wanted.point, step);
+    const bool misses_padding = instruction->opcode == HLO_PAD && reads.items->condition->low == 1;
+    const int operations = misses_padding ? 0 : estimate_operations(instruction);
     tracing->accounts[wanted.account].operations +=
-        (tracing->count_operations ? tracing->count_operations(instruction) : operations) *
+        (tracing->count_operations && !misses_padding ? tracing->count_operations(instruction)
+                                                      : operations) *
         wanted.evaluations;
     tracing->code_size += operations * wanted.copies;
     if (wanted.indirections || hlo_opcode_is(instruction->opcode, HLO_MOVES))
         tracing->result.placing_operations += operations * wanted.evaluations;
 
-    const index_reads reads = index_reads_of(tracing->context, instruction, wanted.point, step);
     FOR_EACH (read, &reads)
         REQUIRE(trace_read(tracing, instruction, read, wanted));
     if (step) {

@@ -307,11 +307,12 @@ TEST_EACH(chunks_of_features_agree_with_the_reference, chunked_pixels)
 }
 
 /* Lines of all lengths, so that a tile has one or many, and starts anywhere in them. */
-TEST_LOOP(taps_that_share_their_pixels_agree_with_the_reference, 8)
+TEST_LOOP(taps_that_share_their_pixels_agree_with_the_reference, 10)
 {
     static const char *const types[] = {"bf16", "f16", "f32", "s8"};
     static const char *const configs[] = {"*=128x64x*taps=shared*", "*=256x32x*taps=shared*",
-                                          "*=128x32x*taps=shared*", "*taps=shared cluster=2"};
+                                          "*=128x32x*taps=shared*", "*taps=shared cluster=2",
+                                          "*=64x*taps=shared*"};
     drawing draw = begin(6000000 + _i);
     sketch drawn = {.type = types[below(&draw, COUNT_OF(types))], .rank = PICK(&draw, 1, 2, 2, 3)};
     drawn.groups = PICK(&draw, 1, 1, 2);

@@ -45,7 +45,7 @@ TEST_LOOP(odd_convolutions_agree_with_the_reference, 8)
 }
 
 /* In turn: turned columns, with four teams and with two; runs of 8 bytes, and of 4 in 8-bit types;
- * single elements; several tiles for each block; and splits of both kinds. */
+ * single elements of 16 and 8 bits; several tiles for each block; and splits of both kinds. */
 static const struct {
     const char *left, *right, *result, *depths, *config;
 } dots[] = {
@@ -54,6 +54,7 @@ static const struct {
     {"f32[130,302]", "f32[70,302]", "f32[130,70]", "11", "*=128x128x*loader-warps=8"},
     {"s8[70,900]", "s8[70,900]", "s32[70,70]", "11", "*=128x64x*loader-warps=8"},
     {"f16[70,401]", "f16[401,35]", "f32[70,35]", "10", "*=64x64x*loader-warps=8"},
+    {"f8e4m3fn[70,401]", "f8e4m3fn[30,401]", "f32[70,30]", "11", "*=64x32x*loader-warps=8"},
     {"f32[70,1000]", "f32[70,600]", "f32[1000,600]", "00", "*=64x64x*loader-warps=8"},
     {"f32[900,64]", "f32[900,64]", "f32[64,64]", "00", "*loader-warps=8 split-k=?"},
     {"bf16[66,1030]", "bf16[1030,34]", "f32[66,34]", "10", "*loader-warps=8*dsmem*"},

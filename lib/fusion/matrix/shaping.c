@@ -11,17 +11,16 @@
 
 /* Layouts */
 
-/* A copy can pay only in an operand of some size whose elements are used often. The exception is
- * one with rows that do not start on a word, which nothing but a thread's own loads can take. */
-static bool may_be_worth_copying(const hlo_instruction *x, int64_t uses)
+/* A copy can pay only if each element is used this often, in an operand of this size. */
+enum { FEWEST_USES_FOR_COPY = 256, FEWEST_USES_OF_ODD_ROWS = 8, SMALLEST_COPIED = 1 << 16 };
+
+/* Rows that do not start on a word can be taken by nothing but a thread's own loads. */
+static bool has_odd_rows(const hlo_instruction *x)
 {
-    enum { FEWEST_USES = 256, FEWEST_USES_OF_ODD_ROWS = 16, SMALLEST = 1 << 16, WORD_BITS = 32 };
-    REQUIRE(hlo_element_count(x->shape) >= SMALLEST);
+    enum { WORD_BITS = 32 };
     while (x->opcode == HLO_TRANSPOSE)
         x = hlo_operand(x, 0);
-    const bool has_odd_rows =
-        hlo_size(x, hlo_rank(x) - 1) * hlo_type_bits(hlo_type_of(x)) % WORD_BITS;
-    return uses >= (has_odd_rows ? FEWEST_USES_OF_ODD_ROWS : FEWEST_USES);
+    return hlo_size(x, hlo_rank(x) - 1) * hlo_type_bits(hlo_type_of(x)) % WORD_BITS;
 }
 
 /* x => slice(pad(x)), with rows that start on 16 bytes. The pad may also join x's producer. */
@@ -95,9 +94,11 @@ static hlo_instruction *offer_copies(hlo_builder *builder, hlo_instruction *dot,
     bool changed = false;
     for (int side = 0; side < 2; side++) {
         hlo_instruction **x = &request.operands.items[side];
-        if (!may_be_worth_copying(*x, side ? matrix->row_count : matrix->column_count))
+        const int64_t uses = side ? matrix->row_count : matrix->column_count;
+        if (uses < (has_odd_rows(*x) ? FEWEST_USES_OF_ODD_ROWS : FEWEST_USES_FOR_COPY) ||
+            hlo_element_count((*x)->shape) < SMALLEST_COPIED)
             continue;
-        if (wants_depth_last(dot, &engine, side))
+        if (uses >= FEWEST_USES_FOR_COPY && wants_depth_last(dot, &engine, side))
             *x = with_depth_last(builder, *x, &request.attributes, side);
         *x = (*x == hlo_operand(dot, side) ? with_aligned_rows : with_padded_rows)(builder, *x);
         changed |= *x != hlo_operand(dot, side);

@@ -212,14 +212,19 @@ static void offer_epilogues(draft self, config_list *list)
 }
 
 /* The rows pass through registers, beside the sums, so it takes two warpgroups at once to keep the
- * tensor cores busy. One copy has all the pixels. */
+ * tensor cores busy. One will do where the tiles are few, and wait for L2. One copy has all the
+ * pixels. */
 static void offer_shared_taps(draft self, config_list *list)
 {
     enum { MOST_ACCUMULATORS = 64, MOST_PIXELS = 1024 };
     const shared_taps *taps = self.found->taps;
     kernel_config *config = &self.config;
-    if (!taps || config->unit != UNIT_WGMMA || config->warps_down != 2 * WARPGROUP_WARPS ||
-        config->raw_rows || has_short_sums(&self.engine) || !is_all_by_tma(&self) ||
+    const bool has_enough_warps =
+        config->warps_down == WARPGROUP_WARPS
+            ? gemm_tile_count(self.found, config) <= self.problem->scope.multiprocessors
+            : config->warps_down == 2 * WARPGROUP_WARPS;
+    if (!taps || config->unit != UNIT_WGMMA || !has_enough_warps || config->raw_rows ||
+        has_short_sums(&self.engine) || !is_all_by_tma(&self) ||
         !suits_shared_taps(taps, config->rows, config->columns) ||
         shared_pixel_count(taps, config->rows) > MOST_PIXELS ||
         gemm_accumulator_registers(self.found, config, &self.engine) > MOST_ACCUMULATORS)

@@ -22,7 +22,7 @@ enum { BYTES_WORTH_A_LEVEL = 160 << 10 };
 enum { LOADED_REGISTERS = 96 };
 
 /* Blocks that share their loads meet at their start, and wait for each other at their end. */
-enum { EXCHANGES_WORTH_A_CLUSTER_BARRIER = 10 };
+enum { EXCHANGES_WORTH_A_CLUSTER_BARRIER = 4 };
 
 /* Of a thread in a group with epilogue, prologue or loader warps. One such group leaves 184 for
  * each thread that multiplies, and two leave 168. */
@@ -188,8 +188,9 @@ static void lay_out_splits(plan_kernel *kernel, const gemm_findings *found, gemm
     }
     const int64_t most =
         LOADED_REGISTERS / gemm_accumulator_registers(found, config, &gemm->engine);
-    const int64_t trips = ceiling_divide(gemm->fan_in, maximum(most, 1));
-    gemm->members_at_once = (int)ceiling_divide(gemm->fan_in, trips);
+    const int members = splits_are_a_pair(config) ? 1 : gemm->fan_in; /* that are read */
+    const int64_t trips = ceiling_divide(members, maximum(most, 1));
+    gemm->members_at_once = (int)ceiling_divide(members, trips);
     const int64_t slots = gemm->splittable_tiles * splits;
     kernel->scratch_bytes = slots * gemm->slot_bytes;
     kernel->counter_bytes = 2 * slots * gemm->pipeline.warps * (int64_t)sizeof(uint32_t);
@@ -200,7 +201,7 @@ static void lay_out_splits(plan_kernel *kernel, const gemm_findings *found, gemm
     /* Accumulators that leave no registers for a member's loads slow those down. */
     const double crowding = most ? 1 : 1.75;
     kernel->work.handed_bytes =
-        crowding * kernel->work.handshakes * (double)((1 + gemm->fan_in) * own_bytes);
+        crowding * kernel->work.handshakes * (double)((1 + members) * own_bytes);
     kernel->work.reread_bytes += 2 * (double)kernel->scratch_bytes;
 }
 
@@ -257,13 +258,18 @@ static void count_raw_rows(const gemm_findings *found, const kernel_config *conf
         loop->covered_share = fmax(gemm_accumulator_registers(found, config, engine) / 64.0 - 1, 0);
 }
 
-/* Short sums are added up before the next step's rows are loaded. */
-static void count_loaded_rows(const gemm_tiling *gemm, main_loop_work *loop)
+/* Short sums are added up before the next step's rows are loaded. Two warpgroups that share taps
+ * hide each other's loads. */
+static void count_loaded_rows(const kernel_config *config, const gemm_tiling *gemm,
+                              main_loop_work *loop)
 {
-    const panel_plan *rows = gemm->pipeline.panels;
-    if (!loads_rows(&gemm->engine, rows))
+    const int warps = gemm->pipeline.warps;
+    if (config->shared_taps ? warps > WARPGROUP_WARPS
+                            : !loads_rows(&gemm->engine, gemm->pipeline.panels))
         return;
-    loop->row_words = (double)rows->bytes / sizeof(uint32_t) / (WARP_SIZE * gemm->pipeline.warps);
+    const double bytes =
+        (double)config->rows * config->depth * hlo_type_bytes(gemm->engine.types[0]);
+    loop->row_words = bytes / sizeof(uint32_t) / (WARP_SIZE * warps);
     loop->is_serial = has_short_sums(&gemm->engine);
 }
 
@@ -319,8 +325,8 @@ static void count_work(plan_kernel *kernel, const kernel_problem *problem, const
                   loop);
     if (config->raw_rows)
         count_raw_rows(found, config, &gemm->engine, loop);
-    else if (config->unit == UNIT_WGMMA && !config->shared_taps)
-        count_loaded_rows(gemm, loop);
+    else if (config->unit == UNIT_WGMMA)
+        count_loaded_rows(config, gemm, loop);
     loop->has_many_epilogue_warps = config->epilogue_warps > WARPGROUP_WARPS;
     loop->has_epilogue_warps = config->epilogue_warps || config->unit == UNIT_TCGEN05;
     loop->operations += config->shared_taps * config->rows * config->depth / 8.0; /* ldmatrix */
@@ -345,12 +351,14 @@ static void count_work(plan_kernel *kernel, const kernel_problem *problem, const
 
     /* Unless the phases are ranked, a block's first tile may be of the longest. */
     const phase_ranking ranking = rank_phases(problem, config);
+    const double mean_steps = loop->steps * gemm_taken_share(problem, config);
     if (ranking.count && gemm->whole_tiles)
         loop->steps = (double)steps * busiest_block_share(&ranking, split ? config->splits : 1) /
                       (whole + split);
     else
         loop->steps *=
             (1 + (whole + split - 1) * gemm_taken_share(problem, config)) / (whole + split);
+    loop->spared_steps = fmax(loop->steps - mean_steps, 0);
     work->blocks = gemm->turns * config->cluster;
     count_outputs(found, config, gemm, work);
     if (gemm->split_tiles) {

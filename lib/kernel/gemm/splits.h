@@ -46,3 +46,9 @@ static inline int splits_in_memory(const kernel_config *config)
 {
     return config->cluster_splits ? config->splits / config->cluster_splits : config->splits;
 }
+
+/* Two sums give the same bits in either order, so the later keeps its own and reads one other. */
+static inline bool splits_are_a_pair(const kernel_config *config)
+{
+    return config->splits == 2 && !config->cluster_splits;
+}

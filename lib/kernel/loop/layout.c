@@ -268,6 +268,20 @@ static bool reads_apart(const kernel_problem *problem)
     return false;
 }
 
+/* A vector of such rows is loaded an element at a time. The lanes of each load then meet in the
+ * banks of L1, where a line takes the time of two lookups. */
+static bool reads_odd_rows_apart(const kernel_problem *problem)
+{
+    const hlo_instructions parameters = problem->computation->parameters;
+    for (int i = 0; i < parameters.count; i++) {
+        const hlo_list sizes = hlo_sizes(parameters.items[i]);
+        if (problem->operands[i].is_read_apart && sizes.count > 1 &&
+            LAST(&sizes) * hlo_type_bytes(hlo_type_of(parameters.items[i])) % sizeof(uint32_t))
+            return true;
+    }
+    return false;
+}
+
 static bool has_threads_to_spare(const kernel_problem *problem, int vector)
 {
     return problem->elements / vector >= 2 * threads_to_fill(&problem->scope);
@@ -338,7 +352,9 @@ static bool has_long_hidden_work(const kernel_problem *problem, int vector)
 
 void list_loop_configs(const kernel_problem *problem, config_list *list)
 {
-    const kernel_config guess = flat_config(problem, problem->vector);
+    const bool has_odd_bytes =
+        problem->vector == WIDEST_ACCESS_BYTES && reads_odd_rows_apart(problem);
+    const kernel_config guess = flat_config(problem, problem->vector / (1 + has_odd_bytes));
     offer_config(list, list->wants_all && has_long_hidden_work(problem, guess.vector)
                            ? flat_config(problem, guess.vector / 2)
                            : guess);
@@ -358,13 +374,15 @@ void list_loop_configs(const kernel_problem *problem, config_list *list)
 static void count_reads_apart(const kernel_problem *problem, int vector, kernel_work *work)
 {
     const hlo_list sizes = hlo_sizes(problem->outputs.items[0]);
+    const bool is_odd = reads_odd_rows_apart(problem);
     const bool is_strided = work->lookups * CACHE_LINE_BYTES >= 3 * (double)work->bytes ||
-                            (sizes.count && LAST(&sizes) < WARP_SIZE && reads_apart(problem));
+                            (sizes.count && LAST(&sizes) < WARP_SIZE && reads_apart(problem)) ||
+                            is_odd;
     if (problem->elements < threads_to_fill(&problem->scope) || scope_is_nested(&problem->scope) ||
         !is_strided)
         return;
     const tile_weight weight = weigh(problem, vector, (loop_tiling){1, vector});
-    work->lookups = fmax(work->lookups, weight.lookups * (double)problem->elements);
+    work->lookups = fmax(work->lookups, (1 + is_odd) * weight.lookups * (double)problem->elements);
     work->reread_bytes += weight.reread * (double)problem->elements;
 }
 

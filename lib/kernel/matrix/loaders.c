@@ -32,8 +32,7 @@ loader_patch loader_patch_of(const panel_plan *panel)
 bool suits_loaders(const matrix_operand *operand, hlo_type type)
 {
     REQUIRE(operand->parameter && operand_type(operand) == type);
-    return hlo_type_bytes(type) > 1 ||
-           (operand->is_depth_minor && (has_tensor_map(operand) || has_whole_words(operand)));
+    return hlo_type_bytes(type) > 1 || operand->is_depth_minor;
 }
 
 panel_plan plan_loaded_panel(const matrix_operand *operand, const matrix_engine *engine, int side,

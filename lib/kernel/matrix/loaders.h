@@ -5,7 +5,7 @@
  *     has runs of only 4 or 8 bytes, or no strides    by cp.async, a run at a time
  *     is tf32 that wgmma reads, and TMA cannot give   through registers, where it is rounded, and
  *                                                     turned if it lies along its lines
- *     has 16 bits, and not even runs of 4 bytes       through registers, an element at a time
+ *     has not even runs of 4 bytes                    through registers, an element at a time
  *
  * A thread that loads into registers waits for memory in each of its steps. So the warps form teams
  * that take the steps in turn, and as many steps are in flight as there are teams. */

@@ -54,6 +54,19 @@ static double count_lookups_beside_wgmma(const panel_plan *panel, double bytes,
                : 0;
 }
 
+/* For each element of a dot's operand that is loaded singly. The lanes of a load are a word of the
+ * panel apart, in rows that start anywhere. Each line that they touch takes two lookups' time. */
+static double count_single_lookups(const panel_plan *panel)
+{
+    const matrix_operand *operand = panel->operand;
+    if (!is_loaded_singly(operand) || operand->product->opcode != HLO_DOT)
+        return 0;
+    const double spanned = WARP_SIZE * fmax(1, 4.0 / hlo_type_bytes(panel->type));
+    const double row = fmin(spanned, operand->is_depth_minor ? panel->depth : panel->lines);
+    const double lines = 1 + row * hlo_type_bytes(operand_type(operand)) / CACHE_LINE_BYTES;
+    return 2 * lines * spanned / row / WARP_SIZE;
+}
+
 void count_panel(const panel_plan *panel, element_work each, main_loop_work *loop)
 {
     enum { STRIDED_COPY_OPERATIONS = 4, GATHERED_COPY_OPERATIONS = 16, PACKING_OPERATIONS = 1 };
@@ -81,7 +94,7 @@ void count_panel(const panel_plan *panel, element_work each, main_loop_work *loo
         const double operations = elements * (apart * each.operations + PACKING_OPERATIONS);
         loop->operations += operations;
         loop->computing += operations;
-        loop->lookups += elements * apart * each.lookups;
+        loop->lookups += elements * fmax(apart * each.lookups, count_single_lookups(panel));
         loop->loaded_bytes += elements * each.scattered_accesses * SECTOR_BYTES / 2;
     }
 }

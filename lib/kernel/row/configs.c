@@ -455,8 +455,11 @@ static void offer_deep_blocks(const kernel_problem *problem, int height, int64_t
     const int64_t elements = (concatenates(problem) ? 1 : 2) * most_elements(problem);
     const int64_t team = block / lanes, steps = clamp(elements / height, 1, PREFERRED_ELEMENTS);
     const int64_t each = minimum(steps, ceiling_divide(found->length, team));
+
+    /* Where the rows are few, adjacent columns share a cache line, and so go to adjacent lanes. */
+    const int widest = threads_across * height < WARP_SIZE ? 1 : problem->vector;
     const int64_t width =
-        common_divisor(next_power_of_two(minimum(problem->vector, each) + 1) / 2, found->length);
+        common_divisor(next_power_of_two(minimum(widest, each) + 1) / 2, found->length);
     kernel_config both[] = {list->configs.items[0],
                             {.rows = height,
                              .threads = (int)block,

@@ -32,13 +32,14 @@ static int vector_width(const split_tree *tree)
     return WIDEST_ACCESS_BYTES / hlo_type_bytes(tree->tiling->engine.accumulator);
 }
 
-/* Leaves those accumulators zero. */
+/* Leaves those accumulators zero, unless they are one of a pair. */
 static void take_vector(const split_tree *tree, int first, ir_value *values)
 {
     ir_builder *ir = tree->emitter->ir;
     for (int i = 0; i < vector_width(tree); i++) {
         values[i] = ir_get(ir, accumulator(tree, first + i));
-        ir_set(ir, accumulator(tree, first + i), like(ir, values[i], 0));
+        if (!splits_are_a_pair(&tree->emitter->kernel->config))
+            ir_set(ir, accumulator(tree, first + i), like(ir, values[i], 0));
     }
 }
 
@@ -173,7 +174,12 @@ static ir_value climb_level(const split_tree *tree, ir_value split, ir_value gap
         plus(ir, ir_divide(ir, plus(ir, ir_subtract(ir, limit, first), -1), gap), 1);
     hand_in(tree, ir_subtract(ir, split, ir_remainder(ir, split, gap)));
     const ir_value is_last = comes_last(tree, ir_add(ir, first, gap), members);
-    add_members(tree, first, limit, gap, is_last);
+    if (splits_are_a_pair(&tree->emitter->kernel->config)) {
+        const ir_value other = ir_xor(ir, split, gap);
+        add_members(tree, other, plus(ir, other, 1), gap, is_last);
+    } else {
+        add_members(tree, first, limit, gap, is_last);
+    }
     return is_last;
 }
 

@@ -1,6 +1,7 @@
 /* Split-K in one launch. Each warp leaves its accumulators in the scratch, and counts itself in.
  * The last of a node to do so adds up all of the node's in their order, and goes on to the next
  * level of the tree. So no warp waits for another, and the bits do not depend on which comes last.
+ * Of only two splits, the last adds the other's to its own.
  *
  * The splits of a cluster first meet in shared memory, which takes no fence and no trip to L2. Each
  * warp sends its accumulators to its owner (kernel/gemm/splits.h), and only the owners go on. If a

@@ -127,22 +127,33 @@ static ir_value *fetch_share(element_emitter *emitter, const panel_job *job)
     return words;
 }
 
+/* One word from the low ends of one, two or four. */
+static ir_value join_pieces(ir_builder *ir, const ir_value *pieces, int count)
+{
+    enum { LOWEST_BYTES = 0x40, LOWER_HALVES = 0x5410 };
+    if (count == 1)
+        return *pieces;
+    ir_value halves[2];
+    for (size_t i = 0; i < 2; i++)
+        halves[i] = count == 2 ? pieces[i]
+                               : tensor_pick_bytes(ir, pieces[2 * i], pieces[2 * i + 1],
+                                                   ir_integer(ir, HLO_U32, LOWEST_BYTES));
+    return tensor_pick_bytes(ir, halves[0], halves[1], ir_integer(ir, HLO_U32, LOWER_HALVES));
+}
+
 static void store_share(element_emitter *emitter, const panel_job *job, const ir_value *fetched)
 {
-    enum { LOWER_HALVES = 0x5410 };
     ir_builder *ir = emitter->ir;
     const panel_plan *planned = job->target.planned;
     const loader_patch patch = loader_patch_of(planned);
     const int size = hlo_type_bytes(planned->type);
     const int count = patch.minor * patch.major * size / WORD_BYTES;
+    const int pieces = (int)maximum(WORD_BYTES / (patch.run * size), 1);
     const patch_places places = places_of_thread(emitter, job);
     FOR_EACH (place, &places) {
         ir_value words[WIDEST_ACCESS_BYTES / WORD_BYTES];
-        for (int i = 0; i < count; i++) {
-            words[i] = *fetched++;
-            if (patch.run * size < WORD_BYTES)
-                words[i] = tensor_pick_bytes(ir, words[i], *fetched++,
-                                             ir_integer(ir, HLO_U32, LOWER_HALVES));
+        for (int i = 0; i < count; i++, fetched += pieces) {
+            words[i] = join_pieces(ir, fetched, pieces);
             if (planned->rounding == ROUNDED_BY_LOADERS)
                 words[i] = tensor_round_to_tf32(ir, words[i]);
         }
