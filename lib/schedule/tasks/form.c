@@ -48,10 +48,10 @@ static task_table table_of(const task_former *self, arena *memory, plan_steps st
     return table;
 }
 
-static void keep_if_faster(const task_former *self, const task_table *table, unsigned form,
-                           const task_launch *other, task_launch *best)
+static void keep_unless_slower(const task_former *self, const task_table *table, unsigned form,
+                               const task_launch *other, task_launch *best)
 {
-    if (self->forced_forms & form || price_table(table, other) < price_table(table, best))
+    if (self->forced_forms & form || price_table(table, other) <= price_table(table, best))
         *best = *other;
 }
 
@@ -64,10 +64,10 @@ static task_launch shape_grid(const task_former *self, task_table *table)
     task_launch launch = shape_task_launch(memory, table, true, self->may_configure),
                 other = launch;
     if (shape_with_head_starts(memory, table, self->may_configure, &other))
-        keep_if_faster(self, table, FORM_HEAD_STARTS, &other, &launch);
+        keep_unless_slower(self, table, FORM_HEAD_STARTS, &other, &launch);
     if (!(launch.half_bytes && self->forced_forms & FORM_HEAD_STARTS) &&
         shape_with_loader(memory, table, self->may_configure, &other))
-        keep_if_faster(self, table, FORM_LOADER, &other, &launch);
+        keep_unless_slower(self, table, FORM_LOADER, &other, &launch);
     table->shared_bytes = launch.slots_bytes;
     if (launch.page_bytes)
         table->shared_bytes += LEAST_PAGES * launch.page_bytes + RING_BARRIER_BYTES;
