@@ -79,7 +79,7 @@ typedef enum {
     X(TRANSPOSE, transpose, HLO_LOOP_FUSION, SCOPE_BLOCK, SIMPLE_KIND)                              \
                                                                                                     \
     /* A narrow convolution, all of whose taps read one patch of the image in shared memory. */     \
-    X(DIRECT, direct, HLO_OUTPUT_FUSION, SCOPE_LAUNCH, 0)
+    X(DIRECT, direct, HLO_OUTPUT_FUSION, SCOPE_LAUNCH, KIND_RUNS_AS_TASK)
 /* clang-format on */
 
 typedef enum {

@@ -2,6 +2,7 @@
  * slices of GEMMs and attention. The simulator faults on a race, and on a stuck grid. */
 #include "fusion/attention/sweep.h"
 #include "kernel/layout.h"
+#include "passes/convolution/forms.h"
 #include "schedule/tasks/kernel.h"
 #include "tests/support/execute.h"
 #include "tests/support/hlo.h"
@@ -270,6 +271,24 @@ TEST_LOOP(a_convolution_waits_for_the_tiles_under_its_window, 2 * COUNT_OF(convo
     const task_kernel *tasks = only_tasks(&run);
     ck_assert(tasks->has_flags);
     ck_assert_double_le(first_share(LAST(&tasks->bodies).kernel, 0), 5.0 / 40);
+    execution_release(&run);
+}
+
+/* Two narrow convolutions. */
+TEST(a_direct_convolution_is_a_task)
+{
+    use_grid(1);
+    execution run = EXECUTE(
+        "ENTRY e { x = bf16[3,24,32,32] parameter(0)  w = bf16[3,3,8,32] parameter(1)"
+        "  p = bf16[3,24,32,32] convolution(x, w), window={size=3x3 pad=1_1x1_1},"
+        "    dim_labels=b01f_01io->b01f, feature_group_count=4  y = bf16[3,24,32,32] sign(p)"
+        "  q = bf16[3,24,32,32] convolution(y, w), window={size=3x3 pad=1_1x1_1},"
+        "    dim_labels=b01f_01io->b01f, feature_group_count=4 }",
+        "sm_87", .loops = LOOPS_AS_TASKS, .forms = 1U << FORM_COUNT, .low = -1, .high = 1,
+        .whole_numbers = true);
+    assert_matches_reference(&run, 0);
+    FOR_EACH (body, &only_tasks(&run)->bodies)
+        ck_assert_int_eq(body->kernel->layout->problem.kind, KERNEL_DIRECT);
     execution_release(&run);
 }
 
