@@ -312,10 +312,10 @@ static bool is_sole_reader_of_targets(const hlo_instruction *fusion)
 
 static bool may_carry_updates(const trial *alone)
 {
-    return alone->may_have_bands || (alone->kind == KERNEL_ROW && !alone->has_prologue);
+    return alone->may_have_bands || alone->kind == KERNEL_ROW || alone->kind == KERNEL_COLUMN;
 }
 
-/* Only a GEMM of a few vectors, or a row kernel, can have other outputs beside an update in place.
+/* Only a GEMM of a few vectors, or a reduction, can have other outputs beside an update in place.
  */
 static bool may_share_with_updates(fusion_judge *judge, hlo_instruction *a, hlo_instruction *b)
 {

@@ -152,7 +152,7 @@ static bool join_fusions(pass_context *pass, const hlo_computation *computation)
         const hlo_instructions consumers = consumers_of(pass->scratch, joined);
         FOR_EACH (consumer, &consumers)
             if (consumers.count == 1 ||
-                ((best.verdict.kind == KERNEL_GEMM || best.verdict.kind == KERNEL_ROW) &&
+                ((best.verdict.kind == KERNEL_GEMM || is_reduction_fusion(joined)) &&
                  ends_in_update(*consumer)))
                 PUSH(pass->scratch, &pending, *consumer);
         PUSH(pass->scratch, &pending, joined);

@@ -124,7 +124,8 @@ static bool find_riders(kind_search *search)
 }
 
 /* A reduction that stores its own updates saves a launch only if it leaves room beside it for its
- * siblings. Otherwise the update costs nothing as it is, since it shares one's launch. */
+ * siblings. Otherwise the update costs nothing as it is, since it shares one's launch. Products
+ * that store an update each do better side by side than as one kernel. */
 static void match_riding_in_reduction(kind_search *search)
 {
     enum { SIBLINGS = 4 };
@@ -132,7 +133,8 @@ static void match_riding_in_reduction(kind_search *search)
     match_row(&riding);
     match_column(&riding);
     const kernel_work *work = &riding.best.work;
-    if (!riding.best.refusal &&
+    const bool is_product = riding.best.kind == KERNEL_COLUMN || riding.best.prologue.reduces.count;
+    if (!riding.best.refusal && (riding.outputs.count == 1 || !is_product) &&
         SIBLINGS * work->blocks * work->threads <= threads_to_fill(search->scope))
         search->best = riding.best;
 }
