@@ -152,9 +152,15 @@ static double lookups_for_each(expression offset, const demand *wanted, hlo_type
     return lines / (stride_along(offset, wanted->step) == 1 ? widest : 1);
 }
 
+/* A warp finds any entries of a short table in one cache line. */
 static void count_access(trace *tracing, expression offset, const demand *wanted, hlo_type type)
 {
     element_work *account = &tracing->accounts[wanted->account];
+    if (is_scattered(offset, wanted, type) &&
+        (offset->high - offset->low) * hlo_type_bytes(type) < CACHE_LINE_BYTES) {
+        account->lookups += wanted->evaluations / WARP_SIZE;
+        return;
+    }
     account->lookups += lookups_for_each(offset, wanted, type) * wanted->evaluations;
     if (is_scattered(offset, wanted, type))
         account->scattered_accesses += wanted->evaluations;

@@ -33,11 +33,22 @@ static bool streams_packed_weights(const kernel_problem *problem)
     return found->has_packed_weights && row_may_split(found);
 }
 
+static bool has_vectors_of_f32(const kernel_problem *problem)
+{
+    const row_findings *found = problem->findings.row;
+    FOR_EACH (parameter, &problem->computation->parameters)
+        if (hlo_type_of(*parameter) == HLO_F32 &&
+            hlo_element_count((*parameter)->shape) == found->length * found->stack)
+            return true;
+    return false;
+}
+
+/* A longer run than a word of weights would put the lanes a cache line apart in a vector of f32. */
 static int widest_run(const kernel_problem *problem)
 {
-    return !streams_packed_weights(problem) ? problem->vector
-           : problem->kind == KERNEL_ROW    ? MAX_ELEMENTS
-                                            : LINE_LANES;
+    return !streams_packed_weights(problem)                              ? problem->vector
+           : problem->kind == KERNEL_ROW && !has_vectors_of_f32(problem) ? MAX_ELEMENTS
+                                                                         : LINE_LANES;
 }
 
 /* The most elements that a thread can keep, going by its code and by its registers. */

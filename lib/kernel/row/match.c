@@ -215,7 +215,8 @@ static void note_read(trace *tracing, const hlo_instruction *parameter, expressi
     row_trace *own = tracing->kind_state;
     const int64_t words = hlo_element_count(parameter->shape) * own->found.stack;
     const int64_t packing = tracing->result.elements / words;
-    own->found.has_packed_weights |= wanted->account != FOR_PROLOGUE && !wanted->indirections &&
+    const bool may_be_codes = !wanted->indirections || hlo_type_of(parameter) == HLO_U8;
+    own->found.has_packed_weights |= wanted->account != FOR_PROLOGUE && may_be_codes &&
                                      hlo_is_integer(hlo_type_of(parameter)) &&
                                      packing * words == tracing->result.elements && packing > 1 &&
                                      packing <= hlo_type_bits(hlo_type_of(parameter)) / 2 &&
