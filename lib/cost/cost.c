@@ -332,9 +332,9 @@ static double opening_seconds(const kernel_work *work, double together, const gp
     const double load_cycles = work->opening.is_beside_loop
                                    ? machine->load_seconds / machine->cycle_seconds
                                    : cached_load_cycles;
-    const double cycles = work->opening.loads * load_cycles +
-                          work->opening.exchanges * exchange_cycles +
-                          2 * work->opening.operations / threads;
+    const double cycles =
+        work->opening.loads * load_cycles + work->opening.exchanges * exchange_cycles +
+        2 * work->opening.operations / threads + work->opening.lookups / lookups_per_cycle;
     const double seconds = overlapped(cycles * machine->cycle_seconds,
                                       together * issue_seconds(work->opening.operations, machine));
     return fmax(seconds - work->opening.is_beside_loads * machine->load_seconds, 0);

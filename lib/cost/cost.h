@@ -77,6 +77,7 @@ typedef struct {
     /* What each block does before the rest, on data in L2. */
     struct {
         double operations, loads, exchanges;
+        double lookups;       /* of scattered reads */
         bool is_beside_loads; /* the first of the rest are in flight meanwhile */
         int warps;            /* that do it, if not all */
         bool is_beside_loop;  /* only the block's epilogue waits for those */

@@ -21,7 +21,7 @@ typedef struct {
     int vectors, lines, depth, group;
     bool has_bytes; /* as its fields, and not halves of them */
     int ways, gap;  /* as in fusion/matrix/fields.h, and between a word's weights; or 0 for 1 */
-    bool is_reversed, is_concatenated, is_gathered, is_f16, is_scaled_in_f32, is_on_left;
+    bool is_reversed, is_concatenated, is_gathered, is_f16, is_f32, is_scaled_in_f32, is_on_left;
 } form;
 
 static int width_of(form own)
@@ -180,7 +180,7 @@ static const char *product_of(arena *memory, form own)
         own.meaning == LESS_ZEROS ? "subtract(codes, z)" : "copy(codes)",
         own.is_on_left ? own.lines : own.vectors, own.is_on_left ? own.vectors : own.lines,
         own.is_on_left ? "y, x" : "x, y", own.is_on_left ? along : 1, own.is_on_left ? 1 : along);
-    const char *type = own.is_f16 ? "f16" : "bf16";
+    const char *type = own.is_f32 ? "f32" : own.is_f16 ? "f16" : "bf16";
     return test_fill(memory, text_string(&hlo), "QTUWG", own.words, type,
                      own.is_scaled_in_f32 ? "f32" : type,
                      matrix_sizes(memory, own, own.depth, own.lines),
@@ -238,6 +238,19 @@ TEST_LOOP(published_forms_are_raw, 2 * COUNT_OF(published))
     arena_destroy(draw.memory);
 }
 
+/* With one vector of f32 they are reductions, whose threads take a word of weights at a time. */
+TEST_EACH(published_forms_suit_a_reduction, published)
+{
+    drawing draw = begin(_i);
+    form own = published[_i];
+    own.is_f32 = true;
+    own.vectors = 1;
+    own.depth *= 4;
+    execution run = run_form(&draw, own, (execute_options){0});
+    execution_release(&run);
+    arena_destroy(draw.memory);
+}
+
 /* The load sorts the rows by group, and a kernel gathers the vectors in that order. */
 TEST_LOOP(act_order_is_sorted_by_the_load, 3)
 {
@@ -270,6 +283,7 @@ static form draw_form(drawing *draw)
     own.is_concatenated = below(draw, 2);
     own.is_gathered = !below(draw, 3);
     own.is_f16 = below(draw, 2);
+    own.is_f32 = !below(draw, 8);
     own.is_scaled_in_f32 = !below(draw, 4);
     own.is_on_left = !below(draw, 5);
     own.vectors = PICK(draw, 1, 3, 8, 16, 16, 40);

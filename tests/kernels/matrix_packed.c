@@ -178,18 +178,18 @@ static const struct {
      "  e = s32[128,160] reshape(d)  w = bf16[128,160] convert(e)"},
 };
 
-#define STATE "(s32[], f32[10,160], bf16[10,128], $Q[3,$W], s32[8])"
-#define TAKE_STATE                                                                             \
-    "p = " STATE " parameter(0)  i = s32[] get-tuple-element(p), index=0"                      \
-    "  sum = f32[10,160] get-tuple-element(p), index=1"                                        \
-    "  x = bf16[10,128] get-tuple-element(p), index=2"                                         \
-    "  stack = $Q[3,$W] get-tuple-element(p), index=3  shifts = s32[8] get-tuple-element(p), " \
-    "index=4"                                                                                  \
+#define STATE "(s32[], f32[10,160], bf16[10,128], $Q[3,$W], s32[8,1])"
+#define TAKE_STATE                                                                              \
+    "p = " STATE " parameter(0)  i = s32[] get-tuple-element(p), index=0"                       \
+    "  sum = f32[10,160] get-tuple-element(p), index=1"                                         \
+    "  x = bf16[10,128] get-tuple-element(p), index=2"                                          \
+    "  stack = $Q[3,$W] get-tuple-element(p), index=3  table = s32[8,1] get-tuple-element(p), " \
+    "index=4  shifts = s32[8] reshape(table)"                                                   \
     "  zero = s32[] constant(0)  one = s32[] constant(1)  next = s32[] add(i, one)"
 
 /* The vectors change, or the products of all layers would be one before the loop. */
-#define PASS_STATE                                                                                 \
-    "  other = bf16[10,128] negate(x)  ROOT r = " STATE " tuple(next, new, other, stack, shifts) " \
+#define PASS_STATE                                                                                \
+    "  other = bf16[10,128] negate(x)  ROOT r = " STATE " tuple(next, new, other, stack, table) " \
     "}"
 #define TRIPS                                                                \
     " { p = " STATE " parameter(0)  i = s32[] get-tuple-element(p), index=0" \
@@ -205,12 +205,13 @@ static const char *scanning(size_t stack, const char *body)
         "  q = $Q[$W] reshape(own)  $F"
         "  y = f32[10,160] dot(x, w), lhs_contracting_dims={1}, rhs_contracting_dims={0}"
         "  twice = f32[10,160] add(sum, sum)  new = f32[10,160] add(twice, y)" PASS_STATE
-        "token { " TAKE_STATE "  first = " STATE " tuple(zero, sum, x, stack, shifts)"
+        "token { " TAKE_STATE "  first = " STATE " tuple(zero, sum, x, stack, table)"
         "  last = " STATE " while(first), condition=layers, body=layer"
         "  new = f32[10,160] get-tuple-element(last), index=1" PASS_STATE
         "ENTRY e { sum = f32[10,160] parameter(0)  x = bf16[10,128] parameter(1)"
-        "  stack = $Q[3,$W] parameter(2)  shifts = s32[8] constant({$S})  zero = s32[] constant(0)"
-        "  first = " STATE " tuple(zero, sum, x, stack, shifts)"
+        "  stack = $Q[3,$W] parameter(2)  shifts = s32[8] constant({$S})  table = s32[8,1] "
+        "reshape(shifts)  zero = s32[] constant(0)"
+        "  first = " STATE " tuple(zero, sum, x, stack, table)"
         "  last = " STATE " while(first), condition=tokens, body=$B"
         "  ROOT r = f32[10,160] get-tuple-element(last), index=1 }",
         "QWFSB", stacks[stack].type, stacks[stack].sizes, stacks[stack].formula,

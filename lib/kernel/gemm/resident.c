@@ -74,11 +74,13 @@ void count_resident(const kernel_problem *problem, const kernel_config *config,
 {
     const gemm_findings *found = problem->findings.gemm;
     const matrix_operand *vectors = &found->operands[tiling->operand];
-    const double each =
-        found->computing[tiling->operand].operations / (double)(vectors->lines * vectors->depth);
+    const element_work all = found->computing[tiling->operand];
     work->opening.warps = multiplying_warps(config);
-    work->opening.operations += each * tiling->rounds * tiling->lines_in_patch * RESIDENT_RUN *
-                                work->opening.warps * WARP_SIZE;
+    const double share = (double)tiling->rounds * tiling->lines_in_patch * RESIDENT_RUN *
+                         work->opening.warps * WARP_SIZE /
+                         (double)(vectors->lines * vectors->depth);
+    work->opening.operations += share * all.operations;
+    work->opening.lookups += share * all.scattered_accesses;
     work->opening.loads +=
         tiling->rounds - (tiling->rounds == 1 && problem->prologue.reduces.count);
     work->opening.exchanges += 1;
