@@ -95,11 +95,11 @@ static gemm_findings with_unpacking(gemm_findings findings, const raw_operand *c
     const matrix_operand *operand = &findings.operands[1];
     const double elements =
         (double)(operand->shape.batch_count * operand->lines) * (double)operand->depth;
-    if (columns && raw_code_bits(columns) < 16)
-        findings.computing[1].operations = elements * raw_element_operations(columns);
-    else if (operand->run_bytes && !operand->is_depth_minor &&
-             hlo_type_bytes(operand_type(operand)) == 1)
+    if (operand->run_bytes && !operand->is_depth_minor &&
+        hlo_type_bytes(operand_type(operand)) == 1)
         findings.computing[1].operations = elements * TURNING_OPERATIONS;
+    else if (columns && raw_code_bits(columns) < 16)
+        findings.computing[1].operations = elements * raw_element_operations(columns);
     return findings;
 }
 
