@@ -2,6 +2,7 @@
 
 #include "kernel/loop/layout.h"
 #include "kernel/update/match.h"
+#include "llvm/tensor.h"
 
 #include <assert.h>
 
@@ -30,6 +31,13 @@ void emit_body(const kernel_frame *at)
         frame_await(at);
     bodies[kind](at);
     assert(!frame_is_early(at));
+}
+
+ir_value frame_any_thread(const kernel_frame *at, ir_value condition)
+{
+    ir_builder *ir = at->emitter->ir;
+    const block_barrier whole = {ir_integer(ir, HLO_U32, 0), at->emitter->kernel->threads};
+    return tensor_any_thread(ir, condition, at->barrier.threads ? at->barrier : whole);
 }
 
 ir_value frame_block_count(const kernel_frame *at)

@@ -114,6 +114,9 @@ static inline void frame_barrier(const kernel_frame *at)
     gpu_wait_at(at->emitter->ir, at->barrier);
 }
 
+/* The same, and returns whether a pred holds in any of them. */
+ir_value frame_any_thread(const kernel_frame *at, ir_value condition);
+
 /* The blocks that share the turns of a persistent grid: u32. */
 ir_value frame_block_count(const kernel_frame *at);
 

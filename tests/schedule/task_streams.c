@@ -274,7 +274,7 @@ TEST_LOOP(a_convolution_waits_for_the_tiles_under_its_window, 2 * COUNT_OF(convo
     execution_release(&run);
 }
 
-/* Two narrow convolutions. */
+/* A narrow convolution, and the gradient of a kernel, whose splits vote at their barrier. */
 TEST(a_direct_convolution_is_a_task)
 {
     use_grid(1);
@@ -282,13 +282,14 @@ TEST(a_direct_convolution_is_a_task)
         "ENTRY e { x = bf16[3,24,32,32] parameter(0)  w = bf16[3,3,8,32] parameter(1)"
         "  p = bf16[3,24,32,32] convolution(x, w), window={size=3x3 pad=1_1x1_1},"
         "    dim_labels=b01f_01io->b01f, feature_group_count=4  y = bf16[3,24,32,32] sign(p)"
-        "  q = bf16[3,24,32,32] convolution(y, w), window={size=3x3 pad=1_1x1_1},"
-        "    dim_labels=b01f_01io->b01f, feature_group_count=4 }",
+        "  q = f32[3,3,8,32] convolution(x, y), window={size=24x32 pad=1_1x1_1},"
+        "    dim_labels=f01b_i01o->01bf, batch_group_count=4 }",
         "sm_87", .loops = LOOPS_AS_TASKS, .forms = 1U << FORM_COUNT, .low = -1, .high = 1,
         .whole_numbers = true);
     assert_matches_reference(&run, 0);
     FOR_EACH (body, &only_tasks(&run)->bodies)
         ck_assert_int_eq(body->kernel->layout->problem.kind, KERNEL_DIRECT);
+    ck_assert_ptr_nonnull(strstr(run.ptx, "barrier.red"));
     execution_release(&run);
 }
 

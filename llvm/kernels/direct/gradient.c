@@ -209,8 +209,7 @@ static expression is_last_to_arrive(const direct_block *self, expression split, 
             element_address(emitter, self->at->counters, HLO_U32, block_of(self, split));
         ir_set(ir, is_last, ir_compare(ir, HLO_EQ, gpu_count(ir, counter, last), last));
     }
-    const block_barrier all = {ir_integer(ir, HLO_U32, 0), emitter->kernel->threads};
-    return as_condition(emitter, tensor_any_thread(ir, ir_get(ir, is_last), all));
+    return as_condition(emitter, frame_any_thread(self->at, ir_get(ir, is_last)));
 }
 
 /* As many members are in flight together as there are registers for. */

@@ -326,8 +326,8 @@ ir_value pipeline_any(const pipeline *self, ir_value condition)
     assert(!self->planned->has_producer || copy_lag(self->planned) == 0);
     const int threads = self->planned->warps * WARP_SIZE + active_producers(self->planned) +
                         has_issuer(self->planned) * WARP_SIZE;
-    const block_barrier barrier = self->planned->has_producer || !self->at->barrier.threads
-                                      ? (block_barrier){u32(ir, VOTING_BARRIER), threads}
-                                      : self->at->barrier;
-    return is(ir, sync_ballot(ir, tensor_any_thread(ir, condition, barrier)), HLO_NE, 0);
+    const block_barrier active = {u32(ir, VOTING_BARRIER), threads};
+    const ir_value any = self->planned->has_producer ? tensor_any_thread(ir, condition, active)
+                                                     : frame_any_thread(self->at, condition);
+    return is(ir, sync_ballot(ir, any), HLO_NE, 0);
 }
