@@ -318,8 +318,10 @@ static void offer_register_tiles(const kernel_problem *problem, int widest, conf
             const int vector = narrowed_for(problem, widest, height == size ? height : 1);
             const loop_tiling shape = {(int)height, stride == 1 ? vector : stride};
             const int64_t threads = problem->elements / (height * vector);
+            const int64_t in_flight = height == size && height > USUAL_HEIGHT ? USUAL_HEIGHT : 1;
             if (shape.stride % vector || problem->elements % (height * shape.stride) ||
-                height * vector > MAX_TILE_ELEMENTS || threads < threads_to_fill(&problem->scope))
+                height * vector > MAX_TILE_ELEMENTS ||
+                threads * in_flight < threads_to_fill(&problem->scope))
                 continue;
             const tile_weight weight = weigh(problem, vector, shape);
             kernel_config config = {
