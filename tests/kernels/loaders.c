@@ -71,6 +71,17 @@ TEST_EACH(dots_agree_with_the_reference, dots)
                              .whole_numbers = true);
 }
 
+/* A wave's pixels are too many for L2, so a chunk of the features goes through all the taps. */
+TEST(chunks_of_features_are_in_the_same_order_on_both_sides)
+{
+    ASSERT_MATCHES_REFERENCE(
+        "ENTRY e { x = bf16[1,41,1024] parameter(0)  w = bf16[2,1024,34] parameter(1)"
+        "  ROOT y = f32[1,41,34] convolution(x, w), window={size=2 pad=1_0},"
+        "      dim_labels=b0f_0io->b0f }",
+        0, "sm_90a", .forms = 1U << FORM_COUNT, .config = "*=64x64x*loader-warps*", .low = -3,
+        .high = 3, .whole_numbers = true);
+}
+
 /* The rows are gathered, and meet two matrices at once. */
 TEST(siblings_take_gathered_rows)
 {

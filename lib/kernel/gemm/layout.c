@@ -64,19 +64,19 @@ static bool wave_overflows_cache(const kernel_problem *problem, const kernel_con
 }
 
 /* The features that go through all the taps before the next ones do. It is 0 where they all do, and
- * where anything but TMA would have to know the order of the steps. */
+ * where anything but TMA and loader warps would have to know the order of the steps. */
 static int chunk_of_features(const kernel_problem *problem, const kernel_config *config)
 {
     const gemm_findings *found = problem->findings.gemm;
     const hlo_instruction *product = found->operands->product;
     if (product->opcode != HLO_CONVOLUTION || index_has_features_first(product) ||
         !config_has_producer(config) || config->raw_rows || config->resident_vectors ||
-        config->loader_warps || found->scaled || product->attributes->live_terms.count ||
+        found->scaled || product->attributes->live_terms.count ||
         !(config->shared_taps || wave_overflows_cache(problem, config)) ||
         gemm_tap_steps(problem, config))
         return 0;
     for (int i = 0; i <= found->outputs.products.count; i++)
-        if (!has_tensor_map(&found->operands[i]))
+        if (!config->loader_warps && !has_tensor_map(&found->operands[i]))
             return 0;
     const int64_t features = features_of_tap(product);
     const int chunk = config->shared_taps ? found->taps->channels : config->depth;

@@ -45,13 +45,13 @@ static double count_lookups_of_groups(const panel_plan *panel, double bytes)
     return 2 * fmax(0, bytes / fmax(run, WIDEST_ACCESS_BYTES) - bytes / CACHE_LINE_BYTES);
 }
 
-/* So it does for any operand. That shows beside wgmma, which leaves the port little time. */
-static double count_lookups_beside_wgmma(const panel_plan *panel, double bytes,
-                                         const main_loop_work *loop)
+/* So it does for any operand. Beside a producer every pass shows, since wgmma leaves the port
+ * little time. Otherwise those of a row that is merely unaligned hide behind the instructions. */
+static double count_lookups_of_rows(const panel_plan *panel, double bytes,
+                                    const main_loop_work *loop)
 {
-    return panel->fill == LOAD_CP_ASYNC && loop->has_producer
-               ? 2 * bytes / CACHE_LINE_BYTES * panel->operand->cache_lines
-               : 0;
+    const double lines = panel->operand->cache_lines - (loop->has_producer ? 0 : 2);
+    return panel->fill == LOAD_CP_ASYNC ? 2 * bytes / CACHE_LINE_BYTES * fmax(lines, 0) : 0;
 }
 
 /* For each element of a dot's operand that is loaded singly. The lanes of a load are a word of the
@@ -82,7 +82,7 @@ void count_panel(const panel_plan *panel, element_work each, main_loop_work *loo
         panel->span * hlo_type_bytes(panel->type) <= SECTOR_BYTES)
         loop->lookups += bytes / SECTOR_BYTES; /* each row is a request of its own */
     loop->lookups += fmax(count_lookups_of_groups(panel, present * bytes),
-                          count_lookups_beside_wgmma(panel, present * bytes, loop));
+                          count_lookups_of_rows(panel, present * bytes, loop));
     if (panel->fill == LOAD_CP_ASYNC)
         loop->operations +=
             bytes / operand->run_bytes *

@@ -5,6 +5,7 @@
  * from the one before, and is a single instruction. What lies outside the operand becomes zeros. */
 #include "kernel/matrix/loaders.h"
 #include "base/integer.h"
+#include "kernel/matrix/tma.h"
 #include "llvm/formula.h"
 #include "llvm/kernels/matrix/stages.h"
 #include "llvm/tensor.h"
@@ -75,7 +76,8 @@ static guarded_source source_of(element_emitter *emitter, const panel_job *job, 
     expression line =
         index_combine(indices, 1, job->origin.line, along_depth ? place.major : place.minor);
     expression depth =
-        index_combine(indices, 1, job->origin.depth, along_depth ? place.minor : place.major);
+        index_combine(indices, 1, depth_in_operand(indices, planned, job->origin.depth),
+                      along_depth ? place.minor : place.major);
     operand_place inside = {job->origin.batch};
     inside.line = index_confine(indices, line, operand->lines);
     inside.depth = index_confine(indices, depth, operand->depth);
