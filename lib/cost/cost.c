@@ -56,8 +56,8 @@ static const double unhidden_share = 0.12, mma_unhidden_share = 0.36, serial_unh
  * them one by one. */
 static const double lockstep_share = 0.45;
 
-/* Loader warps run only a few steps ahead, so a wait for memory soon reaches the products. */
-static const double loaders_unhidden_share = 0.25;
+/* Copy warps run only a few steps ahead, so a wait for memory soon reaches the products. */
+static const double copy_warps_unhidden_share = 0.25;
 
 /* A block's few warps compute an operand after its loads arrive, and cannot fill the issue slots.
  */
@@ -345,7 +345,7 @@ static double opening_seconds(const kernel_work *work, double together, const gp
 static double unhidden_of_loop(const main_loop_work *loop, double together)
 {
     return loop->alternates ? fmax(unhidden_share, 1 / (together * loop->stages))
-                            : unhidden_share + loop->has_loader_warps * loaders_unhidden_share;
+                            : unhidden_share + loop->has_copy_warps * copy_warps_unhidden_share;
 }
 
 static kernel_cost cost_on_device(const kernel_work *work, const kernel_scope *scope)

@@ -39,7 +39,7 @@ typedef struct {
     bool has_one_group;   /* and no other warpgroup fills the gap between two steps */
     double covered_share; /* of that waiting, by another warpgroup or by independent work */
     bool has_producer;    /* so the warps that multiply do not meet at a barrier in each step */
-    bool has_loader_warps;
+    bool has_copy_warps;
     bool alternates;         /* a block multiplies while the others beside it load or write */
     bool is_ping_pong;       /* one warpgroup multiplies while the other does what follows */
     bool has_epilogue_warps; /* what follows the loop runs beside that of the block's next turn */

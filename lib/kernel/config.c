@@ -43,7 +43,7 @@ const char *config_line(arena *memory, kernel_kind kind, const kernel_config *co
     print_field(&line, "planes", config->planes, 0, 0);
     print_field(&line, "epilogue-warps", config->epilogue_warps, 0, 0);
     print_field(&line, "prologue-warps", config->prologue_warps, 0, 0);
-    print_field(&line, "loader-warps", config->loader_warps, 0, 0);
+    print_field(&line, "copy-warps", config->copy_warps, 0, 0);
     print_field(&line, "ping-pong", config->ping_pong, 0, 0);
     print_field(&line, "cluster", config->cluster > 1 ? config->cluster : 0, 0, 0);
     print_field(&line, "split-k", config->splits > 1 ? config->splits : 0, 0, 0);

@@ -20,7 +20,7 @@ typedef struct {
     int cluster_splits; /* of those, so many are a cluster, whose sums meet in shared memory */
     int epilogue_warps; /* that write one tile while the others multiply the next */
     int prologue_warps; /* that take the prologue while the others multiply */
-    int loader_warps;   /* that bring what TMA cannot: see matrix/loaders.h */
+    int copy_warps;     /* that bring what TMA cannot: see matrix/copy_warps.h */
     int raw_rows;       /* 1 if the rows are copied as stored, and computed in registers */
     int raw_columns;    /* the same for attention's keys and values */
     int shared_taps;  /* 1 if a step is a line of a convolution's taps, which share their pixels */

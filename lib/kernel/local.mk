@@ -41,7 +41,7 @@ libcompiler_a_SOURCES += \
 	lib/kernel/matrix/engine.c lib/kernel/matrix/engine.h \
 	lib/kernel/matrix/gathered.c lib/kernel/matrix/gathered.h \
 	lib/kernel/matrix/im2col.c lib/kernel/matrix/im2col.h \
-	lib/kernel/matrix/loaders.c lib/kernel/matrix/loaders.h \
+	lib/kernel/matrix/copy_warps.c lib/kernel/matrix/copy_warps.h \
 	lib/kernel/matrix/scaled.c lib/kernel/matrix/scaled.h \
 	lib/kernel/matrix/tma.c lib/kernel/matrix/tma.h \
 	lib/kernel/matrix/line_reduces.c lib/kernel/matrix/line_reduces.h \

@@ -44,7 +44,7 @@ libbackend_a_SOURCES += \
 	llvm/kernels/matrix/gathered.c \
 	llvm/kernels/matrix/line_reduces.c llvm/kernels/matrix/line_reduces.h \
 	llvm/kernels/matrix/live_tiles.c llvm/kernels/matrix/live_tiles.h \
-	llvm/kernels/matrix/loaders.c \
+	llvm/kernels/matrix/copy_warps.c \
 	llvm/kernels/matrix/multiply.c llvm/kernels/matrix/multiply.h \
 	llvm/kernels/matrix/warp_tile.c llvm/kernels/matrix/warp_tile.h \
 	llvm/kernels/matrix/warpgroup.c llvm/kernels/matrix/warpgroup.h \

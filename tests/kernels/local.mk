@@ -11,7 +11,7 @@ tests_kernels_run_SOURCES = $(TEST_MAIN) $(TEST_HLO) $(TEST_EXECUTE) \
 	tests/kernels/direct.c \
 	tests/kernels/few_rows.c tests/kernels/heads.c tests/kernels/mixtures.c \
 	tests/kernels/norms.c \
-	tests/kernels/loaders.c \
+	tests/kernels/copy_warps.c \
 	tests/kernels/loop.c \
 	tests/kernels/attention.c tests/kernels/attention_cudnn.c \
 	tests/kernels/attention_examples.c tests/kernels/attention_examples.h \

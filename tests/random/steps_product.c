@@ -147,7 +147,7 @@ static void wide_dot(generator *self)
     multiply_matrices(self, type, lines, round_up(draw_size(self, minimum(side / 2, 300)), unit));
 }
 
-/* With rows that start on 2, 4 or 8 bytes, which loader warps bring to wgmma. */
+/* With rows that start on 2, 4 or 8 bytes, which copy warps bring to wgmma. */
 static void odd_dot(generator *self)
 {
     if (self->budget < 1000)

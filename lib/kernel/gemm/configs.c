@@ -9,7 +9,7 @@
 #include "kernel/gemm/tiles.h"
 #include "kernel/layout.h"
 #include "kernel/matrix/bands.h"
-#include "kernel/matrix/loaders.h"
+#include "kernel/matrix/copy_warps.h"
 
 bool find_gemm_engine(const kernel_problem *problem, matrix_unit unit, matrix_engine *engine)
 {
@@ -110,7 +110,7 @@ static bool may_keep_columns(const draft *self)
     const kernel_config *config = &self->config;
     const matrix_operand *operands = self->found->operands;
     const int64_t multiprocessors = self->problem->scope.multiprocessors;
-    return config->unit == UNIT_WGMMA && !config->raw_rows && !config->loader_warps &&
+    return config->unit == UNIT_WGMMA && !config->raw_rows && !config->copy_warps &&
            config->cluster == 1 && !self->found->outputs.bands && config->stages >= 3 &&
            operands->shape.batch_count == 1 && is_all_by_tma(self) &&
            gemm_tile_count(self->found, config) > 2 * multiprocessors &&
@@ -261,13 +261,13 @@ static void offer_scaled(draft self, const tile_form *form, config_list *list)
 }
 
 /* They are for the tiles that a plain producer cannot feed. */
-static void offer_loader_warps(draft self, config_list *list)
+static void offer_copy_warps(draft self, config_list *list)
 {
     const kernel_problem *problem = self.problem;
     if (self.config.unit != UNIT_WGMMA || self.config.raw_rows || problem->prologue.reduces.count ||
         self.found->outputs.bands || scope_is_nested(&problem->scope) || suits_producer(&self))
         return;
-    self.config.loader_warps = LOADER_WARPS;
+    self.config.copy_warps = COPY_WARPS;
     if (is_legal(&self))
         offer_clusters(self, list);
 }
@@ -309,7 +309,7 @@ static void offer_form(const kernel_problem *problem, const tile_form *form, boo
         return;
     }
     offer_resident_vectors(self, list);
-    offer_loader_warps(self, list);
+    offer_copy_warps(self, list);
     if (!is_legal(&self))
         return;
     offer_epilogues(self, list);

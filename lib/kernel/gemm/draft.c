@@ -5,8 +5,8 @@
 #include "kernel/gemm/splits.h"
 #include "kernel/layout.h"
 #include "kernel/matrix/bands.h"
+#include "kernel/matrix/copy_warps.h"
 #include "kernel/matrix/gathered.h"
-#include "kernel/matrix/loaders.h"
 
 #include <limits.h>
 
@@ -75,29 +75,29 @@ bool suits_producer(const draft *self)
     return gemm_tile_count(self->found, &self->config) <= INT32_MAX / 2;
 }
 
-int loader_teams_of(const draft *self)
+int copy_teams_of(const draft *self)
 {
     const kernel_config *config = &self->config;
     const matrix_operand *operands = self->found->operands;
-    loader_load load = {0};
+    copy_load load = {0};
     for (int i = 0; i <= self->found->outputs.products.count; i++) {
-        if (!suits_loaders(&operands[i], self->engine.types[i > 0]))
+        if (!may_be_copied_by_warps(&operands[i], self->engine.types[i > 0]))
             return 0;
-        const panel_plan panel = plan_loaded_panel(&operands[i], &self->engine, i > 0,
+        const panel_plan panel = plan_copied_panel(&operands[i], &self->engine, i > 0,
                                                    i ? config->columns : config->rows,
                                                    config->depth, &self->problem->scope);
-        add_loader_load(&panel, &load);
+        add_copy_load(&panel, &load);
     }
-    return count_loader_teams(load, config->stages ? config->stages : INT_MAX);
+    return count_copy_teams(load, config->stages ? config->stages : INT_MAX);
 }
 
-/* Beside two warpgroups of loaders, two that multiply have the registers of a fourth group of
+/* Beside two warpgroups of copy warps, two that multiply have the registers of a fourth group of
  * epilogue warps. */
-static bool suits_loader_warps(const draft *self)
+static bool suits_copy_warps(const draft *self)
 {
     enum { MOST_ACCUMULATORS = 96 };
     const kernel_config *config = &self->config;
-    return config->warps_down <= 2 * WARPGROUP_WARPS && loader_teams_of(self) &&
+    return config->warps_down <= 2 * WARPGROUP_WARPS && copy_teams_of(self) &&
            gemm_accumulator_registers(self->found, config, &self->engine) <= MOST_ACCUMULATORS &&
            (self->found->operands->is_depth_minor || self->engine.types[0] != HLO_F32 ||
             turns_operand(self, 0)) &&
@@ -176,10 +176,10 @@ static int most_stages_ahead(const draft *self)
 
 /* A producer runs as far ahead as there is room, into the next tile. A computed step is in
  * registers while the one before it is multiplied, and gains nothing from a third stage. What
- * loader warps have in flight needs room in L1, which is what the stages leave. */
+ * copy warps have in flight needs room in L1, which is what the stages leave. */
 int choose_stages(const draft *self)
 {
-    enum { WITH_CP_ASYNC = 4, WITH_LOADERS = 4, BARRIERS_BYTES = 1024 };
+    enum { WITH_CP_ASYNC = 4, WITH_COPY_WARPS = 4, BARRIERS_BYTES = 1024 };
     const kernel_config *config = &self->config;
     const bool has_producer = config_has_producer(config);
     const int staging = gemm_staged_bytes(self->found, config, &self->engine);
@@ -194,8 +194,8 @@ int choose_stages(const draft *self)
     const int stage_bytes =
         !is_resident(self, 0) * row_bytes(self) + !is_resident(self, 1) * column_bytes;
     const int64_t steps = ceiling_divide(gemm_step_count(self->found, config), config->splits);
-    const int64_t wanted = config->loader_warps ? WITH_LOADERS
-                           : has_producer       ? most_stages_ahead(self)
+    const int64_t wanted = config->copy_warps ? WITH_COPY_WARPS
+                           : has_producer     ? most_stages_ahead(self)
                            : gemm_computed_elements(self->problem, config, &self->engine)
                                ? 2
                                : clamp(steps + 1, 2, WITH_CP_ASYNC);
@@ -245,8 +245,8 @@ bool holds_runs(const draft *self)
 
 bool is_legal(const draft *self)
 {
-    if (self->config.loader_warps)
-        return holds_runs(self) && suits_loader_warps(self);
+    if (self->config.copy_warps)
+        return holds_runs(self) && suits_copy_warps(self);
     return (!self->config.raw_rows || suits_raw_rows(self)) && holds_runs(self) &&
            fits_registers(self) && (!has_three_groups(&self->config) || suits_three_groups(self)) &&
            (!unit_is_asynchronous(self->config.unit) || suits_producer(self));

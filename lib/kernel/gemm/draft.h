@@ -20,8 +20,8 @@ bool is_all_by_tma(const draft *self);
 /* Can a producer copy every operand in a form that the unit reads? */
 bool suits_producer(const draft *self);
 
-/* The teams that its loader warps would form, or 0 if they cannot bring its operands. */
-int loader_teams_of(const draft *self);
+/* The teams that its copy warps would form, or 0 if they cannot bring its operands. */
+int copy_teams_of(const draft *self);
 
 /* Have the threads that multiply room for their sums and all else? */
 bool fits_registers(const draft *self);

@@ -5,7 +5,7 @@
 #include "kernel/gemm/phases.h"
 #include "kernel/live.h"
 #include "kernel/matrix/bands.h"
-#include "kernel/matrix/loaders.h"
+#include "kernel/matrix/copy_warps.h"
 #include "kernel/matrix/runs.h"
 #include "kernel/matrix/tma.h"
 #include "kernel/matrix/work.h"
@@ -24,12 +24,12 @@ enum { LOADED_REGISTERS = 96 };
 /* Blocks that share their loads meet at their start, and wait for each other at their end. */
 enum { EXCHANGES_WORTH_A_CLUSTER_BARRIER = 4 };
 
-/* Of a thread in a group with epilogue, prologue or loader warps. One such group leaves 184 for
+/* Of a thread in a group with epilogue, prologue or copy warps. One such group leaves 184 for
  * each thread that multiplies, and two leave 168. */
 static int producer_registers(const kernel_config *config)
 {
     enum { OF_ONE_GROUP = 136, OF_EACH_OF_TWO = 88 };
-    if (config->loader_warps)
+    if (config->copy_warps)
         return OF_EACH_OF_TWO;
     return !config->epilogue_warps && !config->prologue_warps ? 0
            : config->epilogue_warps < WARPGROUP_WARPS         ? OF_ONE_GROUP
@@ -64,7 +64,7 @@ static bool wave_overflows_cache(const kernel_problem *problem, const kernel_con
 }
 
 /* The features that go through all the taps before the next ones do. It is 0 where they all do, and
- * where anything but TMA and loader warps would have to know the order of the steps. */
+ * where anything but TMA and copy warps would have to know the order of the steps. */
 static int chunk_of_features(const kernel_problem *problem, const kernel_config *config)
 {
     const gemm_findings *found = problem->findings.gemm;
@@ -76,7 +76,7 @@ static int chunk_of_features(const kernel_problem *problem, const kernel_config 
         gemm_tap_steps(problem, config))
         return 0;
     for (int i = 0; i <= found->outputs.products.count; i++)
-        if (!config->loader_warps && !has_tensor_map(&found->operands[i]))
+        if (!config->copy_warps && !has_tensor_map(&found->operands[i]))
             return 0;
     const int64_t features = features_of_tap(product);
     const int chunk = config->shared_taps ? found->taps->channels : config->depth;
@@ -95,17 +95,17 @@ static void lay_out_pipeline(arena *memory, plan_kernel *kernel, const kernel_pr
                                 .has_producer = config_has_producer(config),
                                 .epilogue_warps = config->epilogue_warps,
                                 .prologue_warps = config->prologue_warps,
-                                .loader_warps = config->loader_warps,
+                                .copy_warps = config->copy_warps,
                                 .producer_registers = producer_registers(config),
                                 .elects_lane = true,
                                 .cluster = config->cluster};
     if (config->resident_vectors)
         gemm->resident = tile_resident(problem, config, &gemm->engine);
-    if (config->loader_warps)
-        pipeline->loader_teams = loader_teams_of(&(draft){problem, found, gemm->engine, *config});
+    if (config->copy_warps)
+        pipeline->copy_teams = copy_teams_of(&(draft){problem, found, gemm->engine, *config});
     const int chunk = chunk_of_features(problem, config);
     for (int i = 0; i <= found->outputs.products.count; i++) {
-        panel_plan panel = (config->loader_warps ? plan_loaded_panel : plan_panel)(
+        panel_plan panel = (config->copy_warps ? plan_copied_panel : plan_panel)(
             &found->operands[i], &gemm->engine, i > 0,
             i ? gemm_loaded_columns(config) : config->rows, config->depth, &problem->scope);
         if (i == 0 && config->raw_rows)
@@ -304,8 +304,8 @@ static void count_work(plan_kernel *kernel, const kernel_problem *problem, const
         const double elements = (double)(operand->shape.batch_count * operand->lines) *
                                 (double)operand->depth * (i ? products : 1);
         const element_work all = found->computing[i > 0];
-        if (config->loader_warps && gemm->pipeline.panels[i].fill != LOAD_TMA)
-            count_loaded_panel(&gemm->pipeline.panels[i], loop);
+        if (config->copy_warps && gemm->pipeline.panels[i].fill != LOAD_TMA)
+            count_copied_panel(&gemm->pipeline.panels[i], loop);
         else if (!may_keep(kernel, problem, gemm, i) && !(i && config->kept_columns))
             count_panel(&gemm->pipeline.panels[i],
                         (element_work){again * all.operations / elements,
@@ -335,12 +335,12 @@ static void count_work(plan_kernel *kernel, const kernel_problem *problem, const
     if (config->resident_vectors)
         count_resident(problem, config, &gemm->resident, work);
     loop->warps = gemm->pipeline.warps;
-    loop->has_loader_warps = config->loader_warps;
+    loop->has_copy_warps = config->copy_warps;
     loop->is_ping_pong = config->ping_pong;
     loop->stages = config->stages;
     for (int i = 0; i <= products; i++) /* a step is in flight for each team */
         if (gemm->pipeline.panels[i].fill == LOAD_FETCHED)
-            loop->stages = (int)minimum(config->stages, 1 + gemm->pipeline.loader_teams);
+            loop->stages = (int)minimum(config->stages, 1 + gemm->pipeline.copy_teams);
 
     /* A block of a persistent grid has whole tiles, and then at most one split. */
     const int64_t steps = gemm_step_count(found, config);

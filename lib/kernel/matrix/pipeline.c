@@ -69,8 +69,8 @@ void add_to_pipeline(arena *memory, plan_kernel *kernel, pipeline_plan *pipeline
 
 int producer_groups(const pipeline_plan *pipeline)
 {
-    if (pipeline->loader_warps)
-        return pipeline->loader_warps / WARPGROUP_WARPS;
+    if (pipeline->copy_warps)
+        return pipeline->copy_warps / WARPGROUP_WARPS;
     return pipeline->has_producer ? 1 + pipeline->epilogue_warps / WARPGROUP_WARPS : 0;
 }
 

@@ -16,7 +16,7 @@ typedef enum {
     LOAD_COMPUTED, /* by the element emitter */
     LOAD_CP_ASYNC, /* by cp.async */
     LOAD_TMA,      /* by TMA, through a tensor map */
-    LOAD_FETCHED,  /* through the registers of loader warps */
+    LOAD_FETCHED,  /* through the registers of copy warps */
     LOAD_RESIDENT, /* it is in no stage: those of all steps are there already, from its offset on */
     LOAD_BORROWED, /* it is an earlier panel, seen the other way round */
 } load_path;
@@ -27,7 +27,7 @@ typedef enum {
     ROUNDED_IN_REGISTERS, /* by each warp that loads it */
     ROUNDED_BY_TMA,
     ROUNDED_IN_PLACE, /* by the producer that copied it, since wgmma reads it as it lies */
-    ROUNDED_BY_LOADERS,
+    ROUNDED_BY_COPY_WARPS,
 } panel_rounding;
 
 typedef struct {
@@ -72,7 +72,7 @@ typedef struct pipeline_plan {
                            step */
     int epilogue_warps; /* after the producer's: they write the tiles that the others make */
     int prologue_warps; /* in their place: they take the kernel's prologue during the main loop */
-    int loader_warps, loader_teams; /* if the producer is made of those: see loaders.h */
+    int copy_warps, copy_teams; /* if the producer is made of those: see copy_warps.h */
     int cluster;
     int barrier_offset;
     tensor_memory_plan tensor_memory; /* the same in all of a kernel's pipelines */

@@ -18,7 +18,7 @@ static bool may_start_early(const kernel_frame *at)
                                             : !planned->has_producer));
     HLO_FOR_EACH_INSTRUCTION (each, layout->problem.computation)
         REQUIRE(!each->attributes->needed.count && !each->attributes->live_terms.count);
-    return !found->guards[0] && !planned->loader_warps;
+    return !found->guards[0] && !planned->copy_warps;
 }
 
 unsigned find_early_panels(const kernel_frame *at)

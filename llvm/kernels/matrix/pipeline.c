@@ -400,8 +400,8 @@ static void feed_steps(pipeline *self, const main_loop *sweep)
     panel_job jobs[MAX_PIPELINE_PANELS];
     for (int i = 0; i < planned->panel_count; i++)
         jobs[i] = job_for(self, sweep, i, step, base);
-    if (planned->loader_warps)
-        feed_step_by_loaders(self, jobs, count);
+    if (planned->copy_warps)
+        feed_step_by_copy_warps(self, jobs, count);
     else
         feed_step(self, sweep, jobs, count);
     end_steps(emitter, &loop);
@@ -412,7 +412,7 @@ static void feed_steps(pipeline *self, const main_loop *sweep)
 void pipeline_feed(pipeline *self, const main_loop *sweep)
 {
     element_emitter *emitter = self->at->emitter;
-    const bool all_fill = self->planned->loader_warps || has_fill(self->planned, LOAD_CP_ASYNC);
+    const bool all_fill = self->planned->copy_warps || has_fill(self->planned, LOAD_CP_ASYNC);
     ELEMENT_IF (emitter, all_fill ? emitter->indices->one : self->drives_tma)
         feed_steps(self, sweep);
 }

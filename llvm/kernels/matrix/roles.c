@@ -155,12 +155,12 @@ static void share_registers(const pipeline *self)
 
 static int active_producers(const pipeline_plan *planned)
 {
-    if (planned->loader_warps)
-        return planned->loader_warps * WARP_SIZE;
+    if (planned->copy_warps)
+        return planned->copy_warps * WARP_SIZE;
     return !planned->has_producer ? 0 : has_any_copies(planned) ? PRODUCER_THREADS : WARP_SIZE;
 }
 
-/* One of the producer's first warp, or of that of each team of loaders. */
+/* One of the producer's first warp, or of that of each team of copy warps. */
 static expression elect_thread(const pipeline *self, ir_value warp)
 {
     ir_builder *ir = self->at->emitter->ir;
@@ -183,7 +183,7 @@ static void run_producer(pipeline *self, ir_value warp, void (*emit)(pipeline *s
     self->threads = PRODUCER_THREADS;
     self->thread = index_modulo(indices, self->at->thread,
                                 (int64_t)producer_groups(self->planned) * PRODUCER_THREADS);
-    if (self->planned->loader_warps)
+    if (self->planned->copy_warps)
         self->warp = element_variable(emitter, plus(ir, warp, -first), count);
     if (!has_issuer(self->planned))
         share_registers(self);

@@ -1,4 +1,4 @@
-/* What roles.c and loaders.c need of the stages that pipeline.c keeps. */
+/* What roles.c and copy_warps.c need of the stages that pipeline.c keeps. */
 #pragma once
 
 #include "llvm/kernels/matrix/pipeline.h"
@@ -31,8 +31,8 @@ static inline bool has_any_copies(const pipeline_plan *planned)
 /* The threads that fill one stage together, where TMA does not do it alone. */
 static inline int team_threads(const pipeline_plan *planned)
 {
-    return planned->loader_warps ? planned->loader_warps / planned->loader_teams * WARP_SIZE
-                                 : PRODUCER_THREADS;
+    return planned->copy_warps ? planned->copy_warps / planned->copy_teams * WARP_SIZE
+                               : PRODUCER_THREADS;
 }
 
 typedef enum { FULL, EMPTY } stage_state;
@@ -45,8 +45,8 @@ void await_stage(const pipeline *self, stage_state state, ir_value count);
 void load_mapped_panels(const pipeline *self, const panel_job *jobs, ir_value count,
                         unsigned panels);
 
-/* All loader warps come to every step, and the team whose turn it is fills it (loaders.c). */
-void feed_step_by_loaders(const pipeline *self, panel_job *jobs, ir_value count);
+/* All copy warps come to every step, and the team whose turn it is fills it (copy_warps.c). */
+void feed_step_by_copy_warps(const pipeline *self, panel_job *jobs, ir_value count);
 
 /* One thread initialises the barriers of all the kernel's pipelines, or invalidates them. */
 void initialise_stages(pipeline self);

@@ -1,4 +1,4 @@
-/* Products whose operands loader warps bring to wgmma. */
+/* Products whose operands copy warps bring to wgmma. */
 #include "tests/kernels/convolution_sketch.h"
 #include "tests/support/hlo.h"
 #include "tests/support/test.h"
@@ -40,7 +40,7 @@ TEST_LOOP(odd_convolutions_agree_with_the_reference, 8)
           (execute_options){.architecture = "sm_90a",
                             .tile = tiles[below(&draw, COUNT_OF(tiles))],
                             .forms = 1U << FORM_COUNT,
-                            .config = "*loader-warps*"});
+                            .config = "*copy-warps*"});
     arena_destroy(draw.memory);
 }
 
@@ -49,15 +49,15 @@ TEST_LOOP(odd_convolutions_agree_with_the_reference, 8)
 static const struct {
     const char *left, *right, *result, *depths, *config;
 } dots[] = {
-    {"f32[300,72]", "f32[300,100]", "f32[72,100]", "00", "*=64x64x*loader-warps=8"},
-    {"f32[300,136]", "f32[300,200]", "f32[136,200]", "00", "*=128x192x*loader-warps=8"},
-    {"f32[130,302]", "f32[70,302]", "f32[130,70]", "11", "*=128x128x*loader-warps=8"},
-    {"s8[70,900]", "s8[70,900]", "s32[70,70]", "11", "*=128x64x*loader-warps=8"},
-    {"f16[70,401]", "f16[401,35]", "f32[70,35]", "10", "*=64x64x*loader-warps=8"},
-    {"f8e4m3fn[70,401]", "f8e4m3fn[30,401]", "f32[70,30]", "11", "*=64x32x*loader-warps=8"},
-    {"f32[70,1000]", "f32[70,600]", "f32[1000,600]", "00", "*=64x64x*loader-warps=8"},
-    {"f32[900,64]", "f32[900,64]", "f32[64,64]", "00", "*loader-warps=8 split-k=?"},
-    {"bf16[66,1030]", "bf16[1030,34]", "f32[66,34]", "10", "*loader-warps=8*dsmem*"},
+    {"f32[300,72]", "f32[300,100]", "f32[72,100]", "00", "*=64x64x*copy-warps=8"},
+    {"f32[300,136]", "f32[300,200]", "f32[136,200]", "00", "*=128x192x*copy-warps=8"},
+    {"f32[130,302]", "f32[70,302]", "f32[130,70]", "11", "*=128x128x*copy-warps=8"},
+    {"s8[70,900]", "s8[70,900]", "s32[70,70]", "11", "*=128x64x*copy-warps=8"},
+    {"f16[70,401]", "f16[401,35]", "f32[70,35]", "10", "*=64x64x*copy-warps=8"},
+    {"f8e4m3fn[70,401]", "f8e4m3fn[30,401]", "f32[70,30]", "11", "*=64x32x*copy-warps=8"},
+    {"f32[70,1000]", "f32[70,600]", "f32[1000,600]", "00", "*=64x64x*copy-warps=8"},
+    {"f32[900,64]", "f32[900,64]", "f32[64,64]", "00", "*copy-warps=8 split-k=?"},
+    {"bf16[66,1030]", "bf16[1030,34]", "f32[66,34]", "10", "*copy-warps=8*dsmem*"},
 };
 
 TEST_EACH(dots_agree_with_the_reference, dots)
@@ -78,7 +78,7 @@ TEST(chunks_of_features_are_in_the_same_order_on_both_sides)
         "ENTRY e { x = bf16[1,41,1024] parameter(0)  w = bf16[2,1024,34] parameter(1)"
         "  ROOT y = f32[1,41,34] convolution(x, w), window={size=2 pad=1_0},"
         "      dim_labels=b0f_0io->b0f }",
-        0, "sm_90a", .forms = 1U << FORM_COUNT, .config = "*=64x64x*loader-warps*", .low = -3,
+        0, "sm_90a", .forms = 1U << FORM_COUNT, .config = "*=64x64x*copy-warps*", .low = -3,
         .high = 3, .whole_numbers = true);
 }
 
@@ -93,7 +93,7 @@ TEST(siblings_take_gathered_rows)
         "  p = f32[90,45] dot(x, u), lhs_contracting_dims={1}, rhs_contracting_dims={0}"
         "  q = f32[90,45] dot(x, v), lhs_contracting_dims={1}, rhs_contracting_dims={0}"
         "  ROOT m = f32[90,45] maximum(p, q) }",
-        0, "sm_90a", .config = "*loader-warps*", .low = -3, .high = 22, .whole_numbers = true);
+        0, "sm_90a", .config = "*copy-warps*", .low = -3, .high = 22, .whole_numbers = true);
 }
 
 TEST(a_task_loads_what_another_has_made)
@@ -103,8 +103,8 @@ TEST(a_task_loads_what_another_has_made)
         "  v = bf16[130,66] parameter(2)"
         "  p = bf16[130,130] dot(x, u), lhs_contracting_dims={1}, rhs_contracting_dims={0}"
         "  ROOT q = f32[130,66] dot(p, v), lhs_contracting_dims={1}, rhs_contracting_dims={0} }",
-        "sm_90a", .loops = LOOPS_AS_TASKS, .config = "*=64x64x*loader-warps=8", .low = -1,
-        .high = 1, .whole_numbers = true);
+        "sm_90a", .loops = LOOPS_AS_TASKS, .config = "*=64x64x*copy-warps=8", .low = -1, .high = 1,
+        .whole_numbers = true);
     ck_assert(strstr(run.ptx, ".entry tasks") && strstr(run.ptx, "cp.async.ca"));
     assert_matches_reference(&run, 0);
     execution_release(&run);
@@ -116,7 +116,7 @@ TEST(turned_columns_are_rounded_to_nearest)
     execution run = EXECUTE("ENTRY e { x = f32[512,64] parameter(0)  y = f32[512,64] parameter(1)"
                             "  ROOT p = f32[64,64] dot(x, y), lhs_contracting_dims={0},"
                             "  rhs_contracting_dims={0} }",
-                            "sm_90a", .config = "*loader-warps*", .low = 1.9999, .high = 1.99999);
+                            "sm_90a", .config = "*copy-warps*", .low = 1.9999, .high = 1.99999);
     for (int64_t i = 0; i < hlo_element_count(run.results[0]->shape); i++)
         ck_assert_double_eq(hlo_literal_real(run.results[0], i), 512 * 4);
     execution_release(&run);

@@ -1,9 +1,9 @@
-/* How loader warps fill a stage: see kernel/matrix/loaders.h.
+/* How copy warps fill a stage: see kernel/matrix/copy_warps.h.
  *
  * A warp's lanes lie along the operand's minor direction, and the warp goes through adjacent
  * majors. An access is guarded and its place is not clamped, so as a rule it is a constant away
  * from the one before, and is a single instruction. What lies outside the operand becomes zeros. */
-#include "kernel/matrix/loaders.h"
+#include "kernel/matrix/copy_warps.h"
 #include "base/integer.h"
 #include "kernel/matrix/tma.h"
 #include "llvm/formula.h"
@@ -26,7 +26,7 @@ static patch_places places_of_thread(element_emitter *emitter, const panel_job *
 {
     index_context *indices = emitter->indices;
     const panel_plan *planned = job->target.planned;
-    const loader_patch patch = loader_patch_of(planned);
+    const copied_patch patch = copied_patch_of(planned);
     const bool along_depth = planned->operand->is_depth_minor;
     const int across = (along_depth ? planned->depth : planned->lines) / patch.minor;
     const int down = (along_depth ? planned->lines : planned->depth) / patch.major;
@@ -94,7 +94,7 @@ static guarded_source source_of(element_emitter *emitter, const panel_job *job, 
 static void copy_share(element_emitter *emitter, const panel_job *job)
 {
     const panel_plan *planned = job->target.planned;
-    const int bytes = loader_patch_of(planned).run * hlo_type_bytes(planned->type);
+    const int bytes = copied_patch_of(planned).run * hlo_type_bytes(planned->type);
     const patch_places places = places_of_thread(emitter, job);
     FOR_EACH (place, &places) {
         ELEMENT_IF (emitter, place->exists) {
@@ -110,7 +110,7 @@ static ir_value *fetch_share(element_emitter *emitter, const panel_job *job)
 {
     index_context *indices = emitter->indices;
     const panel_plan *planned = job->target.planned;
-    const loader_patch patch = loader_patch_of(planned);
+    const copied_patch patch = copied_patch_of(planned);
     const int bytes = patch.run * hlo_type_bytes(planned->type);
     const patch_places places = places_of_thread(emitter, job);
     ir_value *words =
@@ -147,7 +147,7 @@ static void store_share(element_emitter *emitter, const panel_job *job, const ir
 {
     ir_builder *ir = emitter->ir;
     const panel_plan *planned = job->target.planned;
-    const loader_patch patch = loader_patch_of(planned);
+    const copied_patch patch = copied_patch_of(planned);
     const int size = hlo_type_bytes(planned->type);
     const int count = patch.minor * patch.major * size / WORD_BYTES;
     const int pieces = (int)maximum(WORD_BYTES / (patch.run * size), 1);
@@ -156,7 +156,7 @@ static void store_share(element_emitter *emitter, const panel_job *job, const ir
         ir_value words[WIDEST_ACCESS_BYTES / WORD_BYTES];
         for (int i = 0; i < count; i++, fetched += pieces) {
             words[i] = join_pieces(ir, fetched, pieces);
-            if (planned->rounding == ROUNDED_BY_LOADERS)
+            if (planned->rounding == ROUNDED_BY_COPY_WARPS)
                 words[i] = tensor_round_to_tf32(ir, words[i]);
         }
         ELEMENT_IF (emitter, place->exists)
@@ -210,15 +210,15 @@ static expression is_turn_of_team(const pipeline *self, ir_value count)
 {
     element_emitter *emitter = self->at->emitter;
     ir_builder *ir = emitter->ir;
-    const int teams = self->planned->loader_teams;
+    const int teams = self->planned->copy_teams;
     if (teams == 1)
         return emitter->indices->one;
     const ir_value team = element_index(
-        emitter, index_divide(emitter->indices, self->warp, self->planned->loader_warps / teams));
+        emitter, index_divide(emitter->indices, self->warp, self->planned->copy_warps / teams));
     return as_condition(emitter, ir_compare(ir, HLO_EQ, masked(ir, count, teams - 1), team));
 }
 
-void feed_step_by_loaders(const pipeline *self, panel_job *jobs, ir_value count)
+void feed_step_by_copy_warps(const pipeline *self, panel_job *jobs, ir_value count)
 {
     ELEMENT_IF (self->at->emitter, is_turn_of_team(self, count))
         feed_step_as_team(self, jobs, count);

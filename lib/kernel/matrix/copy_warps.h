@@ -1,4 +1,4 @@
-/* Loader warps: a producer of two warpgroups, which feeds wgmma with operands that do not lie as it
+/* Copy warps: a producer of two warpgroups, which feeds wgmma with operands that do not lie as it
  * wants them. Such an operand needs no copy in a launch of its own.
  *
  *     The operand                                     Is brought
@@ -13,35 +13,35 @@
 
 #include "kernel/matrix/pipeline.h"
 
-enum { LOADER_WARPS = 2 * WARPGROUP_WARPS };
+enum { COPY_WARPS = 2 * WARPGROUP_WARPS };
 
 /* What a thread takes at once: some neighbours along the operand's minor direction, at each of some
  * along its major one. It is one store to shared memory, and an access of device memory for each
  * `run` elements. */
 typedef struct {
     int minor, major, run;
-} loader_patch;
+} copied_patch;
 
-loader_patch loader_patch_of(const panel_plan *panel);
+copied_patch copied_patch_of(const panel_plan *panel);
 
 /* Can they bring an operand as a type, for the rows (side 0) or the columns? */
-bool suits_loaders(const matrix_operand *operand, hlo_type type);
+bool may_be_copied_by_warps(const matrix_operand *operand, hlo_type type);
 
 /* A panel of such an operand, before `add_to_pipeline`. */
-panel_plan plan_loaded_panel(const matrix_operand *operand, const matrix_engine *engine, int side,
+panel_plan plan_copied_panel(const matrix_operand *operand, const matrix_engine *engine, int side,
                              int lines, int depth, const kernel_scope *scope);
 
-/* What the loaders do for one step. */
+/* What the copy warps do for one step. */
 typedef struct {
     int copies;    /* cp.async */
     int registers; /* that are loaded */
-} loader_load;
+} copy_load;
 
-void add_loader_load(const panel_plan *panel, loader_load *load);
+void add_copy_load(const panel_plan *panel, copy_load *load);
 
 /* As many as leave a thread registers for its share of a step, or 0 if even one team has too few.
  */
-int count_loader_teams(loader_load load, int stages);
+int count_copy_teams(copy_load load, int stages);
 
 /* Adds a panel that they fill to the work of a step. */
-void count_loaded_panel(const panel_plan *panel, main_loop_work *loop);
+void count_copied_panel(const panel_plan *panel, main_loop_work *loop);

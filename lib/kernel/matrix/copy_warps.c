@@ -1,4 +1,4 @@
-#include "kernel/matrix/loaders.h"
+#include "kernel/matrix/copy_warps.h"
 
 #include "base/integer.h"
 
@@ -21,21 +21,21 @@ static bool has_whole_words(const matrix_operand *operand)
 
 /* A panel is turned a line to a lane. Loads are then coalesced, and the swizzle keeps the stores of
  * eight adjacent lines in different banks. */
-loader_patch loader_patch_of(const panel_plan *panel)
+copied_patch copied_patch_of(const panel_plan *panel)
 {
     const int size = hlo_type_bytes(panel->type), run = whole_run(panel->operand);
     if (panel->is_depth_minor != panel->operand->is_depth_minor)
-        return (loader_patch){1, WIDEST_ACCESS_BYTES / size, 1};
-    return (loader_patch){(int)maximum(run, WORD_BYTES / size), 1, run};
+        return (copied_patch){1, WIDEST_ACCESS_BYTES / size, 1};
+    return (copied_patch){(int)maximum(run, WORD_BYTES / size), 1, run};
 }
 
-bool suits_loaders(const matrix_operand *operand, hlo_type type)
+bool may_be_copied_by_warps(const matrix_operand *operand, hlo_type type)
 {
     REQUIRE(operand->parameter && operand_type(operand) == type);
     return hlo_type_bytes(type) > 1 || operand->is_depth_minor;
 }
 
-panel_plan plan_loaded_panel(const matrix_operand *operand, const matrix_engine *engine, int side,
+panel_plan plan_copied_panel(const matrix_operand *operand, const matrix_engine *engine, int side,
                              int lines, int depth, const kernel_scope *scope)
 {
     const panel_plan copied = plan_panel(operand, engine, side, lines, depth, scope);
@@ -45,19 +45,19 @@ panel_plan plan_loaded_panel(const matrix_operand *operand, const matrix_engine 
         return copied;
     panel_plan fetched = copied;
     fetched.fill = LOAD_FETCHED;
-    fetched.rounding = must_round ? ROUNDED_BY_LOADERS : NOT_ROUNDED;
+    fetched.rounding = must_round ? ROUNDED_BY_COPY_WARPS : NOT_ROUNDED;
     fetched.is_depth_minor |= must_round;
     return cut_into_strips(fetched);
 }
 
 static int access_count(const panel_plan *panel)
 {
-    return panel->lines * panel->depth / loader_patch_of(panel).run;
+    return panel->lines * panel->depth / copied_patch_of(panel).run;
 }
 
-void add_loader_load(const panel_plan *panel, loader_load *load)
+void add_copy_load(const panel_plan *panel, copy_load *load)
 {
-    const int run_bytes = loader_patch_of(panel).run * hlo_type_bytes(panel->type);
+    const int run_bytes = copied_patch_of(panel).run * hlo_type_bytes(panel->type);
     if (panel->fill == LOAD_FETCHED)
         load->registers += access_count(panel) * (int)ceiling_divide(run_bytes, WORD_BYTES);
     else if (panel->fill == LOAD_CP_ASYNC && !has_tensor_map(panel->operand))
@@ -65,10 +65,10 @@ void add_loader_load(const panel_plan *panel, loader_load *load)
 }
 
 /* A thread's accesses are straight code, so its copies are limited too. */
-int count_loader_teams(loader_load load, int stages)
+int count_copy_teams(copy_load load, int stages)
 {
     enum { MOST_OF_THREAD = 48, MOST_TEAMS = 4 };
-    const int most = MOST_OF_THREAD * LOADER_WARPS * WARP_SIZE;
+    const int most = MOST_OF_THREAD * COPY_WARPS * WARP_SIZE;
     int teams = load.registers ? MOST_TEAMS : 1;
     while (teams * maximum(load.registers, load.copies) > most || teams > stages)
         teams /= 2;
@@ -77,7 +77,7 @@ int count_loader_teams(loader_load load, int stages)
 
 /* Each line of L1 that an access touches takes a pass of the port, which is the time of two
  * lookups. An access whose place does not follow from its neighbour's works it out anew. */
-void count_loaded_panel(const panel_plan *panel, main_loop_work *loop)
+void count_copied_panel(const panel_plan *panel, main_loop_work *loop)
 {
     enum { ACCESS_OPERATIONS = 4, PLACING_OPERATIONS = 16, FETCHING_OPERATIONS = 2 };
     const matrix_operand *operand = panel->operand;
