@@ -156,7 +156,7 @@ static double lookups_for_each(expression offset, const demand *wanted, hlo_type
 static void count_access(trace *tracing, expression offset, const demand *wanted, hlo_type type)
 {
     element_work *account = &tracing->accounts[wanted->account];
-    if (is_scattered(offset, wanted, type) &&
+    if (offset->kind == INDEX_ELEMENT && is_scattered(offset, wanted, type) &&
         (offset->high - offset->low) * hlo_type_bytes(type) < CACHE_LINE_BYTES) {
         account->lookups += wanted->evaluations / WARP_SIZE;
         return;

@@ -238,6 +238,17 @@ TEST_LOOP(published_forms_are_raw, 2 * COUNT_OF(published))
     arena_destroy(draw.memory);
 }
 
+/* There are more tiles than multiprocessors. */
+TEST(a_block_fills_its_tables_again_for_each_tile)
+{
+    drawing draw = begin(0);
+    const form own = {"s32", ACROSS_LINES, LESS_ZEROS, 8, 8600, 64, 16, .is_gathered = true};
+    execution run =
+        run_form(&draw, own, (execute_options){"sm_90a", .config = "*wgmma tile=64x64x*rows=raw"});
+    execution_release(&run);
+    arena_destroy(draw.memory);
+}
+
 /* With one vector of f32 they are reductions, whose threads take a word of weights at a time. */
 TEST_EACH(published_forms_suit_a_reduction, published)
 {
@@ -303,12 +314,13 @@ TEST_LOOP(drawn_forms_agree_with_the_reference, test_seed_count("FIELD_SEEDS", 1
     drawing draw = begin(3000000 + (int)test_first_seed("FIELD_SEEDS") + _i);
     const form own = draw_form(&draw);
     const execute_options options = {_i % 2 ? "sm_90a" : "sm_80", .liked_config = "*rows=raw*",
+                                     .loops = _i % 8 < 2 ? LOOPS_AS_TASKS : LOOPS_BY_COST,
                                      .config_number = (unsigned)below(&draw, 200),
                                      .weights =
                                          own.is_gathered && _i % 4 < 2 ? ALL_BUT_VECTORS : 0};
     execution run = run_form(&draw, own, options);
     const plan_kernel *last = LAST(&run.program->kernels);
-    if (getenv("FIELD_SEEDS"))
+    if (getenv("FIELD_SEEDS") && last->layout)
         printf("%d: %s\n", _i, config_line(draw.memory, last->layout->problem.kind, &last->config));
     execution_release(&run);
     arena_destroy(draw.memory);
