@@ -106,15 +106,14 @@ static bool are_bytes_of_one_family(hlo_type a, hlo_type b, hlo_type result)
            (b == family[0] || b == family[1]);
 }
 
-/* Gives the operands of a dot or convolution one type, unless they are a dot's and of one family of
+/* Gives the operands of a dot or convolution one type, unless they are of one family of
  * bytes. The result keeps its own. */
 static hlo_instruction *match_factors(UNUSED void *pass, hlo_builder *builder,
                                       hlo_instruction *product)
 {
     hlo_instruction *left = hlo_operand(product, 0), *right = hlo_operand(product, 1);
     if (hlo_type_of(left) == hlo_type_of(right) ||
-        (product->opcode == HLO_DOT &&
-         are_bytes_of_one_family(hlo_type_of(left), hlo_type_of(right), hlo_type_of(product))))
+        are_bytes_of_one_family(hlo_type_of(left), hlo_type_of(right), hlo_type_of(product)))
         return NULL;
     const hlo_type type = common_type(hlo_type_of(left), hlo_type_of(right), hlo_type_of(product));
     hlo_set_operand(product, 0, hlo_convert(builder, left, type));

@@ -45,6 +45,21 @@ TEST_LOOP(each_form_agrees_with_the_reference, 3 * FORM_COUNT)
     arena_destroy(draw.memory);
 }
 
+/* As a quantised network has them: unsigned images, and signed weights. */
+TEST_LOOP(each_form_takes_bytes_of_either_sign, FORM_COUNT)
+{
+    drawing draw = begin(12000000 + _i);
+    char *hlo = NULL;
+    for (int tries = 0; !hlo; tries++) {
+        const char *drawn = draw_any(&draw);
+        if (strstr(drawn, "x = s8") && (tries > 200 || takes_form(drawn, _i)))
+            hlo = arena_format(draw.memory, "%s", drawn);
+    }
+    strstr(hlo, _i % 3 ? "x = s8" : "y = s8")[strlen("x = ")] = 'u';
+    check(&draw, hlo, (execute_options){.architecture = architectures[_i % 2], .forms = 1U << _i});
+    arena_destroy(draw.memory);
+}
+
 TEST_LOOP(the_cheapest_form_agrees_with_the_reference, 8)
 {
     drawing draw = begin(1000000 + _i);

@@ -125,7 +125,7 @@ static hlo_literal *draw_operand(drawing *draw, const hlo_module *module, int nu
         hlo_literal_create(draw->memory, module->entry->parameters.items[number]->shape);
     const int64_t count = hlo_element_count(drawn->shape);
     for (int64_t i = 0; i < count; i++)
-        hlo_literal_set_real(drawn, i, below(draw, 5) - 2);
+        hlo_literal_set_real(drawn, i, below(draw, 5) + (drawn->shape->type == HLO_U8 ? 126 : -2));
     if (hlo_is_float(drawn->shape->type) && !is_finite) {
         hlo_literal_set_real(drawn, below(draw, (size_t)count), NAN);
         hlo_literal_set_real(drawn, below(draw, (size_t)count), INFINITY);

@@ -268,6 +268,22 @@ TEST_LOOP(other_products_are_truncated_as_the_simulated_device_does, 2)
     execution_release(&run);
 }
 
+static const char *const widened_bytes[] = {
+    "ENTRY e { a = u8[64,96] parameter(0)  b = s8[96,64] parameter(1)  x = s32[64,96] convert(a)"
+    "  y = s32[96,64] convert(b)  ROOT p = s32[64,64] " DOT("1", "0") " }",
+    "ENTRY e { a = u8[2,9,9,32] parameter(0)  b = s8[3,3,32,32] parameter(1)  x = s32[2,9,9,32] "
+    "convert(a)"
+    "  y = s32[3,3,32,32] convert(b)  ROOT p = s32[2,9,9,32] " CONVOLVE("01io") " }",
+};
+
+TEST_EACH(widened_bytes_of_either_sign_take_the_tensor_cores, widened_bytes)
+{
+    execution run =
+        EXECUTE(widened_bytes[_i], .low = -128, .high = 127, .config = "gemm unit=mma *");
+    assert_matches_reference(&run, 0);
+    execution_release(&run);
+}
+
 TEST(widened_operands_keep_the_highest_precision_that_they_ask_for)
 {
     ASSERT_MATCHES_REFERENCE(

@@ -47,23 +47,40 @@ static hlo_type narrow_type(const hlo_instruction *dot, const kernel_scope *scop
         return HLO_F16;
     const hlo_type source = source_type(hlo_operand(dot, 0));
     matrix_engine engine;
-    const bool is_alike = hlo_type_of(dot) == HLO_S32
-                              ? source == HLO_S8
-                              : hlo_type_of(dot) == HLO_F32 &&
-                                    (source == HLO_F16 || source == HLO_BF16) &&
-                                    find_tensor_engine(dot, UNIT_MMA, scope, &engine);
+    const bool is_alike = hlo_type_of(dot) == HLO_F32 &&
+                          (source == HLO_F16 || source == HLO_BF16) &&
+                          find_tensor_engine(dot, UNIT_MMA, scope, &engine);
     return is_alike && source == source_type(hlo_operand(dot, 1)) ? source : HLO_TOKEN;
+}
+
+static void narrow_operand(hlo_builder *builder, hlo_instruction *product, int side, hlo_type type)
+{
+    hlo_instruction *wide = hlo_operand(product, side);
+    hlo_set_operand(product, side, narrowed(builder, wide, type));
+    hlo_remove_if_dead(wide);
 }
 
 static bool narrow_operands(hlo_builder *builder, hlo_instruction *dot, hlo_type type)
 {
     REQUIRE(type != HLO_TOKEN &&
             (hlo_type_of(hlo_operand(dot, 0)) != type || hlo_type_of(hlo_operand(dot, 1)) != type));
+    for (int side = 0; side < 2; side++)
+        narrow_operand(builder, dot, side, type);
+    return true;
+}
+
+/* A product in s32 of widened bytes has the same value without that, whatever their signs. */
+static bool narrow_to_bytes(hlo_builder *builder, hlo_instruction *product)
+{
+    REQUIRE(hlo_type_of(product) == HLO_S32 &&
+            hlo_type_bits(hlo_type_of(hlo_operand(product, 0))) > 8);
+    hlo_type types[2];
     for (int side = 0; side < 2; side++) {
-        hlo_instruction *wide = hlo_operand(dot, side);
-        hlo_set_operand(dot, side, narrowed(builder, wide, type));
-        hlo_remove_if_dead(wide);
+        types[side] = source_type(hlo_operand(product, side));
+        REQUIRE(types[side] == HLO_S8 || types[side] == HLO_U8);
     }
+    for (int side = 0; side < 2; side++)
+        narrow_operand(builder, product, side, types[side]);
     return true;
 }
 
@@ -155,6 +172,8 @@ static hlo_instruction *settle_product(void *context, hlo_builder *builder,
                                        hlo_instruction *product)
 {
     const pass_context *pass = context;
+    if (narrow_to_bytes(builder, product))
+        return product;
     if (product->opcode == HLO_DOT) {
         if (narrow_operands(builder, product, narrow_type(product, &pass->scope)) ||
             narrow_operands(builder, product, type_of_average(product, &pass->scope)))
