@@ -63,6 +63,9 @@ static const double copy_warps_unhidden_share = 0.25;
  */
 static const double computing_slowdown = 2;
 
+/* Of wgmma's rate, what mma.sync reaches in the long steps of blocks that alternate. */
+static const double unbroken_mma_share = 0.65;
+
 /* An mma of f64 is so long that it hides all else, but for the gap at each step's barrier. */
 static const double f64_gap_share = 0.22;
 
@@ -179,8 +182,10 @@ static double issue_seconds(double operations, const gpu_machine *machine)
 
 static double product_seconds(const main_loop_work *loop, const gpu_machine *machine)
 {
+    const double mma_rate = fmax(machine->mma_per_second,
+                                 loop->alternates * unbroken_mma_share * machine->wgmma_per_second);
     const double tensor_rate =
-        unit_is_asynchronous(loop->unit) ? machine->wgmma_per_second : machine->mma_per_second;
+        unit_is_asynchronous(loop->unit) ? machine->wgmma_per_second : mma_rate;
     const bool is_f64 = loop->element_bytes == 8;
     const double rate =
         loop->unit == UNIT_FMA
@@ -340,11 +345,12 @@ static double opening_seconds(const kernel_work *work, double together, const gp
     return fmax(seconds - work->opening.is_beside_loads * machine->load_seconds, 0);
 }
 
-/* Beside memory. While a block that alternates multiplies, only its other stage and the other
- * blocks keep memory busy. */
+/* Beside memory. While a block that alternates multiplies, the other blocks keep memory busy. So
+ * does a second stage, the more surely the more steps there are. */
 static double unhidden_of_loop(const main_loop_work *loop, double together)
 {
-    return loop->alternates ? fmax(unhidden_share, 1 / (together * loop->stages))
+    const double cover = together * (loop->stages > 1 ? sqrt(loop->steps) : 1);
+    return loop->alternates ? fmax(unhidden_share, 1 / cover)
                             : unhidden_share + loop->has_copy_warps * copy_warps_unhidden_share;
 }
 

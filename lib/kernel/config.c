@@ -25,6 +25,7 @@ const char *config_line(arena *memory, kernel_kind kind, const kernel_config *co
     print_field(&line, "warps", config->warps_down, config->warps_across, 0);
     if (config->specialised)
         text_append(&line, " load=tma");
+    print_field(&line, "groups", config->groups, 0, 0);
     print_field(&line, "features", config->features, 0, 0);
     print_field(&line, "stages", config->stages, 0, 0);
     print_field(&line, "lookahead", config->lookahead, 0, 0);

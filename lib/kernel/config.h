@@ -10,10 +10,10 @@ typedef struct {
     matrix_unit unit;
     int rows, columns, depth;     /* of a block's tile if there is a unit, or else of a thread's */
     int warps_down, warps_across; /* of those that multiply */
-    int features;    /* of each group's inputs, that a direct convolution has at once */
-    int stages;      /* steps of the main loop that shared memory holds */
-    int lookahead;   /* steps by which attention's scores are ahead of its softmax */
-    int ping_pong;   /* 1 if its warpgroups take turns at the tensor cores */
+    int groups, features;         /* of a direct convolution's tile, and the inputs of each */
+    int stages;                   /* steps of the main loop that shared memory holds */
+    int lookahead;                /* steps by which attention's scores are ahead of its softmax */
+    int ping_pong;                /* 1 if its warpgroups take turns at the tensor cores */
     int specialised; /* 1 if mma.sync is fed by a producer and TMA, as the other tensor cores are */
     int cluster;     /* blocks that share their loads: by multicast, or as tcgen05's pair */
     int splits;      /* split-K: blocks that each take a part of one reduction */

@@ -96,6 +96,28 @@ TEST_EACH(a_block_takes_many_steps, long_runs)
     arena_destroy(draw.memory);
 }
 
+/* The gradient of a stem's kernel in strips, with the features last and first. */
+TEST_LOOP(a_stem_folds_its_stride, 2)
+{
+    drawing draw = begin(11600000 + _i);
+    sketch drawn = {.type = "bf16", .rank = 2, .groups = 1, .is_gradient = true};
+    label(draw.memory, &drawn, layouts[4 + 2 * _i]);
+    size_features(&drawn, 2, 3, 64);
+    for (int i = 0; i < drawn.rank; i++) {
+        drawn.sizes[0]['0' + i] = 12 + 19 * i + _i;
+        drawn.sizes[1]['0' + i] = (drawn.sizes[0]['0' + i] + 1) / 2;
+        drawn.axes[i].stride = drawn.axes[i].base_dilation = 1;
+        drawn.axes[i].dilation = 2;
+        drawn.axes[i].low = 2 + _i;
+        drawn.axes[i].high = 3;
+    }
+    check(&draw, spell_sketch(draw.memory, &drawn),
+          (execute_options){.architecture = "sm_87",
+                            .forms = 1U << FORM_FOLDED_STRIDE,
+                            .config = _i ? "direct *warps=?x2 groups=1 *" : "direct *"});
+    arena_destroy(draw.memory);
+}
+
 static const char *const fusions[] = {
     /* A computed input, a bias, and a residual that is updated in place. */
     "HloModule m, input_output_alias={ {}: (3, {}) }\n"

@@ -152,21 +152,31 @@ static void try_tiles(shortlist *list, kernel_config config)
     }
 }
 
-static void try_gradient(shortlist *list, kernel_config config)
+static void try_warps(shortlist *list, kernel_config config)
 {
     enum { MOST_FRAGMENTS = 9 };
     const direct_findings *found = list->found;
     const int64_t fragments =
         ceiling_divide((int64_t)found->taps * rows_of_tap(found, config.features), FRAGMENT_ROWS);
+    const int across = outputs_across(found) * config.groups / config.warps_across;
     for (int warps = MOST_WARPS; warps >= maximum(config.warps_across, MOST_WARPS / 2);
          warps /= 2) {
         config.unroll = (int)ceiling_divide(fragments, warps / config.warps_across);
         config.warps_down = (int)ceiling_divide(fragments, config.unroll);
-        const int sums = 4 * config.unroll * outputs_across(found);
+        const int sums = 4 * config.unroll * across;
         if (config.unroll <= MOST_FRAGMENTS && sums <= 2 * MOST_SUMS &&
             sums * found->epilogue_size <= MAX_UNROLLED_CODE_SIZE)
             try_tiles(list, config);
     }
+}
+
+/* Two warps may share many outputs, since the fragments down then divide more evenly. */
+static void try_gradient(shortlist *list, kernel_config config)
+{
+    try_warps(list, config);
+    config.warps_across *= 2;
+    if (outputs_across(list->found) % 4 == 0)
+        try_warps(list, config);
 }
 
 /* A pixel of the patch has up to a cache line, and at least a sector if that fits. It has two
@@ -179,8 +189,8 @@ static void search(shortlist *list)
     list->memory = arena_create();
     for (int most = MOST_CHUNKS, earlier = 0; most >= 1; most /= 2) {
         const int chunks = (int)greatest_divisor(all_chunks, most);
-        const int groups =
-            chunks < all_chunks ? 1 : (int)greatest_divisor(found->groups, most / chunks);
+        const bool is_alone = chunks < all_chunks || found->images.has_dense_lines;
+        const int groups = is_alone ? 1 : (int)greatest_divisor(found->groups, most / chunks);
         const bool is_of_steps = !found->is_gradient && chunks < all_chunks;
         if (chunks * groups == earlier ||
             (list->count && chunks * groups < (is_of_steps ? MOST_CHUNKS / 2 : 2)))
@@ -190,6 +200,7 @@ static void search(shortlist *list)
             (found->is_gradient ? try_gradient : try_convolution)(
                 list, (kernel_config){.unit = UNIT_MMA,
                                       .warps_across = groups,
+                                      .groups = groups,
                                       .features = chunks * found->chunk,
                                       .stages = stages});
     }

@@ -39,9 +39,10 @@ static void cut_tiles(const draft *self)
         tiling->tiles *= tiling->counts[i];
         tiling->seats *= tiling->seat_counts[i];
     }
-    tiling->slices = found->groups / config->warps_across;
+    tiling->slices = found->groups / config->groups;
     tiling->parts = ceiling_divide(found->inputs, config->features);
-    tiling->across = (int)ceiling_divide(found->outputs, FRAGMENT_COLUMNS);
+    tiling->across = (int)ceiling_divide(found->outputs, (int64_t)FRAGMENT_COLUMNS *
+                                                             config->warps_across / config->groups);
     tiling->sums = 4 * config->unroll * tiling->across * found->phases;
 }
 
@@ -82,7 +83,7 @@ static void place_panels(const draft *self)
     const direct_findings *found = self->found;
     const direct_array *factor = &found->factor;
     direct_tiling *tiling = self->tiling;
-    const int64_t groups = self->config->warps_across, features = self->config->features;
+    const int64_t groups = self->config->groups, features = self->config->features;
     const int64_t chunk = found->chunk, outputs = groups * found->outputs;
     const int64_t seats = round_up(tiling->seats, 2 * chunk);
     const int64_t output_chunks = groups * ceiling_divide(found->outputs, chunk);
@@ -109,7 +110,7 @@ static int64_t stage_results(const draft *self, kernel_layout *layout)
     int64_t *sides = tiling->staged_sides, *strides = tiling->staged_strides;
     for (int i = 0; i < DIRECT_AXES; i++)
         sides[i] = tiling->sides[i] * found->axes[i].phases;
-    const int64_t features = (int64_t)self->config->warps_across * found->outputs;
+    const int64_t features = (int64_t)self->config->groups * found->outputs;
     sides[AXIS_FEATURE] = features;
 
     const bool is_planar = found->made.minor == AXIS_ACROSS;
@@ -193,7 +194,8 @@ static double bytes_together(const draft *self, const direct_array *array,
     const double across = (double)(is_images ? tiling->extents : tiling->sides)[AXIS_ACROSS];
     if (array->minor == AXIS_ACROSS)
         return across * bytes;
-    const bool is_whole = tiling->slices == 1 && (tiling->parts == 1 || !is_images);
+    const bool is_whole =
+        (tiling->slices == 1 || array->has_dense_lines) && (tiling->parts == 1 || !is_images);
     return is_whole ? CACHE_LINE_BYTES : panel->chunks * CHUNK_BYTES;
 }
 
@@ -318,8 +320,7 @@ static void count_products(const draft *self)
                              : (warp.image_matrices / 2 + warp.factor_matrices) / together;
     loop->multiply_adds = chunks * warp.products * FRAGMENT_ROWS * FRAGMENT_COLUMNS * found->chunk;
     loop->shared_bytes += chunks * MATRIX_BYTES * (matrices + wrapping * warp.image_matrices);
-    loop->operations += chunks * WARP_SIZE *
-                        (warp.products / together + loads + is_tf32 * matrices + warp.operations);
+    loop->operations += chunks * WARP_SIZE * (loads + is_tf32 * matrices + warp.operations);
     work->registers =
         (int)fmin(ADDRESSING + self->tiling->sums + warp.held_matrices, MOST_THREAD_REGISTERS);
 }

@@ -1,13 +1,14 @@
-/* A block's tile is `rows` by `columns` places, in `depth` planes or images, for `warps_across`
- * groups. The pixels under its windows are its patch, which has `features` of each group's inputs.
+/* A block's tile is `rows` by `columns` places, in `depth` planes or images, for some
+ * `groups`. The pixels under its windows are its patch, which has `features` of each group's
+ * inputs.
  *
  * In a convolution, the tile's rows are cut into bands of `unroll`. A column of a band is a seat,
  * and a warp has 16 seats of one group: a fragment for each row of the band. The steps go through
  * the input features. If there is one step, a persistent block may keep its weights.
  *
  * In a gradient, the fragments' rows are the taps and the input features, and a warp has `unroll`
- * fragments of one group. Each place is a seat, and the seats are the depth. The steps go through
- * the tiles, which `splits` blocks share. */
+ * fragments of one group, for all or half of its outputs. Each place is a seat, and the seats are
+ * the depth. The steps go through the tiles, which `splits` blocks share. */
 #pragma once
 
 #include "kernel/direct/match.h"
@@ -34,7 +35,7 @@ typedef struct direct_tiling {
     int64_t extents[DIRECT_AXES]; /* of the patch */
     int64_t slices, parts;        /* of the groups, and of each one's inputs */
     int64_t steps;
-    int across; /* fragments, for a group's outputs */
+    int across; /* fragments, of a warp's outputs */
     int sums;   /* of a thread */
     direct_panel patch, factor;
     int stage_chunks;

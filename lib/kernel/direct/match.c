@@ -163,8 +163,8 @@ static void describe_array(const kind_search *search, const direct_findings *fou
     any_coordinates(context, array, at);
     const index_read read = principal_read(
         context, search->order, (index_read){array->instruction, direct_point(context, array, at)});
-    array->minor = nearer_of(index_linearize(context, read.point, index_sizes(read.array)), at,
-                             is_weights ? AXIS_INPUT : AXIS_ACROSS);
+    expression offset = index_linearize(context, read.point, index_sizes(read.array));
+    array->minor = nearer_of(offset, at, is_weights ? AXIS_INPUT : AXIS_ACROSS);
 
     const int64_t runs[] = {[AXIS_INPUT] = found->inputs,
                             [AXIS_ACROSS] = size_along(array, AXIS_ACROSS),
@@ -172,6 +172,7 @@ static void describe_array(const kind_search *search, const direct_findings *fou
     array->chunked = !is_images && runs[array->minor] % found->chunk == 0 ? array->minor
                      : is_weights                                         ? AXIS_INPUT
                                                                           : AXIS_FEATURE;
+    array->has_dense_lines = stride_along(offset, at[AXIS_ACROSS]) == runs[AXIS_FEATURE];
     const int narrowest = found->chunk * NARROWEST_COPY_BYTES / CHUNK_BYTES;
     array->copied_from = moved_parameter(array->instruction);
     array->piece = (int)common_divisor(runs[array->chunked], found->chunk);

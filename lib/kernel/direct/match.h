@@ -32,6 +32,7 @@ typedef struct {
     const hlo_instruction *instruction;
     int dimensions[DIRECT_RANK]; /* or NO_DIMENSION */
     int minor;                   /* the coordinate that is nearest in memory */
+    bool has_dense_lines;        /* a group's features of one pixel are next to those of the next */
     int chunked;                 /* the one along which an operand's chunks lie */
 
     /* If cp.async can bring its chunks: from which parameter, and how many elements at a time. */

@@ -24,6 +24,7 @@
     X(LINE_AS_FEATURES,   line_as_features)                                                          \
     X(GRADIENT_OF_LINES,  gradient_of_lines)                                                         \
     X(JOINED_ERRORS,      with_joined_errors)                                                        \
+    X(FOLDED_STRIDE,      with_folded_stride)                                                        \
     X(DEPTHWISE,          as_depthwise)                                                              \
     X(DEPTHWISE_GRADIENT, as_depthwise_gradient)                                                     \
     X(STRIPS,             by_strips)                                                                 \

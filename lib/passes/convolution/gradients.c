@@ -209,6 +209,81 @@ hlo_instruction *with_joined_errors(hlo_builder *builder, const hlo_instruction 
     return as_gradient(builder, original, join_dimensions(builder, sums, last + 2, 2));
 }
 
+/* From [image, spatial..., features] to one image, whose features are [image, feature]. */
+static hlo_instruction *images_as_groups(hlo_builder *builder, hlo_instruction *x)
+{
+    const int along = hlo_rank(x) - 2;
+    x = join_dimensions(builder, move_dimension(builder, x, 0, along), along, 2);
+    return split_dimension(builder, x, 0, HLO_LIST(1, hlo_size(x, 0)));
+}
+
+/* Cuts the images along their first dimension, into enough strips to fill a device. Each strip is
+ * then a group, with a gradient of its own. */
+static void make_strips_groups(hlo_builder *builder, gradient_parts *parts)
+{
+    enum { AMPLE_STRIPS = 264 };
+    const window_axis axis = parts->axes[0];
+    int64_t strips = clamp(AMPLE_STRIPS / hlo_size(parts->images, 0), 1, axis.taps);
+    while (axis.taps % strips)
+        strips--;
+    const int64_t lines = axis.taps / strips;
+    const int64_t pixels = hlo_size(parts->images, 1);
+    const int64_t spare =
+        (pixels - 1) * axis.base_dilation + 1 + axis.low + axis.high - axis.taps * axis.dilation;
+    const window_axis strip = {
+        .taps = lines * axis.dilation + spare, .stride = lines * axis.dilation, .dilation = 1};
+    hlo_instruction *images =
+        sliding_windows(builder, pad_for_window(builder, parts->images, 1, axis), 1, strip, strips);
+    hlo_instruction *errors = split_dimension(builder, parts->errors, 1, HLO_LIST(strips, lines));
+    parts->groups = hlo_size(errors, 0) * strips;
+    parts->images = images_as_groups(builder, join_dimensions(builder, images, 0, 2));
+    parts->errors = images_as_groups(builder, join_dimensions(builder, errors, 0, 2));
+    parts->axes[0] = (window_axis){
+        .taps = lines, .stride = axis.stride, .base_dilation = 1, .dilation = axis.dilation};
+}
+
+/* For a direct kernel. The pixels of one stride are copied as the features of one, which then
+ * nearly fill 16 bytes. The window grows to whole pixels of that kind, and the sums of the taps
+ * that it gains are thrown away. A reduce adds up the strips, sooner than the kernel's own blocks
+ * would. */
+hlo_instruction *with_folded_stride(hlo_builder *builder, const hlo_instruction *original)
+{
+    if (!is_of_stem(original))
+        return NULL;
+    const int last = hlo_rank(original) - 3;
+    const window_axis axis = axis_of(original, last);
+    const int64_t inputs = images_of_group(original), taps = places_along(original, last);
+    const int64_t folded = axis.dilation, unit = elements_in_copy(hlo_operand(original, 0));
+    if (folded == 1 || folded * inputs > unit || axis.stride > 1 || axis.base_dilation > 1 ||
+        axis.low < 0)
+        return NULL;
+
+    gradient_parts parts = parts_of(builder, original);
+    const int64_t pixels = ceiling_divide(hlo_size(parts.images, last + 1), folded);
+    const int64_t low = ceiling_divide(axis.low, folded), lead = low * folded - axis.low;
+    hlo_instruction *images = pad_to(builder, parts.images, last + 1, pixels * folded);
+    images = pad_to(builder, cut_lines(builder, images, pixels, folded * inputs), last + 2, unit);
+    parts.images = hlo_unary(builder, HLO_OPT_BARRIER, images);
+    parts.axes[last] =
+        (window_axis){.taps = axis.taps,
+                      .stride = 1,
+                      .low = low,
+                      .high = ceiling_divide(lead + taps, folded) + axis.taps - 1 - pixels - low,
+                      .base_dilation = 1,
+                      .dilation = 1};
+    make_strips_groups(builder, &parts);
+
+    /* From [..., wide tap, (pixel, input), (strip, output)] to [..., tap, input, output]. */
+    hlo_instruction *sums = split_dimension(builder, correlate(builder, &parts), last + 2,
+                                            HLO_LIST(parts.groups, outputs_of_group(original)));
+    sums = join_dimensions(builder, take_every(builder, sums, last + 1, 0, 1, folded * inputs),
+                           last, 2);
+    sums = take_every(builder, sums, last, lead * inputs, 1, taps * inputs);
+    sums = hlo_reduce(builder, HLO_ADD, sums, HLO_LIST(last + 1));
+    return as_gradient(builder, original,
+                       split_dimension(builder, sums, last, HLO_LIST(taps, inputs)));
+}
+
 /* Fans */
 
 /* Along the last spatial dimension, a column of the images meets only a few adjacent columns of

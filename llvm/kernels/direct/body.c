@@ -361,7 +361,7 @@ void emit_direct_body(const kernel_frame *at)
                          tiling,
                          .slice = index_modulo(indices, at->block, tiling->slices),
                          .lane = index_modulo(indices, at->thread, WARP_SIZE),
-                         .group = index_modulo(indices, warp, kernel->config.warps_across),
+                         .group = index_modulo(indices, warp, kernel->config.groups),
                          .warp_down = index_divide(indices, warp, kernel->config.warps_across),
                          .sums = carry_values(emitter, zeros, tiling->sums)};
     (self.found->is_gradient ? emit_direct_gradient : emit_convolution)(&self);

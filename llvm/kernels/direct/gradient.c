@@ -28,6 +28,16 @@ static expression row_of(const direct_block *self, int fragment, expression line
     return index_combine(self->indices, FRAGMENT_ROWS, first, line);
 }
 
+static expression output_of(const direct_block *self, int fragment, expression line)
+{
+    index_context *indices = self->indices;
+    expression warp = index_divide(indices, self->at->thread, WARP_SIZE);
+    expression half = index_divide(indices, index_modulo(indices, warp, self->config->warps_across),
+                                   self->config->groups);
+    return index_combine(indices, FRAGMENT_COLUMNS,
+                         index_affine(indices, self->tiling->across, half, fragment), line);
+}
+
 /* The three taps of a row, and its input within the part. A row past the last repeats another. */
 static const index_point *digits_of_row(const direct_block *self, expression row)
 {
@@ -100,7 +110,7 @@ static expression locate_error(const direct_block *self, const void *context, ex
     const bool has_seats_along = found->factor.chunked == AXIS_ACROSS;
     const int64_t each = round_up(found->outputs, has_seats_along ? 1 : found->chunk);
     expression seat = seat_at(self, first, depth);
-    expression output = index_affine(indices, 1, line, (int64_t)first->fragment * FRAGMENT_COLUMNS);
+    expression output = output_of(self, first->fragment, line);
     output = index_combine(indices, each, self->group, index_confine(indices, output, each));
     return panel_offset(self, &self->tiling->factor, has_seats_along ? output : seat,
                         has_seats_along ? seat : output);
@@ -154,7 +164,7 @@ static void write_sums(const direct_block *self)
     const direct_findings *found = self->found;
     const direct_tiling *tiling = self->tiling;
     ir_value *sums = carried_get(emitter, self->sums);
-    expression group = index_combine(indices, self->config->warps_across, self->slice, self->group);
+    expression group = index_combine(indices, self->config->groups, self->slice, self->group);
     tile_layout points = {0};
     expressions conditions = {0};
     for (int i = 0; i < tiling->sums; i++) {
@@ -163,8 +173,9 @@ static void write_sums(const direct_block *self)
                    index_affine(indices, 1, index_divide(indices, self->lane, 4), i / 2 % 2 * 8L));
         const index_point *digits = digits_of_row(self, row);
         expression input = index_combine(indices, self->config->features, self->part, LAST(digits));
-        expression output = index_affine(indices, 2, index_modulo(indices, self->lane, 4),
-                                         i / 4 % tiling->across * FRAGMENT_COLUMNS + i % 2);
+        expression output =
+            output_of(self, i / 4 % tiling->across,
+                      index_affine(indices, 2, index_modulo(indices, self->lane, 4), i % 2));
         const expression at[] = {index_confine(indices, input, found->inputs), digits->items[0],
                                  digits->items[1], digits->items[2],
                                  index_combine(indices, found->outputs, group,

@@ -91,7 +91,7 @@ static expression find_feature(const direct_block *self, panel_element *element,
                                int each, expression first, int count)
 {
     index_context *indices = self->indices;
-    expression group = index_combine(indices, self->config->warps_across, self->slice,
+    expression group = index_combine(indices, self->config->groups, self->slice,
                                      index_divide(indices, along, each));
     expression own = index_combine(indices, 1, first, index_modulo(indices, along, each));
     return index_combine(indices, count, group, within(self, element, own, count));
@@ -145,7 +145,7 @@ static panel_element find_weight(const direct_block *self, expression line, expr
     element.at[AXIS_INPUT] =
         within(self, &element, index_combine(indices, 1, first_input(self), input), found->inputs);
     element.at[AXIS_FEATURE] =
-        index_combine(indices, (int64_t)self->config->warps_across * found->outputs, self->slice,
+        index_combine(indices, (int64_t)self->config->groups * found->outputs, self->slice,
                       has_inputs_along ? LAST(digits) : along);
     return element;
 }
