@@ -104,7 +104,7 @@ TEST_LOOP(a_stem_folds_its_stride, 2)
     label(draw.memory, &drawn, layouts[4 + 2 * _i]);
     size_features(&drawn, 2, 3, 64);
     for (int i = 0; i < drawn.rank; i++) {
-        drawn.sizes[0]['0' + i] = 12 + 19 * i + _i;
+        drawn.sizes[0]['0' + i] = 7 + 104 * i + _i;
         drawn.sizes[1]['0' + i] = (drawn.sizes[0]['0' + i] + 1) / 2;
         drawn.axes[i].stride = drawn.axes[i].base_dilation = 1;
         drawn.axes[i].dilation = 2;
