@@ -78,11 +78,6 @@ static int outputs_across(const direct_findings *found)
 
 /* Convolutions */
 
-static bool may_keep(const shortlist *list, const kernel_config *config)
-{
-    return config->features >= list->found->inputs;
-}
-
 static void try_bands(shortlist *list, kernel_config config, int seats)
 {
     const direct_findings *found = list->found;
@@ -94,12 +89,19 @@ static void try_bands(shortlist *list, kernel_config config, int seats)
         fill_seats(found, &config, seats, config.unroll);
         const int taken = config.depth * config.rows / config.unroll * config.columns;
         config.warps_down = (int)ceiling_divide(taken, FRAGMENT_ROWS);
-        for (config.kept_columns = 0; config.kept_columns <= may_keep(list, &config);
-             config.kept_columns++)
+        for (int keeps = 0; keeps <= (config.features >= found->inputs); keeps++) {
+            config.kept_columns = keeps;
             consider(list, config);
+        }
         if (columns >= minimum(width, 32))
             break;
     }
+}
+
+/* Bands halve. The tallest is also tried a row shorter, which may overhang the image less. */
+static int next_band(int band, int tallest)
+{
+    return band == tallest && band > 4 ? band - 1 : band > 1 ? (band + 1) / 2 : 0;
 }
 
 static void try_convolution(shortlist *list, kernel_config config)
@@ -109,8 +111,7 @@ static void try_convolution(shortlist *list, kernel_config config)
     const int plane_taps = found->taps / found->axes[AXIS_DEEP].taps;
     const int tallest = (int)minimum(MOST_SUMS / (4 * outputs_across(found) * found->phases),
                                      MOST_STRAIGHT_PRODUCTS / (plane_taps * outputs_across(found)));
-    for (int band = (int)minimum(tallest, height); band >= 1;
-         band = band == tallest && band > 4 ? band - 1 : (band + 1) / 2 - (band == 1))
+    for (int band = (int)minimum(tallest, height); band >= 1; band = next_band(band, tallest))
         for (int warps = MOST_WARPS; warps >= maximum(config.warps_across, MOST_WARPS / 2);
              warps /= 2) {
             config.unroll = even_side(height, band);
