@@ -87,6 +87,7 @@ static void place_panels(const draft *self)
     const int64_t chunk = found->chunk, outputs = groups * found->outputs;
     const int64_t seats = round_up(tiling->seats, 2 * chunk);
     const int64_t output_chunks = groups * ceiling_divide(found->outputs, chunk);
+    const int64_t tap_lines = minimum(features, found->inputs + 1); /* one of zeros will do */
     tiling->patch =
         add_panel(self, &found->images, hlo_list_product((hlo_list){tiling->extents, DIRECT_AXES}),
                   groups * features / chunk, tiling->extents[AXIS_ACROSS]);
@@ -97,7 +98,7 @@ static void place_panels(const draft *self)
     else if (found->is_gradient)
         tiling->factor = add_panel(self, factor, seats, output_chunks, self->config->columns);
     else
-        tiling->factor = add_panel(self, factor, found->taps * features, output_chunks, features);
+        tiling->factor = add_panel(self, factor, found->taps * tap_lines, output_chunks, tap_lines);
 }
 
 /* Returns the bytes. A run of whole chunks is padded to an odd number, against bank conflicts. */

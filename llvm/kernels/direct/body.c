@@ -47,7 +47,8 @@ static expression locate_pixel(const direct_block *self, const void *context, ex
                         index_combine(indices, self->config->features, self->group, input));
 }
 
-/* A column past the group's last output repeats that one, and its sums are thrown away. */
+/* A column past the group's last output repeats that one, and its sums are thrown away. The
+ * inputs past its last may share a line of zeros. */
 static expression locate_weight(const direct_block *self, const void *context, expression line,
                                 expression depth)
 {
@@ -60,10 +61,13 @@ static expression locate_weight(const direct_block *self, const void *context, e
         index_confine(indices, index_affine(indices, 1, line, first->output), found->outputs);
     output = index_combine(indices, found->outputs, self->group, output);
     const bool has_inputs_along = found->factor.chunked == AXIS_INPUT;
-    return panel_offset(self, panel,
-                        index_combine(indices, panel->lines / found->taps, first->line,
-                                      has_inputs_along ? output : input),
-                        has_inputs_along ? input : output);
+    const int tap_lines = panel->lines / found->taps;
+    if (!has_inputs_along)
+        input = index_confine(indices, input, tap_lines);
+    return panel_offset(
+        self, panel,
+        index_combine(indices, tap_lines, first->line, has_inputs_along ? output : input),
+        has_inputs_along ? input : output);
 }
 
 /* A column of the patch as the warp's seats see it, for one slice of the inputs. Each line's
@@ -293,6 +297,25 @@ static void add_vector(const direct_block *self, const result_box *box, expressi
     }
 }
 
+/* A staged pixel has a chunk of padding. If it has 2 or 4 of its own, the eight lanes that read
+ * together take pixels that are so many apart, and then meet each bank once. */
+static expression spread_over_banks(const direct_block *self, const result_box *box)
+{
+    index_context *indices = self->indices;
+    const int vector = self->emitter->kernel->layout->vector;
+    const int64_t chunks = box->sides[AXIS_FEATURE] / vector;
+    if (box->minor != AXIS_FEATURE || (chunks != 2 && chunks != 4) ||
+        self->tiling->staged_strides[AXIS_ACROSS] != (chunks + 1) * vector)
+        return self->at->thread;
+    const int64_t runs = self->emitter->kernel->threads / (8 * chunks);
+    const index_point *digits =
+        index_delinearize(indices, self->at->thread, HLO_LIST(runs, chunks, 8 / chunks, chunks));
+    const expression turned[] = {digits->items[0], digits->items[2], digits->items[1],
+                                 digits->items[3]};
+    return index_linearize(indices, index_point_of(indices, turned, COUNT_OF(turned)),
+                           HLO_LIST(runs, 8 / chunks, chunks, chunks));
+}
+
 /* A thread has several vectors at once where each would wait for a residual. */
 static void write_tile(const direct_block *self)
 {
@@ -305,12 +328,15 @@ static void write_tile(const direct_block *self)
     const int64_t trips = ceiling_divide(
         passes, self->found->written.reads_residual && is_short ? USUAL_IN_FLIGHT : 1);
     const int64_t count = ceiling_divide(passes, trips);
+    expression thread =
+        element_variable(self->emitter, element_index(self->emitter, spread_over_banks(self, &box)),
+                         kernel->threads);
     ELEMENT_FOR (self->emitter, loop, trips) {
         result_vectors all = {0};
         for (int i = 0; i < count; i++) {
             expression pass = index_affine(self->indices, count, loop.trip, i);
-            add_vector(self, &box,
-                       index_combine(self->indices, kernel->threads, pass, self->at->thread), &all);
+            add_vector(self, &box, index_combine(self->indices, kernel->threads, pass, thread),
+                       &all);
         }
         write_results(self, all.points, all.conditions, all.values.items);
     }
