@@ -52,17 +52,24 @@ static bool fail(const checker *checking, const plan_step *step, const char *fau
                              fault);
 }
 
+/* A loop that stacks its outputs updates an array that starts with nothing. If that is overwritten
+ * between trips it stays empty, which is a fault only if something reads it. */
+static bool is_stacking(const plan_step *step, int position)
+{
+    const kernel_layout *layout = step->kernel ? step->kernel->layout : NULL;
+    return layout && layout->problem.kind == KERNEL_UPDATE &&
+           hlo_is_stacking(layout->problem.heroes.items[0]) &&
+           step->buffers.items[position] == LAST(&step->buffers);
+}
+
 static bool check_read(checker *checking, const plan_step *step, int position)
 {
     if (step->fusion && hlo_is_unfilled(hlo_operand(step->fusion, position)))
         return true; /* the target of a scatter that only writes it */
     const contents *held = contents_of(checking, step->buffers.items[position]);
-    /* A loop that stacks its outputs updates an array that starts with nothing. */
-    const bool may_be_new = step->kernel && step->kernel->layout &&
-                            step->kernel->layout->problem.kind == KERNEL_UPDATE &&
-                            hlo_is_stacking(step->kernel->layout->problem.heroes.items[0]) &&
-                            !held->was_filled;
-    if (!held->is_filled && !may_be_new)
+    if (!held->is_filled && is_stacking(step, position))
+        return true;
+    if (!held->is_filled)
         return fail(checking, step, "reads a buffer that is empty or overwritten");
     if (!step->fusion)
         return true;
@@ -92,7 +99,8 @@ static bool check_write(checker *checking, const plan_step *step, int position)
     FOR_EACH (other, &checking->all)
         (*other)->is_filled &= !overlap((*other)->buffer, buffer);
     contents *held = contents_of(checking, buffer);
-    *held = (contents){held->buffer, true, true, now.maker, now.result, now.depth};
+    const bool has_lost_trips = is_stacking(step, position) && held->was_filled && !held->is_filled;
+    *held = (contents){held->buffer, !has_lost_trips, true, now.maker, now.result, now.depth};
     return true;
 }
 
