@@ -61,7 +61,7 @@ typedef struct {
  * They are left to ordinary fusion, which prices storing them against computing them again. */
 static bool outgrows_cache(int64_t terms, const pass_options *options)
 {
-    if (options->forced_forms & FORM_STRIP_SUMS)
+    if (options->forced_choices & FORCE_STRIP_SUMS)
         return terms > (int64_t)STRIP_GRANULE * STRIP_GRANULE;
     return 2 * (double)terms * sizeof(float) > options->target->machine->cache_bytes;
 }
@@ -267,7 +267,7 @@ static void try_strips(const finder *finding, const direction *lead)
     pass_context *pass = finding->pass;
     VECTOR(direction *) ways = {0};
     hlo_instructions sums = {0}, terms = {0};
-    double seconds = pass->options->forced_forms & FORM_STRIP_SUMS ? INFINITY : 0;
+    double seconds = pass->options->forced_choices & FORCE_STRIP_SUMS ? INFINITY : 0;
     FOR_EACH (each, &finding->directions) {
         if ((*each)->level != lead->level || !may_go_in_strips(finding, *each) ||
             !have_same_pairs((*each)->sums.items[0], lead->sums.items[0]))

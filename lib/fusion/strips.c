@@ -210,7 +210,7 @@ static int64_t choose_length(pass_context *pass, hlo_instructions sums, hlo_inst
 {
     const pairs_view view = view_of(sums.items[0]);
     const int64_t points = maximum(view.own, view.other);
-    const int64_t most = pass->options->forced_forms & FORM_STRIP_SUMS
+    const int64_t most = pass->options->forced_choices & FORCE_STRIP_SUMS
                              ? FORCED_STRIPS
                              : ceiling_divide(points, STRIP_GRANULE);
     int64_t best = 0, tried = 0;

@@ -7,10 +7,6 @@
 #include "fusion/merge.h"
 #include "hlo/pass.h"
 
-/* A bit of `forced_forms`: pairs are summed in strips, however few they are and whatever it costs.
- */
-enum { FORM_STRIP_SUMS = 1 << 29 };
-
 /* Can a reduce be taken so; and can two that can be taken in one kernel? */
 bool may_sum_in_strips(const hlo_instruction *sum);
 bool have_same_pairs(const hlo_instruction *a, const hlo_instruction *b);

@@ -23,6 +23,14 @@ typedef enum {
     LOOPS_AS_TASKS, /* and with them all else that can be: see schedule/tasks/kernel.h */
 } loop_placement;
 
+enum {
+    FORCE_SWEEPS = 1 << 0,        /* of attention's scores, and one for its gradient */
+    FORCE_STRIP_SUMS = 1 << 1,    /* of pairs */
+    FORCE_LOADER = 1 << 2,        /* of a task kernel's weights */
+    FORCE_HEAD_STARTS = 1 << 3,   /* of its GEMMs */
+    FORCE_SORTED_GROUPS = 1 << 4, /* of quantised weights */
+};
+
 typedef struct {
     const gpu_target *target;
     fusion_order fusion;
@@ -38,8 +46,10 @@ typedef struct {
     bool
         keeps_weights; /* in registers: the scope is local, and has its multiprocessors to itself */
     const struct config_preference *preference; /* see kernel/config.h; or NULL */
-    unsigned forced_forms;    /* for tests: a bit for each form that is taken unpriced */
-    bool always_sorts_groups; /* for tests: of quantised weights, however few */
+
+    /* For tests: a bit for each form of convolution, and for each other choice, that is taken
+     * wherever it applies, whatever it costs. */
+    unsigned forced_forms, forced_choices;
 } pass_options;
 
 static inline kernel_scope scope_for(const pass_options *options)

@@ -165,9 +165,10 @@ static bool is_worth_sorting(const formula_search *search, const hlo_instruction
                              const pass_options *options)
 {
     const double gathered_bytes = 2.0 * search->gathers * (double)hlo_element_count(weights->shape);
-    return options->always_sorts_groups || scattered_rows_seconds(gathered_bytes, options->target) >
-                                               start_seconds(SCOPE_LAUNCH, options->target) -
-                                                   dependent_launch_saving(options->target);
+    return options->forced_choices & FORCE_SORTED_GROUPS ||
+           scattered_rows_seconds(gathered_bytes, options->target) >
+               start_seconds(SCOPE_LAUNCH, options->target) -
+                   dependent_launch_saving(options->target);
 }
 
 static bool sort_side(weight_graph *graph, const region *self, hlo_instruction *dot, int side,

@@ -51,8 +51,8 @@ hlo2ptx_sim_counters run_example(const example *of)
     arena *memory = arena_create();
     execution run = EXECUTE(spell(memory, of), .architecture = of->architecture,
                             .tile = {of->tile_rows, of->tile_rows}, .config = of->config,
-                            .forms = of->is_unpriced * FORM_SWEEPS, .low = of->high ? of->low : -1,
-                            .high = of->high ? of->high : 1);
+                            .choices = of->is_unpriced * FORCE_SWEEPS,
+                            .low = of->high ? of->low : -1, .high = of->high ? of->high : 1);
     assert_matches_reference(&run, of->tolerance                   ? of->tolerance
                                    : strcmp(of->type, "bf16") == 0 ? 1e-2
                                                                    : 2e-3);

@@ -215,7 +215,7 @@ typedef struct {
     double tolerance; /* if not the type's own */
     int sinks;
     const char *config; /* a glob */
-    bool is_unpriced;   /* see FORM_SWEEPS */
+    bool is_unpriced;   /* see FORCE_SWEEPS */
 } example;
 
 /* The module, with the T, B, Q, K, D and E of its shapes filled in. */

@@ -57,7 +57,7 @@ static int occurrences(const char *ptx, const char *word)
 
 static void assert_right_in_strips(const char *hlo, double tolerance, execute_options options)
 {
-    options.forms = FORM_STRIP_SUMS;
+    options.choices = FORCE_STRIP_SUMS;
     execution run = execute(hlo, options);
     ck_assert_ptr_nonnull(pairs_kernel_of(&run));
     assert_matches_reference(&run, tolerance);
@@ -81,7 +81,7 @@ static const struct {
 
 TEST_EACH(a_pair_shares_what_its_two_orders_have_in_common, formulas)
 {
-    execution run = EXECUTE(row_sums(150, formulas[_i].terms), .forms = FORM_STRIP_SUMS,
+    execution run = EXECUTE(row_sums(150, formulas[_i].terms), .choices = FORCE_STRIP_SUMS,
                             .config = "pairs tile=1 *");
     ck_assert_int_eq(occurrences(run.ptx, "rsqrt.approx"), formulas[_i].roots);
     assert_matches_reference(&run, 1e-4);
@@ -154,7 +154,7 @@ TEST(an_exact_sum_shares_no_kernel_with_another)
                  "  apart = reduce(own, zero), dimensions={1}, to_apply=sum,"
                  "    frontend_attributes={precision=\"exact\"}"
                  "  ROOT all = tuple(plain, exact, apart)");
-    ASSERT_MATCHES_REFERENCE(hlo, 0, .forms = FORM_STRIP_SUMS, .whole_numbers = true);
+    ASSERT_MATCHES_REFERENCE(hlo, 0, .choices = FORCE_STRIP_SUMS, .whole_numbers = true);
 }
 
 static const char *forces(int batch, int points)
@@ -177,7 +177,8 @@ static const char *forces(int batch, int points)
 
 TEST(forces_in_a_batch_are_right_and_their_powers_share_a_reciprocal)
 {
-    execution run = EXECUTE(forces(2, 140), .forms = FORM_STRIP_SUMS, .config = "pairs tile=1 *");
+    execution run =
+        EXECUTE(forces(2, 140), .choices = FORCE_STRIP_SUMS, .config = "pairs tile=1 *");
     ck_assert_int_eq(occurrences(run.ptx, "rcp.approx"), 1);
     ck_assert_int_eq(occurrences(run.ptx, "atom.") + occurrences(run.ptx, "\tred."), 0);
     assert_matches_reference(&run, 1e-5);

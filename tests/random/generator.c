@@ -188,19 +188,20 @@ void draw_options(generator *self, text *out)
     /* The f8 products of sm_89 need a driver for CUDA 12.4. */
     const int capability = target_find(architecture)->capability;
     const bool has_old_driver = capability <= 90 && chance(self, 15) && capability != 89;
-    const unsigned forms = chance(self, 60) ? FORM_SWEEPS | FORM_LOADER | FORM_STRIP_SUMS |
-                                                  (order % 7 < 4) * FORM_HEAD_STARTS |
-                                                  (unsigned)draw(self, 1 << FORM_COUNT)
-                                            : 0;
+    const bool forces = chance(self, 60);
+    const unsigned forms = forces ? (unsigned)draw(self, 1 << FORM_COUNT) : 0;
+    const unsigned choices = forces * (FORCE_SWEEPS | FORCE_LOADER | FORCE_STRIP_SUMS |
+                                       (order % 7 < 4) * FORCE_HEAD_STARTS);
     const bool keeps = !self->recipe->plain_options;
-    text_format(
-        out,
-        "// options %s fusion=%d exact=%d deterministic=%d separate=%d order=%d loops=%d "
-        "multiprocessors=%d tile=%dx%d driver=%s forms=%x configs=%d\n",
-        architecture, keeps * fusion, keeps && exact, keeps && deterministic, keeps && separate,
-        keeps * order, keeps * (order % 2) * (int)minimum(order / 2 % 10, LOOPS_AS_TASKS),
-        keeps * multiprocessors, keeps * rows, keeps * columns,
-        keeps && has_old_driver ? "12.0" : "13.0", keeps ? forms : 0, keeps && !rows ? order : 0);
+    text_format(out,
+                "// options %s fusion=%d exact=%d deterministic=%d separate=%d order=%d loops=%d "
+                "multiprocessors=%d tile=%dx%d driver=%s forms=%x configs=%d choices=%x\n",
+                architecture, keeps * fusion, keeps && exact, keeps && deterministic,
+                keeps && separate, keeps * order,
+                keeps * (order % 2) * (int)minimum(order / 2 % 10, LOOPS_AS_TASKS),
+                keeps * multiprocessors, keeps * rows, keeps * columns,
+                keeps && has_old_driver ? "12.0" : "13.0", keeps ? forms : 0,
+                keeps && !rows ? order : 0, keeps * choices);
 }
 
 const char *generate_trial(arena *memory, const recipe *wanted, int *value_count)

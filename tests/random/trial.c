@@ -77,16 +77,16 @@ static bool read_options(judge *self, const char *line)
 {
     char architecture[16], driver[8] = "";
     int fusion, exact, deterministic, separate, order, loops = 0, multiprocessors = 0;
-    unsigned forms = 0;
+    unsigned forms = 0, choices = 0;
     config_preference *preference = NEW(self->memory, config_preference);
     unsigned *configs = preference->context = NEW(self->memory, unsigned);
     REQUIRE(
         sscanf(line,
                "// options %15s fusion=%d exact=%d deterministic=%d separate=%d order=%d loops=%d "
-               "multiprocessors=%d tile=%dx%d driver=%7s forms=%x configs=%u",
+               "multiprocessors=%d tile=%dx%d driver=%7s forms=%x configs=%u choices=%x",
                architecture, &fusion, &exact, &deterministic, &separate, &order, &loops,
                &multiprocessors, &preference->tile.rows, &preference->tile.columns, driver, &forms,
-               configs) >= 6);
+               configs, &choices) >= 6);
     REQUIRE(target_find(architecture));
     gpu_target *target = COPY_ARRAY(self->memory, target_find(architecture), 1);
     preference->pick = *configs ? draw_config : NULL;
@@ -98,6 +98,7 @@ static bool read_options(judge *self, const char *line)
                                                               .deterministic = deterministic,
                                                               .exact = exact,
                                                               .forced_forms = forms,
+                                                              .forced_choices = choices,
                                                               .preference = preference,
                                                               .loops = (loop_placement)loops},
                                                    .verify_each = true}};

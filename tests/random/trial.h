@@ -8,7 +8,8 @@
  * An input has a least value, a greatest value and a spacing, which is 0 for any bits at all. An
  * output has the error that it may have. `order` is the seed of the simulator's block order.
  * The options may go on with `multiprocessors=4 tile=64x128 driver=12.0 forms=1a`, where 0 is the
- * default. `forms` has a bit for each form that convolutions are to take wherever it applies.
+ * default. `forms` has a bit for each form that convolutions are to take wherever it applies. After
+ * `configs`, `choices` has the bits of `forced_choices`.
  *
  * A trial of accuracy has the `data` lines of accuracy/data.h for its inputs, and none for outputs.
  * One of sizes is StableHLO. It has a line `// shape arg0=1..8,64` and lines such as `// run 5`.

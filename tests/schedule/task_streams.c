@@ -44,7 +44,7 @@ TEST_EACH(weights_that_outgrow_a_page_come_in_pieces, grids)
                             "  c = f32[130,2600] parameter(4)  n = f32[1,2600] multiply(x, g)"
                             "  p = f32[1,136] dot(n, a)" DOT "  q = f32[1,2600] dot(p, b)" DOT
                             "  r = f32[1,130] dot(q, c)" TURNED " }",
-                            "sm_87", .loops = LOOPS_AS_TASKS, .forms = FORM_LOADER, .low = -1,
+                            "sm_87", .loops = LOOPS_AS_TASKS, .choices = FORCE_LOADER, .low = -1,
                             .high = 1, .whole_numbers = true);
     assert_matches_reference(&run, 0);
     const task_kernel *tasks = only_tasks(&run);
@@ -94,7 +94,7 @@ TEST_LOOP(the_loader_goes_past_jumps_and_its_wrong_guesses_are_discarded, 2 * CO
     const bool has_trips = _i % 2;
     use_grid(_i / 2);
     execution run = EXECUTE(test_fill(test_memory(), generation, "F", has_trips ? "1" : "8"),
-                            "sm_87", .loops = LOOPS_AS_TASKS, .forms = FORM_LOADER, .low = -1,
+                            "sm_87", .loops = LOOPS_AS_TASKS, .choices = FORCE_LOADER, .low = -1,
                             .high = 1, .whole_numbers = true);
     assert_matches_reference(&run, 0);
     const task_kernel *tasks = only_tasks(&run);
@@ -127,7 +127,7 @@ TEST_LOOP(a_task_has_tma_and_wgmma, 2 * COUNT_OF(grids))
     use_grid(_i / 2);
     execution run = EXECUTE(products[takes_turns], "sm_90a", .loops = LOOPS_AS_TASKS,
                             .config = takes_turns ? "*wgmma tile=64x64*" : "*wgmma*raw*split-k=2",
-                            .forms = has_head_starts * FORM_HEAD_STARTS, .low = -1, .high = 1,
+                            .choices = has_head_starts * FORCE_HEAD_STARTS, .low = -1, .high = 1,
                             .whole_numbers = true);
     assert_matches_reference(&run, 0);
     const task_kernel *tasks = only_tasks(&run);
@@ -153,8 +153,9 @@ static const char sorted_between[] =
 TEST_EACH(a_gemm_starts_during_the_task_before_it, grids)
 {
     use_grid(_i);
-    execution run = EXECUTE(sorted_between, "sm_90a", .loops = LOOPS_AS_TASKS,
-                            .forms = FORM_HEAD_STARTS, .low = -1, .high = 1, .whole_numbers = true);
+    execution run =
+        EXECUTE(sorted_between, "sm_90a", .loops = LOOPS_AS_TASKS, .choices = FORCE_HEAD_STARTS,
+                .low = -1, .high = 1, .whole_numbers = true);
     assert_matches_reference(&run, 0);
     const task_kernel *tasks = only_tasks(&run);
     int started = 0;
@@ -231,7 +232,7 @@ TEST_EACH(a_head_waits_only_for_its_own_queries_and_keys, layers)
     use_grid(layers[_i].grid);
     execution run =
         EXECUTE(test_fill(test_memory(), heads, "Q", layers[_i].queries), layers[_i].architecture,
-                .loops = LOOPS_AS_TASKS, .config = layers[_i].config, .forms = FORM_SWEEPS,
+                .loops = LOOPS_AS_TASKS, .config = layers[_i].config, .choices = FORCE_SWEEPS,
                 .low = -0.4, .high = 0.4);
     assert_matches_reference(&run, 1e-2);
     const task_kernel *tasks = only_tasks(&run);
@@ -316,7 +317,7 @@ static const char many_heads[] =
 TEST(small_blocks_of_attention_share_a_task)
 {
     use_grid(1);
-    execution run = EXECUTE(many_heads, "sm_87", .loops = LOOPS_AS_TASKS, .forms = FORM_SWEEPS,
+    execution run = EXECUTE(many_heads, "sm_87", .loops = LOOPS_AS_TASKS, .choices = FORCE_SWEEPS,
                             .low = -0.4, .high = 0.4);
     assert_matches_reference(&run, 1e-2);
     ck_assert_ptr_nonnull(strstr(run.ptx, "barrier.red"));

@@ -110,7 +110,7 @@ TEST_LOOP(weights_are_staged_in_a_ring_of_pages, COUNT_OF(devices) - 1)
                     i, i + 1, i, i, i, i < 3, i + 1, i);
     text_append(&hlo, " }");
     execution run = EXECUTE(text_string(&hlo), devices[_i].architecture, .loops = LOOPS_AS_TASKS,
-                            .forms = FORM_LOADER, .low = -0.1, .high = 0.1);
+                            .choices = FORCE_LOADER, .low = -0.1, .high = 0.1);
     assert_matches_reference(&run, 1e-5);
     const task_kernel *tasks = only_tasks(&run);
     ck_assert_int_gt(tasks->pages, 1);
@@ -235,8 +235,9 @@ TEST_EACH(every_configuration_keeps_to_its_slices, mappings)
     const char *hlo = test_fill(memory, mappings[_i].hlo, "M", mappings[_i].vectors);
     bool has_slices = false;
     for (unsigned number = 0; number <= CONFIGURATIONS; number++) {
-        execution run = EXECUTE(hlo, "sm_87", .loops = LOOPS_AS_TASKS, .config_number = number,
-                                .forms = FORM_LOADER, .low = -9, .high = 9, .whole_numbers = true);
+        execution run =
+            EXECUTE(hlo, "sm_87", .loops = LOOPS_AS_TASKS, .config_number = number,
+                    .choices = FORCE_LOADER, .low = -9, .high = 9, .whole_numbers = true);
         assert_matches_reference(&run, 0);
         const task_kernel *tasks = only_tasks(&run);
         const kernel_problem *first = &tasks->bodies.items[0].kernel->layout->problem;

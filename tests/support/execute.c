@@ -83,7 +83,7 @@ execution compile_for_test(const char *hlo, execute_options options)
                                 .inspects_launches =
                                     !options.prices_tasks && options.loops != LOOPS_AS_TASKS,
                                 .forced_forms = options.forms,
-                                .always_sorts_groups = true,
+                                .forced_choices = options.choices | FORCE_SORTED_GROUPS,
                                 .deterministic = options.deterministic,
                                 .exact = options.exact,
                                 .preference = &preference},

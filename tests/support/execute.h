@@ -21,7 +21,7 @@ typedef struct {
     bool separate_aliases;
     uint64_t weights; /* a bit for each parameter that is one */
     tile_size tile;
-    unsigned forms; /* of convolutions: see `forced_forms` */
+    unsigned forms, choices; /* see `forced_forms` */
 
     /* A glob. A kernel takes the first of its configurations that matches, and some kernel must. */
     const char *config;

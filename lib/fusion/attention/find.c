@@ -107,7 +107,7 @@ static bool join_sweeps(region_rewrite *rewrite, const sink_group *taker, const 
 /* A block that takes all the keys of a head cannot leave out what a run's sizes make dead. */
 static void join_gradient(const pass_context *pass, region_rewrite *rewrite, sink_groups groups)
 {
-    const bool is_forced = pass->options->forced_forms & FORM_SWEEPS;
+    const bool is_forced = pass->options->forced_choices & FORCE_SWEEPS;
     FOR_EACH (taker, &groups)
         FOR_EACH (giver, &groups)
             if ((giver->sinks[0]->sums_over == ROLE_QUERY ? giver > taker : !pass->module->sizes) &&
@@ -146,7 +146,7 @@ static const char *fuse_scores(pass_context *pass, arena *memory, hlo_instructio
     const bool is_online = sweep_with_softmax(&rewrite);
     join_gradient(pass, &rewrite, sweep_the_rest(&rewrite));
     const char *refusal =
-        is_online || pass->options->forced_forms & FORM_SWEEPS || beats_storing(&rewrite)
+        is_online || pass->options->forced_choices & FORCE_SWEEPS || beats_storing(&rewrite)
             ? commit_sweeps(memory, rewrite.drafts, &pass->scope)
             : "its exponential is not of the scores less their maximum, and it "
               "is too small for more sweeps";

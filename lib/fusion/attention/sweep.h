@@ -6,9 +6,6 @@
 #include "fusion/attention/commit.h"
 #include "kernel/matrix/operand.h"
 
-/* A bit of `forced_forms`: scores are swept, and a gradient in one sweep, whatever that costs. */
-enum { FORM_SWEEPS = 1 << 30 };
-
 /* What the sweeps of one region share. */
 typedef struct {
     score_region region;

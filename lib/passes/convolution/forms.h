@@ -50,6 +50,8 @@ enum {
 };
 /* clang-format on */
 
+_Static_assert(FORM_COUNT < 31, "`forced_forms` has a bit for each, and one for none");
+
 /* Builds a value that equals the convolution, or returns NULL where the form does not apply. */
 hlo_instruction *recast_convolution(hlo_builder *builder, const hlo_instruction *convolution,
                                     int form);

@@ -18,7 +18,7 @@ typedef struct {
     plan *program;
     bool is_forced, may_fill_device;
     bool may_configure; /* unless a tuning file or a test picks the configurations */
-    unsigned forced_forms;
+    unsigned forced_choices;
     map kernels;
 } task_former;
 
@@ -51,7 +51,7 @@ static task_table table_of(const task_former *self, arena *memory, plan_steps st
 static void keep_unless_slower(const task_former *self, const task_table *table, unsigned form,
                                const task_launch *other, task_launch *best)
 {
-    if (self->forced_forms & form || price_table(table, other) <= price_table(table, best))
+    if (self->forced_choices & form || price_table(table, other) <= price_table(table, best))
         *best = *other;
 }
 
@@ -64,10 +64,10 @@ static task_launch shape_grid(const task_former *self, task_table *table)
     task_launch launch = shape_task_launch(memory, table, true, self->may_configure),
                 other = launch;
     if (shape_with_head_starts(memory, table, self->may_configure, &other))
-        keep_unless_slower(self, table, FORM_HEAD_STARTS, &other, &launch);
-    if (!(launch.half_bytes && self->forced_forms & FORM_HEAD_STARTS) &&
+        keep_unless_slower(self, table, FORCE_HEAD_STARTS, &other, &launch);
+    if (!(launch.half_bytes && self->forced_choices & FORCE_HEAD_STARTS) &&
         shape_with_loader(memory, table, self->may_configure, &other))
-        keep_unless_slower(self, table, FORM_LOADER, &other, &launch);
+        keep_unless_slower(self, table, FORCE_LOADER, &other, &launch);
     table->shared_bytes = launch.slots_bytes;
     if (launch.page_bytes)
         table->shared_bytes += LEAST_PAGES * launch.page_bytes + RING_BARRIER_BYTES;
@@ -229,7 +229,7 @@ void form_task_kernels(hlo_module *module, plan *program, const pass_options *op
                         .is_forced = is_forced,
                         .may_fill_device = !plan_communicates(&program->steps),
                         .may_configure = !options->preference || !options->preference->pick,
-                        .forced_forms = options->forced_forms,
+                        .forced_choices = options->forced_choices,
                         .kernels = {.memory = scratch}};
     arrange(&self, &program->steps);
     drop_members(scratch, program);

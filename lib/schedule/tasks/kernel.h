@@ -127,13 +127,6 @@ struct task_kernel {
 int64_t slot_shared_bytes(const plan_kernel *inner);
 bool is_gemm_with_producer(const plan_kernel *inner);
 
-/* A bit of `forced_forms`: a grid has a loader if there is anything to stage, whatever that costs.
- */
-enum { FORM_LOADER = 1 << 28 };
-
-/* Another, likewise for head starts. */
-enum { FORM_HEAD_STARTS = 1 << 24 };
-
 /* Gives stretches of a plan to task kernels, where that is asked for or estimated to be faster.
  * This follows horizontal fusion, and leaves the workspace as it is packed. */
 void form_task_kernels(hlo_module *module, plan *program, const pass_options *options);
