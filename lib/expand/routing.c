@@ -168,10 +168,11 @@ typedef struct {
     map unsorted;             /* from a member to itself, and later to its rows as they were */
 } sorted_work;
 
-/* Are a ragged dot's sizes the number of times that each group is among the sort's keys? Then each
- * sorted row's group is its key. */
+/* Has a ragged dot a row for each of the sort's keys, and are its sizes the number of times that
+ * each group is among those? Then each sorted row's group is its key. */
 static bool groups_by_keys(const hlo_instruction *sort, const hlo_instruction *dot)
 {
+    REQUIRE(hlo_size(dot, 0) == hlo_size(hlo_operand(sort, 0), 0));
     const hlo_instruction *counts = hlo_operand(dot, 2);
     while (counts->opcode == HLO_CONVERT && hlo_is_integer(hlo_type_of(counts)) &&
            hlo_type_bits(hlo_type_of(counts)) >= 32)
@@ -381,12 +382,10 @@ static hlo_instruction *group_by_sorted_keys(void *context, hlo_builder *builder
                                              hlo_instruction *dot)
 {
     (void)context;
-    const int64_t rows = hlo_size(dot, 0);
-    if (!has_matrix_for_each_row(dot) || rows > hlo_size(hlo_operand(dot, 1), 0))
+    if (!has_matrix_for_each_row(dot) || hlo_size(dot, 0) > hlo_size(hlo_operand(dot, 1), 0))
         return NULL;
     HLO_FOR_EACH_INSTRUCTION (sort, dot->parent)
-        if (is_plain_argsort(sort) && hlo_size(hlo_operand(sort, 0), 0) == rows &&
-            groups_by_keys(sort, dot))
+        if (is_plain_argsort(sort) && groups_by_keys(sort, dot))
             return multiply_rows(builder, dot, hlo_operand(dot, 0), hlo_element(builder, sort, 0));
     return NULL;
 }

@@ -122,6 +122,20 @@ TEST_EACH(other_rows_are, sorted)
     execution_release(&run);
 }
 
+/* One token is the same in every row, so nothing ties the number of rows to that of the keys. */
+TEST(rows_may_outnumber_the_keys)
+{
+    const mixture padded = {
+        1, COUNTS,
+        "token = f32[64] reshape(x)  copies = f32[8,64] broadcast(token), dimensions={1}"
+        "  z = f32[8,48] ragged-dot(copies, up, counts), lhs_contracting_dims={1},"
+        "    rhs_contracting_dims={1}, lhs_ragged_dims={0}, rhs_group_dims={0}  " GATHERED
+        "ROOT r = f32[4,48] gather(z, inverse), offset_dims={1}, collapsed_slice_dims={0},"
+        "    start_index_map={0}, index_vector_dim=1, slice_sizes={1,48}"};
+    execution run = run_mixture(&padded);
+    execution_release(&run);
+}
+
 TEST(sorted_keys_need_no_counts)
 {
     execution run = run_mixture(&(mixture){5, COUNTS, "ROOT r = negate(y)"});
