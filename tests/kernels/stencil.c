@@ -1,6 +1,9 @@
 /* The stencil kernel's straight code and staged planes. */
 #include "tests/kernels/convolution_sketch.h"
+#include "tests/support/hlo.h"
 #include "tests/support/test.h"
+
+#include <string.h>
 
 /* A depthwise convolution with over 9 taps. If its rows share lines, they are not dilated. */
 static const char *draw_depthwise(drawing *draw, int layout, bool rows_share)
@@ -80,6 +83,26 @@ TEST(a_pooling_of_staged_planes_skips_its_padding)
         "  ROOT y = f32[2,24,4,4] reduce-window(x, least), to_apply=most,\n"
         "      window={size=1x1x5x5 stride=1x1x2x2 pad=0_0x0_0x2_2x2_2} }",
         0, .low = -9, .high = -1, .whole_numbers = true, .config = "stencil *planes=*");
+}
+
+static const char *const pooled_types[][2] = {{"bf16", "-inf"}, {"s8", "-128"}, {"f64", "-inf"}};
+
+/* The last tile of each line overhangs. Work that came after a store would keep all its inputs in
+ * registers until then. */
+TEST_EACH(straight_code_makes_all_its_results_before_it_stores_any, pooled_types)
+{
+    const char *hlo = test_fill(
+        test_memory(),
+        "most { a = $T[] parameter(0)  b = $T[] parameter(1)  ROOT m = $T[] maximum(a, b) }\n"
+        "ENTRY e { x = $T[1,7,7,32] parameter(0)  least = $T[] constant($L)\n"
+        "  ROOT y = $T[1,7,7,32] reduce-window(x, least), to_apply=most,\n"
+        "      window={size=1x5x5x1 pad=0_0x2_2x2_2x0_0} }",
+        "TL", pooled_types[_i][0], pooled_types[_i][1]);
+    execution run = EXECUTE(hlo, .config = "stencil tile=2x2 * vector=1 unroll=25");
+    assert_matches_reference(&run, 0);
+    ck_assert_ptr_nonnull(strstr(run.ptx, "max."));
+    ck_assert_ptr_null(strstr(strstr(run.ptx, "st.global"), "max."));
+    execution_release(&run);
 }
 
 static const char *const gradient_configs[] = {"stencil *lines=kept planes=*",

@@ -313,6 +313,19 @@ static void sweep_straight(const stencil *self)
         }
 }
 
+/* LLVM would sink the whole sum of a result that may not be stored past all the loads, whose values
+ * would then spill. A narrow total is pinned as the word that holds it. */
+static void pin_totals(ir_builder *ir, ir_value *totals, int count)
+{
+    ir_value *words = COPY_ARRAY(ir->memory, totals, count);
+    for (int i = 0; i < count; i++)
+        if (hlo_type_bits(totals[i].type) < 32)
+            words[i] = ir_resize(ir, totals[i], hlo_is_float(totals[i].type) ? HLO_F32 : HLO_U32);
+    tensor_pin(ir, words, count);
+    for (int i = 0; i < count; i++)
+        totals[i] = ir_resize(ir, words[i], totals[i].type);
+}
+
 static void make_windows(stencil *self)
 {
     element_emitter *emitter = self->emitter;
@@ -329,10 +342,8 @@ static void make_windows(stencil *self)
     FOR_EACH (each, &self->rungs) {
         ir_value *totals = carried_get(emitter, each->totals);
 
-        /* LLVM would sink the whole sum of a result that may not be stored, past all the loads. */
-        if (config->unroll && emitter->kernel->layout->overhangs && results == 1 &&
-            hlo_type_bits(totals->type) == 32)
-            tensor_pin(emitter->ir, totals, each->totals.count);
+        if (config->unroll && emitter->kernel->layout->overhangs)
+            pin_totals(emitter->ir, totals, each->totals.count);
         for (int i = 0; i < each->totals.count; i++)
             totals[i] = reduction_finish(emitter->ir, self->hero, totals[i]);
         element_define(emitter, self->hero, each->points, totals);
