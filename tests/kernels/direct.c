@@ -96,6 +96,17 @@ TEST_EACH(a_block_takes_many_steps, long_runs)
     arena_destroy(draw.memory);
 }
 
+/* One tile has all the rows, so some passes of the patch are known to hold only padding. */
+TEST(rows_of_padding_are_filled_with_zeros)
+{
+    ASSERT_MATCHES_REFERENCE(
+        "ENTRY e { x = f16[3,1,64,48] parameter(0)  e = f16[3,24,3,64] parameter(1)"
+        "  ROOT g = f32[2,3,16,24] convolution(x, e), window={size=3x64 pad=2_1x1_1},"
+        "      dim_labels=f01b_io01->01bf, batch_group_count=3 }",
+        0, "sm_87", .forms = 1U << FORM_COUNT, .config = "direct *tile=3x64x1 *", .low = -2,
+        .high = 2, .whole_numbers = true);
+}
+
 /* The gradient of a stem's kernel in strips, with the features last and first. */
 TEST_LOOP(a_stem_folds_its_stride, 2)
 {

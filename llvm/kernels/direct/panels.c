@@ -204,7 +204,14 @@ static LLVMValueRef shared_address(const direct_block *self, expression offset)
     return element_address(self->emitter, self->at->shared, self->found->engine.types[0], offset);
 }
 
-/* The padding after a pixel's inputs is left out where no row reads it. */
+/* A gradient may have no rows for the padding after a pixel's inputs. */
+static bool is_never_read(const direct_block *self, const filling *fill, expression along)
+{
+    return self->found->is_gradient && fill->array == &self->found->images &&
+           index_modulo(self->indices, along, self->config->features)->low >=
+               self->tiling->tap_rows;
+}
+
 static void copy_piece(const direct_block *self, const filling *fill, expression line,
                        expression along)
 {
@@ -214,9 +221,6 @@ static void copy_piece(const direct_block *self, const filling *fill, expression
     const hlo_instruction *parameter = fill->array->copied_from;
     const int bytes = fill->array->piece * CHUNK_BYTES / self->found->chunk;
     const panel_element first = fill->find(self, line, along);
-    if (!first.condition->high && fill->array == &self->found->images &&
-        self->tiling->tap_rows == self->found->inputs)
-        return;
     const operand_source source =
         direct_source(indices, fill->array, direct_point(indices, fill->array, first.at));
     const ir_value present =
@@ -231,8 +235,11 @@ static void copy_piece(const direct_block *self, const filling *fill, expression
 static void copy_chunk(const direct_block *self, const filling *fill, panel_chunk chunk)
 {
     ELEMENT_IF (self->emitter, chunk.exists)
-        for (int i = 0; i < self->found->chunk; i += fill->array->piece)
-            copy_piece(self, fill, chunk.line, index_affine(self->indices, 1, chunk.along, i));
+        for (int i = 0; i < self->found->chunk; i += fill->array->piece) {
+            expression along = index_affine(self->indices, 1, chunk.along, i);
+            if (!is_never_read(self, fill, along))
+                copy_piece(self, fill, chunk.line, along);
+        }
 }
 
 static void compute_chunks(const direct_block *self, const filling *fill, const panel_chunk *chunks,
