@@ -53,6 +53,7 @@ const pass_entry pipeline_passes[] = {
     {"complex",   "splits complex arrays into their real parts",          split_complex},
     {"counters",  "finds the 64-bit counts of loops that fit in 32 bits", bound_counters},
     {"log-products", "takes a fixed matrix's exponentials before its loop", hoist_log_products},
+    {"fills",     "makes one more group of what a gather of scales fills in", fold_gather_fills},
     ISOLATE,
     CLEAN_UP,
     {"packed",    "passes 4-bit arrays into loops as they are stored",    pass_packed_arrays},

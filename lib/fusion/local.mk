@@ -18,6 +18,7 @@ libcompiler_a_SOURCES += \
 	lib/fusion/matrix/fields.c lib/fusion/matrix/fields.h \
 	lib/fusion/matrix/mixtures.c lib/fusion/matrix/norm.c lib/fusion/matrix/vectors.c \
 	lib/fusion/matrix/packed.c \
+	lib/fusion/matrix/powers.c \
 	lib/fusion/matrix/precision.c \
 	lib/fusion/matrix/reduces.c \
 	lib/fusion/matrix/shaping.c \

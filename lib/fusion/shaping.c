@@ -72,6 +72,7 @@ bool shape_for_kernels(pass_context *pass)
                                               [HLO_REDUCE] = merge_moments,
                                               [HLO_SCATTER] = shape_scatter}};
     static const hlo_rewriter packed = {.on = {[HLO_DOT] = respell_packed_weights}};
+    static const hlo_rewriter powers = {.on = {[HLO_DOT] = multiply_by_powers}};
     static const hlo_rewriter mixtures = {
         .on = {[HLO_DOT] = sum_products_at_once, [HLO_REDUCE] = sum_products_at_once}};
     static const hlo_rewriter turns = {
@@ -95,6 +96,7 @@ bool shape_for_kernels(pass_context *pass)
     const hlo_computations unshaped = launching_computations(pass->scratch, pass->module);
     FOR_EACH (computation, &unshaped)
         TRY(hlo_rewrite(*computation, &packed, &shaper, &pass->changed, pass->error) &&
+            hlo_rewrite(*computation, &powers, &shaper, &pass->changed, pass->error) &&
             hlo_rewrite(*computation, &mixtures, &shaper, &pass->changed, pass->error));
     TRY(hlo_rewrite_module(pass->module, &rules, &shaper, &pass->changed, pass->error));
     const hlo_computations computations = launching_computations(pass->scratch, pass->module);

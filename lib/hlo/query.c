@@ -51,6 +51,14 @@ bool hlo_is_lookup(const hlo_instruction *instruction)
            indexing->collapsed.count == 1 && indexing->start_index_map.count == 1;
 }
 
+bool hlo_gathers_rows(const hlo_instruction *instruction, int axis)
+{
+    REQUIRE(instruction->opcode == HLO_GATHER && hlo_rank(instruction) == 2);
+    const hlo_indexing *indexing = &instruction->attributes->indexing;
+    return indexing->window.count == 1 && indexing->window.items[0] != axis &&
+           indexing->start_index_map.count == 1 && !indexing->operand_batching.count;
+}
+
 bool hlo_simple_reducer(const hlo_computation *reducer, hlo_opcode *opcode)
 {
     return combines_both_parameters(reducer->root, opcode);

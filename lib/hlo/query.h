@@ -17,6 +17,9 @@ bool hlo_is_free_move(const hlo_instruction *instruction);
  * good as a function of its indices, element by element. */
 bool hlo_is_lookup(const hlo_instruction *instruction);
 
+/* Is it a gather that makes a matrix, with one index for each place along this axis? */
+bool hlo_gathers_rows(const hlo_instruction *instruction, int axis);
+
 /* Is a computation one commutative opcode on its two parameters, and if so which? */
 bool hlo_simple_reducer(const hlo_computation *reducer, hlo_opcode *opcode);
 

@@ -22,6 +22,7 @@ libcompiler_a_SOURCES += \
 	lib/passes/erfc.c \
 	lib/passes/mirrors.c \
 	lib/passes/packed.c \
+	lib/passes/fills.c \
 	lib/passes/flatten.c \
 	lib/passes/fold.c \
 	lib/passes/hoist.c \

@@ -28,6 +28,7 @@ pass_function remove_domains;
 /* On core HLO, just before fusion. */
 pass_function choose_layouts;
 pass_function shorten_erfc;
+pass_function fold_gather_fills;
 pass_function pass_packed_arrays;
 pass_function share_mirrored_sums;
 pass_function count_trips;

@@ -26,6 +26,13 @@ static bool is_cheap(const hlo_instruction *value)
             !hlo_opcode_is(value->opcode, HLO_COSTLY));
 }
 
+static bool takes_fields(const hlo_instruction *x)
+{
+    return hlo_is_integer(hlo_type_of(x)) &&
+           (x->opcode == HLO_AND || x->opcode == HLO_SHIFT_LEFT ||
+            x->opcode == HLO_SHIFT_RIGHT_ARITHMETIC || x->opcode == HLO_SHIFT_RIGHT_LOGICAL);
+}
+
 static weight_node *add_node(weight_graph *graph, hlo_instruction *value, weight_nodes operands)
 {
     weight_node *node = NEW(graph->memory, weight_node);
@@ -37,6 +44,7 @@ static weight_node *add_node(weight_graph *graph, hlo_instruction *value, weight
         node->sources = merge_sources(graph->memory, node->sources, (*operand)->sources);
         node->depth = (int)maximum(node->depth, (*operand)->depth + 1);
         node->does_work |= (*operand)->does_work || !is_cheap(value);
+        node->unpacks |= (*operand)->unpacks || takes_fields(value);
     }
     PUSH(graph->memory, &graph->nodes, node);
     return node;

@@ -21,6 +21,7 @@ struct weight_node {
     hlo_list sources; /* the numbers of the weights that it depends on, ascending */
     int depth;        /* of the longest path from one of those */
     bool does_work;   /* on the way from them, beyond cheap arithmetic and views */
+    bool unpacks;     /* on that way, by shifts or masks */
 
     /* What the split has decided, so far. */
     bool is_committed; /* to being storable: some entry can no longer compute it */

@@ -18,17 +18,10 @@ typedef struct {
     const region *region;
     int visits, gathers;
     hlo_instruction *groups; /* the indices of all the gathers */
-    bool has_codes;
+    hlo_list code_sources;   /* the weights that the codes are unpacked from */
 } formula_search;
 
 /* Finding */
-
-static bool gathers_along(const hlo_instruction *gather, int axis)
-{
-    const hlo_indexing *indexing = &gather->attributes->indexing;
-    return indexing->window.count == 1 && indexing->window.items[0] != axis &&
-           indexing->start_index_map.count == 1 && !indexing->operand_batching.count;
-}
 
 static int bits_of_codes(const hlo_instruction *x)
 {
@@ -72,10 +65,13 @@ static bool can_reorder(formula_search *search, hlo_instruction *x, int axis)
     if (x->opcode == HLO_GATHER) {
         REQUIRE(search->gathers++ == 0 || search->groups == hlo_operand(x, 1));
         search->groups = hlo_operand(x, 1);
-        return gathers_along(x, axis);
+        return hlo_gathers_rows(x, axis);
     }
-    if (!passes_order_on(x))
-        return search->has_codes = are_codes(search, x, axis);
+    if (!passes_order_on(x)) {
+        search->code_sources = hlo_list_join(search->graph->memory, search->code_sources,
+                                             node_in(search->region, x)->sources);
+        return are_codes(search, x, axis);
+    }
     FOR_EACH (operand, &x->operands)
         REQUIRE(can_reorder(search, *operand, axis_of_operand(x, axis)));
     return true;
@@ -171,35 +167,89 @@ static bool is_worth_sorting(const formula_search *search, const hlo_instruction
                    dependent_launch_saving(options->target);
 }
 
-static bool sort_side(weight_graph *graph, const region *self, hlo_instruction *dot, int side,
-                      const pass_options *options)
+static bool may_sort(formula_search *search, const hlo_instruction *dot, int side,
+                     const pass_options *options)
+{
+    REQUIRE(dot->opcode == HLO_DOT && !node_in(search->region, dot));
+    hlo_instruction *weights = hlo_operand(dot, side);
+    const hlo_list summed = dot->attributes->contracting[side];
+    REQUIRE(summed.count == 1 && hlo_rank(weights) == 2 &&
+            hlo_type_bits(hlo_type_of(weights)) == 16);
+    return can_reorder(search, weights, (int)summed.items[0]) && search->code_sources.count &&
+           search->groups && hlo_size(weights, summed.items[0]) <= MOST_ROWS &&
+           depends_on_weights(node_in(search->region, search->groups)) &&
+           is_worth_sorting(search, weights, options);
+}
+
+static void sort_side(weight_graph *graph, hlo_instruction *dot, int side, hlo_instruction *groups)
 {
     hlo_instruction *weights = hlo_operand(dot, side), *vectors = hlo_operand(dot, !side);
     const hlo_list *summed = dot->attributes->contracting;
-    REQUIRE(summed[side].count == 1 && hlo_rank(weights) == 2 &&
-            hlo_type_bits(hlo_type_of(weights)) == 16 && !node_in(self, dot));
     const int axis = (int)summed[side].items[0];
-    formula_search search = {graph, self};
-    REQUIRE(can_reorder(&search, weights, axis) && search.has_codes && search.groups &&
-            hlo_size(weights, axis) <= MOST_ROWS &&
-            depends_on_weights(node_in(self, search.groups)) &&
-            is_worth_sorting(&search, weights, options));
-
     hlo_builder builder = hlo_builder_at(dot, graph->builder.error);
-    hlo_instruction *groups =
-        hlo_reshape(&builder, search.groups, HLO_LIST(hlo_size(weights, axis)));
-    hlo_instruction *order = sorting_order(&builder, groups);
-    groups = hlo_reshape(&builder, take(&builder, groups, 0, order), hlo_sizes(search.groups));
+    hlo_instruction *keys = hlo_reshape(&builder, groups, HLO_LIST(hlo_size(weights, axis)));
+    hlo_instruction *order = sorting_order(&builder, keys);
+    groups = hlo_reshape(&builder, take(&builder, keys, 0, order), hlo_sizes(groups));
     hlo_set_operand(dot, side, reorder(&builder, weights, axis, order, groups));
     hlo_set_operand(dot, !side, take(&builder, vectors, (int)summed[!side].items[0], order));
     hlo_remove_if_dead(weights);
+}
+
+/* Choosing. A large weight is stored in one form, so if its readers differed about the order of its
+ * rows, each run would sort them. */
+
+typedef struct {
+    const weight_node *groups; /* that some reader would have it sorted by */
+    bool is_disputed;
+} wanted_order;
+
+typedef struct {
+    hlo_instruction *dot;
+    int side;
+    formula_search found;
+} sorting;
+
+typedef VECTOR(sorting) sortings;
+
+static bool only_passes_on(const region *self, const hlo_instruction *x)
+{
+    return node_in(self, x) || (x->opcode == HLO_TUPLE && !(self->entry && hlo_is_root(x)));
+}
+
+static void note_reader(const region *self, hlo_instruction *reader, int side, weight_graph *graph,
+                        const pass_options *options, wanted_order *orders, sortings *all)
+{
+    formula_search search = {graph, self};
+    const bool would_sort = may_sort(&search, reader, side, options);
+    if (would_sort)
+        PUSH(graph->memory, all, ((sorting){reader, side, search}));
+    FOR_EACH (number, &node_in(self, hlo_operand(reader, side))->sources) {
+        wanted_order *own = &orders[*number];
+        const weight_node *groups = would_sort && hlo_list_find(search.code_sources, *number) >= 0
+                                        ? node_in(self, search.groups)
+                                        : NULL;
+        own->is_disputed |= !groups || (own->groups && own->groups != groups);
+        own->groups = groups;
+    }
+}
+
+static bool is_agreed(const sorting *own, const wanted_order *orders)
+{
+    FOR_EACH (number, &own->found.code_sources)
+        REQUIRE(!orders[*number].is_disputed);
     return true;
 }
 
-void sort_rows_by_group(weight_graph *graph, const region *self, const pass_options *options)
+void sort_rows_by_group(weight_graph *graph, regions all, const pass_options *options)
 {
-    FOR_EACH (dot, &self->order)
-        if ((*dot)->parent && (*dot)->opcode == HLO_DOT && options->fusion != FUSION_OFF &&
-            !sort_side(graph, self, *dot, 1, options))
-            sort_side(graph, self, *dot, 0, options);
+    wanted_order *orders = NEW_ARRAY(graph->memory, wanted_order, graph->weights.count);
+    sortings found = {0};
+    FOR_EACH (each, &all)
+        FOR_EACH (reader, &(*each)->order)
+            for (int i = 0; i < (*reader)->operands.count && !only_passes_on(*each, *reader); i++)
+                if (depends_on_weights(node_in(*each, hlo_operand(*reader, i))))
+                    note_reader(*each, *reader, i, graph, options, orders, &found);
+    FOR_EACH (own, &found)
+        if (is_agreed(own, orders))
+            sort_side(graph, own->dot, own->side, own->found.groups);
 }

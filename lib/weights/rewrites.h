@@ -7,8 +7,8 @@
 void narrow_before_slicing(weight_graph *graph, const region *self);
 
 /* Where the scales of quantised weights are gathered for each row of the depth, sorts the rows by
- * their groups (groups.c). */
-void sort_rows_by_group(weight_graph *graph, const region *self, const pass_options *options);
+ * their groups, if all that read the codes would have that (groups.c). */
+void sort_rows_by_group(weight_graph *graph, regions all, const pass_options *options);
 
 /* dot(x, q), dot(x, k), dot(x, v) => slices of dot(x, concatenate(q, k, v)), for prepared arrays.
  * Each array joins at most one such stack, and lies in it for all its other users. Returns whether

@@ -35,9 +35,11 @@ static family *family_of(family *all, const weight_node *node)
     return head;
 }
 
+/* The fields of packed weights count however small they are, since a product wants them packed. */
 static bool takes_room(const weight_node *node)
 {
-    return node->is_stored && !node->stack && node_bytes(node) > SMALL_ARRAY_BYTES;
+    return node->is_stored && !node->stack &&
+           (node_bytes(node) > SMALL_ARRAY_BYTES || node->unpacks);
 }
 
 /* Where the stored forms of some weights together are over a quarter larger than those, as when two
@@ -157,12 +159,11 @@ weight_splitter *begin_split(arena *memory, hlo_module *graph, weight_readers re
 bool split_off_weights(weight_splitter *self)
 {
     const regions all = all_regions(self);
-    FOR_EACH (each, &all) {
-        if (!self->has_sorted)
-            sort_rows_by_group(&self->graph, *each, self->options);
-        narrow_before_slicing(&self->graph, *each);
-    }
+    if (!self->has_sorted && self->options->fusion != FUSION_OFF)
+        sort_rows_by_group(&self->graph, all, self->options);
     self->has_sorted = true;
+    FOR_EACH (each, &all)
+        narrow_before_slicing(&self->graph, *each);
     move_frontier(self);
     return !self->graph.builder.error->failed;
 }

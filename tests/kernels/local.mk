@@ -18,7 +18,7 @@ tests_kernels_run_SOURCES = $(TEST_MAIN) $(TEST_HLO) $(TEST_EXECUTE) \
 	tests/kernels/attention_gradients.c tests/kernels/attention_masks.c \
 	tests/kernels/matrix.c tests/kernels/matrix_packed.c tests/kernels/matrix_sweep.c \
 	tests/kernels/matrix_precision.c tests/kernels/matrix_raw.c tests/kernels/matrix_runs.c \
-	tests/kernels/drawing.h tests/kernels/matrix_fields.c \
+	tests/kernels/drawing.h tests/kernels/matrix_fields.c tests/kernels/matrix_scales.c \
 	tests/kernels/lu.c \
 	tests/kernels/pairs.c \
 	tests/kernels/pairwise.c \

@@ -262,6 +262,19 @@ TEST_EACH(published_forms_suit_a_reduction, published)
     arena_destroy(draw.memory);
 }
 
+/* Each half of the bytes would be small enough for the load to store by itself. */
+TEST_EACH(published_forms_stay_packed_as_weights, published)
+{
+    drawing draw = begin(_i);
+    execution run = compile_for_test(
+        product_of(draw.memory, published[_i]),
+        (execute_options){"sm_90a", .weights = ALL_BUT_VECTORS, .config = "*rows=raw*"});
+    const char *prepared = run.compiled.program.preparations.items[0].split.explanation;
+    ck_assert(published[_i].is_gathered || !strstr(prepared, "shift-"));
+    execution_release(&run);
+    arena_destroy(draw.memory);
+}
+
 /* The load sorts the rows by group, and a kernel gathers the vectors in that order. */
 TEST_LOOP(act_order_is_sorted_by_the_load, 3)
 {

@@ -21,6 +21,7 @@ hlo_rule shape_quotient, shape_fused_quotients;
 hlo_rule move_before_transpose; /* on a pad or a slice */
 hlo_rule shape_scatter, stack_by_next_count;
 hlo_rule respell_packed_weights, shape_dot, cut_reduce_of_product; /* in fusion/matrix/ */
+hlo_rule multiply_by_powers;                                       /* there too, on a dot */
 hlo_rule normalise_after_products;                                 /* there too, on a multiply */
 hlo_rule sum_products_at_once; /* there too, on a reduce or a dot */
 hlo_rule keep_norm_from_gemms; /* there too, on a dot */

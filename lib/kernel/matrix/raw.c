@@ -70,6 +70,7 @@ typedef struct {
     index_context *context;
     const raw_operand *raw;
     int steps_left;
+    bool may_pad; /* a side */
     index_read code;
 } formula_walk;
 
@@ -83,11 +84,12 @@ static bool walk_formula(formula_walk *walk, index_read read)
             walk->code = read;
         return walk->code.array == x && walk->code.point == read.point;
     }
-    if (x->operands.count == 0)
+    if (x->operands.count == 0 || is_gathered_value(&walk->raw->gathered, x))
         return true;
     if (hlo_is_lookup(x) && !is_made_from_code(walk->raw, x))
         return walk_formula(walk, index_reads_of(walk->context, x, read.point, NULL).items[0]);
-    REQUIRE(hlo_opcode_is(x->opcode, HLO_ELEMENTWISE) || always_reads_one(x) || hlo_is_lookup(x));
+    REQUIRE(hlo_opcode_is(x->opcode, HLO_ELEMENTWISE) || always_reads_one(x) || hlo_is_lookup(x) ||
+            (x->opcode == HLO_PAD && walk->may_pad && !is_made_from_code(walk->raw, x)));
     const index_reads reads = formula_reads(walk->context, read);
     FOR_EACH (each, &reads)
         REQUIRE(walk_formula(walk, *each));
@@ -218,9 +220,14 @@ static void describe_sides(index_context *context, raw_operand *raw, const matri
         const hlo_list sizes = hlo_sizes(sides.items[i].array);
         expression offset = index_linearize(context, sides.items[i].point, sizes);
         expression by_slice = index_linearize(context, sliced.items[i].point, sizes);
-        PUSH(context->memory, &raw->sides,
-             ((raw_side){mentions_variable(offset, place.line),
-                         !mentions_variable(by_slice, within), run_along(offset, place.depth)}));
+        int first = 0;
+        while (sides.items[first].array != sides.items[i].array ||
+               sides.items[first].point != sides.items[i].point)
+            first++;
+        PUSH(
+            context->memory, &raw->sides,
+            ((raw_side){mentions_variable(offset, place.line), !mentions_variable(by_slice, within),
+                        run_along(offset, place.depth), i - first}));
     }
 }
 
@@ -230,7 +237,7 @@ static bool describe_raw(index_context *context, hlo_instructions order,
     const operand_place place = any_place_in(context, operand);
     const index_read element = operand_read(context, operand, place);
     REQUIRE(find_operand_source(context, order, operand, &raw->source));
-    formula_walk walk = {context, raw, LONGEST_FORMULA};
+    formula_walk walk = {context, raw, LONGEST_FORMULA, .may_pad = has_tables};
     REQUIRE(walk_formula(&walk, element) && walk.code.array);
     raw->codes = walk.code.array;
     const int bits = raw_code_bits(raw);
@@ -242,6 +249,9 @@ static bool describe_raw(index_context *context, hlo_instructions order,
     raw->table = find_table(context, raw, element);
     if (has_tables)
         find_gathered_sides(context, raw, element, place);
+
+    /* Other sides are loaded with no condition, so only those of the tables may be padded. */
+    REQUIRE(walk_formula(&(formula_walk){context, raw, LONGEST_FORMULA}, element));
     describe_sides(context, raw, operand, place);
     return true;
 }
@@ -404,7 +414,8 @@ int raw_side_count(const raw_operand *raw, int fragments, int depth)
                                     : !side->is_same_in_slice ? depth / 4
                                     : is_aligned ? depth / piece * ceiling_divide(piece, side->run)
                                                  : depth / raw_piece(raw, RAW_SLICE_DEPTH);
-        count += (side->moves_with_line ? 2 * fragments : 1) * along_depth;
+        if (!side->repeats)
+            count += (side->moves_with_line ? 2 * fragments : 1) * along_depth;
     }
     return (int)count;
 }

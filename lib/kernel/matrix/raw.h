@@ -22,6 +22,7 @@ typedef struct {
     bool moves_with_line;
     bool is_same_in_slice; /* throughout each slice of the depth, provably */
     int64_t run;           /* of the depth, that shares one element of it, as a rule */
+    int repeats;           /* how many sides back the formula first read the same element, or 0 */
 } raw_side;
 
 /* Sides that are gathered for each element of the depth: see gathered.h. */

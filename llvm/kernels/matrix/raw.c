@@ -127,8 +127,14 @@ static side_words load_sides(const raw_rows *rows, const main_loop *loop, ir_val
         sides_of_step(rows, element_variable(emitter, step, loop->step_count));
     side_place *found = NEW_ARRAY(emitter->memory, side_place, sides.count);
     side_words words = {0};
-    for (int i = 0; i < rows->raw->sides.count; i++)
-        load_side(emitter, sides, i, rows->raw->sides.count, &words, found);
+    const int each = rows->raw->sides.count;
+    for (int i = 0; i < sides.count; i++) {
+        const int back = rows->raw->sides.items[i % each].repeats;
+        if (back)
+            found[i] = found[i - back];
+        else if (i < each)
+            load_side(emitter, sides, i, each, &words, found);
+    }
     *places = found;
     return words;
 }
