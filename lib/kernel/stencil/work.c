@@ -190,9 +190,14 @@ static double lookups_in_planes(const kernel_problem *problem, const kernel_conf
 static void count_staging(plan_kernel *kernel, double accesses)
 {
     enum { VECTOR_OPERATIONS = 12, FOR_SHARED_ACCESS = 3 }; /* with its bank conflicts */
-    const stencil_findings *found = kernel->layout->problem.findings.stencil;
+    const kernel_problem *problem = &kernel->layout->problem;
+    const stencil_findings *found = problem->findings.stencil;
     const stencil_tiling *tiling = kernel->layout->stencil;
     const double planes = (double)kernel->blocks * kernel->config.planes;
+
+    /* The share of the loads that are not adjacent in memory after all, as behind a transpose. */
+    const double scattered = found->reading.scattered_accesses /
+                             ((double)problem->elements * (double)index_depth(hero_of(problem)));
     kernel_work *work = &kernel->work;
     for (int array = 0; array < STENCIL_ARRAYS; array++) {
         const staged_planes *staged = &tiling->staged[array];
@@ -200,6 +205,10 @@ static void count_staging(plan_kernel *kernel, double accesses)
         work->operations += elements * ((double)VECTOR_OPERATIONS / staged->vector +
                                         (array == STENCIL_RESULTS ? 0 : found->computing[array]));
         accesses += 4 * elements / staged->vector;
+        if (array == 0 || (array == 1 && found->streams_filter)) {
+            work->scattered_accesses += scattered * elements;
+            work->lookups += FOR_PART_OF_LINE * scattered * elements;
+        }
     }
     work->lookups += FOR_SHARED_ACCESS * accesses / WARP_SIZE;
     work->loads = 1;

@@ -188,7 +188,10 @@ hlo_instruction *by_planes(hlo_builder *builder, const hlo_instruction *original
 {
     enum { FEWEST_TERMS = 128 };
     const int rank = hlo_rank(original) - 2;
-    if (!is_depthwise_gradient(original) || rank != 2)
+    const hlo_list spatial_of_images = original->attributes->labels[0].spatial;
+    if (!is_depthwise_gradient(original) || rank != 2 ||
+        (spatial_of_images.items[1] != rank + 1 &&
+         hlo_operand(original, 0)->opcode != HLO_TRANSPOSE))
         return NULL;
 
     arena *memory = hlo_builder_memory(builder);
