@@ -62,6 +62,14 @@ static void grow_chain(generator *self, int steps)
     take_steps(self, steps);
 }
 
+static void grow_around(generator *self, void (*take_hero)(generator *self), int steps)
+{
+    grow_chain(self, steps % 3);
+    start_stream(self, (uint64_t)++self->step_count);
+    take_hero(self);
+    take_steps(self, steps / 3 % 3);
+}
+
 /* Around one of the steps that have kernels of their own, however rare it is otherwise. */
 static void grow_around_hero(generator *self, int steps)
 {
@@ -71,11 +79,7 @@ static void grow_around_hero(generator *self, int steps)
     int count = 0;
     while (family[count].take)
         count++;
-    const step *hero = &family[draw(self, count)];
-    grow_chain(self, steps % 3);
-    start_stream(self, (uint64_t)++self->step_count);
-    hero->take(self);
-    take_steps(self, steps / 3 % 3);
+    grow_around(self, family[draw(self, count)].take, steps);
 }
 
 /* Short and unconnected, as an optimiser's updates are. */
@@ -170,6 +174,21 @@ static void finish(generator *self, hlo_module *module, text *out)
         text_format(out, "// output %g\n", each->value.error);
 }
 
+/* Chance alone seldom brings together wgmma, a small device, a convolution as it is written, and a
+ * configuration with a producer. */
+static void draw_options_for_producer(generator *self, text *out)
+{
+    const bool keeps = !self->recipe->plain_options;
+    const int order = 1 + (int)draw(self, 999), multiprocessors = 3 + (int)draw(self, 3);
+    const int loops = chance(self, 20) ? LOOPS_AS_TASKS : 0;
+    text_format(
+        out,
+        "// options sm_90a fusion=0 exact=0 deterministic=0 separate=0 order=%d loops=%d "
+        "multiprocessors=%d tile=0x0 driver=13.0 forms=%x configs=%d choices=0 liked=wgmma\n",
+        keeps * order, keeps * loops, keeps * multiprocessors, keeps * (1U << FORM_COUNT),
+        keeps * order);
+}
+
 void draw_options(generator *self, text *out)
 {
     static const char *const architectures[] = {"sm_75",   "sm_80",   "sm_80",  "sm_80",  "sm_86",
@@ -214,13 +233,16 @@ const char *generate_trial(arena *memory, const recipe *wanted, int *value_count
     text out = {.memory = memory};
 
     start_stream(&self, 0);
-    draw_options(&self, &out);
+    const bool aims_at_producer = wanted->seed % 16 == 15 && !wanted->element_limit;
+    (aims_at_producer ? draw_options_for_producer : draw_options)(&self, &out);
     const int64_t scale = draw(&self, 100);
     self.budget = scale < 35   ? 100
                   : scale < 70 ? 1500
                   : scale < 92 ? 20000
                   : scale < 99 ? 150000
                                : 1200000;
+    if (aims_at_producer)
+        self.budget = 20000;
     const int steps = 1 + (int)draw(&self, self.budget > 20000 ? 6 : 16);
     if (wanted->element_limit)
         self.budget = minimum(self.budget, wanted->element_limit);
@@ -230,7 +252,9 @@ const char *generate_trial(arena *memory, const recipe *wanted, int *value_count
     self.marks_exact = chance(&self, 10) && !wanted->unmarked;
     self.taste = next_random(&self.random);
     const bool is_long = scale < 70 && chance(&self, 8);
-    if (is_long && chance(&self, 50))
+    if (aims_at_producer)
+        grow_around(&self, feed_producer, steps);
+    else if (is_long && chance(&self, 50))
         grow_many_chains(&self, 2 * steps);
     else if (scale >= 35 && chance(&self, 45))
         grow_around_hero(&self, steps);

@@ -149,6 +149,9 @@ extern const step elementwise_steps[], movement_steps[], reduction_steps[], line
 
 void take_steps(generator *self, int count);
 
+/* A product that needs copy warps, or whose phases are uneven and make several waves. */
+void feed_producer(generator *self);
+
 /* A computation on two scalars of each type, in which `opcodes` combine them type by type. */
 hlo_computation *combiner(generator *self, const hlo_opcode *opcodes, const hlo_type *types,
                           int count);

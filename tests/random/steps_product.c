@@ -208,6 +208,44 @@ static int64_t draw_features(generator *self, bool is_narrow, int64_t most)
     return is_narrow ? DRAW_AMONG(self, int, 3, 4, 8, 8, 8, 16, 20) : draw_size(self, most);
 }
 
+/* Gives the operands, whose sizes are {batch, feature, spatial...}, their layouts and values. A
+ * producer can load only those that are stored. */
+static void convolve(generator *self, hlo_attributes conv, const hlo_list sizes[2], hlo_type type,
+                     bool are_stored)
+{
+    const int64_t depth = sizes[1].items[1] * hlo_list_product(conv.window.sizes);
+    value factors[2];
+    for (int i = 0; i < 2; i++) {
+        const hlo_list laid = draw_labels(self, sizes[i], &conv.labels[i]);
+        factors[i] = as_factor(self, pick_shaped(self, type, laid, EXACT), depth);
+    }
+    draw_labels(self, sizes[0], &conv.labels[2]);
+    const hlo_shape *shape = scalar_shape(self, draw_product_type(self, type));
+
+    /* Only in the input, since padding times an infinite weight is left open. */
+    const bool has_specials = add_specials(self, &factors[0]);
+    for (int i = 0; are_stored && i < 2; i++)
+        factors[i].node = hlo_unary(self->builder, HLO_OPT_BARRIER, factors[i].node);
+    const value result =
+        contracted(self,
+                   BUILD(self, HLO_CONVOLUTION, HLO_OPERANDS(factors[0].node, factors[1].node),
+                         .shape = shape, .attributes = conv),
+                   factors, depth);
+    give(self, has_specials ? moved(made_finite(self, result.node, result.grid), result) : result);
+}
+
+enum { WINDOW_FIELDS = 7 };
+
+static void add_axis(arena *memory, hlo_window *window, const int64_t items[WINDOW_FIELDS])
+{
+    hlo_list *lists[WINDOW_FIELDS] = {&window->sizes,           &window->strides,
+                                      &window->padding_low,     &window->padding_high,
+                                      &window->base_dilations,  &window->reversals,
+                                      &window->window_dilations};
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        *lists[i] = hlo_list_join(memory, *lists[i], HLO_LIST(items[i]));
+}
+
 static void convolution(generator *self)
 {
     arena *memory = self->memory;
@@ -232,20 +270,16 @@ static void convolution(generator *self)
     hlo_attributes conv = {.feature_group_count = groups_batch ? 1 : groups,
                            .batch_group_count = groups_batch ? groups : 1};
     hlo_window *window = &conv.window;
-    hlo_list *lists[] = {&window->sizes,           &window->strides,        &window->padding_low,
-                         &window->padding_high,    &window->base_dilations, &window->reversals,
-                         &window->window_dilations};
     FOR_EACH (extent, &image) {
         const int64_t short_side = 1 + draw(self, minimum(*extent, 3));
-        int64_t items[COUNT_OF(lists)] = {is_gradient ? *extent + 1 - short_side : short_side};
+        int64_t items[WINDOW_FIELDS] = {is_gradient ? *extent + 1 - short_side : short_side};
         items[1] = 1 + chance(self, 30);
         items[2] = draw(self, 3) - (!is_gradient && *extent > 6 && chance(self, 15));
         items[3] = draw(self, 3);
         items[4] = 1 + chance(self, is_narrow ? 10 : 25);
         items[5] = !(is_narrow && is_gradient) && chance(self, 15);
         items[6] = 1 + (!is_gradient && *extent > 6 && chance(self, 20));
-        for (size_t i = 0; i < COUNT_OF(lists); i++)
-            *lists[i] = hlo_list_join(memory, *lists[i], HLO_LIST(items[i]));
+        add_axis(memory, window, items);
     }
     const hlo_list leading =
         HLO_LIST(batch * conv.batch_group_count, inputs * conv.feature_group_count);
@@ -253,23 +287,39 @@ static void convolution(generator *self)
                               hlo_list_join(memory, HLO_LIST(outputs, inputs), window->sizes)};
     const hlo_type type =
         is_narrow ? DRAW_AMONG(self, hlo_type, HLO_BF16, HLO_F16) : draw_factor_type(self);
-    const int64_t depth = inputs * hlo_list_product(window->sizes);
-    value factors[2];
-    for (int i = 0; i < 2; i++) {
-        const hlo_list laid = draw_labels(self, sizes[i], &conv.labels[i]);
-        factors[i] = as_factor(self, pick_shaped(self, type, laid, EXACT), depth);
-    }
-    draw_labels(self, sizes[0], &conv.labels[2]);
-    const hlo_shape *shape = scalar_shape(self, draw_product_type(self, type));
+    convolve(self, conv, sizes, type, false);
+}
 
-    /* Only in the input, since padding times an infinite weight is left open. */
-    const bool has_specials = add_specials(self, &factors[0]);
-    const value result =
-        contracted(self,
-                   BUILD(self, HLO_CONVOLUTION, HLO_OPERANDS(factors[0].node, factors[1].node),
-                         .shape = shape, .attributes = conv),
-                   factors, depth);
-    give(self, has_specials ? moved(made_finite(self, result.node, result.grid), result) : result);
+/* Too wide for a direct kernel. A transposed one has whole steps of features, and equal phases. */
+static void wide_convolution(generator *self, bool is_transposed)
+{
+    arena *memory = self->memory;
+    const hlo_type type = DRAW_AMONG(self, hlo_type, HLO_BF16, HLO_BF16, HLO_F16, HLO_F32);
+    const int64_t inputs = is_transposed ? 64 : DRAW_AMONG(self, int, 33, 34, 36, 66);
+    const int64_t images = 1 + chance(self, is_transposed ? 15 : 70);
+    const int64_t outputs = DRAW_AMONG(self, int, 40, 45, 64, 66);
+    const hlo_list image = chance(self, 25) ? HLO_LIST(70 + draw(self, 60))
+                                            : HLO_LIST(6 + draw(self, 5), 7 + draw(self, 5));
+    hlo_attributes conv = {.feature_group_count = 1, .batch_group_count = 1};
+    FOR_EACH (extent, &image) {
+        const int64_t phases = is_transposed ? 2 + chance(self, 30) : 1;
+        const int64_t taps = is_transposed ? phases + 1 : 2 + draw(self, 2);
+        const int64_t stride = 1 + (!is_transposed && chance(self, 25)), low = draw(self, taps);
+        const int64_t high = is_transposed ? taps + phases - 2 - low : draw(self, 3) - 1;
+        add_axis(memory, &conv.window,
+                 (int64_t[]){taps, stride, low, high, phases, chance(self, 30), 1});
+    }
+    const hlo_list sizes[] = {hlo_list_join(memory, HLO_LIST(images, inputs), image),
+                              hlo_list_join(memory, HLO_LIST(outputs, inputs), conv.window.sizes)};
+    convolve(self, conv, sizes, type, true);
+}
+
+void feed_producer(generator *self)
+{
+    if (chance(self, 20))
+        odd_dot(self);
+    else
+        wide_convolution(self, chance(self, 65));
 }
 
 /* Decoding */

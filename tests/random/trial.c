@@ -64,13 +64,26 @@ static void shrink_device(arena *memory, gpu_target *target, int multiprocessors
     target->machine = machine;
 }
 
-/* Any configuration will do, as a tuning file may name any. */
+typedef struct {
+    unsigned seed;
+    char liked[32]; /* a part of a configuration's line */
+} config_drawing;
+
+/* Any configuration will do, as a tuning file may name any. It is one that is liked, if any is. */
 static int draw_config(void *context, const hlo_computation *fusion, const kernel_scope *scope,
                        const char *const *lines, int count)
 {
-    (void)scope, (void)lines;
-    const unsigned seed = *(const unsigned *)context + (unsigned)fusion->instruction_count;
-    return (int)((seed * 2654435761U >> 8) % (unsigned)count);
+    (void)scope;
+    const config_drawing *drawing = context;
+    const unsigned number =
+        (drawing->seed + (unsigned)fusion->instruction_count) * 2654435761U >> 8;
+    unsigned liked = 0;
+    for (int i = 0; i < count; i++)
+        liked += strstr(lines[i], drawing->liked) != NULL;
+    unsigned rest = number % (liked ? liked : (unsigned)count);
+    for (int i = 0;; i++)
+        if ((!liked || strstr(lines[i], drawing->liked)) && rest-- == 0)
+            return i;
 }
 
 static bool read_options(judge *self, const char *line)
@@ -79,17 +92,17 @@ static bool read_options(judge *self, const char *line)
     int fusion, exact, deterministic, separate, order, loops = 0, multiprocessors = 0;
     unsigned forms = 0, choices = 0;
     config_preference *preference = NEW(self->memory, config_preference);
-    unsigned *configs = preference->context = NEW(self->memory, unsigned);
+    config_drawing *configs = preference->context = NEW(self->memory, config_drawing);
     REQUIRE(
         sscanf(line,
                "// options %15s fusion=%d exact=%d deterministic=%d separate=%d order=%d loops=%d "
-               "multiprocessors=%d tile=%dx%d driver=%7s forms=%x configs=%u choices=%x",
+               "multiprocessors=%d tile=%dx%d driver=%7s forms=%x configs=%u choices=%x liked=%31s",
                architecture, &fusion, &exact, &deterministic, &separate, &order, &loops,
                &multiprocessors, &preference->tile.rows, &preference->tile.columns, driver, &forms,
-               configs, &choices) >= 6);
+               &configs->seed, &choices, configs->liked) >= 6);
     REQUIRE(target_find(architecture));
     gpu_target *target = COPY_ARRAY(self->memory, target_find(architecture), 1);
-    preference->pick = *configs ? draw_config : NULL;
+    preference->pick = configs->seed ? draw_config : NULL;
     if (multiprocessors)
         shrink_device(self->memory, target, multiprocessors);
     self->options = (compile_options){.name = "trial",
