@@ -257,6 +257,8 @@ static void prepare_multiply(reader *r, instruction *self)
     if (shape.n <= 0 || shape.n > MAX_COLUMNS || shape.n % unit ||
         shape.k * ptx_types[self->types[1]].bits != 8 * MAX_TILE_PLANES * PLANE_ROW_BYTES)
         reject(r, "'%.*s' has no valid shape", SPELLING(r->opcode));
+    if (self->types[0] == TYPE_S32 && self->types[1] != self->types[2] && r->version < 84)
+        reject(r, "'%.*s' needs .version 8.4 or later", SPELLING(r->opcode));
     self->detail = shape.n;
     read_operands(r, self, "I*");
     expect_group(r, 0, shape.n / PLANE_ROWS * planes_per_tile(self));

@@ -50,6 +50,8 @@ static const struct {
     {MODULE("8.0", "sm_75", "cp.async.wait_all;"), CUDA_ERROR_INVALID_PTX, "sm_80 or later"},
     {MODULE("7.8", "sm_90", "barrier.cluster.arrive.relaxed;"), CUDA_ERROR_INVALID_PTX,
      ".version 8.0"},
+    {MODULE("8.3", "sm_90a", "wgmma.mma_async.sync.aligned.m64n8k32.s32.u8.s8;"),
+     CUDA_ERROR_INVALID_PTX, ".version 8.4"},
 };
 
 TEST_EACH(refuses_a_module_that_the_device_cannot_run, modules)
