@@ -183,6 +183,23 @@ TEST(a_barrier_passes_on_what_each_lane_has_acquired)
     execution_release(&run);
 }
 
+/* Each product is one task, so a barrier would do for any other reader. */
+TEST(tma_reads_what_its_own_block_wrote_only_after_a_fence)
+{
+    use_grid(1);
+    execution run = EXECUTE("ENTRY e { x = bf16[64,64] parameter(0)  v = bf16[64,64] parameter(1)"
+                            "  w = bf16[64,64] parameter(2)  p = bf16[64,64] dot(x, v)" DOT
+                            "  q = f32[64,64] dot(p, w)" DOT " }",
+                            "sm_90a", .loops = LOOPS_AS_TASKS, .config = "*wgmma tile=64x64*",
+                            .low = -1, .high = 1, .whole_numbers = true);
+    assert_matches_reference(&run, 0);
+    const task_kernel *tasks = only_tasks(&run);
+    FOR_EACH (body, &tasks->bodies)
+        ck_assert(body->tasks == 1 && body->kernel->tensor_maps.count);
+    ck_assert_int_gt(tasks->counter_words, COUNTER_WORDS);
+    execution_release(&run);
+}
+
 /* Slices */
 
 /* Four heads of $Q queries, between their three products and the product of their results. */

@@ -9,9 +9,11 @@ static int64_t count_tasks(const task_table *table, const task_launch *launch, i
     return launch->bodies.items[table->rows.items[row].body].tasks;
 }
 
-static bool is_task_for_task(const task_table *table, const task_launch *launch, int row,
-                             task_wait wait)
+/* TMA reads through L2, and a barrier does not bring the other warps' stores that far. The fence of
+ * an announcement does. */
+static bool may_follow(const task_table *table, const task_launch *launch, int row, task_wait wait)
 {
+    REQUIRE(!table->rows.items[row].step->kernel->tensor_maps.count);
     if (!wait.tasks)
         return count_tasks(table, launch, row) == 1 && count_tasks(table, launch, wait.row) == 1;
     for (int i = 0; i < wait.tasks->count; i++)
@@ -28,8 +30,7 @@ const int64_t *find_row_starts(const task_table *table, const task_launch *launc
     for (int i = 0; i < table->rows.count; i++) {
         const task_row *row = &table->rows.items[i];
         const task_wait *nearest = row->waits.count ? row->waits.items : NULL;
-        if (nearest && !has_follower[nearest->row] &&
-            is_task_for_task(table, launch, i, *nearest)) {
+        if (nearest && !has_follower[nearest->row] && may_follow(table, launch, i, *nearest)) {
             has_follower[nearest->row] = true;
             starts[i] = starts[nearest->row];
         } else if (row->step->kernel) {
@@ -43,5 +44,5 @@ const int64_t *find_row_starts(const task_table *table, const task_launch *launc
 bool needs_poll(const task_table *table, const task_launch *launch, const int64_t *starts, int row,
                 task_wait wait)
 {
-    return starts[row] != starts[wait.row] || !is_task_for_task(table, launch, row, wait);
+    return starts[row] != starts[wait.row] || !may_follow(table, launch, row, wait);
 }

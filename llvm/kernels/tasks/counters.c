@@ -123,7 +123,8 @@ void prefetch_counter(const interpreter *self)
         ir_value row[TASK_ROW_WORDS];
         read_row(self, TASK_COUNT, row);
         read_row(self, TASK_COUNTER, row);
-        tensor_prefetch_line(ir, own_counter(self, row));
+        IR_IF (ir, is(ir, row[TASK_COUNTER], HLO_NE, 0))
+            tensor_prefetch_line(ir, own_counter(self, row));
     }
 }
 

@@ -207,6 +207,7 @@ static void run_in_slot(const task *self, const task_body *body, ir_value slot, 
         at.wait = &wait;
         frame_prefetch_weights(&at);
     } else if (inner->tensor_maps.count) {
+        sync_fence(ir); /* TMA reads through L2, and no announcement has brought stores there */
         tensor_publish_global(ir);
     }
     emit_body(&at);
