@@ -79,6 +79,12 @@ for architecture in sm_80 sm_90a; do
     cmp chain/out0.npy wanted/out0.npy
 done
 
+# Such a product loads nothing before its wait, so it gives up no stages for a head start.
+sed s/256/1024/g chain.mlir >deep.mlir
+expect 0 'as a table of 3 rows' hlo2ptx deep.mlir --shape arg0=600..700..700,1024 --arch sm_90a \
+    --loops tasks --tile 64x64 --explain -o deep
+[[ $said != *'during the task before'* ]]
+
 cat >fft.mlir <<'END'
 module {
   func.func public @main(%x: tensor<?xcomplex<f32>>) -> tensor<?xcomplex<f32>> {

@@ -69,3 +69,6 @@ gemm_split gemm_split_at(index_context *indices, const plan_kernel *kernel,
 /* Of a split, where a tile takes all the steps of the depth. */
 const index_expression *gemm_first_step(index_context *indices, const plan_kernel *kernel,
                                         const index_expression *split);
+
+/* Can a block ask for the first stages of its first turn before it has waited for its inputs? */
+bool gemm_may_load_early(const plan_kernel *kernel);

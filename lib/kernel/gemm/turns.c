@@ -54,3 +54,12 @@ expression gemm_first_step(index_context *indices, const plan_kernel *kernel, ex
     const int64_t steps = gemm_step_count(kernel->layout->problem.findings.gemm, &kernel->config);
     return index_divide(indices, index_affine(indices, steps, split, 0), kernel->config.splits);
 }
+
+/* Nothing that decides that turn may come from memory. */
+bool gemm_may_load_early(const plan_kernel *kernel)
+{
+    const kernel_layout *layout = kernel->layout;
+    HLO_FOR_EACH_INSTRUCTION (each, layout->problem.computation)
+        REQUIRE(!each->attributes->needed.count && !each->attributes->live_terms.count);
+    return !layout->problem.findings.gemm->guards[0] && !layout->gemm->pipeline.copy_warps;
+}

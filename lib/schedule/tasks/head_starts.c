@@ -73,7 +73,8 @@ bool shape_with_head_starts(arena *memory, const task_table *table, bool may_con
     bool has_any = false;
     for (int i = 0; i < launch->bodies.count; i++) {
         task_body *body = &launch->bodies.items[i];
-        if (is_gemm_with_producer(body->kernel) && has_weights(table, i))
+        if (is_gemm_with_producer(body->kernel) && gemm_may_load_early(body->kernel) &&
+            has_weights(table, i))
             give_head_start(memory, table, may_configure, most, body);
         has_any |= body->has_head_start;
     }

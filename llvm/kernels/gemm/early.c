@@ -2,11 +2,9 @@
 
 #include "kernel/gemm/layout.h"
 
-/* Nothing that decides a block's first turn may come from memory. */
 static bool may_start_early(const kernel_frame *at)
 {
     const kernel_layout *layout = at->emitter->kernel->layout;
-    const gemm_findings *found = layout->problem.findings.gemm;
     const pipeline_plan *planned = &layout->gemm->pipeline;
     if (layout->problem.prologue.reduces.count)
         REQUIRE(planned->has_producer
@@ -16,9 +14,7 @@ static bool may_start_early(const kernel_frame *at)
         REQUIRE(frame_is_early(at) &&
                 (at->wait->is_for_each_warp ? layout->gemm->streams_once || at->is_task
                                             : !planned->has_producer));
-    HLO_FOR_EACH_INSTRUCTION (each, layout->problem.computation)
-        REQUIRE(!each->attributes->needed.count && !each->attributes->live_terms.count);
-    return !found->guards[0] && !planned->copy_warps;
+    return gemm_may_load_early(at->emitter->kernel);
 }
 
 unsigned find_early_panels(const kernel_frame *at)
