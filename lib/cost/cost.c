@@ -354,6 +354,17 @@ static double unhidden_of_loop(const main_loop_work *loop, double together)
                             : unhidden_share + loop->has_copy_warps * copy_warps_unhidden_share;
 }
 
+/* Of one block, on average. Those of a last wave that is not full have fewer to fill their gaps. */
+static double main_loop_seconds(const main_loop_work *loop, double turns, double together,
+                                const gpu_machine *machine)
+{
+    const double last = fmod(turns, together);
+    return loop->steps *
+           ((turns - last) * step_seconds(loop, together, machine) +
+            last * step_seconds(loop, fmax(last, 1), machine)) /
+           turns;
+}
+
 static kernel_cost cost_on_device(const kernel_work *work, const kernel_scope *scope)
 {
     const gpu_machine *machine = scope->target->machine;
@@ -375,8 +386,7 @@ static kernel_cost cost_on_device(const kernel_work *work, const kernel_scope *s
     const double memory = memory_seconds(work, scope);
     double opening = opening_seconds(work, together, machine);
     if (work->main_loop.unit != UNIT_NONE) {
-        const double loop =
-            work->main_loop.steps * step_seconds(&work->main_loop, together, machine);
+        const double loop = main_loop_seconds(&work->main_loop, turns, together, machine);
         if (work->opening.is_beside_loop)
             opening = fmax(opening - fmax(loop, memory / turns), 0) +
                       unhidden_share * issue_seconds(work->opening.operations, machine);

@@ -48,6 +48,8 @@ static void emit_alone(ir_builder *ir, const plan_kernel *kernel)
     for (int i = 0; i < pointer_count + map_count; i++)
         pointers[i] = gpu_parameter(ir, i);
     emit_on_blocks(ir, kernel, pointers, gpu_block_number(ir), kernel);
+    if (kernel->fewest_registers) /* which overrules a pipeline's wish for all of them */
+        bound_registers(ir, kernel);
     gpu_end_kernel(ir);
 }
 

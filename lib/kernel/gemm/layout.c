@@ -21,6 +21,10 @@ enum { BYTES_WORTH_A_LEVEL = 160 << 10 };
 /* Of a thread, for the accumulators of other splits on their way in. */
 enum { LOADED_REGISTERS = 96 };
 
+/* ptxas unpacks codes as far ahead as it has registers for. Beside few accumulators these are
+ * enough, and leave room for three blocks of four warps. */
+enum { UNPACKING_REGISTERS = 168, FEW_ACCUMULATORS = 16 };
+
 /* Blocks that share their loads meet at their start, and wait for each other at their end. */
 enum { EXCHANGES_WORTH_A_CLUSTER_BARRIER = 4 };
 
@@ -435,6 +439,9 @@ void lay_out_gemm(arena *memory, plan_kernel *kernel, kernel_layout *layout)
     lay_out_pipeline(memory, kernel, problem, gemm);
     kernel->needs_setmaxnreg = outgrows_equal_registers(
         kernel, gemm_accumulator_registers(found, config, &gemm->engine) * (1 + config->raw_rows));
+    if (config->raw_rows && !gemm->pipeline.has_producer &&
+        gemm_accumulator_registers(found, config, &gemm->engine) <= FEW_ACCUMULATORS)
+        kernel->fewest_registers = UNPACKING_REGISTERS;
     gemm->reduces_fragments =
         !config->raw_rows && !gemm->lines_in_word && !config->epilogue_warps &&
         may_reduce_fragments(&found->outputs,
