@@ -14,7 +14,8 @@
  * two or three products. */
 static const double clear_gain = 0.9, launch_share = 0.5;
 
-/* A GEMM of multiply-adds has no tile under twice this. */
+/* A GEMM of multiply-adds has no tile under twice this. In a loop it makes up for that by keeping
+ * its weights. */
 enum { MOST_VECTORS_BY_LANES = 16 };
 
 enum { MOST_PRODUCERS = 48, DEEPEST_FORMULA = 4 };
@@ -115,7 +116,8 @@ bool is_cheaper_as_reduce(shaping *shaper, hlo_instruction *dot)
     const int64_t vectors = minimum(matrix.row_count, matrix.column_count);
     const bool has_tensor_cores =
         find_any_tensor_engine(dot, UNIT_MMA, shaper->scope, &(matrix_engine){0});
-    REQUIRE(has_tensor_cores ? vectors < FRAGMENT_COLUMNS : vectors <= MOST_VECTORS_BY_LANES);
+    REQUIRE(has_tensor_cores || scope_is_nested(shaper->scope) ? vectors < FRAGMENT_COLUMNS
+                                                               : vectors <= MOST_VECTORS_BY_LANES);
     hlo_module *trial = hlo_module_create("trial");
     merge merging = {.members = {0}, .results = {&dot, 1}};
     PUSH(trial->memory, &merging.members, dot);
