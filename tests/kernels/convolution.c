@@ -39,7 +39,7 @@ TEST_LOOP(each_form_agrees_with_the_reference, 3 * FORM_COUNT)
     const char *hlo = draw_any(&draw);
     while (!takes_form(hlo, form))
         hlo = draw_any(&draw);
-    const unsigned later = (unsigned)below(&draw, 1 << FORM_COUNT) << form;
+    const unsigned later = (unsigned)below(&draw, 1U << FORM_COUNT) << form;
     check(&draw, hlo,
           (execute_options){.architecture = architectures[_i % 2], .forms = later | 1U << form});
     arena_destroy(draw.memory);

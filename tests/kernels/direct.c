@@ -96,6 +96,60 @@ TEST_EACH(a_block_takes_many_steps, long_runs)
     arena_destroy(draw.memory);
 }
 
+/* With the features first, and a width that is a multiple of `vector`. */
+static const struct {
+    const char *type, *config;
+    bool is_gradient;
+    int groups, inputs, outputs, width, stride, low;
+} turned[] = {{"bf16", "direct *stages=1 *vector=8 *", false, 2, 16, 8, 24, 1, 1},
+              {"f16", "direct *stages=2 vector=4 *", false, 1, 128, 3, 12, 1, 2},
+              {"bf16", "direct *columns=kept vector=2 *", false, 1, 3, 20, 78, 2, 3},
+              {"f32", "direct *vector=4 *", false, 2, 12, 16, 20, 1, -1},
+              {"bf16", "direct *stages=2 *vector=4 *", true, 2, 16, 8, 28, 1, 1},
+              {"f16", "direct *stages=1 *vector=2 *", true, 1, 13, 7, 14, 1, 1},
+              {"bf16", "direct *stages=2 *vector=8 *", true, 1, 3, 32, 144, 3, 0},
+              {"f32", "direct *stages=2 *vector=2 *", true, 2, 8, 8, 30, 1, 1}};
+
+TEST_EACH(a_patch_is_turned_in_registers, turned)
+{
+    drawing draw = begin(11700000 + _i);
+    sketch drawn = {.type = turned[_i].type, .rank = 2, .groups = turned[_i].groups};
+    drawn.is_gradient = turned[_i].is_gradient;
+    label(draw.memory, &drawn, layouts[drawn.is_gradient ? 6 : 2]);
+    size_features(&drawn, 4, turned[_i].inputs, turned[_i].outputs);
+    for (int i = 0; i < drawn.rank; i++) {
+        const int size = drawn.sizes[0]['0' + i] = i ? turned[_i].width : 19;
+        const int stride = turned[_i].stride, low = turned[_i].low;
+        drawn.sizes[1]['0' + i] = drawn.is_gradient ? (size + 2 * low - 3) / stride + 1 : 3;
+        drawn.axes[i].stride = drawn.is_gradient ? 1 : stride;
+        drawn.axes[i].dilation = drawn.is_gradient ? stride : 1;
+        drawn.axes[i].base_dilation = 1;
+        drawn.axes[i].low = drawn.axes[i].high = low;
+    }
+    check(&draw, spell_sketch(draw.memory, &drawn),
+          (execute_options){
+              .architecture = "sm_87", .forms = 1U << FORM_COUNT, .config = turned[_i].config});
+    arena_destroy(draw.memory);
+}
+
+/* Shares of several images, of one, and of a strip. */
+TEST_LOOP(shares_of_the_images_have_gradients_of_their_own, 3)
+{
+    drawing draw = begin(11800000 + _i);
+    sketch drawn = {.type = "bf16", .rank = 2, .groups = _i ? 2 : 60, .is_gradient = true};
+    label(draw.memory, &drawn, layouts[_i == 1 ? 4 : 6]);
+    size_features(&drawn, (int[]){8, 37, 2}[_i], _i ? 8 : 4, _i ? 8 : 2);
+    for (int i = 0; i < drawn.rank; i++) {
+        drawn.sizes[0]['0' + i] = drawn.sizes[1]['0' + i] = 6 + 2 * i;
+        drawn.axes[i].stride = drawn.axes[i].base_dilation = drawn.axes[i].dilation = 1;
+        drawn.axes[i].low = drawn.axes[i].high = 1;
+    }
+    const char *hlo = spell_sketch(draw.memory, &drawn);
+    ck_assert(takes_form(hlo, FORM_SHARES));
+    check(&draw, hlo, (execute_options){.architecture = "sm_87", .forms = 1U << FORM_SHARES});
+    arena_destroy(draw.memory);
+}
+
 /* One tile has all the rows, so some passes of the patch are known to hold only padding. */
 TEST(rows_of_padding_are_filled_with_zeros)
 {

@@ -208,7 +208,7 @@ void draw_options(generator *self, text *out)
     const int capability = target_find(architecture)->capability;
     const bool has_old_driver = capability <= 90 && chance(self, 15) && capability != 89;
     const bool forces = chance(self, 60);
-    const unsigned forms = forces ? (unsigned)draw(self, 1 << FORM_COUNT) : 0;
+    const unsigned forms = forces ? (unsigned)draw(self, 1U << FORM_COUNT) : 0;
     const unsigned choices = forces * (FORCE_SWEEPS | FORCE_LOADER | FORCE_STRIP_SUMS |
                                        (order % 7 < 4) * FORCE_HEAD_STARTS);
     const bool keeps = !self->recipe->plain_options;

@@ -46,6 +46,29 @@ static void consider(shortlist *list, kernel_config config)
     list->seconds[place] = seconds;
 }
 
+/* Every tile of a turned patch must start at the same place in a run. Returns 0 if none can. */
+static int widest_run(const direct_findings *found, const kernel_config *config)
+{
+    const direct_axis *across = &found->axes[AXIS_ACROSS];
+    const int run = found->images.widest_run;
+    if (!run || config->columns >= across->places)
+        return run;
+    const int aligned = (int)common_divisor(run, (int64_t)config->columns * across->stride);
+    return aligned > 1 ? aligned : 0;
+}
+
+/* Half of the widest run takes fewer registers, and fits a row better. Single pixels are left to
+ * cp.async, or to images that have no runs. */
+static void try_runs(shortlist *list, kernel_config config,
+                     void (*go_on)(shortlist *, kernel_config))
+{
+    const int widest = widest_run(list->found, &config);
+    if (widest < 2 || list->found->images.copied_from)
+        go_on(list, config);
+    for (config.vector = widest; config.vector >= maximum(widest / 2, 2); config.vector /= 2)
+        go_on(list, config);
+}
+
 /* The shortest side that makes no more tiles than a limit does. */
 static int even_side(int64_t size, int64_t limit)
 {
@@ -83,6 +106,7 @@ static void try_bands(shortlist *list, kernel_config config, int seats)
     const direct_findings *found = list->found;
     const int64_t width = found->axes[AXIS_ACROSS].places;
     const bool is_one_line = found->axes[AXIS_DOWN].places == 1;
+    const int widest = found->images.widest_run ? 64 : 32; /* since runs lie along a row */
     for (int columns = is_one_line ? seats : 8; columns <= seats; columns *= 2) {
         config.columns =
             width < 2 * (int64_t)columns || is_one_line ? even_side(width, columns) : columns;
@@ -91,9 +115,9 @@ static void try_bands(shortlist *list, kernel_config config, int seats)
         config.warps_down = (int)ceiling_divide(taken, FRAGMENT_ROWS);
         for (int keeps = 0; keeps <= (config.features >= found->inputs); keeps++) {
             config.kept_columns = keeps;
-            consider(list, config);
+            try_runs(list, config, consider);
         }
-        if (columns >= minimum(width, 32))
+        if (columns >= minimum(width, widest))
             break;
     }
 }
@@ -149,7 +173,7 @@ static void try_tiles(shortlist *list, kernel_config config)
         if (found->factor.chunked == AXIS_ACROSS || width > 2L * NARROW)
             config.columns = (int)round_up(config.columns, 8);
         fill_seats(found, &config, seats, 1);
-        try_splits(list, config);
+        try_runs(list, config, try_splits);
     }
 }
 

@@ -49,17 +49,33 @@ static void cut_tiles(const draft *self)
 /* A row is as wide as its natural width, unless that would leave many threads out of each pass. */
 static void plan_passes(direct_panel *panel, int width, int threads, int in_flight)
 {
-    const int chunks = panel->has_whole_lines ? panel->chunks : 1;
+    const int chunks = panel->abreast;
     panel->width = 3 * (threads % (width * chunks)) > threads ? 1 : width;
     panel->row_chunks = panel->width * chunks;
-    panel->rows = (int)ceiling_divide((int64_t)panel->lines * panel->chunks, panel->row_chunks);
+    panel->rows = (int)ceiling_divide((int64_t)panel->runs * panel->chunks, panel->row_chunks);
     panel->rows_in_pass = (int)clamp(threads / panel->row_chunks, 1, panel->rows);
     const int64_t passes = ceiling_divide(panel->rows, panel->rows_in_pass);
     panel->trips = (int)ceiling_divide(passes, in_flight);
     panel->passes_in_trip = (int)ceiling_divide(passes, panel->trips);
 }
 
-/* Neighbouring lanes write a line's chunks, and the pitch spreads those over the banks. */
+static bool has_chunks_together(const direct_array *array)
+{
+    return array->minor == array->chunked && !array->has_taps_last;
+}
+
+/* How many chunks apart, among the banks, those of a line lie. Neighbouring lanes write them. But a
+ * gradient in tf32 reads far more than it writes: two chunks of each of four seats at once, which
+ * are adjacent if the errors lie along the seats, and otherwise every other one. */
+static int spacing_of_chunks(const draft *self, const direct_array *array, int64_t chunks)
+{
+    const direct_findings *found = self->found;
+    if (found->is_gradient && found->engine.types[0] == HLO_F32 && array->chunked == AXIS_FEATURE)
+        return found->factor.chunked == AXIS_ACROSS ? BANK_CHUNKS / 2 : 1;
+    const bool is_turned = array == &found->images && self->config->vector;
+    return !is_turned && (chunks == 2 || chunks == 4) ? BANK_CHUNKS / (int)chunks : 1;
+}
+
 static direct_panel add_panel(const draft *self, const direct_array *array, int64_t lines,
                               int64_t chunks, int64_t width)
 {
@@ -67,15 +83,44 @@ static direct_panel add_panel(const draft *self, const direct_array *array, int6
     direct_tiling *tiling = self->tiling;
     const int threads = self->kernel->threads;
     lines = minimum(lines, TOO_MANY);
-    const int64_t spacing = chunks == 2 ? BANK_CHUNKS / 2 : chunks == 4 ? BANK_CHUNKS / 4 : 1;
+    width = array->has_taps_last ? self->found->taps : width;
+    const bool has_whole_lines = has_chunks_together(array) && chunks <= threads;
+    const int64_t spacing = spacing_of_chunks(self, array, chunks);
     const int64_t pitch = chunks == 1 ? lines : round_up(lines - spacing, 2 * spacing) + spacing;
-    direct_panel panel = {(int)lines, (int)chunks, tiling->stage_chunks, (int)pitch,
-                          .has_whole_lines = array->minor == array->chunked && chunks <= threads};
+    direct_panel panel = {(int)lines,
+                          (int)chunks,
+                          tiling->stage_chunks,
+                          (int)pitch,
+                          .run = 1,
+                          .runs = (int)lines,
+                          .abreast = has_whole_lines ? (int)chunks : 1};
     const bool is_sparse = !array->copied_from && 2 * self->found->inputs <= self->found->chunk;
     plan_passes(&panel, lines % width ? 1 : (int)width, threads,
                 is_sparse ? MOST_IN_FLIGHT : USUAL_IN_FLIGHT);
     tiling->stage_chunks += (int)minimum(pitch * chunks, TOO_MANY);
     return panel;
+}
+
+/* The runs of neighbouring threads start in the same few banks, so other chunks go between them. */
+static void plan_turning(const draft *self)
+{
+    const kernel_config *config = self->config;
+    const direct_axis *across = &self->found->axes[AXIS_ACROSS];
+    direct_tiling *tiling = self->tiling;
+    direct_panel *patch = &tiling->patch;
+    const int run = patch->run = config->vector, threads = self->kernel->threads;
+    tiling->lead = across->first - run * (int)floor_divide(across->first, run);
+    tiling->runs_across = (int)ceiling_divide(tiling->lead + tiling->extents[AXIS_ACROSS], run);
+    patch->runs =
+        (int)ceiling_divide(patch->lines, tiling->extents[AXIS_ACROSS]) * tiling->runs_across;
+    const int apart = run / (int)common_divisor(run, across->stride);
+    const int spacing = spacing_of_chunks(self, &self->found->images, patch->chunks);
+    patch->abreast = (int)common_divisor(patch->chunks, ceiling_divide(apart, spacing));
+    const int sparseness = 2 * self->found->inputs <= self->found->chunk ? 2 : 1;
+    plan_passes(patch, tiling->runs_across, threads, sparseness * MOST_AHEAD / run);
+    patch->is_fetched_ahead = patch->trips == 1 && config->stages > 1;
+    if (!patch->is_fetched_ahead)
+        plan_passes(patch, tiling->runs_across, threads, sparseness * MOST_IN_FLIGHT / run);
 }
 
 static void place_panels(const draft *self)
@@ -91,6 +136,8 @@ static void place_panels(const draft *self)
     tiling->patch =
         add_panel(self, &found->images, hlo_list_product((hlo_list){tiling->extents, DIRECT_AXES}),
                   groups * features / chunk, tiling->extents[AXIS_ACROSS]);
+    if (self->config->vector)
+        plan_turning(self);
     if (factor->chunked == AXIS_INPUT)
         tiling->factor = add_panel(self, factor, found->taps * outputs, features / chunk, outputs);
     else if (factor->chunked == AXIS_ACROSS)
@@ -213,17 +260,62 @@ static chunk_work count_chunk(const draft *self, const direct_array *array,
     const double elements = array->chunked == AXIS_ACROSS
                                 ? found->chunk
                                 : fmin(found->chunk, has_outputs ? found->outputs : found->inputs);
-    const double apart = panel->has_whole_lines ? elements : 1; /* from one lane to the next */
+    const double apart = has_chunks_together(array) ? elements : 1; /* from one lane to the next */
     const double lookups =
         lookups_of_access(apart * CHUNK_BYTES / found->chunk, bytes_together(self, array, panel));
     const double storing = lookups_of_access(CHUNK_BYTES, CACHE_LINE_BYTES);
     if (array->copied_from && array->piece == found->chunk)
         return (chunk_work){elements, 1, fmax(lookups, storing)};
-    const double gathering = fmax(lookups, 2 * WARP_SIZE * fmin(apart * array->reading.lookups, 1));
+    const double bytes = (double)CHUNK_BYTES / found->chunk;
+    const double gathering =
+        array->has_taps_last
+            ? 2 + lookups_of_access(bytes, found->taps * bytes)
+            : fmax(lookups, 2 * WARP_SIZE * fmin(apart * array->reading.lookups, 1));
     if (!array->copied_from)
         return (chunk_work){elements, elements, elements * gathering + storing};
     const double pieces = ceil(elements / array->piece);
     return (chunk_work){elements, pieces, pieces * fmax(gathering, storing)};
+}
+
+/* A warp's load is in the planes of `abreast` features, and a piece of one may straddle lines. */
+static void count_turning(const draft *self)
+{
+    enum { PASS_OPERATIONS = 16, LOAD_OPERATIONS = 2, STORE_OPERATIONS = 3, CHUNK_WORDS = 4 };
+    const direct_findings *found = self->found;
+    const direct_panel *patch = &self->tiling->patch;
+    kernel_work *work = &self->kernel->work;
+    main_loop_work *loop = &work->main_loop;
+    const double elements = fmin(found->chunk, found->inputs);
+    const double words = elements * patch->run * CHUNK_WORDS / found->chunk;
+    const double passes = (double)ceiling_divide(patch->rows, patch->rows_in_pass);
+    const double lanes =
+        passes * (double)round_up((int64_t)patch->rows_in_pass * patch->row_chunks, WARP_SIZE);
+    const double picks = found->chunk > CHUNK_WORDS ? fmin(CHUNK_WORDS, elements) : 0;
+    const double operations = lanes * (PASS_OPERATIONS + elements * LOAD_OPERATIONS + words +
+                                       patch->run * (picks + STORE_OPERATIONS));
+    const double together = bytes_together(self, &found->images, patch);
+    const double lane_bytes = (double)patch->run * CHUNK_BYTES / found->chunk;
+    const double piece = fmin(together, WARP_SIZE * lane_bytes / patch->abreast);
+    const double loading = 2 * WARP_SIZE * lane_bytes * (1 / piece + 0.5 / CACHE_LINE_BYTES);
+    const double conflicts = (double)patch->run / patch->abreast /
+                             (double)common_divisor(patch->run, found->axes[AXIS_ACROSS].stride);
+    const double chunks = (double)patch->lines * patch->chunks;
+    const double storing = conflicts * lookups_of_access(CHUNK_BYTES, CACHE_LINE_BYTES);
+    loop->lookups += (double)patch->runs * patch->chunks / WARP_SIZE *
+                     (elements * loading + patch->run * storing);
+    const bool has_whole_rows = self->tiling->counts[AXIS_ACROSS] == 1;
+    loop->loaded_bytes += chunks * CHUNK_BYTES * elements / found->chunk *
+                          (1 + !has_whole_rows * SECTOR_BYTES / together);
+    loop->operations += operations;
+    const int held = (int)words * patch->passes_in_trip;
+    if (patch->is_fetched_ahead) {
+        work->registers += held;
+    } else {
+        work->registers += held / 2;
+        loop->computing += operations;
+        work->loads += loop->steps * patch->trips;
+    }
+    work->registers = (int)minimum(work->registers, MOST_THREAD_REGISTERS);
 }
 
 /* A fill comes before the products of its step, so its copies are not the main loop's instructions.
@@ -355,7 +447,9 @@ static void count_work(const draft *self, const kernel_layout *layout)
     const direct_findings *found = self->found;
     const direct_tiling *tiling = self->tiling;
     kernel_work *work = &self->kernel->work;
-    const bool only_copies = found->images.copied_from && found->factor.copied_from;
+    const bool only_copies = (self->config->vector ? tiling->patch.is_fetched_ahead
+                                                   : found->images.copied_from != NULL) &&
+                             found->factor.copied_from;
     work->loads = !only_copies ? 0 : self->config->stages > 1 ? 1 : (double)tiling->steps;
     work->main_loop = (main_loop_work){.unit = UNIT_MMA,
                                        .element_bytes = CHUNK_BYTES / found->chunk,
@@ -364,9 +458,12 @@ static void count_work(const draft *self, const kernel_layout *layout)
                                        .alternates = true,
                                        .steps = (double)tiling->steps};
     count_products(self);
+    if (self->config->vector)
+        count_turning(self);
+    else
+        count_fill(self, &found->images, &tiling->patch, 1);
     if (self->config->kept_columns)
         make_grid_persistent(self, &layout->problem.scope);
-    count_fill(self, &found->images, &tiling->patch, 1);
     count_fill(self, &found->factor, &tiling->factor,
                (double)self->kernel->blocks / (double)work->blocks);
 

@@ -8,7 +8,10 @@
  *
  * In a gradient, the fragments' rows are the taps and the input features, and a warp has `unroll`
  * fragments of one group, for all or half of its outputs. Each place is a seat, and the seats are
- * the depth. The steps go through the tiles, which `splits` blocks share. */
+ * the depth. The steps go through the tiles, which `splits` blocks share.
+ *
+ * With a `vector`, the patch is turned: a thread loads an aligned run of so many pixels from each
+ * feature of a chunk, and transposes them in its registers. */
 #pragma once
 
 #include "kernel/direct/match.h"
@@ -20,11 +23,15 @@ typedef struct {
     int lines, chunks; /* the second is of each line */
     int start, pitch;  /* in a stage, and from one chunk of a line to the next */
 
-    /* It is filled in passes, by whole rows of `width` lines, so that a thread's place within its
-     * row never changes. A row has all their chunks if those are what lies together in memory. */
-    bool has_whole_lines;
+    /* A thread fills one chunk of a run of lines at a time. A run has one line, unless the panel is
+     * turned. Neighbouring threads take `abreast` chunks of the same run. */
+    int run, runs, abreast;
+
+    /* It is filled in passes, by whole rows of `width` runs, so that a thread's place within its
+     * row never changes. */
     int width, row_chunks, rows, rows_in_pass;
     int trips, passes_in_trip; /* whose loads are in flight together */
+    bool is_fetched_ahead;     /* its loads wait in registers while the block multiplies */
 } direct_panel;
 
 enum { MOST_TREE_LEVELS = 8 };
@@ -39,6 +46,7 @@ typedef struct direct_tiling {
     int sums;   /* of a thread */
     direct_panel patch, factor;
     int stage_chunks;
+    int lead, runs_across; /* of a turned patch: the pixels of a row's first run that it lacks */
 
     /* The results of a convolution pass through shared memory, where they have these strides. With
      * `joins_pixels`, a vector may run on from one pixel's features to the next's. */
@@ -77,4 +85,5 @@ static inline int rows_of_tap(const direct_findings *found, int features)
     return found->engine.types[0] == HLO_F32 && found->inputs < features ? found->inputs : features;
 }
 
-enum { USUAL_IN_FLIGHT = 4, MOST_IN_FLIGHT = 8 }; /* chunks or vectors of one thread */
+/* Chunks or vectors of one thread. */
+enum { USUAL_IN_FLIGHT = 4, MOST_IN_FLIGHT = 8, MOST_AHEAD = 16 };

@@ -116,8 +116,8 @@ const index_point *direct_point(index_context *context, const direct_array *arra
 operand_source direct_source(index_context *context, const direct_array *array,
                              const index_point *point)
 {
-    return source_of_read(context, &(matrix_operand){.parameter = array->copied_from},
-                          (index_read){array->instruction, point, context->one});
+    const matrix_operand operand = {.parameter = moved_parameter(array->instruction)};
+    return source_of_read(context, &operand, (index_read){array->instruction, point, context->one});
 }
 
 static void any_coordinates(index_context *context, const direct_array *array,
@@ -135,14 +135,15 @@ static int nearer_of(expression offset, const expression at[DIRECT_RANK], int ot
     return by_other && (by_other < by_feature || !by_feature) ? other : AXIS_FEATURE;
 }
 
-static bool has_whole_pieces(index_context *context, const direct_array *array, int piece)
+static bool has_whole_pieces(index_context *context, const direct_array *array, int along,
+                             int piece)
 {
     expression at[DIRECT_RANK];
     any_coordinates(context, array, at);
-    expression number = index_variable(context, size_along(array, array->chunked) / piece);
+    expression number = index_variable(context, size_along(array, along) / piece);
     operand_source first = {0};
     for (int i = 0; i < piece; i++) {
-        at[array->chunked] = index_affine(context, piece, number, i);
+        at[along] = index_affine(context, piece, number, i);
         const operand_source next = direct_source(context, array, direct_point(context, array, at));
         first = i ? first : next;
         REQUIRE(next.offset == index_affine(context, 1, first.offset, i) &&
@@ -152,8 +153,29 @@ static bool has_whole_pieces(index_context *context, const direct_array *array, 
            index_constant_term(first.offset) % piece == 0;
 }
 
+/* The most elements, of runs of so many along a coordinate, that one access can take; or 0 if that
+ * is less than a word. */
+static int widest_piece(index_context *context, const direct_array *array, int along, int64_t run,
+                        int chunk)
+{
+    const int narrowest = chunk * NARROWEST_COPY_BYTES / CHUNK_BYTES;
+    int piece = moved_parameter(array->instruction) ? (int)common_divisor(run, chunk) : 0;
+    while (piece >= narrowest && !has_whole_pieces(context, array, along, piece))
+        piece /= 2;
+    return piece >= narrowest ? piece : 0;
+}
+
+/* Lines of errors are padded to whole fragments, which pays if cp.async can then bring them. */
+static bool lies_in_chunks(index_context *context, const direct_array *array, int64_t run,
+                           int chunk)
+{
+    return run % chunk == 0 ||
+           (array->minor == AXIS_ACROSS && 3 * round_up(run, FRAGMENT_COLUMNS) <= 4 * run &&
+            widest_piece(context, array, AXIS_ACROSS, run, chunk));
+}
+
 /* The images' chunks are features. ldmatrix can turn the factor, so its chunks lie as it does, if
- * they are whole that way. Otherwise they are features too, which for weights are the inputs. */
+ * they can. Otherwise they are features too, which for weights are the inputs. */
 static void describe_array(const kind_search *search, const direct_findings *found,
                            direct_array *array)
 {
@@ -169,18 +191,18 @@ static void describe_array(const kind_search *search, const direct_findings *fou
     const int64_t runs[] = {[AXIS_INPUT] = found->inputs,
                             [AXIS_ACROSS] = size_along(array, AXIS_ACROSS),
                             [AXIS_FEATURE] = is_images ? found->inputs : found->outputs};
-    array->chunked = !is_images && runs[array->minor] % found->chunk == 0 ? array->minor
-                     : is_weights                                         ? AXIS_INPUT
-                                                                          : AXIS_FEATURE;
+    array->chunked = !is_images && lies_in_chunks(context, array, runs[array->minor], found->chunk)
+                         ? array->minor
+                     : is_weights ? AXIS_INPUT
+                                  : AXIS_FEATURE;
     array->has_dense_lines = stride_along(offset, at[AXIS_ACROSS]) == runs[AXIS_FEATURE];
-    const int narrowest = found->chunk * NARROWEST_COPY_BYTES / CHUNK_BYTES;
-    array->copied_from = moved_parameter(array->instruction);
-    array->piece = (int)common_divisor(runs[array->chunked], found->chunk);
-    while (array->copied_from && array->piece >= narrowest &&
-           !has_whole_pieces(context, array, array->piece))
-        array->piece /= 2;
-    if (array->piece < narrowest)
-        array->copied_from = NULL;
+    array->has_taps_last =
+        is_weights && found->taps % 2 && stride_along(offset, at[AXIS_ACROSS]) == 1;
+    array->piece = widest_piece(context, array, array->chunked, runs[array->chunked], found->chunk);
+    array->copied_from = array->piece ? moved_parameter(array->instruction) : NULL;
+    if (is_images && array->minor == AXIS_ACROSS)
+        array->widest_run =
+            widest_piece(context, array, AXIS_ACROSS, runs[AXIS_ACROSS], found->chunk);
 }
 
 /* The trace */

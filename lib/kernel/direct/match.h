@@ -35,9 +35,17 @@ typedef struct {
     bool has_dense_lines;        /* a group's features of one pixel are next to those of the next */
     int chunked;                 /* the one along which an operand's chunks lie */
 
+    /* Weights that lie so keep that order in shared memory. The taps are odd in number, so the rows
+     * of an ldmatrix are still in different banks. */
+    bool has_taps_last;
+
     /* If cp.async can bring its chunks: from which parameter, and how many elements at a time. */
     const hlo_instruction *copied_from;
     int piece;
+
+    /* If images have their features first, and are a parameter's: how many pixels one load can
+     * take. */
+    int widest_run;
     element_work reading; /* of one element */
 } direct_array;
 
@@ -60,6 +68,6 @@ bool tap_meets_pixel(const direct_axis *axis, int phase, int tap, int *pixel);
 const index_point *direct_point(index_context *context, const direct_array *array,
                                 const index_expression *const at[DIRECT_RANK]);
 
-/* Where the element at a point of an operand lies in the parameter that it is `copied_from`. */
+/* Where the element at a point of an operand lies in the parameter that it only moves. */
 operand_source direct_source(index_context *context, const direct_array *array,
                              const index_point *point);

@@ -77,7 +77,7 @@ static hlo_instruction *convolve_terms(hlo_builder *builder, const convolution_p
 static hlo_instruction *some_taps_as_features(hlo_builder *builder, const hlo_instruction *original,
                                               int first, int limit)
 {
-    enum { MOST_TAPS = 9, MOST_TERMS = 96 };
+    enum { MOST_TAPS = 9, MOST_TERMS = 128 };
     const int rank = hlo_rank(original) - 2, dimensions = limit - first;
     const int64_t outputs = outputs_of_group(original), inputs = inputs_of_group(original);
     if (has_groups(original) || first < 0 || dimensions >= rank ||

@@ -40,7 +40,8 @@
     X(FANS,               by_fans)                                                                   \
     X(DEPTH_LAST,         with_kernel_depth_last)                                                    \
     X(PADDED_KERNEL,      with_padded_kernel)                                                        \
-    X(ALIGNED_COPIES,     with_aligned_copies)
+    X(ALIGNED_COPIES,     with_aligned_copies)                                                       \
+    X(SHARES,             by_shares)
 
 enum {
 #define X(id, function) FORM_##id,
@@ -50,7 +51,7 @@ enum {
 };
 /* clang-format on */
 
-_Static_assert(FORM_COUNT < 31, "`forced_forms` has a bit for each, and one for none");
+_Static_assert(FORM_COUNT < 32, "`forced_forms` has a bit for each, and one for none");
 
 /* Builds a value that equals the convolution, or returns NULL where the form does not apply. */
 hlo_instruction *recast_convolution(hlo_builder *builder, const hlo_instruction *convolution,

@@ -209,23 +209,29 @@ hlo_instruction *with_joined_errors(hlo_builder *builder, const hlo_instruction 
     return as_gradient(builder, original, join_dimensions(builder, sums, last + 2, 2));
 }
 
-/* From [image, spatial..., features] to one image, whose features are [image, feature]. */
-static hlo_instruction *images_as_groups(hlo_builder *builder, hlo_instruction *x)
+/* Shares */
+
+/* The most that a size has, up to a limit. */
+static int64_t equal_parts(int64_t size, int64_t limit)
 {
-    const int along = hlo_rank(x) - 2;
-    x = join_dimensions(builder, move_dimension(builder, x, 0, along), along, 2);
-    return split_dimension(builder, x, 0, HLO_LIST(1, hlo_size(x, 0)));
+    int64_t parts = clamp(limit, 1, size);
+    while (size % parts)
+        parts--;
+    return parts;
 }
 
-/* Cuts the images along their first dimension, into enough strips to fill a device. Each strip is
- * then a group, with a gradient of its own. */
-static void make_strips_groups(hlo_builder *builder, gradient_parts *parts)
+/* From [(share, image), spatial..., feature] to [image, spatial..., (share, feature)]. */
+static hlo_instruction *shares_as_groups(hlo_builder *builder, hlo_instruction *x, int64_t shares)
 {
-    enum { AMPLE_STRIPS = 264 };
+    const int along = hlo_rank(x) - 1;
+    x = split_dimension(builder, x, 0, HLO_LIST(shares, hlo_size(x, 0) / shares));
+    return join_dimensions(builder, move_dimension(builder, x, 0, along), along, 2);
+}
+
+/* Cuts each image along its first dimension, and makes each strip an image. */
+static void cut_strips(hlo_builder *builder, gradient_parts *parts, int64_t strips)
+{
     const window_axis axis = parts->axes[0];
-    int64_t strips = clamp(AMPLE_STRIPS / hlo_size(parts->images, 0), 1, axis.taps);
-    while (axis.taps % strips)
-        strips--;
     const int64_t lines = axis.taps / strips;
     const int64_t pixels = hlo_size(parts->images, 1);
     const int64_t spare =
@@ -235,11 +241,49 @@ static void make_strips_groups(hlo_builder *builder, gradient_parts *parts)
     hlo_instruction *images =
         sliding_windows(builder, pad_for_window(builder, parts->images, 1, axis), 1, strip, strips);
     hlo_instruction *errors = split_dimension(builder, parts->errors, 1, HLO_LIST(strips, lines));
-    parts->groups = hlo_size(errors, 0) * strips;
-    parts->images = images_as_groups(builder, join_dimensions(builder, images, 0, 2));
-    parts->errors = images_as_groups(builder, join_dimensions(builder, errors, 0, 2));
+    parts->images = join_dimensions(builder, images, 0, 2);
+    parts->errors = join_dimensions(builder, errors, 0, 2);
     parts->axes[0] = (window_axis){
         .taps = lines, .stride = axis.stride, .base_dilation = 1, .dilation = axis.dilation};
+}
+
+/* Gives each share of the images groups of its own, and so a gradient of its own. */
+static void share_out(hlo_builder *builder, gradient_parts *parts, int64_t shares)
+{
+    parts->images = shares_as_groups(builder, parts->images, shares);
+    parts->errors = shares_as_groups(builder, parts->errors, shares);
+    parts->groups *= shares;
+}
+
+/* For a direct kernel, whose own splits meet in a tree where one block adds up each node. A reduce
+ * spreads that over the whole device. A share is a few images, or a strip of one. */
+hlo_instruction *by_shares(hlo_builder *builder, const hlo_instruction *original)
+{
+    enum { AMPLE_GROUPS = 264, FEWEST_SHARES = 4, MOST_WEIGHTS = 32 * 64, FEWEST_WEIGHTS = 8 };
+    const int rank = hlo_rank(original) - 2;
+    const int64_t groups = original->attributes->batch_group_count;
+    const int64_t outputs = outputs_of_group(original);
+    const int64_t weights = images_of_group(original) * outputs; /* of a tap */
+    if (!is_kernel_gradient(original) || hlo_is_exact(original) || weights < FEWEST_WEIGHTS ||
+        weights > MOST_WEIGHTS || hlo_element_count(original->shape) <= groups * weights)
+        return NULL;
+
+    /* Strips have halos, and few places for each of their sums, so half as many are ample. */
+    const int64_t images =
+        hlo_size(hlo_operand(original, 0), original->attributes->labels[0].feature);
+    const int64_t strips =
+        equal_parts(axis_of(original, 0).taps, AMPLE_GROUPS / 2 / groups / images);
+    const int64_t shares = equal_parts(images, AMPLE_GROUPS / groups) * strips;
+    if (shares < FEWEST_SHARES)
+        return NULL;
+
+    gradient_parts parts = parts_of(builder, original);
+    if (strips > 1)
+        cut_strips(builder, &parts, strips);
+    share_out(builder, &parts, shares);
+    hlo_instruction *sums = split_dimension(builder, correlate(builder, &parts), rank + 1,
+                                            HLO_LIST(shares, groups * outputs));
+    return as_gradient(builder, original, hlo_reduce(builder, HLO_ADD, sums, HLO_LIST(rank + 1)));
 }
 
 /* For a direct kernel. The pixels of one stride are copied as the features of one, which then
@@ -248,6 +292,7 @@ static void make_strips_groups(hlo_builder *builder, gradient_parts *parts)
  * would. */
 hlo_instruction *with_folded_stride(hlo_builder *builder, const hlo_instruction *original)
 {
+    enum { AMPLE_STRIPS = 264 };
     if (!is_of_stem(original))
         return NULL;
     const int last = hlo_rank(original) - 3;
@@ -271,7 +316,9 @@ hlo_instruction *with_folded_stride(hlo_builder *builder, const hlo_instruction 
                       .high = ceiling_divide(lead + taps, folded) + axis.taps - 1 - pixels - low,
                       .base_dilation = 1,
                       .dilation = 1};
-    make_strips_groups(builder, &parts);
+    const int64_t ample = AMPLE_STRIPS / hlo_size(parts.images, 0);
+    cut_strips(builder, &parts, equal_parts(parts.axes[0].taps, ample));
+    share_out(builder, &parts, hlo_size(parts.images, 0));
 
     /* From [..., wide tap, (pixel, input), (strip, output)] to [..., tap, input, output]. */
     hlo_instruction *sums = split_dimension(builder, correlate(builder, &parts), last + 2,

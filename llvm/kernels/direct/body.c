@@ -64,10 +64,12 @@ static expression locate_weight(const direct_block *self, const void *context, e
     const int tap_lines = panel->lines / found->taps;
     if (!has_inputs_along)
         input = index_confine(indices, input, tap_lines);
-    return panel_offset(
-        self, panel,
-        index_combine(indices, tap_lines, first->line, has_inputs_along ? output : input),
-        has_inputs_along ? input : output);
+    expression other = has_inputs_along ? output : input;
+    return panel_offset(self, panel,
+                        found->factor.has_taps_last
+                            ? index_combine(indices, found->taps, other, first->line)
+                            : index_combine(indices, tap_lines, first->line, other),
+                        has_inputs_along ? input : output);
 }
 
 /* A column of the patch as the warp's seats see it, for one slice of the inputs. Each line's

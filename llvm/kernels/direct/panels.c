@@ -102,27 +102,35 @@ static expression first_input(const direct_block *self)
     return index_affine(self->indices, self->config->features, self->part, 0);
 }
 
-static panel_element find_pixel(const direct_block *self, expression line, expression along)
+static panel_element find_in_patch(const direct_block *self, const expression pixel[DIRECT_AXES],
+                                   expression along)
 {
     index_context *indices = self->indices;
     const direct_findings *found = self->found;
-    const int64_t *extents = self->tiling->extents, stride = found->axes[AXIS_ACROSS].stride;
-    const index_point *digits =
-        index_delinearize(indices, line,
-                          HLO_LIST(extents[AXIS_IMAGE], extents[AXIS_DEEP], extents[AXIS_DOWN],
-                                   stride, extents[AXIS_ACROSS] / stride));
     panel_element element = {.condition = indices->one};
     for (int i = 0; i < DIRECT_AXES; i++) {
         const direct_axis *axis = &found->axes[i];
-        expression pixel = index_affine(indices, 1, digits->items[i], axis->first);
-        if (i == AXIS_ACROSS)
-            pixel = index_combine(indices, stride, digits->items[i + 1], pixel);
-        pixel = index_combine(indices, axis->stride, self->origin[i], pixel);
-        element.at[i] = within(self, &element, pixel, axis->pixels);
+        expression position = index_combine(indices, axis->stride, self->origin[i],
+                                            index_affine(indices, 1, pixel[i], axis->first));
+        element.at[i] = within(self, &element, position, axis->pixels);
     }
     element.at[AXIS_FEATURE] = find_feature(self, &element, along, self->config->features,
                                             first_input(self), found->inputs);
     return element;
+}
+
+static panel_element find_pixel(const direct_block *self, expression line, expression along)
+{
+    const int64_t *extents = self->tiling->extents, stride = self->found->axes[AXIS_ACROSS].stride;
+    const expression *digits =
+        index_delinearize(self->indices, line,
+                          HLO_LIST(extents[AXIS_IMAGE], extents[AXIS_DEEP], extents[AXIS_DOWN],
+                                   stride, extents[AXIS_ACROSS] / stride))
+            ->items;
+    const expression pixel[] = {
+        digits[AXIS_IMAGE], digits[AXIS_DEEP], digits[AXIS_DOWN],
+        index_combine(self->indices, stride, digits[AXIS_ACROSS + 1], digits[AXIS_ACROSS])};
+    return find_in_patch(self, pixel, along);
 }
 
 static panel_element find_weight(const direct_block *self, expression line, expression along)
@@ -130,10 +138,15 @@ static panel_element find_weight(const direct_block *self, expression line, expr
     index_context *indices = self->indices;
     const direct_findings *found = self->found;
     const direct_axis *axes = found->axes;
+    const bool has_taps_last = found->factor.has_taps_last;
+    const int64_t others = self->tiling->factor.lines / found->taps;
+    const index_point *halves = index_delinearize(indices, line,
+                                                  has_taps_last ? HLO_LIST(others, found->taps)
+                                                                : HLO_LIST(found->taps, others));
+    expression other = halves->items[!has_taps_last];
     const index_point *digits = index_delinearize(
-        indices, line,
-        HLO_LIST(axes[AXIS_DEEP].taps, axes[AXIS_DOWN].taps, axes[AXIS_ACROSS].taps,
-                 self->tiling->factor.lines / found->taps));
+        indices, halves->items[has_taps_last],
+        HLO_LIST(axes[AXIS_DEEP].taps, axes[AXIS_DOWN].taps, axes[AXIS_ACROSS].taps));
     panel_element element = {.condition = indices->one};
     for (int i = AXIS_DEEP; i < DIRECT_AXES; i++) {
         expression tap = digits->items[i - AXIS_DEEP];
@@ -141,12 +154,12 @@ static panel_element find_weight(const direct_block *self, expression line, expr
             axes[i].is_reversed ? index_affine(indices, -1, tap, axes[i].taps - 1) : tap;
     }
     const bool has_inputs_along = found->factor.chunked == AXIS_INPUT;
-    expression input = has_inputs_along ? along : LAST(digits);
+    expression input = has_inputs_along ? along : other;
     element.at[AXIS_INPUT] =
         within(self, &element, index_combine(indices, 1, first_input(self), input), found->inputs);
     element.at[AXIS_FEATURE] =
         index_combine(indices, (int64_t)self->config->groups * found->outputs, self->slice,
-                      has_inputs_along ? LAST(digits) : along);
+                      has_inputs_along ? other : along);
     return element;
 }
 
@@ -190,12 +203,12 @@ static panel_chunk chunk_of_thread(const direct_block *self, const direct_panel 
     expression number =
         index_combine(indices, panel->row_chunks, element_confined(self->emitter, row, panel->rows),
                       index_modulo(indices, thread, panel->row_chunks));
-    const bool is_along = panel->has_whole_lines;
-    const index_point *digits = index_delinearize(indices, number,
-                                                  is_along ? HLO_LIST(panel->lines, panel->chunks)
-                                                           : HLO_LIST(panel->chunks, panel->lines));
-    return (panel_chunk){digits->items[!is_along],
-                         index_affine(indices, self->found->chunk, digits->items[is_along], 0),
+    const expression *digits =
+        index_delinearize(indices, number,
+                          HLO_LIST(panel->chunks / panel->abreast, panel->runs, panel->abreast))
+            ->items;
+    expression chunk = index_combine(indices, panel->abreast, digits[0], digits[2]);
+    return (panel_chunk){digits[1], index_affine(indices, self->found->chunk, chunk, 0),
                          index_below(indices, row, panel->rows)};
 }
 
@@ -267,26 +280,42 @@ static void compute_chunks(const direct_block *self, const filling *fill, const 
                       values + (ptrdiff_t)i * size);
 }
 
-static void fill_panel(const direct_block *self, filling fill)
+static int filling_threads(const direct_panel *panel)
+{
+    return panel->rows_in_pass * panel->row_chunks;
+}
+
+static expression is_filling(const direct_block *self, const direct_panel *panel)
+{
+    return index_below(self->indices, self->at->thread, filling_threads(panel));
+}
+
+/* For a thread that is filling. */
+static panel_chunk *chunks_of_trip(const direct_block *self, const direct_panel *panel,
+                                   expression trip)
 {
     element_emitter *emitter = self->emitter;
-    const direct_panel *panel = fill.panel;
-    const int threads = panel->rows_in_pass * panel->row_chunks;
     const int count = panel->passes_in_trip;
-    ELEMENT_IF (emitter, index_below(self->indices, self->at->thread, threads)) {
-        expression thread =
-            element_variable(emitter, element_index(emitter, self->at->thread), threads);
-        ELEMENT_FOR (emitter, loop, panel->trips) {
-            panel_chunk chunks[MOST_IN_FLIGHT];
-            for (int i = 0; i < count; i++)
-                chunks[i] = chunk_of_thread(self, panel, thread,
-                                            index_affine(self->indices, count, loop.trip, i));
-            for (int i = 0; fill.array->copied_from && i < count; i++)
+    expression thread =
+        element_variable(emitter, element_index(emitter, self->at->thread), filling_threads(panel));
+    panel_chunk *chunks = NEW_ARRAY(emitter->memory, panel_chunk, count);
+    for (int i = 0; i < count; i++)
+        chunks[i] =
+            chunk_of_thread(self, panel, thread, index_affine(self->indices, count, trip, i));
+    return chunks;
+}
+
+static void fill_panel(const direct_block *self, filling fill)
+{
+    const direct_panel *panel = fill.panel;
+    ELEMENT_IF (self->emitter, is_filling(self, panel))
+        ELEMENT_FOR (self->emitter, loop, panel->trips) {
+            const panel_chunk *chunks = chunks_of_trip(self, panel, loop.trip);
+            for (int i = 0; fill.array->copied_from && i < panel->passes_in_trip; i++)
                 copy_chunk(self, &fill, chunks[i]);
             if (!fill.array->copied_from)
-                compute_chunks(self, &fill, chunks, count);
+                compute_chunks(self, &fill, chunks, panel->passes_in_trip);
         }
-    }
 }
 
 void fill_factor(const direct_block *self)
@@ -296,15 +325,153 @@ void fill_factor(const direct_block *self)
                                found->is_gradient ? find_error : find_weight});
 }
 
-/* Copies go first, so that they are in flight while the other operand is computed. */
-static void fill_stage(const direct_block *self)
+/* A turned patch. The words of a trip are [pass, feature of the chunk, pixels of the run]. */
+
+enum { CHUNK_WORDS = CHUNK_BYTES / sizeof(uint32_t) };
+
+static int words_of_trip(const direct_panel *patch)
+{
+    return patch->passes_in_trip * patch->run * CHUNK_WORDS;
+}
+
+/* The first and last runs of a row may have pixels outside the patch. */
+static void pixel_of_run(const direct_block *self, expression run, int number,
+                         expression pixel[DIRECT_AXES])
+{
+    const direct_tiling *tiling = self->tiling;
+    const int64_t *extents = tiling->extents;
+    const index_point *digits = index_delinearize(
+        self->indices, run,
+        HLO_LIST(extents[AXIS_IMAGE], extents[AXIS_DEEP], extents[AXIS_DOWN], tiling->runs_across));
+    for (int i = 0; i < AXIS_ACROSS; i++)
+        pixel[i] = digits->items[i];
+    pixel[AXIS_ACROSS] =
+        index_affine(self->indices, tiling->patch.run, LAST(digits), number - tiling->lead);
+}
+
+static ir_value *fetch_runs(const direct_block *self, const panel_chunk *chunks)
+{
+    element_emitter *emitter = self->emitter;
+    index_context *indices = self->indices;
+    const direct_array *images = &self->found->images;
+    const direct_panel *patch = &self->tiling->patch;
+    const hlo_instruction *parameter = moved_parameter(images->instruction);
+    const int size = self->found->chunk, each = patch->run * CHUNK_WORDS / size;
+    ir_value *words = NEW_ARRAY(emitter->memory, ir_value, words_of_trip(patch));
+    for (int i = 0; i < words_of_trip(patch); i++)
+        words[i] = ir_integer(emitter->ir, HLO_U32, 0);
+    for (int i = 0; i < patch->passes_in_trip * size; i++) {
+        const panel_chunk *chunk = &chunks[i / size];
+        expression pixel[DIRECT_AXES];
+        pixel_of_run(self, chunk->line, 0, pixel);
+        const panel_element first =
+            find_in_patch(self, pixel, index_affine(indices, 1, chunk->along, i % size));
+        const operand_source source =
+            direct_source(indices, images, direct_point(indices, images, first.at));
+        expression exists = index_both(indices, first.condition, source.condition);
+        exists = index_both(indices, exists, chunk->exists);
+        if (!exists->high)
+            continue;
+        const ir_value address = element_unchecked_address(
+            emitter, emitter->operands[parameter->attributes->number], hlo_type_of(parameter),
+            index_unconfine(indices, source.offset, &exists));
+        tensor_load_or_zero(emitter->ir, address, each * (int)sizeof(uint32_t),
+                            element_condition(emitter, exists), words + (ptrdiff_t)i * each);
+    }
+    return words;
+}
+
+/* One pixel's chunk, from the words of a pass. */
+static void turn_pixel(const direct_block *self, const ir_value *words, int number,
+                       ir_value chunk[CHUNK_WORDS])
+{
+    enum { LOWER_HALVES = 0x5410, UPPER_HALVES = 0x7632 };
+    ir_builder *ir = self->emitter->ir;
+    const ir_value halves = ir_integer(ir, HLO_U32, number % 2 ? UPPER_HALVES : LOWER_HALVES);
+    const int run = self->tiling->patch.run;
+    for (int i = 0; i < CHUNK_WORDS; i++, words += run)
+        chunk[i] =
+            self->found->chunk == CHUNK_WORDS
+                ? words[number]
+                : tensor_pick_bytes(ir, words[number / 2], words[(run + number) / 2], halves);
+}
+
+static void store_runs(const direct_block *self, const panel_chunk *chunks, const ir_value *words)
+{
+    index_context *indices = self->indices;
+    const direct_panel *patch = &self->tiling->patch;
+    const int64_t width = self->tiling->extents[AXIS_ACROSS];
+    for (int i = 0; i < patch->passes_in_trip; i++, words += (ptrdiff_t)patch->run * CHUNK_WORDS)
+        for (int number = 0; number < patch->run; number++) {
+            expression pixel[DIRECT_AXES];
+            pixel_of_run(self, chunks[i].line, number, pixel);
+            ir_value chunk[CHUNK_WORDS];
+            turn_pixel(self, words, number, chunk);
+            expression offset = panel_offset(self, patch, patch_line(self, pixel), chunks[i].along);
+            LLVMValueRef address = shared_address(self, offset);
+            ELEMENT_IF (self->emitter, index_both(indices, chunks[i].exists,
+                                                  index_below(indices, pixel[AXIS_ACROSS], width)))
+                gpu_store(self->emitter->ir, address, chunk, CHUNK_WORDS);
+        }
+}
+
+/* Registers for a patch that is fetched ahead, or none for any other. */
+static carried_values make_room_ahead(const direct_block *self)
+{
+    const direct_panel *patch = &self->tiling->patch;
+    const int count = patch->is_fetched_ahead ? words_of_trip(patch) : 0;
+    ir_value *zeros = NEW_ARRAY(self->emitter->memory, ir_value, count);
+    for (int i = 0; i < count; i++)
+        zeros[i] = ir_integer(self->emitter->ir, HLO_U32, 0);
+    return carry_values(self->emitter, zeros, count);
+}
+
+/* What is fetched ahead stops in its registers, until `store_fetched`. */
+static void turn_patch(const direct_block *self, carried_values ahead)
+{
+    const direct_panel *patch = &self->tiling->patch;
+    ELEMENT_IF (self->emitter, is_filling(self, patch))
+        ELEMENT_FOR (self->emitter, loop, patch->trips) {
+            const panel_chunk *chunks = chunks_of_trip(self, patch, loop.trip);
+            const ir_value *words = fetch_runs(self, chunks);
+            if (ahead.count)
+                carried_set(self->emitter, ahead, words);
+            else
+                store_runs(self, chunks, words);
+        }
+}
+
+static void store_fetched(const direct_block *self, carried_values ahead)
+{
+    const direct_panel *patch = &self->tiling->patch;
+    ELEMENT_IF (self->emitter, is_filling(self, patch))
+        store_runs(self, chunks_of_trip(self, patch, self->indices->zero),
+                   carried_get(self->emitter, ahead));
+}
+
+/* Steps */
+
+/* Copies go first, so that they are in flight while the other operand passes through registers. */
+static void fill_stage(const direct_block *self, carried_values ahead)
 {
     const direct_array *images = &self->found->images;
-    if (!self->config->kept_columns && !images->copied_from)
+    const bool is_patch_first =
+        self->config->vector ? ahead.count > 0 : images->copied_from != NULL;
+    if (!self->config->kept_columns && !is_patch_first)
         fill_factor(self);
-    fill_panel(self, (filling){images, &self->tiling->patch, find_pixel});
-    if (!self->config->kept_columns && images->copied_from)
+    if (self->config->vector)
+        turn_patch(self, ahead);
+    else
+        fill_panel(self, (filling){images, &self->tiling->patch, find_pixel});
+    if (!self->config->kept_columns && is_patch_first)
         fill_factor(self);
+}
+
+static expression enter_step(direct_block *self, step_starter *begin, expression step)
+{
+    step = element_alias(self->emitter, step, self->tiling->steps);
+    self->stage = index_modulo(self->indices, step, self->config->stages);
+    return begin(self, step);
 }
 
 /* A trip fills one stage and multiplies the oldest, so that each has its code only once. */
@@ -314,21 +481,25 @@ void run_steps(direct_block *self, step_starter *begin, void (*multiply)(const d
     index_context *indices = self->indices;
     const int64_t steps = self->tiling->steps;
     const int stages = self->config->stages;
-    ELEMENT_FOR (emitter, loop, steps + stages - 1)
-        for (int multiplies = 0; multiplies < 2; multiplies++) {
-            expression step = index_affine(indices, 1, loop.trip, multiplies ? 1 - stages : 0);
-            ELEMENT_IF (emitter, index_below(indices, step, steps)) {
-                step = element_alias(emitter, step, steps);
-                self->stage = index_modulo(indices, step, stages);
-                ELEMENT_IF (emitter, begin(self, step))
-                    (multiplies ? multiply : fill_stage)(self);
-            }
-            if (!multiplies) {
-                tensor_commit_copies(emitter->ir);
-                tensor_await_copies(emitter->ir, stages - 1);
-            }
-            frame_barrier(self->at);
+    ELEMENT_FOR (emitter, loop, steps + stages - 1) {
+        expression oldest = index_affine(indices, 1, loop.trip, 1 - stages);
+        const carried_values ahead = make_room_ahead(self);
+        ELEMENT_IF (emitter, index_below(indices, loop.trip, steps))
+            ELEMENT_IF (emitter, enter_step(self, begin, loop.trip))
+                fill_stage(self, ahead);
+        tensor_commit_copies(emitter->ir);
+        tensor_await_copies(emitter->ir, stages - 1);
+        frame_barrier(self->at);
+        ELEMENT_IF (emitter, index_below(indices, oldest, steps))
+            ELEMENT_IF (emitter, enter_step(self, begin, oldest))
+                multiply(self);
+        if (ahead.count) {
+            self->stage = index_modulo(indices, loop.trip, stages);
+            ELEMENT_IF (emitter, index_below(indices, loop.trip, steps))
+                store_fetched(self, ahead);
         }
+        frame_barrier(self->at);
+    }
 }
 
 /* Fragments */
