@@ -50,6 +50,15 @@ static inline int64_t common_divisor(int64_t a, int64_t b)
     return a < 0 ? -a : a;
 }
 
+/* Of a positive number, up to a limit; or 1 if the limit is less. */
+static inline int64_t greatest_divisor(int64_t number, int64_t limit)
+{
+    int64_t divisor = clamp(limit, 1, number);
+    while (number % divisor)
+        divisor--;
+    return divisor;
+}
+
 static inline bool is_power_of_two(int64_t value)
 {
     return value > 0 && (value & (value - 1)) == 0;

@@ -58,13 +58,6 @@ typedef struct direct_tiling {
     int fan_ins[MOST_TREE_LEVELS], levels;
 } direct_tiling;
 
-static inline int64_t greatest_divisor(int64_t number, int64_t limit)
-{
-    while (number % limit)
-        limit--;
-    return limit;
-}
-
 /* The most splits, up to a limit, that make a tree with equal nodes on each level. */
 int splits_for_tree(int64_t limit);
 

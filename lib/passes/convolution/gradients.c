@@ -211,15 +211,6 @@ hlo_instruction *with_joined_errors(hlo_builder *builder, const hlo_instruction 
 
 /* Shares */
 
-/* The most that a size has, up to a limit. */
-static int64_t equal_parts(int64_t size, int64_t limit)
-{
-    int64_t parts = clamp(limit, 1, size);
-    while (size % parts)
-        parts--;
-    return parts;
-}
-
 /* From [(share, image), spatial..., feature] to [image, spatial..., (share, feature)]. */
 static hlo_instruction *shares_as_groups(hlo_builder *builder, hlo_instruction *x, int64_t shares)
 {
@@ -272,8 +263,8 @@ hlo_instruction *by_shares(hlo_builder *builder, const hlo_instruction *original
     const int64_t images =
         hlo_size(hlo_operand(original, 0), original->attributes->labels[0].feature);
     const int64_t strips =
-        equal_parts(axis_of(original, 0).taps, AMPLE_GROUPS / 2 / groups / images);
-    const int64_t shares = equal_parts(images, AMPLE_GROUPS / groups) * strips;
+        greatest_divisor(axis_of(original, 0).taps, AMPLE_GROUPS / 2 / groups / images);
+    const int64_t shares = greatest_divisor(images, AMPLE_GROUPS / groups) * strips;
     if (shares < FEWEST_SHARES)
         return NULL;
 
@@ -317,7 +308,7 @@ hlo_instruction *with_folded_stride(hlo_builder *builder, const hlo_instruction 
                       .base_dilation = 1,
                       .dilation = 1};
     const int64_t ample = AMPLE_STRIPS / hlo_size(parts.images, 0);
-    cut_strips(builder, &parts, equal_parts(parts.axes[0].taps, ample));
+    cut_strips(builder, &parts, greatest_divisor(parts.axes[0].taps, ample));
     share_out(builder, &parts, hlo_size(parts.images, 0));
 
     /* From [..., wide tap, (pixel, input), (strip, output)] to [..., tap, input, output]. */

@@ -149,9 +149,9 @@ static hlo_instruction *in_strips(hlo_builder *builder, const hlo_instruction *o
     int64_t most = most_strips(original, least_terms);
     for (int turn = 0; turn < rank; turn++) {
         const int i = (turn + rank - 1) % rank;
-        int64_t strips = clamp(parts.axes[i].taps / (i ? SHORTEST_LINE : 1), 1, most);
-        while (parts.axes[i].taps % strips)
-            strips--;
+        const int64_t lines = parts.axes[i].taps;
+        const int64_t strips =
+            greatest_divisor(lines, minimum(lines / (i ? SHORTEST_LINE : 1), most));
         if (strips > 1)
             cut_into_strips(builder, &parts, i, strips);
         most /= strips;
@@ -203,9 +203,8 @@ hlo_instruction *by_planes(hlo_builder *builder, const hlo_instruction *original
     parts.kernel = hlo_transpose(builder, parts.kernel,
                                  hlo_list_join(memory, HLO_LIST(rank, rank + 1), spatial));
     const int64_t terms = hlo_list_product(original->attributes->window.sizes);
-    int64_t strips = maximum(minimum(parts.axes[0].taps / SHORTEST_LINE, terms / FEWEST_TERMS), 1);
-    while (parts.axes[0].taps % strips)
-        strips--;
+    const int64_t strips = greatest_divisor(
+        parts.axes[0].taps, minimum(parts.axes[0].taps / SHORTEST_LINE, terms / FEWEST_TERMS));
     if (strips > 1)
         cut_operands(builder, &parts, 0, 2, strips);
 
@@ -363,9 +362,7 @@ static hlo_instruction *merge_groups(hlo_builder *builder, const hlo_instruction
     const hlo_convolution_labels *labels = &original->attributes->labels[2];
     const int64_t groups = original->attributes->batch_group_count;
     const int64_t images = hlo_size(original, labels->batch), outputs = outputs_of_group(original);
-    int64_t merged = minimum(groups, most_features / maximum(images, outputs));
-    while (merged > 1 && groups % merged)
-        merged--;
+    const int64_t merged = greatest_divisor(groups, most_features / maximum(images, outputs));
 
     /* With the features first, a depthwise kernel's gradient is only a reduction of rows. */
     if (merged <= 1 ||
