@@ -309,10 +309,14 @@ void pipeline_run(const kernel_frame *at, const pipeline_plan *planned,
     element_end_scope(emitter);
     ir_end_if(ir, &roles);
 
+    /* One lane of a cluster's producer outlasts the others. Unless they meet again, ptxas takes no
+     * warp to be whole, and keeps no counter or descriptor in uniform registers. */
     if (planned->cluster > 1)
         tensor_set_cluster(ir, planned->cluster);
     if (has_issuer(planned))
         tensor_memory_free(&self, warp);
+    else if (planned->cluster > 1)
+        tensor_warp_barrier(ir);
     else if (at->is_task)
         invalidate_barriers(&self);
 }
