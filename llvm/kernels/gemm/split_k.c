@@ -88,29 +88,33 @@ static void hand_in(const split_tree *tree, ir_value split)
 
 /* One past the last member reads the first again, so that no branch keeps the loads of several
  * members from being in flight together. */
-static void add_member(const split_tree *tree, ir_value member, ir_value first, ir_value limit)
+static void add_member(const split_tree *tree, ir_value member, ir_value first, ir_value exists)
 {
     ir_builder *ir = tree->emitter->ir;
-    const ir_value exists = member.llvm == first.llvm ? ir_integer(ir, HLO_PRED, true)
-                                                      : ir_compare(ir, HLO_LT, member, limit);
     LLVMValueRef slot = slot_of(tree, ir_select(ir, exists, member, first));
     for (int start = 0; start < accumulator_count(tree); start += vector_width(tree))
         add_vector(tree, start, vector_in(tree, slot, start), exists);
 }
 
-/* Only in a warp that came last. The others take no trip. */
+/* Only in a warp that came last. The others take no trip. A tree of one node knows how many
+ * members its last trip has. Only the rest need a predicate, and ptxas breaks up a trip that has
+ * too many of those. */
 static void add_members(const split_tree *tree, ir_value first, ir_value limit, ir_value gap,
                         ir_value is_last)
 {
     ir_builder *ir = tree->emitter->ir;
     const int at_once = tree->tiling->members_at_once;
+    const int certain = tree->tiling->fan_in >= tree->splits ? (tree->splits - 1) % at_once + 1 : 1;
     const ir_value end = ir_select(ir, is_last, limit, first);
     IR_FOR (ir, some, first, end, times(ir, gap, at_once)) {
         some.unroll = 1;
         element_begin_scope(tree->emitter);
-        for (int i = 0; i < at_once; i++)
-            add_member(tree, i ? ir_add(ir, some.counter, times(ir, gap, i)) : some.counter,
-                       some.counter, limit);
+        for (int i = 0; i < at_once; i++) {
+            const ir_value member = ir_add(ir, some.counter, times(ir, gap, i));
+            add_member(tree, member, some.counter,
+                       i < certain ? ir_integer(ir, HLO_PRED, true)
+                                   : ir_compare(ir, HLO_LT, member, limit));
+        }
         element_end_scope(tree->emitter);
     }
 }
