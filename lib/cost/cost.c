@@ -56,7 +56,7 @@ static const double unhidden_share = 0.12, mma_unhidden_share = 0.36, serial_unh
  * them one by one. */
 static const double lockstep_share = 0.45;
 
-/* Copy warps run only a few steps ahead, so a wait for memory soon reaches the products. */
+/* Copy warps run only a few steps ahead, so a wait for device memory soon reaches the products. */
 static const double copy_warps_unhidden_share = 0.25;
 
 /* A block's few warps compute an operand after its loads arrive, and cannot fill the issue slots.
@@ -287,20 +287,26 @@ static double exposed_seconds(const main_loop_work *work, double epilogue, doubl
 
 /* Kernels */
 
-static double memory_seconds(const kernel_work *work, const kernel_scope *scope)
+static double device_memory_seconds(const kernel_work *work, const gpu_machine *machine)
 {
-    const gpu_machine *machine = scope->target->machine;
     const double bytes = (double)work->bytes, writes = (double)work->written_bytes / fmax(bytes, 1);
     const double uncached =
         (bytes - (double)work->cached_bytes) * (1 + 4 * writes * (1 - writes) * turnaround_loss);
+    return (uncached + work->streamed_bytes) / machine->bytes_per_second;
+}
+
+static double memory_seconds(const kernel_work *work, const kernel_scope *scope)
+{
+    const gpu_machine *machine = scope->target->machine;
     const main_loop_work *loop = &work->main_loop;
     const double loaded =
         (double)work->blocks * (loop->steps - loop->spared_steps) * loop->loaded_bytes;
-    const double through_cache = fmax(bytes, loaded) + work->streamed_bytes + work->reread_bytes +
+    const double through_cache = fmax((double)work->bytes, loaded) + work->streamed_bytes +
+                                 work->reread_bytes +
                                  scattered_access_bytes * work->scattered_accesses;
     const double links = (double)minimum(work->blocks, scope->multiprocessors) *
                          link_bytes_per_cycle / machine->cycle_seconds;
-    return fmax((uncached + work->streamed_bytes) / machine->bytes_per_second,
+    return fmax(device_memory_seconds(work, machine),
                 through_cache / fmin(links, machine->cache_bytes_per_second));
 }
 
@@ -350,8 +356,13 @@ static double opening_seconds(const kernel_work *work, double together, const gp
 static double unhidden_of_loop(const main_loop_work *loop, double together)
 {
     const double cover = together * (loop->stages > 1 ? sqrt(loop->steps) : 1);
-    return loop->alternates ? fmax(unhidden_share, 1 / cover)
-                            : unhidden_share + loop->has_copy_warps * copy_warps_unhidden_share;
+    return loop->alternates ? fmax(unhidden_share, 1 / cover) : unhidden_share;
+}
+
+/* What may show of the lesser of two bounds: less, the further they are apart. */
+static double lesser_by_nearness(double a, double b)
+{
+    return fmin(a, b) * fmin(a, b) / fmax(a, b);
 }
 
 /* Of one block, on average. Those of a last wave that is not full have fewer to fill their gaps. */
@@ -409,13 +420,14 @@ static kernel_cost cost_on_device(const kernel_work *work, const kernel_scope *s
                            cycle * work->handed_loads * handed_load_cycles +
                            cycle * together * work->sent_bytes / sent_bytes_per_cycle +
                            cycle * work->closing_operations * closing_cycles / waves;
-    const double nearness = fmin(computing, memory) / fmax(computing, memory);
-    return (kernel_cost){.gap = scope->level == SCOPE_LAUNCH
-                                    ? machine->launch_seconds
-                                    : start_seconds(scope->level, scope->target),
-                         .running = with_share_unhidden(computing, memory, nearness * unhidden) +
-                                    waves * meeting + opening,
-                         .busy = fmax(memory, blocks / scope->multiprocessors * issue)};
+    const double starving = work->main_loop.has_copy_warps * copy_warps_unhidden_share *
+                            lesser_by_nearness(computing, device_memory_seconds(work, machine));
+    return (kernel_cost){
+        .gap = scope->level == SCOPE_LAUNCH ? machine->launch_seconds
+                                            : start_seconds(scope->level, scope->target),
+        .running = fmax(computing, memory) + unhidden * lesser_by_nearness(computing, memory) +
+                   starving + waves * meeting + opening,
+        .busy = fmax(memory, blocks / scope->multiprocessors * issue)};
 }
 
 static kernel_cost cost_in_thread(const kernel_work *work, const kernel_scope *scope)

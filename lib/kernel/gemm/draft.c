@@ -8,8 +8,6 @@
 #include "kernel/matrix/copy_warps.h"
 #include "kernel/matrix/gathered.h"
 
-#include <limits.h>
-
 bool has_three_groups(const kernel_config *config)
 {
     return config->warps_down == 3 * WARPGROUP_WARPS;
@@ -75,6 +73,18 @@ bool suits_producer(const draft *self)
     return gemm_tile_count(self->found, &self->config) <= INT32_MAX / 2;
 }
 
+/* A team has a stage to itself. Where a block has few steps in all, fewer and larger teams bring
+ * them sooner. */
+static int most_copy_teams(const draft *self)
+{
+    const kernel_config *config = &self->config;
+    const int64_t turns = ceiling_divide(gemm_tile_count(self->found, config) * config->splits,
+                                         self->problem->scope.multiprocessors);
+    const int64_t steps =
+        turns * ceiling_divide(gemm_step_count(self->found, config), config->splits);
+    return (int)clamp(2 * steps - 1, 1, config->stages ? config->stages : MOST_COPY_TEAMS);
+}
+
 int copy_teams_of(const draft *self)
 {
     const kernel_config *config = &self->config;
@@ -88,7 +98,7 @@ int copy_teams_of(const draft *self)
                                                    config->depth, &self->problem->scope);
         add_copy_load(&panel, &load);
     }
-    return count_copy_teams(load, config->stages ? config->stages : INT_MAX);
+    return count_copy_teams(load, config->warps_down, most_copy_teams(self));
 }
 
 /* Beside two warpgroups of copy warps, two that multiply have the registers of a fourth group of

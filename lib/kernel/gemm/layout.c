@@ -218,7 +218,7 @@ static void lay_out_inbox(plan_kernel *kernel, gemm_tiling *gemm)
     gemm->inbox_offset = (int)round_up(kernel->shared_bytes, CACHE_LINE_BYTES);
     kernel->shared_bytes = gemm->inbox_offset + gemm->inbox.bytes;
     kernel->work.exchanges +=
-        EXCHANGES_WORTH_A_FENCE + blocks * (1.0 / gemm->inbox.slots_at_once + vectors / 4.0);
+        EXCHANGES_WORTH_A_FENCE + blocks * (1.0 / gemm->inbox.slots_at_once + vectors / 2.0);
     kernel->work.sent_bytes = (double)gemm->pipeline.warps * gemm->inbox.slot_bytes * (blocks - 1) /
                               gemm->inbox.summing_blocks;
 }

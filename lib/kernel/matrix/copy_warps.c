@@ -64,22 +64,27 @@ void add_copy_load(const panel_plan *panel, copy_load *load)
         load->copies += access_count(panel);
 }
 
-/* A thread's accesses are straight code, so its copies are limited too. */
-int count_copy_teams(copy_load load, int stages)
+/* Beside a single warpgroup that multiplies, a thread has about twice the registers. Its accesses
+ * are straight code, so its copies are limited too. */
+int count_copy_teams(copy_load load, int multiplying_warps, int most_teams)
 {
-    enum { MOST_OF_THREAD = 48, MOST_TEAMS = 4 };
-    const int most = MOST_OF_THREAD * COPY_WARPS * WARP_SIZE;
-    int teams = load.registers ? MOST_TEAMS : 1;
-    while (teams * maximum(load.registers, load.copies) > most || teams > stages)
+    enum { MOST_OF_THREAD = 48, THREADS = COPY_WARPS * WARP_SIZE };
+    const int most = MOST_OF_THREAD * THREADS;
+    const int most_registers = multiplying_warps > WARPGROUP_WARPS ? most : 2 * most;
+    int teams = load.registers ? MOST_COPY_TEAMS : 1;
+    while (teams * load.registers > most_registers || teams * load.copies > most ||
+           teams > most_teams)
         teams /= 2;
     return teams;
 }
 
 /* Each line of L1 that an access touches takes a pass of the port, which is the time of two
- * lookups. An access whose place does not follow from its neighbour's works it out anew. */
+ * lookups. An access whose place does not follow from its neighbour's works it out anew. A team
+ * has no loads in flight while it stores a step and finds the places of the next. */
 void count_copied_panel(const panel_plan *panel, main_loop_work *loop)
 {
     enum { ACCESS_OPERATIONS = 4, PLACING_OPERATIONS = 16, FETCHING_OPERATIONS = 2 };
+    static const double unhidden_share = 0.25;
     const matrix_operand *operand = panel->operand;
     const double bytes = (double)panel->lines * panel->depth * hlo_type_bytes(panel->type);
     const double present = fmin(1, (double)operand->lines / panel->lines);
@@ -89,7 +94,9 @@ void count_copied_panel(const panel_plan *panel, main_loop_work *loop)
     loop->lookups += 2 * present * rows * operand->cache_lines;
     loop->loaded_bytes +=
         present * (bytes + bytes / CACHE_LINE_BYTES * (operand->cache_lines - 1) * SECTOR_BYTES);
-    loop->operations +=
-        accesses * (ACCESS_OPERATIONS + (panel->fill == LOAD_FETCHED) * FETCHING_OPERATIONS +
-                    !operand->has_even_majors * PLACING_OPERATIONS);
+    const bool is_fetched = panel->fill == LOAD_FETCHED;
+    const double operations = accesses * (ACCESS_OPERATIONS + is_fetched * FETCHING_OPERATIONS +
+                                          !operand->has_even_majors * PLACING_OPERATIONS);
+    loop->operations += operations;
+    loop->computing += is_fetched * unhidden_share * operations;
 }

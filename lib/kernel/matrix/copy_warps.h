@@ -13,7 +13,7 @@
 
 #include "kernel/matrix/pipeline.h"
 
-enum { COPY_WARPS = 2 * WARPGROUP_WARPS };
+enum { COPY_WARPS = 2 * WARPGROUP_WARPS, MOST_COPY_TEAMS = 4 };
 
 /* What a thread takes at once: some neighbours along the operand's minor direction, at each of some
  * along its major one. It is one store to shared memory, and an access of device memory for each
@@ -41,7 +41,7 @@ void add_copy_load(const panel_plan *panel, copy_load *load);
 
 /* As many as leave a thread registers for its share of a step, or 0 if even one team has too few.
  */
-int count_copy_teams(copy_load load, int stages);
+int count_copy_teams(copy_load load, int multiplying_warps, int most_teams);
 
 /* Adds a panel that they fill to the work of a step. */
 void count_copied_panel(const panel_plan *panel, main_loop_work *loop);

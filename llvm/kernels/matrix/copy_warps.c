@@ -164,8 +164,28 @@ static void store_share(element_emitter *emitter, const panel_job *job, const ir
     }
 }
 
-/* The loads need no stage, and so start before it is empty. Their places are worked out anew in
- * each step, or LLVM would keep them all in registers. */
+/* ptxas joins the pieces of a word as early as it can, and so waits for them before any TMA that
+ * follows their loads. */
+static bool joins_pieces(const pipeline_plan *planned)
+{
+    for (const panel_plan *each = planned->panels; each < planned->panels + planned->panel_count;
+         each++)
+        if (each->fill == LOAD_FETCHED &&
+            copied_patch_of(each).run * hlo_type_bytes(each->type) < WORD_BYTES)
+            return true;
+    return false;
+}
+
+static void take_stage(const pipeline *self, const panel_job *jobs, ir_value count)
+{
+    await_stage(self, EMPTY, count);
+    if (has_fill(self->planned, LOAD_TMA))
+        ELEMENT_IF (self->at->emitter, self->drives_tma)
+            load_mapped_panels(self, jobs, count, ~0u);
+}
+
+/* The loads need no stage, and as a rule start before it is empty. Their places are worked out anew
+ * in each step, or LLVM would keep them all in registers. */
 static void feed_step_as_team(const pipeline *self, panel_job *jobs, ir_value count)
 {
     element_emitter *emitter = self->at->emitter;
@@ -183,13 +203,15 @@ static void feed_step_as_team(const pipeline *self, panel_job *jobs, ir_value co
     for (int i = 0; i < planned->panel_count; i++) {
         jobs[i].thread = thread;
         jobs[i].threads = threads;
+    }
+    const bool takes_stage_first = has_fill(planned, LOAD_TMA) && joins_pieces(planned);
+    if (takes_stage_first)
+        take_stage(self, jobs, count);
+    for (int i = 0; i < planned->panel_count; i++)
         if (planned->panels[i].fill == LOAD_FETCHED)
             fetched[i] = fetch_share(emitter, &jobs[i]);
-    }
-    await_stage(self, EMPTY, count);
-    if (has_fill(planned, LOAD_TMA))
-        ELEMENT_IF (emitter, self->drives_tma)
-            load_mapped_panels(self, jobs, count, ~0u);
+    if (!takes_stage_first)
+        take_stage(self, jobs, count);
     for (int i = 0; i < planned->panel_count; i++)
         if (planned->panels[i].fill == LOAD_CP_ASYNC)
             copy_share(emitter, &jobs[i]);
