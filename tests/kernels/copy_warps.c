@@ -45,7 +45,8 @@ TEST_LOOP(odd_convolutions_agree_with_the_reference, 8)
 }
 
 /* In turn: turned columns, with four teams and with two; runs of 8 bytes, and of 4 in 8-bit types;
- * single elements of 16 and 8 bits; several tiles for each block; and splits of both kinds. */
+ * single elements of 16 and 8 bits; several tiles for each block; splits of both kinds; and single
+ * elements beside TMA, for two laps of the stages and with splits whose last trip is short. */
 static const struct {
     const char *left, *right, *result, *depths, *config;
 } dots[] = {
@@ -58,6 +59,8 @@ static const struct {
     {"f32[70,1000]", "f32[70,600]", "f32[1000,600]", "00", "*=64x64x*copy-warps=8"},
     {"f32[900,64]", "f32[900,64]", "f32[64,64]", "00", "*copy-warps=8 split-k=?"},
     {"bf16[66,1030]", "bf16[1030,34]", "f32[66,34]", "10", "*copy-warps=8*dsmem*"},
+    {"f16[60,520]", "f16[520,35]", "f32[60,35]", "10", "*=64x64x64*copy-warps=8"},
+    {"f16[60,904]", "f16[904,35]", "f32[60,35]", "10", "*=64x64x64*copy-warps=8 split-k=7"},
 };
 
 TEST_EACH(dots_agree_with_the_reference, dots)
