@@ -309,13 +309,13 @@ void pipeline_run(const kernel_frame *at, const pipeline_plan *planned,
     element_end_scope(emitter);
     ir_end_if(ir, &roles);
 
-    /* One lane of a cluster's producer outlasts the others. Unless they meet again, ptxas takes no
-     * warp to be whole, and keeps no counter or descriptor in uniform registers. */
+    /* One lane of a cluster's producer outlasts the others. Unless they meet again, ptxas keeps few
+     * counters and descriptors in uniform registers, and epilogue warps need the issue slots. */
     if (planned->cluster > 1)
         tensor_set_cluster(ir, planned->cluster);
     if (has_issuer(planned))
         tensor_memory_free(&self, warp);
-    else if (planned->cluster > 1)
+    else if (planned->cluster > 1 && planned->epilogue_warps)
         tensor_warp_barrier(ir);
     else if (at->is_task)
         invalidate_barriers(&self);
