@@ -292,6 +292,13 @@ void gpu_load(ir_builder *ir, LLVMValueRef address, hlo_type type, int count, bo
     gpu_unpack(ir, gpu_fetch(ir, address, type, count, is_read_only), type, count, values);
 }
 
+/* LLVM sees narrow elements that move between the words of vectors as a shuffle. From sm_100 on,
+ * its back end then keeps 64 bits of them as one vector, for which it has no shuffle, and fails. */
+static ir_value hidden_from_shuffles(ir_builder *ir, ir_value word)
+{
+    return ir->target->capability >= 100 ? IR_APPLY(ir, "llvm.nvvm.move.i32", HLO_U32, word) : word;
+}
+
 void gpu_unpack(ir_builder *ir, LLVMValueRef load, hlo_type type, int count, ir_value *values)
 {
     const access_form form = form_of(ir, type, count);
@@ -300,6 +307,8 @@ void gpu_unpack(ir_builder *ir, LLVMValueRef load, hlo_type type, int count, ir_
         if (form.words > 1)
             word.llvm =
                 LLVMBuildExtractElement(ir->builder, load, ir_integer(ir, HLO_U32, i).llvm, "");
+        if (form.words > 1 && form.is_packed)
+            word = hidden_from_shuffles(ir, word);
         if (form.is_packed)
             encoding_unpack(ir, in_register(ir, word), type, form.elements_per_word,
                             values + i * form.elements_per_word);
