@@ -13,12 +13,6 @@ static bool is_only_axis(hlo_list dimensions, int64_t axis)
     return dimensions.count == 1 && dimensions.items[0] == axis;
 }
 
-static bool is_same_along(const hlo_instruction *x, int64_t axis)
-{
-    return hlo_splat_literal(x) ||
-           (x->opcode == HLO_BROADCAST && hlo_list_find(x->attributes->dimensions, axis) < 0);
-}
-
 static bool reduces_lines(const hlo_instruction *x, int64_t axis, hlo_opcode *opcode)
 {
     return x->opcode == HLO_REDUCE && x->operands.count == 2 &&
@@ -63,7 +57,7 @@ static bool are_probabilities(const hlo_instruction *x, int64_t axis)
                                      is_only_axis(x->attributes->dimensions, axis));
          x = before_conversions(hlo_operand(x, 0)))
         is_negated ^= x->opcode == HLO_NEGATE;
-    REQUIRE(!is_negated && x->opcode == HLO_DIVIDE && is_same_along(hlo_operand(x, 1), axis));
+    REQUIRE(!is_negated && x->opcode == HLO_DIVIDE && hlo_is_same_along(hlo_operand(x, 1), axis));
     const hlo_instruction *terms = before_conversions(hlo_operand(x, 0)), *sum = hlo_operand(x, 1);
     while (sum->opcode == HLO_BROADCAST || sum->opcode == HLO_RESHAPE ||
            before_conversions(sum) != sum)
@@ -100,7 +94,7 @@ static bool never_falls(const hlo_instruction *x, int64_t axis)
 static bool keeps_value(const hlo_instruction *mask, bool value, int64_t axis, int depth)
 {
     REQUIRE(depth < DEEPEST_MASK);
-    if (is_same_along(mask, axis))
+    if (hlo_is_same_along(mask, axis))
         return true;
     if (mask->opcode == HLO_BROADCAST)
         return keeps_value(hlo_operand(mask, 0), value,
@@ -112,10 +106,10 @@ static bool keeps_value(const hlo_instruction *mask, bool value, int64_t axis, i
                keeps_value(hlo_operand(mask, 1), value, axis, depth + 1);
     REQUIRE(mask->opcode == HLO_COMPARE);
     const hlo_direction direction = mask->attributes->direction;
-    const int rising = is_same_along(hlo_operand(mask, 0), axis);
+    const int rising = hlo_is_same_along(hlo_operand(mask, 0), axis);
     const bool is_greater = direction == HLO_GT || direction == HLO_GE;
     return direction != HLO_EQ && direction != HLO_NE && (is_greater != rising) == value &&
-           is_same_along(hlo_operand(mask, !rising), axis) &&
+           hlo_is_same_along(hlo_operand(mask, !rising), axis) &&
            never_falls(hlo_operand(mask, rising), axis);
 }
 
@@ -188,7 +182,7 @@ static sorted_role role_for(const sorted_region *region, const hlo_instruction *
         return NOT_SORTED;
     FOR_EACH (operand, &x->operands)
         if (sorted_role_of(region, *operand) != SORTED_PERMUTED && hlo_rank(*operand) &&
-            !is_same_along(*operand, region->axis))
+            !hlo_is_same_along(*operand, region->axis))
             return SORTED_ORDERED;
     return SORTED_PERMUTED;
 }

@@ -29,6 +29,19 @@ bool hlo_is_free_move(const hlo_instruction *instruction)
     return opcode == HLO_RESHAPE || opcode == HLO_TRANSPOSE || opcode == HLO_BROADCAST;
 }
 
+hlo_instruction *hlo_before_reshapes(hlo_instruction *x)
+{
+    while (x->opcode == HLO_RESHAPE)
+        x = hlo_operand(x, 0);
+    return x;
+}
+
+bool hlo_is_same_along(const hlo_instruction *x, int64_t axis)
+{
+    return hlo_splat_literal(x) ||
+           (x->opcode == HLO_BROADCAST && hlo_list_find(x->attributes->dimensions, axis) < 0);
+}
+
 static bool combines_both_parameters(const hlo_instruction *step, hlo_opcode *opcode)
 {
     if (step->parent->parameters.count != 2 || !hlo_opcode_is(step->opcode, HLO_COMMUTES))

@@ -13,6 +13,12 @@ double hlo_splat_value(const hlo_instruction *instruction);
 /* A reshape, transpose or broadcast: it has every element of its operand, and no other. */
 bool hlo_is_free_move(const hlo_instruction *instruction);
 
+/* What x is a reshape of, or else x. */
+hlo_instruction *hlo_before_reshapes(hlo_instruction *x);
+
+/* Is x a constant or a broadcast that does not vary along an axis? */
+bool hlo_is_same_along(const hlo_instruction *x, int64_t axis);
+
 /* A gather of single elements from a short list, such as the values of quantised codes. It is as
  * good as a function of its indices, element by element. */
 bool hlo_is_lookup(const hlo_instruction *instruction);

@@ -67,10 +67,9 @@ static bool check_read(checker *checking, const plan_step *step, int position)
     if (step->fusion && hlo_is_unfilled(hlo_operand(step->fusion, position)))
         return true; /* the target of a scatter that only writes it */
     const contents *held = contents_of(checking, step->buffers.items[position]);
-    if (!held->is_filled && is_stacking(step, position))
-        return true;
     if (!held->is_filled)
-        return fail(checking, step, "reads a buffer that is empty or overwritten");
+        return is_stacking(step, position) ||
+               fail(checking, step, "reads a buffer that is empty or overwritten");
     if (!step->fusion)
         return true;
     hlo_instruction *operand = hlo_operand(step->fusion, position);

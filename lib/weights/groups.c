@@ -40,12 +40,6 @@ static bool are_codes(const formula_search *search, const hlo_instruction *x, in
            hlo_element_count(x->shape) * bits / 8 <= stored_bytes;
 }
 
-static bool is_same_along(const hlo_instruction *x, int axis)
-{
-    return hlo_splat_literal(x) ||
-           (x->opcode == HLO_BROADCAST && hlo_list_find(x->attributes->dimensions, axis) < 0);
-}
-
 static int axis_of_operand(const hlo_instruction *x, int axis)
 {
     return x->opcode == HLO_TRANSPOSE ? (int)x->attributes->dimensions.items[axis] : axis;
@@ -58,7 +52,7 @@ static bool passes_order_on(const hlo_instruction *x)
 
 static bool can_reorder(formula_search *search, hlo_instruction *x, int axis)
 {
-    if (is_same_along(x, axis))
+    if (hlo_is_same_along(x, axis))
         return true;
     REQUIRE(++search->visits <= MOST_VISITS && x->users.count == 1 && !hlo_is_exact(x) &&
             depends_on_weights(node_in(search->region, x)));
@@ -137,7 +131,7 @@ static hlo_instruction *reorder_codes(hlo_builder *builder, hlo_instruction *x, 
 static hlo_instruction *reorder(hlo_builder *builder, hlo_instruction *x, int axis,
                                 hlo_instruction *order, hlo_instruction *sorted_groups)
 {
-    if (is_same_along(x, axis))
+    if (hlo_is_same_along(x, axis))
         return x;
     if (x->opcode == HLO_GATHER) {
         hlo_attributes attributes = *x->attributes;

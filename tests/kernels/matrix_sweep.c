@@ -127,6 +127,20 @@ TEST_LOOP(dots_agree_with_the_reference, 30)
     check(&draw, architectures[_i % COUNT_OF(architectures)]);
 }
 
+/* Operands with the dimensions that `left` and `right` name, in those orders. */
+static void spell_plain_dot(drawing *draw, const typing *types, const char *left, const char *right,
+                            int *sizes)
+{
+    text_format(&draw->hlo,
+                "x = %s parameter(0)\ny = %s parameter(1)\n"
+                "p = %s dot(x, y), lhs_contracting_dims={%s}, rhs_contracting_dims={%s}%s\n",
+                shape_of(draw, types->left, left, sizes),
+                shape_of(draw, types->right, right, sizes),
+                shape_of(draw, types->result, "mn", sizes), positions(draw, "k", left),
+                positions(draw, "k", right), types->attributes);
+    finish(draw, types->result, "mn", sizes);
+}
+
 /* Few tiles, whose splits are clusters. */
 TEST_LOOP(dots_split_in_clusters_agree_with_the_reference, 6)
 {
@@ -139,14 +153,7 @@ TEST_LOOP(dots_split_in_clusters_agree_with_the_reference, 6)
     sizes['n'] = is_aligned ? PICK(&draw, 16, 48) : 17 + below(&draw, 30);
     sizes['k'] = (_i % 3 == 2 ? 2048 : 600) + below(&draw, 20) * (is_aligned ? 16 : 1);
     const char *left = shuffled(&draw, "mk"), *right = shuffled(&draw, "nk");
-    text_format(&draw.hlo,
-                "x = %s parameter(0)\ny = %s parameter(1)\n"
-                "p = %s dot(x, y), lhs_contracting_dims={%s}, rhs_contracting_dims={%s}%s\n",
-                shape_of(&draw, types->left, left, sizes),
-                shape_of(&draw, types->right, right, sizes),
-                shape_of(&draw, types->result, "mn", sizes), positions(&draw, "k", left),
-                positions(&draw, "k", right), types->attributes);
-    finish(&draw, types->result, "mn", sizes);
+    spell_plain_dot(&draw, types, left, right, sizes);
     ASSERT_MATCHES_REFERENCE(draw.hlo.characters, 0, "sm_90a", .config = kinds[_i % 3], .low = -1,
                              .high = 1, .whole_numbers = true);
     arena_destroy(draw.memory);
@@ -170,14 +177,7 @@ TEST_LOOP(dots_with_turned_rows_agree_with_the_reference, 10)
     sizes[is_left_turned ? 'n' : 'm'] = 33 + below(&draw, 40);
     sizes['k'] = PICK(&draw, 272, 528);
     const char *left = is_left_turned ? "km" : "mk", *right = is_left_turned ? "nk" : "kn";
-    text_format(&draw.hlo,
-                "x = %s parameter(0)\ny = %s parameter(1)\n"
-                "p = %s dot(x, y), lhs_contracting_dims={%s}, rhs_contracting_dims={%s}%s\n",
-                shape_of(&draw, types->left, left, sizes),
-                shape_of(&draw, types->right, right, sizes),
-                shape_of(&draw, types->result, "mn", sizes), positions(&draw, "k", left),
-                positions(&draw, "k", right), types->attributes);
-    finish(&draw, types->result, "mn", sizes);
+    spell_plain_dot(&draw, types, left, right, sizes);
     ASSERT_MATCHES_REFERENCE(draw.hlo.characters, 0, kinds[_i % COUNT_OF(kinds)].architecture,
                              .config = kinds[_i % COUNT_OF(kinds)].config, .low = -2, .high = 2,
                              .whole_numbers = true);

@@ -139,13 +139,6 @@ static hlo_instruction *factor_by_lines(hlo_builder *builder, const hlo_instruct
     return hlo_reshape(builder, hlo_transpose(builder, x, order), sizes);
 }
 
-static hlo_instruction *before_reshapes(hlo_instruction *x)
-{
-    while (x->opcode == HLO_RESHAPE)
-        x = hlo_operand(x, 0);
-    return x;
-}
-
 static hlo_instruction *operand_if(hlo_instruction *x, hlo_opcode opcode, int position)
 {
     return x && x->opcode == opcode ? hlo_operand(x, position) : NULL;
@@ -154,7 +147,7 @@ static hlo_instruction *operand_if(hlo_instruction *x, hlo_opcode opcode, int po
 /* The bytes that some codes are the halves of, as the signature takes them apart; or else NULL. */
 static hlo_instruction *bytes_behind(hlo_instruction *codes)
 {
-    hlo_instruction *halves = operand_if(before_reshapes(codes), HLO_BITCAST_CONVERT, 0);
+    hlo_instruction *halves = operand_if(hlo_before_reshapes(codes), HLO_BITCAST_CONVERT, 0);
     hlo_instruction *shift = operand_if(halves, HLO_CONVERT, 0);
     hlo_instruction *twice = operand_if(shift, HLO_SHIFT_RIGHT_LOGICAL, 0),
                     *counts = operand_if(shift, HLO_SHIFT_RIGHT_LOGICAL, 1);

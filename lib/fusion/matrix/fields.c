@@ -110,17 +110,10 @@ static bool has_order(const double *numbers, field_order order)
     return true;
 }
 
-static hlo_instruction *before_reshapes(hlo_instruction *x)
-{
-    while (x->opcode == HLO_RESHAPE)
-        x = hlo_operand(x, 0);
-    return x;
-}
-
 /* The fields of what was widened lie where they did. */
 static hlo_instruction *as_stored(hlo_instruction *words)
 {
-    words = before_reshapes(words);
+    words = hlo_before_reshapes(words);
     const bool is_widened = is_between_integers(words) && !hlo_is_exact(words) &&
                             width_of(hlo_operand(words, 0)) < width_of(words) &&
                             width_of(hlo_operand(words, 0)) >= 8;
@@ -167,11 +160,11 @@ static hlo_instruction *argument_of(const hlo_instruction *x)
     if (!is_private_step(x))
         return NULL;
     if (hlo_is_lookup(x))
-        return before_reshapes(hlo_operand(x, 1));
+        return hlo_before_reshapes(hlo_operand(x, 1));
     const bool is_function = x->opcode == HLO_CONVERT ||
                              (hlo_opcode_is(x->opcode, HLO_ELEMENTWISE) && x->operands.count == 2 &&
                               hlo_splat_literal(hlo_operand(x, 1)));
-    return is_function ? before_reshapes(hlo_operand(x, 0)) : NULL;
+    return is_function ? hlo_before_reshapes(hlo_operand(x, 0)) : NULL;
 }
 
 static bool are_same_function(const hlo_instruction *a, const hlo_instruction *b)
@@ -189,8 +182,8 @@ static bool are_same_function(const hlo_instruction *a, const hlo_instruction *b
 /* The field that a part is a function of, if that is the function that the first part is. */
 static field field_of_part(const hlo_instruction *concatenate, int number)
 {
-    const hlo_instruction *first = before_reshapes(hlo_operand(concatenate, 0)),
-                          *part = before_reshapes(hlo_operand(concatenate, number));
+    const hlo_instruction *first = hlo_before_reshapes(hlo_operand(concatenate, 0)),
+                          *part = hlo_before_reshapes(hlo_operand(concatenate, number));
     for (int depth = 0; hlo_type_of(first) == hlo_type_of(part) && depth < DEEPEST; depth++) {
         if (match_field(first).words)
             return match_field(part);
@@ -309,7 +302,7 @@ hlo_instruction *respell_fields(hlo_builder *builder, hlo_instruction *x, packed
                                     ? repeat_as_written(builder, fields)
                                     : repeat_for_parts(builder, hlo_sizes(part), fields);
     hlo_instruction *codes = hlo_reshape(builder, unpack(builder, repeated, fields), hlo_sizes(x));
-    hlo_instruction *respelt = apply_like(builder, before_reshapes(part), codes);
+    hlo_instruction *respelt = apply_like(builder, hlo_before_reshapes(part), codes);
     if (!builder->error->failed) {
         hlo_replace_uses(x, respelt);
         hlo_remove_if_dead(x);

@@ -5,6 +5,7 @@
  * passes reshapes, as in a group norm, and joins the program's own transposes, as around a layer
  * norm. So a network in NCHW is transposed only at its ends, where fusion mostly hides that too. */
 #include "base/map.h"
+#include "hlo/query.h"
 #include "hlo/visitor.h"
 #include "index/map.h"
 #include "passes/convolution/arrangement.h"
@@ -20,17 +21,10 @@ typedef struct {
 
 /* Arrays and their arrangements */
 
-static hlo_instruction *before_reshapes(hlo_instruction *x)
-{
-    while (x->opcode == HLO_RESHAPE)
-        x = hlo_operand(x, 0);
-    return x;
-}
-
 /* False if x has no transpose to sink, and so is row-major. */
 static bool find_arrangement(const layout_state *state, hlo_instruction *x, arrangement *digits)
 {
-    x = before_reshapes(x);
+    x = hlo_before_reshapes(x);
     REQUIRE(MAP_GET(&state->sinking, x));
     *digits = arrange_dimensions(state->memory, hlo_sizes(x),
                                  hlo_list_inverse(state->memory, x->attributes->dimensions));
@@ -71,7 +65,7 @@ static hlo_instruction *arranged(layout_state *state, hlo_builder *builder, hlo_
     arena *memory = state->memory;
     const hlo_list sizes = digit_sizes(memory, digits), order = row_major_order(memory, digits);
     arrangement own;
-    x = before_reshapes(x);
+    x = hlo_before_reshapes(x);
     if (find_arrangement(state, x, &own) && same_arrangement(memory, own, digits))
         return hlo_reshape(builder, hlo_operand(x, 0), sizes);
     if (is_plain_broadcast(memory, x) && cut_by_dimensions(memory, digits, hlo_sizes(x), &own))
